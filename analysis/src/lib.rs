@@ -1,0 +1,1 @@
+//! Reads XRay and Flightline traces: calls, reports, indexes and exports.

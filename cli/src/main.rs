@@ -1,0 +1,3 @@
+//! The `flightline` command.
+
+fn main() {}

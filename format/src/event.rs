@@ -1,0 +1,257 @@
+//! Flightline's typed events: all that XRay has no record for. `docs/format.md` is their specification.
+
+use crate::bytes::{Input, Length};
+use crate::field::Field;
+use crate::{DecodeError, Record, Sink, Text, Value};
+
+/// The version in every [`Event::Anchor`]. It rises only for a change that an older reader would misread.
+pub const EXTENSION_VERSION: u16 = 1;
+
+/// The first of the 256 event types that Flightline reserves.
+pub const FIRST_TYPE: u16 = 0xf100;
+
+/// Declares one-byte codes. A code that this version does not know decodes as `Other`.
+macro_rules! codes {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $code:literal $word:literal,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum $name {
+            /// A code from a later version.
+            Other = 0,
+            $($(#[$about])* $variant = $code,)*
+        }
+
+        impl $name {
+            /// Every code that this version knows.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The variant with this code.
+            pub fn from_code(code: u8) -> Self {
+                match code {
+                    $($code => Self::$variant,)*
+                    _ => Self::Other,
+                }
+            }
+
+            /// The word for it in settings and reports.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                    Self::Other => "other",
+                }
+            }
+        }
+
+        impl Field<'_> for $name {
+            #[inline]
+            fn put(&self, out: &mut impl Sink) {
+                (*self as u8).put(out);
+            }
+
+            fn take(input: &mut Input<'_>) -> Result<Self, DecodeError> {
+                u8::take(input).map(Self::from_code)
+            }
+        }
+    )*};
+}
+
+codes! {
+    /// How a file came to be.
+    Origin {
+        /// Written while the program ran.
+        Stream = 1 "stream",
+        /// A snapshot in flight mode.
+        Snapshot = 2 "snapshot",
+        /// Put together from persisted rings.
+        Recovered = 3 "recovered",
+        /// Rewritten from another trace.
+        Converted = 4 "converted",
+    }
+    /// What the ticks count.
+    ClockSource {
+        /// The CPU's counter: `rdtsc` or `cntvct_el0`.
+        Counter = 1 "tsc",
+        /// Nanoseconds of `CLOCK_MONOTONIC`.
+        Monotonic = 2 "monotonic",
+    }
+    /// Why events are missing.
+    GapCause {
+        /// The ring had no room.
+        RingFull = 1 "ring-full",
+        /// The calls were deeper than the stack that is kept.
+        TooDeep = 2 "too-deep",
+        /// A signal handler ran while its thread was in the middle of a record.
+        Reentered = 3 "reentered",
+        /// The thread could not get a ring, or the function an id.
+        NoResources = 4 "no-resources",
+    }
+    /// How an asynchronous call ended.
+    TaskOutcome {
+        /// Its future gave a result.
+        Completed = 1 "completed",
+        /// Its future was dropped before it gave a result.
+        Cancelled = 2 "cancelled",
+        /// A poll of its future unwound.
+        Panicked = 3 "panicked",
+    }
+    /// Why a thread was not running.
+    OffCpuState {
+        /// It could have run, but the kernel ran something else.
+        Preempted = 1 "preempted",
+        /// It slept or waited.
+        Blocked = 2 "blocked",
+        /// The kernel's records of this stretch were lost, so it may have run or not.
+        Unknown = 3 "unknown",
+    }
+    /// A count that the kernel keeps for each thread.
+    PerfCounter {
+        /// Page faults.
+        PageFaults = 1 "page-faults",
+        /// Context switches.
+        ContextSwitches = 2 "context-switches",
+        /// Instructions retired in user mode.
+        Instructions = 3 "instructions",
+        /// CPU cycles in user mode.
+        Cycles = 4 "cycles",
+        /// Last-level cache misses in user mode.
+        CacheMisses = 5 "cache-misses",
+    }
+    /// Why a file ends where it does.
+    Ending {
+        /// The process exited, or the library was unloaded.
+        Exit = 1 "exit",
+        /// The program called `stop`.
+        Stop = 2 "stop",
+        /// A signal ended the process.
+        FatalSignal = 3 "fatal-signal",
+        /// The stream goes on in the next part.
+        Rotation = 4 "rotation",
+        /// The program called `snapshot`.
+        Request = 5 "request",
+        /// The snapshot signal arrived.
+        SnapshotSignal = 6 "snapshot-signal",
+        /// A trigger fired.
+        Trigger = 7 "trigger",
+        /// The process was killed, or the file cut, and this is what could be recovered.
+        Recovery = 8 "recovery",
+    }
+}
+
+/// Declares [`Event`] and its codec from one table, so that the two cannot disagree.
+macro_rules! events {
+    ($($(#[$doc:meta])* $number:literal $variant:ident { $($field:ident: $type:ty),* })*) => {
+        /// A typed event of Flightline's. Its fields are encoded in order, without padding.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[allow(missing_docs, reason = "each variant describes its fields")]
+        pub enum Event<'a> {
+            $($(#[$doc])* $variant { $($field: $type),* },)*
+        }
+
+        impl<'a> Event<'a> {
+            /// The number in the typed event's record.
+            #[inline]
+            pub fn event_type(&self) -> u16 {
+                match self {
+                    $(Self::$variant { .. } => FIRST_TYPE + $number,)*
+                }
+            }
+
+            #[inline(always)]
+            fn put_payload(&self, out: &mut impl Sink) {
+                match self {
+                    $(Self::$variant { $($field),* } => { $($field.put(out);)* })*
+                }
+            }
+
+            /// Reads a typed event's payload. A type that this version does not know gives `None`, and bytes
+            /// after the known fields are ignored.
+            pub fn decode(event_type: u16, payload: &'a [u8]) -> Result<Option<Self>, DecodeError> {
+                let input = &mut Input(payload);
+                Ok(Some(match event_type.wrapping_sub(FIRST_TYPE) {
+                    $($number => Self::$variant { $($field: Field::take(input)?),* },)*
+                    _ => return Ok(None),
+                }))
+            }
+        }
+    };
+}
+
+events! {
+    /// Opens each thread, and gives the `version` of these events.
+    0 Anchor { version: u16 }
+    /// The process. Files of one recording share `run`, and `part` numbers them. The ids are in hexadecimal.
+    1 Process {
+        origin: Origin, clock: ClockSource, run: u64, part: u32,
+        program: Text<'a>, build_id: Text<'a>, boot_id: Text<'a>
+    }
+    /// The block's thread: the kernel's id for it, and its name. A later one replaces an earlier one.
+    2 Thread { os_tid: u32, name: Text<'a> }
+    /// Names function `id`.
+    3 Function { id: u32, line: u32, name: Text<'a>, file: Text<'a> }
+    /// Names call site `id`.
+    4 Site { id: u32, line: u32, file: Text<'a> }
+    /// One moment on three clocks.
+    5 Clock { ticks: u64, monotonic_ns: u64, wall_ns: u64 }
+    /// Whole `calls` and other `events` are missing between the ticks `from` and `to`.
+    6 Gap { cause: GapCause, calls: u64, events: u64, from: u64, to: u64 }
+    /// The thread waited for room in its ring between the ticks `from` and `to`.
+    7 Stall { from: u64, to: u64 }
+    /// The next `count` entries are of calls that began earlier than their records say.
+    8 Clipped { count: u32 }
+    /// The next `count` exits close calls whose true end is not known.
+    9 Abandoned { count: u32 }
+    /// The innermost open call came from call site `site`.
+    10 Caller { site: u32 }
+    /// An argument of the innermost open call.
+    11 Argument { name: Text<'a>, value: Value<'a> }
+    /// A property of the innermost open call.
+    12 Property { key: Text<'a>, value: Value<'a> }
+    /// A sample of a counter.
+    13 Counter { name: Text<'a>, value: Value<'a> }
+    /// Frame `id` begins.
+    14 FrameBegin { id: u64, name: Text<'a> }
+    /// Frame `id` ends after `duration` ticks, perhaps on another thread than it began on.
+    15 FrameEnd { id: u64, duration: u64, name: Text<'a> }
+    /// The innermost open call is a poll of `task`, and perhaps its `first`.
+    16 Poll { task: u64, first: bool }
+    /// `task`, an asynchronous call of `function`, is over.
+    17 TaskEnd { task: u64, function: u32, outcome: TaskOutcome }
+    /// The text of the next mark was `cut`, or is `empty` in spite of its one-byte payload.
+    18 MarkNote { cut: bool, empty: bool }
+    /// The thread did not run between the ticks `from` and `to`.
+    19 OffCpu { state: OffCpuState, from: u64, to: u64 }
+    /// The thread's running `total` of a kernel counter.
+    20 PerfSample { counter: PerfCounter, total: u64 }
+    /// From tick `at` on, the budget keeps `function` out of the trace (`muted`) or lets it in again.
+    21 Muted { function: u32, muted: bool, at: u64 }
+    /// A setting that leaves calls out, under its variable's name, as it stood from tick `at` on.
+    22 Setting { at: u64, name: Text<'a>, value: Text<'a> }
+    /// The trigger `rule` fired at tick `at`, because `name` took `duration` ticks on thread `os_tid`.
+    23 Trigger { at: u64, duration: u64, os_tid: u32, rule: Text<'a>, name: Text<'a> }
+    /// The file holds persisted ring `ring` up to `position`.
+    24 RingPosition { ring: u32, position: u64 }
+    /// Closes a whole file, with its totals. `signal` is 0 unless a signal was the cause.
+    25 End { ending: Ending, signal: u8, at: u64, events: u64, dropped_calls: u64 }
+}
+
+impl Event<'_> {
+    /// The size of the whole record, payload included.
+    #[inline(always)]
+    pub fn encoded_size(&self) -> usize {
+        let mut length = Length(Record::METADATA_SIZE);
+        self.put_payload(&mut length);
+        length.0
+    }
+
+    /// Appends the whole record, which moves the running time by `delta`.
+    #[inline(always)]
+    pub fn encode(&self, delta: i32, out: &mut impl Sink) {
+        out.put(&Record::typed_head(delta, self.event_type(), self.encoded_size() - Record::METADATA_SIZE));
+        self.put_payload(out);
+    }
+
+    /// Whether it counts towards a trace's `events`, as entries, exits and marks do.
+    pub fn is_counted(&self) -> bool {
+        matches!(self, Self::Counter { .. } | Self::FrameBegin { .. } | Self::FrameEnd { .. })
+    }
+}
