@@ -1,0 +1,69 @@
+//! What naming functions and explaining inlining both need from an ELF file.
+
+use std::borrow::Cow;
+
+use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, SymbolKind};
+
+pub(crate) const MAGIC: &[u8] = b"\x7fELF";
+
+/// No honest DWARF section shrinks further. A header that claims more would allocate by its claim.
+const MAX_COMPRESSION_RATIO: u64 = 1032;
+
+pub(crate) type Reader<'data> = gimli::EndianSlice<'data, gimli::RunTimeEndian>;
+
+/// A file's DWARF sections, decompressed where need be.
+pub(crate) struct DebugInfo<'data> {
+    sections: gimli::DwarfSections<Cow<'data, [u8]>>,
+    endian: gimli::RunTimeEndian,
+}
+
+impl<'data> DebugInfo<'data> {
+    /// Sections that the file lacks are empty.
+    pub(crate) fn load(file: &object::File<'data>) -> Result<Self, object::Error> {
+        let sections = gimli::DwarfSections::load(|id| {
+            let Some(section) = file.section_by_name(id.name()) else {
+                return Ok(Cow::default());
+            };
+            let stored = section.compressed_data()?;
+            if stored.uncompressed_size / MAX_COMPRESSION_RATIO > stored.data.len() as u64 {
+                return Ok(Cow::default());
+            }
+            stored.decompress()
+        })?;
+        let endian =
+            if file.is_little_endian() { gimli::RunTimeEndian::Little } else { gimli::RunTimeEndian::Big };
+        Ok(Self { sections, endian })
+    }
+
+    pub(crate) fn dwarf(&self) -> gimli::Dwarf<Reader<'_>> {
+        self.sections.borrow(|section| Reader::new(section, self.endian))
+    }
+}
+
+/// A function in the symbol table.
+pub(crate) struct FunctionSymbol<'data> {
+    pub(crate) address: u64,
+    pub(crate) size: u64,
+    /// As the linker knows it.
+    pub(crate) name: Cow<'data, str>,
+}
+
+/// The functions that the file defines. A stripped file still names those that it exports.
+pub(crate) fn function_symbols<'data>(file: &object::File<'data>) -> Vec<FunctionSymbol<'data>> {
+    let symbols = if file.symbol_table().is_some() { file.symbols() } else { file.dynamic_symbols() };
+    symbols
+        .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
+        .filter_map(|symbol| {
+            let name = String::from_utf8_lossy(symbol.name_bytes().ok().filter(|name| !name.is_empty())?);
+            Some(FunctionSymbol { address: symbol.address(), size: symbol.size(), name })
+        })
+        .collect()
+}
+
+/// The address that the loader will put in a word, if the relocation only adds the load address.
+pub(crate) fn relative_target(relocation: &object::Relocation) -> Option<u64> {
+    use object::elf::{R_AARCH64_RELATIVE, R_X86_64_RELATIVE};
+    let relative =
+        matches!(relocation.flags(), RelocationFlags::Elf { r_type: R_X86_64_RELATIVE | R_AARCH64_RELATIVE });
+    relative.then_some(relocation.addend() as u64)
+}

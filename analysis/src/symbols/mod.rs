@@ -1,0 +1,156 @@
+//! Names for the function ids of a trace that holds none: from a clang binary's `xray_instr_map`, from
+//! `llvm-xray extract`'s YAML, or from the map written beside a Flightline trace.
+
+pub(crate) mod elf;
+mod sleds;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use flightline_format::Header;
+
+/// The largest YAML map, in bytes: room for a few million functions.
+const MAX_YAML_SIZE: u64 = 1 << 30;
+
+/// What a map knows of one function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    /// The demangled name, or `@(address)` where the map has none.
+    pub name: String,
+    /// The source file, where there is DWARF.
+    pub file: Option<String>,
+    /// The function's line in that file.
+    pub line: Option<u32>,
+}
+
+/// The functions of one program, by XRay function id.
+#[derive(Clone, Debug, Default)]
+pub struct SymbolMap {
+    symbols: BTreeMap<u32, Symbol>,
+    warning: Option<&'static str>,
+}
+
+/// A file that cannot serve as a map.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot take names from {}: {problem}", path.display())]
+pub struct MapError {
+    path: PathBuf,
+    problem: MapProblem,
+}
+
+/// Why a file cannot serve as a map.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant has its message")]
+pub enum MapProblem {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("the file is empty")]
+    Empty,
+    #[error("it is a trace, not a binary or a map (are the arguments swapped? -m takes the traced program)")]
+    Trace,
+    #[error("it is gzipped, as traces are (are the arguments swapped? if it is a map, gunzip it first)")]
+    Gzipped,
+    #[error("it is neither an ELF binary nor a YAML map in UTF-8 from `llvm-xray extract --symbolize`")]
+    Unrecognised,
+    #[error("it is not an ELF binary, and at more than 1 GiB too large for a YAML map")]
+    TooLarge,
+    #[error("the ELF file is damaged: {0}")]
+    Elf(#[from] object::Error),
+    #[error("it is an object file, and function ids are settled only by linking: pass the linked program")]
+    NotLinked,
+    #[error(
+        "it has no xray_instr_map section: build it with clang's -fxray-instrument \
+         (a Flightline trace holds its own names and needs no -m)"
+    )]
+    NotInstrumented,
+    #[error(
+        "its xray_instr_map section has no contents, as in a separate debug file: pass the program itself"
+    )]
+    DebugFile,
+    #[error("its xray_instr_map section is damaged: {size} bytes are not a whole number of sleds")]
+    CutSled { size: usize },
+    #[error("line {line} of the YAML map: {reason}")]
+    Yaml { line: usize, reason: String },
+}
+
+impl SymbolMap {
+    /// Reads the map at `path`, whose kind is told from its contents.
+    pub fn open(path: &Path) -> Result<Self, MapError> {
+        read(path)
+            .and_then(|bytes| Self::parse(&bytes))
+            .map_err(|problem| MapError { path: path.to_owned(), problem })
+    }
+
+    /// Reads a map of any kind from memory.
+    pub fn parse(bytes: &[u8]) -> Result<Self, MapProblem> {
+        if bytes.starts_with(elf::MAGIC) {
+            return sleds::parse(bytes);
+        }
+        refuse_by_start(bytes)?;
+        yaml::parse(str::from_utf8(bytes).map_err(|_| MapProblem::Unrecognised)?)
+    }
+
+    /// The function with this id.
+    pub fn get(&self, id: u32) -> Option<&Symbol> {
+        self.symbols.get(&id)
+    }
+
+    /// Every function, in order of id.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &Symbol)> {
+        self.symbols.iter().map(|(&id, symbol)| (id, symbol))
+    }
+
+    /// Why names are missing, if they are, and how to get them.
+    pub fn warning(&self) -> Option<&'static str> {
+        self.warning
+    }
+}
+
+/// Reads the whole file, unless its start already shows that it is no map: a trace may be very large.
+fn read(path: &Path) -> Result<Vec<u8>, MapProblem> {
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
+    file.by_ref().take(Header::SIZE as u64).read_to_end(&mut bytes)?;
+    if bytes.starts_with(elf::MAGIC) {
+        file.read_to_end(&mut bytes)?;
+        return Ok(bytes);
+    }
+    refuse_by_start(&bytes)?;
+    if file.metadata()?.len() > MAX_YAML_SIZE
+        || file.take(MAX_YAML_SIZE).read_to_end(&mut bytes)? as u64 == MAX_YAML_SIZE
+    {
+        return Err(MapProblem::TooLarge);
+    }
+    Ok(bytes)
+}
+
+fn refuse_by_start(bytes: &[u8]) -> Result<(), MapProblem> {
+    match bytes {
+        [] => Err(MapProblem::Empty),
+        [0x1f, 0x8b, ..] => Err(MapProblem::Gzipped),
+        _ if Header::decode(bytes).is_ok() => Err(MapProblem::Trace),
+        _ if bytes.iter().take(Header::SIZE).any(|&byte| byte == 0) => Err(MapProblem::Unrecognised),
+        _ => Ok(()),
+    }
+}
+
+/// What `llvm-xray` calls a function that has an address but no symbol.
+fn name_by_address(address: u64) -> String {
+    format!("@({address:x})")
+}
+
+/// A Rust or C++ symbol as it is written in source, without Rust's hashes. Any other name is kept.
+pub(crate) fn demangle(symbol: &str) -> String {
+    // Rust goes first, because its older mangling is also valid C++ mangling.
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        return format!("{rust:#}");
+    }
+    // Without its prefix, a C function called `f` would be read as the type `float`.
+    let cpp = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    cpp.and_then(|cpp| cpp.demangle(&Default::default()).ok()).unwrap_or_else(|| symbol.to_owned())
+}
