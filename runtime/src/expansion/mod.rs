@@ -1,0 +1,109 @@
+//! What `#[traced]` and `span!` expand to.
+//!
+//! Generated code names nothing but this module, so it works without `std` or a prelude, and among items that shadow
+//! standard names.
+
+mod caller;
+mod task;
+
+pub use std::any::type_name_of_val;
+pub use std::option::Option::{None, Some};
+pub use std::panic::Location;
+pub use std::primitive::str as Str;
+pub use std::{column, file, line};
+
+pub use caller::known_site;
+pub use flightline_macros::traced_by_parent;
+pub use task::Task;
+
+use crate::engine::Details;
+pub use crate::engine::{Call, Callsite};
+use crate::value::{Recordable, Value};
+pub use crate::{__flightline_callsite as callsite, __flightline_position as position};
+
+/// Traces the rest of a block as if it were a function with this name.
+///
+/// ```
+/// # fn load() {}
+/// let _loading = flightline::span!("load level");
+/// load();
+/// ```
+///
+/// The name is a string literal. The guard ends the call when it is dropped, and is not `Send`. Do not hold it across
+/// an `.await`: trace the `async fn` instead, which records each poll.
+#[macro_export]
+macro_rules! span {
+    ($name:literal $(,)?) => {
+        $crate::__flightline_span!($name)
+    };
+}
+
+#[cfg(not(feature = "off"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __flightline_span {
+    ($name:literal) => {
+        $crate::__flightline_callsite!($name).enter()
+    };
+}
+
+#[cfg(feature = "off")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __flightline_span {
+    ($name:literal) => {{
+        const _: &$crate::__private::Str = $name;
+        $crate::__private::Call::none()
+    }};
+}
+
+/// The `&'static Callsite` of the enclosing function, under its own name or the given one.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __flightline_callsite {
+    () => {{
+        // The compiler knows the enclosing function's path only as a part of the type of an item inside it.
+        fn path() -> &'static $crate::__private::Str {
+            $crate::__private::type_name_of_val(&path)
+        }
+        static CALLSITE: $crate::__private::Callsite =
+            $crate::__private::Callsite::of_item(path, $crate::__private::file!(), $crate::__private::line!());
+        &CALLSITE
+    }};
+    ($name:literal) => {{
+        static CALLSITE: $crate::__private::Callsite =
+            $crate::__private::Callsite::new(|| $name, $crate::__private::file!(), $crate::__private::line!());
+        &CALLSITE
+    }};
+}
+
+/// Line, column and file of the invocation, in the order that tells two positions apart soonest.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __flightline_position {
+    () => {
+        ($crate::__private::line!(), $crate::__private::column!(), $crate::__private::file!())
+    };
+}
+
+/// Enters a call that has a site or arguments.
+#[inline]
+pub fn enter_with(
+    callsite: &'static Callsite,
+    caller: Option<&'static Location<'static>>,
+    arguments: &[(&str, Value<'_>)],
+) -> Call {
+    callsite.enter_with(Details { caller, poll: None, arguments })
+}
+
+/// Reads one argument.
+#[inline]
+pub fn value<T: Recordable + ?Sized>(argument: &T) -> Value<'_> {
+    argument.to_value()
+}
+
+/// Calls `body`. The bound makes it `FnOnce`, so that it may return a borrow of what it captured.
+#[inline(always)]
+pub fn call_once<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
