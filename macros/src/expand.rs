@@ -20,11 +20,11 @@ pub(crate) fn plain(function: &Function<'_>) -> TokenStream {
 
 /// An argument that is there only to be recorded must not become an unused variable.
 pub(crate) fn off(function: &Function<'_>) -> TokenStream {
-    if function.arguments.is_empty() {
-        return function.item.to_token_stream();
-    }
-    let mention = |Argument { binding, conditions, .. }: &Argument| quote!(#conditions let _ = #binding;);
-    function.with_prologue(function.arguments.iter().map(mention).collect())
+    let mentions: TokenStream = (function.arguments.iter())
+        .filter(|argument| !argument.binding.to_string().starts_with('_'))
+        .map(|Argument { binding, conditions, .. }| quote!(#conditions let _ = &#binding;))
+        .collect();
+    if mentions.is_empty() { function.item.to_token_stream() } else { function.with_prologue(mentions) }
 }
 
 /// `#[track_caller]` gives the site. It would also move the location of every panic in the body, but it does not
@@ -39,36 +39,67 @@ pub(crate) fn with_caller(function: &Function<'_>) -> TokenStream {
     }
 
     let (inner_attributes, body) = function.detached_body();
-    let (rebind, output) = (parameters::rebind(&function.signature), function.output());
+    let (rebind, output) = (parameters::rebind(&function.signature), function.inferred_output());
     let body = quote! {
         #inner_attributes
         #prologue
         #private::call_once(move || -> #output { #rebind #guard #body })
     };
-    let rebuilt = function.with_carriers(body);
-    quote!(#[track_caller] #rebuilt)
+    let rebuilt = function.assemble(&function.head_with_carriers(), body);
+    unless_only_read(function, &quote!(#[track_caller] #rebuilt))
 }
 
-/// The function stays an `async fn`, and awaits its own body inside a wrapper that sees every poll.
+/// The body becomes an `async` block, inside a future that sees every poll.
+///
+/// An `async fn` that awaited this future would double the nesting of types, and fifteen traced functions that await
+/// each other would pass the compiler's recursion limit. So the function returns the future instead, unless another
+/// attribute may need to find an `async fn`.
 pub(crate) fn asynchronous(function: &Function<'_>) -> TokenStream {
-    let (moves, references): (TokenStream, Vec<TokenStream>) =
-        function.arguments.iter().map(|argument| parameters::preview(&function.signature, argument)).unzip();
-    let (private, task) = (function.private(), function.task(&references));
+    let (private, signature) = (function.private(), &function.signature);
     let (inner_attributes, body) = function.detached_body();
-    let rebind = parameters::rebind(&function.signature);
+    let rebind = parameters::rebind(signature);
+    let references: Vec<_> = function.arguments.iter().map(|each| parameters::preview(signature, each)).collect();
 
     // The first `return` fixes a block's type, so that coercions and type errors happen in the user's code.
     let value = local("__flightline_output");
-    let declare_output = match function.output() {
+    let declare_output = match function.inferred_output() {
         Type::Never(_) => None,
         output => Some(quote!(if let #private::Some(#value) = #private::None::<#output> { return #value; })),
     };
-    let future = local("__flightline_future");
-    function.with_carriers(quote! {
-        #inner_attributes
-        let #future = { #moves #task.run(async move { #declare_output #rebind #body }) };
-        #future.await
-    })
+    let block = quote!(async move { #declare_output #rebind #body });
+    let task = function.task(&parameters::capture_carriers(signature), &references, &block);
+
+    let head = function.head_with_carriers();
+    let traced = if function.item.has_only_attributes(&BUILT_IN_ATTRIBUTES) {
+        let output = match function.output() {
+            Type::Never(_) => quote!(#private::Never),
+            output => output.into_token_stream(),
+        };
+        let head = returning(&head, quote!(impl #private::Future<Output = #output>));
+        function.assemble(&head, quote!(#inner_attributes #task))
+    } else {
+        function.assemble(&head, quote!(#inner_attributes #task.await))
+    };
+    unless_only_read(function, &traced)
+}
+
+/// `traced`, but for rustdoc and Clippy. They run nothing, and should judge a function as it was written.
+fn unless_only_read(function: &Function<'_>, traced: &TokenStream) -> TokenStream {
+    let written = off(function);
+    quote!(#[cfg(any(doc, clippy))] #written #[cfg(not(any(doc, clippy)))] #traced)
+}
+
+/// The attributes, or their tools, that mean the same on an `async fn` and on a function that returns a future.
+const BUILT_IN_ATTRIBUTES: [&str; 12] = [
+    "allow", "cfg", "clippy", "cold", "deny", "deprecated", "doc", "expect", "forbid", "inline", "rustfmt", "warn",
+];
+
+/// `head` without `async`, and with another return type.
+fn returning(head: &[TokenTree], output: TokenStream) -> Vec<TokenTree> {
+    let (before, after) = head.split_at(parameter_list_index(head) + 1);
+    let before = before.iter().filter(|token| !is_word(Some(token), "async"));
+    let where_clause = after.iter().skip_while(|token| !is_word(Some(token), "where"));
+    before.cloned().chain(quote!(-> #output)).chain(where_clause.cloned()).collect()
 }
 
 /// What `async_trait` makes of an `async fn`: a body that is `Box::pin(async move { … })`.
@@ -81,13 +112,9 @@ pub(crate) fn boxed_future(function: &Function<'_>) -> Option<TokenStream> {
         return None;
     }
 
-    let task = function.task(&function.references());
-    let mut future = quote!(#task.run(#block));
-    if !function.arguments.is_empty() {
-        // Arguments belong to the first poll, so reading them has to wait for it.
-        let (captures, traced) = (parameters::capture_in_order(&function.signature), local("__flightline_future"));
-        future = quote!(async move { #captures let #traced = #future; #traced.await });
-    }
+    // Reading the arguments must not change the order in which the parameters are captured, and so dropped.
+    let captures = parameters::capture_owned(&function.signature);
+    let future = function.task(&captures, &function.references(), &block);
     let (callee, parentheses) = (rejoin(callee), refill(parentheses, future));
     Some(function.assemble(function.head, quote!(#callee #parentheses)))
 }
@@ -169,23 +196,32 @@ impl Function<'_> {
         first(self.head).unwrap_or(self.signature.fn_token.span)
     }
 
-    /// An expression for the `Task` of one asynchronous call.
-    fn task(&self, references: &[TokenStream]) -> TokenStream {
-        let (private, callsite) = (self.private(), self.callsite());
-        if self.arguments.is_empty() {
-            return quote!(#private::Task::new(#callsite));
-        }
-        let (live, arguments) = (local("__flightline_callsite"), self.recorded(references));
+    /// An expression for the future that runs `block`. `captures` are statements that take hold of the parameters.
+    fn task(&self, captures: &TokenStream, references: &[TokenStream], block: &TokenStream) -> TokenStream {
+        let (private, callsite, arguments) = (self.private(), self.callsite(), self.recorded(references));
+        let poll = local("__flightline_poll");
         quote! {
-            (match #callsite {
-                #live if #live.is_live() => #private::Task::begin(#live, #arguments),
-                #live => #private::Task::new(#live),
+            #private::task(#callsite, move |#poll| {
+                #captures
+                if #poll.is_live() {
+                    #poll.enter(#arguments);
+                }
+                #block
             })
         }
     }
 
-    /// The return type as it can be written inside the body, with `_` for each `impl Trait`.
     fn output(&self) -> Type {
+        let ReturnType::Type(_, declared) = &self.signature.output else { return parse_quote!(()) };
+        let mut output = (**declared).clone();
+        while let Type::Group(fragment) = output {
+            output = *fragment.elem;
+        }
+        output
+    }
+
+    /// The return type as it can be written inside the body, with `_` for each `impl Trait`.
+    fn inferred_output(&self) -> Type {
         struct InferOpaque;
         impl VisitMut for InferOpaque {
             fn visit_type_mut(&mut self, ty: &mut Type) {
@@ -195,11 +231,7 @@ impl Function<'_> {
                 }
             }
         }
-        let ReturnType::Type(_, declared) = &self.signature.output else { return parse_quote!(()) };
-        let mut output = (**declared).clone();
-        while let Type::Group(fragment) = output {
-            output = *fragment.elem;
-        }
+        let mut output = self.output();
         InferOpaque.visit_type_mut(&mut output);
         output
     }
@@ -233,14 +265,13 @@ impl Function<'_> {
         self.assemble(self.head, quote!(#before #prologue #after))
     }
 
-    /// The function with a new body, which begins by binding the parameters' patterns.
-    fn with_carriers(&self, body: TokenStream) -> TokenStream {
-        let list = self.signature.paren_token.span.join();
+    /// The head of a function whose body binds the parameters' patterns itself.
+    fn head_with_carriers(&self) -> Vec<TokenTree> {
         let mut carriers = Group::new(Delimiter::Parenthesis, parameters::carriers(&self.signature));
-        carriers.set_span(list);
+        carriers.set_span(self.signature.paren_token.span.join());
         let mut head = self.head.to_vec();
-        head[parameter_list_index(self.head).expect("the signature was parsed")] = carriers.into();
-        self.assemble(&head, body)
+        head[parameter_list_index(self.head)] = carriers.into();
+        head
     }
 
     fn assemble(&self, head: &[TokenTree], body: TokenStream) -> TokenStream {

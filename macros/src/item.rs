@@ -62,6 +62,12 @@ impl Item {
         self.attributes.iter().any(|(_, brackets)| attribute_options(brackets.stream(), name).is_some())
     }
 
+    /// Whether the path of each attribute begins with one of `names`.
+    pub(crate) fn has_only_attributes(&self, names: &[&str]) -> bool {
+        let is_listed = |meta: syn::Meta| names.iter().any(|name| meta.path().segments[0].ident == name);
+        self.attributes.iter().all(|(_, brackets)| syn::parse2(brackets.stream()).is_ok_and(is_listed))
+    }
+
     /// Removes the attribute whose path ends in `name`, and gives its options.
     pub(crate) fn take_attribute(&mut self, name: &str) -> Option<TokenStream> {
         let (index, options) = self.attributes.iter().enumerate().find_map(|(index, (_, brackets))| {
@@ -131,12 +137,14 @@ pub(crate) fn first_item(tokens: &[TokenTree]) -> (Kind, usize) {
     (kind, end.map_or(tokens.len(), |(index, _)| start + index + 1))
 }
 
-/// Which token of a function's `head` is its parameter list.
-pub(crate) fn parameter_list_index(head: &[TokenTree]) -> Option<usize> {
-    let keyword = head.iter().position(|token| is_word(Some(token), "fn"))?;
-    angle_depths(head).enumerate().skip(keyword).find_map(|(index, angle_depth)| {
-        as_group(head.get(index), Delimiter::Parenthesis).filter(|_| angle_depth == 0).map(|_| index)
-    })
+/// Which token of a function's `head`, which must be a valid one, is its parameter list.
+pub(crate) fn parameter_list_index(head: &[TokenTree]) -> usize {
+    let mut tokens = head.iter().zip(angle_depths(head)).enumerate();
+    tokens.find(|(_, (token, _))| is_word(Some(token), "fn"));
+    tokens
+        .find(|(_, (token, depth))| *depth == 0 && as_group(Some(token), Delimiter::Parenthesis).is_some())
+        .expect("a signature has parameters")
+        .0
 }
 
 /// For each token of a signature, how many `<` are open after it.

@@ -106,28 +106,37 @@ fn capture_receiver(signature: &Signature) -> TokenStream {
     quote!(#(let _ = &#receiver;)*)
 }
 
-/// Statements that make a `move` block capture the parameters that have destructors, first to last.
-pub(crate) fn capture_in_order(signature: &Signature) -> TokenStream {
+/// Statements that make a `move` closure capture all the [`carriers`], and so drop them, first to last.
+pub(crate) fn capture_carriers(signature: &Signature) -> TokenStream {
+    capture(signature, |position, parameter| Some(carrier(position, parameter)))
+}
+
+/// The same for the parameters under their own names, but for references: capturing one that the body does not use
+/// could cost the future an auto trait.
+pub(crate) fn capture_owned(signature: &Signature) -> TokenStream {
+    capture(signature, |_, parameter| {
+        plain_name(&parameter.pat).filter(|_| !matches!(*parameter.ty, Type::Reference(_))).cloned()
+    })
+}
+
+fn capture(signature: &Signature, name: impl Fn(usize, &PatType) -> Option<Ident>) -> TokenStream {
     let mut statements = capture_receiver(signature);
-    for (_, parameter) in typed(signature).filter(|(_, each)| !matches!(*each.ty, Type::Reference(_))) {
-        let (conditions, name) = (conditions(&parameter.attrs), plain_name(&parameter.pat).into_iter());
-        statements.extend(quote!(#(#conditions let _ = &#name;)*));
+    for (position, parameter) in typed(signature) {
+        let conditions = conditions(&parameter.attrs);
+        statements.extend(name(position, parameter).map(|name| quote!(#conditions let _ = &#name;)));
     }
     statements
 }
 
-/// Gives a view of `argument` before [`rebind`] has run: a statement to go first, and an expression that borrows it.
-///
-/// The statement moves the parameter into the current block. A variable that was ever borrowed takes up room in a
-/// future until its block ends, even after it has been moved from.
-pub(crate) fn preview(signature: &Signature, argument: &Argument) -> (TokenStream, TokenStream) {
+/// An expression that borrows `argument` from its carrier, before [`rebind`] has run.
+pub(crate) fn preview(signature: &Signature, argument: &Argument) -> TokenStream {
     let FnArg::Typed(parameter) = &signature.inputs[argument.position] else {
         unreachable!("`args` cannot name `self`");
     };
-    let (conditions, name) = (&argument.conditions, carrier(argument.position, parameter));
+    let name = carrier(argument.position, parameter);
     let pattern = by_reference(parameter.pat.to_token_stream());
     let binding = by_reference(argument.binding.to_token_stream());
-    (quote!(#conditions let #name = #name;), quote!(match &#name { #pattern => #binding }))
+    quote!(match &#name { #pattern => #binding })
 }
 
 /// A pattern that matches a reference to what `pattern` matches, with bindings that no lint reports as unused.

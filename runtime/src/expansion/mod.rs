@@ -7,6 +7,7 @@ mod caller;
 mod task;
 
 pub use std::any::type_name_of_val;
+pub use std::future::Future;
 pub use std::option::Option::{None, Some};
 pub use std::panic::Location;
 pub use std::primitive::str as Str;
@@ -14,7 +15,7 @@ pub use std::{column, file, line};
 
 pub use caller::known_site;
 pub use flightline_macros::traced_by_parent;
-pub use task::Task;
+pub use task::task;
 
 use crate::engine::Details;
 pub use crate::engine::{Call, Callsite};
@@ -84,6 +85,19 @@ macro_rules! __flightline_position {
     () => {
         ($crate::__private::line!(), $crate::__private::column!(), $crate::__private::file!())
     };
+}
+
+/// `!`, which stable Rust lets us write only as what a function returns.
+pub type Never = <fn() -> ! as Returns>::Output;
+
+/// Names a function's return type.
+pub trait Returns {
+    /// That type.
+    type Output;
+}
+
+impl<T> Returns for fn() -> T {
+    type Output = T;
 }
 
 /// Enters a call that has a site or arguments.

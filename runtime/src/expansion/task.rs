@@ -7,65 +7,43 @@ use std::task::{self, Context};
 use crate::engine::{Call, Callsite, Details, Outcome, Poll, new_task_id};
 use crate::value::Value;
 
-/// What is known about one asynchronous call. Dropping it before the call has ended records a cancellation.
+/// The future of a traced `async fn`.
+///
+/// `start` owns the function's parameters. The first poll calls it, to record arguments and make the body.
+#[inline]
+pub fn task<S, F>(callsite: &'static Callsite, start: S) -> Traced<S, F>
+where
+    S: FnOnce(&mut FirstPoll) -> F,
+    F: Future,
+{
+    Traced::Unpolled { start: Some(start), callsite }
+}
+
+/// See [`task()`].
+///
+/// Each type between a future and the one it awaits counts towards the user's `recursion_limit`, so `body` is a
+/// direct field of this one.
+#[allow(missing_docs, reason = "only this module builds or matches it")]
+pub enum Traced<S, F> {
+    Unpolled { start: Option<S>, callsite: &'static Callsite },
+    // `task` is dropped last, so that a cancelled call ends after the body's destructors have run.
+    Polled { body: F, task: Task },
+}
+
+/// What links the polls of one call. Dropping it before the call has ended records a cancellation.
 pub struct Task {
     callsite: &'static Callsite,
     /// Zero until a poll is recorded, and again once the end is.
     id: u64,
-    stage: Stage,
 }
-
-enum Stage {
-    Unpolled,
-    /// The first poll has been entered ahead of time, by [`Task::begin`].
-    Entered(FirstPoll),
-    Polled,
-}
-
-struct FirstPoll(Call);
-
-// SAFETY: a `Call` must end on the thread that entered it. Generated code awaits a begun task at once, with no
-// suspension in between, and that poll takes the guard out. So no future that could move holds one.
-unsafe impl Send for FirstPoll {}
 
 impl Task {
-    /// A call that records nothing until it is polled.
     #[inline]
-    pub fn new(callsite: &'static Callsite) -> Self {
-        Self { callsite, id: 0, stage: Stage::Unpolled }
-    }
-
-    /// Enters the first poll now, while the `arguments` have not yet moved into the body. The caller must await
-    /// [`Task::run`] next.
-    #[inline]
-    pub fn begin(callsite: &'static Callsite, arguments: &[(&str, Value<'_>)]) -> Self {
-        let id = new_task_id();
-        let poll = Some(Poll { task: id, first: true });
-        let call = callsite.enter_with(Details { caller: None, poll, arguments });
-        Self { callsite, id, stage: Stage::Entered(FirstPoll(call)) }
-    }
-
-    /// A future that behaves as `body` does.
-    #[inline]
-    pub fn run<F: Future>(self, body: F) -> Running<F> {
-        Running { body, task: self }
-    }
-
-    #[inline]
-    fn enter_poll(&mut self) -> Call {
-        let first = match mem::replace(&mut self.stage, Stage::Polled) {
-            Stage::Entered(FirstPoll(call)) => return call,
-            Stage::Unpolled => true,
-            Stage::Polled => false,
-        };
-        if !self.callsite.is_live() {
-            return Call::none();
-        }
+    fn enter(&mut self, first: bool, arguments: &[(&str, Value<'_>)]) -> Call {
         if self.id == 0 {
             self.id = new_task_id();
         }
-        let poll = Some(Poll { task: self.id, first });
-        self.callsite.enter_with(Details { caller: None, poll, arguments: &[] })
+        self.callsite.enter_with(Details { caller: None, poll: Some(Poll { task: self.id, first }), arguments })
     }
 
     #[inline]
@@ -83,11 +61,24 @@ impl Drop for Task {
     }
 }
 
-/// The body of a traced `async fn`.
-pub struct Running<F> {
-    body: F,
-    /// Dropped after `body`, so that a cancelled call ends after its destructors have run.
+/// The first poll of a task, before it is entered.
+pub struct FirstPoll {
     task: Task,
+    call: Option<Call>,
+}
+
+impl FirstPoll {
+    /// Whether the poll is to be recorded. If not, the arguments are not read.
+    #[inline]
+    pub fn is_live(&self) -> bool {
+        self.task.callsite.is_live()
+    }
+
+    /// Records the entry, with the function's arguments.
+    #[inline]
+    pub fn enter(&mut self, arguments: &[(&str, Value<'_>)]) {
+        self.call = Some(self.task.enter(true, arguments));
+    }
 }
 
 /// Ends its task as panicked, unless it is forgotten.
@@ -100,18 +91,31 @@ impl Drop for Unwinding<'_> {
     }
 }
 
-impl<F: Future> Future for Running<F> {
+impl<S, F> Future for Traced<S, F>
+where
+    S: FnOnce(&mut FirstPoll) -> F,
+    F: Future,
+{
     type Output = F::Output;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> task::Poll<F::Output> {
-        // SAFETY: `body` is pinned again below, and `task` is never treated as pinned.
-        let Self { body, task } = unsafe { self.get_unchecked_mut() };
-        // SAFETY: `body` stays where `self` was pinned: nothing else reaches the field, `Running` has no `Drop` of
-        // its own, and it is `Unpin` only if `F` is.
+        // SAFETY: only `body` is ever treated as pinned, and `this` is overwritten only while it has none.
+        let this = unsafe { self.get_unchecked_mut() };
+        let _call = match this {
+            Self::Polled { task, .. } => task.callsite.is_live().then(|| task.enter(false, &[])),
+            Self::Unpolled { start, callsite } => {
+                let mut first = FirstPoll { task: Task { callsite, id: 0 }, call: None };
+                let start = start.take().expect("only the first poll takes it");
+                *this = Self::Polled { body: start(&mut first), task: first.task };
+                first.call
+            }
+        };
+        let Self::Polled { body, task } = this else { unreachable!("the first poll has made the body") };
+        // SAFETY: `body` stays where `self` was pinned until it is dropped: this function never moves it, `Traced`
+        // has no `Drop` of its own, and it is `Unpin` only if `F` is.
         let body = unsafe { Pin::new_unchecked(body) };
 
-        let _call = task.enter_poll();
         let unwinding = Unwinding(task);
         let progress = body.poll(context);
         mem::forget(unwinding);
