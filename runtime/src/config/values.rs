@@ -1,0 +1,154 @@
+//! Sizes, durations and keywords as users write them, and what each setting accepts.
+
+use std::ffi::CStr;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::{Error, Result};
+
+/// An environment variable, and the words that describe its values in an error.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting {
+    pub(crate) variable: &'static CStr,
+    accepted: &'static str,
+}
+
+impl Setting {
+    pub(crate) const fn new(variable: &'static CStr, accepted: &'static str) -> Self {
+        Self { variable, accepted }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        self.variable.to_str().unwrap_or_default()
+    }
+
+    pub(crate) fn refuse(self, value: impl ToString) -> Error {
+        Error::Setting { variable: self.name(), value: value.to_string(), accepted: self.accepted }
+    }
+
+    /// What `parser` makes of `text`, or the error that names this setting.
+    pub(crate) fn parse<T>(self, text: &str, parser: impl FnOnce(&str) -> Option<T>) -> Result<T> {
+        parser(text.trim()).ok_or_else(|| self.refuse(text))
+    }
+}
+
+pub(crate) const MODE: Setting =
+    Setting::new(c"FLIGHTLINE", "off (0, false, no), stream (1, on, true, yes) or flight");
+pub(crate) const OUTPUT: Setting = Setting::new(
+    c"FLIGHTLINE_OUTPUT",
+    "a path of at most 4,000 bytes, in which %e stands for the program's name and %p for its pid",
+);
+pub(crate) const BUFFER: Setting =
+    Setting::new(c"FLIGHTLINE_BUFFER", "a size from 1KiB to 4GiB, such as 4MiB, 512k or 65536");
+pub(crate) const ON_FULL: Setting = Setting::new(c"FLIGHTLINE_ON_FULL", "drop or wait");
+pub(crate) const FILTER: Setting = Setting::new(
+    c"FLIGHTLINE_FILTER",
+    "up to 1,024 globs on function names with commas between, such as app::*,-app::math::*",
+);
+pub(crate) const MIN_DURATION: Setting =
+    Setting::new(c"FLIGHTLINE_MIN_DURATION", "a duration in ns, us, ms or s, such as 5us");
+pub(crate) const MAX_DEPTH: Setting = Setting::new(c"FLIGHTLINE_MAX_DEPTH", "a whole number from 1 up");
+pub(crate) const BUDGET: Setting =
+    Setting::new(c"FLIGHTLINE_BUDGET", "a share above 0% and up to 100%, such as 2%");
+pub(crate) const TRIGGER: Setting = Setting::new(
+    c"FLIGHTLINE_TRIGGER",
+    "up to 16 rules of the form NAME>DURATION with commas between, such as frame>20ms,app::handle>5ms",
+);
+pub(crate) const SIGNAL: Setting = Setting::new(
+    c"FLIGHTLINE_SIGNAL",
+    "none, or a signal that can be caught and is no fault, such as USR2, SIGHUP, RTMIN+1 or 12",
+);
+pub(crate) const PERSIST: Setting =
+    Setting::new(c"FLIGHTLINE_PERSIST", "a directory's path of at most 4,000 bytes");
+pub(crate) const MAX_SIZE: Setting =
+    Setting::new(c"FLIGHTLINE_MAX_SIZE", "a size from 64KiB up, such as 2GiB");
+pub(crate) const COUNTERS: Setting = Setting::new(
+    c"FLIGHTLINE_COUNTERS",
+    "any of off-cpu, page-faults, context-switches, instructions, cycles and cache-misses, with commas between",
+);
+pub(crate) const CLOCK: Setting = Setting::new(c"FLIGHTLINE_CLOCK", "auto, tsc or monotonic");
+pub(crate) const WRITER_CPU: Setting =
+    Setting::new(c"FLIGHTLINE_WRITER_CPU", "the number of a core that this process may use, from 0");
+pub(crate) const QUIET: Setting =
+    Setting::new(c"FLIGHTLINE_QUIET", "1 (on, true, yes) or 0 (off, false, no)");
+
+pub(crate) const BUFFER_RANGE: RangeInclusive<u64> = 1 << 10..=4 << 30;
+pub(crate) const SMALLEST_MAX_SIZE: u64 = 64 << 10;
+
+pub(crate) fn is_valid_budget(percent: f64) -> bool {
+    percent > 0.0 && percent <= 100.0
+}
+
+/// The value of the first of `words` that is `text`, in any letter case.
+pub(crate) fn keyword<T: Copy>(text: &str, words: &[(&str, T)]) -> Option<T> {
+    words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|&(_, value)| value)
+}
+
+pub(crate) fn switch(text: &str) -> Option<bool> {
+    let is = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    is(["1", "on", "true", "yes"]).then_some(true).or(is(["0", "off", "false", "no"]).then_some(false))
+}
+
+/// Splits `1.5 MiB` into its number and its unit.
+fn quantity(text: &str) -> Option<(f64, &str)> {
+    let digits = text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len());
+    Some((text[..digits].parse().ok()?, text[digits..].trim_start()))
+}
+
+fn whole(number: f64) -> Option<u64> {
+    (number < u64::MAX as f64).then_some(number.round() as u64)
+}
+
+/// Bytes. `k`, `kB` and `KiB` all mean 1,024.
+pub(crate) fn size(text: &str) -> Option<u64> {
+    let (number, unit) = quantity(text)?;
+    let power = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 1,
+        "m" | "mb" | "mib" => 2,
+        "g" | "gb" | "gib" => 3,
+        "t" | "tb" | "tib" => 4,
+        _ => return None,
+    };
+    whole(number * 1024f64.powi(power))
+}
+
+/// A duration, which needs a unit unless it is zero.
+pub(crate) fn duration(text: &str) -> Option<Duration> {
+    let (number, unit) = quantity(text)?;
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("μs", 1e3), ("ms", 1e6), ("s", 1e9)];
+    let nanoseconds = if number == 0.0 && unit.is_empty() { 0.0 } else { keyword(unit, &units)? };
+    whole(number * nanoseconds).map(Duration::from_nanos)
+}
+
+/// A percentage, which needs its sign: `0.5` could mean either 0.5% or 50%.
+pub(crate) fn percent(text: &str) -> Option<f64> {
+    quantity(text).filter(|&(_, unit)| unit == "%").map(|(number, _)| number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes() {
+        for (text, bytes) in [("4MiB", 4 << 20), ("512K", 512 << 10), ("65536", 65536), ("1.5 gb", 3 << 29)] {
+            assert_eq!(size(text), Some(bytes), "{text}");
+        }
+        for text in ["", "MiB", "-1", "4 MiBs", "1e3", "1,5M", "99999999999t"] {
+            assert_eq!(size(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn durations() {
+        for (text, ns) in
+            [("5us", 5000), ("5 µs", 5000), ("0", 0), ("16.7MS", 16_700_000), ("2s", 2_000_000_000)]
+        {
+            assert_eq!(duration(text), Some(Duration::from_nanos(ns)), "{text}");
+        }
+        for text in ["5", "ms", "-5ms", "5 m", "99999999999999s"] {
+            assert_eq!(duration(text), None, "{text}");
+        }
+    }
+}
