@@ -1,0 +1,190 @@
+//! Functions and call sites, and how a user's words pick functions.
+
+use flightline_format::glob_matches;
+
+/// A function's index in [`crate::Trace::functions`]. It is dense, and the same in all files of the trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FunctionId(pub u32);
+
+impl FunctionId {
+    /// The id as an index.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A site's index in [`crate::Trace::sites`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SiteId(pub u32);
+
+/// A function's name and place in the source.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Symbol {
+    /// The name, demangled.
+    pub name: String,
+    /// The source file, if known.
+    pub file: Option<String>,
+    /// The line, if known.
+    pub line: Option<u32>,
+}
+
+/// A function that the trace names or calls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// Its id in the first file that has it, as `llvm-xray` shows it.
+    pub xray_id: u32,
+    /// Its name, or `#` and the XRay id if it has none. Names need not be unique.
+    pub name: String,
+    /// Whether `name` is a real name.
+    pub named: bool,
+    /// The source file, if known.
+    pub file: Option<String>,
+    /// The line, if known.
+    pub line: Option<u32>,
+    /// The budget muted it at some time, so its counts are partial.
+    pub muted: bool,
+}
+
+impl Function {
+    pub(crate) fn new(xray_id: u32, symbol: Option<Symbol>) -> Self {
+        let named = symbol.is_some();
+        let Symbol { name, file, line } =
+            symbol.unwrap_or_else(|| Symbol { name: format!("#{xray_id}"), ..Symbol::default() });
+        Self { xray_id, name, named, file, line, muted: false }
+    }
+}
+
+/// The place that a call came from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    /// The source file.
+    pub file: String,
+    /// The line.
+    pub line: u32,
+}
+
+/// Why a user's words pick no function.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message describes its variant")]
+pub enum NameError {
+    #[error("no function matches `{pattern}`{}", list("; the nearest names are", nearest))]
+    Unknown { pattern: String, nearest: Vec<String> },
+    #[error("`{pattern}` is ambiguous: give more of the name, or a glob{}", list("; it ends", candidates))]
+    Ambiguous { pattern: String, candidates: Vec<String> },
+}
+
+fn list(lead: &str, names: &[String]) -> String {
+    const SHOWN: usize = 8;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
+    match names.len() {
+        0 => String::new(),
+        1..=SHOWN => format!("{lead} {}", shown.join(", ")),
+        count => format!("{lead} {} and {} more", shown.join(", "), count - SHOWN),
+    }
+}
+
+/// The indexes of the `names` that `pattern` picks: as a full name, else as a unique suffix, else as a glob.
+/// A C++ name also matches without its parameter list.
+pub fn match_names(names: &[&str], pattern: &str) -> Result<Vec<usize>, NameError> {
+    let matching = |test: &dyn Fn(&str) -> bool| -> Vec<usize> {
+        (0..names.len()).filter(|&at| test(names[at]) || test(without_parameters(names[at]))).collect()
+    };
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    let exact: Vec<usize> = (0..names.len()).filter(|&at| names[at] == pattern).collect();
+    if !exact.is_empty() {
+        return Ok(exact);
+    }
+    // Each test is looser than the one before, so that `draw` means `Scene::draw` even beside `redraw`.
+    let suffix_tests: [&dyn Fn(&str) -> bool; 3] = [
+        &|name| name == pattern,
+        &|name| name.strip_suffix(pattern).is_some_and(|rest| !rest.ends_with(in_word)),
+        &|name| name.ends_with(pattern),
+    ];
+    if let Some(found) = suffix_tests.into_iter().map(matching).find(|found| !found.is_empty()) {
+        let mut candidates: Vec<String> = found.iter().map(|&at| names[at].to_owned()).collect();
+        candidates.sort_unstable();
+        candidates.dedup();
+        if candidates.len() == 1 {
+            return Ok(found);
+        } else if !pattern.contains(['*', '?']) {
+            return Err(NameError::Ambiguous { pattern: pattern.to_owned(), candidates });
+        }
+    }
+    let found = matching(&|name| glob_matches(pattern, name));
+    if found.is_empty() {
+        return Err(NameError::Unknown { pattern: pattern.to_owned(), nearest: nearest(names, pattern) });
+    }
+    Ok(found)
+}
+
+/// `ns::f` for `ns::f(int) const`.
+fn without_parameters(name: &str) -> &str {
+    let Some(close) = name.rfind(')').filter(|&at| !name[at..].contains([':', '>'])) else { return name };
+    let mut depth = 0;
+    for (at, byte) in name[..=close].bytes().enumerate().rev() {
+        depth += i32::from(byte == b')') - i32::from(byte == b'(');
+        if depth == 0 {
+            return if at == 0 { name } else { &name[..at] };
+        }
+    }
+    name
+}
+
+fn nearest(names: &[&str], pattern: &str) -> Vec<String> {
+    // Edit distance is quadratic, and the end of a name is what people remember.
+    fn tail(text: &str) -> String {
+        text[text.char_indices().rev().nth(63).map_or(0, |(at, _)| at)..].to_lowercase()
+    }
+    let wanted = tail(pattern.trim_matches('*'));
+    let segments = wanted.split("::").count();
+    let mut scored: Vec<(usize, &str)> = names
+        .iter()
+        .map(|&name| {
+            let whole = tail(without_parameters(name));
+            let end =
+                whole.rmatch_indices("::").nth(segments - 1).map_or(&*whole, |(at, _)| &whole[at + 2..]);
+            let distance = strsim::osa_distance(&wanted, end);
+            (if whole.contains(&wanted) { distance.min(1) } else { distance }, name)
+        })
+        .collect();
+    scored.sort_unstable();
+    scored.dedup();
+    scored.into_iter().take(3).map(|(_, name)| name.to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NAMES: [&str; 6] = [
+        "app::Scene::draw",
+        "app::redraw",
+        "app::a::load",
+        "app::b::load",
+        "ns::parse(char const*) const",
+        "app::b::load",
+    ];
+
+    #[test]
+    fn full_names_suffixes_and_globs_pick_functions() {
+        for (pattern, expected) in [
+            ("app::redraw", &[1][..]),
+            ("draw", &[0]),
+            ("edraw", &[1]),
+            ("b::load", &[3, 5]),
+            ("*::load", &[2, 3, 5]),
+            ("parse", &[4]),
+            ("ns::parse(char const*) const", &[4]),
+        ] {
+            assert_eq!(match_names(&NAMES, pattern).unwrap(), expected, "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_miss_names_the_candidates() {
+        let message = |pattern| match_names(&NAMES, pattern).unwrap_err().to_string();
+        assert!(message("load").ends_with("it ends `app::a::load`, `app::b::load`"));
+        assert!(message("darw").contains("the nearest names are `app::Scene::draw`"));
+    }
+}

@@ -1,0 +1,51 @@
+//! The part of a trace that a report or an export covers.
+
+use crate::{ThreadId, Trace};
+
+/// A stretch of time, with both of its ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    /// The first nanosecond.
+    pub since: u64,
+    /// The last nanosecond.
+    pub until: u64,
+}
+
+impl Window {
+    /// All of time.
+    pub const ALL: Self = Self { since: 0, until: u64::MAX };
+
+    /// Whether the moment lies in the window.
+    #[inline]
+    pub fn contains(self, time: u64) -> bool {
+        self.since <= time && time <= self.until
+    }
+
+    /// Whether all of `start..=end` lies in the window.
+    #[inline]
+    pub fn holds(self, start: u64, end: u64) -> bool {
+        self.since <= start && end <= self.until
+    }
+
+    /// Whether any of `start..=end` lies in the window.
+    #[inline]
+    pub fn touches(self, start: u64, end: u64) -> bool {
+        self.since <= end && start <= self.until
+    }
+}
+
+/// Some threads, in a window.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    /// The threads, in rising order.
+    pub threads: Vec<ThreadId>,
+    /// The window.
+    pub window: Window,
+}
+
+impl Selection {
+    /// The whole trace.
+    pub fn all(trace: &Trace) -> Self {
+        Self { threads: trace.threads().iter().map(|thread| thread.id).collect(), window: Window::ALL }
+    }
+}

@@ -1,0 +1,269 @@
+//! Makes one trace of scanned files: groups parts into recordings, and joins their names and threads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use flightline_format::Mode;
+use flightline_format::block::PROCESS_TID;
+use flightline_format::event::Ending;
+use rustc_hash::FxHashMap;
+
+use super::axis::{Timing, align};
+use super::contents::{Contents, ThreadContents};
+use super::layout::{Block, IdMap};
+use super::source::Source;
+use super::{End, FileInfo, Muting, Part, Recording, Setting, Tally, Thread, ThreadId, Trace, Trigger};
+use crate::time::Clock;
+use crate::{Function, FunctionId, Problem, Site, SiteId, Symbol, Warning};
+
+/// A file after the first pass.
+pub(super) struct Scanned {
+    pub(super) source: Source,
+    pub(super) contents: Contents,
+    /// The ticks of its first and last event.
+    pub(super) span: Option<(u64, u64)>,
+}
+
+impl Scanned {
+    pub(super) fn new(mut source: Source, mut contents: Contents) -> Self {
+        let header = source.header;
+        if header.mode == Mode::Fdr && !header.is_flightline() {
+            // clang writes its buffers in the order of their addresses, which is not that of time once it wraps.
+            for thread in &mut contents.threads {
+                thread.blocks.sort_by_key(|block| (block.wall_time, block.span.map(|(first, _)| first)));
+            }
+        }
+        let span = contents.threads.iter().filter_map(span_of).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        if let Some(problem) = source.problem.take() {
+            contents.damage(source.size, problem);
+        }
+        let found = contents.threads.iter().map(|thread| thread.tally.events).sum();
+        match contents.end {
+            _ if contents.damaged_places > 0 => {}
+            None if header.is_flightline() => contents.problems.push((Some(source.size), Problem::NoEnd)),
+            Some(End { events: claimed, .. }) if claimed != found => {
+                contents.damage(source.size, Problem::WrongTotal { claimed, found });
+            }
+            _ => {}
+        }
+        if header.frequency == 0 {
+            contents.problems.push((None, Problem::NoFrequency));
+        }
+        Self { source, contents, span }
+    }
+
+    fn run(&self) -> Option<(u32, u64, &str)> {
+        self.contents.process.as_ref().map(|process| (process.pid, process.run, process.boot_id.as_str()))
+    }
+
+    fn part(&self) -> Option<u32> {
+        self.contents.process.as_ref().map(|process| process.part)
+    }
+}
+
+fn span_of(thread: &ThreadContents) -> Option<(u64, u64)> {
+    thread.blocks.iter().filter_map(|block| block.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
+pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
+    let mut runs: Vec<Vec<Scanned>> = Vec::new();
+    for file in files {
+        match runs.iter_mut().find(|run| file.run().is_some() && run[0].run() == file.run()) {
+            Some(run) => run.push(file),
+            None => runs.push(vec![file]),
+        }
+    }
+    runs.iter_mut().for_each(|run| run.sort_by_key(Scanned::part));
+    let axis = align(&runs.iter().map(|run| Timing::of(run)).collect::<Vec<_>>());
+    let trace =
+        Trace { frequency: axis.frequency, wall_clock_start: axis.wall_clock_start, ..Trace::default() };
+    let mut assembler = Assembler { trace, functions: FxHashMap::default(), sites: FxHashMap::default() };
+    for (mut run, (clock, aligned)) in runs.into_iter().zip(axis.clocks) {
+        if !aligned {
+            run[0].contents.problems.push((None, Problem::Unaligned));
+        }
+        assembler.add_recording(run, clock);
+    }
+    let mut trace = assembler.trace;
+    trace.threads.sort_by_key(|thread| (thread.recording, thread.pid, thread.start));
+    for (index, thread) in trace.threads.iter_mut().enumerate() {
+        thread.id = ThreadId(index as u32);
+    }
+    if trace.tally().events == 0 {
+        let empty =
+            |file: &FileInfo| Warning { path: file.path.clone(), offset: None, problem: Problem::NoEvents };
+        trace.warnings.extend(trace.files.iter().map(empty));
+    }
+    trace
+}
+
+/// What makes functions of two recordings the same.
+#[derive(PartialEq, Eq, Hash)]
+enum FunctionKey {
+    /// The symbol, and how many functions of its recording had the same before.
+    Named(Symbol, u32),
+    Unnamed(u32),
+}
+
+struct Assembler {
+    trace: Trace,
+    functions: FxHashMap<FunctionKey, FunctionId>,
+    sites: FxHashMap<Site, SiteId>,
+}
+
+impl Assembler {
+    fn add_recording(&mut self, mut files: Vec<Scanned>, clock: Clock) {
+        let (functions, sites) = (self.add_functions(&mut files), self.add_sites(&mut files));
+        let recording = Recording { clock, functions, sites };
+        let mut threads = FxHashMap::default();
+        let (mut chain, mut next_part) = (0, None);
+        for file in files {
+            chain += u32::from(next_part.is_none() || next_part != file.part());
+            let goes_on = file.contents.end.is_some_and(|end| end.ending == Ending::Rotation);
+            next_part = file.part().filter(|_| goes_on && file.contents.damaged_places == 0);
+            next_part = next_part.and_then(|part| part.checked_add(1));
+            self.add_file(file, chain, &recording, &mut threads);
+        }
+        self.trace.recordings.push(recording);
+    }
+
+    fn add_functions(&mut self, files: &mut [Scanned]) -> IdMap {
+        let mut symbols: BTreeMap<u32, Symbol> =
+            files.iter_mut().flat_map(|file| take(&mut file.contents.symbols)).collect();
+        let called = files.iter().flat_map(|file| file.contents.called.iter());
+        let ids: BTreeSet<u32> = called.chain(symbols.keys().copied()).collect();
+        let (mut map, mut namesakes) = (IdMap::default(), FxHashMap::default());
+        for id in ids {
+            let symbol = symbols.remove(&id);
+            let key = symbol.clone().map_or(FunctionKey::Unnamed(id), |symbol| {
+                let earlier = *namesakes.entry(symbol.clone()).and_modify(|count| *count += 1).or_insert(0);
+                FunctionKey::Named(symbol, earlier)
+            });
+            let function = *self.functions.entry(key).or_insert_with(|| {
+                self.trace.functions.push(Function::new(id, symbol));
+                FunctionId(self.trace.functions.len() as u32 - 1)
+            });
+            map.insert(id, function);
+        }
+        map
+    }
+
+    fn add_sites(&mut self, files: &mut [Scanned]) -> FxHashMap<u32, SiteId> {
+        let sites = files.iter_mut().flat_map(|file| take(&mut file.contents.sites));
+        let add = |(id, site): (u32, Site)| {
+            let site = self.sites.entry(site).or_insert_with_key(|site| {
+                self.trace.sites.push(site.clone());
+                SiteId(self.trace.sites.len() as u32 - 1)
+            });
+            (id, *site)
+        };
+        sites.map(add).collect()
+    }
+
+    /// `threads` finds a thread of the recording's earlier parts by its pid and both of its ids.
+    fn add_file(
+        &mut self,
+        Scanned { source, mut contents, span }: Scanned,
+        chain: u32,
+        recording: &Recording,
+        threads: &mut FxHashMap<(u32, u32, u32), usize>,
+    ) {
+        let (clock, trace) = (&recording.clock, &mut self.trace);
+        let (file, number) = (trace.files.len() as u32, trace.recordings.len() as u32);
+        let times =
+            |span: Option<(u64, u64)>| span.map(|(first, last)| (clock.time(first), clock.time(last)));
+        let (start, last) = times(span).unwrap_or_default();
+        let (mut total, mut overlaps) = (Tally::default(), false);
+        for found in take(&mut contents.threads) {
+            let tally = Tally { stalled: clock.length(found.tally.stalled), ..found.tally };
+            total.add(&tally);
+            if found.xray_tid == PROCESS_TID && source.header.is_flightline() || found.blocks.is_empty() {
+                continue;
+            }
+            let own_times = times(span_of(&found));
+            let (pid, xray_tid, tid) = (found.pid, found.xray_tid, found.os_tid.unwrap_or(found.xray_tid));
+            let earlier = threads.get(&(pid, xray_tid, tid)).copied().filter(|&index| {
+                let thread = &trace.threads[index];
+                let is_chained =
+                    thread.blocks.last().is_some_and(|b| trace.parts[b.file as usize].chain == chain);
+                let follows = is_chained || own_times.is_none_or(|(start, _)| start > thread.end);
+                overlaps |= !follows && thread.tally.events > 0;
+                follows || thread.tally.events == 0
+            });
+            let index = earlier.unwrap_or_else(|| {
+                threads.insert((pid, xray_tid, tid), trace.threads.len());
+                trace.threads.push(Thread {
+                    id: ThreadId(0),
+                    recording: number,
+                    pid,
+                    tid,
+                    xray_tid,
+                    name: String::new(),
+                    start,
+                    end: start,
+                    tally: Tally::default(),
+                    bytes: 0,
+                    blocks: Vec::new(),
+                });
+                trace.threads.len() - 1
+            });
+            let thread = &mut trace.threads[index];
+            if let Some((start, end)) = own_times {
+                thread.start = if thread.tally.events == 0 { start } else { thread.start.min(start) };
+                thread.end = thread.end.max(end);
+            }
+            thread.tally.add(&tally);
+            add_blocks(thread, &found, file);
+            if !found.name.is_empty() {
+                thread.name = found.name;
+            }
+        }
+        if overlaps {
+            contents.problems.push((None, Problem::Overlap));
+        }
+
+        let mutings = contents.mutings.iter().filter_map(|muting| {
+            let function = recording.functions.get(muting.function.0)?;
+            trace.functions[function.index()].muted |= muting.muted;
+            Some(Muting { function, muted: muting.muted, at: clock.time(muting.at) })
+        });
+        let setting = |setting: Setting| Setting { at: clock.time(setting.at), ..setting };
+        let trigger = |t: Trigger| Trigger { at: clock.time(t.at), duration: clock.length(t.duration), ..t };
+        trace.files.push(FileInfo {
+            path: source.path.clone(),
+            size: source.size,
+            header: source.header,
+            recording: number,
+            process: contents.process,
+            start,
+            last,
+            end: contents.end.map(|end| End { at: clock.time(end.at), ..end }),
+            damaged: contents.damaged_places > 0,
+            tally: total,
+            losses: contents.losses,
+            settings: contents.settings.into_iter().map(setting).collect(),
+            triggers: contents.triggers.into_iter().map(trigger).collect(),
+            mutings: mutings.collect(),
+        });
+        let warning = |(offset, problem)| Warning { path: source.path.clone(), offset, problem };
+        trace.warnings.extend(contents.problems.into_iter().map(warning));
+        let last_ticks = span.map_or(0, |(_, last)| last);
+        trace.parts.push(Part {
+            source,
+            chain,
+            has_named_arguments: contents.has_named_arguments,
+            last_ticks,
+        });
+    }
+}
+
+fn add_blocks(thread: &mut Thread, found: &ThreadContents, file: u32) {
+    thread.blocks.reserve_exact(found.blocks.len());
+    let (mut epoch, mut lost_tail) = (0, false);
+    for block in &found.blocks {
+        let after_loss = lost_tail || block.epoch != epoch;
+        thread.blocks.push(Block { start: block.start, end: block.end, file, after_loss });
+        thread.bytes += block.end - block.start;
+        (epoch, lost_tail) = (block.epoch, block.lost_tail);
+    }
+}

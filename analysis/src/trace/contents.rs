@@ -1,0 +1,196 @@
+//! What the first pass learns about one file. Times are still the file's own ticks.
+
+use std::collections::BTreeMap;
+
+use flightline_format::event::EXTENSION_VERSION;
+use flightline_format::{Event, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::info::{ClockSample, End, Loss, Muting, Process, Setting, Tally, Trigger};
+use super::layout::IdMap;
+use crate::{Problem, Site, Symbol};
+
+/// Damage is reported place by place up to this count, and then in one line.
+const MAX_DAMAGE_WARNINGS: u64 = 10;
+
+#[derive(Debug, Default)]
+pub(super) struct Contents {
+    pub(super) threads: Vec<ThreadContents>,
+    thread_index: FxHashMap<(u32, u32), usize>,
+    pub(super) called: IdSet,
+    pub(super) symbols: BTreeMap<u32, Symbol>,
+    pub(super) sites: BTreeMap<u32, Site>,
+    pub(super) process: Option<Process>,
+    pub(super) clock: Option<ClockSample>,
+    pub(super) end: Option<End>,
+    pub(super) settings: Vec<Setting>,
+    pub(super) triggers: Vec<Trigger>,
+    /// With the file's own function ids.
+    pub(super) mutings: Vec<Muting>,
+    pub(super) losses: Vec<Loss>,
+    pub(super) has_named_arguments: bool,
+    /// The version of events that are too new to read.
+    pub(super) too_new: Option<u16>,
+    pub(super) problems: Vec<(Option<u64>, Problem)>,
+    pub(super) damaged_places: u64,
+    /// Rises with each damage that may have cost any thread its records.
+    pub(super) epoch: u32,
+    stepped_back: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct ThreadContents {
+    pub(super) pid: u32,
+    pub(super) xray_tid: u32,
+    pub(super) os_tid: Option<u32>,
+    pub(super) name: String,
+    pub(super) blocks: Vec<ScannedBlock>,
+    pub(super) tally: Tally,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ScannedBlock {
+    pub(super) start: u64,
+    pub(super) end: u64,
+    /// The WallTime record, in microseconds.
+    pub(super) wall_time: u64,
+    /// The ticks of its first and last event, if it has any.
+    pub(super) span: Option<(u64, u64)>,
+    pub(super) epoch: u32,
+    /// Damage took its last records.
+    pub(super) lost_tail: bool,
+}
+
+impl ScannedBlock {
+    #[inline]
+    pub(super) fn reach(&mut self, ticks: u64) {
+        let (first, last) = self.span.unwrap_or((ticks, ticks));
+        self.span = Some((first.min(ticks), last.max(ticks)));
+    }
+}
+
+impl Contents {
+    /// The index of a thread, which is added if it is new.
+    pub(super) fn thread(&mut self, pid: u32, xray_tid: u32) -> usize {
+        *self.thread_index.entry((pid, xray_tid)).or_insert_with(|| {
+            let blocks = Vec::with_capacity(1);
+            self.threads.push(ThreadContents { pid, xray_tid, blocks, ..ThreadContents::default() });
+            self.threads.len() - 1
+        })
+    }
+
+    pub(super) fn damage(&mut self, offset: u64, problem: Problem) {
+        self.damaged_places += 1;
+        if self.damaged_places <= MAX_DAMAGE_WARNINGS {
+            self.problems.push((Some(offset), problem));
+        } else if let Some((_, Problem::MoreDamage(count))) =
+            self.problems.iter_mut().find(|(_, problem)| matches!(problem, Problem::MoreDamage(_)))
+        {
+            *count += 1;
+        } else {
+            self.problems.push((None, Problem::MoreDamage(1)));
+        }
+    }
+
+    pub(super) fn step_back(&mut self, offset: u64) {
+        if !std::mem::replace(&mut self.stepped_back, true) {
+            self.problems.push((Some(offset), Problem::TimeStepsBack));
+        }
+    }
+
+    /// Takes note of one of Flightline's events, in the thread with this index.
+    pub(super) fn note(&mut self, thread: usize, event: Event<'_>) {
+        let owned = |text: Text<'_>| text.as_str().to_owned();
+        let thread = &mut self.threads[thread];
+        let tally = &mut thread.tally;
+        match event {
+            Event::Anchor { version } if version > EXTENSION_VERSION => self.too_new = Some(version),
+            Event::Process { origin, clock, run, part, program, build_id, boot_id } => {
+                let (program, build_id, boot_id) = (owned(program), owned(build_id), owned(boot_id));
+                let pid = thread.pid;
+                self.process = Some(Process { pid, origin, clock, run, part, program, build_id, boot_id });
+            }
+            Event::Thread { os_tid, name } => (thread.os_tid, thread.name) = (Some(os_tid), owned(name)),
+            Event::Function { id, line, name, file } => {
+                let file = Some(owned(file)).filter(|file| !file.is_empty());
+                self.symbols.insert(id, Symbol { name: owned(name), file, line: (line > 0).then_some(line) });
+            }
+            Event::Site { id, line, file } => {
+                self.sites.insert(id, Site { file: owned(file), line });
+            }
+            Event::Clock { ticks, monotonic_ns, wall_ns } => {
+                self.clock.get_or_insert(ClockSample { ticks, monotonic_ns, wall_ns });
+            }
+            Event::Gap { cause, calls, events, .. } => {
+                tally.add(&Tally { dropped_calls: calls, dropped_events: events, ..Tally::default() });
+                let at = self.losses.iter().position(|loss| loss.cause == cause).unwrap_or_else(|| {
+                    self.losses.push(Loss { cause, gaps: 0, calls: 0, events: 0 });
+                    self.losses.len() - 1
+                });
+                let loss = &mut self.losses[at];
+                loss.gaps += 1;
+                loss.calls = loss.calls.saturating_add(calls);
+                loss.events = loss.events.saturating_add(events);
+            }
+            Event::Stall { from, to } => {
+                tally.add(&Tally { stalls: 1, stalled: to.saturating_sub(from), ..Tally::default() });
+            }
+            Event::Argument { .. } => self.has_named_arguments = true,
+            Event::Poll { .. } | Event::TaskEnd { .. } => {
+                tally.task_events += 1;
+                if let Event::TaskEnd { function, .. } = event {
+                    self.called.insert(function);
+                }
+            }
+            Event::OffCpu { .. } => tally.off_cpu_events += 1,
+            Event::FrameEnd { .. } => tally.frames += 1,
+            Event::Muted { function, muted, at } => {
+                self.called.insert(function);
+                self.mutings.push(Muting { function: crate::FunctionId(function), muted, at });
+            }
+            Event::Setting { at, name, value } => {
+                self.settings.push(Setting { at, name: owned(name), value: owned(value) });
+            }
+            Event::Trigger { at, duration, os_tid, rule, name } => {
+                self.triggers.push(Trigger {
+                    at,
+                    duration,
+                    tid: os_tid,
+                    rule: owned(rule),
+                    name: owned(name),
+                });
+            }
+            Event::End { ending, signal, at, events, dropped_calls } => {
+                self.end = Some(End { ending, signal, at, events, dropped_calls });
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The function ids that a file uses.
+#[derive(Debug, Default)]
+pub(super) struct IdSet {
+    /// Never holds id 0, so that a word of zeros is not taken for a known call.
+    pub(super) small: Vec<bool>,
+    pub(super) other: FxHashSet<u32>,
+}
+
+impl IdSet {
+    /// Adds `id`, and tells whether it is new.
+    #[inline]
+    pub(super) fn insert(&mut self, id: u32) -> bool {
+        if id == 0 || id >= IdMap::LARGE {
+            return self.other.insert(id);
+        }
+        if self.small.len() <= id as usize {
+            self.small.resize(id as usize + 1, false);
+        }
+        !std::mem::replace(&mut self.small[id as usize], true)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = u32> {
+        let small = (0..).zip(&self.small).filter_map(|(id, &used)| used.then_some(id));
+        small.chain(self.other.iter().copied())
+    }
+}

@@ -1,0 +1,200 @@
+//! What is known of a trace's files and threads once it is open.
+
+use std::path::PathBuf;
+
+use flightline_format::Header;
+use flightline_format::event::{ClockSource, Ending, GapCause, Origin};
+
+use super::layout::Block;
+use crate::FunctionId;
+
+/// A thread's index in [`crate::Trace::threads`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadId(pub u32);
+
+impl ThreadId {
+    /// The id as an index.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A thread, through all the parts that hold it.
+#[derive(Clone, Debug)]
+pub struct Thread {
+    /// Its index.
+    pub id: ThreadId,
+    /// The number of its recording: one of clang's files, or all files of one run. Task ids and frame ids are
+    /// unique in a recording.
+    pub recording: u32,
+    /// Its process, or 0 if the file does not say.
+    pub pid: u32,
+    /// The kernel's id for it, which a later thread may have too.
+    pub tid: u32,
+    /// Its id in the file, as `llvm-xray` shows it.
+    pub xray_tid: u32,
+    /// Its last name, or nothing.
+    pub name: String,
+    /// The time of its first event.
+    pub start: u64,
+    /// The time of its last event.
+    pub end: u64,
+    /// Its totals.
+    pub tally: Tally,
+    /// The size of its records.
+    pub bytes: u64,
+    pub(crate) blocks: Vec<Block>,
+}
+
+/// Totals of a thread, or of several.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Entries, exits, marks, counter samples, and beginnings and ends of frames.
+    pub events: u64,
+    /// Marks.
+    pub marks: u64,
+    /// Ends of frames.
+    pub frames: u64,
+    /// Polls, and ends of tasks.
+    pub task_events: u64,
+    /// Stretches off the CPU.
+    pub off_cpu_events: u64,
+    /// Calls in gaps.
+    pub dropped_calls: u64,
+    /// Other events in gaps.
+    pub dropped_events: u64,
+    /// Waits for room in the ring.
+    pub stalls: u64,
+    /// The time that those waits took.
+    pub stalled: u64,
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.events += other.events;
+        self.marks += other.marks;
+        self.frames += other.frames;
+        self.task_events += other.task_events;
+        self.off_cpu_events += other.off_cpu_events;
+        self.dropped_calls = self.dropped_calls.saturating_add(other.dropped_calls);
+        self.dropped_events = self.dropped_events.saturating_add(other.dropped_events);
+        self.stalls += other.stalls;
+        self.stalled = self.stalled.saturating_add(other.stalled);
+    }
+}
+
+/// One file of a trace.
+#[derive(Clone, Debug)]
+pub struct FileInfo {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its size, unpacked.
+    pub size: u64,
+    /// Its header.
+    pub header: Header,
+    /// As [`Thread::recording`].
+    pub recording: u32,
+    /// What a Flightline file says of its process.
+    pub process: Option<Process>,
+    /// The time of its first event.
+    pub start: u64,
+    /// The time of its last event.
+    pub last: u64,
+    /// Its end record.
+    pub end: Option<End>,
+    /// Some of it is cut off or unreadable.
+    pub damaged: bool,
+    /// Its totals, with the losses of threads that it does not hold.
+    pub tally: Tally,
+    /// Its gaps, summed by cause.
+    pub losses: Vec<Loss>,
+    /// The settings that left calls out.
+    pub settings: Vec<Setting>,
+    /// What set off this snapshot.
+    pub triggers: Vec<Trigger>,
+    /// What the budget did.
+    pub mutings: Vec<Muting>,
+}
+
+impl FileInfo {
+    /// Whether the file is undamaged and, if Flightline wrote it, has its end record.
+    pub fn is_complete(&self) -> bool {
+        !self.damaged && (self.end.is_some() || !self.header.is_flightline())
+    }
+}
+
+/// The process that wrote a file. The ids are hexadecimal, or empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
+pub struct Process {
+    pub pid: u32,
+    pub origin: Origin,
+    pub clock: ClockSource,
+    pub run: u64,
+    pub part: u32,
+    pub program: String,
+    pub build_id: String,
+    pub boot_id: String,
+}
+
+/// How a file ended, with the totals that its writer counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
+pub struct End {
+    pub ending: Ending,
+    pub signal: u8,
+    pub at: u64,
+    pub events: u64,
+    pub dropped_calls: u64,
+}
+
+/// All the gaps of one cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    /// Why.
+    pub cause: GapCause,
+    /// How many gaps.
+    pub gaps: u64,
+    /// The calls in them.
+    pub calls: u64,
+    /// The other events in them.
+    pub events: u64,
+}
+
+/// A setting that left calls out from time `at` on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
+pub struct Setting {
+    pub at: u64,
+    pub name: String,
+    pub value: String,
+}
+
+/// `rule` fired at time `at`, because `name` took `duration` on thread `tid`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
+pub struct Trigger {
+    pub at: u64,
+    pub duration: u64,
+    pub tid: u32,
+    pub rule: String,
+    pub name: String,
+}
+
+/// At time `at`, the budget muted `function` or let it in again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
+pub struct Muting {
+    pub function: FunctionId,
+    pub muted: bool,
+    pub at: u64,
+}
+
+/// One moment on three clocks. A wall clock of 0 is not known.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ClockSample {
+    pub(super) ticks: u64,
+    pub(super) monotonic_ns: u64,
+    pub(super) wall_ns: u64,
+}

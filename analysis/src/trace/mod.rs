@@ -1,0 +1,192 @@
+//! Opening a trace: one pass over each file, and then one time axis and one set of names for all of them.
+
+mod assemble;
+mod axis;
+mod contents;
+mod info;
+pub(crate) mod layout;
+mod scan_basic;
+mod scan_fdr;
+pub(crate) mod source;
+
+use std::path::{Path, PathBuf};
+
+use flightline_format::Mode;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use self::info::{End, FileInfo, Loss, Muting, Process, Setting, Tally, Thread, ThreadId, Trigger};
+use self::layout::IdMap;
+use self::source::Source;
+use crate::time::{Clock, exact_ns};
+use crate::{
+    Error, Function, FunctionId, NameError, Problem, Progress, Site, SiteId, Symbol, Warning, match_names,
+};
+
+/// The largest payload of an event. One that claims more is taken for damage.
+pub const MAX_PAYLOAD: usize = 16 << 20;
+
+/// One or more trace files, open and on one time axis.
+#[derive(Debug, Default)]
+pub struct Trace {
+    files: Vec<FileInfo>,
+    pub(crate) parts: Vec<Part>,
+    pub(crate) recordings: Vec<Recording>,
+    threads: Vec<Thread>,
+    functions: Vec<Function>,
+    sites: Vec<Site>,
+    warnings: Vec<Warning>,
+    frequency: u64,
+    wall_clock_start: Option<u64>,
+}
+
+/// What the walk needs of a file.
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub(crate) source: Source,
+    /// The same for parts between which nothing is missing.
+    pub(crate) chain: u32,
+    /// Its CallArg records only repeat named arguments.
+    pub(crate) has_named_arguments: bool,
+    /// When it was last heard of, in its own ticks: calls that are open at its end lasted at least until then.
+    pub(crate) last_ticks: u64,
+}
+
+/// What the files of one run share.
+#[derive(Debug)]
+pub(crate) struct Recording {
+    pub(crate) clock: Clock,
+    pub(crate) functions: IdMap,
+    pub(crate) sites: FxHashMap<u32, SiteId>,
+}
+
+impl Trace {
+    /// Reads the files, plain or gzipped, in any order. Damage gives [`Trace::warnings`], not an error.
+    pub fn open(paths: &[impl AsRef<Path>], progress: Progress<'_>) -> Result<Self, Error> {
+        let (mut sources, mut repeated, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
+        for path in paths.iter().map(AsRef::as_ref) {
+            if path.canonicalize().is_ok_and(|real| !seen.insert(real)) {
+                repeated.push(Warning { path: path.to_owned(), offset: None, problem: Problem::Repeated });
+            } else {
+                sources.push(Source::open(path)?);
+            }
+        }
+        let mut trace = Self::read(sources, progress)?;
+        trace.warnings.append(&mut repeated);
+        Ok(trace)
+    }
+
+    /// Reads files that are in memory, and not gzipped.
+    pub fn from_bytes(files: impl IntoIterator<Item = Vec<u8>>) -> Result<Self, Error> {
+        let sources = files
+            .into_iter()
+            .enumerate()
+            .map(|(index, bytes)| Source::in_memory(PathBuf::from(format!("trace {index}")), bytes));
+        Self::read(sources.collect::<Result<_, _>>()?, &|_, _| {})
+    }
+
+    fn read(sources: Vec<Source>, progress: Progress<'_>) -> Result<Self, Error> {
+        let total = sources.iter().map(|source| source.size).sum();
+        let (mut scanned, mut done) = (Vec::new(), 0);
+        for source in sources {
+            let progress = |offset| progress(done + offset, total);
+            let contents = match source.header.mode {
+                Mode::Basic => scan_basic::scan(&source, &progress)?,
+                Mode::Fdr => scan_fdr::scan(&source, &progress)?,
+            };
+            if let Some(version) = contents.too_new {
+                return Err(Error::TooNew { path: source.path, version });
+            }
+            done += source.size;
+            scanned.push(assemble::Scanned::new(source, contents));
+        }
+        Ok(assemble::assemble(scanned))
+    }
+
+    /// The files, with the parts of each recording together and in order.
+    pub fn files(&self) -> &[FileInfo] {
+        &self.files
+    }
+
+    /// The threads, by recording and then by their first event.
+    pub fn threads(&self) -> &[Thread] {
+        &self.threads
+    }
+
+    /// One thread.
+    #[inline]
+    pub fn thread(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.index()]
+    }
+
+    /// Every function that is named or called.
+    pub fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+
+    /// One function.
+    #[inline]
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.index()]
+    }
+
+    /// Every call site.
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    /// One call site.
+    pub fn site(&self, id: SiteId) -> &Site {
+        &self.sites[id.0 as usize]
+    }
+
+    /// Damage, and whatever else a user should hear of. Walking adds none.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The time of the last event; the first is at 0. Gaps and the ends of open calls may lie later.
+    pub fn duration(&self) -> u64 {
+        self.files.iter().map(|file| file.last).max().unwrap_or(0)
+    }
+
+    /// Time 0 in nanoseconds since 1970, if a file tells.
+    pub fn wall_clock_start(&self) -> Option<u64> {
+        self.wall_clock_start
+    }
+
+    /// The totals of all files.
+    pub fn tally(&self) -> Tally {
+        let mut total = Tally::default();
+        self.files.iter().for_each(|file| total.add(&file.tally));
+        total
+    }
+
+    /// Whether every file is complete.
+    pub fn is_complete(&self) -> bool {
+        self.files.iter().all(FileInfo::is_complete)
+    }
+
+    /// A sum of [`crate::walk::Call::ticks`], to the nearest nanosecond.
+    pub fn ns(&self, ticks: u64) -> u64 {
+        exact_ns(ticks, self.frequency)
+    }
+
+    /// Names the functions that the files leave unnamed, by their XRay ids. Gives the number that got a name.
+    pub fn name_functions(&mut self, mut symbol_of: impl FnMut(u32) -> Option<Symbol>) -> usize {
+        let mut count = 0;
+        for function in self.functions.iter_mut().filter(|function| !function.named) {
+            if let Some(symbol) = symbol_of(function.xray_id) {
+                *function =
+                    Function { muted: function.muted, ..Function::new(function.xray_id, Some(symbol)) };
+                count += 1;
+            }
+        }
+        count
+    }
+
+    /// The functions that `pattern` picks, as [`match_names`] does.
+    pub fn find_functions(&self, pattern: &str) -> Result<Vec<FunctionId>, NameError> {
+        let names: Vec<&str> = self.functions.iter().map(|function| function.name.as_str()).collect();
+        Ok(match_names(&names, pattern)?.into_iter().map(|index| FunctionId(index as u32)).collect())
+    }
+}

@@ -1,0 +1,349 @@
+//! The first pass over an FDR file: finds the blocks, checks every record, and gets past damage.
+
+use flightline_format::block::PROCESS_TID;
+use flightline_format::{DecodeError, Event, FunctionRecord, Header, Record};
+
+use super::MAX_PAYLOAD;
+use super::contents::{Contents, ScannedBlock};
+use super::info::ClockSample;
+use super::layout::{IdMap, NOT_A_CALL, claimed_size, words};
+use super::source::{Buffer, PIECE, Source};
+use crate::error::Damage;
+use crate::time::RunningTime;
+use crate::{Error, Problem};
+
+const METADATA: usize = Record::METADATA_SIZE;
+/// BufferExtents, NewBuffer, WallTime, Pid and NewCPUId.
+const LONGEST_PREAMBLE: usize = 5 * METADATA;
+
+pub(super) fn scan(source: &Source, progress: &dyn Fn(u64)) -> Result<Contents, Error> {
+    let mut scanner = Scanner {
+        source,
+        progress,
+        buffer: Buffer::default(),
+        offset: Header::SIZE as u64,
+        extent_end: None,
+        open: None,
+        contents: Contents::default(),
+    };
+    while scanner.offset < source.size && scanner.contents.too_new.is_none() {
+        scanner.next_block()?;
+        progress(scanner.offset);
+    }
+    scanner.close(false);
+    Ok(scanner.contents)
+}
+
+struct Scanner<'a> {
+    source: &'a Source,
+    progress: &'a dyn Fn(u64),
+    buffer: Buffer,
+    offset: u64,
+    /// Where the latest BufferExtents says that its records end. Versions 1 and 2 have none to go by.
+    extent_end: Option<u64>,
+    open: Option<OpenBlock>,
+    contents: Contents,
+}
+
+struct OpenBlock {
+    thread: usize,
+    /// It is thread 0 of a Flightline file.
+    of_process: bool,
+    block: ScannedBlock,
+    time: RunningTime,
+    events: u64,
+    /// A quarter of all random words pass for a function record. So calls of new functions with unlikely ids
+    /// are taken back if damage follows straight after them.
+    suspects: Vec<u32>,
+    before_suspects: (ScannedBlock, u64),
+}
+
+/// Why the records of a block stop.
+enum Stop {
+    /// Another block may follow here.
+    Boundary,
+    /// The rest of the buffer is unused.
+    Padding,
+    Cut,
+    Damage(Damage),
+}
+
+/// The records that open a block, after its BufferExtents.
+struct Preamble {
+    pid: u32,
+    tid: u32,
+    wall_time: u64,
+}
+
+impl Preamble {
+    fn decode(bytes: &[u8], version: u16) -> Option<Self> {
+        let record = |index: usize| Some(Record::decode(bytes.get(index * METADATA..)?, version).ok()?.0);
+        let Record::NewBuffer { tid } = record(0)? else { return None };
+        let Record::WallTime { seconds, microseconds } = record(1)? else { return None };
+        let wall_time = seconds.saturating_mul(1_000_000).saturating_add(microseconds.into());
+        match (record(2)?, record(3)) {
+            (Record::Pid { pid }, Some(Record::NewCpu { .. })) => Some(Self { pid, tid, wall_time }),
+            (Record::NewCpu { .. }, _) => Some(Self { pid: 0, tid, wall_time }),
+            _ => None,
+        }
+    }
+}
+
+impl Scanner<'_> {
+    /// Reads one block, or gets past what is none.
+    fn next_block(&mut self) -> Result<(), Error> {
+        let (source, version) = (self.source, self.source.header.version);
+        let bytes = self.buffer.get(source, self.offset, source.size, LONGEST_PREAMBLE, PIECE)?;
+        let in_extent = version < 3 || self.extent_end.is_some_and(|end| self.offset < end);
+        let stop = if let Ok((Record::BufferExtents { size }, _)) = Record::decode(bytes, version) {
+            self.offset += METADATA as u64;
+            self.extent_end = (version >= 3).then(|| self.offset.saturating_add(size));
+            if size > 0 && self.offset == source.size { Stop::Cut } else { Stop::Boundary }
+        } else if let Some(preamble) = Preamble::decode(bytes, version).filter(|_| in_extent) {
+            self.close(false);
+            self.begin(&preamble);
+            self.records()?
+        } else if bytes.len() < LONGEST_PREAMBLE && matches!(bytes[0], 0x01 | 0x0f) {
+            self.close(false);
+            Stop::Cut
+        } else if bytes[0] == 0x01 || !in_extent || self.open.is_none() {
+            let all_zeros = bytes.iter().take(METADATA).all(|&byte| byte == 0);
+            self.close(false);
+            let start = self.offset;
+            // Zeros are filler between clang's blocks, but Flightline writes none.
+            if self.seek_block()?
+                && all_zeros
+                && (version < 3 || !in_extent)
+                && !source.header.is_flightline()
+            {
+                return Ok(());
+            }
+            self.report(start, if all_zeros { Damage::Zeros } else { Damage::NoBlock }, true);
+            return Ok(());
+        } else {
+            // An extent without a preamble continues the previous block.
+            self.records()?
+        };
+        let start = self.offset;
+        match stop {
+            Stop::Boundary => {}
+            Stop::Padding => {
+                self.close(false);
+                self.seek_block()?;
+            }
+            Stop::Cut => {
+                self.close(true);
+                self.contents.damage(start, Problem::Cut);
+                self.offset = source.size;
+            }
+            Stop::Damage(cause) => {
+                let start = self.take_back_suspects().unwrap_or(start);
+                self.close(true);
+                let extent_end = self.extent_end;
+                self.seek_block()?;
+                self.report(start, cause, extent_end != Some(self.offset));
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, start: u64, cause: Damage, of_any_thread: bool) {
+        self.contents.epoch = self.contents.epoch.wrapping_add(of_any_thread.into());
+        self.contents.damage(start, Problem::Damaged { cause, skipped: self.offset - start });
+    }
+
+    /// Moves to the next block or the end of the file, and tells whether it passed nothing but filler.
+    fn seek_block(&mut self) -> Result<bool, Error> {
+        let (source, version) = (self.source, self.source.header.version);
+        let (first_byte, lead) = if version == 1 { (0x01, 0) } else { (0x0f, METADATA) };
+        let mut only_filler = true;
+        self.extent_end = None;
+        while self.offset < source.size {
+            let bytes = self.buffer.get(source, self.offset, source.size, 2 * LONGEST_PREAMBLE, PIECE)?;
+            let is_last_piece = self.offset + bytes.len() as u64 == source.size;
+            let searched = if is_last_piece { bytes.len() } else { bytes.len() - LONGEST_PREAMBLE };
+            let found = (0..searched).find(|&at| {
+                bytes[at] == first_byte
+                    && bytes.get(at + lead..).and_then(|rest| Preamble::decode(rest, version)).is_some()
+            });
+            let passed = found.unwrap_or(searched);
+            only_filler &= bytes[..passed].iter().all(|&byte| byte == 0 || byte == 0x0f);
+            self.offset += passed as u64;
+            if found.is_some() {
+                break;
+            }
+            (self.progress)(self.offset);
+        }
+        Ok(only_filler)
+    }
+
+    fn begin(&mut self, preamble: &Preamble) {
+        let block = ScannedBlock {
+            start: self.offset,
+            end: self.offset,
+            wall_time: preamble.wall_time,
+            epoch: self.contents.epoch,
+            ..ScannedBlock::default()
+        };
+        self.open = Some(OpenBlock {
+            thread: self.contents.thread(preamble.pid, preamble.tid),
+            of_process: preamble.tid == PROCESS_TID && self.source.header.is_flightline(),
+            block,
+            time: RunningTime::default(),
+            events: 0,
+            suspects: Vec::new(),
+            before_suspects: (block, 0),
+        });
+    }
+
+    /// Gives the offset of the first record that was taken back.
+    fn take_back_suspects(&mut self) -> Option<u64> {
+        let open = self.open.as_mut().filter(|open| !open.suspects.is_empty())?;
+        for id in open.suspects.drain(..) {
+            self.contents.called.other.remove(&id);
+        }
+        (open.block, open.events) = open.before_suspects;
+        Some(open.block.end)
+    }
+
+    fn close(&mut self, lost_tail: bool) {
+        let Some(open) = self.open.take().filter(|open| !open.of_process) else { return };
+        let thread = &mut self.contents.threads[open.thread];
+        thread.tally.events += open.events;
+        thread.blocks.push(ScannedBlock { lost_tail, ..open.block });
+        if let (false, Some((ticks, _))) = (self.source.header.is_flightline(), open.block.span) {
+            // clang takes WallTime from CLOCK_MONOTONIC, just before a block's first event.
+            let monotonic_ns = open.block.wall_time.saturating_mul(1000);
+            self.contents.clock.get_or_insert(ClockSample { ticks, monotonic_ns, wall_ns: 0 });
+        }
+    }
+
+    /// Reads records into the open block for as long as they belong to it.
+    fn records(&mut self) -> Result<Stop, Error> {
+        let (source, header) = (self.source, self.source.header);
+        let Some(open) = &mut self.open else { return Ok(Stop::Damage(Damage::NoBlock)) };
+        let claimed_end = self.extent_end.unwrap_or(source.size);
+        let end = claimed_end.min(source.size);
+        let mut needed = METADATA;
+        while self.offset < end {
+            let piece = self.buffer.get(source, self.offset, source.size, needed, PIECE)?;
+            let mut bytes = &piece[..piece.len().min((end - self.offset).try_into().unwrap_or(usize::MAX))];
+            while !bytes.is_empty() {
+                needed = claimed_size(bytes);
+                if needed > METADATA + MAX_PAYLOAD {
+                    return Ok(Stop::Damage(Damage::HugePayload));
+                } else if needed as u64 > end - self.offset {
+                    let is_cut = end == source.size && self.extent_end != Some(end);
+                    return Ok(if is_cut { Stop::Cut } else { Stop::Damage(Damage::ShortBlock) });
+                } else if needed > bytes.len() {
+                    break;
+                }
+                let checked = Record::decode(bytes, header.version)
+                    .map_err(|error| Stop::Damage(Damage::Record(error)))
+                    .and_then(|(record, _)| open.take(record, self.offset, &header, &mut self.contents));
+                if let Err(stop) = checked {
+                    return Ok(stop);
+                }
+                let size = needed + open.known_calls(&bytes[needed..], &self.contents.called.small);
+                bytes = &bytes[size..];
+                self.offset += size as u64;
+                open.block.end = self.offset;
+                needed = METADATA;
+            }
+            (self.progress)(self.offset);
+        }
+        Ok(if claimed_end > end { Stop::Cut } else { Stop::Boundary })
+    }
+}
+
+impl OpenBlock {
+    /// The hot loop: passes over calls of functions that were seen before, and gives their size.
+    #[inline]
+    fn known_calls(&mut self, bytes: &[u8], known: &[bool]) -> usize {
+        if self.block.span.is_none() || !self.time.is_level() || self.of_process {
+            return 0;
+        }
+        let (mut count, mut ticks) = (0, 0);
+        for word in words(bytes) {
+            if word & NOT_A_CALL != 0 || known.get((word as u32 >> 4) as usize) != Some(&true) {
+                break;
+            }
+            count += 1;
+            ticks += word >> 32;
+        }
+        if count > 0 {
+            self.suspects.clear();
+            self.time.call(ticks);
+            self.block.reach(self.time.now);
+            self.events += count as u64;
+        }
+        count * FunctionRecord::SIZE
+    }
+
+    fn take(
+        &mut self,
+        record: Record<'_>,
+        offset: u64,
+        header: &Header,
+        contents: &mut Contents,
+    ) -> Result<(), Stop> {
+        let in_preamble = |records: u64| offset < self.block.start + records * METADATA as u64;
+        let mut event_at = None;
+        match record {
+            Record::Function(call) if call.to_word() == 0 => {
+                return Err(if header.version < 3 { Stop::Padding } else { Stop::Damage(Damage::Zeros) });
+            }
+            Record::Function(_) if self.of_process => {}
+            Record::Function(call) => {
+                if contents.called.insert(call.function) && call.function >= IdMap::LARGE {
+                    if self.suspects.is_empty() {
+                        self.before_suspects = (self.block, self.events);
+                    }
+                    self.suspects.push(call.function);
+                } else {
+                    self.suspects.clear();
+                }
+                if self.time.call(call.delta.into()) {
+                    contents.step_back(offset);
+                }
+                event_at = Some(self.time.now);
+            }
+            Record::NewBuffer { .. } if in_preamble(1) => {}
+            Record::WallTime { .. } | Record::Pid { .. } if in_preamble(3) => {}
+            Record::NewBuffer { .. } | Record::BufferExtents { .. } => return Err(Stop::Boundary),
+            Record::EndOfBuffer if header.version == 1 => return Err(Stop::Padding),
+            Record::EndOfBuffer | Record::WallTime { .. } | Record::Pid { .. } => {
+                return Err(Stop::Damage(Damage::Misplaced));
+            }
+            Record::NewCpu { ticks, .. } | Record::TscWrap { ticks } => self.time.set(ticks),
+            Record::CallArgument { .. } => {}
+            Record::CustomAt { ticks, .. } => {
+                contents.threads[self.thread].tally.marks += 1;
+                event_at = Some(ticks);
+            }
+            Record::Custom { delta, .. } => {
+                contents.threads[self.thread].tally.marks += 1;
+                event_at = Some(self.time.event(delta));
+            }
+            Record::Typed { delta, event_type, payload } => {
+                let now = self.time.event(delta);
+                let event =
+                    if header.is_flightline() { Event::decode(event_type, payload) } else { Ok(None) };
+                let invalid = |error| match error {
+                    DecodeError::Incomplete => DecodeError::BadField("payload"),
+                    other => other,
+                };
+                if let Some(event) = event.map_err(|error| Stop::Damage(Damage::Record(invalid(error))))? {
+                    self.suspects.clear();
+                    contents.note(self.thread, event);
+                    event_at = event.is_counted().then_some(now);
+                }
+            }
+        }
+        if let Some(ticks) = event_at {
+            self.events += 1;
+            self.block.reach(ticks);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Walks of whole threads: one after another, or on all cores.
+
+use std::cmp::Reverse;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use super::{Cursor, Visitor, Walker};
+use crate::{Error, Progress, Selection, ThreadId, Trace};
+
+/// Records between two looks at the progress, the window and [`Visitor::is_done`].
+const STRIDE: usize = 1 << 14;
+
+/// Less than this is walked sooner than a worker starts and its results are merged.
+const BYTES_PER_WORKER: u64 = 4 << 20;
+
+/// Each worker has its own visitor, so this bounds memory on large machines.
+const MAX_WORKERS: usize = 8;
+
+/// Walks the selected threads in order.
+///
+/// The window only saves work: a thread is left some way past its end, with the calls still open closed as open.
+/// The visitor gets all that comes before, and decides what to make of calls that the window cuts.
+pub fn threads<V: Visitor>(
+    trace: &Trace,
+    selection: &Selection,
+    progress: Progress<'_>,
+    visitor: &mut V,
+) -> Result<(), Error> {
+    let (job, mut walker) = (Job::new(trace, selection, progress), Walker::new(trace));
+    selection.threads.iter().try_for_each(|&thread| job.walk(&mut walker, thread, visitor))
+}
+
+/// As [`threads`], but on several cores. Each worker gets a visitor from `new_visitor` and takes threads in no
+/// set order. Gives the visitors, of which there is at least one.
+pub fn parallel<V: Visitor + Send>(
+    trace: &Trace,
+    selection: &Selection,
+    progress: Progress<'_>,
+    new_visitor: impl Fn() -> V + Sync,
+) -> Result<Vec<V>, Error> {
+    let job = Job::new(trace, selection, progress);
+    let mut queue = selection.threads.clone();
+    queue.sort_by_key(|&thread| Reverse(trace.thread(thread).bytes));
+    // The counters order nothing: the queue is read-only, and joining the workers publishes their results.
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let (mut walker, mut visitor) = (Walker::new(trace), new_visitor());
+        while let Some(&thread) = queue.get(next.fetch_add(1, Relaxed)) {
+            job.walk(&mut walker, thread, &mut visitor).inspect_err(|_| next.store(queue.len(), Relaxed))?;
+        }
+        Ok(visitor)
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let workers = cores.min(MAX_WORKERS).min(queue.len()).min((job.total / BYTES_PER_WORKER) as usize);
+    std::thread::scope(|scope| {
+        // A worker that cannot be started leaves its share to the others.
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+        let others: Vec<_> = (1..workers).filter_map(spawn).collect();
+        let own = work();
+        let joined =
+            others.into_iter().map(|w| w.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        std::iter::once(own).chain(joined).collect()
+    })
+}
+
+struct Job<'a> {
+    trace: &'a Trace,
+    until: u64,
+    progress: Progress<'a>,
+    done: AtomicU64,
+    total: u64,
+}
+
+impl<'a> Job<'a> {
+    fn new(trace: &'a Trace, selection: &Selection, progress: Progress<'a>) -> Self {
+        let total = selection.threads.iter().map(|&thread| trace.thread(thread).bytes).sum();
+        Self { trace, until: selection.window.until, progress, done: AtomicU64::new(0), total }
+    }
+
+    fn walk<V: Visitor>(&self, walker: &mut Walker<'_>, id: ThreadId, visitor: &mut V) -> Result<(), Error> {
+        let (thread, mut cursor) = (self.trace.thread(id), Cursor::new(id));
+        visitor.begin_thread(thread);
+        loop {
+            let before = cursor.bytes_done();
+            let more = walker.advance(&mut cursor, STRIDE, visitor)?
+                && cursor.time(self.trace) <= self.until
+                && !visitor.is_done();
+            let step = if more { cursor.bytes_done() } else { thread.bytes } - before;
+            (self.progress)(self.done.fetch_add(step, Relaxed) + step, self.total);
+            if !more {
+                break;
+            }
+        }
+        walker.stop(cursor, visitor);
+        visitor.end_thread(thread);
+        Ok(())
+    }
+}

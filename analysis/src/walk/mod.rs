@@ -1,0 +1,208 @@
+//! Turns a thread's records into calls and events, for a [`Visitor`].
+//!
+//! [`threads`] and [`parallel`] walk whole threads. Under them, a [`Walker`] moves a [`Cursor`] by any number of
+//! records; a clone of the cursor is a checkpoint from which the walk can go on later.
+
+mod decode;
+mod drive;
+mod stack;
+mod visitor;
+
+use flightline_format::{FunctionRecord, Mode, Record};
+
+use self::decode::{Decoder, Halt, Notes};
+pub use self::drive::{parallel, threads};
+use self::stack::{Census, Stack};
+pub use self::visitor::{Call, CallEnd, Entry, Event, Poll, Visitor};
+use crate::trace::layout::{BasicRecord, Block, claimed_size};
+use crate::trace::source::{Buffer, PIECE};
+use crate::trace::{MAX_PAYLOAD, Recording};
+use crate::{Error, Thread, ThreadId, Trace};
+
+/// The most calls that a thread can have open.
+pub const MAX_DEPTH: usize = 1 << 20;
+
+/// A place in a thread, with the calls that are open there. A clone takes about 130 bytes, and 48 for each call.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    thread: ThreadId,
+    block: usize,
+    /// The bytes of the block that are done.
+    within: u64,
+    /// The bytes of the thread that are done.
+    done: u64,
+    follows_argument: bool,
+    stack: Stack,
+    notes: Notes,
+}
+
+impl Cursor {
+    /// The start of a thread.
+    pub fn new(thread: ThreadId) -> Self {
+        let (stack, notes) = Default::default();
+        Self { thread, block: 0, within: 0, done: 0, follows_argument: false, stack, notes }
+    }
+
+    /// The thread.
+    pub fn thread(&self) -> ThreadId {
+        self.thread
+    }
+
+    /// How many of [`Thread::bytes`] lie behind it.
+    pub fn bytes_done(&self) -> u64 {
+        self.done
+    }
+
+    /// The number of open calls.
+    pub fn depth(&self) -> usize {
+        self.stack.calls.len()
+    }
+
+    /// No entry or exit behind it is later than this, and none ahead of it is earlier.
+    pub fn time(&self, trace: &Trace) -> u64 {
+        recording_of(trace, self.thread).clock.time(self.stack.time.now)
+    }
+
+    /// The open calls, outermost first. A visitor that starts here gets their exits, but not their entries.
+    pub fn open_calls(&self, trace: &Trace) -> impl ExactSizeIterator<Item = Entry> {
+        let clock = &recording_of(trace, self.thread).clock;
+        self.stack.calls.iter().enumerate().map(|(depth, call)| call.entry(depth, clock))
+    }
+}
+
+fn recording_of(trace: &Trace, thread: ThreadId) -> &Recording {
+    &trace.recordings[trace.thread(thread).recording as usize]
+}
+
+/// Moves cursors. It holds a buffer, so keep one for each thread of the program.
+#[derive(Debug)]
+pub struct Walker<'a> {
+    trace: &'a Trace,
+    buffer: Buffer,
+    buffered_file: u32,
+    census: Census,
+}
+
+impl<'a> Walker<'a> {
+    /// A walker for any threads of `trace`.
+    pub fn new(trace: &'a Trace) -> Self {
+        Self { trace, buffer: Buffer::default(), buffered_file: 0, census: Census::default() }
+    }
+
+    /// Feeds `visitor` the next `records` records, and tells whether more may follow. At the thread's end it
+    /// closes the open calls. It calls only `enter`, `exit` and `event`.
+    pub fn advance<V: Visitor>(
+        &mut self,
+        cursor: &mut Cursor,
+        mut records: usize,
+        visitor: &mut V,
+    ) -> Result<bool, Error> {
+        let thread = self.trace.thread(cursor.thread);
+        self.census.forget_from(0);
+        while let Some(&block) = thread.blocks.get(cursor.block) {
+            if block.start + cursor.within == block.end {
+                self.leave_block(cursor, thread, visitor);
+            } else if records == 0 {
+                return Ok(true);
+            } else {
+                if std::mem::replace(&mut self.buffered_file, block.file) != block.file {
+                    self.buffer.clear();
+                }
+                records -= self.read_piece(cursor, thread, block, records, visitor)?;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Closes the open calls as [`CallEnd::Open`], for a walk that stops early.
+    pub fn stop(&self, mut cursor: Cursor, visitor: &mut impl Visitor) {
+        cursor.stack.close(0, CallEnd::Open, &recording_of(self.trace, cursor.thread).clock, visitor);
+    }
+
+    fn leave_block(&self, cursor: &mut Cursor, thread: &Thread, visitor: &mut dyn Visitor) {
+        let (parts, clock) = (&self.trace.parts, &recording_of(self.trace, thread.id).clock);
+        let (file, stack) = (thread.blocks[cursor.block].file, &mut cursor.stack);
+        (cursor.block, cursor.within) = (cursor.block + 1, 0);
+        let next = thread.blocks.get(cursor.block);
+        let part = &parts[file as usize];
+        if next.is_some_and(|next| next.after_loss) {
+            // The lost records may have ended any open call, and begun another of the same function.
+            stack.close(0, CallEnd::Abandoned, clock, visitor);
+            visitor.event(clock.time(stack.time.now), &Event::Damage);
+        } else if next.is_some_and(|next| next.file == file) {
+            return;
+        } else if next.is_some_and(|next| parts[next.file as usize].chain == part.chain) {
+            stack.rejoined = Some(0);
+            return;
+        } else {
+            // A later file may begin before this one's other threads have ended.
+            if next.is_none() && !self.trace.files()[file as usize].damaged {
+                stack.time.now = stack.time.now.max(part.last_ticks);
+            }
+            stack.close(0, CallEnd::Open, clock, visitor);
+        }
+        (stack.clipped, stack.abandoned, stack.rejoined) = (0, 0, None);
+    }
+
+    /// Takes at most `records` records from one piece of the block, and gives their number.
+    fn read_piece<V: Visitor>(
+        &mut self,
+        cursor: &mut Cursor,
+        thread: &Thread,
+        block: Block,
+        records: usize,
+        visitor: &mut V,
+    ) -> Result<usize, Error> {
+        let (part, recording) = (&self.trace.parts[block.file as usize], recording_of(self.trace, thread.id));
+        let (source, header, offset) = (&part.source, part.source.header, block.start + cursor.within);
+        let wanted = records.saturating_mul(Record::METADATA_SIZE).clamp(4096, PIECE);
+        let first_size = match header.mode {
+            Mode::Basic => BasicRecord::SIZE,
+            Mode::Fdr => {
+                claimed_size(self.buffer.get(source, offset, block.end, Record::METADATA_SIZE, wanted)?)
+            }
+        };
+        if first_size as u64 > block.end - offset || first_size > Record::METADATA_SIZE + MAX_PAYLOAD {
+            return Err(source.changed(offset));
+        }
+        let piece = self.buffer.get(source, offset, block.end, first_size, wanted)?;
+        let (mut bytes, mut left) = (piece, records);
+        while left > 0 {
+            if header.mode == Mode::Fdr {
+                let count =
+                    cursor.stack.plain_calls(bytes, left, (&recording.functions, &recording.clock), visitor);
+                cursor.follows_argument &= count == 0;
+                (bytes, left) = (&bytes[count * FunctionRecord::SIZE..], left - count);
+            }
+            let size = if header.mode == Mode::Fdr { claimed_size(bytes) } else { BasicRecord::SIZE };
+            if left == 0 || size > bytes.len() {
+                break;
+            }
+            let (stack, notes, census) = (&mut cursor.stack, &mut cursor.notes, &mut self.census);
+            let mut decoder = Decoder { part, recording, stack, notes, census, visitor };
+            let taken = match bytes.first_chunk().filter(|_| header.mode == Mode::Basic) {
+                Some(bytes) => match BasicRecord::decode(bytes, header.version) {
+                    Ok(record) if (record.pid, record.tid) != (thread.pid, thread.xray_tid) => Ok(()),
+                    Ok(record) => decoder.basic(record.item),
+                    Err(_) => Err(Halt::Changed),
+                },
+                None => Record::decode(bytes, header.version).map_err(|_| Halt::Changed).and_then(
+                    |(record, _)| {
+                        let is_argument = matches!(record, Record::CallArgument { .. });
+                        decoder.fdr(record, std::mem::replace(&mut cursor.follows_argument, is_argument))
+                    },
+                ),
+            };
+            let offset = offset + (piece.len() - bytes.len()) as u64;
+            taken.map_err(|halt| match halt {
+                Halt::Changed => source.changed(offset),
+                Halt::TooDeep => Error::TooDeep { path: source.path.clone(), offset },
+            })?;
+            (bytes, left) = (&bytes[size..], left - 1);
+        }
+        let size = (piece.len() - bytes.len()) as u64;
+        cursor.within += size;
+        cursor.done += size;
+        Ok(records - left)
+    }
+}

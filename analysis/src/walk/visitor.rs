@@ -1,0 +1,145 @@
+//! What a walk hands out.
+
+use flightline_format::Value;
+use flightline_format::event::{GapCause, OffCpuState, PerfCounter, TaskOutcome};
+
+use crate::{FunctionId, SiteId, Thread};
+
+/// Is told of one thread after another, and of each thread's records in order.
+///
+/// Every `enter` gets its `exit`, innermost first, whatever the file holds, and their times never decrease.
+/// Mark both `#[inline(always)]` where speed matters: fields that they do not read are then never computed.
+#[allow(unused_variables, reason = "the names document the parameters")]
+pub trait Visitor {
+    /// A thread's records follow.
+    fn begin_thread(&mut self, thread: &Thread) {}
+
+    /// A call begins. Its [`Event::Caller`], [`Event::Poll`] and [`Event::Argument`]s come next.
+    fn enter(&mut self, entry: &Entry) {}
+
+    /// The innermost open call ends, or no more is known of it.
+    fn exit(&mut self, call: &Call) {}
+
+    /// Anything else happens at `time`, inside the innermost open call if there is one.
+    fn event(&mut self, time: u64, event: &Event<'_>) {}
+
+    /// The thread's records are over, and its calls closed.
+    fn end_thread(&mut self, thread: &Thread) {}
+
+    /// Asked every few thousand records. `true` ends the thread there, with its calls closed as open.
+    fn is_done(&self) -> bool {
+        false
+    }
+}
+
+/// The beginning of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The function.
+    pub function: FunctionId,
+    /// The number of calls that are open around it.
+    pub depth: u32,
+    /// When it began or, if it is clipped, when it was first seen.
+    pub time: u64,
+    /// It began at some unknown earlier time.
+    pub clipped: bool,
+}
+
+/// How a call came to be closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallEnd {
+    /// It returned or unwound.
+    Exit,
+    /// It ended in a tail call.
+    TailExit,
+    /// It ended at some unknown time: its guard was forgotten, an outer call exited, or damage took records.
+    Abandoned,
+    /// It was still running where the trace ends.
+    Open,
+}
+
+/// One poll of an asynchronous call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Poll {
+    /// The task, unique in its recording.
+    pub task: u64,
+    /// This is the task's first poll.
+    pub first: bool,
+}
+
+/// A call, as it is closed. Its lengths are durations only if it [is whole](Call::is_whole); otherwise they
+/// cover what was seen of it, which is good for drawing and nothing else.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The function.
+    pub function: FunctionId,
+    /// The number of calls that are open around it.
+    pub depth: u32,
+    /// As [`Entry::time`].
+    pub start: u64,
+    /// When it was closed.
+    pub end: u64,
+    /// Its length, rounded once, so within 1 ns of `end - start`.
+    pub duration: u64,
+    /// Its length less its callees and the gaps in it.
+    pub self_time: u64,
+    /// `duration` without rounding. Add these up, and give the sum to [`crate::Trace::ns`].
+    pub ticks: u64,
+    /// `self_time` without rounding.
+    pub self_ticks: u64,
+    /// It began at some unknown time before `start`.
+    pub clipped: bool,
+    /// How it was closed.
+    pub ending: CallEnd,
+    /// Where it was called from.
+    pub site: Option<SiteId>,
+    /// It is one poll of an asynchronous call.
+    pub poll: Option<Poll>,
+}
+
+impl Call {
+    /// Whether both of its ends were seen.
+    #[inline]
+    pub fn is_whole(&self) -> bool {
+        !self.clipped && matches!(self.ending, CallEnd::Exit | CallEnd::TailExit)
+    }
+}
+
+/// Whatever is neither an entry nor an exit. `docs/format.md` has more on each.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Event<'a> {
+    /// A mark or custom event: its `payload`, and that as `text`, which was perhaps `cut` to a limit.
+    Mark { text: &'a str, payload: &'a [u8], cut: bool },
+    /// A typed event that is not Flightline's.
+    Typed { event_type: u16, payload: &'a [u8] },
+    /// A sample of a counter.
+    Counter { name: &'a str, value: Value<'a> },
+    /// Frame `id` begins.
+    FrameBegin { id: u64, name: &'a str },
+    /// Frame `id` ends after `duration`. It may have begun on another thread, or before the trace.
+    FrameEnd { id: u64, name: &'a str, duration: u64 },
+    /// Where the innermost open call came from.
+    Caller(SiteId),
+    /// The innermost open call is a poll.
+    Poll(Poll),
+    /// An argument of the innermost open call. Those of clang's traces are named `arg0`, `arg1` and so on.
+    Argument { name: &'a str, value: Value<'a> },
+    /// A property of the innermost open call, or of the thread if there is none.
+    Property { key: &'a str, value: Value<'a> },
+    /// `task`, an asynchronous call of `function`, is over.
+    TaskEnd { task: u64, function: FunctionId, outcome: TaskOutcome },
+    /// Whole `calls` and other `events` are missing between `from` and `to`.
+    Gap { cause: GapCause, calls: u64, events: u64, from: u64, to: u64 },
+    /// Damage took records here. The calls that were open have been closed as abandoned.
+    Damage,
+    /// The thread waited for room in its ring.
+    Stall { from: u64, to: u64 },
+    /// The thread did not run.
+    OffCpu { state: OffCpuState, from: u64, to: u64 },
+    /// The thread's running `total` of a kernel counter.
+    PerfSample { counter: PerfCounter, total: u64 },
+    /// A call of `function` ends whose entry is lost, as in a wrapped ring of clang's. It is a clipped call, but
+    /// one that gets neither `enter` nor `exit`.
+    OrphanExit { function: FunctionId },
+}
