@@ -1,1 +1,127 @@
-//! The inlining module.
+//! Which calls the compiler inlined, told from a binary's DWARF and its code.
+//!
+//! DWARF lists the inlined copies of each function. It does not list real calls in what rustc emits, so those
+//! are read from the instructions. Whatever neither shows is [`Inlined::Unknown`].
+
+mod code;
+mod dwarf;
+mod edge;
+mod graph;
+mod matching;
+mod names;
+mod program;
+mod tree;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use flightline_format::Header;
+
+pub use self::edge::{CallSite, Change, Edge, Inlined};
+pub use self::graph::Graph;
+pub use self::matching::Traced;
+use self::program::Program;
+pub use self::tree::Node;
+use crate::symbols::elf;
+
+/// A program or shared library with debug information.
+pub struct Binary {
+    path: PathBuf,
+    program: Program,
+}
+
+/// A file that cannot tell what was inlined.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read inlining from {}: {problem}", path.display())]
+pub struct BinaryError {
+    path: PathBuf,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("it is a trace, not a binary (are the arguments swapped? --inlining takes the traced program)")]
+    Trace,
+    #[error("it is not an ELF binary")]
+    NotElf,
+    #[error("it is an object file: pass the linked program")]
+    NotLinked,
+    #[error("the ELF file is damaged: {0}")]
+    Elf(#[from] object::Error),
+    #[error("its debug information is damaged: {0}")]
+    Dwarf(#[from] gimli::Error),
+    #[error(
+        "it has no debug information: add `debug = 1` (or `debug = \"line-tables-only\"`) under \
+         [profile.release] in Cargo.toml, and do not set `strip`; with clang, add -g"
+    )]
+    NoDebugInfo,
+    #[error(
+        "its debug information is split off into other files: set `split-debuginfo = \"off\"` under \
+         [profile.release] in Cargo.toml; with clang, leave out -gsplit-dwarf"
+    )]
+    SplitDebugInfo,
+}
+
+impl Binary {
+    /// Reads the ELF file at `path`.
+    pub fn open(path: &Path) -> Result<Self, BinaryError> {
+        match read(path).and_then(|bytes| Program::parse(&bytes)) {
+            Ok(program) => Ok(Self { path: path.to_owned(), program }),
+            Err(problem) => Err(BinaryError { path: path.to_owned(), problem }),
+        }
+    }
+
+    /// A warning, if this is not the binary with the hexadecimal build id that a trace `recorded`.
+    /// A trace that recorded none gives no warning.
+    pub fn check_build_id(&self, recorded: &str) -> Option<String> {
+        let own = &self.program.build_id;
+        if recorded.is_empty() || recorded.eq_ignore_ascii_case(own) {
+            return None;
+        }
+        let own = if own.is_empty() { "none" } else { own };
+        let meaning = if self.program.holds_runtime {
+            "the answers are for that build, and may not hold for the one that ran"
+        } else {
+            "it holds no tracing code, as with feature `off`, so the answers are for the untraced program"
+        };
+        Some(format!(
+            "{} is not the binary that wrote the trace (its build id is {own}, the trace's {recorded}): {meaning}",
+            self.path.display()
+        ))
+    }
+
+    /// Finds a trace's `functions` in the binary. Pass those that have calls in the trace: any other function
+    /// counts as untraced, and edges lead through it.
+    pub fn traced<'a>(&'a self, functions: &[Traced<'a>]) -> Graph<'a> {
+        Graph::new(&self.program, functions)
+    }
+
+    /// The names that [`Binary::tree`] knows, sorted.
+    pub fn names(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.program.own_functions().map(|function| function.name()).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// What the function called `name` inlines and calls, from the binary alone, to `depth` levels below it.
+    /// Without a depth, it lists all that is inlined and does not follow real calls.
+    pub fn tree(&self, name: &str, depth: Option<usize>) -> Option<Node> {
+        tree::build(&self.program, name, depth)
+    }
+}
+
+/// Reads the whole file only if it is a binary: a trace given by mistake may be very large.
+fn read(path: &Path) -> Result<Vec<u8>, Problem> {
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
+    file.by_ref().take(Header::SIZE as u64).read_to_end(&mut bytes)?;
+    if !bytes.starts_with(elf::MAGIC) {
+        return Err(if Header::decode(&bytes).is_ok() { Problem::Trace } else { Problem::NotElf });
+    }
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

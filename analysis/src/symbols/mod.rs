@@ -14,19 +14,10 @@ use std::path::{Path, PathBuf};
 
 use flightline_format::Header;
 
+pub use crate::Symbol;
+
 /// The largest YAML map, in bytes: room for a few million functions.
 const MAX_YAML_SIZE: u64 = 1 << 30;
-
-/// What a map knows of one function.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Symbol {
-    /// The demangled name, or `@(address)` where the map has none.
-    pub name: String,
-    /// The source file, where there is DWARF.
-    pub file: Option<String>,
-    /// The function's line in that file.
-    pub line: Option<u32>,
-}
 
 /// The functions of one program, by XRay function id.
 #[derive(Clone, Debug, Default)]
@@ -95,7 +86,7 @@ impl SymbolMap {
         yaml::parse(str::from_utf8(bytes).map_err(|_| MapProblem::Unrecognised)?)
     }
 
-    /// The function with this id.
+    /// The function with this id. One without a symbol is called `@(address)`.
     pub fn get(&self, id: u32) -> Option<&Symbol> {
         self.symbols.get(&id)
     }

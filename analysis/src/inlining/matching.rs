@@ -1,0 +1,147 @@
+//! Which of a binary's functions each traced function is.
+
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use super::names;
+use super::program::{Extent, Function, Program};
+
+/// A function as a trace knows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Traced<'a> {
+    /// Its full path, or the name that the user chose.
+    pub name: &'a str,
+    /// Its source file, perhaps relative to the workspace.
+    pub file: Option<&'a str>,
+    /// Its line in that file.
+    pub line: Option<u32>,
+}
+
+/// For each function of `program`, the index of the traced function that it is.
+pub(super) fn assign(program: &Program, traced: &[Traced<'_>]) -> Vec<Option<usize>> {
+    let index = Index::new(program, traced);
+    let mut assigned = vec![None; program.functions.len()];
+    let mut found: Vec<Vec<usize>> = vec![Vec::new(); traced.len()];
+    // Stronger evidence goes first, and a function goes to the first that claims it.
+    for rule in [Index::by_name_and_line, Index::by_name, Index::by_short_name, Index::by_line] {
+        for (id, function) in traced.iter().enumerate() {
+            if found[id].is_empty() {
+                found[id] = rule(&index, function);
+                found[id].retain(|&candidate| *assigned[candidate].get_or_insert(id) == id);
+            }
+        }
+    }
+    // The calls of an asynchronous function are the polls of its body, not the calls that make its future.
+    for (id, function) in traced.iter().enumerate() {
+        let bodies = index.asynchronous_bodies(function, &found[id]);
+        if !bodies.is_empty() && bodies.iter().all(|&body| assigned[body].is_none_or(|owner| owner == id)) {
+            found[id].iter().for_each(|&maker| assigned[maker] = None);
+            bodies.iter().for_each(|&body| assigned[body] = Some(id));
+        }
+    }
+    assigned
+}
+
+struct Index<'a> {
+    program: &'a Program,
+    traced: &'a [Traced<'a>],
+    /// By plain path. Closures and asynchronous bodies stand under the function that they are written in.
+    by_path: FxHashMap<String, Vec<usize>>,
+    /// By the last segment of the file's path.
+    by_file_name: FxHashMap<&'a std::ffi::OsStr, Vec<(usize, Extent)>>,
+}
+
+fn is_closure(function: &Function) -> bool {
+    function.short.starts_with('{')
+}
+
+impl<'a> Index<'a> {
+    fn new(program: &'a Program, traced: &'a [Traced<'a>]) -> Self {
+        let mut index =
+            Self { program, traced, by_path: FxHashMap::default(), by_file_name: FxHashMap::default() };
+        for (id, function) in program.functions.iter().enumerate() {
+            if let Some(path) = &function.path {
+                index.by_path.entry(names::enclosing(&names::plain(path)).to_owned()).or_default().push(id);
+            }
+            if let Some(extent) = function.extent.filter(|_| program.is_users(function)) {
+                let name = program.file(extent.file).file_name().unwrap_or_default();
+                index.by_file_name.entry(name).or_default().push((id, extent));
+            }
+        }
+        index
+    }
+
+    fn function(&self, id: usize) -> &'a Function {
+        &self.program.functions[id]
+    }
+
+    fn under_path(&self, path: &str) -> impl Iterator<Item = usize> + use<'_> {
+        self.by_path.get(&names::plain(path)).into_iter().flatten().copied()
+    }
+
+    /// The functions in the traced function's file.
+    fn neighbours(&self, traced: &Traced<'a>) -> impl Iterator<Item = (usize, Extent)> + use<'_, 'a> {
+        let file = Path::new(traced.file.unwrap_or_default());
+        let candidates = file.file_name().and_then(|name| self.by_file_name.get(name));
+        candidates.into_iter().flatten().copied().filter(move |(_, extent)| {
+            let path = self.program.file(extent.file);
+            // Cargo gives the files of a crate from a registry by absolute paths.
+            let is_foreign = file.is_relative() && path.to_string_lossy().contains("/registry/src/");
+            path.ends_with(file) && !is_foreign
+        })
+    }
+
+    /// Tells apart the likes of `From<A>` and `From<B>`, whose plain paths are the same.
+    fn by_name_and_line(&self, traced: &Traced<'a>) -> Vec<usize> {
+        let Some(line) = traced.line else { return Vec::new() };
+        let mut found = self.by_name(traced);
+        found.retain(|&id| self.function(id).extent.is_some_and(|at| (at.first..=at.last).contains(&line)));
+        found
+    }
+
+    fn by_name(&self, traced: &Traced<'a>) -> Vec<usize> {
+        self.under_path(traced.name).filter(|&id| !is_closure(self.function(id))).collect()
+    }
+
+    /// With line tables only, an inlined function has just its last segment, and the lines that kept some code.
+    /// Those follow the traced line, with no other function in between.
+    fn by_short_name(&self, traced: &Traced<'a>) -> Vec<usize> {
+        let (short, Some(line)) = (names::short(traced.name), traced.line) else { return Vec::new() };
+        let next_namesake = (self.traced.iter())
+            .filter(|other| other.file == traced.file && other.line > traced.line)
+            .filter_map(|other| other.line.filter(|_| names::short(other.name) == short))
+            .min();
+        let next_function = (self.neighbours(traced))
+            .filter(|&(id, at)| {
+                at.first > line && self.function(id).short != short && !is_closure(self.function(id))
+            })
+            .map(|(_, at)| at.last)
+            .min();
+        (self.neighbours(traced))
+            .filter(|&(id, _)| self.function(id).short == short)
+            .filter(|&(id, at)| at.first == line || self.function(id).path.is_none())
+            .filter(|(_, at)| at.last >= line && next_namesake.is_none_or(|next| at.last < next))
+            .filter(|(_, at)| next_function.is_none_or(|next| at.first <= next))
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    /// For a name that the user chose: the one function that starts on the line.
+    fn by_line(&self, traced: &Traced<'a>) -> Vec<usize> {
+        let found: Vec<(usize, Extent)> = (self.neighbours(traced))
+            .filter(|&(id, at)| Some(at.first) == traced.line && !is_closure(self.function(id)))
+            .collect();
+        let identity = |&(id, at): &(usize, Extent)| (&self.function(id).short, at.file);
+        let is_one = found.iter().all(|other| identity(other) == identity(&found[0]));
+        found.iter().filter(|_| is_one).map(|&(id, _)| id).collect()
+    }
+
+    fn asynchronous_bodies(&self, traced: &Traced<'a>, makers: &[usize]) -> Vec<usize> {
+        let paths = makers.iter().filter_map(|&id| self.function(id).path.as_deref()).chain([traced.name]);
+        let on_its_line = self.neighbours(traced).filter(|(_, at)| Some(at.first) == traced.line);
+        (paths.flat_map(|path| self.under_path(path)).chain(on_its_line.map(|(id, _)| id)))
+            .filter(|&id| self.function(id).short.starts_with("{async_fn#"))
+            .collect()
+    }
+}

@@ -1,0 +1,66 @@
+//! Comparing the spellings that traces, symbols and DWARF give one function.
+
+/// `name` without generic arguments, which a trace writes as `_`, a symbol as `T` and DWARF as the type.
+/// `<Type>::method` becomes `Type::method`; `<Type as Trait>::method` keeps its brackets.
+pub(super) fn plain(name: &str) -> String {
+    let mut plain = String::with_capacity(name.len());
+    let mut skipped_depth = 0usize;
+    let mut previous = ' ';
+    for (at, character) in name.char_indices() {
+        if skipped_depth > 0 {
+            match character {
+                '<' => skipped_depth += 1,
+                '>' if previous != '-' => skipped_depth -= 1,
+                _ => {}
+            }
+        } else if character == '<' && previous == ':' && !name[at..].starts_with("<impl ") {
+            plain.truncate(plain.trim_end_matches(':').len());
+            skipped_depth = 1;
+        } else if character == '<' && (previous.is_alphanumeric() || matches!(previous, '_' | '}')) {
+            skipped_depth = 1;
+        } else {
+            plain.push(character);
+        }
+        previous = character;
+    }
+    match plain.strip_prefix('<').and_then(|rest| rest.split_once('>')) {
+        Some((owner, rest)) if !owner.contains(" as ") => format!("{owner}{rest}"),
+        _ => plain,
+    }
+}
+
+/// The last segment of a path, which is all that DWARF gives with line tables only.
+pub(super) fn short(name: &str) -> String {
+    let plain = plain(name);
+    let path =
+        plain.rsplit_once('(').filter(|(_, rest)| !rest.contains(">::")).map_or(&*plain, |(path, _)| path);
+    path.rsplit([':', ' ']).next().unwrap_or_default().to_owned()
+}
+
+/// The function in which the closure or asynchronous body at the plain `path` is written, or else `path`.
+pub(super) fn enclosing(path: &str) -> &str {
+    path.split_once("::{").map_or(path, |(function, _)| function)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_function_agree() {
+        for name in ["app::Stack<_>::push", "app::Stack<T>::push", "<app::Stack<fn() -> u8>>::push::<u8>"] {
+            assert_eq!(plain(name), "app::Stack::push");
+        }
+        assert_eq!(plain("<app::Grid<_> as app::Draw<u8>>::draw"), "<app::Grid as app::Draw>::draw");
+        assert_eq!(plain("app::io::<impl app::Grid<T>>::save"), "app::io::<impl app::Grid>::save");
+    }
+
+    #[test]
+    fn the_short_name_is_the_last_segment() {
+        for name in ["draw<u8>", "<(u8, u8) as app::Draw>::draw", "void gfx::draw<int>(gfx::Scene const&)"] {
+            assert_eq!(short(name), "draw");
+        }
+        assert_eq!(short("{closure#0}<u8>"), "{closure#0}");
+        assert_eq!(enclosing("app::run::{{closure}}::{{closure}}"), "app::run");
+    }
+}

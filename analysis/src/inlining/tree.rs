@@ -1,0 +1,171 @@
+//! What a function inlines and calls, from the binary alone.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+
+use super::code::Reference;
+use super::edge::{Calls, Edge, Inlined};
+use super::program::{FileId, Program};
+
+/// Real calls fan out without end, so they are followed only until the tree has this many nodes.
+const MAX_NODES: usize = 200_000;
+const MAX_DEPTH: usize = 200;
+
+/// A function, with what it inlines and calls.
+#[derive(Clone, Debug, Serialize)]
+pub struct Node {
+    /// Its path, or with line tables only, perhaps just the last segment.
+    pub name: String,
+    /// How its parent reaches it. For the root, [`Inlined::Unknown`].
+    #[serde(flatten)]
+    pub edge: Edge,
+    /// In the order of their call sites.
+    pub children: Vec<Node>,
+}
+
+pub(super) fn build(program: &Program, name: &str, depth: Option<usize>) -> Option<Node> {
+    let copies: Vec<usize> =
+        (0..program.instances.len()).filter(|&copy| program.function_of(copy).name() == name).collect();
+    let mut builder =
+        Builder { program, follows_calls: depth.is_some(), nodes: 0, open: FxHashSet::default() };
+    let root = Group { name, copies, ..Group::default() };
+    (!root.copies.is_empty()).then(|| builder.node(root, depth.unwrap_or(MAX_DEPTH).min(MAX_DEPTH)))
+}
+
+/// The copies of one function that a parent reaches.
+#[derive(Default)]
+struct Group<'a> {
+    name: &'a str,
+    copies: Vec<usize>,
+    calls: Calls,
+    address_taken: bool,
+}
+
+struct Builder<'a> {
+    program: &'a Program,
+    follows_calls: bool,
+    nodes: usize,
+    /// The copies on the way from the root.
+    open: FxHashSet<usize>,
+}
+
+impl<'a> Builder<'a> {
+    fn node(&mut self, mut group: Group<'a>, depth: usize) -> Node {
+        let program = self.program;
+        self.nodes += 1;
+        let mut inlined = group.calls.answer();
+        let is_root = inlined == Inlined::Unknown;
+        let mut note = None;
+        if inlined == Inlined::Yes && group.address_taken {
+            (inlined, note) = (Inlined::Partly, Some("also called through a pointer"));
+        }
+        if depth > 0 {
+            let is_full = self.nodes > MAX_NODES;
+            group.copies.retain(|&copy| {
+                let is_call = !is_root && program.instances[copy].address.is_some();
+                let obstacle = if is_call && !self.follows_calls {
+                    return false;
+                } else if self.open.contains(&copy) {
+                    "recursive"
+                } else if is_call && is_full {
+                    "not followed: the tree is too large, so lower the depth"
+                } else if is_root && program.function_of(copy).extent.is_none() {
+                    "no debug information: build its crate with `debug = 1` in Cargo.toml"
+                } else {
+                    return true;
+                };
+                note = note.or(Some(obstacle));
+                false
+            });
+        }
+        if is_root && !program.has_code {
+            note = Some("real calls are not listed: the file's code cannot be read");
+        }
+
+        let mut children = Vec::new();
+        if depth > 0 {
+            self.open.extend(&group.copies);
+            children
+                .extend(self.callees(&group.copies).into_iter().map(|callee| self.node(callee, depth - 1)));
+            group.copies.iter().for_each(|copy| _ = self.open.remove(copy));
+        }
+        let edge = group.calls.edge(program, inlined, note.map(str::to_owned));
+        Node { name: group.name.to_owned(), edge, children }
+    }
+
+    /// What `copies` inline and call. Of what the runtime's frames do, only the user's functions are kept.
+    fn callees(&self, copies: &[usize]) -> Vec<Group<'a>> {
+        let program = self.program;
+        let mut groups = Groups { program, by_name: FxHashMap::default() };
+        let mut calls_pointer = false;
+        let mut pending: Vec<(usize, bool)> = copies.iter().map(|&copy| (copy, false)).collect();
+        while let Some((instance, in_runtime)) = pending.pop() {
+            let is_listed = |callee: usize| {
+                let function = program.function_of(callee);
+                if in_runtime { program.is_users(function) } else { !function.is_runtime }
+            };
+            for &child in &program.instances[instance].inlined {
+                if is_listed(child) {
+                    let group = groups.of(child);
+                    group.copies.push(child);
+                    group.calls.inlined.push(program.instances[child].call_site);
+                } else {
+                    pending.push((child, true));
+                }
+            }
+            for &(reference, location) in &program.instances[instance].references {
+                match reference {
+                    Reference::Call(address) if is_listed(program.entry_points[&address][0]) => {
+                        let target = program.entry_points[&address][0];
+                        let group = groups.of(target);
+                        group.copies.push(target);
+                        group.calls.real.push(location);
+                    }
+                    Reference::PointerCall => calls_pointer |= !in_runtime,
+                    _ => {}
+                }
+            }
+        }
+        if calls_pointer {
+            groups.note_addresses_taken(copies);
+        }
+        let mut groups: Vec<_> =
+            groups.by_name.into_values().filter(|group| !group.copies.is_empty()).collect();
+        for group in &mut groups {
+            group.copies.sort_unstable();
+            group.copies.dedup();
+        }
+        groups.sort_by_cached_key(|group| {
+            (group.calls.inlined.iter().chain(&group.calls.real).flatten().copied().min(), group.copies[0])
+        });
+        groups
+    }
+}
+
+struct Groups<'a> {
+    program: &'a Program,
+    by_name: FxHashMap<(&'a str, Option<FileId>), Group<'a>>,
+}
+
+impl<'a> Groups<'a> {
+    fn of(&mut self, instance: usize) -> &mut Group<'a> {
+        let function = self.program.function_of(instance);
+        let name = function.name();
+        let file = function.extent.filter(|_| function.path.is_none()).map(|extent| extent.file);
+        self.by_name.entry((name, file)).or_insert_with(|| Group { name, ..Group::default() })
+    }
+
+    /// The instruction that takes an address often belongs to the inlined function that it is passed to.
+    fn note_addresses_taken(&mut self, copies: &[usize]) {
+        let program = self.program;
+        let mut pending = copies.to_vec();
+        while let Some(instance) = pending.pop() {
+            pending.extend(&program.instances[instance].inlined);
+            for (reference, _) in &program.instances[instance].references {
+                if let Reference::Address(address) = reference {
+                    self.of(program.entry_points[address][0]).address_taken = true;
+                }
+            }
+        }
+    }
+}
