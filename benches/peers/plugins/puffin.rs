@@ -1,0 +1,3 @@
+//! The same program as a shared library.
+
+peers::plugin!("../src/bin/puffin-bench.rs");
