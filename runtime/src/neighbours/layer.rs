@@ -1,0 +1,172 @@
+//! Records the spans and events of the `tracing` crate.
+//!
+//! A span may be entered many times and on any thread, and nothing says beforehand whether it will be. So each span
+//! is recorded as an asynchronous call, and each time that it is entered as a poll.
+
+mod fields;
+
+use std::cell::{Cell, RefCell};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use tracing_core::span::{Attributes, Id, Record};
+use tracing_core::{Event, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
+
+use self::fields::{Fields, with_text};
+use crate::Function;
+use crate::engine::{self, Call, Details, Outcome, Poll};
+use crate::value::Value;
+
+/// A layer for `tracing-subscriber` that puts spans, events and their fields in the trace.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// let subscriber = tracing_subscriber::registry().with(flightline::layer());
+/// # let _ = subscriber.set_default();
+/// ```
+///
+/// A span becomes one call under the span's name, with a poll for each time that it is entered. Its fields become
+/// arguments, and those recorded later become properties. An event becomes a mark: its message, then its other fields
+/// as `name=value`. While recording is off the layer does nothing, and it never disables a span for other layers.
+#[must_use]
+pub fn layer<S>() -> impl Layer<S> + Send + Sync
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    Recorder { has_late_fields: AtomicBool::new(false) }
+}
+
+struct Recorder {
+    /// Whether any span was ever given a field after it was made. Until then an exit need not look its span up.
+    ///
+    /// Relaxed: the fields themselves are behind the span's lock. If an exit misses the flag, they wait for the
+    /// span's next entry or its end.
+    has_late_fields: AtomicBool,
+}
+
+/// What is kept with each span.
+struct State {
+    function: Function,
+    task: u64,
+    is_unpolled: bool,
+    /// Those that are not yet in the trace.
+    fields: Fields,
+}
+
+impl State {
+    fn enter(&mut self) -> Option<Call> {
+        let first = std::mem::take(&mut self.is_unpolled);
+        if !self.function.0.is_live() {
+            return None;
+        }
+        let poll = Some(Poll { task: self.task, first });
+        let enter = |arguments: &[(&str, Value<'_>)]| self.function.0.enter_with(Details { caller: None, poll, arguments });
+        let call = if first { self.fields.take_arguments(enter) } else { enter(&[]) };
+        self.fields.annotate();
+        Some(call)
+    }
+}
+
+thread_local! {
+    /// The spans that this thread is in, outermost first.
+    static ENTERED: RefCell<Vec<(Id, Call)>> = const { RefCell::new(Vec::new()) };
+}
+
+impl<S> Layer<S> for Recorder
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        if !engine::is_enabled() {
+            return;
+        }
+        let function = function_of(attributes.metadata());
+        if function.0.is_live()
+            && let Some(span) = context.span(id)
+        {
+            let mut fields = Fields::default();
+            attributes.record(&mut fields);
+            span.extensions_mut().replace(State { function, task: engine::new_task_id(), is_unpolled: true, fields });
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        if engine::is_enabled() {
+            // Formatting runs the user's code, which may use this span, so it comes before the span's lock.
+            let mut fields = Fields::default();
+            values.record(&mut fields);
+            self.has_late_fields.store(true, Relaxed);
+            with_state(id, &context, |state| state.fields.update(fields));
+        }
+    }
+
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        if let Some(call) = with_state(id, &context, State::enter).flatten() {
+            // On a thread that is being torn down, the call ends here.
+            let _ = ENTERED.try_with(|entered| entered.borrow_mut().push((id.clone(), call)));
+        }
+    }
+
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
+        let left = ENTERED.try_with(|entered| {
+            let mut entered = entered.borrow_mut();
+            let index = entered.iter().rposition(|(each, _)| each == id)?;
+            Some((index + 1 == entered.len(), entered.remove(index)))
+        });
+        // Properties go to the innermost call. If that is another span's, they wait.
+        if let Ok(Some((true, _call))) = left
+            && self.has_late_fields.load(Relaxed)
+        {
+            with_state(id, &context, |state| state.fields.annotate());
+        }
+    }
+
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
+        with_state(&id, &context, |state| {
+            if !state.is_unpolled {
+                let _call = if state.fields.is_empty() { None } else { state.enter() };
+                state.function.0.end_task(state.task, Outcome::Completed);
+            }
+        });
+    }
+
+    fn on_event(&self, event: &Event<'_>, _context: Context<'_, S>) {
+        if engine::takes_marks() {
+            with_text(event, engine::mark);
+        }
+    }
+}
+
+/// Runs `action` if recording is on, and was when the span was made.
+fn with_state<S, R>(id: &Id, context: &Context<'_, S>, action: impl FnOnce(&mut State) -> R) -> Option<R>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    if !engine::is_enabled() {
+        return None;
+    }
+    context.span(id)?.extensions_mut().get_mut().map(action)
+}
+
+/// Registering hashes names and may lock, so each thread remembers the functions of the spans it met lately.
+fn function_of(metadata: &'static Metadata<'static>) -> Function {
+    const SLOTS: usize = 128;
+    type Slot = Cell<Option<(&'static Metadata<'static>, Function)>>;
+    thread_local!(static RECENT: [Slot; SLOTS] = const { [const { Cell::new(None) }; SLOTS] });
+
+    RECENT.with(|recent| {
+        let slot = &recent[ptr::from_ref(metadata).addr() / size_of::<Metadata<'_>>() % SLOTS];
+        match slot.get() {
+            Some((known, function)) if ptr::eq(known, metadata) => function,
+            _ => {
+                let (file, line) = (metadata.file().unwrap_or_default(), metadata.line().unwrap_or_default());
+                let function = Function::register(metadata.name(), file, line);
+                slot.set(Some((metadata, function)));
+                function
+            }
+        }
+    })
+}
