@@ -13,8 +13,11 @@ mod error;
 pub mod export;
 pub mod inlining;
 mod names;
+pub mod report;
 mod selection;
 pub mod symbols;
+#[cfg(test)]
+pub(crate) mod testing;
 mod time;
 pub mod timeline;
 pub mod trace;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use flightline_analysis::symbols::SymbolMap;
-use flightline_analysis::{Progress, Selection, Symbol, Thread, Trace, Window};
+use flightline_analysis::{Progress, Selection, Thread, Trace, Window};
 use flightline_format::glob_matches;
 
 use crate::terminal::{note, warn, with_progress};
@@ -37,15 +37,20 @@ pub(crate) struct TraceArgs {
 impl TraceArgs {
     /// Opens the traces with a progress bar, and prints their warnings.
     pub(crate) fn open(&self) -> Result<Trace> {
-        open(&self.traces, self.map.as_deref())
+        self.open_telling(&|_, _| {})
     }
-}
 
-/// As [`TraceArgs::open`].
-pub(crate) fn open(traces: &[PathBuf], map: Option<&Path>) -> Result<Trace> {
-    let symbols = map.map(SymbolMap::open).transpose()?;
-    let trace = with_progress("reading", |progress: Progress<'_>| Trace::open(traces, progress))?;
-    Ok(name_and_warn(trace, map.zip(symbols.as_ref())))
+    /// As [`Self::open`], and also tells `listener` of the progress.
+    pub(crate) fn open_telling(&self, listener: Progress<'_>) -> Result<Trace> {
+        let symbols = self.map.as_deref().map(SymbolMap::open).transpose()?;
+        let trace = with_progress("reading", |bar| {
+            Trace::open(&self.traces, &|done, total| {
+                bar(done, total);
+                listener(done, total);
+            })
+        })?;
+        Ok(name_and_warn(trace, self.map.as_deref().zip(symbols.as_ref())))
+    }
 }
 
 fn name_and_warn(mut trace: Trace, map: Option<(&Path, &SymbolMap)>) -> Trace {
@@ -54,10 +59,7 @@ fn name_and_warn(mut trace: Trace, map: Option<(&Path, &SymbolMap)>) -> Trace {
     match map {
         _ if unnamed == 0 => {}
         Some((path, symbols)) => {
-            let named = trace.name_functions(|id| {
-                let symbol = symbols.get(id)?.clone();
-                Some(Symbol { name: symbol.name, file: symbol.file, line: symbol.line })
-            });
+            let named = trace.name_functions(|id| symbols.get(id).cloned());
             let path = path.display();
             if let Some(warning) = symbols.warning() {
                 warn(format_args!("{path}: {warning}"));

@@ -75,8 +75,12 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
     }
     runs.iter_mut().for_each(|run| run.sort_by_key(Scanned::part));
     let axis = align(&runs.iter().map(|run| Timing::of(run)).collect::<Vec<_>>());
-    let trace =
-        Trace { frequency: axis.frequency, wall_clock_start: axis.wall_clock_start, ..Trace::default() };
+    let trace = Trace {
+        frequency: axis.frequency,
+        wall_clock_start: axis.wall_clock_start,
+        monotonic_start: axis.monotonic_start,
+        ..Trace::default()
+    };
     let mut assembler = Assembler { trace, functions: FxHashMap::default(), sites: FxHashMap::default() };
     for (mut run, (clock, aligned)) in runs.into_iter().zip(axis.clocks) {
         if !aligned {

@@ -20,6 +20,7 @@ pub(super) struct Axis {
     /// That of the fastest clock, so that no duration loses precision.
     pub(super) frequency: u64,
     pub(super) wall_clock_start: Option<u64>,
+    pub(super) monotonic_start: Option<u64>,
 }
 
 impl<'a> Timing<'a> {
@@ -61,8 +62,15 @@ pub(super) fn align(timings: &[Timing<'_>]) -> Axis {
         let clock = Clock::new(first_ticks, offset(timing).unwrap_or(0), timing.frequency, frequency);
         (clock, offset(timing).is_some() || timing.first_ticks.is_none() || timings.len() == 1)
     });
-    let wall_clock_start = timings.iter().find_map(|timing| {
-        u64::try_from(timing.first_on(|sample| sample.wall_ns)? - i128::from(offset(timing)?)).ok()
-    });
-    Axis { clocks: clocks.collect(), frequency, wall_clock_start }
+    let start_on = |reading| {
+        let start =
+            |timing| u64::try_from(Timing::first_on(timing, reading)? - i128::from(offset(timing)?)).ok();
+        timings.iter().find_map(start)
+    };
+    Axis {
+        clocks: clocks.collect(),
+        frequency,
+        wall_clock_start: start_on(|sample| sample.wall_ns),
+        monotonic_start: start_on(|sample| sample.monotonic_ns).filter(|_| share_boot),
+    }
 }

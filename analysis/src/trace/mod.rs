@@ -37,6 +37,7 @@ pub struct Trace {
     warnings: Vec<Warning>,
     frequency: u64,
     wall_clock_start: Option<u64>,
+    monotonic_start: Option<u64>,
 }
 
 /// What the walk needs of a file.
@@ -152,6 +153,16 @@ impl Trace {
     /// Time 0 in nanoseconds since 1970, if a file tells.
     pub fn wall_clock_start(&self) -> Option<u64> {
         self.wall_clock_start
+    }
+
+    /// Time 0 on `CLOCK_MONOTONIC`, if a file tells and all are of one boot.
+    pub fn monotonic_start(&self) -> Option<u64> {
+        self.monotonic_start
+    }
+
+    /// How many of [`crate::walk::Call::ticks`] make a second.
+    pub fn frequency(&self) -> u64 {
+        self.frequency
     }
 
     /// The totals of all files.

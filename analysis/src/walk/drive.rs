@@ -1,6 +1,7 @@
 //! Walks of whole threads: one after another, or on all cores.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
@@ -63,6 +64,36 @@ pub fn parallel<V: Visitor + Send>(
     })
 }
 
+/// Walks the selected threads in turns, so that none gets far ahead of the others.
+///
+/// Each turn opens with `begin_thread`, and `end_thread` is never called. After each, `settle` is given a time
+/// before which no entry or exit is still to come; the last is `u64::MAX`.
+pub fn interleaved<V: Visitor, E: From<Error>>(
+    trace: &Trace,
+    selection: &Selection,
+    progress: Progress<'_>,
+    visitor: &mut V,
+    mut settle: impl FnMut(&mut V, u64) -> Result<(), E>,
+) -> Result<(), E> {
+    /// What a visitor must hold back for each thread, until the others have caught up.
+    const TURN: usize = 256;
+    let (job, mut walker) = (Job::new(trace, selection, progress), Walker::new(trace));
+    let mut cursors: Vec<Cursor> = selection.threads.iter().map(|&thread| Cursor::new(thread)).collect();
+    let mut queue: BinaryHeap<_> =
+        selection.threads.iter().enumerate().map(|(at, &id)| Reverse((trace.thread(id).start, at))).collect();
+    while let Some(Reverse((_, at))) = queue.pop() {
+        let cursor = &mut cursors[at];
+        visitor.begin_thread(trace.thread(cursor.thread()));
+        if job.step(&mut walker, cursor, TURN, visitor)? {
+            queue.push(Reverse((cursor.time(trace), at)));
+        } else {
+            walker.stop(std::mem::replace(cursor, Cursor::new(cursor.thread())), visitor);
+        }
+        settle(visitor, queue.peek().map_or(u64::MAX, |&Reverse((time, _))| time))?;
+    }
+    Ok(())
+}
+
 struct Job<'a> {
     trace: &'a Trace,
     until: u64,
@@ -80,19 +111,26 @@ impl<'a> Job<'a> {
     fn walk<V: Visitor>(&self, walker: &mut Walker<'_>, id: ThreadId, visitor: &mut V) -> Result<(), Error> {
         let (thread, mut cursor) = (self.trace.thread(id), Cursor::new(id));
         visitor.begin_thread(thread);
-        loop {
-            let before = cursor.bytes_done();
-            let more = walker.advance(&mut cursor, STRIDE, visitor)?
-                && cursor.time(self.trace) <= self.until
-                && !visitor.is_done();
-            let step = if more { cursor.bytes_done() } else { thread.bytes } - before;
-            (self.progress)(self.done.fetch_add(step, Relaxed) + step, self.total);
-            if !more {
-                break;
-            }
-        }
+        while self.step(walker, &mut cursor, STRIDE, visitor)? {}
         walker.stop(cursor, visitor);
         visitor.end_thread(thread);
         Ok(())
+    }
+
+    /// Advances the cursor, and tells whether to go on with its thread.
+    fn step<V: Visitor>(
+        &self,
+        walker: &mut Walker<'_>,
+        cursor: &mut Cursor,
+        records: usize,
+        visitor: &mut V,
+    ) -> Result<bool, Error> {
+        let before = cursor.bytes_done();
+        let more = walker.advance(cursor, records, visitor)?
+            && cursor.time(self.trace) <= self.until
+            && !visitor.is_done();
+        let step = if more { cursor.bytes_done() } else { self.trace.thread(cursor.thread()).bytes } - before;
+        (self.progress)(self.done.fetch_add(step, Relaxed) + step, self.total);
+        Ok(more)
     }
 }

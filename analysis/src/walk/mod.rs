@@ -11,7 +11,7 @@ mod visitor;
 use flightline_format::{FunctionRecord, Mode, Record};
 
 use self::decode::{Decoder, Halt, Notes};
-pub use self::drive::{parallel, threads};
+pub use self::drive::{interleaved, parallel, threads};
 use self::stack::{Census, Stack};
 pub use self::visitor::{Call, CallEnd, Entry, Event, Poll, Visitor};
 use crate::trace::layout::{BasicRecord, Block, claimed_size};
@@ -140,6 +140,9 @@ impl<'a> Walker<'a> {
                 stack.time.now = stack.time.now.max(part.last_ticks);
             }
             stack.close(0, CallEnd::Open, clock, visitor);
+            if next.is_some() {
+                visitor.event(clock.time(stack.time.now), &Event::Damage);
+            }
         }
         (stack.clipped, stack.abandoned, stack.rejoined) = (0, 0, None);
     }

@@ -131,7 +131,7 @@ pub enum Event<'a> {
     TaskEnd { task: u64, function: FunctionId, outcome: TaskOutcome },
     /// Whole `calls` and other `events` are missing between `from` and `to`.
     Gap { cause: GapCause, calls: u64, events: u64, from: u64, to: u64 },
-    /// Damage took records here. The calls that were open have been closed as abandoned.
+    /// Records are missing here, through damage or between two files. The calls that were open are closed.
     Damage,
     /// The thread waited for room in its ring.
     Stall { from: u64, to: u64 },

@@ -1,0 +1,340 @@
+//! Where the time went, function by function.
+
+use std::collections::BTreeMap;
+
+use flightline_format::event::TaskOutcome;
+use serde::Serialize;
+
+use super::off_cpu::{Coverage, OffClock, OffTime};
+use super::tasks::{Task, each_task};
+use super::{Histogram, Partial, TimeSplit, counted};
+use crate::walk::{self, Call, Entry, Event, Visitor};
+use crate::{Error, FunctionId, Progress, Selection, Thread, ThreadId, Trace, Window};
+
+/// One function's figures. With no whole call, its times are 0.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Row<'a> {
+    /// The function.
+    #[serde(skip)]
+    pub function: FunctionId,
+    /// The thread, in an account by thread.
+    #[serde(skip)]
+    pub thread: Option<ThreadId>,
+    /// The function's XRay id.
+    pub id: u32,
+    /// Its name.
+    pub name: &'a str,
+    /// Its source file.
+    pub file: Option<&'a str>,
+    /// Its line.
+    pub line: Option<u32>,
+    /// Its whole calls. An asynchronous call counts once, and its duration is the sum of its polls.
+    pub count: u64,
+    /// The sum of their durations.
+    pub sum_ns: u64,
+    /// The same, but without calls that lie in another whole call of the function.
+    pub total_ns: u64,
+    /// Their time outside callees and gaps.
+    pub self_ns: u64,
+    /// The shortest.
+    pub min_ns: u64,
+    /// The median.
+    pub p50_ns: u64,
+    /// The 90th percentile.
+    pub p90_ns: u64,
+    /// The 99th percentile.
+    pub p99_ns: u64,
+    /// The longest.
+    pub max_ns: u64,
+    /// The calls that are in none of the figures above.
+    #[serde(flatten)]
+    pub uncounted: Partial,
+    /// The budget muted the function for a time, so calls are missing.
+    pub partial: bool,
+    /// The parts of `total_ns`, if context switches were recorded.
+    #[serde(flatten)]
+    pub split: Option<TimeSplit>,
+    /// More on an asynchronous function.
+    #[serde(flatten)]
+    pub tasks: Option<TaskFigures>,
+}
+
+/// The figures that only asynchronous calls have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct TaskFigures {
+    /// The polls of the counted calls.
+    pub polls: u64,
+    /// The counted calls that were dropped before they gave a result.
+    pub cancelled: u64,
+    /// The counted calls that panicked.
+    pub panicked: u64,
+    /// The sum of their polls.
+    pub busy_ns: u64,
+    /// The sum of their times from first poll to end.
+    pub wall_ns: u64,
+    /// The median of those times.
+    pub wall_p50_ns: u64,
+    /// Their 99th percentile.
+    pub wall_p99_ns: u64,
+    /// The longest.
+    pub wall_max_ns: u64,
+}
+
+/// What one row covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grouping {
+    /// A function.
+    Function,
+    /// A function on one thread. An asynchronous call counts on the thread that first polled it.
+    FunctionAndThread,
+    /// All functions of one name.
+    Name,
+}
+
+/// The rows of the functions that ran in the selection, by thread and function.
+pub fn account<'a>(
+    trace: &'a Trace,
+    selection: &Selection,
+    grouping: Grouping,
+    progress: Progress<'_>,
+) -> Result<Vec<Row<'a>>, Error> {
+    let by_thread = grouping == Grouping::FunctionAndThread;
+    let new = || Accountant { by_thread, ..Accountant::new(trace, selection.window) };
+    let mut ledger = Ledger::new(trace, grouping);
+    for accountant in walk::parallel(trace, selection, progress, new)? {
+        ledger.add(accountant);
+    }
+    each_task(trace, selection, progress, |task| {
+        ledger.entry(by_thread.then_some(task.thread), task.function).add_task(task, selection.window);
+    })?;
+    Ok(ledger.into_rows())
+}
+
+/// The running totals of one row, in ticks.
+#[derive(Clone, Debug, Default)]
+#[repr(C)] // What every call touches comes first, so that it shares cache lines.
+struct Totals {
+    touched: bool,
+    total: u64,
+    sum: u64,
+    own: u64,
+    durations: Histogram,
+    uncounted: Partial,
+    off_cpu: OffTime,
+    tasks: Option<Box<TaskTotals>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct TaskTotals {
+    polls: u64,
+    cancelled: u64,
+    panicked: u64,
+    busy_ticks: u64,
+    wall_ns: u64,
+    walls: Histogram,
+}
+
+impl Totals {
+    fn is_empty(&self) -> bool {
+        self.durations.count() == 0 && self.sum == 0 && self.uncounted.is_empty()
+    }
+
+    /// Tasks are added last, so `other` has none.
+    fn merge(&mut self, other: Self) {
+        if self.is_empty() {
+            *self = other;
+            return;
+        }
+        self.total = self.total.saturating_add(other.total);
+        self.sum = self.sum.saturating_add(other.sum);
+        self.own = self.own.saturating_add(other.own);
+        self.durations.merge(&other.durations);
+        self.uncounted.add(other.uncounted);
+        self.off_cpu = self.off_cpu.plus(other.off_cpu);
+    }
+
+    fn add_task(&mut self, task: &Task, window: Window) {
+        let (tasks, partial) = (self.tasks.get_or_insert_default(), task.partial(window));
+        self.uncounted.add(partial);
+        if partial.is_empty() {
+            self.durations.record(task.busy_ticks);
+            tasks.polls += task.polls;
+            tasks.cancelled += u64::from(task.outcome == Some(TaskOutcome::Cancelled));
+            tasks.panicked += u64::from(task.outcome == Some(TaskOutcome::Panicked));
+            tasks.busy_ticks = tasks.busy_ticks.saturating_add(task.busy_ticks);
+            tasks.wall_ns = tasks.wall_ns.saturating_add(task.end - task.start);
+            tasks.walls.record(task.end - task.start);
+        }
+    }
+}
+
+/// Totals the calls that it is shown. It leaves the counting of asynchronous calls to [`account`].
+#[derive(Debug)]
+pub(crate) struct Accountant {
+    window: Window,
+    by_thread: bool,
+    functions: Vec<Totals>,
+    touched: Vec<FunctionId>,
+    finished: Vec<(ThreadId, FunctionId, Totals)>,
+    /// For each open call, its function's total at its entry. A whole call sets the total to that plus its own
+    /// duration, which replaces whatever recursive calls have added in between.
+    totals_before: Vec<u64>,
+    /// `None` if no recording has context switches.
+    coverage: Option<Coverage>,
+    off_clock: OffClock,
+    /// As `totals_before`, with the thread's clock at the entry.
+    off_before: Vec<(OffTime, OffTime)>,
+}
+
+impl Accountant {
+    pub(crate) fn new(trace: &Trace, window: Window) -> Self {
+        Self {
+            window,
+            by_thread: false,
+            functions: vec![Totals::default(); trace.functions().len()],
+            touched: Vec::new(),
+            finished: Vec::new(),
+            totals_before: Vec::new(),
+            coverage: Some(Coverage::of(trace)).filter(Coverage::any),
+            off_clock: OffClock::default(),
+            off_before: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    fn touch(&mut self, function: FunctionId) -> &mut Totals {
+        let totals = &mut self.functions[function.index()];
+        if !totals.touched {
+            totals.touched = true;
+            self.touched.push(function);
+        }
+        totals
+    }
+
+    fn drain(&mut self) -> impl Iterator<Item = (FunctionId, Totals)> {
+        let take = |function: FunctionId| (function, std::mem::take(&mut self.functions[function.index()]));
+        self.touched.drain(..).map(take).filter(|(_, totals)| !totals.is_empty())
+    }
+}
+
+impl Visitor for Accountant {
+    fn begin_thread(&mut self, thread: &Thread) {
+        self.off_clock = self.coverage.as_ref().map(|coverage| coverage.clock(thread)).unwrap_or_default();
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry) {
+        let total = self.touch(entry.function).total;
+        self.totals_before.push(total);
+        if self.coverage.is_some() {
+            self.off_before
+                .push((self.functions[entry.function.index()].off_cpu, self.off_clock.at(entry.time)));
+        }
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, call: &Call) {
+        let (totals, total_before) = (&mut self.functions[call.function.index()], self.totals_before.pop());
+        let off_before = self.off_before.pop();
+        if !counted(call, self.window) {
+            if call.poll.is_none() {
+                totals.uncounted.add(Partial::of(call, self.window));
+            }
+            return;
+        }
+        totals.total = total_before.unwrap_or(0).saturating_add(call.ticks);
+        totals.sum = totals.sum.saturating_add(call.ticks);
+        totals.own = totals.own.saturating_add(call.self_ticks);
+        if call.poll.is_none() {
+            totals.durations.record(call.ticks);
+        }
+        if let Some((before, at_entry)) = off_before {
+            totals.off_cpu = before.plus(self.off_clock.at(call.end).since(at_entry, call.duration));
+        }
+    }
+
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        match *event {
+            Event::OffCpu { state, from, to } => self.off_clock.add(state, from, to),
+            Event::OrphanExit { function } if self.window.contains(time) => {
+                self.touch(function).uncounted.clipped += 1;
+            }
+            _ => {}
+        }
+    }
+
+    fn end_thread(&mut self, thread: &Thread) {
+        if self.by_thread {
+            let rows: Vec<_> = self.drain().map(|(function, totals)| (thread.id, function, totals)).collect();
+            self.finished.extend(rows);
+        }
+    }
+}
+
+/// Merges what accountants have found.
+pub(crate) struct Ledger<'a> {
+    trace: &'a Trace,
+    /// With [`Grouping::Name`], the function that stands for each name so far.
+    names: Option<BTreeMap<&'a str, FunctionId>>,
+    rows: BTreeMap<(Option<ThreadId>, FunctionId), Totals>,
+}
+
+impl<'a> Ledger<'a> {
+    pub(crate) fn new(trace: &'a Trace, grouping: Grouping) -> Self {
+        let named = (0..).map(FunctionId).zip(trace.functions()).map(|(id, function)| (&*function.name, id));
+        Self { trace, names: (grouping == Grouping::Name).then(|| named.collect()), rows: BTreeMap::new() }
+    }
+
+    fn entry(&mut self, thread: Option<ThreadId>, function: FunctionId) -> &mut Totals {
+        let function =
+            self.names.as_ref().map_or(function, |names| names[&*self.trace.function(function).name]);
+        self.rows.entry((thread, function)).or_default()
+    }
+
+    pub(crate) fn add(&mut self, mut accountant: Accountant) {
+        for (function, totals) in accountant.drain() {
+            self.entry(None, function).merge(totals);
+        }
+        for (thread, function, totals) in accountant.finished {
+            self.entry(Some(thread), function).merge(totals);
+        }
+    }
+
+    pub(crate) fn into_rows(self) -> Vec<Row<'a>> {
+        let (trace, has_off_cpu) = (self.trace, Coverage::of(self.trace).any());
+        let row = |((thread, id), totals): ((Option<ThreadId>, FunctionId), Totals)| {
+            let (function, durations) = (trace.function(id), &totals.durations);
+            Row {
+                function: id,
+                thread,
+                id: function.xray_id,
+                name: &function.name,
+                file: function.file.as_deref(),
+                line: function.line,
+                count: durations.count(),
+                sum_ns: trace.ns(totals.sum),
+                total_ns: trace.ns(totals.total),
+                self_ns: trace.ns(totals.own),
+                min_ns: trace.ns(durations.min()),
+                p50_ns: trace.ns(durations.percentile(50)),
+                p90_ns: trace.ns(durations.percentile(90)),
+                p99_ns: trace.ns(durations.percentile(99)),
+                max_ns: trace.ns(durations.max()),
+                uncounted: totals.uncounted,
+                partial: function.muted,
+                split: has_off_cpu.then(|| totals.off_cpu.split(trace.ns(totals.total))),
+                tasks: totals.tasks.map(|tasks| TaskFigures {
+                    polls: tasks.polls,
+                    cancelled: tasks.cancelled,
+                    panicked: tasks.panicked,
+                    busy_ns: trace.ns(tasks.busy_ticks),
+                    wall_ns: tasks.wall_ns,
+                    wall_p50_ns: tasks.walls.percentile(50),
+                    wall_p99_ns: tasks.walls.percentile(99),
+                    wall_max_ns: tasks.walls.max(),
+                }),
+            }
+        };
+        self.rows.into_iter().map(row).collect()
+    }
+}

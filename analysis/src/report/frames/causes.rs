@@ -1,0 +1,113 @@
+//! Compares a frame with the usual one.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+use super::profile::{Profile, SelfTimes};
+use crate::FunctionId;
+use crate::report::TimeSplit;
+
+/// A frame has at most this many causes.
+const MAX_CAUSES: usize = 10;
+
+/// A function that took more of a frame than it usually does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// The function.
+    pub function: FunctionId,
+    /// Its self time in the frame.
+    pub self_ns: u64,
+    /// How much of that is more than usual.
+    pub excess_ns: u64,
+}
+
+/// What was unusual in one frame.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Explanation {
+    /// The greatest causes, greatest first.
+    pub causes: Vec<Cause>,
+    /// How much more than usual its thread spent outside all traced calls.
+    pub untraced_excess_ns: u64,
+    /// The parts of its time, if context switches were recorded and it stayed on one thread.
+    pub split: Option<TimeSplit>,
+    /// How much each kernel counter grew in it, if it stayed on one thread.
+    pub counters: BTreeMap<&'static str, u64>,
+}
+
+/// The medians of a sample of frames.
+#[derive(Clone, Debug)]
+pub(crate) struct Usual {
+    /// Nanoseconds a frame, on the frame's own threads.
+    own: SelfTimes,
+    /// On other threads, the share of the frame's duration in [`WHOLE`]ths. A thread that is always busy or
+    /// always waiting fills a long frame as it does a short one, and is not to blame for it.
+    elsewhere: SelfTimes,
+    pub(super) counters: BTreeMap<&'static str, u64>,
+}
+
+const WHOLE: u64 = 1 << 32;
+
+fn scaled(value: u64, numerator: u64, denominator: u64) -> u64 {
+    (u128::from(value) * u128::from(numerator))
+        .div_ceil(denominator.max(1).into())
+        .try_into()
+        .unwrap_or(u64::MAX)
+}
+
+/// The lower median for each key, where a key that has fewer than `count` values also has zeros.
+fn medians<K: Hash + Eq>(values: impl Iterator<Item = (K, u64)>, count: usize) -> FxHashMap<K, u64> {
+    let mut lists: FxHashMap<K, Vec<u64>> = FxHashMap::default();
+    values.for_each(|(key, value)| lists.entry(key).or_default().push(value));
+    let median = |(key, mut list): (K, Vec<u64>)| {
+        list.resize(list.len().max(count), 0);
+        list.sort_unstable();
+        (key, list[(list.len() - 1) / 2])
+    };
+    lists.into_iter().map(median).collect()
+}
+
+impl Usual {
+    pub(crate) fn of(sample: &[Profile]) -> Self {
+        let own = sample.iter().flat_map(|profile| &profile.own).map(|(&function, &time)| (function, time));
+        let elsewhere = sample.iter().flat_map(|profile| {
+            profile
+                .elsewhere
+                .iter()
+                .map(|(&function, &time)| (function, scaled(time, WHOLE, profile.duration)))
+        });
+        Self {
+            own: medians(own, sample.len()),
+            elsewhere: medians(elsewhere, sample.len()),
+            counters: medians(sample.iter().flat_map(named_counters), 0).into_iter().collect(),
+        }
+    }
+
+    pub(crate) fn explain(&self, profile: &Profile) -> Explanation {
+        let time = |times: &SelfTimes, key| times.get(&key).copied().unwrap_or(0);
+        let cause = |function: FunctionId| {
+            let key = Some(function);
+            let self_ns = time(&profile.own, key).saturating_add(time(&profile.elsewhere, key));
+            let usual_elsewhere = scaled(time(&self.elsewhere, key), profile.duration, WHOLE);
+            let excess_ns = self_ns.saturating_sub(time(&self.own, key)).saturating_sub(usual_elsewhere);
+            Cause { function, self_ns, excess_ns }
+        };
+        let functions = profile.own.keys().chain(profile.elsewhere.keys()).flatten().copied();
+        let mut causes: Vec<Cause> = functions.map(cause).filter(|cause| cause.excess_ns > 0).collect();
+        causes.sort_unstable_by_key(|cause| (Reverse(cause.excess_ns), cause.function));
+        causes.dedup();
+        causes.truncate(MAX_CAUSES);
+        Explanation {
+            causes,
+            untraced_excess_ns: time(&profile.own, None).saturating_sub(time(&self.own, None)),
+            split: profile.split,
+            counters: named_counters(profile).collect(),
+        }
+    }
+}
+
+fn named_counters(profile: &Profile) -> impl Iterator<Item = (&'static str, u64)> {
+    profile.counters.iter().map(|(counter, &growth)| (counter.name(), growth))
+}

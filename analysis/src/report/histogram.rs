@@ -1,0 +1,156 @@
+//! A distribution of durations in bounded memory.
+//!
+//! `hdrhistogram` would take kilobytes for each function, however seldom it is called, and reports by thread have
+//! a row for each function in each of perhaps 100,000 threads.
+
+/// Each power of two is split into 2^7 buckets, so a bucket's middle is within 0.4% of its values.
+const PRECISION: u32 = 7;
+
+/// Up to this many values are kept as they are.
+const EXACT: usize = 256;
+
+/// Exact while it is small, and then within 0.4%. The count, the least and the greatest value stay exact.
+#[derive(Clone, Debug)]
+pub struct Histogram {
+    count: u64,
+    min: u64,
+    max: u64,
+    /// The counts of the buckets from `first` on. Empty as long as `values` is used.
+    buckets: Vec<u64>,
+    first: usize,
+    values: Vec<u64>,
+}
+
+impl Default for Histogram {
+    fn default() -> Self {
+        Self { count: 0, min: u64::MAX, max: 0, buckets: Vec::new(), first: 0, values: Vec::new() }
+    }
+}
+
+#[inline]
+fn bucket_of(value: u64) -> usize {
+    let shift = (value | 1 << PRECISION).ilog2() - PRECISION;
+    ((shift as usize) << PRECISION) + (value >> shift) as usize
+}
+
+fn middle_of(bucket: usize) -> u64 {
+    let shift = (bucket >> PRECISION).saturating_sub(1);
+    (((bucket - (shift << PRECISION)) as u64) << shift) + (1 << shift) / 2
+}
+
+impl Histogram {
+    /// Adds one value.
+    #[inline]
+    pub fn record(&mut self, value: u64) {
+        self.count += 1;
+        self.min = self.min.min(value);
+        self.max = self.max.max(value);
+        match self.buckets.get_mut(bucket_of(value).wrapping_sub(self.first)) {
+            Some(count) => *count += 1,
+            None => self.record_elsewhere(value),
+        }
+    }
+
+    #[cold]
+    fn record_elsewhere(&mut self, value: u64) {
+        if self.buckets.is_empty() && self.values.len() < EXACT {
+            self.values.push(value);
+        } else {
+            self.add_to_bucket(bucket_of(value), 1);
+        }
+    }
+
+    fn add_to_bucket(&mut self, bucket: usize, count: u64) {
+        if self.buckets.is_empty() {
+            self.first = bucket;
+        }
+        if bucket < self.first {
+            self.buckets.splice(..0, std::iter::repeat_n(0, self.first - bucket));
+            self.first = bucket;
+        } else if bucket >= self.first + self.buckets.len() {
+            self.buckets.resize(bucket - self.first + 1, 0);
+        }
+        self.buckets[bucket - self.first] += count;
+        for value in std::mem::take(&mut self.values) {
+            self.add_to_bucket(bucket_of(value), 1);
+        }
+    }
+
+    /// Adds the values of `other`.
+    pub fn merge(&mut self, other: &Self) {
+        other.values.iter().for_each(|&value| self.record(value));
+        for (bucket, &count) in (other.first..).zip(&other.buckets) {
+            self.add_to_bucket(bucket, count);
+            self.count += count;
+        }
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+    }
+
+    /// The number of values.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The least value, or 0 if there is none.
+    pub fn min(&self) -> u64 {
+        self.min.min(self.max)
+    }
+
+    /// The greatest value, or 0 if there is none.
+    pub fn max(&self) -> u64 {
+        self.max
+    }
+
+    /// Values in rising order, each with the number that it stands for.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
+        let mut values = self.values.clone();
+        values.sort_unstable();
+        let buckets = (self.first..).zip(&self.buckets).filter(|(_, count)| **count > 0);
+        let buckets = buckets.map(|(bucket, &count)| (middle_of(bucket).clamp(self.min, self.max), count));
+        values.into_iter().map(|value| (value, 1)).chain(buckets)
+    }
+
+    /// The value that has `percent`% of the values below it, as `llvm-xray` picks it, or 0 if there is none.
+    pub fn percentile(&self, percent: u8) -> u64 {
+        let rank = (u128::from(self.count) * u128::from(percent) / 100) as u64;
+        let mut seen = 0;
+        let found = self.iter().find(|(_, count)| {
+            seen += count;
+            seen > rank
+        });
+        found.filter(|_| rank + 1 < self.count).map_or(self.max, |(value, _)| value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), cases: 64, ..ProptestConfig::default() })]
+
+        #[test]
+        fn merged_halves_agree_with_a_sorted_list(
+            values in prop::collection::vec((any::<u64>(), 0..64u32).prop_map(|(bits, shift)| bits >> shift), 1..900),
+            split: prop::sample::Index,
+        ) {
+            let (mut left, mut right) = (Histogram::default(), Histogram::default());
+            let (first, second) = values.split_at(split.index(values.len()));
+            first.iter().for_each(|&value| left.record(value));
+            second.iter().for_each(|&value| right.record(value));
+            left.merge(&right);
+            let mut sorted = values.clone();
+            sorted.sort_unstable();
+            let count = sorted.len();
+            prop_assert_eq!((left.count(), left.min(), left.max()), (count as u64, sorted[0], sorted[count - 1]));
+            for percent in [0, 50, 90, 99] {
+                let exact = sorted[count * usize::from(percent) / 100];
+                let allowed = if count <= EXACT { 0 } else { exact / 250 };
+                prop_assert!(left.percentile(percent).abs_diff(exact) <= allowed);
+            }
+        }
+    }
+}

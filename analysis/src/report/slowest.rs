@@ -1,0 +1,276 @@
+//! The longest calls of a function, with their arguments and stacks.
+//!
+//! One walk picks them and a second describes them, so that no other call's arguments or stack is copied.
+
+use std::cmp::Reverse;
+
+use flightline_format::event::TaskOutcome;
+use rustc_hash::FxHashMap;
+
+use super::off_cpu::{Coverage, OffClock, OffTime};
+use super::tasks::{TaskKey, each_task, polling_threads};
+use super::top::Top;
+use super::{TimeSplit, counted, membership, value_json};
+use crate::walk::{self, Call, Entry, Event, Visitor};
+use crate::{Error, FunctionId, Progress, Selection, SiteId, Thread, ThreadId, Trace, Window};
+
+/// Names with their values. A name that is set again has the later value.
+pub type Values = serde_json::Map<String, serde_json::Value>;
+
+/// One whole call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SlowCall {
+    /// Its thread; for an asynchronous call, that of its first poll.
+    pub thread: ThreadId,
+    /// When it began.
+    pub start_ns: u64,
+    /// Its wall time.
+    pub duration_ns: u64,
+    /// Its time outside callees and gaps.
+    pub self_ns: u64,
+    /// The parts of its time on a thread, if context switches were recorded.
+    pub split: Option<TimeSplit>,
+    /// The open functions, from the outermost to its own.
+    pub stack: Vec<FunctionId>,
+    /// Where it was called from.
+    pub site: Option<SiteId>,
+    /// Its arguments.
+    pub arguments: Values,
+    /// Its properties.
+    pub properties: Values,
+    /// More, if it is asynchronous.
+    pub task: Option<SlowTask>,
+}
+
+/// What only an asynchronous call has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SlowTask {
+    /// The sum of its polls.
+    pub busy_ns: u64,
+    /// Their number.
+    pub polls: u64,
+    /// How it ended.
+    pub outcome: TaskOutcome,
+}
+
+/// The `limit` longest whole calls of `functions`, longest first.
+pub fn slowest(
+    trace: &Trace,
+    selection: &Selection,
+    functions: &[FunctionId],
+    limit: usize,
+    progress: Progress<'_>,
+) -> Result<Vec<SlowCall>, Error> {
+    let wanted = &membership(trace, functions);
+    let picks = pick(trace, selection, wanted, limit, progress)?;
+    let mut threads: Vec<ThreadId> = picks.iter().map(|pick| pick.thread).collect();
+    if picks.iter().any(|pick| pick.task.is_some()) {
+        threads.extend(polling_threads(trace));
+    }
+    threads.sort_unstable();
+    threads.dedup();
+    // The two ends of a call and its duration are rounded apart.
+    let ends = picks.iter().map(|pick| pick.start.0.saturating_add(pick.duration).saturating_add(1));
+    let window = Window { since: 0, until: ends.max().unwrap_or(0) };
+    let mut describer = Describer {
+        wanted,
+        indexes: picks.iter().enumerate().map(|(index, pick)| (pick.key, index)).collect(),
+        calls: picks.iter().map(|pick| (pick.undescribed(), OffTime::default())).collect(),
+        coverage: Coverage::of(trace),
+        off_clock: OffClock::default(),
+        thread: (ThreadId(0), 0),
+        entries: 0,
+        stack: Vec::new(),
+        described: Vec::new(),
+    };
+    walk::threads(trace, &Selection { threads, window }, progress, &mut describer)?;
+    let finish = |(call, off_time): (SlowCall, OffTime)| {
+        let on_thread = call.task.map_or(call.duration_ns, |task| task.busy_ns);
+        let split = describer.coverage.has(trace.thread(call.thread)).then(|| off_time.split(on_thread));
+        SlowCall { split, ..call }
+    };
+    Ok(describer.calls.into_iter().map(finish).collect())
+}
+
+/// How the second walk knows a call again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Key {
+    /// A thread, and the number of its entries of wanted functions up to this one.
+    Entry(ThreadId, u64),
+    Task(TaskKey),
+}
+
+/// Of two calls that are equally long, the earlier is picked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Pick {
+    duration: u64,
+    start: Reverse<u64>,
+    thread: ThreadId,
+    key: Key,
+    task: Option<SlowTask>,
+}
+
+impl Pick {
+    fn undescribed(&self) -> SlowCall {
+        SlowCall {
+            thread: self.thread,
+            start_ns: self.start.0,
+            duration_ns: self.duration,
+            self_ns: 0,
+            split: None,
+            stack: Vec::new(),
+            site: None,
+            arguments: Values::new(),
+            properties: Values::new(),
+            task: self.task,
+        }
+    }
+}
+
+fn pick(
+    trace: &Trace,
+    selection: &Selection,
+    wanted: &[bool],
+    limit: usize,
+    progress: Progress<'_>,
+) -> Result<Vec<Pick>, Error> {
+    let (window, mut top) = (selection.window, Top::new(limit));
+    let new =
+        || Picker { window, wanted, thread: ThreadId(0), entries: 0, open: Vec::new(), top: Top::new(limit) };
+    for picker in walk::parallel(trace, selection, progress, new)? {
+        picker.top.into_sorted().for_each(|pick| top.offer(pick));
+    }
+    each_task(trace, selection, progress, |task| {
+        if let Some(outcome) = task.outcome
+            && wanted[task.function.index()]
+            && task.partial(window).is_empty()
+        {
+            top.offer(Pick {
+                duration: task.end - task.start,
+                start: Reverse(task.start),
+                thread: task.thread,
+                key: Key::Task(task.key),
+                task: Some(SlowTask { busy_ns: trace.ns(task.busy_ticks), polls: task.polls, outcome }),
+            });
+        }
+    })?;
+    Ok(top.into_sorted().collect())
+}
+
+struct Picker<'a> {
+    window: Window,
+    wanted: &'a [bool],
+    thread: ThreadId,
+    entries: u64,
+    open: Vec<u64>,
+    top: Top<Pick>,
+}
+
+impl Visitor for Picker<'_> {
+    fn begin_thread(&mut self, thread: &Thread) {
+        (self.thread, self.entries) = (thread.id, 0);
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry) {
+        if self.wanted[entry.function.index()] {
+            self.entries += 1;
+            self.open.push(self.entries);
+        }
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, call: &Call) {
+        let Some(entry) = self.open.pop_if(|_| self.wanted[call.function.index()]) else { return };
+        if counted(call, self.window) && call.poll.is_none() {
+            let (thread, key) = (self.thread, Key::Entry(self.thread, entry));
+            self.top.offer(Pick {
+                duration: call.duration,
+                start: Reverse(call.start),
+                thread,
+                key,
+                task: None,
+            });
+        }
+    }
+}
+
+struct Describer<'a> {
+    wanted: &'a [bool],
+    indexes: FxHashMap<Key, usize>,
+    calls: Vec<(SlowCall, OffTime)>,
+    coverage: Coverage,
+    off_clock: OffClock,
+    /// The thread, and its recording.
+    thread: (ThreadId, u32),
+    entries: u64,
+    stack: Vec<FunctionId>,
+    described: Vec<Described>,
+}
+
+/// An open call that was picked, or a poll of one.
+struct Described {
+    index: usize,
+    /// The length of the stack while it is innermost.
+    height: usize,
+    off_before: OffTime,
+}
+
+impl Describer<'_> {
+    fn describe(&mut self, key: Key, time: u64, is_beginning: bool) {
+        let Some(&index) = self.indexes.get(&key) else { return };
+        if is_beginning {
+            self.calls[index].0.stack.clone_from(&self.stack);
+        }
+        self.described.push(Described {
+            index,
+            height: self.stack.len(),
+            off_before: self.off_clock.at(time),
+        });
+    }
+}
+
+impl Visitor for Describer<'_> {
+    fn begin_thread(&mut self, thread: &Thread) {
+        (self.thread, self.entries) = ((thread.id, thread.recording), 0);
+        self.off_clock = self.coverage.clock(thread);
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry) {
+        self.stack.push(entry.function);
+        if self.wanted[entry.function.index()] {
+            self.entries += 1;
+            self.describe(Key::Entry(self.thread.0, self.entries), entry.time, true);
+        }
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, call: &Call) {
+        while let Some(described) = self.described.pop_if(|described| described.height == self.stack.len()) {
+            let (slow, off_time) = &mut self.calls[described.index];
+            slow.self_ns = slow.self_ns.saturating_add(call.self_time);
+            slow.site = slow.site.or(call.site);
+            *off_time = off_time.plus(self.off_clock.at(call.end).since(described.off_before, call.duration));
+        }
+        self.stack.pop();
+    }
+
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        let innermost = self.described.last().filter(|described| described.height == self.stack.len());
+        let (values, name, value) = match (*event, innermost.map(|described| described.index)) {
+            (Event::OffCpu { state, from, to }, _) => return self.off_clock.add(state, from, to),
+            (Event::Poll(poll), _) => {
+                return self.describe(Key::Task((self.thread.1, poll.task)), time, poll.first);
+            }
+            (Event::Argument { name, value }, Some(index)) => {
+                (&mut self.calls[index].0.arguments, name, value)
+            }
+            (Event::Property { key, value }, Some(index)) => {
+                (&mut self.calls[index].0.properties, key, value)
+            }
+            _ => return,
+        };
+        values.insert(name.to_owned(), value_json(value));
+    }
+}
