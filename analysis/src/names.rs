@@ -42,6 +42,8 @@ pub struct Function {
     pub file: Option<String>,
     /// The line, if known.
     pub line: Option<u32>,
+    /// The trace holds calls of it, and not only its name.
+    pub called: bool,
     /// The budget muted it at some time, so its counts are partial.
     pub muted: bool,
 }
@@ -51,7 +53,7 @@ impl Function {
         let named = symbol.is_some();
         let Symbol { name, file, line } =
             symbol.unwrap_or_else(|| Symbol { name: format!("#{xray_id}"), ..Symbol::default() });
-        Self { xray_id, name, named, file, line, muted: false }
+        Self { xray_id, name, named, file, line, called: false, muted: false }
     }
 }
 

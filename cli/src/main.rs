@@ -2,8 +2,12 @@
 
 mod convert;
 mod input;
+mod output;
 mod record;
 mod recover;
+mod reports;
+mod summary;
+mod table;
 mod terminal;
 mod units;
 mod view;
@@ -13,12 +17,40 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+use crate::reports::{account, callers, diff, dump, frames, info, slowest, tree};
+
+const EXAMPLES: &str = "\
+Examples:
+  flightline record -o app.xray -- ./app     run a program with recording on
+  flightline account app.xray --top 20       see where the time went
+  flightline frames app.xray                 see what made the slow frames slow
+  flightline view app.xray                   open the timeline
+  flightline account xray-log.* -m ./app     read a trace of clang's
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 a `diff` limit was passed.";
+
 /// Answers questions from Flightline and LLVM XRay traces.
 #[derive(Parser)]
-#[command(name = "flightline", version, max_term_width = 110)]
+#[command(name = "flightline", version, max_term_width = 110, after_help = EXAMPLES)]
 enum Command {
     /// Run a program with recording on
     Record(record::Args),
+    /// What is in this trace, and is it whole?
+    Info(info::Args),
+    /// Where did the time go?
+    Account(account::Args),
+    /// What does each function call, and was it inlined?
+    Tree(tree::Args),
+    /// Who calls a function, and from which line?
+    Callers(callers::Args),
+    /// A function's longest calls, with their arguments and stacks
+    Slowest(slowest::Args),
+    /// Frame times, and what made the slow frames slow
+    Frames(frames::Args),
+    /// What changed between two runs?
+    Diff(diff::Args),
+    /// Print every event, in order of time
+    Dump(dump::Args),
     /// Write the trace, or a window of it, for another tool
     Convert(convert::Args),
     /// Make a whole trace from a cut file or persisted rings
@@ -26,6 +58,9 @@ enum Command {
     /// Show the timeline in a browser
     View(view::Args),
     /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  flightline completions bash > ~/.local/share/bash-completion/completions/flightline"
+    )]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
@@ -35,6 +70,14 @@ enum Command {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Record(args) => record::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Account(args) => account::run(args),
+        Command::Tree(args) => tree::run(args),
+        Command::Callers(args) => callers::run(args),
+        Command::Slowest(args) => slowest::run(args),
+        Command::Frames(args) => frames::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Dump(args) => dump::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Recover(args) => recover::run(args),
         Command::View(args) => view::run(args),

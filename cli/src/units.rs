@@ -48,6 +48,41 @@ pub(crate) fn duration(ns: u64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+/// A count with its digits in threes, such as `1,234,567`.
+pub(crate) fn count(count: u64) -> String {
+    let mut text = count.to_string();
+    for at in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(at, ',');
+    }
+    text
+}
+
+/// A count and its noun, such as `1 call` or `2,000 calls`.
+pub(crate) fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// A size, such as `1.5 MiB`.
+pub(crate) fn size(bytes: u64) -> String {
+    match (bytes.max(1).ilog2() / 10).min(4) {
+        0 => format!("{bytes} B"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB"][power as usize - 1];
+            format!("{:.1} {unit}", bytes as f64 / (1u64 << (10 * power)) as f64)
+        }
+    }
+}
+
+/// `part` as a percentage of `whole`.
+pub(crate) fn share(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// A moment to the nanosecond, in a form that `--since` takes.
+pub(crate) fn moment(ns: u64) -> String {
+    format!("{}.{:09}s", ns / 1_000_000_000, ns % 1_000_000_000)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -74,6 +109,14 @@ mod tests {
         for text in ["600000000000s", &format!("{}h", "9".repeat(60))] {
             assert!(parse_time(text).unwrap_err().contains("limit"), "{text}");
         }
+    }
+
+    #[test]
+    fn digits_are_grouped() {
+        assert_eq!(
+            [0, 999, 1_000, 123_456, 1_234_567].map(count),
+            ["0", "999", "1,000", "123,456", "1,234,567"]
+        );
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod histogram;
 mod muting;
 mod off_cpu;
 pub mod slowest;
+mod tallies;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ mod value;
 pub use histogram::Histogram;
 pub use muting::permanent_filter;
 pub use off_cpu::TimeSplit;
+pub use tallies::tallies;
 pub use value::{value_json, value_text};
 
 use crate::Window;

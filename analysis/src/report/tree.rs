@@ -102,6 +102,11 @@ impl Grower {
         child
     }
 
+    /// The number of paths so far.
+    pub(crate) fn path_count(&self) -> usize {
+        self.branches.len() - 1
+    }
+
     pub(crate) fn merged(mut self, other: Self) -> Self {
         let mut ours = vec![TOP];
         for theirs in &other.branches[1..] {

@@ -134,8 +134,9 @@ impl Assembler {
     fn add_functions(&mut self, files: &mut [Scanned]) -> IdMap {
         let mut symbols: BTreeMap<u32, Symbol> =
             files.iter_mut().flat_map(|file| take(&mut file.contents.symbols)).collect();
-        let called = files.iter().flat_map(|file| file.contents.called.iter());
-        let ids: BTreeSet<u32> = called.chain(symbols.keys().copied()).collect();
+        let called: BTreeSet<u32> = files.iter().flat_map(|file| file.contents.called.iter()).collect();
+        let muted = files.iter().flat_map(|file| &file.contents.mutings).map(|muting| &muting.function.0);
+        let ids: BTreeSet<u32> = called.iter().chain(symbols.keys()).chain(muted).copied().collect();
         let (mut map, mut namesakes) = (IdMap::default(), FxHashMap::default());
         for id in ids {
             let symbol = symbols.remove(&id);
@@ -147,6 +148,7 @@ impl Assembler {
                 self.trace.functions.push(Function::new(id, symbol));
                 FunctionId(self.trace.functions.len() as u32 - 1)
             });
+            self.trace.functions[function.index()].called |= called.contains(&id);
             map.insert(id, function);
         }
         map

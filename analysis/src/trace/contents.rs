@@ -145,7 +145,6 @@ impl Contents {
             Event::OffCpu { .. } => tally.off_cpu_events += 1,
             Event::FrameEnd { .. } => tally.frames += 1,
             Event::Muted { function, muted, at } => {
-                self.called.insert(function);
                 self.mutings.push(Muting { function: crate::FunctionId(function), muted, at });
             }
             Event::Setting { at, name, value } => {

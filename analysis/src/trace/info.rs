@@ -71,7 +71,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub(crate) fn add(&mut self, other: &Self) {
+    /// Adds the totals of `other`.
+    pub fn add(&mut self, other: &Self) {
         self.events += other.events;
         self.marks += other.marks;
         self.frames += other.frames;

@@ -186,9 +186,8 @@ impl Trace {
     pub fn name_functions(&mut self, mut symbol_of: impl FnMut(u32) -> Option<Symbol>) -> usize {
         let mut count = 0;
         for function in self.functions.iter_mut().filter(|function| !function.named) {
-            if let Some(symbol) = symbol_of(function.xray_id) {
-                *function =
-                    Function { muted: function.muted, ..Function::new(function.xray_id, Some(symbol)) };
+            if let Some(Symbol { name, file, line }) = symbol_of(function.xray_id) {
+                *function = Function { name, named: true, file, line, ..*function };
                 count += 1;
             }
         }

@@ -23,7 +23,7 @@ use crate::walk::{self, Event, Visitor};
 use crate::{Error, Progress, Selection, ThreadId, Trace};
 
 /// How many frames are measured to learn what is usual.
-const SAMPLE: usize = 101;
+pub(crate) const SAMPLE: usize = 101;
 
 /// What frames are made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

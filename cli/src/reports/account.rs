@@ -1,0 +1,266 @@
+//! `flightline account`.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use flightline_analysis::Trace;
+use flightline_analysis::report::account::{Grouping, Row, account};
+use flightline_analysis::report::permanent_filter;
+use serde::Serialize;
+
+use super::{ReportArgs, remarks, time_cell};
+use crate::input::thread_label;
+use crate::output::{self, Format};
+use crate::table::{Column, Screen, Table};
+use crate::terminal::{note, safe, with_progress};
+use crate::units;
+
+const EXAMPLES: &str = "\
+Examples:
+  flightline account app.xray --top 20
+  flightline account app.xray --sort p99 --since 2s --until 3s
+  flightline account app.xray --per-thread --thread 'worker*' --format csv
+  flightline account xray-log.app.* -m ./app";
+
+const CSV_COLUMNS: &str = "id,name,file,line,count,sum_ns,total_ns,self_ns,min_ns,p50_ns,p90_ns,p99_ns,max_ns,\
+    clipped,abandoned,open,partial,running_ns,preempted_ns,blocked_ns,unknown_ns,polls,cancelled,panicked,busy_ns,\
+    wall_ns,wall_p50_ns,wall_p99_ns,wall_max_ns,pid,tid,thread";
+
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The figure to sort by, largest first
+    #[arg(long, value_enum, default_value_t, value_name = "KEY", ignore_case = true)]
+    sort: Sort,
+
+    /// Only the first N functions; with --per-thread, of each thread
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+
+    /// Keep the threads apart
+    #[arg(long)]
+    per_thread: bool,
+
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub(crate) enum Sort {
+    #[default]
+    #[value(name = "self")]
+    Own,
+    Total,
+    Sum,
+    Count,
+    Min,
+    P50,
+    P90,
+    P99,
+    Max,
+    Name,
+}
+
+impl Sort {
+    fn key(self, row: &Row<'_>) -> u64 {
+        match self {
+            Self::Own => row.self_ns,
+            Self::Total => row.total_ns,
+            Self::Sum => row.sum_ns,
+            Self::Count => row.count,
+            Self::Min => row.min_ns,
+            Self::P50 => row.p50_ns,
+            Self::P90 => row.p90_ns,
+            Self::P99 => row.p99_ns,
+            Self::Max => row.max_ns,
+            Self::Name => 0,
+        }
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let (trace, selection) = args.report.open()?;
+    let grouping = if args.per_thread { Grouping::FunctionAndThread } else { Grouping::Function };
+    let rows = with_progress("accounting", |bar| account(&trace, &selection, grouping, bar))?;
+    let sheet = Sheet::new(&trace, rows, args.sort, args.top);
+    let format = args.report.view.format;
+    output::to_stdout(|out| match format {
+        Format::Table => sheet.write_tables(out, Screen::stdout()),
+        Format::Csv => output::csv(out, CSV_COLUMNS, sheet.lines()),
+        Format::Json => {
+            let (dropped_calls, suggested_filter) = (trace.tally().dropped_calls, permanent_filter(&trace));
+            output::json(out, &Report { functions: sheet.lines().collect(), dropped_calls, suggested_filter })
+        }
+    })?;
+    if let Some(hint) = filter_hint(&trace).filter(|_| format != Format::Table) {
+        note(hint);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    functions: Vec<Line<'a>>,
+    dropped_calls: u64,
+    suggested_filter: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    row: &'a Row<'a>,
+    #[serde(flatten)]
+    thread: Option<ThreadFields<'a>>,
+}
+
+#[derive(Serialize)]
+struct ThreadFields<'a> {
+    pid: u32,
+    tid: u32,
+    thread: &'a str,
+}
+
+/// An account in the order in which it is shown.
+pub(crate) struct Sheet<'a> {
+    trace: &'a Trace,
+    rows: Vec<Row<'a>>,
+    top: usize,
+}
+
+impl<'a> Sheet<'a> {
+    pub(crate) fn new(trace: &'a Trace, mut rows: Vec<Row<'a>>, sort: Sort, top: Option<usize>) -> Self {
+        rows.sort_by_key(|row| (row.thread, Reverse(sort.key(row)), row.name));
+        Self { trace, rows, top: top.unwrap_or(usize::MAX) }
+    }
+
+    fn groups(&self) -> impl Iterator<Item = &[Row<'a>]> {
+        self.rows.chunk_by(|a, b| a.thread == b.thread)
+    }
+
+    fn lines(&self) -> impl Iterator<Item = Line<'_>> {
+        self.groups().flat_map(|rows| rows.iter().take(self.top)).map(|row| {
+            let thread = row.thread.map(|id| self.trace.thread(id));
+            Line { row, thread: thread.map(|t| ThreadFields { pid: t.pid, tid: t.tid, thread: &t.name }) }
+        })
+    }
+
+    pub(crate) fn write_tables(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
+        for (index, rows) in self.groups().enumerate() {
+            if let Some(thread) = rows[0].thread.map(|id| self.trace.thread(id)) {
+                let title = format!("thread {} of process {}", safe(&thread_label(thread)), thread.pid);
+                writeln!(out, "{}{}", if index > 0 { "\n" } else { "" }, screen.bold().apply_to(title))?;
+            }
+            let (shown, rest) = rows.split_at(self.top.min(rows.len()));
+            let self_time =
+                |rows: &[Row<'_>]| rows.iter().fold(0u64, |sum, row| sum.saturating_add(row.self_ns));
+            time_table(shown, self_time(rows)).write(out, screen)?;
+            if !rest.is_empty() {
+                let (count, share) = (rest.len() as u64, units::share(self_time(rest), self_time(rows)));
+                writeln!(
+                    out,
+                    "and {}, with {share} of the self time",
+                    units::counted(count, "more function")
+                )?;
+            }
+            if shown.iter().any(|row| row.tasks.is_some()) {
+                writeln!(
+                    out,
+                    "\nAsynchronous calls: busy in their polls, and wall time from first poll to end"
+                )?;
+                task_table(shown).write(out, screen)?;
+            }
+        }
+        match filter_hint(self.trace) {
+            Some(hint) => writeln!(out, "\n{}", screen.alert().apply_to(safe(&hint))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn time_table(rows: &[Row<'_>], all_self_ns: u64) -> Table {
+    let number = Column::number;
+    let mut table = Table::new([
+        number("self"),
+        number("share").spare(3),
+        number("total"),
+        number("running").spare(2),
+        number("preempted").spare(1),
+        number("blocked").spare(1),
+        number("unknown").spare(2),
+        number("calls"),
+        number("min").spare(7),
+        number("p50").spare(4),
+        number("p90").spare(8),
+        number("p99").spare(6),
+        number("max").spare(5),
+        Column::text("function"),
+        Column::text("note"),
+    ]);
+    let has_unknown = rows.iter().any(|row| row.split.is_some_and(|split| split.unknown_ns > 0));
+    for row in rows {
+        let time = |ns| time_cell(ns, row.count);
+        let split = row.split.map(|s| [s.running_ns, s.preempted_ns, s.blocked_ns, s.unknown_ns].map(time));
+        let [running, preempted, blocked, unknown] = &split.unwrap_or_default();
+        table.row([
+            &time(row.self_ns),
+            &units::share(row.self_ns, all_self_ns),
+            &time(row.total_ns),
+            running,
+            preempted,
+            blocked,
+            if has_unknown { unknown } else { "" },
+            &units::count(row.count),
+            &time(row.min_ns),
+            &time(row.p50_ns),
+            &time(row.p90_ns),
+            &time(row.p99_ns),
+            &time(row.max_ns),
+            row.name,
+            &remarks(row.uncounted, row.partial),
+        ]);
+    }
+    table
+}
+
+fn task_table(rows: &[Row<'_>]) -> Table {
+    let number = Column::number;
+    let mut table = Table::new([
+        number("busy"),
+        number("wall"),
+        number("calls"),
+        number("cancelled"),
+        number("panicked").spare(1),
+        number("polls").spare(2),
+        number("wall p50").spare(3),
+        number("wall p99").spare(5),
+        number("wall max").spare(4),
+        Column::text("function"),
+    ]);
+    for (row, tasks) in rows.iter().filter_map(|row| Some((row, row.tasks?))) {
+        let time = |ns| time_cell(ns, row.count);
+        table.row([
+            &time(tasks.busy_ns),
+            &time(tasks.wall_ns),
+            &units::count(row.count),
+            &units::count(tasks.cancelled),
+            &if tasks.panicked > 0 { units::count(tasks.panicked) } else { String::new() },
+            &units::count(tasks.polls),
+            &time(tasks.wall_p50_ns),
+            &time(tasks.wall_p99_ns),
+            &time(tasks.wall_max_ns),
+            row.name,
+        ]);
+    }
+    table
+}
+
+fn filter_hint(trace: &Trace) -> Option<String> {
+    let quoted = permanent_filter(trace)?.replace('\'', r"'\''");
+    let count = units::counted(trace.functions().iter().filter(|f| f.muted).count() as u64, "function");
+    Some(format!(
+        "The budget muted {count}, whose figures are partial. To leave them out for good: \
+         FLIGHTLINE_FILTER='{quoted}'"
+    ))
+}

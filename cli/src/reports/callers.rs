@@ -1,0 +1,101 @@
+//! `flightline callers`.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use flightline_analysis::report::Partial;
+use flightline_analysis::report::callers::callers;
+use serde::Serialize;
+
+use super::{ReportArgs, remarks, time_cell};
+use crate::output::{self, Format};
+use crate::table::{Column, Screen, Table};
+use crate::terminal::{note, with_progress};
+use crate::units;
+
+const EXAMPLES: &str = "\
+Examples:
+  flightline callers app.xray --of Scene::draw
+  flightline callers app.xray --of 'app::db::*' --format json
+
+Lines are known for functions with #[traced(caller)], and for calls made with enter_from.";
+
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The function: its full name, a unique suffix or a glob
+    #[arg(long, value_name = "FUNCTION")]
+    of: String,
+
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    name: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    count: u64,
+    total_ns: u64,
+    #[serde(flatten)]
+    uncounted: Partial,
+    partial: bool,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let (trace, selection) = args.report.open()?;
+    let functions = trace.find_functions(&args.of)?;
+    let callers = with_progress("searching", |bar| callers(&trace, &selection, &functions, bar))?;
+    if callers.is_empty() {
+        note(format_args!("there is no call of `{}` in the selected threads and time", args.of));
+    }
+    let is_muted = functions.iter().any(|&function| trace.function(function).muted);
+    let lines = callers.iter().map(|found| {
+        let caller = found.origin.caller.map(|function| trace.function(function));
+        let site = found.origin.site.map(|site| trace.site(site));
+        Line {
+            name: caller.map_or("(no traced caller)", |caller| &caller.name),
+            file: site.map(|site| &*site.file),
+            line: site.map(|site| site.line),
+            count: found.count,
+            total_ns: found.total_ns,
+            uncounted: found.uncounted,
+            partial: is_muted || caller.is_some_and(|caller| caller.muted),
+        }
+    });
+    let lines: Vec<Line<'_>> = lines.collect();
+    output::to_stdout(|out| match args.report.view.format {
+        Format::Table => table(&lines).write(out, Screen::stdout()),
+        Format::Json => output::json(out, &BTreeMap::from([("callers", &lines)])),
+        Format::Csv => {
+            output::csv(out, "name,file,line,count,total_ns,clipped,abandoned,open,partial", &lines)
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn table(lines: &[Line<'_>]) -> Table {
+    let all = lines.iter().fold(0u64, |sum, line| sum.saturating_add(line.total_ns));
+    let (number, text) = (Column::number, Column::text);
+    let mut table = Table::new([
+        number("total"),
+        number("share").spare(1),
+        number("calls"),
+        text("caller"),
+        text("site"),
+        text("note"),
+    ]);
+    for line in lines {
+        table.row([
+            &time_cell(line.total_ns, line.count),
+            &units::share(line.total_ns, all),
+            &units::count(line.count),
+            line.name,
+            &line.file.zip(line.line).map(|(file, line)| format!("{file}:{line}")).unwrap_or_default(),
+            &remarks(line.uncounted, line.partial),
+        ]);
+    }
+    table
+}

@@ -1,0 +1,209 @@
+//! `flightline diff`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use flightline_analysis::inlining::{self, Binary};
+use flightline_analysis::report::account::{Grouping, Row, account};
+use flightline_analysis::report::diff::{Change, diff};
+use flightline_analysis::report::tree::{Scope, tree};
+use flightline_analysis::{Selection, Trace};
+use serde::Serialize;
+
+use super::inlining::Overlay;
+use super::{UNKNOWN, ViewArgs, time_cell};
+use crate::input::{TraceArgs, UsageError};
+use crate::output::{self, Format};
+use crate::table::{Column, Screen, Table};
+use crate::terminal::{self, warn, with_progress};
+use crate::units;
+
+const EXAMPLES: &str = "\
+Examples:
+  flightline diff main.xray branch.xray --top 20
+  flightline diff main.xray branch.xray --fail-above 10%
+  flightline diff main.xray branch.xray --inlining old/app new/app
+  flightline diff old.xray new.xray -m old/app -m new/app";
+
+const CSV_COLUMNS: &str = "name,before.self_ns,after.self_ns,before.total_ns,after.total_ns,before.count,after.count,\
+    before.p50_ns,after.p50_ns,before.p99_ns,after.p99_ns,before.max_ns,after.max_ns,before.partial,after.partial";
+
+const LIMIT_PASSED: u8 = 3;
+
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The trace of the earlier run
+    #[arg(value_name = "A")]
+    before: PathBuf,
+
+    /// The trace of the later run
+    #[arg(value_name = "B")]
+    after: PathBuf,
+
+    /// Exit with status 3 if one function's self time grew by more than this share of all self time in A
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_above: Option<f64>,
+
+    /// Only the N largest changes
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+
+    /// Take the names for clang traces from this binary or map; given twice, for A and for B
+    #[arg(short, long, value_name = "BINARY")]
+    map: Vec<PathBuf>,
+
+    /// Also list the calls whose inlining differs between the binaries of A and B
+    #[arg(long, value_name = "BINARY", num_args = 1..=2)]
+    inlining: Vec<PathBuf>,
+
+    #[command(flatten)]
+    view: ViewArgs,
+}
+
+fn parse_percent(text: &str) -> Result<f64, String> {
+    // Without its sign, 0.1 could mean a tenth or a thousandth.
+    let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    number
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .ok_or_else(|| "expected a percentage, such as 10%".into())
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    functions: &'a [Change<'a>],
+    before_self_ns: u64,
+    after_self_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inlining: Option<Vec<inlining::Change>>,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    if args.map.len() > 2 {
+        bail!(UsageError("-m is given once for both traces, or once for each".to_owned()));
+    } else if !matches!(args.inlining.len(), 0 | 2) {
+        bail!(UsageError("--inlining needs two binaries: that of A and that of B".to_owned()));
+    }
+    let open = |path: &PathBuf, map: Option<&PathBuf>| {
+        let (trace, selection) =
+            args.view.open(&TraceArgs { traces: vec![path.clone()], map: map.cloned() })?;
+        if trace.functions().iter().any(|function| !function.named) {
+            warn(format_args!(
+                "{}: functions without names are matched by id, which a rebuild changes",
+                path.display()
+            ));
+        }
+        anyhow::Ok((trace, selection))
+    };
+    let runs = [open(&args.before, args.map.first())?, open(&args.after, args.map.last())?];
+    let [before, after] = runs.each_ref().map(|(trace, selection)| {
+        with_progress("accounting", |bar| account(trace, selection, Grouping::Name, bar))
+    });
+    let (before, after) = (before?, after?);
+    for (rows, path) in [(&before, &args.before), (&after, &args.after)] {
+        if args.fail_above.is_some() && rows.iter().all(|row| row.count == 0) {
+            bail!("{} holds no whole calls, so --fail-above has nothing to judge", path.display());
+        }
+    }
+    let self_time = |rows: &[Row<'_>]| rows.iter().fold(0u64, |sum, row| sum.saturating_add(row.self_ns));
+    let (before_self_ns, after_self_ns) = (self_time(&before), self_time(&after));
+    let changes = diff(before, after);
+    let report = Report {
+        functions: &changes[..args.top.unwrap_or(usize::MAX).min(changes.len())],
+        before_self_ns,
+        after_self_ns,
+        inlining: if let [a, b] = &args.inlining[..] { Some(inlining_changes(&runs, [a, b])?) } else { None },
+    };
+    let printed = output::to_stdout(|out| match args.view.format {
+        Format::Table => write_tables(out, Screen::stdout(), &report),
+        Format::Json => output::json(out, &report),
+        Format::Csv => output::csv(out, CSV_COLUMNS, report.functions),
+    });
+    // The verdict stands even if nobody reads the report to its end.
+    if args.fail_above.is_some_and(|percent| passes_limit(&changes, before_self_ns, percent)) {
+        return Ok(ExitCode::from(LIMIT_PASSED));
+    }
+    printed?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Names the functions that grew too much, and tells whether there are any.
+fn passes_limit(changes: &[Change<'_>], before_self_ns: u64, percent: f64) -> bool {
+    let over =
+        changes.iter().filter(|change| change.growth_ns() as f64 * 100.0 > before_self_ns as f64 * percent);
+    let complain = |change: &&Change<'_>| {
+        let growth = change.growth_ns() as u64;
+        let (name, time, share) =
+            (change.name, units::duration(growth), units::share(growth, before_self_ns));
+        terminal::error(format_args!(
+            "the self time of {name} grew by {time}: {share} of A, above the limit of {percent}%"
+        ));
+    };
+    over.inspect(complain).count() > 0
+}
+
+fn inlining_changes(
+    runs: &[(Trace, Selection); 2],
+    binaries: [&PathBuf; 2],
+) -> Result<Vec<inlining::Change>> {
+    let binaries = [Binary::open(binaries[0])?, Binary::open(binaries[1])?];
+    let overlay = |run: usize| {
+        let (trace, selection) = &runs[run];
+        let nodes = with_progress("summing", |bar| tree(trace, selection, Scope::default(), bar))?;
+        let overlay = Overlay::new(&binaries[run], trace);
+        anyhow::Ok((overlay.edges(&nodes).into_iter().flatten(), overlay.graph))
+    };
+    let ((edges_before, before), (edges_after, after)) = (overlay(0)?, overlay(1)?);
+    Ok(before.changes(edges_before, &after, edges_after))
+}
+
+fn signed(growth: i128, magnitude: impl Fn(u64) -> String) -> String {
+    format!("{}{}", ["-", "", "+"][(growth.signum() + 1) as usize], magnitude(growth.unsigned_abs() as u64))
+}
+
+fn write_tables(out: &mut dyn Write, screen: Screen, report: &Report<'_>) -> io::Result<()> {
+    let (number, text) = (Column::number, Column::text);
+    let mut table = Table::new([
+        number("change"),
+        number("of A"),
+        number("self A").spare(1),
+        number("self B").spare(1),
+        number("calls A").spare(2),
+        number("calls B").spare(2),
+        number("p50 A").spare(3),
+        number("p50 B").spare(3),
+        text("function"),
+        text("note"),
+    ]);
+    let of_all = |growth| signed(growth, |ns| units::share(ns, report.before_self_ns));
+    for change in report.functions {
+        let rows = [&change.before, &change.after].map(Option::as_ref);
+        let both =
+            |cell: fn(&Row<'_>) -> String| rows.map(|row| row.map_or_else(|| UNKNOWN.to_owned(), cell));
+        let [self_a, self_b] = &both(|row| time_cell(row.self_ns, row.count));
+        let [calls_a, calls_b] = &both(|row| units::count(row.count));
+        let [p50_a, p50_b] = &both(|row| time_cell(row.p50_ns, row.count));
+        let note = match rows {
+            _ if rows.iter().flatten().any(|row| row.partial) => "partial",
+            [None, _] => "new",
+            [_, None] => "gone",
+            _ => "",
+        };
+        let (growth, share) = (&signed(change.growth_ns(), units::duration), &of_all(change.growth_ns()));
+        table.row([growth, share, self_a, self_b, calls_a, calls_b, p50_a, p50_b, change.name, note]);
+    }
+    table.write(out, screen)?;
+    let (before, after) = (units::duration(report.before_self_ns), units::duration(report.after_self_ns));
+    let growth = of_all(i128::from(report.after_self_ns) - i128::from(report.before_self_ns));
+    writeln!(out, "\nAll self time: {before} in A, {after} in B ({growth})")?;
+
+    let Some(changes) = &report.inlining else { return Ok(()) };
+    writeln!(out, "\nInlining differs for {}", units::counted(changes.len() as u64, "call"))?;
+    let mut table = Table::new([number("in A"), number("in B"), text("caller"), text("callee")]);
+    for change in changes {
+        table.row([&change.before.to_string(), &change.after.to_string(), &change.caller, &change.callee]);
+    }
+    table.write(out, screen)
+}

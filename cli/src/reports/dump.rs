@@ -1,0 +1,237 @@
+//! `flightline dump`.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use flightline_analysis::report::value_json;
+use flightline_analysis::walk::{self, Call, CallEnd, Entry, Event, Visitor};
+use flightline_analysis::{Thread, ThreadId, Trace, Window};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value;
+
+use super::ReportArgs;
+use crate::output::{self, Format};
+use crate::terminal::{safe, with_progress};
+use crate::units;
+
+const EXAMPLES: &str = "\
+Examples:
+  flightline dump app.xray --since 1.2s --until 1.21s --thread main
+  flightline dump app.xray --format json | jq 'select(.kind == \"mark\")'";
+
+const CSV_COLUMNS: &str = "kind,name,pid,tid,time_ns,depth,duration_ns,value,clipped,abandoned,cut,tail,id,task,\
+    first,outcome,line,calls,events,from_ns,to_ns,type,payload";
+
+/// The table indents no further than this.
+const MAX_INDENT: u32 = 40;
+
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let (trace, selection) = args.report.open()?;
+    let (format, window) = (args.report.view.format, selection.window);
+    let mut dumper = Dumper {
+        trace: &trace,
+        format,
+        window,
+        thread: None,
+        depths: HashMap::new(),
+        depth: 0,
+        lines: 0,
+        held: BinaryHeap::new(),
+    };
+    output::to_stdout(|out| {
+        if format == Format::Csv {
+            writeln!(out, "{CSV_COLUMNS}")?;
+        }
+        with_progress("dumping", |bar| {
+            // The lines themselves show progress on a terminal, and a bar would tear them.
+            let bar = if console::user_attended() { &|_, _| {} } else { bar };
+            walk::interleaved(&trace, &selection, bar, &mut dumper, |dumper, time| {
+                while let Some(Reverse((.., line))) = dumper.held.peek().filter(|held| held.0.0 <= time) {
+                    out.write_all(line)?;
+                    dumper.held.pop();
+                }
+                anyhow::Ok(())
+            })
+        })
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+struct Dumper<'a> {
+    trace: &'a Trace,
+    format: Format,
+    window: Window,
+    thread: Option<&'a Thread>,
+    /// The number of open calls, of this thread and of those that wait for their turn.
+    depth: u32,
+    depths: HashMap<ThreadId, u32>,
+    lines: u64,
+    /// Lines by time and number, until no other thread can have an earlier one.
+    held: BinaryHeap<Reverse<(u64, u64, Vec<u8>)>>,
+}
+
+type Fields<'a> = &'a [(&'static str, Value)];
+
+struct Line<'a> {
+    kind: &'static str,
+    name: &'a str,
+    thread: &'a Thread,
+    time: u64,
+    depth: u32,
+    /// Those that are null or false are left out, unless they are a `value`.
+    fields: Fields<'a>,
+}
+
+impl Line<'_> {
+    fn fields(&self) -> impl Iterator<Item = &(&'static str, Value)> {
+        self.fields
+            .iter()
+            .filter(|(key, value)| *key == "value" || !matches!(value, Value::Null | Value::Bool(false)))
+    }
+
+    fn write_text(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        let (time, tid, kind, name) = (units::moment(self.time), self.thread.tid, self.kind, safe(self.name));
+        let indent = 2 * self.depth.min(MAX_INDENT) as usize;
+        write!(out, "{time:>14} {tid:>7}  {:indent$}{kind} {name}", "")?;
+        for (key, value) in self.fields() {
+            match (*key, value.as_u64()) {
+                ("duration_ns", Some(ns)) => write!(out, "  {}", units::duration(ns))?,
+                ("from_ns" | "to_ns", Some(ns)) => {
+                    write!(out, "  {} {}", &key[..key.len() - 3], units::moment(ns))?
+                }
+                ("value", _) => write!(out, " = {}", safe(&value.to_string()))?,
+                _ if value.is_boolean() => write!(out, "  ({key})")?,
+                _ => write!(out, "  {key} {value}")?,
+            }
+        }
+        writeln!(out)
+    }
+}
+
+impl Serialize for Line<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("kind", self.kind)?;
+        map.serialize_entry("name", self.name)?;
+        map.serialize_entry("pid", &self.thread.pid)?;
+        map.serialize_entry("tid", &self.thread.tid)?;
+        map.serialize_entry("time_ns", &self.time)?;
+        map.serialize_entry("depth", &self.depth)?;
+        self.fields().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        map.end()
+    }
+}
+
+impl Dumper<'_> {
+    fn add(&mut self, time: u64, kind: &'static str, name: &str, fields: Fields<'_>) {
+        let Some(thread) = self.thread else { return };
+        // What a thread notes before its first event has no time of its own.
+        let time = time.max(thread.start);
+        if !self.window.contains(time) {
+            return;
+        }
+        let (line, mut bytes) =
+            (Line { kind, name, thread, time, depth: self.depth, fields }, Vec::with_capacity(160));
+        let written = match self.format {
+            Format::Table => line.write_text(&mut bytes),
+            Format::Json => output::json(&mut bytes, &line),
+            Format::Csv => output::csv_row(&mut bytes, CSV_COLUMNS, &line),
+        };
+        written.expect("writing to memory cannot fail");
+        self.lines += 1;
+        self.held.push(Reverse((time, self.lines, bytes)));
+    }
+}
+
+fn hexadecimal(bytes: &[u8]) -> Value {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
+}
+
+impl Visitor for Dumper<'_> {
+    fn begin_thread(&mut self, thread: &Thread) {
+        if let Some(previous) = self.thread.replace(self.trace.thread(thread.id)).filter(|_| self.depth > 0) {
+            self.depths.insert(previous.id, self.depth);
+        }
+        self.depth = self.depths.remove(&thread.id).unwrap_or(0);
+    }
+
+    fn enter(&mut self, entry: &Entry) {
+        self.add(
+            entry.time,
+            "enter",
+            &self.trace.function(entry.function).name,
+            &[("clipped", entry.clipped.into())],
+        );
+        self.depth = entry.depth + 1;
+    }
+
+    fn exit(&mut self, call: &Call) {
+        self.depth = call.depth;
+        let fields = [
+            ("duration_ns", call.is_whole().then_some(call.duration).into()),
+            ("clipped", call.clipped.into()),
+            ("abandoned", (call.ending == CallEnd::Abandoned).into()),
+            ("tail", (call.ending == CallEnd::TailExit).into()),
+        ];
+        if call.ending != CallEnd::Open {
+            self.add(call.end, "exit", &self.trace.function(call.function).name, &fields);
+        }
+    }
+
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        let trace = self.trace;
+        let mut add = |kind, name: &str, fields: Fields<'_>| self.add(time, kind, name, fields);
+        let span = |from: u64, to: u64| [("from_ns", from.into()), ("to_ns", to.into())];
+        match *event {
+            Event::Mark { text, payload, cut } => {
+                let bytes = if text.as_bytes() == payload { Value::Null } else { hexadecimal(payload) };
+                add("mark", text, &[("cut", cut.into()), ("payload", bytes)]);
+            }
+            Event::Typed { event_type, payload } => {
+                let fields = [("type", event_type.into()), ("payload", hexadecimal(payload))];
+                add("typed", &String::from_utf8_lossy(payload), &fields);
+            }
+            Event::Counter { name, value } => add("counter", name, &[("value", value_json(value))]),
+            Event::Argument { name, value } | Event::Property { key: name, value } => {
+                let kind = if matches!(event, Event::Argument { .. }) { "argument" } else { "property" };
+                let cut = matches!(value, flightline_format::Value::Text(text) if text.is_cut());
+                add(kind, name, &[("value", value_json(value)), ("cut", cut.into())]);
+            }
+            Event::FrameBegin { id, name } => add("frame_begin", name, &[("id", id.into())]),
+            Event::FrameEnd { id, name, duration } => {
+                add("frame_end", name, &[("duration_ns", duration.into()), ("id", id.into())]);
+            }
+            Event::Caller(site) => {
+                add("site", &trace.site(site).file, &[("line", trace.site(site).line.into())])
+            }
+            Event::Poll(poll) => add("poll", "", &[("task", poll.task.into()), ("first", poll.first.into())]),
+            Event::TaskEnd { task, function, outcome } => {
+                let fields = [("task", task.into()), ("outcome", outcome.name().into())];
+                add("task_end", &trace.function(function).name, &fields);
+            }
+            Event::Gap { cause, calls, events, from, to } => {
+                let [from, to] = span(from, to);
+                add("gap", cause.name(), &[("calls", calls.into()), ("events", events.into()), from, to]);
+            }
+            Event::Damage => add("missing", "", &[]),
+            Event::Stall { from, to } => add("stall", "", &span(from, to)),
+            Event::OffCpu { state, from, to } => add("off_cpu", state.name(), &span(from, to)),
+            Event::PerfSample { counter, total } => {
+                add("perf_counter", counter.name(), &[("value", total.into())])
+            }
+            Event::OrphanExit { function } => {
+                add("exit", &trace.function(function).name, &[("clipped", true.into())])
+            }
+        }
+    }
+}

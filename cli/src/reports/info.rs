@@ -1,0 +1,288 @@
+//! `flightline info`.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use flightline_analysis::trace::{End, FileInfo, Tally};
+use flightline_analysis::{Selection, Thread, Trace, report};
+use flightline_format::Mode;
+use flightline_format::event::{Ending, GapCause};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::ReportArgs;
+use crate::output::{self, Format};
+use crate::table::{Column, Screen, Table};
+use crate::terminal::{safe, with_progress};
+use crate::units;
+
+const EXAMPLES: &str = "\
+Examples:
+  flightline info app.xray
+  flightline info app.*.xray --format json";
+
+const CSV_COLUMNS: &str =
+    "pid,tid,name,events,dropped_calls,dropped_events,stalls,stalled_ns,start_ns,end_ns";
+
+/// The table lists only the busiest threads beyond this.
+const SHOWN_THREADS: usize = 100;
+
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let trace = args.report.input.open()?;
+    let selection = args.report.view.selection.resolve(&trace)?;
+    let tallies = with_progress("counting", |bar| report::tallies(&trace, &selection, bar))?;
+    let mut total = Tally::default();
+    tallies.iter().for_each(|tally| total.add(tally));
+    // Threads that a file does not hold can have losses too.
+    let total = if selection == Selection::all(&trace) { trace.tally() } else { total };
+    let threads: Vec<ThreadLine<'_>> = selection
+        .threads
+        .iter()
+        .zip(tallies)
+        .map(|(&id, tally)| ThreadLine::new(trace.thread(id), tally))
+        .collect();
+    output::to_stdout(|out| match args.report.view.format {
+        Format::Csv => output::csv(out, CSV_COLUMNS, &threads),
+        Format::Json => output::json(out, &Report::new(&trace, &total, threads)),
+        Format::Table => {
+            let screen = Screen::stdout();
+            trace.files().iter().try_for_each(|file| write_file(out, screen, &trace, file))?;
+            write_overview(out, screen, &trace, &total)?;
+            write_threads(out, screen, threads)
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    events: u64,
+    dropped_calls: u64,
+    dropped_events: u64,
+    stalls: u64,
+    stalled_ns: u64,
+    complete: bool,
+    duration_ns: u64,
+    threads: Vec<ThreadLine<'a>>,
+    files: Vec<Value>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Report<'a> {
+    fn new(trace: &Trace, total: &Tally, threads: Vec<ThreadLine<'a>>) -> Self {
+        Self {
+            events: total.events,
+            dropped_calls: total.dropped_calls,
+            dropped_events: total.dropped_events,
+            stalls: total.stalls,
+            stalled_ns: total.stalled,
+            complete: trace.is_complete(),
+            duration_ns: trace.duration(),
+            threads,
+            files: trace.files().iter().map(|file| file_json(trace, file)).collect(),
+            warnings: trace.warnings().iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct ThreadLine<'a> {
+    pid: u32,
+    tid: u32,
+    name: &'a str,
+    events: u64,
+    dropped_calls: u64,
+    dropped_events: u64,
+    stalls: u64,
+    stalled_ns: u64,
+    start_ns: u64,
+    end_ns: u64,
+}
+
+impl<'a> ThreadLine<'a> {
+    fn new(thread: &'a Thread, tally: Tally) -> Self {
+        let Thread { pid, tid, ref name, start: start_ns, end: end_ns, .. } = *thread;
+        let Tally { events, dropped_calls, dropped_events, stalls, stalled: stalled_ns, .. } = tally;
+        Self { pid, tid, name, events, dropped_calls, dropped_events, stalls, stalled_ns, start_ns, end_ns }
+    }
+}
+
+fn file_json(trace: &Trace, file: &FileInfo) -> Value {
+    let process = file.process.as_ref();
+    let losses =
+        file.losses.iter().map(|l| json!({"cause": l.cause.name(), "calls": l.calls, "events": l.events}));
+    let settings = file.settings.iter().map(|s| json!({"name": s.name, "value": s.value, "time_ns": s.at}));
+    let triggers = file.triggers.iter().map(
+        |t| json!({"rule": t.rule, "name": t.name, "tid": t.tid, "time_ns": t.at, "duration_ns": t.duration}),
+    );
+    let mutings = file.mutings.iter().map(|muting| {
+        json!({"name": trace.function(muting.function).name, "muted": muting.muted, "time_ns": muting.at})
+    });
+    json!({
+        "path": file.path.to_string_lossy(),
+        "bytes": file.size,
+        "mode": if file.header.mode == Mode::Fdr { "fdr" } else { "basic" },
+        "version": file.header.version,
+        "frequency": file.header.frequency,
+        "complete": file.is_complete(),
+        "program": process.map(|process| &process.program),
+        "build_id": process.map(|process| &process.build_id).filter(|id| !id.is_empty()),
+        "origin": process.map(|process| process.origin.name()),
+        "clock": process.map(|process| process.clock.name()),
+        "part": process.map(|process| process.part),
+        "ending": file.end.map(|end| end.ending.name()),
+        "signal": file.end.map(|end| end.signal).filter(|&signal| signal != 0),
+        "losses": losses.collect::<Value>(),
+        "settings": settings.collect::<Value>(),
+        "triggers": triggers.collect::<Value>(),
+        "mutings": mutings.collect::<Value>(),
+    })
+}
+
+fn fact(out: &mut dyn Write, screen: Screen, label: &str, text: &str) -> io::Result<()> {
+    writeln!(out, "{}  {}", screen.bold().apply_to(format_args!("{label:<8}")), safe(text))
+}
+
+fn write_file(out: &mut dyn Write, screen: Screen, trace: &Trace, file: &FileInfo) -> io::Result<()> {
+    let mut fact = |label: &str, text: String| fact(out, screen, label, &text);
+    let header = file.header;
+    let mode = if header.mode == Mode::Fdr { "FDR" } else { "basic mode" };
+    fact("file", format!("{} ({})", file.path.display(), units::size(file.size)))?;
+    let rate = units::count(header.frequency);
+    fact("format", format!("XRay {mode} version {}, {rate} ticks a second", header.version))?;
+    if let Some(process) = &file.process {
+        let (program, pid, origin, clock) =
+            (&process.program, process.pid, process.origin.name(), process.clock.name());
+        let part = if process.part > 0 { format!(", part {}", process.part) } else { String::new() };
+        fact("program", format!("{program}, pid {pid} ({origin}{part}, {clock} clock)"))?;
+        if !process.build_id.is_empty() {
+            fact("build id", process.build_id.clone())?;
+        }
+    }
+    for setting in &file.settings {
+        let since =
+            if setting.at > 0 { format!(", from {}", units::duration(setting.at)) } else { String::new() };
+        fact("setting", format!("{}={}{since}", setting.name, setting.value))?;
+    }
+    let mut muted = BTreeMap::new();
+    for muting in file.mutings.iter().filter(|muting| muting.muted) {
+        muted.entry(&trace.function(muting.function).name).or_insert(muting.at);
+    }
+    for (name, at) in muted {
+        fact("muted", format!("{name}, first at {}", units::duration(at)))?;
+    }
+    for trigger in &file.triggers {
+        let (took, at) = (units::duration(trigger.duration), units::moment(trigger.at));
+        let (rule, name, tid) = (&trigger.rule, &trigger.name, trigger.tid);
+        fact("trigger", format!("{rule}: {name} took {took} on thread {tid}, until {at}"))?;
+    }
+    if header.is_flightline() {
+        fact("ending", file.end.map_or_else(|| "unknown: there is no end record".to_owned(), ending_text))?;
+    }
+    writeln!(out)
+}
+
+fn ending_text(end: End) -> String {
+    let signal = match signal_hook::low_level::signal_name(end.signal.into()) {
+        Some(name) => name.to_owned(),
+        None => format!("signal {}", end.signal),
+    };
+    match end.ending {
+        Ending::Exit => "the process exited".to_owned(),
+        Ending::Stop => "the program called stop()".to_owned(),
+        Ending::FatalSignal => format!("the process was ended by {signal}"),
+        Ending::Rotation => "the trace goes on in the next part".to_owned(),
+        Ending::Request => "the program called snapshot()".to_owned(),
+        Ending::SnapshotSignal => format!("{signal} asked for a snapshot"),
+        Ending::Trigger => "a trigger fired".to_owned(),
+        Ending::Recovery => "recovered after the process was killed or the file cut".to_owned(),
+        Ending::Other => "of a kind that this version does not know".to_owned(),
+    }
+}
+
+/// Writes the size of the trace, whether it is whole, and what was lost.
+pub(crate) fn write_overview(
+    out: &mut dyn Write,
+    screen: Screen,
+    trace: &Trace,
+    total: &Tally,
+) -> io::Result<()> {
+    let mut fact = |label: &str, text: &str| fact(out, screen, label, text);
+    let functions = units::counted(trace.functions().iter().filter(|f| f.called).count() as u64, "function");
+    let (threads, duration) =
+        (units::counted(trace.threads().len() as u64, "thread"), units::duration(trace.duration()));
+    fact("trace", &format!("{duration}, {threads}, {functions}"))?;
+    fact("events", &units::count(total.events))?;
+    fact("complete", if trace.is_complete() { "yes" } else { "no: see the warnings" })?;
+    let mut losses: BTreeMap<GapCause, (u64, u64)> = BTreeMap::new();
+    for loss in trace.files().iter().flat_map(|file| &file.losses) {
+        let (calls, events) = losses.entry(loss.cause).or_default();
+        (*calls, *events) = (calls.saturating_add(loss.calls), events.saturating_add(loss.events));
+    }
+    if losses.is_empty() && trace.files().iter().all(|file| file.header.is_flightline()) {
+        fact("dropped", "nothing")?;
+    }
+    for (cause, (calls, events)) in losses {
+        let why = match cause {
+            GapCause::RingFull => "a ring was full (raise FLIGHTLINE_BUFFER, or set FLIGHTLINE_ON_FULL=wait)",
+            GapCause::TooDeep => "they were deeper than the stack that is kept",
+            GapCause::Reentered => "a signal handler interrupted a record",
+            GapCause::NoResources => "there was no memory for a ring, or no id for a function",
+            GapCause::Other => "for a reason that this version does not know",
+        };
+        let (calls, events) = (units::counted(calls, "call"), units::counted(events, "other event"));
+        fact("dropped", &format!("{calls} and {events}: {why}"))?;
+    }
+    if total.stalls > 0 {
+        let (stalls, time) = (units::counted(total.stalls, "wait"), units::duration(total.stalled));
+        fact("stalls", &format!("{stalls} for room in a ring, {time} in all"))?;
+    }
+    Ok(())
+}
+
+fn write_threads(out: &mut dyn Write, screen: Screen, mut threads: Vec<ThreadLine<'_>>) -> io::Result<()> {
+    let hidden = threads.len().saturating_sub(SHOWN_THREADS);
+    if hidden > 0 {
+        threads.sort_by_key(|thread| std::cmp::Reverse(thread.events));
+    }
+    let number = Column::number;
+    let mut table = Table::new([
+        number("pid").spare(1),
+        number("tid"),
+        number("events"),
+        number("dropped"),
+        number("stalled").spare(2),
+        number("from").spare(3),
+        number("to").spare(3),
+        Column::text("thread"),
+    ]);
+    for thread in threads.iter().take(SHOWN_THREADS) {
+        table.row([
+            &thread.pid.to_string(),
+            &thread.tid.to_string(),
+            &units::count(thread.events),
+            &if thread.dropped_calls > 0 { units::count(thread.dropped_calls) } else { String::new() },
+            &if thread.stalls > 0 { units::duration(thread.stalled_ns) } else { String::new() },
+            &units::duration(thread.start_ns),
+            &units::duration(thread.end_ns),
+            thread.name,
+        ]);
+    }
+    if !threads.is_empty() {
+        writeln!(out)?;
+    }
+    table.write(out, screen)?;
+    if hidden > 0 {
+        writeln!(out, "and {}, which --format csv lists", units::counted(hidden as u64, "quieter thread"))?;
+    }
+    Ok(())
+}

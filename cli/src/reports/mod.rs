@@ -1,0 +1,101 @@
+//! The commands that print reports, each as a table, JSON or CSV.
+
+pub(crate) mod account;
+pub(crate) mod callers;
+pub(crate) mod diff;
+pub(crate) mod dump;
+pub(crate) mod frames;
+pub(crate) mod info;
+mod inlining;
+pub(crate) mod slowest;
+pub(crate) mod tree;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use flightline_analysis::report::{Partial, TimeSplit};
+use flightline_analysis::{Selection, Trace};
+
+use crate::input::{SelectionArgs, TraceArgs};
+use crate::output::Format;
+use crate::table::Screen;
+use crate::terminal::{safe, warn};
+use crate::units;
+
+/// Stands in a table for a figure that is not known.
+const UNKNOWN: &str = "-";
+
+/// The arguments that reports share.
+#[derive(clap::Args, Debug)]
+struct ReportArgs {
+    #[command(flatten)]
+    input: TraceArgs,
+
+    #[command(flatten)]
+    view: ViewArgs,
+}
+
+/// What a report covers, and its form.
+#[derive(clap::Args, Debug)]
+struct ViewArgs {
+    /// The form of the output
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+impl ViewArgs {
+    /// Opens the traces for a report on calls, whose figures lack whatever was dropped.
+    fn open(&self, input: &TraceArgs) -> Result<(Trace, Selection)> {
+        let trace = input.open()?;
+        let selection = self.selection.resolve(&trace)?;
+        for file in trace.files().iter().filter(|file| file.tally.dropped_calls > 0) {
+            let calls = units::counted(file.tally.dropped_calls, "call");
+            warn(format_args!(
+                "{}: the recorder dropped {calls}, which no figure includes; `flightline info` says why",
+                file.path.display()
+            ));
+        }
+        Ok((trace, selection))
+    }
+}
+
+impl ReportArgs {
+    fn open(&self) -> Result<(Trace, Selection)> {
+        self.view.open(&self.input)
+    }
+}
+
+/// A time of whole calls, which is not known if there are none.
+fn time_cell(ns: u64, count: u64) -> String {
+    if ns == 0 && count == 0 { UNKNOWN.to_owned() } else { units::duration(ns) }
+}
+
+/// What a row's figures leave out, such as `+1 clipped, +2 open, partial`.
+fn remarks(uncounted: Partial, muted: bool) -> String {
+    let kinds =
+        [(uncounted.clipped, "clipped"), (uncounted.abandoned, "abandoned"), (uncounted.open, "open")];
+    let kinds = kinds.into_iter().filter(|(count, _)| *count > 0);
+    let remarks = kinds.map(|(count, kind)| format!("+{} {kind}", units::count(count)));
+    remarks.chain(muted.then(|| "partial".to_owned())).collect::<Vec<_>>().join(", ")
+}
+
+/// The parts of some wall time in words.
+fn split_text(split: TimeSplit) -> String {
+    let parts =
+        [("running", split.running_ns), ("preempted", split.preempted_ns), ("blocked", split.blocked_ns)];
+    let parts = parts.into_iter().chain((split.unknown_ns > 0).then_some(("unknown", split.unknown_ns)));
+    parts.map(|(state, ns)| format!("{state} {}", units::duration(ns))).collect::<Vec<_>>().join(", ")
+}
+
+/// `None` if context switches were not recorded.
+fn off_cpu_ns(split: Option<TimeSplit>) -> Option<u64> {
+    split.map(|split| split.preempted_ns + split.blocked_ns)
+}
+
+/// Writes an indented line of a report that is a list, not a table.
+fn write_detail(out: &mut dyn Write, screen: Screen, label: &str, text: &str) -> io::Result<()> {
+    writeln!(out, "{}", screen.fit(&format!("  {label:>9}  {}", safe(text))))
+}

@@ -1,0 +1,154 @@
+//! `flightline slowest`.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use flightline_analysis::Trace;
+use flightline_analysis::report::TimeSplit;
+use flightline_analysis::report::slowest::{SlowCall, Values, slowest};
+use serde::Serialize;
+
+use super::{ReportArgs, off_cpu_ns, split_text, write_detail};
+use crate::input::thread_label;
+use crate::output::{self, Format};
+use crate::table::Screen;
+use crate::terminal::{note, safe, with_progress};
+use crate::units;
+
+const EXAMPLES: &str = "\
+Examples:
+  flightline slowest app.xray --of handle_request
+  flightline slowest app.xray --of 'app::db::*' --top 3 --format json";
+
+const CSV_COLUMNS: &str = "name,pid,tid,start_ns,duration_ns,self_ns,off_cpu_ns,running_ns,preempted_ns,blocked_ns,\
+    unknown_ns,busy_ns,polls,outcome,file,line,args,properties,stack";
+
+/// The table shows this many of the callers, from the innermost out.
+const SHOWN_CALLERS: usize = 12;
+
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The function: its full name, a unique suffix or a glob
+    #[arg(long, value_name = "FUNCTION")]
+    of: String,
+
+    /// How many calls to show
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    name: &'a str,
+    pid: u32,
+    tid: u32,
+    start_ns: u64,
+    duration_ns: u64,
+    self_ns: u64,
+    off_cpu_ns: Option<u64>,
+    #[serde(flatten)]
+    split: Option<TimeSplit>,
+    #[serde(flatten)]
+    task: Option<TaskFields>,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    args: &'a Values,
+    properties: &'a Values,
+    stack: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct TaskFields {
+    busy_ns: u64,
+    polls: u64,
+    outcome: &'static str,
+}
+
+impl<'a> Line<'a> {
+    fn new(trace: &'a Trace, call: &'a SlowCall) -> Self {
+        let (thread, site) = (trace.thread(call.thread), call.site.map(|site| trace.site(site)));
+        let stack: Vec<&str> = call.stack.iter().map(|&function| &*trace.function(function).name).collect();
+        Self {
+            name: stack.last().copied().unwrap_or_default(),
+            pid: thread.pid,
+            tid: thread.tid,
+            start_ns: call.start_ns,
+            duration_ns: call.duration_ns,
+            self_ns: call.self_ns,
+            off_cpu_ns: off_cpu_ns(call.split),
+            split: call.split,
+            task: call.task.map(|t| TaskFields {
+                busy_ns: t.busy_ns,
+                polls: t.polls,
+                outcome: t.outcome.name(),
+            }),
+            file: site.map(|site| &*site.file),
+            line: site.map(|site| site.line),
+            args: &call.arguments,
+            properties: &call.properties,
+            stack,
+        }
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let (trace, selection) = args.report.open()?;
+    let functions = trace.find_functions(&args.of)?;
+    let calls = with_progress("searching", |bar| slowest(&trace, &selection, &functions, args.top, bar))?;
+    if calls.is_empty() && args.top > 0 {
+        note(format_args!("no call of `{}` both begins and ends in the selected threads and time", args.of));
+    }
+    if let Some(muted) = functions.iter().map(|&function| trace.function(function)).find(|f| f.muted) {
+        note(format_args!("the budget muted `{}` for a time, so these calls are a partial list", muted.name));
+    }
+    let lines = calls.iter().map(|call| Line::new(&trace, call));
+    output::to_stdout(|out| match args.report.view.format {
+        Format::Table => calls.iter().try_for_each(|call| write_call(out, Screen::stdout(), &trace, call)),
+        Format::Json => output::json(out, &BTreeMap::from([("calls", lines.collect::<Vec<_>>())])),
+        Format::Csv => output::csv(out, CSV_COLUMNS, lines),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_call(out: &mut dyn Write, screen: Screen, trace: &Trace, call: &SlowCall) -> io::Result<()> {
+    let line = Line::new(trace, call);
+    let title = format!("{}  {}", units::duration(call.duration_ns), safe(line.name));
+    writeln!(out, "{}", screen.bold().apply_to(screen.fit(&title)))?;
+    let mut detail = |label: &str, text: &str| write_detail(out, screen, label, text);
+    detail(
+        "at",
+        &format!("{} on thread {}", units::moment(call.start_ns), thread_label(trace.thread(call.thread))),
+    )?;
+    detail("self", &units::duration(call.self_ns))?;
+    if let Some(task) = &line.task {
+        let (busy, polls) = (units::duration(task.busy_ns), units::counted(task.polls, "poll"));
+        detail("busy", &format!("{busy} in {polls}, {}", task.outcome))?;
+    }
+    if let Some(split) = call.split {
+        detail("time", &split_text(split))?;
+    }
+    for (label, values) in [("argument", line.args), ("property", line.properties)] {
+        values.iter().try_for_each(|(name, value)| detail(label, &format!("{name} = {value}")))?;
+    }
+    if let Some((file, number)) = line.file.zip(line.line) {
+        detail("site", &format!("{file}:{number}"))?;
+    }
+    let callers = &line.stack[..line.stack.len().saturating_sub(1)];
+    let mut runs = callers.chunk_by(|a, b| a == b).rev();
+    for run in runs.by_ref().take(SHOWN_CALLERS) {
+        let times =
+            if run.len() > 1 { format!(" ({} deep)", units::count(run.len() as u64)) } else { String::new() };
+        detail("in", &format!("{}{times}", run[0]))?;
+    }
+    match runs.map(<[_]>::len).sum::<usize>() {
+        0 => {}
+        rest => detail("in", &units::counted(rest as u64, "more call"))?,
+    }
+    writeln!(out)
+}

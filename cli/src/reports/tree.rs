@@ -1,0 +1,210 @@
+//! `flightline tree`.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use flightline_analysis::inlining::{self, Binary, CallSite, Edge, Inlined};
+use flightline_analysis::match_names;
+use flightline_analysis::report::Partial;
+use flightline_analysis::report::tree::{Scope, tree};
+use serde::Serialize;
+
+use super::inlining::Overlay;
+use super::{ViewArgs, remarks, time_cell};
+use crate::input::{TraceArgs, UsageError};
+use crate::output::{self, Format};
+use crate::table::{Column, Screen, Table};
+use crate::terminal::{note, with_progress};
+use crate::units;
+
+const EXAMPLES: &str = "\
+Examples:
+  flightline tree app.xray --depth 3
+  flightline tree app.xray --from Scene::draw --depth 2 --inlining target/release/app
+  flightline tree --from Scene::draw --inlining target/release/app     from the binary alone";
+
+const CSV_COLUMNS: &str = "depth,name,count,total_ns,self_ns,clipped,abandoned,open,partial,inlined,note";
+
+/// Deeper levels are numbered instead, or a deep recursion would print mostly spaces.
+const MAX_INDENT: u32 = 40;
+
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES, mut_arg("traces", |arg| arg.required(false).required_unless_present("inlining")))]
+pub(crate) struct Args {
+    /// Start at this function: its full name, a unique suffix or a glob
+    #[arg(long, value_name = "FUNCTION")]
+    from: Option<String>,
+
+    /// Go no more than this many calls below the roots
+    #[arg(long, value_name = "N")]
+    depth: Option<u32>,
+
+    /// Say which calls were inlined, from this binary's debug information
+    #[arg(long, value_name = "BINARY")]
+    inlining: Option<PathBuf>,
+
+    #[command(flatten)]
+    input: TraceArgs,
+
+    #[command(flatten)]
+    view: ViewArgs,
+}
+
+/// A node without its children. The figures are `None` where there is no trace.
+#[derive(Serialize)]
+struct Line<'a> {
+    name: &'a str,
+    depth: u32,
+    count: Option<u64>,
+    total_ns: Option<u64>,
+    self_ns: Option<u64>,
+    #[serde(flatten, skip_serializing_if = "Partial::is_empty")]
+    uncounted: Partial,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    partial: bool,
+    inlined: Inlined,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call_sites: Option<&'a [CallSite]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'a str>,
+    #[serde(skip)]
+    edge: Option<&'a Edge>,
+}
+
+impl<'a> Line<'a> {
+    fn new(name: &'a str, depth: u32, edge: Option<&'a Edge>) -> Self {
+        Self {
+            name,
+            depth,
+            count: None,
+            total_ns: None,
+            self_ns: None,
+            uncounted: Partial::default(),
+            partial: false,
+            inlined: edge.map_or(Inlined::Unknown, |edge| edge.inlined),
+            call_sites: edge.map(|edge| &edge.call_sites[..]),
+            note: edge.and_then(|edge| edge.note.as_deref()),
+            edge,
+        }
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let binary = args.inlining.as_deref().map(Binary::open).transpose()?;
+    match &binary {
+        Some(binary) if args.input.traces.is_empty() => of_binary(&args, binary)?,
+        _ => of_trace(&args, binary.as_ref())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
+    let (trace, selection) = args.view.open(&args.input)?;
+    let from = args.from.as_deref().map(|pattern| trace.find_functions(pattern)).transpose()?;
+    let scope = Scope { from: from.as_deref(), depth: args.depth };
+    let nodes = with_progress("summing", |bar| tree(&trace, &selection, scope, bar))?;
+    if let Some(from) = args.from.as_ref().filter(|_| nodes.is_empty()) {
+        note(format_args!("there is no call of `{from}` in the selected threads and time"));
+    }
+    let (mut pairs, mut edges) = (Vec::new(), HashMap::new());
+    if let Some(overlay) = binary.map(|binary| Overlay::new(binary, &trace)) {
+        pairs = overlay.edges(&nodes);
+        for &(caller, callee) in pairs.iter().flatten() {
+            edges.entry((caller, callee)).or_insert_with(|| overlay.graph.edge(caller, callee));
+        }
+    }
+    let lines = nodes.iter().enumerate().map(|(index, node)| {
+        let (function, pair) = (trace.function(node.function), pairs.get(index).copied().flatten());
+        Line {
+            count: Some(node.count),
+            total_ns: Some(node.total_ns),
+            self_ns: Some(node.self_ns),
+            uncounted: node.uncounted,
+            partial: function.muted,
+            ..Line::new(&function.name, node.depth, pair.and_then(|pair| edges.get(&pair)))
+        }
+    });
+    Ok(print(args.view.format, lines)?)
+}
+
+fn of_binary(args: &Args, binary: &Binary) -> Result<()> {
+    fn flatten<'a>(node: &'a inlining::Node, depth: u32, lines: &mut Vec<Line<'a>>) {
+        lines.push(Line::new(&node.name, depth, (depth > 0).then_some(&node.edge)));
+        node.children.iter().for_each(|child| flatten(child, depth + 1, lines));
+    }
+    let from =
+        args.from.as_deref().context(UsageError("without a trace, --inlining needs --from".to_owned()))?;
+    let (names, depth) = (binary.names(), args.depth.map(|depth| depth as usize));
+    let roots: Vec<_> =
+        match_names(&names, from)?.into_iter().filter_map(|at| binary.tree(names[at], depth)).collect();
+    let mut lines = Vec::new();
+    roots.iter().for_each(|root| flatten(root, 0, &mut lines));
+    Ok(print(args.view.format, lines.into_iter())?)
+}
+
+fn print<'a>(format: Format, lines: impl Iterator<Item = Line<'a>>) -> io::Result<()> {
+    output::to_stdout(|out| match format {
+        Format::Table => table(lines).write(out, Screen::stdout()),
+        Format::Json => write_json(out, lines),
+        Format::Csv => output::csv(out, CSV_COLUMNS, lines),
+    })
+}
+
+/// Nests the lines by hand, since a tree can be too deep for recursion.
+fn write_json<'a>(out: &mut impl Write, lines: impl Iterator<Item = Line<'a>>) -> io::Result<()> {
+    let (mut open, mut object) = (0, Vec::new());
+    out.write_all(br#"{"roots":["#)?;
+    for line in lines {
+        if open > line.depth {
+            (line.depth..open).try_for_each(|_| out.write_all(b"]}"))?;
+            out.write_all(b",")?;
+        }
+        object.clear();
+        output::json_value(&mut object, &line)?;
+        object.pop();
+        out.write_all(&object)?;
+        out.write_all(br#","children":["#)?;
+        open = line.depth + 1;
+    }
+    (0..=open).try_for_each(|_| out.write_all(b"]}"))?;
+    writeln!(out)
+}
+
+fn table<'a>(lines: impl Iterator<Item = Line<'a>>) -> Table {
+    let (number, text) = (Column::number, Column::text);
+    let mut table = Table::new([
+        number("total"),
+        number("self").spare(1),
+        number("calls"),
+        number("inlined"),
+        text("function"),
+        text("note"),
+    ]);
+    let mut name = String::new();
+    for line in lines {
+        name.clear();
+        name.extend(std::iter::repeat_n("  ", line.depth.min(MAX_INDENT) as usize));
+        if line.depth > MAX_INDENT {
+            name.push_str(&format!("[{}] ", line.depth));
+        }
+        name.push_str(line.name);
+        let time =
+            |ns: Option<u64>| ns.zip(line.count).map(|(ns, count)| time_cell(ns, count)).unwrap_or_default();
+        let mut note = remarks(line.uncounted, line.partial);
+        if let Some(detail) = line.edge.map(Edge::detail).filter(|detail| !detail.is_empty()) {
+            note = if note.is_empty() { detail } else { format!("{note}; {detail}") };
+        }
+        table.row([
+            &time(line.total_ns),
+            &time(line.self_ns),
+            &line.count.map(units::count).unwrap_or_default(),
+            &line.edge.map(|edge| edge.inlined.to_string()).unwrap_or_default(),
+            &name,
+            &note,
+        ]);
+    }
+    table
+}

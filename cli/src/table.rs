@@ -1,0 +1,224 @@
+//! Tables that fit the terminal.
+
+use std::io::{self, Write};
+
+use console::{Style, Term};
+
+use crate::terminal::safe;
+
+const GAP: &str = "  ";
+
+/// Optional columns are left out before text is cut to less than this.
+const ROOMY_TEXT: usize = 36;
+const SHORTEST_TEXT: usize = 12;
+
+/// What is known of where a table goes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Screen {
+    /// `None` for a file or a pipe, where nothing is cut.
+    pub(crate) width: Option<usize>,
+    pub(crate) colour: bool,
+}
+
+impl Screen {
+    pub(crate) fn stdout() -> Self {
+        Self { width: width_of(&Term::stdout()), colour: console::colors_enabled() }
+    }
+
+    /// For output that may go to either stream.
+    pub(crate) fn plain() -> Self {
+        Self { width: width_of(&Term::stderr()), colour: false }
+    }
+
+    /// `line`, without its middle if it is too long.
+    pub(crate) fn fit(self, line: &str) -> String {
+        elide(line, self.width.unwrap_or(usize::MAX))
+    }
+
+    pub(crate) fn bold(self) -> Style {
+        Style::new().bold().force_styling(self.colour)
+    }
+
+    pub(crate) fn alert(self) -> Style {
+        Style::new().yellow().force_styling(self.colour)
+    }
+}
+
+fn width_of(terminal: &Term) -> Option<usize> {
+    let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.trim().parse().ok());
+    columns.filter(|&columns| columns > 0).or_else(|| Some(terminal.size_checked()?.1.into()))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Column {
+    title: &'static str,
+    is_text: bool,
+    /// On a narrow screen the columns with the highest number go first. Those with 0 always stay.
+    spare: u8,
+}
+
+impl Column {
+    /// Aligned to the right, and never cut.
+    pub(crate) fn number(title: &'static str) -> Self {
+        Self { title, is_text: false, spare: 0 }
+    }
+
+    /// Aligned to the left, and cut in the middle if it must be. It may hold users' text.
+    pub(crate) fn text(title: &'static str) -> Self {
+        Self { title, is_text: true, spare: 0 }
+    }
+
+    pub(crate) fn spare(self, spare: u8) -> Self {
+        Self { spare, ..self }
+    }
+}
+
+/// Cells are kept in one string, because a tree can have millions.
+#[derive(Debug)]
+pub(crate) struct Table {
+    columns: Vec<Column>,
+    /// Of the widest cell in each column. A column without content is left out.
+    widths: Vec<usize>,
+    text: String,
+    cell_ends: Vec<usize>,
+}
+
+impl Table {
+    pub(crate) fn new(columns: impl IntoIterator<Item = Column>) -> Self {
+        let columns: Vec<Column> = columns.into_iter().collect();
+        Self { widths: vec![0; columns.len()], columns, text: String::new(), cell_ends: Vec::new() }
+    }
+
+    /// Adds a row with one cell for each column.
+    pub(crate) fn row<const N: usize>(&mut self, cells: [&str; N]) {
+        assert_eq!(N, self.columns.len());
+        for (cell, width) in cells.into_iter().zip(&mut self.widths) {
+            let cell = safe(cell);
+            *width = text_width(&cell).max(*width);
+            self.text.push_str(&cell);
+            self.cell_ends.push(self.text.len());
+        }
+    }
+
+    /// The width of each column on the screen, with 0 for those that are left out.
+    fn fit(&self, screen: Screen) -> Vec<usize> {
+        let natural =
+            |(column, &width): (&Column, &usize)| if width == 0 { 0 } else { width.max(column.title.len()) };
+        let mut widths: Vec<usize> = self.columns.iter().zip(&self.widths).map(natural).collect();
+        let Some(room) = screen.width else { return widths };
+        let total = |widths: &[usize], text_limit: usize| {
+            let shown = self.columns.iter().zip(widths).filter(|(_, width)| **width > 0);
+            let limited =
+                shown.map(|(column, &width)| if column.is_text { width.min(text_limit) } else { width });
+            limited.map(|width| width + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
+        };
+        while total(&widths, ROOMY_TEXT) > room {
+            let spare = (0..widths.len()).filter(|&at| widths[at] > 0 && self.columns[at].spare > 0);
+            let Some(at) = spare.max_by_key(|&at| self.columns[at].spare) else { break };
+            widths[at] = 0;
+        }
+        let limit = (SHORTEST_TEXT..=room.min(4096)).rfind(|&limit| total(&widths, limit) <= room);
+        for (column, width) in self.columns.iter().zip(&mut widths) {
+            if column.is_text {
+                *width = limit.unwrap_or(SHORTEST_TEXT).min(*width);
+            }
+        }
+        widths
+    }
+
+    /// Writes the titles and the rows, or nothing if there are no rows.
+    pub(crate) fn write(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
+        if self.cell_ends.is_empty() {
+            return Ok(());
+        }
+        let (widths, mut line) = (self.fit(screen), String::new());
+        self.lay_out(&mut line, &widths, self.columns.iter().map(|column| column.title));
+        writeln!(out, "{}", screen.bold().apply_to(&line))?;
+        let mut start = 0;
+        for ends in self.cell_ends.chunks(self.columns.len()) {
+            let cells = ends.iter().map(|&end| &self.text[std::mem::replace(&mut start, end)..end]);
+            self.lay_out(&mut line, &widths, cells);
+            line.push('\n');
+            out.write_all(line.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn lay_out<'a>(&self, line: &mut String, widths: &[usize], cells: impl Iterator<Item = &'a str>) {
+        line.clear();
+        // Spaces are owed until text follows, so that one very long name does not pad every other line.
+        let mut owed = 0;
+        for ((cell, column), &width) in cells.zip(&self.columns).zip(widths).filter(|(_, width)| **width > 0)
+        {
+            let cut = (text_width(cell) > width).then(|| elide(cell, width));
+            let cell = cut.as_deref().unwrap_or(cell);
+            let padding = width.saturating_sub(text_width(cell));
+            let (before, after) = if column.is_text { (0, padding.min(120)) } else { (padding, 0) };
+            owed += before;
+            if !cell.is_empty() {
+                line.extend(std::iter::repeat_n(' ', std::mem::take(&mut owed)));
+                line.push_str(cell);
+            }
+            owed += after + GAP.len();
+        }
+    }
+}
+
+fn text_width(text: &str) -> usize {
+    text.chars().map(char_width).sum()
+}
+
+fn char_width(c: char) -> usize {
+    if c.is_ascii() { 1 } else { unicode_width::UnicodeWidthChar::width(c).unwrap_or(0) }
+}
+
+/// Cuts out the middle. The end of a name says most, so more of it stays, and so does a tree's indent.
+fn elide(text: &str, width: usize) -> String {
+    fn fitting(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
+        let fits = |c: &char| room.checked_sub(char_width(*c)).map(|left| room = left).is_some();
+        chars.take_while(fits).map(char::len_utf8).sum()
+    }
+    if text_width(text) <= width {
+        return text.to_owned();
+    }
+    let room = width.saturating_sub(1);
+    let indent = (text.len() - text.trim_start().len()).min(room / 2);
+    let head_room = indent + (room - indent) / 4;
+    let (head, tail) = (fitting(text.chars(), head_room), fitting(text.chars().rev(), room - head_room));
+    format!("{}…{}", &text[..head], &text[text.len() - tail..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(width: Option<usize>) -> String {
+        let columns = [
+            Column::number("n"),
+            Column::number("extra").spare(1),
+            Column::text("name"),
+            Column::text("note"),
+        ];
+        let mut table = Table::new(columns);
+        table.row(["1", "22", "app::渲染::very_long_module_name::draw", ""]);
+        table.row(["333", "4", "a\x1b[0m", ""]);
+        let mut out = Vec::new();
+        table.write(&mut out, Screen { width, colour: false }).unwrap();
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn a_pipe_gets_everything() {
+        let expected =
+            "  n  extra  name\n  1     22  app::渲染::very_long_module_name::draw\n333      4  a\\u{1b}[0m\n";
+        assert_eq!(shown(None), expected);
+    }
+
+    #[test]
+    fn a_narrow_screen_loses_spare_columns_and_the_middle_of_names() {
+        assert_eq!(shown(Some(24)), "  n  name\n  1  app:…ule_name::draw\n333  a\\u{1b}[0m\n");
+        for width in 17..60 {
+            assert!(shown(Some(width)).lines().all(|line| text_width(line) <= width), "{width}");
+        }
+    }
+}
