@@ -39,7 +39,8 @@ pub(crate) fn trace(item: &Item, options: &Options) -> Result<TokenStream> {
         let (kind, length) = first_item(rest);
         let (member, after) = rest.split_at(length);
         let parsed = Item::from_tokens(member);
-        let is_traceable = matches!(kind, Kind::Function | Kind::Container) && parsed.head_and_body().is_some();
+        let is_traceable =
+            matches!(kind, Kind::Function | Kind::Container) && parsed.head_and_body().is_some();
         contents.extend([if is_traceable { parsed.with_last_attribute(&inherited) } else { rejoin(member) }]);
         rest = after;
     }

@@ -58,7 +58,8 @@ pub(crate) fn asynchronous(function: &Function<'_>) -> TokenStream {
     let (private, signature) = (function.private(), &function.signature);
     let (inner_attributes, body) = function.detached_body();
     let rebind = parameters::rebind(signature);
-    let references: Vec<_> = function.arguments.iter().map(|each| parameters::preview(signature, each)).collect();
+    let references: Vec<_> =
+        function.arguments.iter().map(|each| parameters::preview(signature, each)).collect();
 
     // The first `return` fixes a block's type, so that coercions and type errors happen in the user's code.
     let value = local("__flightline_output");
@@ -91,7 +92,18 @@ fn unless_only_read(function: &Function<'_>, traced: &TokenStream) -> TokenStrea
 
 /// The attributes, or their tools, that mean the same on an `async fn` and on a function that returns a future.
 const BUILT_IN_ATTRIBUTES: [&str; 12] = [
-    "allow", "cfg", "clippy", "cold", "deny", "deprecated", "doc", "expect", "forbid", "inline", "rustfmt", "warn",
+    "allow",
+    "cfg",
+    "clippy",
+    "cold",
+    "deny",
+    "deprecated",
+    "doc",
+    "expect",
+    "forbid",
+    "inline",
+    "rustfmt",
+    "warn",
 ];
 
 /// `head` without `async`, and with another return type.
@@ -147,7 +159,8 @@ impl Function<'_> {
     }
 
     fn references(&self) -> Vec<TokenStream> {
-        let borrow = |Argument { binding, span, .. }: &Argument| quote_spanned!(generated_at(*span)=> &#binding);
+        let borrow =
+            |Argument { binding, span, .. }: &Argument| quote_spanned!(generated_at(*span)=> &#binding);
         self.arguments.iter().map(borrow).collect()
     }
 
@@ -255,7 +268,9 @@ impl Function<'_> {
     fn with_prologue(&self, prologue: TokenStream) -> TokenStream {
         let tokens = trees(self.body.stream());
         let mut start = inner_attributes_length(&tokens);
-        while let (Kind::Function | Kind::Container | Kind::Declaration, length) = first_item(&tokens[start..]) {
+        while let (Kind::Function | Kind::Container | Kind::Declaration, length) =
+            first_item(&tokens[start..])
+        {
             start += length;
         }
         let (before, after) = match tokens.split_at(start) {

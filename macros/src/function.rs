@@ -30,7 +30,10 @@ pub(crate) fn trace(item: &Item, options: &Options) -> Result<TokenStream> {
         return unchanged();
     }
     let Some((head, body)) = item.head_and_body() else {
-        return refuse(Span::call_site(), "a function without a body cannot be traced: trace its implementations");
+        return refuse(
+            Span::call_site(),
+            "a function without a body cannot be traced: trace its implementations",
+        );
     };
     let signature = parse_signature.parse2(head.iter().cloned().collect())?;
     if let Some(constness) = signature.constness {

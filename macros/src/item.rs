@@ -176,7 +176,9 @@ fn classify(tokens: &[TokenTree]) -> (Kind, Ending) {
         let word = match token {
             TokenTree::Ident(ident) => ident.to_string(),
             // `$vis`, and the rest of `pub(crate)` and `extern "C"`.
-            TokenTree::Group(group) if group.delimiter() == Delimiter::None && previous != "const" => continue,
+            TokenTree::Group(group) if group.delimiter() == Delimiter::None && previous != "const" => {
+                continue;
+            }
             TokenTree::Group(_) if previous == "pub" => continue,
             TokenTree::Literal(_) if previous == "extern" => continue,
             TokenTree::Group(_) if previous == "extern" => return (Kind::Declaration, Ending::Braces),
@@ -192,7 +194,9 @@ fn classify(tokens: &[TokenTree]) -> (Kind, Ending) {
             "union" if matches!(next, Some(TokenTree::Ident(_))) && !is_word(next, "as") => {
                 return (Kind::Declaration, Ending::Braces);
             }
-            "macro_rules" | "thread_local" if is_punct(next, '!') => return (Kind::Declaration, Ending::Macro),
+            "macro_rules" | "thread_local" if is_punct(next, '!') => {
+                return (Kind::Declaration, Ending::Macro);
+            }
             "pub" | "default" | "const" | "async" | "unsafe" | "safe" | "extern" | "auto" => previous = word,
             _ => break,
         }

@@ -29,7 +29,8 @@ pub(crate) fn find_arguments(signature: &Signature, names: &[Ident]) -> Result<V
             search.found.map(|binding| Argument { binding, span: name.span(), conditions, position })
         })
     };
-    let missing = |name: &Ident| Error::new(name.span(), format!("`{name}` is not an argument of this function"));
+    let missing =
+        |name: &Ident| Error::new(name.span(), format!("`{name}` is not an argument of this function"));
     names.iter().map(|name| find(name).ok_or_else(|| missing(name))).collect()
 }
 
@@ -68,7 +69,8 @@ fn plain_name(pattern: &Pat) -> Option<&Ident> {
 
 /// What the signature calls a parameter on its way to the body. Documentation still shows the user's name.
 fn carrier(position: usize, parameter: &PatType) -> Ident {
-    let mut name = plain_name(&parameter.pat).cloned().unwrap_or_else(|| format_ident!("__argument{position}"));
+    let mut name =
+        plain_name(&parameter.pat).cloned().unwrap_or_else(|| format_ident!("__argument{position}"));
     name.set_span(generated_at(name.span()));
     name
 }

@@ -59,7 +59,9 @@ impl Interpreter {
         match expression {
             Expression::Number(number) => *number,
             Expression::Parameter => n,
-            Expression::Binary(operator, operands) => operator(evaluate(&operands[0]), evaluate(&operands[1])),
+            Expression::Binary(operator, operands) => {
+                operator(evaluate(&operands[0]), evaluate(&operands[1]))
+            }
             Expression::If(parts) => evaluate(&parts[if evaluate(&parts[0]) != 0 { 1 } else { 2 }]),
             Expression::Print(operand) => print(evaluate(operand)),
             Expression::Call { name, site, argument } => {
@@ -93,7 +95,9 @@ fn parse(words: &mut impl Iterator<Item = &'static str>, line: u32) -> Expressio
         "n" => Expression::Parameter,
         name => match name.parse() {
             Ok(number) => Expression::Number(number),
-            Err(_) => Expression::Call { name, site: Site::register(FILE, line), argument: Box::new(operand()) },
+            Err(_) => {
+                Expression::Call { name, site: Site::register(FILE, line), argument: Box::new(operand()) }
+            }
         },
     }
 }

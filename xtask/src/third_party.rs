@@ -36,12 +36,18 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         let _in_copy = sh.push_dir(copy);
         // llvm-xray needs 25 times a trace's size in memory. The limit on the disk also cuts the stream into parts.
         cmd!(sh, "cargo test --quiet --target-dir {target}")
-            .envs([("FLIGHTLINE", "stream"), ("FLIGHTLINE_ON_FULL", "wait"), ("FLIGHTLINE_MAX_SIZE", "128MiB")])
+            .envs([
+                ("FLIGHTLINE", "stream"),
+                ("FLIGHTLINE_ON_FULL", "wait"),
+                ("FLIGHTLINE_MAX_SIZE", "128MiB"),
+            ])
             .envs([("FLIGHTLINE_QUIET", "1"), ("CARGO_PROFILE_DEV_DEBUG", "0")])
             .env("FLIGHTLINE_OUTPUT", &traces)
             .run()?;
         let (files, calls) = judge_traces(sh, judge, &traces, &name.replace('-', "_"))?;
-        println!("{name} {version}: its tests pass, and {judge} finds {calls} of its calls in {files} traces");
+        println!(
+            "{name} {version}: its tests pass, and {judge} finds {calls} of its calls in {files} traces"
+        );
     }
     Ok(())
 }
@@ -96,10 +102,13 @@ fn download(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
     let package = "[workspace]\n[package]\nname = \"user\"\nedition = \"2024\"";
     sh.write_file(&manifest, format!("{package}\n[dependencies]\n{name:?} = \"={version}\"\n"))?;
     sh.write_file(user.path().join("src/lib.rs"), "")?;
-    let metadata = cmd!(sh, "cargo metadata --quiet --format-version 1 --manifest-path {manifest}").quiet().read()?;
+    let metadata =
+        cmd!(sh, "cargo metadata --quiet --format-version 1 --manifest-path {manifest}").quiet().read()?;
     let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
     let mut packages = metadata["packages"].as_array().into_iter().flatten();
-    let path = packages.find(|package| package["name"] == name).and_then(|package| package["manifest_path"].as_str());
+    let path = packages
+        .find(|package| package["name"] == name)
+        .and_then(|package| package["manifest_path"].as_str());
     Ok(Path::new(path.with_context(|| format!("Cargo did not fetch {name}"))?).with_file_name(""))
 }
 
@@ -120,7 +129,8 @@ fn add_attributes(source: &str) -> Result<(String, usize)> {
         _ => false,
     };
     let file = syn::parse_file(source)?;
-    let starts: Vec<_> = file.items.iter().filter(takes_attribute).map(|item| item.span().byte_range().start).collect();
+    let starts: Vec<_> =
+        file.items.iter().filter(takes_attribute).map(|item| item.span().byte_range().start).collect();
     let mut traced = source.to_owned();
     for &start in starts.iter().rev() {
         traced.insert_str(start, "#[::flightline::traced] ");

@@ -85,7 +85,8 @@ fn compare<T: Tracer>(load: Load, cores: &[CoreId], calls: u64, repeats: u64) {
     let repeat = |_| {
         let few = calls.min(BASELINE_CALLS);
         let plain = time(run::<Plain>, few);
-        let (before, traced, after) = (time(run::<Floor>, few), time(run::<T>, calls), time(run::<Floor>, few));
+        let (before, traced, after) =
+            (time(run::<Floor>, few), time(run::<T>, calls), time(run::<Floor>, few));
         ((before + after) / 2.0 - plain, traced - plain)
     };
     let samples: Vec<(f64, f64)> = thread::scope(|scope| {
@@ -152,8 +153,13 @@ fn tail<T: Tracer>(prefix: &'static str, core: CoreId, calls: u64) {
         let rest = &mut durations[1..];
         rest.sort_unstable();
         let at = |per_million: usize| rest[(rest.len() - 1) * per_million / 1_000_000];
-        let figures =
-            [("first", first), ("p50", at(500_000)), ("p99.9", at(999_000)), ("p99.99", at(999_900)), ("worst", at(1_000_000))];
+        let figures = [
+            ("first", first),
+            ("p50", at(500_000)),
+            ("p99.9", at(999_000)),
+            ("p99.99", at(999_900)),
+            ("worst", at(1_000_000)),
+        ];
         for (name, duration) in figures {
             println!("{prefix}{name}={}", duration as f64 * ns_per_tick);
         }

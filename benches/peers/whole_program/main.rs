@@ -9,8 +9,22 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 const WORDS: [&str; 16] = [
-    "invoice", "delivery", "northern", "warehouse", "café", "pending", "returned", "priority", "customer", "Zürich",
-    "fragile", "weekend", "東京", "express", "cancelled", "gift",
+    "invoice",
+    "delivery",
+    "northern",
+    "warehouse",
+    "café",
+    "pending",
+    "returned",
+    "priority",
+    "customer",
+    "Zürich",
+    "fragile",
+    "weekend",
+    "東京",
+    "express",
+    "cancelled",
+    "gift",
 ];
 
 /// What logs, configuration and forms are searched with.
@@ -42,11 +56,23 @@ fn documents() -> Vec<String> {
             let note: Vec<_> = (0..3 + below(20)).map(|_| WORDS[below(16) as usize]).collect();
             let mut order = format!(
                 r#"{{"id": {}, "paid": {}, "coupon": null, "note": "\"{}\"\n", "customer": {{"name": "{}", "position": [{}.{:05}, -{}.{:05}]}}, "lines": ["#,
-                below(1 << 30), below(2) == 0, note.join(" "), note[0], below(90), below(100_000), below(180), below(100_000),
+                below(1 << 30),
+                below(2) == 0,
+                note.join(" "),
+                note[0],
+                below(90),
+                below(100_000),
+                below(180),
+                below(100_000),
             );
             for line in 0..1 + below(5) {
                 let (comma, sku, price) = (if line == 0 { "" } else { ", " }, below(1 << 24), below(50_000));
-                write!(order, r#"{comma}{{"sku": "A-{sku:06x}", "count": {line}, "price": {}}}"#, price as f64 / 100.0).unwrap();
+                write!(
+                    order,
+                    r#"{comma}{{"sku": "A-{sku:06x}", "count": {line}, "price": {}}}"#,
+                    price as f64 / 100.0
+                )
+                .unwrap();
             }
             orders.push(order + "]}");
         }
@@ -60,10 +86,16 @@ fn main() {
     let [_, library, copy, milliseconds] = arguments.as_slice() else { panic!("expected three arguments") };
     let patterns = || PATTERNS.map(String::from).to_vec();
     let (inputs, parse): (Vec<String>, fn(&str)) = match (library.as_str(), copy == "traced") {
-        ("serde_json", false) => (documents(), |text| _ = black_box(serde_json::from_str::<serde_json::Value>(text).unwrap())),
-        ("serde_json", true) => (documents(), |text| _ = black_box(traced_serde_json::from_str::<traced_serde_json::Value>(text).unwrap())),
+        ("serde_json", false) => {
+            (documents(), |text| _ = black_box(serde_json::from_str::<serde_json::Value>(text).unwrap()))
+        }
+        ("serde_json", true) => (documents(), |text| {
+            _ = black_box(traced_serde_json::from_str::<traced_serde_json::Value>(text).unwrap())
+        }),
         ("regex-syntax", false) => (patterns(), |text| _ = black_box(regex_syntax::parse(text).unwrap())),
-        ("regex-syntax", true) => (patterns(), |text| _ = black_box(traced_regex_syntax::parse(text).unwrap())),
+        ("regex-syntax", true) => {
+            (patterns(), |text| _ = black_box(traced_regex_syntax::parse(text).unwrap()))
+        }
         _ => panic!("no such library: {library}"),
     };
 

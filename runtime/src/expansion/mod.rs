@@ -67,13 +67,19 @@ macro_rules! __flightline_callsite {
         fn path() -> &'static $crate::__private::Str {
             $crate::__private::type_name_of_val(&path)
         }
-        static CALLSITE: $crate::__private::Callsite =
-            $crate::__private::Callsite::of_item(path, $crate::__private::file!(), $crate::__private::line!());
+        static CALLSITE: $crate::__private::Callsite = $crate::__private::Callsite::of_item(
+            path,
+            $crate::__private::file!(),
+            $crate::__private::line!(),
+        );
         &CALLSITE
     }};
     ($name:literal) => {{
-        static CALLSITE: $crate::__private::Callsite =
-            $crate::__private::Callsite::new(|| $name, $crate::__private::file!(), $crate::__private::line!());
+        static CALLSITE: $crate::__private::Callsite = $crate::__private::Callsite::new(
+            || $name,
+            $crate::__private::file!(),
+            $crate::__private::line!(),
+        );
         &CALLSITE
     }};
 }

@@ -43,7 +43,11 @@ impl Task {
         if self.id == 0 {
             self.id = new_task_id();
         }
-        self.callsite.enter_with(Details { caller: None, poll: Some(Poll { task: self.id, first }), arguments })
+        self.callsite.enter_with(Details {
+            caller: None,
+            poll: Some(Poll { task: self.id, first }),
+            arguments,
+        })
     }
 
     #[inline]

@@ -105,13 +105,17 @@ impl Collector {
         let wants_calls = setting.trim().eq_ignore_ascii_case("calls");
         if !wants_calls && !setting.trim().is_empty() && !setting.trim().eq_ignore_ascii_case("marks") {
             use std::io::Write;
-            let _ = writeln!(std::io::stderr(), "flightline: FLIGHTLINE_ITT={setting:?}: expected marks or calls");
+            let _ = writeln!(
+                std::io::stderr(),
+                "flightline: FLIGHTLINE_ITT={setting:?}: expected marks or calls"
+            );
         }
         Some(Self { domain, frame_domains: Names::new(), strings: Names::new(), wants_calls })
     }
 
     fn string(&self, text: &str) -> Option<Handle<sys::__itt_string_handle>> {
-        let create = |text: &CStr| call!(__itt_string_handle_create_ptr__3_0(text.as_ptr())).and_then(Handle::new);
+        let create =
+            |text: &CStr| call!(__itt_string_handle_create_ptr__3_0(text.as_ptr())).and_then(Handle::new);
         self.strings.get(text, MAX_STRINGS, create)
     }
 }
@@ -167,7 +171,12 @@ impl<T> Names<T> {
         Self(RwLock::default())
     }
 
-    fn get(&self, name: &str, limit: usize, create: impl Fn(&CStr) -> Option<Handle<T>>) -> Option<Handle<T>> {
+    fn get(
+        &self,
+        name: &str,
+        limit: usize,
+        create: impl Fn(&CStr) -> Option<Handle<T>>,
+    ) -> Option<Handle<T>> {
         let name = Text::limited(name, TEXT_LIMIT).as_str();
         if let Some(handle) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(name) {
             return Some(Handle(handle.0));

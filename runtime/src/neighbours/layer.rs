@@ -63,7 +63,9 @@ impl State {
             return None;
         }
         let poll = Some(Poll { task: self.task, first });
-        let enter = |arguments: &[(&str, Value<'_>)]| self.function.0.enter_with(Details { caller: None, poll, arguments });
+        let enter = |arguments: &[(&str, Value<'_>)]| {
+            self.function.0.enter_with(Details { caller: None, poll, arguments })
+        };
         let call = if first { self.fields.take_arguments(enter) } else { enter(&[]) };
         self.fields.annotate();
         Some(call)
@@ -89,7 +91,12 @@ where
         {
             let mut fields = Fields::default();
             attributes.record(&mut fields);
-            span.extensions_mut().replace(State { function, task: engine::new_task_id(), is_unpolled: true, fields });
+            span.extensions_mut().replace(State {
+                function,
+                task: engine::new_task_id(),
+                is_unpolled: true,
+                fields,
+            });
         }
     }
 

@@ -35,18 +35,23 @@ pub(super) fn build(sh: &Shell) -> Result<Built> {
     for (name, version) in CRATES {
         // Outside the package, or Cargo would make it a member and build its tests' dependencies.
         let copy = traced_copy(sh, name, version, &root.join("target/traced-crates"))?;
-        manifest += &format!("{name} = \"={version}\"\ntraced-{name} = {{ package = {name:?}, path = {copy:?} }}\n");
+        manifest +=
+            &format!("{name} = \"={version}\"\ntraced-{name} = {{ package = {name:?}, path = {copy:?} }}\n");
     }
     let manifest_path = package.join("Cargo.toml");
     sh.write_file(&manifest_path, manifest)?;
     cmd!(sh, "cargo build --quiet --release --manifest-path {manifest_path} --target-dir {target}").run()?;
     cmd!(sh, "cargo build --quiet --release --package flightline-cli --target-dir target").run()?;
-    Ok(Built { program: target.join("release/whole-program"), reader: root.join("target/release/flightline") })
+    Ok(Built {
+        program: target.join("release/whole-program"),
+        reader: root.join("target/release/flightline"),
+    })
 }
 
 impl Built {
     pub(super) fn measure(&self, sh: &Shell, tracers: &[Tracer], rounds: u32) -> Result<()> {
-        let settings: Vec<_> = tracers.iter().flat_map(|tracer| [(tracer.mode(), ""), (tracer.mode(), BUDGET)]).collect();
+        let settings: Vec<_> =
+            tracers.iter().flat_map(|tracer| [(tracer.mode(), ""), (tracer.mode(), BUDGET)]).collect();
         println!("\n{:13} {:38} {:24} {:>10}", "library", "comparison", "ratio of times", "dropped");
         for ((library, _), outer) in CRATES.into_iter().zip(OUTER_FUNCTIONS) {
             // Each run is compared with one made just before it, since the machine's speed drifts.
@@ -72,16 +77,27 @@ impl Built {
         Ok(())
     }
 
-    fn run(&self, sh: &Shell, library: &str, outer: &str, [copy, mode, budget]: [&str; 3]) -> Result<Figures> {
+    fn run(
+        &self,
+        sh: &Shell,
+        library: &str,
+        outer: &str,
+        [copy, mode, budget]: [&str; 3],
+    ) -> Result<Figures> {
         let scratch = tempfile::tempdir()?;
         let trace = scratch.path().join("trace.xray");
         let command = sh.cmd(&self.program).args([library, copy, MILLISECONDS]);
-        let command = command.envs([("FLIGHTLINE", mode), ("FLIGHTLINE_BUDGET", budget)]).env("FLIGHTLINE_OUTPUT", &trace);
+        let command = command
+            .envs([("FLIGHTLINE", mode), ("FLIGHTLINE_BUDGET", budget)])
+            .env("FLIGHTLINE_OUTPUT", &trace);
         let figures = Figures::from_run(command, scratch.path())?;
         // A flight recorder keeps only the recent past, so only a stream can hold every outer call.
         if mode == "stream" && !budget.is_empty() {
             let (made, found) = (figures.get("outer_calls")?, self.count_calls(sh, &trace, outer)?);
-            ensure!(made == found, "{made} calls of {outer} were made under the budget, and the trace has {found}");
+            ensure!(
+                made == found,
+                "{made} calls of {outer} were made under the budget, and the trace has {found}"
+            );
         }
         Ok(figures)
     }

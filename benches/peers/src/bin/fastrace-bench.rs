@@ -18,7 +18,10 @@ impl Reporter for Fastrace {
     }
 }
 
-tree!(#[fastrace::trace] {});
+tree!(
+    #[fastrace::trace]
+    {}
+);
 
 impl Tracer for Fastrace {
     type Session = ();

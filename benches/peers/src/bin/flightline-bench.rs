@@ -5,7 +5,10 @@ use peers::{Tracer, polled, tree, work};
 
 struct Flightline;
 
-tree!(#[traced] {});
+tree!(
+    #[traced]
+    {}
+);
 
 #[traced]
 async fn future(polls: u64) -> u64 {

@@ -10,14 +10,17 @@ static PROFILER: OnceLock<(Profiler, StringId)> = OnceLock::new();
 
 #[inline(always)]
 fn interval(id: impl FnOnce(&Profiler, StringId) -> EventId) -> Option<TimingGuard<'static>> {
-    PROFILER.get().map(|(profiler, name)| profiler.start_recording_interval_event(*name, id(profiler, *name), 0))
+    PROFILER
+        .get()
+        .map(|(profiler, name)| profiler.start_recording_interval_event(*name, id(profiler, *name), 0))
 }
 
 struct Measureme;
 
 tree!({
     static NAME: OnceLock<StringId> = OnceLock::new();
-    let _span = interval(|profiler, _| EventId::from_label(*NAME.get_or_init(|| profiler.alloc_string("node"))));
+    let _span =
+        interval(|profiler, _| EventId::from_label(*NAME.get_or_init(|| profiler.alloc_string("node"))));
 });
 
 impl Tracer for Measureme {
