@@ -1,0 +1,168 @@
+//! Frames, and their causes as `flightline frames` gives them, from only the segments that they touch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+
+use rustc_hash::FxBuildHasher;
+use serde::Serialize;
+
+use super::item::OffCpu;
+use super::lane::{LaneKey, Names};
+use super::run::{Extent, ItemId};
+use super::{NO_SUCH_ITEM, QueryError, Timeline, on_all_cores};
+use crate::report::Histogram;
+use crate::report::frames::{Frame, Profiler, SAMPLE, Usual};
+use crate::walk::Walker;
+use crate::{Selection, Window};
+
+/// The frames of one name in one process.
+pub(super) struct FrameSeries {
+    pub(super) key: LaneKey,
+    pub(super) durations: Histogram,
+    /// Those with the greatest hashes, as in the report.
+    sample: BTreeSet<(u64, Frame)>,
+    usual: OnceLock<Usual>,
+}
+
+impl FrameSeries {
+    pub(super) fn new(key: LaneKey) -> Self {
+        Self { key, durations: Histogram::default(), sample: BTreeSet::new(), usual: OnceLock::new() }
+    }
+
+    pub(super) fn add(&mut self, frame: Frame) {
+        self.durations.record(frame.duration);
+        self.offer((FxBuildHasher.hash_one(frame), frame));
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.durations.merge(&other.durations);
+        other.sample.into_iter().for_each(|entry| self.offer(entry));
+    }
+
+    fn offer(&mut self, entry: (u64, Frame)) {
+        if self.sample.len() < SAMPLE || self.sample.first().is_some_and(|least| *least < entry) {
+            self.sample.insert(entry);
+        }
+        if self.sample.len() > SAMPLE {
+            self.sample.pop_first();
+        }
+    }
+
+    /// A mark that comes only a few times is hardly meant to make frames.
+    pub(super) fn is_worth_showing(&self) -> bool {
+        !matches!(self.key, LaneKey::MarkedFrames { name, .. } if name != Names::FRAME)
+            || self.durations.count() >= 10
+    }
+}
+
+/// What was unusual in one frame.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Causes {
+    /// How many frames of its series began before it.
+    pub(super) index: u64,
+    pub(super) causes: Vec<Cause>,
+    off_cpu: Option<OffCpu>,
+    counters: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Cause {
+    pub(super) function: Option<u32>,
+    name: String,
+    partial: bool,
+    pub(super) excess: u64,
+}
+
+impl Timeline {
+    /// The causes of the frame with this id.
+    pub fn causes(&self, id: ItemId, cancelled: &AtomicBool) -> Result<Causes, QueryError> {
+        let mut reader = self.reader();
+        let found = reader.gather(id.segment)?.frames.iter().find(|(_, known, _)| *known == id);
+        let &(key, _, frame) = found.ok_or(NO_SUCH_ITEM)?;
+        let series = self.frames.iter().find(|series| series.key == key).ok_or(NO_SUCH_ITEM)?;
+        let name = self.name_in(key, 0).unwrap_or_default();
+        let selection_of = |frame: &Frame| Selection {
+            window: Window { since: frame.start, until: frame.end },
+            ..Selection::all(&self.trace)
+        };
+        let too_long =
+            || "this frame holds too many events to explain here: use `flightline frames`".to_owned();
+        let profiles = |frames: &[Frame]| {
+            let new_worker = || (Walker::new(&self.trace), Vec::new());
+            let workers = on_all_cores(frames, 4, new_worker, |(walker, profiles), frame| {
+                let (selection, mut profiler) =
+                    (selection_of(frame), Profiler::new(&self.trace, &name, std::slice::from_ref(frame)));
+                for &thread in &selection.threads {
+                    self.replay(walker, thread, selection.window, cancelled, &mut profiler)?;
+                }
+                profiles.extend(Profiler::finish(vec![profiler]));
+                Ok::<_, QueryError>(())
+            });
+            Ok::<Vec<_>, QueryError>(workers?.into_iter().flat_map(|(_, profiles)| profiles).collect())
+        };
+
+        self.allow(self.cost_of(&selection_of(&frame)), too_long)?;
+        let usual = match series.usual.get() {
+            Some(usual) => usual,
+            None => {
+                let mut spent = 0;
+                let affordable = series.sample.iter().map(|&(_, frame)| frame).take_while(|frame| {
+                    spent += self.cost_of(&selection_of(frame));
+                    spent <= self.limits.records_per_question
+                });
+                let sample = profiles(&affordable.collect::<Vec<_>>())?;
+                if sample.len() < series.sample.len().min(5) {
+                    return Err(QueryError::TooMuch(too_long()));
+                }
+                series.usual.get_or_init(|| Usual::of(&sample))
+            }
+        };
+        let explanation = usual.explain(&profiles(&[frame])?[0]);
+        let causes = explanation.causes.iter().map(|cause| {
+            let function = self.trace.function(cause.function);
+            Cause {
+                function: Some(cause.function.0),
+                name: function.name.clone(),
+                partial: function.muted,
+                excess: cause.excess_ns,
+            }
+        });
+        let excess = explanation.untraced_excess_ns;
+        let untraced =
+            Cause { function: None, name: "(outside all traced calls)".to_owned(), partial: false, excess };
+        let mut causes: Vec<Cause> = causes.chain((excess > 0).then_some(untraced)).collect();
+        causes.sort_by_key(|cause| std::cmp::Reverse(cause.excess));
+        Ok(Causes {
+            index: self.frames_before(key, &frame)?,
+            causes,
+            off_cpu: explanation.split.map(OffCpu::from),
+            counters: explanation.counters,
+        })
+    }
+
+    fn frames_before(&self, key: LaneKey, frame: &Frame) -> Result<u64, QueryError> {
+        let (mut count, mut unclear) = (0, BTreeMap::<u32, Vec<Extent>>::new());
+        let is_over = |extent: &Extent| extent.end < frame.start;
+        self.spans[&key].visit(Window { since: 0, until: frame.start }, is_over, |run| match run.extent {
+            extent if is_over(&extent) || (extent.count == 1 && extent.start < frame.start) => {
+                count += u64::from(extent.count)
+            }
+            extent => unclear.entry(run.id.segment).or_default().push(extent),
+        });
+        let cost =
+            unclear.keys().filter_map(|&number| self.segment(number)).map(|segment| segment.cost).sum();
+        self.allow(cost, || "too many frames overlap this one".to_owned())?;
+        let mut reader = self.reader();
+        for (segment, leaves) in unclear {
+            let lane = reader.gather(segment)?.spans(key);
+            let frames = leaves.iter().flat_map(|leaf| leaf.items(lane));
+            count += frames
+                .filter(|other| (other.extent.start, other.extent.end) < (frame.start, frame.end))
+                .count() as u64;
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,135 @@
+//! What names a lane, and the texts that lanes and marks are known by.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use flightline_format::event::{OffCpuState, PerfCounter};
+use rustc_hash::FxHashMap;
+
+use crate::ThreadId;
+
+/// One row of items, in the order of their ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum LaneKey {
+    Calls {
+        thread: ThreadId,
+        depth: u32,
+    },
+    Marks(ThreadId),
+    Stretches(ThreadId, Stretch),
+    /// The name is one of [`Names::series`].
+    GuardedFrames {
+        process: u32,
+        name: u32,
+    },
+    /// The times between a thread's marks of one text, which is one of [`Names::marks`].
+    MarkedFrames {
+        process: u32,
+        name: u32,
+    },
+    Counter {
+        process: u32,
+        name: u32,
+    },
+    PerfCounter(ThreadId, PerfCounter),
+}
+
+/// A time in which a thread did not run, or did not record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Stretch {
+    Preempted,
+    Blocked,
+    Unknown,
+    Stall,
+    Gap,
+    Damage,
+}
+
+impl Stretch {
+    pub(super) const OFF_CPU: [Self; 3] = [Self::Unknown, Self::Blocked, Self::Preempted];
+    pub(super) const LOSSES: [Self; 3] = [Self::Stall, Self::Gap, Self::Damage];
+
+    pub(super) fn off_cpu(state: OffCpuState) -> Self {
+        match state {
+            OffCpuState::Preempted => Self::Preempted,
+            OffCpuState::Blocked => Self::Blocked,
+            OffCpuState::Unknown | OffCpuState::Other => Self::Unknown,
+        }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Preempted => "preempted",
+            Self::Blocked => "blocked",
+            Self::Unknown => "not known to run",
+            Self::Stall => "stall",
+            Self::Gap => "gap",
+            Self::Damage => "damage",
+        }
+    }
+}
+
+/// A program can make up any number of texts, so both tables have a limit.
+pub(super) struct Names {
+    pub(super) marks: Texts,
+    /// Of counters and of frame guards.
+    pub(super) series: Texts,
+}
+
+impl Names {
+    pub(super) const MOST_SERIES: usize = 1024;
+    /// The id of the text `frame` among the marks.
+    pub(super) const FRAME: u32 = 0;
+
+    pub(super) fn new(most_marks: usize) -> Self {
+        let marks = Texts { table: RwLock::default(), most: most_marks };
+        marks.id("frame");
+        Self { marks, series: Texts { table: RwLock::default(), most: Self::MOST_SERIES } }
+    }
+}
+
+/// Numbers texts until it is full. A text gets the same answer every time.
+pub(super) struct Texts {
+    table: RwLock<Table>,
+    most: usize,
+}
+
+#[derive(Default)]
+struct Table {
+    ids: FxHashMap<Arc<str>, u32>,
+    texts: Vec<Arc<str>>,
+    bytes: usize,
+}
+
+impl Texts {
+    const MOST_BYTES: usize = 8 << 20;
+
+    pub(super) fn id(&self, text: &str) -> Option<u32> {
+        {
+            let table = self.table.read().unwrap_or_else(PoisonError::into_inner);
+            let id = table.ids.get(text).copied();
+            if id.is_some() || self.is_full_at(&table) {
+                return id;
+            }
+        }
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
+        if !table.ids.contains_key(text) && !self.is_full_at(&table) {
+            let (id, text) = (table.texts.len() as u32, Arc::<str>::from(text));
+            table.bytes += text.len();
+            table.ids.insert(Arc::clone(&text), id);
+            table.texts.push(text);
+        }
+        table.ids.get(text).copied()
+    }
+
+    fn is_full_at(&self, table: &Table) -> bool {
+        table.texts.len() >= self.most || table.bytes >= Self::MOST_BYTES
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.is_full_at(&self.table.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(super) fn get(&self, id: u32) -> Option<Arc<str>> {
+        self.table.read().unwrap_or_else(PoisonError::into_inner).texts.get(id as usize).cloned()
+    }
+}

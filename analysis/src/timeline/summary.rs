@@ -1,0 +1,292 @@
+//! What the page needs to know of the whole trace, and the search by name.
+
+use serde::Serialize;
+
+use super::Timeline;
+use super::forest::Forest;
+use super::functions::FunctionRow;
+use super::gather::MOST_ROWS;
+use super::lane::{LaneKey, Names, Stretch};
+use super::run::Span;
+use crate::{FunctionId, Thread, ThreadId, Window};
+
+/// The overview has this many parts.
+const PARTS: usize = 2048;
+const MOST_MATCHES: usize = 50;
+const MOST_LINES: usize = 50;
+
+/// The trace's processes, threads and series, by whose indexes the page asks for lanes.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    files: Vec<String>,
+    duration: u64,
+    events: u64,
+    dropped_calls: u64,
+    pub(super) warnings: Vec<String>,
+    notes: Vec<String>,
+    processes: Vec<ProcessSummary>,
+    pub(super) threads: Vec<ThreadSummary>,
+    counters: Vec<CounterSummary>,
+    frames: Vec<FramesSummary>,
+    activity: Vec<f32>,
+    functions: Vec<FunctionRow>,
+}
+
+#[derive(Debug, Serialize)]
+struct ProcessSummary {
+    pid: u32,
+    name: String,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ThreadSummary {
+    process: u32,
+    tid: u32,
+    name: String,
+    pub(super) depth: usize,
+    pub(super) too_deep: u64,
+    from: u64,
+    to: u64,
+    calls: u64,
+    marks: bool,
+    off_cpu: bool,
+    gaps: bool,
+}
+
+#[derive(Debug, Serialize)]
+struct CounterSummary {
+    name: String,
+    process: u32,
+    thread: Option<u32>,
+    min: f64,
+    max: f64,
+}
+
+#[derive(Debug, Serialize)]
+struct FramesSummary {
+    name: String,
+    process: u32,
+    guards: bool,
+    count: u64,
+    p50: u64,
+    p99: u64,
+    max: u64,
+}
+
+/// The functions and marks with some text in their names.
+#[derive(Debug, Serialize)]
+pub struct Matches {
+    functions: Vec<FunctionRow>,
+    marks: Vec<MarkMatch>,
+    /// How many more there are.
+    more: usize,
+}
+
+#[derive(Debug, Serialize)]
+struct MarkMatch {
+    label: u32,
+    name: String,
+}
+
+impl Timeline {
+    /// Describes the trace.
+    pub fn summary(&self) -> Summary {
+        let (trace, tally) = (&self.trace, self.trace.tally());
+        let duration =
+            trace.threads().iter().map(|thread| self.alive(thread.id).until).fold(trace.duration(), u64::max);
+        let name = |key| self.name_in(key, 0).unwrap_or_default().to_string();
+        let processes = self.processes.iter().map(|process| {
+            let file = trace.files().iter().find(|file| file.recording == process.recording);
+            let name = file.and_then(|file| Some(file.process.as_ref()?.program.clone()));
+            ProcessSummary { pid: process.pid, name: name.unwrap_or_default() }
+        });
+        let counters = self.counters.iter().map(|&key| {
+            let ((process, thread), all) = (self.owner_of(key), self.samples[&key].total());
+            let (min, max) = all.map_or((0.0, 0.0), |all| (all.min, all.max));
+            CounterSummary { name: name(key), process, thread: thread.map(|thread| thread.0), min, max }
+        });
+        let frames = self.frames.iter().map(|series| FramesSummary {
+            name: name(series.key),
+            process: self.owner_of(series.key).0,
+            guards: matches!(series.key, LaneKey::GuardedFrames { .. }),
+            count: series.durations.count(),
+            p50: series.durations.percentile(50),
+            p99: series.durations.percentile(99),
+            max: series.durations.max(),
+        });
+        Summary {
+            files: trace.files().iter().map(|file| file.path.display().to_string()).collect(),
+            duration,
+            events: tally.events,
+            dropped_calls: tally.dropped_calls,
+            warnings: self.warnings(),
+            notes: self.notes_of_recording(),
+            processes: processes.collect(),
+            threads: trace.threads().iter().map(|thread| self.thread_summary(thread)).collect(),
+            counters: counters.collect(),
+            frames: frames.collect(),
+            activity: self.activity(duration),
+            functions: FunctionRow::leaders(self.function_rows(|_| true)),
+        }
+    }
+
+    /// Case does not matter. The functions that took the most time come first.
+    pub fn search(&self, text: &str) -> Matches {
+        let text = text.to_lowercase();
+        let matches = |name: &str| name.to_lowercase().contains(&text);
+        let mut functions = self.function_rows(matches);
+        functions.sort_by_key(|row| std::cmp::Reverse(row.total));
+        let texts = (0..).map_while(|label| Some((label, self.names.marks.get(label)?)));
+        let marks =
+            texts.filter(|(label, name)| matches(name) && (*label != Names::FRAME || self.is_marked(*label)));
+        let mut marks: Vec<_> =
+            marks.map(|(label, name)| MarkMatch { label, name: name.chars().take(300).collect() }).collect();
+        let more = functions.len().saturating_sub(MOST_MATCHES) + marks.len().saturating_sub(MOST_MATCHES);
+        functions.truncate(MOST_MATCHES);
+        marks.truncate(MOST_MATCHES);
+        Matches { functions, marks, more }
+    }
+
+    fn is_marked(&self, label: u32) -> bool {
+        self.first_mark(label).is_ok_and(|first| first.is_some())
+    }
+
+    /// Of the functions that were called.
+    fn function_rows(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<FunctionRow> {
+        let called =
+            (0..).map(FunctionId).zip(&self.functions).filter(|(_, totals)| totals.slowest.is_some());
+        let wanted = called.filter(|&(id, _)| is_wanted(&self.trace.function(id).name));
+        wanted
+            .map(|(id, of)| {
+                FunctionRow::new(
+                    &self.trace,
+                    id,
+                    [of.durations.count(), of.durations.max(), of.total, of.own],
+                )
+            })
+            .collect()
+    }
+
+    /// The process, and the thread if it is one thread's.
+    pub(super) fn owner_of(&self, key: LaneKey) -> (u32, Option<ThreadId>) {
+        match key {
+            LaneKey::GuardedFrames { process, .. }
+            | LaneKey::MarkedFrames { process, .. }
+            | LaneKey::Counter { process, .. } => (process, None),
+            LaneKey::Calls { thread, .. }
+            | LaneKey::Marks(thread)
+            | LaneKey::Stretches(thread, _)
+            | LaneKey::PerfCounter(thread, _) => (self.threads[thread.index()].process, Some(thread)),
+        }
+    }
+
+    /// From a thread's first record to the end of its last item.
+    pub(super) fn alive(&self, id: ThreadId) -> Window {
+        let (thread, last) = (self.trace.thread(id), self.segments_of(id).last());
+        Window { since: thread.start, until: last.map_or(0, |segment| segment.ends.until).max(thread.end) }
+    }
+
+    pub(super) fn rows_of(&self, thread: ThreadId) -> impl Iterator<Item = &Forest<Span>> {
+        (0..).map_while(move |depth| self.spans.get(&LaneKey::Calls { thread, depth }))
+    }
+
+    fn thread_summary(&self, thread: &Thread) -> ThreadSummary {
+        let (index, alive) = (&self.threads[thread.id.index()], self.alive(thread.id));
+        let has = |kinds: [Stretch; 3]| {
+            kinds.iter().any(|&kind| self.spans.contains_key(&LaneKey::Stretches(thread.id, kind)))
+        };
+        ThreadSummary {
+            process: index.process,
+            tid: thread.tid,
+            name: thread.name.clone(),
+            depth: self.rows_of(thread.id).count(),
+            too_deep: index.too_deep,
+            from: alive.since,
+            to: alive.until,
+            calls: self
+                .rows_of(thread.id)
+                .filter_map(Forest::total)
+                .map(|all| u64::from(all.extent.count))
+                .sum(),
+            marks: self.spans.contains_key(&LaneKey::Marks(thread.id)),
+            off_cpu: has(Stretch::OFF_CPU),
+            gaps: has(Stretch::LOSSES),
+        }
+    }
+
+    /// The calls in each part of the trace. Those of a run are spread evenly over it.
+    fn activity(&self, duration: u64) -> Vec<f32> {
+        let mut parts = vec![0.0; PARTS];
+        let part_of =
+            |time: u64| ((time as f64 / duration.max(1) as f64 * PARTS as f64) as usize).min(PARTS - 1);
+        for forest in self.trace.threads().iter().flat_map(|thread| self.rows_of(thread.id)) {
+            forest.visit(
+                Window::ALL,
+                |extent| part_of(extent.start) == part_of(extent.end),
+                |&Span { extent, .. }| {
+                    let covered =
+                        &mut parts[part_of(if extent.count == 1 { extent.end } else { extent.start })
+                            ..=part_of(extent.end)];
+                    let share = extent.count as f32 / covered.len() as f32;
+                    covered.iter_mut().for_each(|calls| *calls += share);
+                },
+            );
+        }
+        parts
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let tally = self.trace.tally();
+        let muted = self.trace.functions().iter().filter(|function| function.muted).count() as u64;
+        let too_deep = self.threads.iter().map(|thread| thread.too_deep).sum();
+        let left_out = self.threads.iter().map(|thread| thread.left_out).sum();
+        let counted = [
+            (tally.dropped_calls, "call", "dropped. Hatching shows the gaps.".to_owned()),
+            (tally.dropped_events, "other event", "dropped.".to_owned()),
+            (muted, "function", "muted by the budget for a time, and flagged as partial.".to_owned()),
+            (too_deep, "call", format!("more than {MOST_ROWS} deep: counted, but not drawn.")),
+            (
+                left_out,
+                "frame or sample",
+                format!("not drawn: not a finite number, or past {} names.", Names::MOST_SERIES),
+            ),
+        ];
+        let counted =
+            counted.into_iter().filter(|(count, ..)| *count > 0).map(|(count, noun, rest)| match count {
+                1 => format!("1 {noun} was {rest}"),
+                _ => format!("{count} {}s were {rest}", noun.replace(" or", "s or")),
+            });
+        let unsearched = self
+            .names
+            .marks
+            .is_full()
+            .then(|| "There are too many different marks for the search to know them all.".to_owned());
+        counted
+            .chain(unsearched)
+            .chain(self.trace.warnings().iter().map(ToString::to_string))
+            .take(MOST_LINES)
+            .collect()
+    }
+
+    fn notes_of_recording(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for file in self.trace.files() {
+            notes.extend(
+                file.triggers
+                    .iter()
+                    .map(|trigger| format!("Triggered by {}: {} was slow.", trigger.rule, trigger.name)),
+            );
+            notes.extend(
+                file.settings
+                    .iter()
+                    .map(|setting| format!("Recorded with {}={}", setting.name, setting.value)),
+            );
+        }
+        notes.sort_unstable_by(|a, b| b.cmp(a));
+        notes.dedup();
+        notes.truncate(MOST_LINES);
+        notes
+    }
+}

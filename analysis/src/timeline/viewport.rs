@@ -1,0 +1,299 @@
+//! What is on screen: for each lane, about one run a column.
+//!
+//! The forests answer for as long as their leaves are finer than a column. A coarser leaf is replaced by its
+//! items, read again from the file. Each leaf is a fixed share of its segment's time, so few segments can be
+//! both on screen and that wide.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::forest::Forest;
+use super::gather::{Gatherer, SPILLED};
+use super::lane::{LaneKey, Stretch};
+use super::run::{ItemId, Run, Samples, Span, join};
+use super::{QueryError, Timeline, on_all_cores};
+use crate::{FunctionId, ThreadId, Window};
+
+const MOST_COLUMNS: u64 = 4096;
+const MOST_LANES: usize = 512;
+/// Of columns times lanes. It bounds the size of a reply.
+const MOST_CELLS: u64 = 400_000;
+/// No screen has room for more of a mark's text.
+const LONGEST_TEXT: usize = 300;
+
+/// A row that the page can ask for. Threads and series are indexes into the lists of [`super::Summary`].
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub(super) enum Lane {
+    Calls { thread: u32, depth: u32 },
+    Marks { thread: u32 },
+    OffCpu { thread: u32 },
+    Gaps { thread: u32 },
+    Frames { series: usize },
+    Counter { series: usize },
+}
+
+/// Some lanes, from one time to another, at some width.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Viewport {
+    pub(super) from: u64,
+    pub(super) to: u64,
+    pub(super) columns: u64,
+    pub(super) lanes: Vec<Lane>,
+}
+
+/// The runs of each lane, as flat lists of numbers. Their times count from the viewport's start.
+#[derive(Debug, Serialize)]
+pub struct Picture {
+    pub(super) labels: Vec<Label>,
+    pub(super) lanes: Vec<Numbers>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Label {
+    pub(super) name: String,
+    partial: bool,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub(super) enum Numbers {
+    /// Start, length, label, count, busy, longest, id and flags of each span.
+    Spans(Vec<i64>),
+    /// Start, length, min, max and last of each run of samples.
+    Samples(Vec<f64>),
+}
+
+/// The texts of marks that [`super::lane::Names`] had no room for.
+type Spilled = FxHashMap<ItemId, String>;
+
+/// A kind of run that the timeline stores.
+trait Stored: Run {
+    /// Whether a run before the window still says something about it.
+    const LASTS: bool;
+    fn forests(timeline: &Timeline) -> &FxHashMap<LaneKey, Forest<Self>>;
+    fn gathered<'a>(gatherer: &'a Gatherer<'_>, key: LaneKey) -> &'a [Self];
+    /// Its id, if its text is only in the file.
+    fn spilled(&self) -> Option<ItemId>;
+}
+
+impl Stored for Span {
+    const LASTS: bool = false;
+
+    fn forests(timeline: &Timeline) -> &FxHashMap<LaneKey, Forest<Self>> {
+        &timeline.spans
+    }
+
+    fn gathered<'a>(gatherer: &'a Gatherer<'_>, key: LaneKey) -> &'a [Self] {
+        gatherer.spans(key)
+    }
+
+    fn spilled(&self) -> Option<ItemId> {
+        (self.label == SPILLED && self.extent.count == 1).then_some(self.id)
+    }
+}
+
+impl Stored for Samples {
+    const LASTS: bool = true;
+
+    fn forests(timeline: &Timeline) -> &FxHashMap<LaneKey, Forest<Self>> {
+        &timeline.samples
+    }
+
+    fn gathered<'a>(gatherer: &'a Gatherer<'_>, key: LaneKey) -> &'a [Self] {
+        gatherer.samples(key)
+    }
+
+    fn spilled(&self) -> Option<ItemId> {
+        None
+    }
+}
+
+/// The leaves of one segment that are too coarse, each by its lane and its place there.
+#[derive(Default)]
+struct Coarse {
+    widest: u64,
+    leaves: Vec<(usize, usize)>,
+}
+
+impl Timeline {
+    /// What to draw for `viewport`.
+    pub fn picture(&self, viewport: &Viewport) -> Result<Picture, QueryError> {
+        let &Viewport { from, to, columns, ref lanes } = viewport;
+        if from >= to || !(1..=MOST_COLUMNS).contains(&columns) {
+            return Err(QueryError::Invalid("a viewport needs a length, and from 1 to 4,096 columns"));
+        } else if lanes.len() > MOST_LANES || columns * lanes.len() as u64 > MOST_CELLS {
+            return Err(QueryError::Invalid(
+                "a viewport holds at most 512 lanes, and 400,000 columns in all",
+            ));
+        }
+        let (window, grain) = (Window { since: from, until: to }, (to - from).div_ceil(columns));
+        let keys = lanes.iter().map(|&lane| self.keys_of(lane)).collect::<Option<Vec<_>>>();
+        let keys = keys.ok_or(QueryError::Invalid("the trace has no such series"))?;
+        let all_keys = keys.concat();
+        let budget = self.limits.records_per_viewport;
+        let (spans, spilled) = self.resolve::<Span>(&all_keys, window, grain, budget)?;
+        let (samples, _) = self.resolve::<Samples>(&all_keys, window, grain, budget / 4)?;
+
+        let mut labels = Labels { timeline: self, spilled, indexes: FxHashMap::default(), list: Vec::new() };
+        let signed = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
+        let mut resolved = all_keys.iter().zip(spans).zip(samples);
+        let numbers = lanes.iter().zip(&keys).map(|(lane, keys)| {
+            let (mut of_spans, mut of_samples) = (Vec::new(), Vec::new());
+            for ((&key, spans), samples) in resolved.by_ref().take(keys.len()) {
+                for span @ &Span { extent, busy, longest, id, flags, .. } in &spans {
+                    let (label, count) = (labels.index(key, span), extent.count.into());
+                    of_spans.push(signed(extent.start) - signed(from));
+                    of_spans.extend(
+                        [extent.length(), label, count, busy, longest, id.into(), flags.into()].map(signed),
+                    );
+                }
+                for Samples { extent, min, max, last, .. } in samples {
+                    of_samples.extend([
+                        (signed(extent.start) - signed(from)) as f64,
+                        extent.length() as f64,
+                        min,
+                        max,
+                        last,
+                    ]);
+                }
+            }
+            if matches!(lane, Lane::Counter { .. }) {
+                Numbers::Samples(of_samples)
+            } else {
+                Numbers::Spans(of_spans)
+            }
+        });
+        Ok(Picture { lanes: numbers.collect(), labels: labels.list })
+    }
+
+    fn keys_of(&self, lane: Lane) -> Option<Vec<LaneKey>> {
+        let stretches =
+            |thread, kinds: [Stretch; 3]| kinds.map(|kind| LaneKey::Stretches(ThreadId(thread), kind)).into();
+        Some(match lane {
+            Lane::Calls { thread, depth } => vec![LaneKey::Calls { thread: ThreadId(thread), depth }],
+            Lane::Marks { thread } => vec![LaneKey::Marks(ThreadId(thread))],
+            Lane::OffCpu { thread } => stretches(thread, Stretch::OFF_CPU),
+            Lane::Gaps { thread } => stretches(thread, Stretch::LOSSES),
+            Lane::Frames { series } => vec![self.frames.get(series)?.key],
+            Lane::Counter { series } => vec![*self.counters.get(series)?],
+        })
+    }
+
+    /// The runs of each lane, reading about `budget` records at the most.
+    fn resolve<R: Stored>(
+        &self,
+        keys: &[LaneKey],
+        window: Window,
+        grain: u64,
+        budget: usize,
+    ) -> Result<(Vec<Vec<R>>, Spilled), QueryError> {
+        let mut coarse = FxHashMap::<u32, Coarse>::default();
+        let mut lanes = vec![Vec::new(); keys.len()];
+        for (lane, (key, runs)) in keys.iter().zip(&mut lanes).enumerate() {
+            let Some(forest) = R::forests(self).get(key) else { continue };
+            runs.extend(forest.before(window.since).filter(|_| R::LASTS));
+            forest.visit(
+                window,
+                |extent| extent.length() < grain,
+                |run| {
+                    let extent = run.extent();
+                    if (extent.count > 1 && extent.length() >= grain) || run.spilled().is_some() {
+                        let segment = coarse.entry(run.segment()).or_default();
+                        segment.widest = segment.widest.max(extent.length());
+                        segment.leaves.push((lane, runs.len()));
+                    }
+                    runs.push(*run);
+                },
+            );
+        }
+
+        // What the budget does not reach is drawn as density a few columns wide, so the widest go first.
+        let mut coarse: Vec<_> = coarse.into_iter().collect();
+        coarse.sort_unstable_by_key(|(number, segment)| (Reverse(segment.widest), *number));
+        let mut spent = 0;
+        coarse.retain(|&(number, _)| {
+            let before = spent;
+            spent += self.segment(number).map_or(0, |segment| segment.cost);
+            before < budget
+        });
+        let new_worker = || (self.reader(), Vec::new(), Spilled::default());
+        let workers = on_all_cores(&coarse, 8, new_worker, |(reader, finer, spilled), (number, segment)| {
+            let gatherer = reader.gather(*number)?;
+            for &(lane, place) in &segment.leaves {
+                let items = lanes[lane][place].extent().items(R::gathered(gatherer, keys[lane]));
+                let skipped = items.partition_point(|item| item.extent().end < window.since);
+                let skipped = skipped.saturating_sub(R::LASTS.into());
+                let mut runs = Vec::new();
+                join(&items[skipped..], grain, |run| {
+                    runs.extend((run.extent().start <= window.until).then_some(run))
+                });
+                let texts = runs.iter().filter_map(|run| gatherer.spilled.get_key_value(&run.spilled()?));
+                spilled.extend(texts.map(|(&id, text)| (id, text.chars().take(LONGEST_TEXT).collect())));
+                finer.push(((lane, place), runs));
+            }
+            Ok::<_, QueryError>(())
+        })?;
+        let (mut finer, mut spilled) = (FxHashMap::default(), Spilled::default());
+        for (_, runs, texts) in workers {
+            finer.extend(runs);
+            spilled.extend(texts);
+        }
+
+        let lanes = lanes.iter().enumerate().map(|(lane, runs)| {
+            let mut fine: Vec<R> = Vec::with_capacity(runs.len());
+            for (place, run) in runs.iter().enumerate() {
+                fine.extend(finer.get(&(lane, place)).map_or(std::slice::from_ref(run), Vec::as_slice));
+            }
+            // Several threads can write to one series.
+            fine.sort_by_key(|run| run.extent().end);
+            let mut joined = Vec::new();
+            join(&fine, grain, |run| joined.push(run));
+            joined
+        });
+        Ok((lanes.collect(), spilled))
+    }
+
+    /// The text that all items of a lane go by, or that of the mark with this label.
+    pub(super) fn name_in(&self, key: LaneKey, label: u32) -> Option<Arc<str>> {
+        match key {
+            LaneKey::Calls { .. } => Some(self.trace.function(FunctionId(label)).name.as_str().into()),
+            LaneKey::Marks(_) => self.names.marks.get(label),
+            LaneKey::Stretches(_, kind) => Some(kind.name().into()),
+            LaneKey::MarkedFrames { name, .. } => self.names.marks.get(name),
+            LaneKey::GuardedFrames { name, .. } | LaneKey::Counter { name, .. } => {
+                self.names.series.get(name)
+            }
+            LaneKey::PerfCounter(_, counter) => Some(counter.name().into()),
+        }
+    }
+}
+
+/// The names that one reply uses.
+struct Labels<'a> {
+    timeline: &'a Timeline,
+    spilled: Spilled,
+    /// Functions are the same in every lane, so they go without one.
+    indexes: FxHashMap<(Option<LaneKey>, u32), u64>,
+    list: Vec<Label>,
+}
+
+impl Labels<'_> {
+    fn index(&mut self, key: LaneKey, span: &Span) -> u64 {
+        let (next, is_call) = (self.list.len() as u64, matches!(key, LaneKey::Calls { .. }));
+        if let Some(name) = span.spilled().and_then(|id| self.spilled.remove(&id)) {
+            self.list.push(Label { name, partial: false });
+            return next;
+        }
+        *self.indexes.entry(((!is_call).then_some(key), span.label)).or_insert_with(|| {
+            let name = self.timeline.name_in(key, span.label).unwrap_or_else(|| "…".into());
+            let name = name.chars().take(if is_call { usize::MAX } else { LONGEST_TEXT }).collect();
+            let partial = is_call && self.timeline.trace.function(FunctionId(span.label)).muted;
+            self.list.push(Label { name, partial });
+            next
+        })
+    }
+}
