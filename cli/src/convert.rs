@@ -1,6 +1,123 @@
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+//! `flightline convert`: the trace, or a window of it, for another tool.
 
-pub(crate) fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("this command is not available in this build")
+mod destination;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use flightline_analysis::export::{Export, Notice, Outcome, gzipped};
+use flightline_analysis::{Selection, Trace};
+use flightline_format::event::Origin;
+
+use self::destination::Destination;
+use crate::input::{SelectionArgs, TraceArgs, UsageError};
+use crate::terminal::{note, warn, with_progress};
+
+const EXAMPLES: &str = "Examples:
+  flightline convert -f perfetto -o app.pftrace app.xray
+  flightline convert -f chrome -o slow.json.gz --since 1.2s --until 1.3s app.xray
+  flightline convert -f svg -o flame.svg --thread main app.xray
+  flightline convert -f xray -o mended.xray -m ./server xray-log.server.a1B2c3";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: TraceArgs,
+
+    /// The format to write
+    #[arg(short, long, ignore_case = true)]
+    format: Format,
+
+    /// The file to write, gzipped if its name ends in .gz; `-` is standard output; for ctf, a folder
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+
+    /// Keep only the N longest calls, for chrome and perfetto; marks, frames and counters all stay
+    #[arg(long, value_name = "N")]
+    max_events: Option<u64>,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// Trace Event JSON, for chrome://tracing and others
+    Chrome,
+    /// Perfetto's protobuf, for ui.perfetto.dev
+    Perfetto,
+    /// CTF 1.8 with LTTng-UST's function events, and a symbol file
+    Ctf,
+    /// One line for each stack, with its self time in nanoseconds
+    Folded,
+    /// A flame graph
+    Svg,
+    /// A trace that llvm-xray accepts, with its names in OUT.map
+    Xray,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let Args { input, format, output, max_events, selection } = args;
+    if max_events.is_some() && !matches!(format, Format::Chrome | Format::Perfetto) {
+        bail!(UsageError("--max-events is for -f chrome and -f perfetto".to_owned()));
+    }
+    let destination = Destination::new(&output, input.traces.iter().chain(&input.map));
+    destination.check(format)?;
+    let trace = input.open()?;
+    convert(&trace, &selection.resolve(&trace)?, &destination, |export| match format {
+        Format::Chrome => to_file(&destination, |out| export.chrome(max_events, out)),
+        Format::Perfetto => to_file(&destination, |out| export.perfetto(max_events, out)),
+        Format::Folded => to_file(&destination, |out| export.folded(out)),
+        Format::Svg => to_file(&destination, |out| export.svg(out)),
+        Format::Xray => to_xray(export, Origin::Converted, &destination),
+        Format::Ctf => {
+            destination.prepare_folder()?;
+            Ok(export.ctf(|file| destination.create_in_folder(file))?)
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes all that is readable of `trace` to `output` as a whole, recovered trace, with its map.
+pub(crate) fn mend(trace: &Trace, output: &Path) -> Result<()> {
+    let destination = Destination::new(output, trace.files().iter().map(|file| &file.path));
+    destination.check(Format::Xray)?;
+    convert(trace, &Selection::all(trace), &destination, |export| {
+        to_xray(export, Origin::Recovered, &destination)
+    })
+}
+
+fn convert(
+    trace: &Trace,
+    selection: &Selection,
+    destination: &Destination<'_>,
+    write: impl FnOnce(Export<'_>) -> Result<Vec<Notice>>,
+) -> Result<()> {
+    let notices = with_progress("writing", |progress| write(Export { trace, selection, progress }))
+        .with_context(|| destination.to_string())?;
+    notices.iter().for_each(warn);
+    Ok(())
+}
+
+fn to_file(
+    destination: &Destination<'_>,
+    write: impl FnOnce(&mut dyn Write) -> Outcome,
+) -> Result<Vec<Notice>> {
+    let mut out = destination.create()?;
+    Ok(if destination.is_gzipped() { gzipped(&mut out, write) } else { write(&mut out) }?)
+}
+
+fn to_xray(export: Export<'_>, origin: Origin, destination: &Destination<'_>) -> Result<Vec<Notice>> {
+    let mut map = Vec::new();
+    let notices = to_file(destination, |out| export.xray(origin, out, &mut map))?;
+    match destination.map_path() {
+        Some(path) => destination::create(&path)
+            .and_then(|mut file| file.write_all(&map))
+            .with_context(|| format!("cannot write the name map {}", path.display()))?,
+        None => note(format_args!("{destination} has no place beside it, so no name map was written")),
+    }
+    Ok(notices)
 }

@@ -1,1 +1,145 @@
-//! The export module.
+//! A trace, or part of one, in the formats of other tools. `docs/exports.md` describes what each holds.
+//!
+//! Every export streams. All see the trace through `window`, which cuts calls to the selection. Chrome's and
+//! Perfetto's formats share `tracks`; folded stacks and the flame graph share `stacks`.
+
+mod chrome;
+mod ctf;
+mod fields;
+mod flame;
+mod output;
+mod perfetto;
+mod stacks;
+mod tracks;
+mod window;
+mod xray;
+
+use std::fmt;
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use flightline_format::event::Origin;
+
+pub use self::ctf::CtfFile;
+use self::stacks::Stacks;
+use crate::{Progress, Selection, Trace};
+
+/// Part of a trace, to be written in any format. Writers need no buffer, and the first failed write ends the work.
+#[derive(Clone, Copy)]
+pub struct Export<'a> {
+    /// The trace.
+    pub trace: &'a Trace,
+    /// Its threads and window. Calls are cut to the window.
+    pub selection: &'a Selection,
+    /// Is told how far the work is.
+    pub progress: Progress<'a>,
+}
+
+/// What a finished export has to tell its user.
+pub type Outcome = Result<Vec<Notice>, ExportError>;
+
+/// Why an export is incomplete.
+#[derive(Debug, thiserror::Error)]
+pub enum ExportError {
+    /// The trace could not be read to its end.
+    #[error(transparent)]
+    Read(#[from] crate::Error),
+    /// The output could not be written.
+    #[error("cannot write the export")]
+    Write(#[from] io::Error),
+}
+
+impl Export<'_> {
+    /// Trace Event JSON, with only the `max_calls` longest calls if that is given.
+    pub fn chrome(self, max_calls: Option<u64>, out: &mut dyn Write) -> Outcome {
+        chrome::write(self, max_calls, out)
+    }
+
+    /// Perfetto's protobuf, with only the `max_calls` longest calls if that is given.
+    pub fn perfetto(self, max_calls: Option<u64>, out: &mut dyn Write) -> Outcome {
+        perfetto::write(self, max_calls, out)
+    }
+
+    /// One line for each stack, with its self time in nanoseconds.
+    pub fn folded(self, out: &mut dyn Write) -> Outcome {
+        let stacks = Stacks::collect(self)?;
+        stacks.write_folded(out)?;
+        Ok(stacks.notices)
+    }
+
+    /// A flame graph.
+    pub fn svg(self, out: &mut dyn Write) -> Outcome {
+        let stacks = Stacks::collect(self)?;
+        flame::write(&stacks, out)?;
+        Ok(stacks.notices)
+    }
+
+    /// A CTF 1.8 trace, whose files `create` opens one after another.
+    pub fn ctf<W: Write>(self, create: impl FnMut(CtfFile) -> io::Result<W>) -> Outcome {
+        ctf::write(self, create)
+    }
+
+    /// A Flightline trace that `llvm-xray` accepts, and its name map.
+    pub fn xray(self, origin: Origin, out: &mut dyn Write, map: &mut dyn Write) -> Outcome {
+        xray::write(self, origin, out, map)
+    }
+}
+
+/// Compresses what `export` writes. It favours speed: traces repeat themselves enough.
+pub fn gzipped(out: &mut dyn Write, export: impl FnOnce(&mut dyn Write) -> Outcome) -> Outcome {
+    let mut encoder = GzEncoder::new(out, Compression::new(2));
+    let notices = export(&mut encoder)?;
+    encoder.finish()?;
+    Ok(notices)
+}
+
+/// Something that an export left out, or that may stop another tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Notice {
+    /// The JSON has this many `bytes`, which Chrome's viewer cannot load.
+    TooLargeForChrome { bytes: u64 },
+    /// Only the longest calls were `kept`. None that was `left_out` lasted over `longest` nanoseconds.
+    ShortCallsLeftOut { kept: u64, left_out: u64, longest: u64 },
+    /// Gaps took this many `calls`, and the format cannot show where.
+    Gaps { calls: u64 },
+    /// This many `calls` were too deep for a stack of their own.
+    DeepCallsMerged { calls: u64 },
+    /// This many `exits` had no entry.
+    OrphanExits { exits: u64 },
+    /// This many typed `events` of another program have numbers that Flightline reserves.
+    ReservedEvents { events: u64 },
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::TooLargeForChrome { bytes } => write!(
+                f,
+                "the JSON takes {} MiB, and Chrome's trace viewer loads about {} MiB: use -f perfetto or \
+                 `flightline view`, or export less with --since and --until, --thread or --max-events",
+                bytes >> 20,
+                chrome::LOADABLE_SIZE >> 20,
+            ),
+            Self::ShortCallsLeftOut { kept, left_out, longest } => {
+                write!(
+                    f,
+                    "kept the {kept} longest calls, and left out {left_out} of at most {longest} ns each"
+                )
+            }
+            Self::Gaps { calls } => {
+                write!(f, "{calls} calls were dropped while recording, and their time is in no stack")
+            }
+            Self::DeepCallsMerged { calls } => {
+                write!(f, "{calls} calls deeper than {} count as their callers' self time", stacks::MAX_DEPTH)
+            }
+            Self::OrphanExits { exits } => {
+                write!(f, "left out {exits} exits whose entries are not in the trace, as after a ring wraps")
+            }
+            Self::ReservedEvents { events } => {
+                write!(f, "left out {events} typed events whose types, from 0xf100 to 0xf1ff, are reserved")
+            }
+        }
+    }
+}

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use flightline_format::Header;
 
-pub use crate::Symbol;
+use crate::Symbol;
 
 /// The largest YAML map, in bytes: room for a few million functions.
 const MAX_YAML_SIZE: u64 = 1 << 30;

@@ -1,0 +1,143 @@
+//! Users' values and text, as the formats need them.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+use flightline_format::Value;
+
+use crate::walk::{Call, CallEnd};
+
+/// The most arguments and properties that one call shows.
+pub(super) const MAX_FIELDS: usize = 256;
+
+/// A value of a kind that every format has.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Scalar {
+    Integer(i64),
+    /// Never infinite or NaN, which JSON lacks.
+    Float(f64),
+    Bool(bool),
+    Text(Cow<'static, str>),
+}
+
+impl From<u64> for Scalar {
+    fn from(value: u64) -> Self {
+        Self::wide(value)
+    }
+}
+
+impl From<&'static str> for Scalar {
+    fn from(text: &'static str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Scalar {
+    fn from(text: String) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<Value<'_>> for Scalar {
+    fn from(value: Value<'_>) -> Self {
+        match value {
+            Value::Unsigned(value) => Self::wide(value),
+            Value::Signed(value) => Self::Integer(value),
+            Value::WideUnsigned(value) => Self::wide(value),
+            Value::WideSigned(value) => Self::wide(value),
+            Value::Float(value) if value.is_finite() => Self::Float(value),
+            Value::Float(value) => value.to_string().into(),
+            Value::Bool(value) => Self::Bool(value),
+            Value::Char(value) => value.to_string().into(),
+            Value::Text(text) => with_ellipsis(text.as_str(), text.is_cut()).into_owned().into(),
+        }
+    }
+}
+
+impl Scalar {
+    /// Viewers would round or wrap an integer beyond 63 bits, so it becomes its digits.
+    fn wide<T: TryInto<i64> + ToString + Copy>(value: T) -> Self {
+        value.try_into().map_or_else(|_| value.to_string().into(), Self::Integer)
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(value) => value.fmt(f),
+            Self::Float(value) => value.fmt(f),
+            Self::Bool(value) => value.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+/// A point on a counter's track.
+#[derive(Clone, Copy)]
+pub(super) enum Sample {
+    Integer(i64),
+    Float(f64),
+}
+
+impl Sample {
+    /// `None` if the value cannot be plotted.
+    pub(super) fn new(value: Value<'_>) -> Option<Self> {
+        match (Scalar::from(value), value) {
+            (Scalar::Integer(value), _) => Some(Self::Integer(value)),
+            (Scalar::Float(value), _) => Some(Self::Float(value)),
+            (_, Value::Unsigned(value)) => Some(Self::Float(value as f64)),
+            _ => None,
+        }
+    }
+}
+
+pub(super) type Field = (Cow<'static, str>, Scalar);
+
+pub(super) fn field(key: &'static str, value: impl Into<Scalar>) -> Field {
+    (key.into(), value.into())
+}
+
+/// Why the length of a call is not its duration.
+pub(super) fn incompleteness(call: &Call) -> Option<&'static str> {
+    match (call.clipped, call.ending) {
+        (true, CallEnd::Abandoned) => Some("clipped, abandoned"),
+        (false, CallEnd::Abandoned) => Some("abandoned"),
+        (clipped, ending) => missing_ends(clipped, ending == CallEnd::Open),
+    }
+}
+
+pub(super) fn missing_ends(clipped: bool, open: bool) -> Option<&'static str> {
+    match (clipped, open) {
+        (true, true) => Some("clipped, open"),
+        (true, false) => Some("clipped"),
+        (false, true) => Some("open"),
+        (false, false) => None,
+    }
+}
+
+/// `text`, with a sign of it if it was `cut`.
+pub(super) fn with_ellipsis(text: &str, cut: bool) -> Cow<'_, str> {
+    if cut { format!("{text}…").into() } else { text.into() }
+}
+
+pub(super) fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut text, byte| {
+        _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+/// `text` for a format that has no escapes: on one line, and with nothing that a terminal acts on or XML forbids.
+pub(super) fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        {
+            printable.extend(character.escape_default());
+        } else {
+            printable.push(character);
+        }
+    }
+    printable
+}

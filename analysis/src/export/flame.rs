@@ -1,0 +1,111 @@
+//! A flame graph as plain SVG. It has no script, so that it shows wherever an image does.
+
+use std::hash::BuildHasher;
+use std::io::{self, BufWriter, Write};
+
+use rustc_hash::FxBuildHasher;
+
+use super::stacks::{Node, Stacks};
+
+// In pixels.
+const WIDTH: f64 = 1200.0;
+const MARGIN: f64 = 10.0;
+const HEADING_HEIGHT: usize = 36;
+const ROW_HEIGHT: usize = 16;
+const CHARACTER_WIDTH: f64 = 6.7;
+const NARROWEST: f64 = 0.1;
+
+struct Bar<'a> {
+    node: &'a Node,
+    depth: usize,
+    /// The time of all that is to its left.
+    offset: u64,
+}
+
+pub(super) fn write(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
+    let total = stacks.root().total_time;
+    let share = |time: u64| time as f64 / total.max(1) as f64;
+    let pixels = |time: u64| share(time) * (WIDTH - 2.0 * MARGIN);
+    let mut bars = vec![Bar { node: stacks.root(), depth: 0, offset: 0 }];
+    let mut next = 0;
+    while let Some(&Bar { node, depth, mut offset }) = bars.get(next) {
+        for node in stacks.children(node) {
+            bars.extend((pixels(node.total_time) >= NARROWEST).then_some(Bar {
+                node,
+                depth: depth + 1,
+                offset,
+            }));
+            offset = offset.saturating_add(node.total_time);
+        }
+        next += 1;
+    }
+
+    let rows = bars.last().map_or(0, |deepest| deepest.depth + 1);
+    let height = HEADING_HEIGHT + (rows + 1) * ROW_HEIGHT;
+    let mut out = BufWriter::new(out);
+    writeln!(
+        out,
+        r##"<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="monospace" font-size="11">
+<style>g:hover rect {{ stroke: #000 }} text {{ pointer-events: none }}</style>
+<rect width="100%" height="100%" fill="#fff"/>
+<text x="{MARGIN}" y="22" font-size="14">Flame graph of {} in traced calls</text>"##,
+        duration(total),
+    )?;
+    for Bar { node, depth, offset } in bars {
+        let name = if depth == 0 { "all" } else { stacks.name(node) };
+        let (x, width) = (MARGIN + pixels(offset), pixels(node.total_time));
+        let y = HEADING_HEIGHT + (rows - 1 - depth) * ROW_HEIGHT;
+        let (time, percent) = (duration(node.total_time), 100.0 * share(node.total_time));
+        write!(out, "<g><title>{} ({time}, {percent:.2}%)</title>", escape(name))?;
+        write!(
+            out,
+            r#"<rect x="{x:.2}" y="{y}" width="{width:.2}" height="{}" fill="{}"/>"#,
+            ROW_HEIGHT - 1,
+            colour(name)
+        )?;
+        if let Some(label) = label(name, width) {
+            write!(out, r#"<text x="{:.2}" y="{}">{}</text>"#, x + 3.0, y + ROW_HEIGHT - 5, escape(&label))?;
+        }
+        writeln!(out, "</g>")?;
+    }
+    writeln!(out, "</svg>")?;
+    out.flush()
+}
+
+/// As much of `name` as fits. Paths differ at their ends, so the start is what goes.
+fn label(name: &str, width: f64) -> Option<String> {
+    let (room, length) = (((width - 6.0) / CHARACTER_WIDTH) as usize, name.chars().count());
+    if length <= room {
+        return Some(name.to_owned());
+    }
+    // The end of a C++ name is its parameters, which say little.
+    let name = name
+        .split_once('(')
+        .filter(|(path, _)| !path.is_empty() && name.ends_with(')'))
+        .map_or(name, |(path, _)| path);
+    match name.chars().count().checked_sub(room) {
+        _ if room < 3 => None,
+        None | Some(0) => Some(name.to_owned()),
+        Some(excess) => Some(['…'].into_iter().chain(name.chars().skip(excess + 1)).collect()),
+    }
+}
+
+/// A warm colour, the same for a name in every graph, and light enough for black text.
+fn colour(name: &str) -> String {
+    let [red, green, blue, ..] = FxBuildHasher.hash_one(name).to_le_bytes();
+    format!("#{:02x}{:02x}{:02x}", 224 + red / 8, 112 + green / 2, 48 + blue / 4)
+}
+
+fn duration(ns: u64) -> String {
+    match ns {
+        0..1_000 => format!("{ns} ns"),
+        1_000..1_000_000 => format!("{:.2} µs", ns as f64 / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.2} ms", ns as f64 / 1e6),
+        _ => format!("{:.2} s", ns as f64 / 1e9),
+    }
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

@@ -1,0 +1,216 @@
+//! Perfetto's own format: track events in one sequence, with each function's name and location interned.
+
+mod proto;
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use rustc_hash::FxHashMap;
+
+use self::proto::{DebugAnnotation, InternedData, TracePacket, TrackDescriptor, TrackEvent};
+use super::fields::{Field, Sample, Scalar};
+use super::output::Output;
+use super::tracks::{self, Canvas, Owner, Slice, Stretch};
+use super::{Export, Outcome};
+use crate::{FunctionId, Trace};
+
+pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Write) -> Outcome {
+    let mut perfetto = Perfetto {
+        trace: export.trace,
+        out: Output::new(out),
+        is_interned: vec![false; export.trace.functions().len()],
+        tracks: 0,
+        processes: FxHashMap::default(),
+        counters: FxHashMap::default(),
+        lanes: FxHashMap::default(),
+        thread: 0,
+        open: Vec::new(),
+    };
+    perfetto
+        .packet(TracePacket { sequence_flags: proto::INCREMENTAL_STATE_CLEARED, ..TracePacket::default() });
+    let notices = tracks::draw(export, max_calls, &mut perfetto)?;
+    perfetto.out.finish()?;
+    Ok(notices)
+}
+
+/// A track's UUID. They count from 1.
+type Track = u64;
+
+struct Perfetto<'a> {
+    trace: &'a Trace,
+    out: Output<&'a mut dyn Write>,
+    is_interned: Vec<bool>,
+    tracks: u64,
+    processes: FxHashMap<u32, Track>,
+    /// By parent and name.
+    counters: FxHashMap<(Track, String), Track>,
+    /// Slices on one track must nest, so stretches that overlap get tracks of one name, which Perfetto shows as
+    /// one. Each is here with the time from which it is free.
+    lanes: FxHashMap<(Track, String), BTreeSet<(u64, Track)>>,
+    thread: Track,
+    /// The depth and the end of each call that has begun.
+    open: Vec<(u32, u64)>,
+}
+
+impl Perfetto<'_> {
+    #[inline]
+    fn packet(&mut self, mut packet: TracePacket) {
+        packet.trusted_packet_sequence_id = 1;
+        prost::encoding::message::encode(proto::PACKET_FIELD, &packet, &mut self.out.bytes);
+        self.out.write_if_full();
+    }
+
+    #[inline]
+    fn event(&mut self, time: u64, event: TrackEvent) {
+        let sequence_flags = if event.name_iid.is_some() { proto::NEEDS_INCREMENTAL_STATE } else { 0 };
+        // Perfetto's times are signed.
+        let timestamp = Some(time.min(i64::MAX as u64));
+        self.packet(TracePacket {
+            timestamp,
+            track_event: Some(event),
+            sequence_flags,
+            ..TracePacket::default()
+        });
+    }
+
+    fn end_slice(&mut self, time: u64, track_uuid: Track) {
+        self.event(time, TrackEvent { kind: proto::SLICE_END, track_uuid, ..TrackEvent::default() });
+    }
+
+    fn end_calls_from(&mut self, depth: u32) {
+        while let Some((_, end)) = self.open.pop_if(|&mut (open_depth, _)| open_depth >= depth) {
+            self.end_slice(end, self.thread);
+        }
+    }
+
+    fn add_track(&mut self, descriptor: TrackDescriptor) -> Track {
+        self.tracks += 1;
+        let track_descriptor = Some(Box::new(TrackDescriptor { uuid: self.tracks, ..descriptor }));
+        self.packet(TracePacket { track_descriptor, ..TracePacket::default() });
+        self.tracks
+    }
+
+    fn add_child(
+        &mut self,
+        (parent, name): &(Track, String),
+        counter: Option<proto::CounterDescriptor>,
+    ) -> Track {
+        let (parent_uuid, name) = (Some(*parent), Some(name.clone()));
+        self.add_track(TrackDescriptor { parent_uuid, name, counter, ..TrackDescriptor::default() })
+    }
+
+    fn track_of(&self, owner: Owner) -> Track {
+        match owner {
+            Owner::Process(pid) => self.processes[&pid],
+            Owner::Thread => self.thread,
+        }
+    }
+
+    /// Gives the id of the function's name, and that of its location if it has one.
+    #[inline]
+    fn intern(&mut self, id: FunctionId) -> (u64, Option<u64>) {
+        let (function, iid) = (self.trace.function(id), u64::from(id.0) + 1);
+        if !std::mem::replace(&mut self.is_interned[id.index()], true) {
+            let location =
+                |file_name| Box::new(proto::SourceLocation { iid, file_name, line_number: function.line });
+            let interned_data = Some(InternedData {
+                event_name: Some(Box::new(proto::EventName { iid, name: function.name.clone() })),
+                source_location: function.file.clone().map(location),
+            });
+            let sequence_flags = proto::NEEDS_INCREMENTAL_STATE;
+            self.packet(TracePacket { interned_data, sequence_flags, ..TracePacket::default() });
+        }
+        (iid, function.file.is_some().then_some(iid))
+    }
+}
+
+impl Canvas for Perfetto<'_> {
+    fn process(&mut self, pid: u32, name: &str) {
+        let process = Some(proto::ProcessDescriptor { pid, process_name: name.to_owned() });
+        let track = self.add_track(TrackDescriptor { process, ..TrackDescriptor::default() });
+        self.processes.insert(pid, track);
+    }
+
+    fn begin_thread(&mut self, pid: u32, tid: u32, name: &str) {
+        let thread = Some(proto::ThreadDescriptor { pid, tid, thread_name: name.to_owned() });
+        self.thread = self.add_track(TrackDescriptor { thread, ..TrackDescriptor::default() });
+    }
+
+    fn call(&mut self, slice: &Slice) {
+        self.end_calls_from(slice.depth);
+        self.open.push((slice.depth, slice.end));
+        let (name_iid, source_location_iid) = self.intern(slice.function);
+        let event = TrackEvent {
+            kind: proto::SLICE_BEGIN,
+            track_uuid: self.thread,
+            name_iid: Some(name_iid),
+            source_location_iid,
+            debug_annotations: slice.fields.iter().map(annotation).collect(),
+            ..TrackEvent::default()
+        };
+        self.event(slice.start, event);
+    }
+
+    fn instant(&mut self, time: u64, category: &'static str, name: &str, fields: &[Field]) {
+        self.event(time, named_event(proto::INSTANT, self.thread, category, name, fields));
+    }
+
+    fn counter(&mut self, time: u64, owner: Owner, name: &str, sample: Sample) {
+        let key = (self.track_of(owner), name.to_owned());
+        let known = self.counters.get(&key).copied();
+        let track_uuid = known.unwrap_or_else(|| self.add_child(&key, Some(proto::CounterDescriptor {})));
+        self.counters.insert(key, track_uuid);
+        let mut event = TrackEvent { kind: proto::COUNTER, track_uuid, ..TrackEvent::default() };
+        match sample {
+            Sample::Integer(value) => event.counter_value = Some(value),
+            Sample::Float(value) => event.double_counter_value = Some(value),
+        }
+        self.event(time, event);
+    }
+
+    fn stretch(&mut self, stretch: &Stretch<'_>) {
+        let key = (self.track_of(stretch.owner), stretch.track.to_owned());
+        let mut lanes = self.lanes.remove(&key).unwrap_or_default();
+        let free = lanes.range(..=(stretch.start, Track::MAX)).next_back().copied();
+        let track =
+            free.and_then(|lane| lanes.take(&lane)).map_or_else(|| self.add_child(&key, None), |lane| lane.1);
+        lanes.insert((stretch.end, track));
+        self.lanes.insert(key, lanes);
+        self.event(
+            stretch.start,
+            named_event(proto::SLICE_BEGIN, track, stretch.category, stretch.name, &stretch.fields),
+        );
+        self.end_slice(stretch.end, track);
+    }
+
+    fn end_thread(&mut self) {
+        self.end_calls_from(0);
+    }
+
+    fn has_failed(&self) -> bool {
+        self.out.has_failed()
+    }
+}
+
+/// Marks and the like may all differ, so their names are not interned.
+fn named_event(kind: i32, track_uuid: Track, category: &str, name: &str, fields: &[Field]) -> TrackEvent {
+    TrackEvent {
+        kind,
+        track_uuid,
+        category: Some(category.to_owned()),
+        name: Some(name.to_owned()),
+        debug_annotations: fields.iter().map(annotation).collect(),
+        ..TrackEvent::default()
+    }
+}
+
+fn annotation((key, value): &Field) -> DebugAnnotation {
+    let mut annotation = DebugAnnotation { name: Some(key.to_string()), ..DebugAnnotation::default() };
+    match value {
+        Scalar::Integer(value) => annotation.int_value = Some(*value),
+        Scalar::Float(value) => annotation.double_value = Some(*value),
+        Scalar::Bool(value) => annotation.bool_value = Some(*value),
+        Scalar::Text(text) => annotation.string_value = Some(text.to_string()),
+    }
+    annotation
+}

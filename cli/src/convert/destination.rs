@@ -1,0 +1,142 @@
+//! Where an export goes, and what it must not overwrite.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::{fmt, iter};
+
+use anyhow::{Context, Result, bail};
+use flightline_analysis::export::CtfFile;
+
+use super::Format;
+use crate::input::UsageError;
+
+/// A file, a folder for CTF, or `-`.
+pub(super) struct Destination<'a> {
+    path: &'a Path,
+    inputs: Vec<&'a PathBuf>,
+}
+
+/// Opens what is at `path` in place, be it a link, a pipe or a device. A new file is its owner's alone.
+pub(super) fn create(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+/// The same for every path and link to one file.
+fn identity(metadata: io::Result<fs::Metadata>) -> Option<(u64, u64)> {
+    metadata.ok().filter(fs::Metadata::is_file).map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+fn standard_output() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+impl<'a> Destination<'a> {
+    pub(super) fn new(path: &'a Path, inputs: impl Iterator<Item = &'a PathBuf>) -> Self {
+        Self { path, inputs: inputs.collect() }
+    }
+
+    fn is_standard_output(&self) -> bool {
+        self.path == Path::new("-")
+    }
+
+    pub(super) fn is_gzipped(&self) -> bool {
+        self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+    }
+
+    /// `None` for the likes of `/dev/stdout`.
+    pub(super) fn map_path(&self) -> Option<PathBuf> {
+        let is_device =
+            self.path.parent().is_some_and(|folder| ["/dev", "/dev/fd"].map(Path::new).contains(&folder));
+        let mut path = self.path.as_os_str().to_owned();
+        path.push(flightline_format::map::SUFFIX);
+        (!self.is_standard_output() && !is_device && !self.path.starts_with("/proc")).then(|| path.into())
+    }
+
+    /// Refuses, before anything is read or written, what would lose data or make no sense.
+    pub(super) fn check(&self, format: Format) -> Result<()> {
+        if self.is_standard_output() {
+            if format == Format::Ctf {
+                bail!(UsageError("a CTF trace is a folder: give -o its path".to_owned()));
+            } else if matches!(format, Format::Perfetto | Format::Xray) && io::stdout().is_terminal() {
+                bail!(UsageError("this format is binary: give -o a file, or redirect the output".to_owned()));
+            }
+            return self.refuse_input(self, standard_output().and_then(|file| file.metadata()));
+        }
+        let companions = match format {
+            Format::Ctf => self.earlier_export()?,
+            _ if self.path.is_dir() => bail!("{self} is a folder: give -o the name of a file"),
+            Format::Xray => self.map_path().into_iter().collect(),
+            _ => Vec::new(),
+        };
+        iter::once(self.path)
+            .chain(companions.iter().map(PathBuf::as_path))
+            .try_for_each(|path| self.refuse_input(path.display(), path.metadata()))
+    }
+
+    fn refuse_input(&self, name: impl fmt::Display, metadata: io::Result<fs::Metadata>) -> Result<()> {
+        let Some(output) = identity(metadata) else { return Ok(()) };
+        match self.inputs.iter().find(|input| identity(input.metadata()) == Some(output)) {
+            Some(input) => {
+                bail!("writing {name} would overwrite the input {}: choose another output", input.display())
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn create(&self) -> Result<impl Write> {
+        if self.is_standard_output() { standard_output() } else { create(self.path) }
+            .context("cannot open it for writing")
+    }
+
+    /// The files of an export that is already in the folder. Any other file would be read as a stream.
+    fn earlier_export(&self) -> Result<Vec<PathBuf>> {
+        let entries = match fs::read_dir(self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries
+                .with_context(|| format!("a CTF trace is a folder, and {self} cannot be used as one"))?,
+        };
+        let mut files = vec![self.path.join(CtfFile::Symbols.path())];
+        for entry in entries {
+            let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+            let name = name.to_string_lossy();
+            if CtfFile::named(&name).is_some() {
+                files.push(path);
+            } else if !name.starts_with('.') && !path.is_dir() {
+                bail!(
+                    "{self} holds other files, such as {name}, which readers would take for CTF: give -o a new folder"
+                );
+            }
+        }
+        Ok(files)
+    }
+
+    /// Streams of an earlier export would become part of this one, so they go.
+    pub(super) fn prepare_folder(&self) -> Result<()> {
+        let is_stream = |path: &&PathBuf| {
+            matches!(
+                path.file_name().and_then(|name| CtfFile::named(name.to_str()?)),
+                Some(CtfFile::Stream(_))
+            )
+        };
+        self.earlier_export()?
+            .iter()
+            .filter(is_stream)
+            .try_for_each(fs::remove_file)
+            .context("cannot replace its streams")
+    }
+
+    pub(super) fn create_in_folder(&self, file: CtfFile) -> io::Result<File> {
+        let path = self.path.join(file.path());
+        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(self.path))?;
+        create(&path)
+    }
+}
+
+impl fmt::Display for Destination<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_standard_output() { f.write_str("standard output") } else { self.path.display().fmt(f) }
+    }
+}
