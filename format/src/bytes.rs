@@ -15,6 +15,17 @@ impl Sink for Vec<u8> {
     }
 }
 
+/// Fills the slice from its start, and leaves it as what is still empty. Bytes that do not fit are dropped, so
+/// the caller must know the size.
+impl Sink for &mut [u8] {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        if let Some(filled) = self.split_off_mut(..bytes.len()) {
+            filled.copy_from_slice(bytes);
+        }
+    }
+}
+
 /// A sink that only measures.
 pub(crate) struct Length(pub(crate) usize);
 

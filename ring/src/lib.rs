@@ -1,1 +1,68 @@
-//! Lock-free rings.
+//! Flightline's lock-free rings, and the one path from a ring to a trace file.
+//!
+//! This is an internal crate of [Flightline](https://docs.rs/flightline), shared by the runtime and by
+//! `flightline recover`. Its API is not stable.
+//!
+//! ```text
+//! Producer ──► Ring ──► Tail (stream)     ──► Track ──► TraceBuilder ──► Output
+//!                   └─► capture (snapshot) ─┘
+//! ```
+//!
+//! # Guarantees
+//!
+//! - One thread writes a ring, through its [`Producer`]. Any one other thread may read it at the same time.
+//! - Nothing here allocates, locks, reads a clock or calls the system: callers bring the memory and the time.
+//!   So it runs inside allocators and signal handlers, and under loom.
+//! - A full ring overwrites its oldest chunk, waits, or drops whole calls and counts them: see [`WhenFull`].
+//! - A reader trusts nothing in a ring, which may come from a damaged file.
+
+mod builder;
+mod layout;
+mod loss;
+mod producer;
+mod tail;
+mod track;
+mod window;
+
+pub use builder::{NO_CALLS, Output, Totals, TraceBuilder};
+pub use layout::{Geometry, Identity, LayoutError, Position, Ring};
+pub use loss::Losses;
+pub use producer::{Exit, Host, Keep, LeaveOut, Producer, Token, WhenFull};
+pub use tail::{Piece, Tail};
+pub use track::{Damaged, OffCpu, Resume, Track};
+pub use window::{Window, capture};
+
+/// The atomics of the rings: loom's when it models them, so that it runs the code that is shipped.
+pub mod sync {
+    #[cfg(not(loom))]
+    pub use std::sync::atomic::{AtomicU64, fence};
+
+    #[cfg(loom)]
+    pub use loom::sync::atomic::{AtomicU64, fence};
+}
+
+/// The names in the directory of a persisted recording. `docs/format.md` describes the files.
+pub mod persisted {
+    /// The start of the directory's own name.
+    pub const DIRECTORY_PREFIX: &str = "flightline-";
+    /// The extension of each thread's ring.
+    pub const RING_EXTENSION: &str = "ring";
+    /// The file of the process's events. It is locked while the process lives.
+    pub const NAMES: &str = "names";
+    /// The symbolic link to the stream's current file.
+    pub const STREAM: &str = "stream";
+    /// The key of the process's id in [`NAMES`].
+    pub const PID: &str = "pid";
+    /// The key of the ring time that is the first tick of a file.
+    pub const ORIGIN: &str = "origin";
+    /// The key of the ticks per second. A later one is better.
+    pub const FREQUENCY: &str = "frequency";
+    /// The key of whether the counter is invariant.
+    pub const INVARIANT: &str = "invariant";
+}
+
+/// The bytes in a word of a ring.
+pub const WORD: usize = 8;
+
+/// The most bytes in one record of a ring, payload included.
+pub const MAX_RECORD: usize = 1280;

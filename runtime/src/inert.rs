@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 use std::path::Path;
 
-pub use flightline_format::event::TaskOutcome as Outcome;
+pub(crate) use flightline_format::event::TaskOutcome as Outcome;
 
-pub use crate::details::{Details, Poll};
+pub(crate) use crate::details::{Details, Poll};
 use crate::value::Value;
 use crate::{Config, Mode, Result, Summary};
 

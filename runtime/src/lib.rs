@@ -26,18 +26,25 @@
 //! - `tracing` adds `layer()`, which records the spans and events of the `tracing` crate.
 //! - `itt` mirrors marks, frames and calls to Intel's ITT API, for VTune.
 
-#[allow(dead_code, reason = "an engine that records nothing reads few settings")]
+#![cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "off"), not(miri))),
+    allow(dead_code, reason = "an engine that records nothing reads few settings and no values")
+)]
+
 mod config;
 mod control;
 mod details;
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "off"), not(miri))),
+    path = "inert.rs"
+)]
+mod engine;
 mod error;
 mod events;
 mod expansion;
 mod function;
+mod neighbours;
 mod value;
-
-#[path = "inert.rs"]
-mod engine;
 
 pub use config::{Clock, Config, Mode, OnFull};
 pub use control::{Summary, flush, is_enabled, set_filter, snapshot, start, stop};
@@ -46,6 +53,8 @@ pub use error::{Error, Result};
 pub use events::{Frame, annotate, counter, frame, mark};
 pub use flightline_macros::traced;
 pub use function::{Function, Site};
+#[cfg(feature = "tracing")]
+pub use neighbours::layer;
 pub use value::{Number, Recordable};
 
 /// What generated code calls. Not part of the API.

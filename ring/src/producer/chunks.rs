@@ -1,0 +1,275 @@
+//! Finding room for records: the reserve for exits, the change of chunks, waiting and freezing.
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use flightline_format::{Event, Record, Sink};
+
+use super::hot::padded;
+use super::{Host, Producer, WhenFull};
+use crate::WORD;
+use crate::layout::Field;
+use crate::sync::{AtomicU64, fence};
+
+/// The words of a metadata record without its payload.
+pub(super) const METADATA_WORDS: usize = Record::METADATA_SIZE / WORD;
+
+/// What an exit may need: itself, and a record that sets the time.
+pub(super) const EXIT_WORDS: usize = 1 + METADATA_WORDS;
+
+/// What a gap takes.
+const GAP_WORDS: usize = 7;
+
+/// How many of the innermost exits also have room kept for a gap before them.
+const GAPS_KEPT: usize = if cfg!(loom) { 0 } else { 16 };
+
+/// The words that an entry must leave free when it makes `depth` calls open.
+pub(super) fn reserve_for(depth: usize) -> usize {
+    depth * EXIT_WORDS + depth.min(GAPS_KEPT) * GAP_WORDS
+}
+
+impl<H: Host> Producer<'_, H> {
+    fn offset(&self) -> usize {
+        (self.cursor.addr() - self.chunk.as_ptr().addr()) / size_of::<AtomicU64>()
+    }
+
+    fn words_left_in_chunk(&self) -> usize {
+        self.chunk.len() - self.offset()
+    }
+
+    /// The full chunks that the consumer has not released.
+    fn backlog(&self) -> u64 {
+        self.chunk_number.saturating_sub(self.ring.consumed().chunk())
+    }
+
+    /// The words that exits could still take once `words` more are written in one piece, if those fit.
+    fn room_after(&self, words: usize) -> Option<usize> {
+        // An exit's records are short, but one may still leave this much of a chunk unused.
+        let usable = |words: usize| words.saturating_sub(EXIT_WORDS - 1);
+        let free_chunks = (self.ring.geometry.chunks - 1).saturating_sub(self.backlog() as usize);
+        let (left, free_chunks) = match self.words_left_in_chunk().checked_sub(words) {
+            Some(left) => (left, free_chunks),
+            None => (self.chunk.len().checked_sub(words)?, free_chunks.checked_sub(1)?),
+        };
+        Some(usable(left) + free_chunks * usable(self.chunk.len()))
+    }
+
+    /// The words that the hot path may write, even if every one of them is an entry.
+    pub(super) fn unchecked_words(&self) -> usize {
+        let left = self.words_left_in_chunk();
+        if self.when_full != WhenFull::Drop {
+            return left;
+        }
+        let reserve = reserve_for(self.depth()) + GAPS_KEPT.saturating_sub(self.depth()) * GAP_WORDS;
+        left.min(self.room_after(0).unwrap_or(0).saturating_sub(reserve) / (1 + EXIT_WORDS))
+    }
+
+    /// Makes room for `words` in one piece, if that leaves `reserve` words free.
+    #[must_use]
+    pub(super) fn claim(&mut self, words: usize, reserve: usize) -> bool {
+        let refused = self.when_full == WhenFull::Drop && self.room_after(words).is_none_or(|room| room < reserve);
+        !refused && !self.closed && words <= self.chunk.len() && (words <= self.words_left_in_chunk() || self.next_chunk())
+    }
+
+    /// Stores claimed `words` at the cursor, and publishes them together.
+    pub(super) fn write_words(&mut self, words: impl IntoIterator<Item = u64>) {
+        let mut count = 0;
+        for (slot, word) in self.chunk[self.offset()..].iter().zip(words) {
+            slot.store(word, Relaxed);
+            count += 1;
+        }
+        self.publish(count);
+    }
+
+    /// Writes the claimed record of `words` that starts at byte `start` of the held details.
+    pub(super) fn write_held_record(&mut self, start: usize, words: usize) {
+        for (slot, word) in self.chunk[self.offset()..].iter().zip(words_of(&self.held[start..][..words * WORD])) {
+            slot.store(word, Relaxed);
+        }
+        self.publish(words);
+    }
+
+    /// Writes a claimed `event`.
+    #[inline(always)]
+    pub(super) fn write_event(&mut self, event: &Event<'_>, delta: i32) {
+        let mut sink = WordSink { slots: &self.chunk[self.offset()..], stored: 0, partial: 0, partial_bytes: 0 };
+        event.encode(delta, &mut sink);
+        let words = sink.finish();
+        self.publish(words);
+    }
+
+    /// Makes room for `words` that happen at ring time `time`, and gives the delta for them to carry.
+    pub(super) fn claim_at(&mut self, time: u64, max_delta: u32, words: usize, reserve: usize) -> Option<u32> {
+        let delta = time.saturating_sub(self.running_time());
+        let fits = delta <= max_delta.into();
+        if !self.claim(words + if fits { 0 } else { METADATA_WORDS }, reserve) {
+            return None;
+        }
+        self.last = self.last.wrapping_add(delta);
+        if fits {
+            return Some(delta as u32);
+        }
+        self.write_words(metadata_words(Record::TscWrap { ticks: time }));
+        Some(0)
+    }
+
+    fn next_chunk(&mut self) -> bool {
+        let index = match self.when_full {
+            WhenFull::Overwrite => {
+                self.freeze();
+                self.oldest_unfrozen_chunk()
+            }
+            WhenFull::Drop | WhenFull::Wait => self.released_chunk().or_else(|| self.wait_for_chunk()),
+        };
+        let Some(index) = index else { return false };
+        self.open_chunk(index);
+        if self.when_full != WhenFull::Overwrite {
+            self.host.chunk_filled(self.backlog());
+        }
+        true
+    }
+
+    /// The first free chunk in memory, so that a ring whose consumer keeps up stays small and in the cache.
+    fn released_chunk(&self) -> Option<usize> {
+        let first_in_use = self.ring.consumed().chunk();
+        (0..self.ring.geometry.chunks).find(|&index| self.ring.stamp(index).load(Relaxed) < first_in_use)
+    }
+
+    fn wait_for_chunk(&mut self) -> Option<usize> {
+        if self.when_full != WhenFull::Wait {
+            return None;
+        }
+        let from = self.host.now().wrapping_add(self.skew);
+        while self.host.wait() {
+            if let Some(index) = self.released_chunk() {
+                let to = self.host.now().wrapping_add(self.skew).max(from);
+                self.stall = Some((self.stall.map_or(from, |(earlier, _)| earlier), to));
+                return Some(index);
+            }
+        }
+        self.closed = true;
+        None
+    }
+
+    fn oldest_unfrozen_chunk(&self) -> Option<usize> {
+        let (epoch, newest) = self.frozen;
+        let window = self.ring.geometry.window as u64;
+        let frozen = epoch != 0 && epoch == self.host.freeze_epoch();
+        (0..self.ring.geometry.chunks)
+            .map(|index| (self.ring.stamp(index).load(Relaxed), index))
+            .filter(|&(stamp, _)| !(frozen && stamp != 0 && stamp <= newest && stamp + window > newest))
+            .min()
+            .map(|(_, index)| index)
+    }
+
+    /// Keeps the newest chunks and the stack for the snapshot that the host announces, if there is one.
+    fn freeze(&mut self) {
+        let epoch = self.host.freeze_epoch();
+        if epoch == 0 || epoch == self.frozen.0 || !self.ring.geometry.has_spares() {
+            return;
+        }
+        for depth in 0..self.written_depth() {
+            self.ring.frozen_stack[depth].store(self.token_at(depth), Relaxed);
+        }
+        self.frozen = (epoch, self.chunk_number);
+        self.ring.field(Field::FrozenNewest).store(self.chunk_number, Relaxed);
+        // Release: a reader that sees the epoch sees the stack, the number and the chunks.
+        self.ring.field(Field::FrozenEpoch).store(epoch, Release);
+    }
+
+    /// Freezes the ring for the host's snapshot here and now, rather than at the end of the chunk.
+    pub fn freeze_now(&mut self) {
+        if self.when_full == WhenFull::Overwrite {
+            self.next_chunk();
+        }
+    }
+
+    pub(super) fn open_chunk(&mut self, index: usize) {
+        let chunk = self.ring.chunk(index);
+        // The writer's half of a seqlock. A reader that sees any store after the fence, be it to the head or to
+        // a word, then sees that the old stamp is gone when it checks again after its own acquire fence.
+        chunk.stamp.store(0, Relaxed);
+        fence(Release);
+        self.chunk = chunk.words;
+        self.cursor = chunk.words.as_ptr();
+        self.published = chunk.end;
+        self.chunk_number += 1;
+        chunk.start.store(self.cursor.addr() as u64, Relaxed);
+        chunk.end.store(self.cursor.addr() as u64, Relaxed);
+        chunk.ticks.store(self.running_time(), Relaxed);
+        chunk.depth.store(self.written_depth() as u64, Relaxed);
+        chunk.cpu.store(self.host.cpu().into(), Relaxed);
+        // Release, twice: whoever sees the number in either place sees the head, and the last chunk's final end.
+        chunk.stamp.store(self.chunk_number, Release);
+        self.ring.field(Field::Newest).store(self.chunk_number, Release);
+    }
+}
+
+/// Bytes as the words of a ring, the last one padded.
+pub(super) fn words_of(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    let (whole, rest) = bytes.as_chunks();
+    whole.iter().map(|&word| u64::from_le_bytes(word)).chain((!rest.is_empty()).then(|| padded(rest)))
+}
+
+/// The two words of a metadata record that has no payload.
+fn metadata_words(record: Record<'_>) -> [u64; METADATA_WORDS] {
+    let mut bytes = [0; Record::METADATA_SIZE];
+    record.encode(&mut &mut bytes[..]);
+    split_head(bytes)
+}
+
+pub(super) fn split_head(head: [u8; Record::METADATA_SIZE]) -> [u64; METADATA_WORDS] {
+    let bits = u128::from_le_bytes(head);
+    [bits as u64, (bits >> 64) as u64]
+}
+
+/// Packs bytes into the words of a chunk.
+struct WordSink<'a> {
+    slots: &'a [AtomicU64],
+    stored: usize,
+    partial: u64,
+    /// Below [`WORD`].
+    partial_bytes: usize,
+}
+
+impl WordSink<'_> {
+    /// Appends the low `count` bytes of `word`, whose other bytes are zero.
+    #[inline(always)]
+    fn put_word(&mut self, word: u64, count: usize) {
+        let bits = u128::from(self.partial) | u128::from(word) << (8 * self.partial_bytes);
+        self.partial = bits as u64;
+        self.partial_bytes += count;
+        if self.partial_bytes >= WORD {
+            self.store_partial();
+            self.partial = (bits >> 64) as u64;
+            self.partial_bytes -= WORD;
+        }
+    }
+
+    #[inline(always)]
+    fn store_partial(&mut self) {
+        if let Some(slot) = self.slots.get(self.stored) {
+            slot.store(self.partial, Relaxed);
+            self.stored += 1;
+        }
+    }
+
+    /// Pads the last word, and gives the number of words.
+    #[inline(always)]
+    fn finish(mut self) -> usize {
+        if self.partial_bytes != 0 {
+            self.store_partial();
+        }
+        self.stored
+    }
+}
+
+impl Sink for WordSink<'_> {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        let (whole, rest) = bytes.as_chunks();
+        for &word in whole {
+            self.put_word(u64::from_le_bytes(word), WORD);
+        }
+        self.put_word(padded(rest), rest.len());
+    }
+}

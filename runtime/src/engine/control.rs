@@ -1,0 +1,119 @@
+//! `start`, `stop` and the other calls by which the program controls recording.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use flightline_format::event::Ending;
+
+use super::filter::{FILTER, Filter};
+use super::mailbox::{MAILBOX, Stalled};
+use super::session::{self, SETTINGS, WRITER};
+use super::settings::{Settings, Starter};
+use super::shared::Lock;
+use super::sys::text::PathBuffer;
+use super::{callsite, signals, sys};
+use crate::{Config, Error, Mode, Result, Summary};
+
+/// Lets one thread at a time start, stop or take a snapshot. It holds whether the filter is a finished recording's.
+static CONTROL: Lock<bool> = Lock::new(false);
+
+/// # Safety
+///
+/// The process was just forked.
+pub(super) unsafe fn after_fork() {
+    // SAFETY: the caller's promise.
+    unsafe { CONTROL.reset(session::is_enabled()) };
+}
+
+pub(crate) fn start(config: Config) -> Result<()> {
+    start_by(Starter::Program, &config)
+}
+
+pub(super) fn start_by(starter: Starter, config: &Config) -> Result<()> {
+    static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
+    let mut filter_is_spent = CONTROL.lock();
+    if session::is_enabled() {
+        return Err(Error::AlreadyRecording);
+    }
+    if config.mode == Mode::Off {
+        return Ok(());
+    }
+    // A writer that has failed, or that `stop` gave up on, may still be there.
+    if MAILBOX.is_running() {
+        MAILBOX.finish(Ending::Stop, 0).map_err(|Stalled| MAILBOX.stall())?;
+    }
+    join_writer();
+    let filter = config.filter.as_deref().map(Filter::parse).transpose()?;
+    SETTINGS.replace(Some(Settings::new(config, starter)?));
+    if std::mem::replace(&mut *filter_is_spent, true) || filter.is_some() {
+        FILTER.replace(filter);
+    }
+    // Relaxed: the lock orders it.
+    if !WATCHES_FORKS.swap(true, Relaxed) {
+        sys::process::on_fork_in_child(session::after_fork);
+    }
+    // First, so that there is no moment with events in a ring and no handler to save them.
+    signals::install();
+    session::launch(false).inspect_err(|_| signals::uninstall())?;
+    Ok(())
+}
+
+/// Joins a writer that has finished, and says whether there was one.
+pub(super) fn join_writer() -> bool {
+    WRITER.lock().take().map(sys::thread::Handle::join).is_some()
+}
+
+pub(crate) fn stop() -> Result<Summary> {
+    let _only_us = CONTROL.lock();
+    session::current_in_this_process();
+    if WRITER.lock().is_none() {
+        return Err(Error::NotRecording);
+    }
+    let finished = MAILBOX.finish(Ending::Stop, 0);
+    signals::uninstall();
+    if finished.is_err() {
+        session::switch_off();
+        return Err(MAILBOX.stall().into());
+    }
+    join_writer();
+    take_summary()
+}
+
+fn take_summary() -> Result<Summary> {
+    Ok(MAILBOX.take_report().ok_or(Error::NotRecording)??.into())
+}
+
+pub(crate) fn flush() -> Result<()> {
+    if MAILBOX.is_running() {
+        MAILBOX.ask_for_pass().map_err(|Stalled| MAILBOX.stall())?;
+    }
+    MAILBOX.failure().map_or(Ok(()), |failure| Err(failure.into()))
+}
+
+pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
+    let _only_us = CONTROL.lock();
+    if session::current_in_this_process() == 0 {
+        return Err(Error::NotRecording);
+    }
+    if !SETTINGS.read().is_some_and(|settings| settings.is_flight()) {
+        return Err(Error::NotFlightMode);
+    }
+    let mut buffer = PathBuffer::new();
+    buffer.push(path.as_os_str().as_bytes());
+    // An earlier snapshot that was given up on must not be taken for this one.
+    MAILBOX.ask_for_pass().map_err(|Stalled| MAILBOX.stall())?;
+    MAILBOX.ask_for_snapshot(buffer);
+    MAILBOX.ask_for_pass().map_err(|Stalled| MAILBOX.stall())?;
+    take_summary()
+}
+
+pub(crate) fn set_filter(filter: &str) -> Result<()> {
+    let filter = Filter::parse(filter)?;
+    let mut filter_is_spent = CONTROL.lock();
+    *filter_is_spent = session::is_enabled();
+    FILTER.replace(Some(filter));
+    callsite::invalidate();
+    Ok(())
+}

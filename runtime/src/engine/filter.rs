@@ -1,0 +1,64 @@
+//! Which functions are recorded.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use flightline_format::glob_matches;
+
+use super::shared::Published;
+use super::sys::text::{Shown, say};
+use crate::Result;
+use crate::config::{rules, values};
+
+pub(super) static FILTER: Published<Filter> = Published::new();
+
+pub(super) struct Filter {
+    pub(super) text: String,
+    /// Tells one filter from the next.
+    pub(super) serial: u64,
+    /// When it was set, on `CLOCK_MONOTONIC`.
+    pub(super) set_ns: u64,
+    /// Each glob, and whether it has matched any function. Relaxed: the flags guard no data.
+    globs: Vec<(rules::Glob, AtomicBool)>,
+}
+
+impl Filter {
+    pub(super) fn parse(text: &str) -> Result<Self> {
+        static SERIALS: AtomicU64 = AtomicU64::new(1);
+        let globs = values::FILTER.parse(text, rules::filter)?;
+        Ok(Self {
+            text: text.trim().to_owned(),
+            serial: SERIALS.fetch_add(1, Relaxed),
+            set_ns: super::sys::monotonic_ns(),
+            globs: globs.into_iter().map(|glob| (glob, AtomicBool::new(false))).collect(),
+        })
+    }
+
+    fn records(&self, name: &str) -> bool {
+        let mut records = self.globs.first().is_none_or(|(first, _)| !first.records);
+        for (glob, matched) in self.globs.iter().filter(|(glob, _)| glob_matches(&glob.pattern, name)) {
+            matched.store(true, Relaxed);
+            records = glob.records;
+        }
+        records
+    }
+}
+
+pub(super) fn records(name: &str) -> bool {
+    FILTER.read().is_none_or(|filter| filter.records(name))
+}
+
+/// Says which globs were of no use, since a mistyped one gives an empty trace.
+pub(super) fn report_unmatched(example: Option<&str>) {
+    let Some(filter) = FILTER.read() else { return };
+    let mut unmatched = filter.globs.iter().filter(|(_, matched)| !matched.load(Relaxed));
+    if let Some((glob, _)) = unmatched.next() {
+        let others = unmatched.count();
+        say(format_args!(
+            "FLIGHTLINE_FILTER: \"{}\"{} matched nothing; a glob must match a called function's whole name, such as {}",
+            Shown(glob.pattern.as_bytes()),
+            if others == 0 { "" } else { " and later globs" },
+            Shown(example.unwrap_or("app::Scene::draw").as_bytes()),
+        ));
+    }
+}

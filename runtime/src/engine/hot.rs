@@ -1,0 +1,115 @@
+//! What a traced call runs: a load and a branch in the function itself, and one short call at each end.
+//!
+//! The two ends are generic and never inlined. Being generic, they are compiled into the user's crate, where a
+//! call is direct and a thread-local is one instruction even without LTO. Being `extern "C"`, they cannot unwind,
+//! so a traced function needs no landing pad for them.
+
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+
+use flightline_ring::Token;
+
+use super::callsite::{OFF, SLOW, Traced};
+use super::{Details, clock, record, thread};
+
+/// The guard of one call, from [`span!`](crate::span) or [`Function::enter`](crate::Function::enter). Dropping it
+/// records the exit.
+///
+/// If it is forgotten, or outlives the guard of a call around it, its call is closed with that one and flagged,
+/// so that no report takes its duration for true.
+#[must_use = "the call ends when this guard is dropped"]
+#[derive(Debug)]
+pub struct Call {
+    token: Token,
+    /// The exit must be recorded on the thread of the entry.
+    on_this_thread: PhantomData<*const ()>,
+}
+
+// SAFETY: nothing can be done with a shared reference to it.
+unsafe impl Sync for Call {}
+
+impl Call {
+    #[inline(always)]
+    pub(super) fn new(token: Token) -> Self {
+        Self { token, on_this_thread: PhantomData }
+    }
+
+    /// The guard of no call.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn none() -> Self {
+        Self::new(0)
+    }
+
+    fn into_token(self) -> Token {
+        std::mem::ManuallyDrop::new(self).token
+    }
+}
+
+impl Drop for Call {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.token != 0 {
+            record_exit::<()>(self.token);
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn enter<F: Traced>(function: &'static F) -> Call {
+    // Relaxed: a stale word only means one call more or less at the moment of a change.
+    let word = function.word().load(Relaxed);
+    Call::new(if word == OFF { 0 } else { record_entry(function, word) })
+}
+
+#[inline(never)]
+extern "C" fn record_entry<F: Traced>(function: &'static F, word: u32) -> Token {
+    if word & SLOW == 0
+        // SAFETY: `quickly` gives the producer's current limit, or 0.
+        && let Some(token) = thread::quickly(|producer, limit| unsafe { producer.try_enter(limit, word, clock::counter()) })
+    {
+        return token;
+    }
+    enter_slowly(function)
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn enter_slowly<F: Traced>(function: &'static F) -> Token {
+    record::enter(function, Details::default(), 0).into_token()
+}
+
+#[inline(never)]
+#[allow(clippy::extra_unused_type_parameters, reason = "it has the function compiled into the user's crate")]
+extern "C" fn record_exit<InCallersCrate>(token: Token) {
+    // SAFETY: `quickly` gives the producer's current limit, or 0, and the guard has checked the token.
+    let recorded = thread::quickly(|producer, limit| unsafe { producer.try_exit(limit, token, clock::counter()) }.then_some(()));
+    if recorded.is_none() {
+        exit_slowly(token);
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn exit_slowly(token: Token) {
+    record::exit(token);
+}
+
+#[inline(always)]
+pub(crate) fn mark(text: &str) {
+    record_mark::<()>(text);
+}
+
+#[inline(never)]
+#[allow(clippy::extra_unused_type_parameters, reason = "it has the function compiled into the user's crate")]
+fn record_mark<InCallersCrate>(text: &str) {
+    #[cfg(feature = "itt")]
+    crate::neighbours::itt::mark(text);
+    let recorded = thread::quickly(|producer, limit| {
+        // SAFETY: `quickly` gives the producer's current limit, or 0.
+        (producer.host().marks_are_plain && unsafe { producer.try_mark(limit, text.as_bytes(), clock::counter()) }).then_some(())
+    });
+    if recorded.is_none() {
+        record::mark(text);
+    }
+}

@@ -1,0 +1,67 @@
+//! The beginning and the end of the process, or of the library that holds the runtime.
+
+use flightline_format::event::Ending;
+
+use super::mailbox::MAILBOX;
+use super::session::SETTINGS;
+use super::settings::{OUTPUT_IN_USE, Starter};
+use super::sys::text::say;
+use super::sys::{self, KeepErrno};
+use super::thread::{self, Held};
+use super::{control, signals};
+use crate::Config;
+
+/// First among this binary's constructors, so that recording is on before any of its code has run. No event then
+/// has to start a recording from inside an allocator or a handler.
+#[used]
+#[unsafe(link_section = ".init_array.00000")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+/// Last among its destructors: after `atexit` handlers and the main thread's thread-locals, and on `dlclose`.
+#[used]
+#[unsafe(link_section = ".fini_array.00000")]
+static ON_UNLOAD: extern "C" fn() = on_unload;
+
+extern "C" fn on_load() {
+    let _errno = KeepErrno::new();
+    signals::note_load();
+    let started = Config::requested().and_then(|config| {
+        let Some(config) = config else { return Ok(()) };
+        control::start_by(Starter::Environment, &config)?;
+        warn_children_off_the_output(&config);
+        Ok(())
+    });
+    if let Err(error) = started {
+        say(format_args!("{error}; nothing is recorded, and the program goes on"));
+    }
+}
+
+/// A lock protects only a file that is open. This also protects snapshots, and a trace that a child outlives.
+fn warn_children_off_the_output(config: &Config) {
+    if let Some(output) = config.output.as_ref().filter(|output| !output.to_string_lossy().contains("%p"))
+        && SETTINGS.read().is_some_and(|settings| settings.binary.is_executable)
+    {
+        // SAFETY: an executable's first constructor runs before the program can have started a thread of its
+        // own, and the writer never looks at the environment.
+        unsafe { sys::process::set_variable(OUTPUT_IN_USE, output.as_os_str()) };
+    }
+}
+
+extern "C" fn on_unload() {
+    let _errno = KeepErrno::new();
+    let Some(is_executable) = SETTINGS.read().map(|settings| settings.binary.is_executable) else { return };
+    let stalled = MAILBOX.is_running() && MAILBOX.finish(Ending::Exit, 0).is_err();
+    if stalled {
+        MAILBOX.stall().report();
+    }
+    if is_executable {
+        return;
+    }
+    // The library's code is about to be unmapped, so nothing may be left that would run it.
+    signals::detach();
+    if super::session::is_this_process() {
+        control::join_writer();
+        thread::leave();
+        Held::take_arrivals().for_each(drop);
+    }
+}

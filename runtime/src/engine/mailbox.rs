@@ -1,0 +1,324 @@
+//! How the program, its signal handlers and the writer ask each other for things.
+//!
+//! The writer does all file work, also after a crash: a handler only leaves a request here and waits. Every
+//! access is SeqCst. None is on a hot path, and one order makes "ask, then wake" and "check, then sleep" safe.
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
+use std::{fmt, io};
+
+use flightline_format::event::Ending;
+use flightline_ring::Totals;
+
+use super::session;
+use super::shared::Lock;
+use super::sys::file::Descriptor;
+use super::sys::text::{PathBuffer, Shown, say};
+use super::sys::{self, Errno};
+use crate::{Error, Summary};
+
+/// How long the program waits for an output that takes nothing.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) static MAILBOX: Mailbox = Mailbox {
+    bell: AtomicU32::new(0),
+    asleep: AtomicBool::new(false),
+    running: AtomicBool::new(false),
+    progress: AtomicU32::new(0),
+    asked: AtomicU32::new(0),
+    answered: AtomicU32::new(0),
+    finish: AtomicU32::new(0),
+    give_up: AtomicBool::new(false),
+    room_wanted: AtomicBool::new(false),
+    snapshot_signal: AtomicU32::new(0),
+    snapshot_path: Lock::new(None),
+    report: Lock::new(None),
+    open_trace: Lock::new(None),
+};
+
+/// Why a recording or a snapshot failed.
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "the writer cannot box it")]
+pub(super) enum Failure {
+    Output(PathBuffer, Errno),
+    Resources(Errno),
+}
+
+/// What an error means when it comes from an output of ours, if the system's words would mislead.
+fn explain(error: Errno) -> Option<&'static str> {
+    Some(match error.0 {
+        libc::ETIMEDOUT => "it has taken no data for seconds on end",
+        libc::ENXIO => "nothing has opened it for reading",
+        libc::EBADF => "the program closed or reused its descriptor",
+        libc::EWOULDBLOCK => "another recording is writing to it",
+        _ => return None,
+    })
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Output(path, error) => {
+                write!(f, "cannot write {}: ", Shown(path.bytes()))?;
+                match explain(*error) {
+                    Some(words) => f.write_str(words),
+                    None => error.fmt(f),
+                }
+            }
+            Self::Resources(error) => write!(f, "cannot get the memory or the thread to record with: {error}"),
+        }
+    }
+}
+
+impl Failure {
+    /// Says that the recording has ended for this reason.
+    pub(super) fn report(&self) {
+        say(format_args!("{self}; recording is off from here, and the program goes on"));
+    }
+}
+
+fn to_path(path: &PathBuffer) -> std::path::PathBuf {
+    std::ffi::OsStr::from_bytes(path.bytes()).into()
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Output(path, error) => {
+                let plain = io::Error::from(error);
+                let source = explain(error).map(|words| io::Error::new(plain.kind(), words)).unwrap_or(plain);
+                Self::Output { path: to_path(&path), source }
+            }
+            Failure::Resources(error) => Self::Resources(error.into()),
+        }
+    }
+}
+
+/// A finished file.
+#[derive(Clone)]
+pub(super) struct Written {
+    pub(super) path: PathBuffer,
+    pub(super) totals: Totals,
+}
+
+impl From<Written> for Summary {
+    fn from(Written { path, totals }: Written) -> Self {
+        Self { path: to_path(&path), events: totals.events, dropped_calls: totals.all_dropped_calls() }
+    }
+}
+
+pub(super) type Report = Result<Written, Failure>;
+
+/// The writer made no progress for [`PATIENCE`].
+pub(super) struct Stalled;
+
+/// What the writer has been asked for at the start of a pass.
+pub(super) struct Requests {
+    bell: u32,
+    ticket: u32,
+    /// Somebody waits for this pass.
+    pub(super) is_awaited: bool,
+    pub(super) finish: Option<(Ending, u8)>,
+}
+
+pub(super) struct Mailbox {
+    /// The writer sleeps on it.
+    bell: AtomicU32,
+    asleep: AtomicBool,
+    running: AtomicBool,
+    /// Rises whenever the writer gets something done. Those who wait for the writer sleep on it.
+    progress: AtomicU32,
+    /// A pass that begins after `asked` has reached a number ends with `answered` there.
+    asked: AtomicU32,
+    answered: AtomicU32,
+    /// The code of an `Ending` and a signal above it, or 0.
+    finish: AtomicU32,
+    give_up: AtomicBool,
+    room_wanted: AtomicBool,
+    snapshot_signal: AtomicU32,
+    snapshot_path: Lock<Option<PathBuffer>>,
+    report: Lock<Option<Report>>,
+    /// The trace that is open, for a forked child to close and for a stall to be named by.
+    pub(super) open_trace: Lock<Option<(Option<Descriptor>, PathBuffer)>>,
+}
+
+/// The program's side.
+impl Mailbox {
+    /// Whether this process has a writer that has not finished.
+    pub(super) fn is_running(&self) -> bool {
+        self.running.load(SeqCst) && session::is_this_process()
+    }
+
+    pub(super) fn wake(&self) {
+        self.bell.fetch_add(1, SeqCst);
+        sys::thread::wake_all(&self.bell);
+    }
+
+    /// Wakes the writer with at most one system call for each time that it sleeps.
+    pub(super) fn wake_if_asleep(&self) {
+        if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
+            self.wake();
+        }
+    }
+
+    /// Waits a little for the writer to free something. `false` means that `recording` is over.
+    pub(super) fn wait_for_room(&self, recording: u32) -> bool {
+        let progress = self.progress.load(SeqCst);
+        self.room_wanted.store(true, SeqCst);
+        self.wake();
+        sys::thread::wait(&self.progress, progress, Duration::from_millis(1));
+        session::current() == recording
+    }
+
+    fn wait_until(&self, done: impl Fn() -> bool, patience: Duration) -> Result<(), Stalled> {
+        const STEP: Duration = Duration::from_millis(50);
+        let (mut seen, mut waited) = (self.progress.load(SeqCst), Duration::ZERO);
+        self.wake();
+        while !done() && self.running.load(SeqCst) {
+            let before = sys::monotonic_ns();
+            sys::thread::wait(&self.progress, seen, STEP);
+            let progress = self.progress.load(SeqCst);
+            // A step at most, so that time for which the whole process was stopped does not count.
+            waited = if progress == seen { waited + sys::since(before).min(2 * STEP) } else { Duration::ZERO };
+            seen = progress;
+            if waited >= patience {
+                return Err(Stalled);
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for a whole pass of the writer.
+    pub(super) fn ask_for_pass(&self) -> Result<(), Stalled> {
+        let ticket = self.asked.fetch_add(1, SeqCst).wrapping_add(1);
+        self.wait_until(|| self.answered.load(SeqCst).wrapping_sub(ticket) as i32 >= 0, PATIENCE)
+    }
+
+    /// Has the next pass write a snapshot to `path`. Only one caller at a time may ask.
+    pub(super) fn ask_for_snapshot(&self, path: PathBuffer) {
+        self.report.lock().take();
+        *self.snapshot_path.lock() = Some(path);
+    }
+
+    /// Has the next pass write a numbered snapshot.
+    pub(super) fn announce_signal(&self, signal: i32) {
+        self.snapshot_signal.store(signal as u32, SeqCst);
+        self.wake();
+    }
+
+    /// Ends the recording, and waits until its file is finished. The first reason that is given counts.
+    pub(super) fn finish(&self, ending: Ending, signal: i32) -> Result<(), Stalled> {
+        let _ = self.finish.compare_exchange(0, ending as u32 | (signal as u32) << 8, SeqCst, SeqCst);
+        self.wait_until(|| false, PATIENCE).or_else(|_| {
+            self.give_up.store(true, SeqCst);
+            self.wait_until(|| false, Duration::from_millis(500))
+        })
+    }
+
+    /// The outcome of the latest snapshot that was asked for, or of the recording once it is over.
+    pub(super) fn take_report(&self) -> Option<Report> {
+        self.report.lock().take()
+    }
+
+    /// The failure that ended the recording, if one did.
+    pub(super) fn failure(&self) -> Option<Failure> {
+        self.report.lock().as_ref().filter(|_| !self.running.load(SeqCst))?.as_ref().err().cloned()
+    }
+
+    /// The failure that stands for [`Stalled`].
+    #[inline(never)]
+    pub(super) fn stall(&self) -> Failure {
+        let path = self.open_trace.try_lock().and_then(|open| Some(open.as_ref()?.1.clone()));
+        Failure::Output(path.unwrap_or(PathBuffer::formatted(format_args!("the trace"))), Errno(libc::ETIMEDOUT))
+    }
+
+    /// # Safety
+    ///
+    /// The process was just forked.
+    pub(super) unsafe fn after_fork(&self) {
+        self.running.store(false, SeqCst);
+        // Else the child would keep a pipe from ending, and the parent's file locked.
+        if let Some(descriptor) = self.open_trace.try_lock().and_then(|open| open.as_ref()?.0) {
+            descriptor.close();
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.open_trace.reset(None);
+            self.snapshot_path.reset(None);
+            self.report.reset(None);
+        }
+    }
+}
+
+/// The writer's side.
+impl Mailbox {
+    pub(super) fn open(&self) {
+        self.finish.store(0, SeqCst);
+        self.snapshot_signal.store(0, SeqCst);
+        self.give_up.store(false, SeqCst);
+        self.snapshot_path.lock().take();
+        self.report.lock().take();
+        self.running.store(true, SeqCst);
+    }
+
+    pub(super) fn requests(&self) -> Requests {
+        let (bell, ticket, finish) = (self.bell.load(SeqCst), self.asked.load(SeqCst), self.finish.load(SeqCst));
+        Requests {
+            bell,
+            ticket,
+            is_awaited: ticket != self.answered.load(SeqCst),
+            finish: (finish != 0).then(|| (Ending::from_code(finish as u8), (finish >> 8) as u8)),
+        }
+    }
+
+    pub(super) fn take_snapshot_signal(&self) -> Option<u8> {
+        Some(self.snapshot_signal.swap(0, SeqCst) as u8).filter(|&signal| signal != 0)
+    }
+
+    pub(super) fn take_snapshot_path(&self) -> Option<PathBuffer> {
+        self.snapshot_path.lock().take()
+    }
+
+    pub(super) fn post_report(&self, report: Report) {
+        *self.report.lock() = Some(report);
+    }
+
+    /// Tells those who wait that the writer is not stuck, and those who wait for room to look again.
+    pub(super) fn note_progress(&self) {
+        self.progress.fetch_add(1, SeqCst);
+        if self.room_wanted.load(SeqCst) && self.room_wanted.swap(false, SeqCst) {
+            sys::thread::wake_all(&self.progress);
+        }
+    }
+
+    /// Whether a thread has waited for room since the latest progress.
+    pub(super) fn is_room_wanted(&self) -> bool {
+        self.room_wanted.load(SeqCst)
+    }
+
+    /// Whether the program has stopped waiting for the end of the recording.
+    pub(super) fn has_given_up(&self) -> bool {
+        self.give_up.load(SeqCst)
+    }
+
+    /// Ends the pass for `requests`, and sleeps until the next request or for `interval`.
+    pub(super) fn answer_and_sleep(&self, requests: &Requests, interval: Duration) {
+        self.answered.store(requests.ticket, SeqCst);
+        self.note_progress();
+        if requests.is_awaited {
+            sys::thread::wake_all(&self.progress);
+        }
+        self.asleep.store(true, SeqCst);
+        sys::thread::wait(&self.bell, requests.bell, interval);
+        self.asleep.store(false, SeqCst);
+    }
+
+    pub(super) fn close(&self, report: Option<Report>) {
+        *self.report.lock() = report;
+        self.running.store(false, SeqCst);
+        self.progress.fetch_add(1, SeqCst);
+        sys::thread::wake_all(&self.progress);
+    }
+}

@@ -1,0 +1,46 @@
+//! The engine that records, on Linux. `docs/architecture.md` has the map.
+//!
+//! Whatever a traced thread, the writer or a signal handler runs takes no lock that the program could hold, and
+//! does not use the global allocator. Only `control` and `settings` allocate, on behalf of `start`.
+
+#![allow(clippy::result_large_err, reason = "a failure holds its path, and the writer cannot box it")]
+
+mod callsite;
+mod catalog;
+mod clock;
+mod control;
+mod counters;
+mod filter;
+mod hot;
+mod lifetime;
+mod mailbox;
+mod names;
+mod persist;
+mod record;
+mod session;
+mod settings;
+mod shared;
+mod signals;
+mod sys;
+mod thread;
+mod trigger;
+mod writer;
+
+pub use callsite::Callsite;
+pub(crate) use callsite::{FunctionId, SiteId};
+pub(crate) use control::{flush, set_filter, snapshot, start, stop};
+pub(crate) use flightline_format::event::TaskOutcome as Outcome;
+pub use hot::Call;
+pub(crate) use hot::mark;
+pub(crate) use record::{OpenFrame, annotate, counter, new_task_id};
+pub(crate) use session::is_enabled;
+pub(crate) use settings::is_snapshot_signal;
+pub(crate) use sys::process::variable;
+
+pub(crate) use crate::details::{Details, Poll};
+
+/// Whether anybody wants marks and frames.
+#[inline(always)]
+pub(crate) fn takes_marks() -> bool {
+    cfg!(feature = "itt") || is_enabled()
+}

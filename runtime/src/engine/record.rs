@@ -1,0 +1,176 @@
+//! What a traced thread does beyond the hot path: details, tasks, marks, frames and counters.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use flightline_format::{self as format, Event, Text};
+use flightline_ring::{Keep, Token};
+
+use super::callsite::{ID_SHIFT, MIRRORED, OFF, SiteId, TIMED, Traced, UNRECORDED, UNRESOLVED};
+use super::hot::Call;
+use super::sys::text::Buffer;
+use super::thread::{self, Lost};
+use super::{Details, Outcome, session, trigger};
+use crate::value::{NAME_LIMIT, TEXT_LIMIT, Value};
+
+/// Begins a call of `function`, from `site` or else from the caller in `details`.
+pub(super) fn enter(function: &'static dyn Traced, details: Details<'_>, site: u32) -> Call {
+    let word = match function.resolve() {
+        OFF => return Call::none(),
+        UNRESOLVED => return enter_nameless(),
+        word => word,
+    };
+    #[cfg(feature = "itt")]
+    if let Some(entry) = function.entry().filter(|_| word & MIRRORED != 0) {
+        crate::neighbours::itt::task_begin(entry.name());
+    }
+    let token = if word & UNRECORDED == 0 { record_entry(word, details, site) } else { 0 };
+    Call::new(token | Token::from(word & MIRRORED))
+}
+
+fn record_entry(word: u32, Details { caller, poll, arguments }: Details<'_>, site: u32) -> Token {
+    let site = caller.map_or(site, |location| SiteId::of(location).0);
+    let first_integer = arguments.iter().find_map(|(_, value)| match value.0 {
+        format::Value::Unsigned(number) => Some(number),
+        format::Value::Signed(number) => Some(number as u64),
+        format::Value::WideUnsigned(number) => number.try_into().ok(),
+        format::Value::WideSigned(number) => i64::try_from(number).ok().map(|number| number as u64),
+        _ => None,
+    });
+    let keep = if poll.is_some() { Keep::Always } else { Keep::IfLong };
+    let recorded = thread::record(Lost::Call, |recorder| {
+        let (now, producer) = (recorder.now(), &mut recorder.producer);
+        let token = producer.enter(word >> ID_SHIFT << ID_SHIFT, now, first_integer, keep, word & TIMED != 0);
+        if token == 0 {
+            return token;
+        }
+        if site != 0 {
+            producer.detail(&Event::Caller { site });
+        }
+        if let Some(poll) = poll {
+            producer.detail(&Event::Poll { task: poll.task, first: poll.first });
+            recorder.first_poll_of = if poll.first { (poll.task, token) } else { (0, 0) };
+        }
+        for &(name, value) in arguments {
+            recorder.producer.detail(&Event::Argument { name: Text::limited(name, NAME_LIMIT), value: value.0 });
+        }
+        token
+    });
+    recorded.unwrap_or(0)
+}
+
+/// Counts a call of a function that could get no id.
+pub(super) fn enter_nameless() -> Call {
+    if session::is_enabled() {
+        session::count_homeless(Lost::Call);
+    }
+    Call::none()
+}
+
+pub(super) fn exit(token: Token) {
+    let recorded = token & !Token::from(MIRRORED);
+    if recorded != 0 {
+        thread::record(Lost::Nothing, |recorder| {
+            if let Some(exit) = recorder.producer.exit(recorded, recorder.now()) {
+                trigger::call_ended(recorder, exit);
+            }
+        });
+    }
+    #[cfg(feature = "itt")]
+    if recorded != token {
+        crate::neighbours::itt::task_end();
+    }
+}
+
+pub(super) fn end_task(function: &'static dyn Traced, task: u64, outcome: Outcome) {
+    let word = function.resolve();
+    if word >> ID_SHIFT == 0 || word & UNRECORDED != 0 {
+        return;
+    }
+    thread::record(Lost::Event, |recorder| {
+        let (now, (polled, token)) = (recorder.now(), recorder.first_poll_of);
+        // A task that is over within its first poll is a call like any other, which a minimum duration may leave out.
+        if polled != task || !recorder.producer.leave_out_if_short(token, now) {
+            recorder.producer.event(&Event::TaskEnd { task, function: word >> ID_SHIFT, outcome }, now);
+        }
+    });
+}
+
+/// An id for a task or a frame: never 0, and unique in the process.
+pub(crate) fn new_task_id() -> u64 {
+    const BATCH: u64 = 1 << 16;
+    static BATCHES: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
+    // Relaxed: the counter only shares out numbers.
+    let last = if LAST.get().is_multiple_of(BATCH) { BATCHES.fetch_add(BATCH, Relaxed) } else { LAST.get() };
+    LAST.set(last + 1);
+    last + 1
+}
+
+#[inline(never)]
+pub(super) fn mark(text: &str) {
+    if session::is_enabled() {
+        thread::record(Lost::Event, |recorder| {
+            let now = recorder.now();
+            recorder.producer.mark(Text::limited(text, TEXT_LIMIT), now);
+            if !recorder.producer.host().marks_are_plain {
+                recorder.sample_counters(now);
+                trigger::marked(recorder, text, now);
+            }
+        });
+    }
+}
+
+pub(crate) fn counter(name: &str, value: Value<'_>) {
+    let event = Event::Counter { name: Text::limited(name, NAME_LIMIT), value: value.0 };
+    thread::record(Lost::Event, |recorder| recorder.producer.event(&event, recorder.now()));
+}
+
+pub(crate) fn annotate(key: &str, value: Value<'_>) {
+    let event = Event::Property { key: Text::limited(key, NAME_LIMIT), value: value.0 };
+    thread::record(Lost::Event, |recorder| recorder.producer.detail(&event));
+}
+
+/// A frame that has begun. It has its own copy of the name, so that the guard borrows nothing.
+pub(crate) struct OpenFrame {
+    id: u64,
+    name: Buffer<{ NAME_LIMIT + 1 }>,
+    /// The recording and the counter at the beginning, if that was recorded.
+    began: Option<(u32, u64)>,
+}
+
+impl OpenFrame {
+    fn name(&self) -> Text<'_> {
+        Text::new(self.name.as_str()).flagged(self.name.overflowed())
+    }
+
+    pub(crate) fn begin(name: &str) -> Option<Self> {
+        let mut frame = Self { id: new_task_id(), name: Buffer::new(), began: None };
+        frame.name.push(name.as_bytes());
+        #[cfg(feature = "itt")]
+        crate::neighbours::itt::frame_begin(frame.id, frame.name.as_str());
+        if session::is_enabled() {
+            frame.began = thread::record(Lost::Event, |recorder| {
+                let now = recorder.now();
+                recorder.producer.event(&Event::FrameBegin { id: frame.id, name: frame.name() }, now);
+                recorder.sample_counters(now);
+                (recorder.session(), now)
+            });
+        }
+        Some(frame)
+    }
+
+    pub(crate) fn end(&self) {
+        #[cfg(feature = "itt")]
+        crate::neighbours::itt::frame_end(self.id, self.name.as_str());
+        let Some((_, began)) = self.began.filter(|&(session, _)| session == session::current()) else { return };
+        thread::record(Lost::Event, |recorder| {
+            let now = recorder.now();
+            let duration = now.saturating_sub(began);
+            recorder.producer.event(&Event::FrameEnd { id: self.id, duration, name: self.name() }, now);
+            recorder.sample_counters(now);
+            trigger::frame_ended(recorder, self.name.as_str(), duration);
+        });
+    }
+}

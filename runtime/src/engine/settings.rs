@@ -1,0 +1,189 @@
+//! A [`Config`], checked and turned into what a recording needs. All of a recording's allocation happens here.
+
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use flightline_ring::{Geometry, WhenFull};
+
+use super::clock::Ticker;
+use super::sys::process::{self, Binary};
+use super::sys::{self};
+use super::trigger::Rule;
+use crate::config::{rules, values};
+use crate::{Config, Mode, OnFull, Result};
+
+/// A stream's ring takes memory only as far as the writer falls behind, so it can afford to ride out a long stall.
+const STREAM_BUFFER: usize = 64 << 20;
+/// A persisted ring is allocated in full.
+const PERSISTED_STREAM_BUFFER: usize = 8 << 20;
+const FLIGHT_BUFFER: usize = 4 << 20;
+
+/// The deepest stack that is kept. In a plain stream it costs only address space.
+const STREAM_DEPTH: usize = 1 << 17;
+const FIXED_DEPTH: usize = 1 << 12;
+
+const DEFAULT_OUTPUT: &str = "%e.%p.xray";
+const LONGEST_PATH: usize = 4000;
+
+/// Holds the `FLIGHTLINE_OUTPUT` that an ancestor of this process is writing to.
+pub(super) const OUTPUT_IN_USE: &std::ffi::CStr = c"FLIGHTLINE_OUTPUT_IN_USE";
+
+/// A path that means the same after the program has changed its directory.
+#[derive(Clone)]
+pub(super) struct Anchored {
+    /// The directory at the start and a slash, or nothing for an absolute path.
+    pub(super) base: Vec<u8>,
+    pub(super) given: Vec<u8>,
+}
+
+impl Anchored {
+    fn new(path: PathBuf) -> Self {
+        let base = if path.is_relative() { std::env::current_dir().unwrap_or_default().join("") } else { PathBuf::new() };
+        Self { base: base.into_os_string().into_vec(), given: path.into_os_string().into_vec() }
+    }
+}
+
+/// Who began a recording.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Starter {
+    Environment,
+    Program,
+}
+
+pub(super) struct Settings {
+    pub(super) starter: Starter,
+    pub(super) when_full: WhenFull,
+    pub(super) geometry: Geometry,
+    pub(super) ticker: Ticker,
+    /// With `%e` and `%p` still in it.
+    pub(super) output: Anchored,
+    /// Where a child records that cannot have a file beside the output.
+    pub(super) fallback_output: Anchored,
+    /// An ancestor writes to the same output.
+    pub(super) output_is_inherited: bool,
+    pub(super) persist: Option<Anchored>,
+    pub(super) min_duration: Duration,
+    pub(super) max_depth: Option<usize>,
+    /// As a fraction.
+    pub(super) budget: Option<f64>,
+    pub(super) triggers: Vec<Rule>,
+    pub(super) snapshot_signal: Option<i32>,
+    pub(super) max_size: Option<u64>,
+    pub(super) counters: rules::Counters,
+    pub(super) writer_cpu: Option<usize>,
+    pub(super) quiet: bool,
+    pub(super) binary: Binary,
+    pub(super) program: String,
+    pub(super) boot_id: String,
+}
+
+/// The signal that `text` names, or `Some(None)` for none.
+fn snapshot_signal(text: &str) -> Option<Option<i32>> {
+    use libc::*;
+    let text = text.to_ascii_uppercase();
+    let name = text.strip_prefix("SIG").unwrap_or(&text);
+    let named = [
+        ("HUP", SIGHUP),
+        ("INT", SIGINT),
+        ("QUIT", SIGQUIT),
+        ("USR1", SIGUSR1),
+        ("USR2", SIGUSR2),
+        ("ALRM", SIGALRM),
+        ("TERM", SIGTERM),
+        ("CONT", SIGCONT),
+        ("TSTP", SIGTSTP),
+        ("URG", SIGURG),
+        ("XCPU", SIGXCPU),
+        ("VTALRM", SIGVTALRM),
+        ("PROF", SIGPROF),
+        ("WINCH", SIGWINCH),
+        ("IO", SIGIO),
+        ("PWR", SIGPWR),
+        ("RTMIN", SIGRTMIN()),
+        ("RTMAX", SIGRTMAX()),
+    ];
+    let number = match (name.strip_prefix("RTMIN+"), name.strip_prefix("RTMAX-")) {
+        _ if text == "NONE" => return Some(None),
+        (Some(offset), _) => SIGRTMIN() + i32::from(offset.parse::<u8>().ok()?),
+        (_, Some(offset)) => (SIGRTMAX() - i32::from(offset.parse::<u8>().ok()?)).max(SIGRTMIN() - 1),
+        _ => values::keyword(name, &named).or(text.parse().ok())?,
+    };
+    let usable = named.iter().any(|&(_, signal)| signal == number) || (SIGRTMIN()..=SIGRTMAX()).contains(&number);
+    usable.then_some(Some(number))
+}
+
+pub(crate) fn is_snapshot_signal(text: &str) -> bool {
+    snapshot_signal(text).is_some()
+}
+
+/// `value`, or the error of `setting` if it is set but not `valid`.
+fn checked<T: ToString + Copy>(setting: values::Setting, value: Option<T>, valid: impl Fn(T) -> bool) -> Result<Option<T>> {
+    value.map(|value| if valid(value) { Ok(value) } else { Err(setting.refuse(value)) }).transpose()
+}
+
+fn checked_path(setting: values::Setting, path: Option<&Path>) -> Result<Option<PathBuf>> {
+    let Some(path) = path else { return Ok(None) };
+    let bytes = path.as_os_str().as_encoded_bytes();
+    if bytes.is_empty() || bytes.len() > LONGEST_PATH || bytes.contains(&0) {
+        return Err(setting.refuse(path.display()));
+    }
+    Ok(Some(path.to_owned()))
+}
+
+fn parsed<T: Default>(setting: values::Setting, text: Option<&str>, parser: fn(&str) -> Option<T>) -> Result<T> {
+    text.map_or(Ok(T::default()), |text| setting.parse(text, parser))
+}
+
+impl Settings {
+    pub(super) fn new(config: &Config, starter: Starter) -> Result<Self> {
+        let flight = config.mode == Mode::Flight;
+        let persist = checked_path(values::PERSIST, config.persist.as_deref())?;
+        let mut output = checked_path(values::OUTPUT, config.output.as_deref())?.unwrap_or(DEFAULT_OUTPUT.into());
+        let output_is_inherited = process::variable(OUTPUT_IN_USE).is_some_and(|in_use| in_use == output);
+        if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            output.push(DEFAULT_OUTPUT);
+        }
+        let mut triggers = parsed(values::TRIGGER, config.trigger.as_deref(), rules::triggers)?;
+        let signal = values::SIGNAL.parse(config.signal.as_deref().unwrap_or("USR2"), snapshot_signal)?;
+        let buffer = checked(values::BUFFER, config.buffer, |bytes| values::BUFFER_RANGE.contains(&(bytes as u64)))?;
+        let (default_buffer, depth) = match (flight, &persist) {
+            (true, _) => (FLIGHT_BUFFER, FIXED_DEPTH),
+            (false, Some(_)) => (PERSISTED_STREAM_BUFFER, FIXED_DEPTH),
+            (false, None) => (STREAM_BUFFER, STREAM_DEPTH),
+        };
+        if !flight && !std::mem::take(&mut triggers).is_empty() {
+            sys::text::say(format_args!("FLIGHTLINE_TRIGGER has no effect unless FLIGHTLINE=flight"));
+        }
+        Ok(Self {
+            starter,
+            when_full: match config.on_full {
+                _ if flight => WhenFull::Overwrite,
+                OnFull::Drop => WhenFull::Drop,
+                OnFull::Wait => WhenFull::Wait,
+            },
+            geometry: Geometry::new(buffer.unwrap_or(default_buffer), depth, !triggers.is_empty()),
+            ticker: Ticker::choose(config.clock),
+            output: Anchored::new(output),
+            fallback_output: Anchored::new(DEFAULT_OUTPUT.into()),
+            output_is_inherited,
+            persist: persist.map(Anchored::new),
+            min_duration: config.min_duration,
+            max_depth: checked(values::MAX_DEPTH, config.max_depth, |depth| depth > 0)?.map(|depth| depth as usize),
+            budget: checked(values::BUDGET, config.budget, values::is_valid_budget)?.map(|percent| percent / 100.0),
+            triggers: triggers.into_iter().map(Rule::new).collect(),
+            snapshot_signal: signal.filter(|_| flight),
+            max_size: checked(values::MAX_SIZE, config.max_size, |bytes| bytes >= values::SMALLEST_MAX_SIZE)?,
+            counters: parsed(values::COUNTERS, config.counters.as_deref(), rules::counters)?,
+            writer_cpu: checked(values::WRITER_CPU, config.writer_cpu, sys::thread::can_pin_to)?,
+            quiet: config.quiet,
+            binary: Binary::find(),
+            program: String::from_utf8_lossy(process::program_name()).into_owned(),
+            boot_id: process::boot_id(),
+        })
+    }
+
+    pub(super) fn is_flight(&self) -> bool {
+        self.when_full == WhenFull::Overwrite
+    }
+}

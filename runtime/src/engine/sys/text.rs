@@ -1,0 +1,94 @@
+//! Text that is built on the stack, and the messages that are made of it.
+
+use std::ffi::CStr;
+use std::fmt::{self, Write};
+
+use super::{Errno, SysResult};
+
+/// Fewer than `N` bytes, always followed by a zero. What does not fit is left off, and remembered.
+#[derive(Clone)]
+pub(crate) struct Buffer<const N: usize> {
+    bytes: [u8; N],
+    len: usize,
+    overflowed: bool,
+}
+
+/// Room for any path that the kernel takes.
+pub(crate) type PathBuffer = Buffer<4096>;
+
+impl<const N: usize> Buffer<N> {
+    pub(crate) const fn new() -> Self {
+        Self { bytes: [0; N], len: 0, overflowed: false }
+    }
+
+    pub(crate) fn formatted(text: fmt::Arguments<'_>) -> Self {
+        let mut buffer = Self::new();
+        buffer.push_formatted(text);
+        buffer
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        let taken = bytes.len().min(N - 1 - self.len);
+        self.bytes[self.len..][..taken].copy_from_slice(&bytes[..taken]);
+        self.len += taken;
+        self.overflowed |= taken < bytes.len();
+    }
+
+    pub(crate) fn push_formatted(&mut self, text: fmt::Arguments<'_>) {
+        let _ = self.write_fmt(text);
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    /// The text, up to anything that is not UTF-8.
+    pub(crate) fn as_str(&self) -> &str {
+        self.bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid())
+    }
+
+    pub(crate) fn overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    /// The text as a path. One that was cut would name another file, so it is an error.
+    pub(super) fn as_path(&self) -> SysResult<&CStr> {
+        if self.overflowed {
+            return Err(Errno(libc::ENAMETOOLONG));
+        }
+        CStr::from_bytes_with_nul(&self.bytes[..=self.len]).map_err(|_| Errno(libc::EINVAL))
+    }
+}
+
+impl<const N: usize> Write for Buffer<N> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.push(text.as_bytes());
+        Ok(())
+    }
+}
+
+/// Shows a user's bytes so that they stay text in a terminal.
+pub(crate) struct Shown<'a>(pub(crate) &'a [u8]);
+
+impl fmt::Display for Shown<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for letter in chunk.valid().chars() {
+                if letter.is_control() { write!(f, "{}", letter.escape_default()) } else { f.write_char(letter) }?;
+            }
+            write!(f, "{}", chunk.invalid().escape_ascii())?;
+        }
+        Ok(())
+    }
+}
+
+/// Prints one line on stderr, unless that would block or raise a signal.
+#[inline(never)]
+pub(crate) fn say(message: fmt::Arguments<'_>) {
+    // No more than a pipe takes in one piece once it has said that it has room.
+    let mut line = Buffer::<2048>::formatted(format_args!("flightline: {message}"));
+    line.bytes[line.len] = b'\n';
+    if super::file::wait_until_writable(libc::STDERR_FILENO, 200) {
+        let _ = super::file::write_quietly(libc::STDERR_FILENO, &line.bytes[..=line.len]);
+    }
+}

@@ -1,0 +1,244 @@
+//! `FLIGHTLINE_BUDGET`: muting the functions whose tracing costs most against their own duration.
+//!
+//! All of it runs on the writer. How far a ring has moved, against the CPU time of its thread, tells whether the
+//! thread is over the budget. Only then is a sample of the ring read to find out which functions are to blame.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use flightline_format::{CallKind, Event, Record};
+use flightline_ring::{Position, WORD, capture};
+
+use super::roster::{Member, Roster};
+use super::run::Run;
+use crate::engine::catalog::{Entry, FUNCTIONS, MAX_ENTRIES};
+use crate::engine::sys::memory::{PageVec, Pages, Zeroable};
+use crate::engine::sys::{self, SysResult};
+use crate::engine::{callsite, persist, session};
+
+/// A call costs two readings of the clock and this much again, its share of cache misses included.
+const COST_OVER_CLOCK: f64 = 1.5;
+/// Muting aims this far below the budget, so that noise does not carry the thread over it again at once.
+const AIM: f64 = 0.7;
+/// A function is never muted if tracing adds less than this share of the budget to its own calls: outer calls stay.
+const HARMLESS: f64 = 0.25;
+/// Nor is one with fewer calls than this in the sample: muting it would lose much and save little.
+const FEWEST_CALLS: u64 = 4;
+/// The fewest words and the least CPU time that a verdict is based on. A short burst is no reason to mute.
+const FEWEST_WORDS: u64 = 2048;
+const LEAST_CPU_NS: u64 = 500_000;
+/// A muted function is let in again after this long, twice as long each time that it has to be muted anew.
+const FIRST_RETRIAL: Duration = Duration::from_secs(1);
+const MOST_DOUBLINGS: u32 = 6;
+/// Retrials come a few at a time, so that together they cost a small part of any budget.
+const RETRIALS_AT_ONCE: usize = 4;
+const RETRIAL_SPACING: Duration = Duration::from_millis(250);
+/// How long the writer keeps a close watch after a change.
+const WATCH: Duration = Duration::from_millis(8);
+
+/// The time of the latest change, in ticks. Relaxed, as the entries' times are: only the writer changes them.
+static LAST_CHANGE: AtomicU64 = AtomicU64::new(0);
+
+/// Where one thread stood at the latest verdict.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage(Option<(Position, u64)>);
+
+/// One function in a sample, and its history.
+struct Tally {
+    calls: u64,
+    ticks: u64,
+    times_muted: u32,
+}
+
+// SAFETY: it holds only integers.
+unsafe impl Zeroable for Tally {}
+
+pub(super) struct Budget {
+    share: f64,
+    /// What tracing one call costs, once it is measured.
+    cost_ns: Option<f64>,
+    /// By function id.
+    tallies: Pages<Tally>,
+    sampled: PageVec<u32>,
+    muted: PageVec<&'static Entry>,
+    records: Pages<u8>,
+    open: Pages<u32>,
+    entered: Pages<u64>,
+    /// The recording's age at the latest change and at the latest retrial.
+    changed_at: Duration,
+    retried_at: Duration,
+}
+
+/// Gives `put` the state of each function that has changed after the time `known`, and gives the latest such time.
+pub(super) fn describe_mutings(run: &Run, known: u64, mut put: impl FnMut(&Event<'_>)) -> u64 {
+    let latest = LAST_CHANGE.load(Relaxed);
+    for entry in FUNCTIONS.entries().take(if latest == known { 0 } else { usize::MAX }) {
+        for (muted, at) in [(true, entry.muted_at.load(Relaxed)), (false, entry.unmuted_at.load(Relaxed))] {
+            if at > known {
+                put(&Event::Muted { function: entry.id(), muted, at: run.file_ticks(at) });
+            }
+        }
+    }
+    latest
+}
+
+fn set_muted(run: &Run, entry: &Entry, muted: bool) {
+    let now = run.now().max(LAST_CHANGE.load(Relaxed) + 1);
+    if muted {
+        entry.muted_at.store(now, Relaxed);
+    }
+    entry.unmuted_at.store(if muted { 0 } else { now }, Relaxed);
+    LAST_CHANGE.store(now, Relaxed);
+    persist::append(&Event::Muted { function: entry.id(), muted, at: run.file_ticks(now) });
+}
+
+/// The nanoseconds that tracing adds to a call on this machine.
+fn measure_cost(run: &Run) -> f64 {
+    const READINGS: u32 = 256;
+    let time_readings = |_| {
+        let began = run.now();
+        (1..READINGS).for_each(|_| _ = std::hint::black_box(run.now()));
+        run.now().saturating_sub(began)
+    };
+    let ticks = (0..4).map(time_readings).min().unwrap_or(0);
+    let reading_ns = session::rate().duration(ticks).as_nanos() as f64 / f64::from(READINGS);
+    (2.0 * reading_ns * COST_OVER_CLOCK).max(10.0)
+}
+
+impl Budget {
+    /// Lets in what the last recording muted, and makes the budget of this one if it has one.
+    pub(super) fn new(run: &Run) -> SysResult<Option<Self>> {
+        if LAST_CHANGE.swap(0, Relaxed) != 0 {
+            FUNCTIONS.entries().flat_map(|entry| [&entry.muted_at, &entry.unmuted_at]).for_each(|at| at.store(0, Relaxed));
+        }
+        let (Some(share), geometry) = (run.settings.budget, run.settings.geometry) else { return Ok(None) };
+        Ok(Some(Self {
+            share,
+            cost_ns: None,
+            tallies: Pages::zeroed(MAX_ENTRIES + 1)?,
+            sampled: PageVec::new()?,
+            muted: PageVec::new()?,
+            records: Pages::zeroed((2 * geometry.chunk_words * WORD).max(256 << 10))?,
+            open: Pages::zeroed(geometry.max_depth + 1)?,
+            entered: Pages::zeroed(geometry.max_depth + 1)?,
+            changed_at: Duration::ZERO,
+            retried_at: Duration::ZERO,
+        }))
+    }
+
+    /// Mutes and lets in what is due, and says whether the next look should come soon.
+    pub(super) fn review(&mut self, run: &Run, roster: &mut Roster) -> bool {
+        let before = LAST_CHANGE.load(Relaxed);
+        for member in roster.members.iter_mut().filter(|member| !member.has_ended) {
+            self.judge(run, member);
+        }
+        self.retry(run);
+        if LAST_CHANGE.load(Relaxed) != before {
+            self.changed_at = run.age();
+            callsite::invalidate();
+            // What was recorded before the change says nothing about what comes after it.
+            for member in roster.members.iter_mut().filter(|member| member.usage.0.is_some()) {
+                member.usage = Usage(Some((member.state.ring().end(), sys::thread::cpu_time_ns(member.state.os_tid))));
+            }
+        }
+        run.age() < self.changed_at + WATCH
+    }
+
+    fn judge(&mut self, run: &Run, member: &mut Member) {
+        let ring = member.state.ring();
+        let (since, cpu_before) = member.usage.0.unwrap_or((Position::START, member.state.cpu_ns_at_start));
+        let (end, words) = (ring.end(), ring.words_between(since, ring.end()));
+        if words < FEWEST_WORDS {
+            return;
+        }
+        let cpu = sys::thread::cpu_time_ns(member.state.os_tid);
+        let cpu_ns = cpu.saturating_sub(cpu_before);
+        if cpu_ns < LEAST_CPU_NS {
+            return;
+        }
+        member.usage = Usage(Some((end, cpu)));
+        let cost_ns = *self.cost_ns.get_or_insert_with(|| measure_cost(run));
+        // Each call takes two words. What is left of the CPU time is the program's own.
+        let share = self.share;
+        let allowed = |calls: f64| (cpu_ns as f64 - calls * cost_ns).max(cpu_ns as f64 / 20.0) * share / cost_ns;
+        if words as f64 / 2.0 <= allowed(words as f64 / 2.0) {
+            return;
+        }
+        let sampled_words = self.sample(member, words);
+        let scale = words as f64 / sampled_words.max(1) as f64;
+        let tallies = &mut self.tallies;
+        let mut calls = self.sampled.iter().map(|&id| tallies[id as usize].calls).sum::<u64>() as f64 * scale;
+        let aim = if calls > allowed(calls) { AIM * allowed(calls) } else { calls };
+        let harmless = session::rate().ticks(Duration::from_nanos((cost_ns / (HARMLESS * self.share)) as u64));
+        // Shortest first, and a hot one before a rarer one that is as short.
+        let rank = |tally: &Tally| tally.ticks as f64 / (tally.calls as f64).powf(1.5);
+        self.sampled.sort_unstable_by(|&a, &b| rank(&tallies[a as usize]).total_cmp(&rank(&tallies[b as usize])));
+        for &id in self.sampled.iter() {
+            let tally = &mut tallies[id as usize];
+            let (count, ticks) = (std::mem::take(&mut tally.calls), std::mem::take(&mut tally.ticks));
+            // A trigger must see every call of its function.
+            let Some(entry) = FUNCTIONS.get(id).filter(|entry| entry.trigger.load(Relaxed) == 0) else { continue };
+            if calls <= aim || count < FEWEST_CALLS || ticks / count >= harmless {
+                continue;
+            }
+            calls -= count as f64 * scale;
+            if !entry.is_muted() && self.muted.push(entry).is_ok() {
+                tally.times_muted += 1;
+                set_muted(run, entry, true);
+            }
+        }
+    }
+
+    /// Tallies the whole calls in the last `words` of a thread's ring, and gives the words that it could read.
+    fn sample(&mut self, member: &Member, words: u64) -> u64 {
+        self.sampled.retain(|_| false);
+        let Some(window) = capture(member.state.ring(), 0, Position::START, &mut self.records, &mut self.open) else {
+            return 0;
+        };
+        let available = (window.piece.bytes.len() / WORD) as u64;
+        let (mut ticks, mut depth) = (window.piece.chunk_ticks, 0usize);
+        // Close enough: most records are one word.
+        let too_old = available.saturating_sub(words) as usize;
+        for (index, record) in window.piece.records().enumerate() {
+            match record {
+                Record::Function(call) => ticks += u64::from(call.delta),
+                Record::Custom { delta, .. } | Record::Typed { delta, .. } => ticks = ticks.saturating_add_signed(delta.into()),
+                Record::TscWrap { ticks: time } => ticks = time,
+                _ => {}
+            }
+            let Record::Function(call) = record else { continue };
+            if call.kind != CallKind::Exit {
+                self.entered[depth] = ticks;
+                depth += 1;
+            } else if let Some(outer) = depth.checked_sub(1) {
+                depth = outer;
+                let tally = &mut self.tallies[call.function as usize];
+                if index >= too_old && (tally.calls != 0 || self.sampled.push(call.function).is_ok()) {
+                    tally.calls += 1;
+                    tally.ticks += ticks.saturating_sub(self.entered[depth]);
+                }
+            }
+        }
+        available.min(words)
+    }
+
+    /// Lets a few functions in again. If they are still too hot, the next verdict mutes them for longer.
+    fn retry(&mut self, run: &Run) {
+        if run.age() < self.retried_at + RETRIAL_SPACING {
+            return;
+        }
+        self.retried_at = run.age();
+        let mut left = RETRIALS_AT_ONCE;
+        self.muted.retain(|entry| {
+            let doublings = self.tallies[entry.id() as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
+            let muted_for = session::rate().duration(run.now().saturating_sub(entry.muted_at.load(Relaxed)));
+            if left == 0 || muted_for < FIRST_RETRIAL * (1 << doublings) {
+                return true;
+            }
+            left -= 1;
+            set_muted(run, entry, false);
+            false
+        });
+    }
+}

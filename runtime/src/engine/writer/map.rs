@@ -1,0 +1,96 @@
+//! Writes the name map beside a trace.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use flightline_format::{Sink, map};
+use flightline_ring::NO_CALLS;
+
+use super::path::TracePath;
+use crate::engine::catalog::FUNCTIONS;
+use crate::engine::mailbox::{Failure, MAILBOX};
+use crate::engine::sys::file::{Descriptor, File};
+use crate::engine::sys::{self, Errno, SysResult};
+
+/// Keeps the map of a stream fresh, for the case that the process is killed.
+#[derive(Default)]
+pub(super) struct Schedule {
+    revision: Option<u64>,
+    not_before_ns: u64,
+}
+
+impl Schedule {
+    pub(super) fn update(&mut self, trace: &TracePath, revision: u64, at_once: bool) {
+        let began = sys::monotonic_ns();
+        if self.revision != Some(revision) && (at_once || began >= self.not_before_ns) {
+            // A failure is reported when the trace is finished.
+            let _ = write(trace, None);
+            let now = sys::monotonic_ns();
+            // The whole map is rewritten, so a program that keeps adding functions could keep the writer at it.
+            (self.revision, self.not_before_ns) = (Some(revision), now + 10 * (now - began));
+        }
+    }
+}
+
+/// Counts bytes, and writes them too if it has a file.
+struct Writing {
+    file: Option<Descriptor>,
+    buffer: [u8; 16 << 10],
+    buffered: usize,
+    size: u64,
+    result: SysResult<()>,
+}
+
+impl Writing {
+    fn flush(&mut self) {
+        let bytes = &self.buffer[..std::mem::take(&mut self.buffered)];
+        if let (Some(file), Ok(())) = (self.file, self.result) {
+            let count = file.write_at(bytes, self.size);
+            self.result = count.and_then(|count| if count == bytes.len() { Ok(()) } else { Err(Errno(libc::ENOSPC)) });
+            MAILBOX.note_progress();
+        }
+        self.size += bytes.len() as u64;
+    }
+}
+
+impl Sink for Writing {
+    fn put(&mut self, bytes: &[u8]) {
+        if self.buffered + bytes.len() > self.buffer.len() {
+            self.flush();
+        }
+        (&mut self.buffer[self.buffered..]).put(bytes);
+        self.buffered += bytes.len();
+    }
+}
+
+/// Writes a map to `file`, if there is one, and gives its size.
+fn encode(file: Option<Descriptor>, count: u32, stand_in: Option<u32>) -> SysResult<u64> {
+    // Only the writer sets `told`, so each pass over the names gets the same ones.
+    let name_of = |id| match FUNCTIONS.get(id).filter(|entry| entry.told.load(Relaxed) != 0) {
+        _ if Some(id) == stand_in => NO_CALLS,
+        Some(entry) => entry.name(),
+        None => "(unused)",
+    };
+    let mut writing = Writing { file, buffer: [0; 16 << 10], buffered: 0, size: 0, result: Ok(()) };
+    map::encode(count, name_of, &mut writing);
+    writing.flush();
+    writing.result.map(|()| writing.size)
+}
+
+/// The bytes that a map takes now.
+pub(super) fn size() -> u64 {
+    encode(None, FUNCTIONS.len(), None).unwrap_or(0)
+}
+
+/// Writes the map of `trace`, with the function `stand_in` if the trace has no calls.
+pub(super) fn write(trace: &TracePath, stand_in: Option<u32>) -> Result<(), Failure> {
+    let Some(path) = trace.map() else { return Ok(()) };
+    let count = stand_in.unwrap_or(FUNCTIONS.len());
+    let replace = || {
+        let (file, size) = (File::open(&path.full, libc::O_WRONLY | libc::O_CREAT)?, encode(None, count, stand_in)?);
+        // The room first, so that a full disk leaves the last map as it was.
+        file.descriptor.allocate(size)?;
+        encode(Some(file.descriptor), count, stand_in)?;
+        file.descriptor.truncate(size)
+    };
+    replace().map_err(|error| Failure::Output(path.shown(), error))
+}

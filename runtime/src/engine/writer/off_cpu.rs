@@ -1,0 +1,79 @@
+//! Turns the kernel's log of a thread's context switches into stretches off the CPU.
+
+use std::ops::Range;
+
+use flightline_format::event::OffCpuState;
+use flightline_ring::OffCpu;
+
+use crate::engine::clock::Calibration;
+use crate::engine::sys::SysResult;
+use crate::engine::sys::memory::Pages;
+use crate::engine::sys::perf::{Switch, SwitchLog};
+
+/// As many as the kernel's log gives in four passes. In flight mode, that is also the history that is kept.
+const KEPT: u64 = 8192;
+
+/// One thread's latest stretches.
+pub(super) struct Stretches {
+    /// State, start and end. Stretch number `n` is in slot `n % KEPT`.
+    slots: Pages<[u64; 3]>,
+    /// How many there have been.
+    count: u64,
+    /// The stretch that has not ended yet.
+    open: Option<(OffCpuState, u64)>,
+    /// The time of the latest switch.
+    latest: u64,
+}
+
+impl Stretches {
+    pub(super) fn new() -> SysResult<Self> {
+        Ok(Self { slots: Pages::zeroed(KEPT as usize)?, count: 0, open: None, latest: 0 })
+    }
+
+    pub(super) fn read(&mut self, log: &SwitchLog, calibration: &Calibration) {
+        log.read(|switch| {
+            let (Switch::In(at) | Switch::Out { at, .. } | Switch::Lost(at)) = switch;
+            // The rate changes a little from pass to pass, which must not reorder them.
+            let at = calibration.ticks_at(at).max(self.latest);
+            match switch {
+                Switch::In(_) => self.end_open(at),
+                Switch::Out { preempted: true, .. } => self.open = Some((OffCpuState::Preempted, at)),
+                Switch::Out { preempted: false, .. } => self.open = Some((OffCpuState::Blocked, at)),
+                Switch::Lost(_) => {
+                    self.open = Some((OffCpuState::Unknown, self.latest));
+                    self.end_open(at);
+                }
+            }
+            self.latest = at;
+        });
+    }
+
+    fn end_open(&mut self, at: u64) {
+        if let Some((state, from)) = self.open.take() {
+            self.slots[(self.count % KEPT) as usize] = [state as u64, from, at];
+            self.count += 1;
+        }
+    }
+
+    /// How many stretches have ended so far.
+    pub(super) fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The stretches with these numbers. Any that are no longer kept become one unknown stretch from `since`.
+    pub(super) fn ended(&self, numbers: Range<u64>, since: u64) -> impl Iterator<Item = OffCpu> {
+        let stretch = |number: u64| {
+            let [state, from, to] = self.slots[(number % KEPT) as usize];
+            OffCpu { state: OffCpuState::from_code(state as u8), from, to }
+        };
+        let oldest = self.count.saturating_sub(KEPT);
+        let forgotten = OffCpu { state: OffCpuState::Unknown, from: since, to: stretch(oldest).from };
+        let forgotten = (numbers.start < oldest && since < forgotten.to).then_some(forgotten);
+        forgotten.into_iter().chain((numbers.start.max(oldest)..numbers.end).map(stretch))
+    }
+
+    /// The stretch that the thread is still in at `now`.
+    pub(super) fn unfinished(&self, now: u64) -> Option<OffCpu> {
+        self.open.map(|(state, from)| OffCpu { state, from, to: now.max(from) })
+    }
+}

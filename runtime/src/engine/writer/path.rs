@@ -1,0 +1,85 @@
+//! The names of a recording's files.
+
+use flightline_format::map;
+
+use super::run::Run;
+use crate::engine::sys::process;
+use crate::engine::sys::text::PathBuffer;
+
+/// A file's path, and how much of it the user did not write.
+#[derive(Clone)]
+pub(super) struct TracePath {
+    pub(super) full: PathBuffer,
+    base_len: usize,
+}
+
+fn is_of_the_system(path: &[u8]) -> bool {
+    (path.starts_with(b"/dev/") && !path.starts_with(b"/dev/shm/")) || path.starts_with(b"/proc/")
+}
+
+impl TracePath {
+    pub(super) fn given(full: PathBuffer) -> Self {
+        Self { full, base_len: 0 }
+    }
+
+    /// The output of `run`, with a `number` unless that is 0. Each `attempt` after the first gives another name,
+    /// for when the one before belongs to another recording.
+    pub(super) fn of(run: &Run, attempt: u32, number: u32) -> Self {
+        let mut output = &run.settings.output;
+        let mut variant = attempt + u32::from(run.is_child && !output.given.windows(2).any(|pair| pair == b"%p"));
+        if output.given == b"/dev/null" {
+            return Self::given(PathBuffer::formatted(format_args!("/dev/null")));
+        }
+        // No file can be made beside a device.
+        if is_of_the_system(&output.given) && (variant != 0 || number != 0) {
+            (output, variant) = (&run.settings.fallback_output, attempt);
+        }
+        let expanded = expand(&output.given, run.pid);
+        let name_at = expanded.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+        let dot = expanded.bytes().iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > name_at);
+        let (stem, extension) = expanded.bytes().split_at(dot.unwrap_or(expanded.bytes().len()));
+        let mut full = PathBuffer::new();
+        full.push(&output.base);
+        full.push(stem);
+        match variant {
+            0 => {}
+            1 => full.push_formatted(format_args!(".p{}", run.pid)),
+            _ => full.push_formatted(format_args!(".p{}-{variant}", run.pid)),
+        }
+        if number != 0 {
+            full.push_formatted(format_args!(".{number}"));
+        }
+        full.push(extension);
+        if expanded.overflowed() {
+            full.push(expanded.bytes());
+        }
+        Self { full, base_len: output.base.len() }
+    }
+
+    /// The path as the user would have written it.
+    pub(super) fn shown(&self) -> PathBuffer {
+        let mut shown = PathBuffer::new();
+        shown.push(self.full.bytes().get(self.base_len..).unwrap_or_default());
+        shown
+    }
+
+    /// The path of the file's name map, unless the file is a device.
+    pub(super) fn map(&self) -> Option<Self> {
+        let mut map = (!is_of_the_system(self.full.bytes())).then(|| self.clone())?;
+        map.full.push(map::SUFFIX.as_bytes());
+        Some(map)
+    }
+}
+
+fn expand(template: &[u8], pid: u32) -> PathBuffer {
+    let mut path = PathBuffer::new();
+    let mut bytes = template.iter().copied().peekable();
+    while let Some(byte) = bytes.next() {
+        match bytes.next_if(|next| byte == b'%' && b"ep%".contains(next)) {
+            Some(b'e') => path.push(process::program_name()),
+            Some(b'p') => path.push_formatted(format_args!("{pid}")),
+            _ => path.push(&[byte]),
+        }
+    }
+    path
+}

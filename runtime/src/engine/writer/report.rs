@@ -1,0 +1,89 @@
+//! The lines that a recording prints on stderr.
+
+use std::fmt;
+
+use flightline_format::event::GapCause;
+use flightline_ring::Totals;
+
+use super::flight::Reason;
+use super::run::Run;
+use crate::engine::catalog::FUNCTIONS;
+use crate::engine::mailbox::{Report, Written};
+use crate::engine::sys::text::{Buffer, Shown, say};
+use crate::engine::{filter, session, trigger};
+
+/// A number and the noun that it counts.
+struct Counted(u64, &'static str);
+
+impl fmt::Display for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
+    }
+}
+
+type Line = Buffer<1024>;
+
+/// Adds each kind of loss, with its remedy.
+fn push_losses(line: &mut Line, run: &Run, totals: &Totals) {
+    for &cause in GapCause::ALL {
+        let (calls, events) = (totals.dropped_calls[cause as usize], totals.dropped_events[cause as usize]);
+        if calls == 0 && events == 0 {
+            continue;
+        }
+        line.push_formatted(format_args!("; dropped {}", Counted(calls, "call")));
+        if events != 0 {
+            line.push_formatted(format_args!(" and {}", Counted(events, "other event")));
+        }
+        match cause {
+            GapCause::RingFull => line.push(b" because a ring was full (raise FLIGHTLINE_BUFFER, set FLIGHTLINE_ON_FULL=wait or narrow FLIGHTLINE_FILTER)"),
+            GapCause::TooDeep => line.push_formatted(format_args!(
+                " more than {} deep (set FLIGHTLINE_MAX_DEPTH to leave them out)",
+                run.settings.geometry.max_depth
+            )),
+            GapCause::Reentered => line.push(b" in signal handlers that interrupted a record (leave the handlers untraced)"),
+            GapCause::NoResources | GapCause::Other => {
+                line.push(b" for want of a ring or an id (lower FLIGHTLINE_BUFFER, or write to a faster output)");
+            }
+        }
+    }
+}
+
+/// The closing line, and the warnings that only the end of a recording can give.
+pub(super) fn closing(run: &Run, Written { path, totals }: &Written) {
+    filter::report_unmatched(FUNCTIONS.entries().next().map(|entry| entry.name()));
+    trigger::report_unmatched(&run.settings);
+    if run.settings.quiet {
+        return;
+    }
+    let mut line = Line::new();
+    push_losses(&mut line, run, totals);
+    if totals.stalls != 0 {
+        line.push_formatted(format_args!("; threads waited {} (raise FLIGHTLINE_BUFFER)", Counted(totals.stalls, "time")));
+    }
+    let muted = FUNCTIONS.entries().filter(|entry| entry.was_ever_muted()).count() as u64;
+    if muted != 0 {
+        line.push_formatted(format_args!("; FLIGHTLINE_BUDGET muted {}", Counted(muted, "function")));
+    }
+    if trigger::suppressed() != 0 {
+        line.push_formatted(format_args!("; {} came too soon after another for a snapshot", Counted(trigger::suppressed(), "trigger")));
+    }
+    say(format_args!("wrote {} to {}{}", Counted(totals.events, "event"), Shown(path.bytes()), line.as_str()));
+}
+
+/// The line for a snapshot that the program did not ask for itself.
+pub(super) fn snapshot(run: &Run, report: &Report, reason: Reason<'_>) {
+    let Written { path, totals } = match report {
+        Ok(_) if run.settings.quiet => return,
+        Ok(written) => written,
+        Err(failure) => return say(format_args!("{failure}; that snapshot is lost, and recording goes on")),
+    };
+    let mut line = match reason.fired {
+        Some(fired) => {
+            let duration = session::rate().duration(fired.duration);
+            Line::formatted(format_args!("{} took {duration:.1?}", Shown(fired.name.as_str().as_bytes())))
+        }
+        None => Line::formatted(format_args!("signal {}", reason.signal)),
+    };
+    line.push_formatted(format_args!(": snapshot of {}", Counted(totals.events, "event")));
+    say(format_args!("{} in {}", line.as_str(), Shown(path.bytes())));
+}

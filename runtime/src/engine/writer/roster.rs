@@ -1,0 +1,104 @@
+//! The threads that the writer knows of, and finding out when they end.
+
+use flightline_ring::Position;
+
+use super::budget;
+use super::off_cpu::Stretches;
+use super::run::Run;
+use super::stream::Following;
+use crate::engine::sys::memory::PageVec;
+use crate::engine::sys::{self, SysResult};
+use crate::engine::thread::Held;
+use crate::engine::persist;
+
+/// One thread of the recording.
+pub(super) struct Member {
+    pub(super) state: Held,
+    /// In stream mode, once the thread has been read from.
+    pub(super) following: Option<Following>,
+    pub(super) stretches: Option<Stretches>,
+    pub(super) usage: budget::Usage,
+    /// The thread will write nothing more.
+    pub(super) has_ended: bool,
+    seen_end: Position,
+    idle_passes: u32,
+}
+
+impl Member {
+    /// Looks at whether the thread has ended. Asking the kernel is for threads that have just fallen silent, and
+    /// ever more seldom for those that stay so.
+    pub(super) fn look(&mut self) {
+        let end = self.state.ring().end();
+        let is_new = self.seen_end == Position(0);
+        self.idle_passes = if std::mem::replace(&mut self.seen_end, end) == end { self.idle_passes.wrapping_add(1) } else { 0 };
+        let is_due = is_new || self.idle_passes.is_power_of_two() || self.idle_passes % 16 == 15;
+        self.has_ended = self.has_ended || (is_due && self.state.is_done());
+    }
+
+    /// Whether the thread has been silent for just long enough to be worth a look at its name.
+    pub(super) fn has_settled(&self) -> bool {
+        self.idle_passes == 4
+    }
+
+    pub(super) fn read_switches(&mut self, run: &Run) {
+        if let (Some(stretches), Some(log)) = (&mut self.stretches, &self.state.counters.switches) {
+            stretches.read(log, &run.calibration);
+        }
+    }
+
+    /// Gives the thread's name if it has changed. A thread may record before it is named.
+    pub(super) fn new_name(&self, run: &Run) -> Option<[u8; 16]> {
+        let (ring, tid) = (self.state.ring(), self.state.os_tid);
+        let name = (!self.has_ended && tid != run.pid).then(|| sys::thread::name_of(tid))??;
+        (name != ring.identity().name).then(|| ring.rename(name)).map(|()| name)
+    }
+
+    /// Deletes the ring's file, if it has one.
+    pub(super) fn forget(&self) {
+        persist::remove_ring(self.state.ring().identity().id);
+    }
+}
+
+pub(super) struct Roster {
+    session: u32,
+    /// In the order of their first events.
+    pub(super) members: PageVec<Member>,
+    /// Rings of earlier recordings, whose threads may still touch them. They are freed or handed on with this.
+    leftovers: PageVec<Held>,
+}
+
+impl Roster {
+    pub(super) fn new(session: u32) -> SysResult<Self> {
+        Ok(Self { session, members: PageVec::new()?, leftovers: PageVec::new()? })
+    }
+
+    /// Takes in the threads that have made their first event.
+    pub(super) fn admit(&mut self, run: &Run) {
+        let known = self.members.len();
+        for state in Held::take_arrivals() {
+            if state.session() != self.session {
+                drop(self.leftovers.push(state));
+                continue;
+            }
+            let stretches = run.settings.counters.off_cpu.then(Stretches::new).and_then(Result::ok);
+            let member = Member {
+                stretches: stretches.filter(|_| state.counters.switches.is_some()),
+                state,
+                following: None,
+                usage: budget::Usage::default(),
+                has_ended: false,
+                seen_end: Position(0),
+                idle_passes: 0,
+            };
+            if let Err(member) = self.members.push(member) {
+                member.state.postpone();
+            }
+        }
+        self.members[known..].reverse();
+    }
+
+    /// Sends every thread down the slow path, where it finds that the recording is over.
+    pub(super) fn close(&self) {
+        self.members.iter().for_each(|member| member.state.close());
+    }
+}

@@ -1,0 +1,238 @@
+//! Stream mode: moving what the rings hold into the file, pass by pass.
+
+use std::time::Duration;
+
+use flightline_format::Event;
+use flightline_format::event::{Ending, GapCause, Origin};
+use flightline_ring::{Damaged, Piece, Position, Tail, Totals, Track, WORD};
+
+use super::disk::{Disk, Numbered};
+use super::file::{Destination, Replace, TraceFile};
+use super::path::TracePath;
+use super::roster::{Member, Roster};
+use super::run::Run;
+use crate::engine::mailbox::{Failure, MAILBOX, Report, Written};
+use crate::engine::settings::Starter;
+use crate::engine::sys::Errno;
+use crate::engine::sys::memory::Pages;
+use crate::engine::{persist, session};
+
+/// Large enough that a write's fixed cost vanishes, and small enough to stay in the second-level cache.
+pub(super) const BLOCK_SIZE: usize = 256 << 10;
+
+/// A disk budget is spent in this many parts, so that deleting one loses no more than that share of the history.
+const PARTS: u64 = 4;
+
+/// How far the stream has got in one thread.
+pub(super) struct Following {
+    track: Track<Pages<u32>>,
+    position: Position,
+    /// The serial number of the file that the track is in.
+    file: u32,
+    stretches_written: u64,
+}
+
+pub(super) struct Stream {
+    file: TraceFile,
+    name: Numbered,
+    /// The size at which the file is rotated.
+    part_size: Option<u64>,
+    disk: Disk,
+    /// The totals of the parts before this one.
+    earlier: Totals,
+    homeless: [u64; 2],
+    /// The age at which the file is next told the time.
+    clock_due: Duration,
+    /// Room for one chunk. It is taken out while records in it are being written.
+    scratch: Option<Pages<u8>>,
+}
+
+fn open_part(run: &Run, name: &mut Numbered) -> Result<Destination, Failure> {
+    let smallest = flightline_ring::TraceBuilder::<Destination>::MIN_BUFFER;
+    let block_size = run.settings.max_size.map_or(BLOCK_SIZE, |size| (size / PARTS / 4).min(BLOCK_SIZE as u64) as usize);
+    let replace = if run.settings.starter == Starter::Program { Replace::AsAsked } else { Replace::OthersOnly };
+    let number = name.number;
+    let path_for = |attempt| TracePath::of(run, attempt, number);
+    let destination = Destination::open_first_free(run, &mut name.attempt, path_for, replace, block_size.max(smallest))?;
+    if destination.is_regular() {
+        persist::link_stream(&destination.path().full);
+    }
+    Ok(destination)
+}
+
+impl Stream {
+    pub(super) fn new(run: &mut Run) -> Result<Self, Failure> {
+        let scratch = Pages::zeroed(run.settings.geometry.chunk_words * WORD).map_err(Failure::Resources)?;
+        let disk = Disk::new(run.settings.max_size).map_err(Failure::Resources)?;
+        let mut name = Numbered { attempt: 0, number: 0 };
+        let destination = open_part(run, &mut name)?;
+        let part_size = run.settings.max_size.filter(|_| destination.is_regular()).map(|size| size / PARTS);
+        run.calibrate();
+        let mut file = TraceFile::begin(run, destination, Origin::Stream, 0)?;
+        // From now on the file is a trace, however the process ends. A pipe could keep the program waiting.
+        if !file.blocks.output.is_pipe() {
+            file.blocks.flush();
+            file.check().inspect_err(|_| file.abandon())?;
+        }
+        let (earlier, clock_due) = (Totals::default(), Duration::ZERO);
+        Ok(Self { file, name, part_size, disk, earlier, homeless: [0; 2], clock_due, scratch: Some(scratch) })
+    }
+
+    /// Writes all that the rings hold, and says whether that was a lot.
+    pub(super) fn pass(&mut self, run: &Run, roster: &mut Roster, is_awaited: bool) -> Result<bool, Failure> {
+        let mut moved = 0;
+        for member in roster.members.iter_mut() {
+            member.look();
+            moved += self.drain(run, member, member.has_ended)?;
+        }
+        self.write_process_events(run);
+        if run.age() >= self.clock_due {
+            self.clock_due = run.age() + run.age().min(Duration::from_secs(10));
+            self.file.tell_time(run);
+        }
+        self.file.update_map(is_awaited);
+        self.file.blocks.flush();
+        self.file.check()?;
+        roster.members.retain(|member| {
+            if member.has_ended {
+                member.forget();
+            }
+            !member.has_ended
+        });
+        Ok(moved >= run.settings.geometry.chunk_words * WORD)
+    }
+
+    fn write_process_events(&mut self, run: &Run) {
+        self.file.tell_names();
+        self.file.tell_settings(run);
+        let [calls, events] = session::homeless();
+        let [old_calls, old_events] = std::mem::replace(&mut self.homeless, [calls, events]);
+        if (calls, events) != (old_calls, old_events) {
+            let (calls, events, at) = (calls - old_calls, events - old_events, run.file_ticks(run.now()));
+            self.file.put(&Event::Gap { cause: GapCause::NoResources, calls, events, from: at, to: at });
+        }
+    }
+
+    /// Writes what `member`'s ring holds now, and gives its size. If that is the `last`, it ends the thread.
+    fn drain(&mut self, run: &Run, member: &mut Member, last: bool) -> Result<usize, Failure> {
+        let stretches_before = member.stretches.as_ref().map_or(0, |stretches| stretches.count());
+        // In this order, so that the losses are not later than the records, and the switches not earlier.
+        let (losses, end) = (member.state.ring().losses(), member.state.ring().end());
+        member.read_switches(run);
+        let new_name = (last || member.has_settled()).then(|| member.new_name(run)).flatten();
+        let ring = member.state.ring();
+        let following = match &mut member.following {
+            Some(following) => following,
+            empty => {
+                let stack = Pages::zeroed(ring.geometry().max_depth + 1).map_err(Failure::Resources)?;
+                let track = Track::new(ring.identity(), stack, persist::is_on());
+                empty.insert(Following { track, position: Position::START, file: self.file.serial, stretches_written: 0 })
+            }
+        };
+        let stretches = member.stretches.as_ref();
+        let unwritten = |written, since| stretches.into_iter().flat_map(move |it| it.ended(written..it.count(), since));
+        let mut taken = 0;
+        let mut off_cpu = unwritten(following.stretches_written, following.track.ticks()).inspect(|_| taken += 1).peekable();
+
+        let mut tail = Tail::new(ring, following.position);
+        let mut scratch = self.scratch.take().ok_or(Failure::Resources(Errno(libc::ENOMEM)))?;
+        let mut moved = 0;
+        while let Some(mut piece) = tail.next(end, &mut scratch) {
+            moved += piece.bytes.len();
+            // The records are safe in the copy, unless they must outlive the process.
+            if !persist::is_on() {
+                tail.release(tail.position());
+                MAILBOX.note_progress();
+            }
+            while !piece.bytes.is_empty() {
+                self.write_block(run, following, &mut piece, &mut off_cpu)?;
+                if persist::is_on() {
+                    self.file.blocks.flush();
+                    tail.release(piece.position);
+                }
+            }
+        }
+        self.scratch = Some(scratch);
+        following.position = tail.position();
+        tail.release(following.position);
+
+        let peeked = u64::from(off_cpu.peek().is_some());
+        drop(off_cpu);
+        following.stretches_written += taken - peeked;
+        self.enter_file(following);
+        let (track, file) = (&mut following.track, &mut self.file);
+        track.write_losses(&losses, &mut file.blocks);
+        if let Some(name) = new_name {
+            track.rename(name, &mut file.blocks);
+        }
+        if last {
+            file.tell_names();
+            track.write_held_calls(ring, end, &mut file.blocks);
+        }
+        if let Some(stretches) = stretches {
+            file.tell_off_cpu();
+            // Those of this pass may still have records before them that were not published yet.
+            let settled = if last { stretches.count() } else { stretches_before.max(following.stretches_written) };
+            let unfinished = stretches.unfinished(run.now()).filter(|_| last && !member.has_ended);
+            let ended = stretches.ended(following.stretches_written..settled, track.ticks());
+            track.write_off_cpu(ended.chain(unfinished), &mut file.blocks);
+            following.stretches_written = settled;
+        }
+        Ok(moved)
+    }
+
+    /// Makes sure that a thread which was last written to an earlier part begins again in this one.
+    fn enter_file(&self, following: &mut Following) {
+        if std::mem::replace(&mut following.file, self.file.serial) != self.file.serial {
+            following.track.next_file();
+        }
+    }
+
+    fn write_block(
+        &mut self,
+        run: &Run,
+        following: &mut Following,
+        piece: &mut Piece<'_>,
+        off_cpu: &mut std::iter::Peekable<impl Iterator<Item = flightline_ring::OffCpu>>,
+    ) -> Result<(), Failure> {
+        let next_size = self.file.size() + self.file.blocks.capacity() as u64;
+        if self.part_size.is_some_and(|size| next_size > size) && self.file.blocks.totals.events != 0 {
+            self.rotate(run)?;
+        }
+        self.enter_file(following);
+        self.file.tell_names();
+        let written = following.track.write_block(piece, off_cpu, &mut self.file.blocks);
+        // Only a stray write of the program's can have done that.
+        written.map_err(|Damaged| Failure::Output(self.file.blocks.output.path().shown(), Errno(libc::EUCLEAN)))?;
+        self.file.check()
+    }
+
+    fn rotate(&mut self, run: &Run) -> Result<(), Failure> {
+        self.earlier.add(&self.file.finish(run, Ending::Rotation, 0)?.totals);
+        self.disk.add(run, self.name);
+        // The next part will be about as large as this one, map and all.
+        self.disk.make_room(run, self.part_size.unwrap_or(0) + super::map::size(), 0);
+        self.name.number += 1;
+        self.file = TraceFile::begin(run, open_part(run, &mut self.name)?, Origin::Stream, self.name.number)?;
+        self.file.tell_names();
+        self.file.blocks.flush();
+        self.file.update_map(true);
+        Ok(())
+    }
+
+    pub(super) fn finish(&mut self, run: &Run, roster: &mut Roster, ending: Ending, signal: u8) -> Report {
+        for member in roster.members.iter_mut() {
+            self.drain(run, member, true)?;
+        }
+        self.write_process_events(run);
+        let Written { path, totals } = self.file.finish(run, ending, signal)?;
+        self.earlier.add(&totals);
+        self.disk.add(run, self.name);
+        self.disk.make_room(run, 0, 1);
+        Ok(Written { path, totals: self.earlier })
+    }
+
+    pub(super) fn abandon(&mut self) {
+        self.file.abandon();
+    }
+}
