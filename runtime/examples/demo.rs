@@ -78,7 +78,7 @@ mod assets {
     pub(crate) struct Textures(HashMap<u32, Vec<u8>>);
 
     impl Textures {
-        #[traced(args(level))]
+        #[flightline::traced(args(level))]
         pub(crate) fn for_level(&mut self, level: u32) -> &[u8] {
             flightline::annotate("cached", self.0.contains_key(&level));
             self.0.entry(level).or_insert_with(|| load(level))
@@ -113,7 +113,7 @@ mod render {
         present(&pixels)
     }
 
-    #[traced(args(tile))]
+    #[flightline::traced(args(tile))]
     fn draw_tile(tile: usize, rows: &mut [u8], bodies: &[Body], texture: &[u8]) {
         shade_background(rows, &texture[tile * rows.len()..]);
         for batch in cull(tile, bodies).chunks(48) {
@@ -142,7 +142,7 @@ mod render {
         }
     }
 
-    #[traced(caller)]
+    #[flightline::traced(caller)]
     fn blur(rows: &mut [u8]) {
         for at in 1..rows.len() {
             rows[at] = rows[at].midpoint(rows[at - 1]);
