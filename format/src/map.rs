@@ -75,7 +75,9 @@ pub fn encode<'a>(count: u32, name_of: impl Fn(u32) -> &'a str, out: &mut impl S
     ];
     for (name, section_type, size, link, info, entry_size) in sections {
         [name, section_type].iter().for_each(|field| field.put(out));
-        [0, 0, offset, size].iter().for_each(|field| field.put(out));
+        // Symbols count only in a section that would be loaded.
+        let flags = if section_type == 1 { 2 } else { 0 };
+        [flags, 0, offset, size].iter().for_each(|field| field.put(out));
         [link, info].iter().for_each(|field| field.put(out));
         [1, entry_size].iter().for_each(|field| field.put(out));
         offset += size;
