@@ -219,7 +219,7 @@ impl<'a> Worker<'a> {
     /// Joins the segment's items into about `quota` leaves, and tells when they end, if there are any.
     fn keep_items(&mut self, quota: usize) -> Option<Window> {
         let gatherer = &self.gatherer;
-        self.tallier.note_slowest(gatherer);
+        self.tallier.add_durations(gatherer);
         for &(key, _, frame) in &gatherer.frames {
             self.frames.entry(key).or_insert_with(|| FrameSeries::new(key)).add(frame);
         }

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::gather::{Beside, Gatherer};
-use super::lane::LaneKey;
 use super::run::{ItemId, Span};
 use crate::report::Histogram;
 use crate::report::account::{Accountant, Grouping, Ledger};
@@ -77,9 +76,19 @@ impl Tallier {
         Self { accountant: Accountant::new(trace, Window::ALL), functions }
     }
 
-    pub(super) fn note_slowest(&mut self, gatherer: &Gatherer<'_>) {
-        let calls = gatherer.items().filter(|(lane, _)| matches!(lane, LaneKey::Calls { .. }));
-        calls.for_each(|(_, call)| self.functions[call.label as usize].offer(call));
+    /// A loop of its own lets the histograms' cache misses overlap.
+    pub(super) fn add_durations(&mut self, gatherer: &Gatherer<'_>) {
+        for row in gatherer.call_rows() {
+            for call in row {
+                let totals = &mut self.functions[call.label as usize];
+                if call.longest >= totals.durations.max() {
+                    totals.offer(call);
+                }
+                if call.is_whole() {
+                    totals.durations.record(call.longest);
+                }
+            }
+        }
     }
 
     pub(super) fn finish(trace: &Trace, talliers: Vec<Self>) -> Vec<FunctionTotals> {
@@ -110,8 +119,5 @@ impl Beside for Tallier {
     fn exit(&mut self, _: ItemId, call: &Call) {
         // The page draws the histogram, so it is kept here, and not a second time in the account.
         self.accountant.exit(&Call { poll: UNCOUNTED, ..*call });
-        if call.is_whole() {
-            self.functions[call.function.index()].durations.record(call.duration);
-        }
     }
 }

@@ -104,6 +104,11 @@ impl<'a> Gatherer<'a> {
             .filter(|(_, lane)| !lane.is_empty())
     }
 
+    /// All calls, also those that are in no lane.
+    pub(super) fn call_rows(&self) -> impl Iterator<Item = &Vec<Span>> {
+        self.calls[..self.rows].iter().chain([&self.too_deep])
+    }
+
     pub(super) fn sample_lanes(&self) -> impl Iterator<Item = (LaneKey, &[Samples])> {
         self.samples.iter().map(|(&key, lane)| (key, &lane[..]))
     }

@@ -88,11 +88,16 @@ impl Span {
     pub(super) const ABANDONED: u8 = 4;
     pub(super) const POLL: u8 = 8;
 
+    /// Whether `longest` is a true duration.
+    #[inline]
+    pub(super) fn is_whole(&self) -> bool {
+        self.flags & (Self::CLIPPED | Self::OPEN | Self::ABANDONED) == 0
+    }
+
     /// Orders items by slowness: whole ones above all others, and the first of equals on top.
     #[inline]
     pub(super) fn rank(&self) -> impl Ord + use<> {
-        let is_whole = self.flags & (Self::CLIPPED | Self::OPEN | Self::ABANDONED) == 0;
-        (is_whole, self.longest, std::cmp::Reverse(self.id))
+        (self.is_whole(), self.longest, std::cmp::Reverse(self.id))
     }
 }
 

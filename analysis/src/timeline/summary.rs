@@ -71,7 +71,6 @@ struct FramesSummary {
     guards: bool,
     count: u64,
     p50: u64,
-    p99: u64,
     max: u64,
 }
 
@@ -113,7 +112,6 @@ impl Timeline {
             guards: matches!(series.key, LaneKey::GuardedFrames { .. }),
             count: series.durations.count(),
             p50: series.durations.percentile(50),
-            p99: series.durations.percentile(99),
             max: series.durations.max(),
         });
         Summary {

@@ -144,6 +144,7 @@ impl Timeline {
         let numbers = lanes.iter().zip(&keys).map(|(lane, keys)| {
             let (mut of_spans, mut of_samples) = (Vec::new(), Vec::new());
             for ((&key, spans), samples) in resolved.by_ref().take(keys.len()) {
+                of_spans.reserve(spans.len() * 8);
                 for span @ &Span { extent, busy, longest, id, flags, .. } in &spans {
                     let (label, count) = (labels.index(key, span), extent.count.into());
                     of_spans.push(signed(extent.start) - signed(from));
@@ -191,24 +192,26 @@ impl Timeline {
         grain: u64,
         budget: usize,
     ) -> Result<(Vec<Vec<R>>, Spilled), QueryError> {
-        let mut coarse = FxHashMap::<u32, Coarse>::default();
+        let (mut coarse, mut nodes) = (FxHashMap::<u32, Coarse>::default(), Vec::new());
         let mut lanes = vec![Vec::new(); keys.len()];
+        let is_coarse =
+            |run: &R| (run.extent().count > 1 && run.extent().length() >= grain) || run.spilled().is_some();
         for (lane, (key, runs)) in keys.iter().zip(&mut lanes).enumerate() {
             let Some(forest) = R::forests(self).get(key) else { continue };
-            runs.extend(forest.before(window.since).filter(|_| R::LASTS));
-            forest.visit(
-                window,
-                |extent| extent.length() < grain,
-                |run| {
-                    let extent = run.extent();
-                    if (extent.count > 1 && extent.length() >= grain) || run.spilled().is_some() {
-                        let segment = coarse.entry(run.segment()).or_default();
-                        segment.widest = segment.widest.max(extent.length());
-                        segment.leaves.push((lane, runs.len()));
-                    }
-                    runs.push(*run);
-                },
-            );
+            nodes.clear();
+            nodes.extend(forest.before(window.since).filter(|_| R::LASTS));
+            forest.visit(window, |extent| extent.length() < grain, |run| nodes.push(*run));
+            // Joined at once, because touching fresh memory for every node took half of the time.
+            for group in nodes.split_inclusive(is_coarse) {
+                let leaf = group.last().filter(|last| is_coarse(last));
+                join(&group[..group.len() - usize::from(leaf.is_some())], grain, |run| runs.push(run));
+                if let Some(leaf) = leaf {
+                    let segment = coarse.entry(leaf.segment()).or_default();
+                    segment.widest = segment.widest.max(leaf.extent().length());
+                    segment.leaves.push((lane, runs.len()));
+                    runs.push(*leaf);
+                }
+            }
         }
 
         // What the budget does not reach is drawn as density a few columns wide, so the widest go first.
@@ -237,24 +240,29 @@ impl Timeline {
             }
             Ok::<_, QueryError>(())
         })?;
-        let (mut finer, mut spilled) = (FxHashMap::default(), Spilled::default());
+        let (mut finer, mut spilled) = (Vec::new(), Spilled::default());
         for (_, runs, texts) in workers {
             finer.extend(runs);
             spilled.extend(texts);
         }
 
-        let lanes = lanes.iter().enumerate().map(|(lane, runs)| {
-            let mut fine: Vec<R> = Vec::with_capacity(runs.len());
-            for (place, run) in runs.iter().enumerate() {
-                fine.extend(finer.get(&(lane, place)).map_or(std::slice::from_ref(run), Vec::as_slice));
+        finer.sort_unstable_by_key(|(leaf, _)| *leaf);
+        for of_lane in finer.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
+            let (runs, mut done) = (&mut lanes[of_lane[0].0.0], 0);
+            nodes.clear();
+            for &((_, place), ref items) in of_lane {
+                nodes.extend(runs[done..place].iter().chain(items));
+                done = place + 1;
             }
+            nodes.extend(&runs[done..]);
             // Several threads can write to one series.
-            fine.sort_by_key(|run| run.extent().end);
-            let mut joined = Vec::new();
-            join(&fine, grain, |run| joined.push(run));
-            joined
-        });
-        Ok((lanes.collect(), spilled))
+            if !nodes.is_sorted_by_key(|run| run.extent().end) {
+                nodes.sort_by_key(|run| run.extent().end);
+            }
+            runs.clear();
+            join(&nodes, grain, |run| runs.push(run));
+        }
+        Ok((lanes, spilled))
     }
 
     /// The text that all items of a lane go by, or that of the mark with this label.
