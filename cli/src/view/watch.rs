@@ -1,0 +1,79 @@
+//! Notices when a trace changes under its index, which would then show one trace's calls at another's times.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use flightline_format::Header;
+
+/// How much is kept of each end of a file, to tell one that has only grown from one that was written anew.
+const SAMPLE: u64 = 4096;
+
+/// What has become of the files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Health {
+    Unchanged,
+    /// One is still being written. What was indexed stands.
+    Grown,
+}
+
+pub(super) struct Watch(Vec<Watched>);
+
+struct Watched {
+    path: PathBuf,
+    inode: u64,
+    size: u64,
+    modified: Option<SystemTime>,
+    ends: Vec<u8>,
+}
+
+impl Watch {
+    /// Pipes are not watched, because they are copied; nor are files that cannot be read, which opening reports.
+    pub(super) fn new(paths: &[PathBuf]) -> Self {
+        let watch = |path: &PathBuf| {
+            let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+            let (inode, size, modified) = (metadata.ino(), metadata.len(), metadata.modified().ok());
+            Some(Watched { path: path.clone(), inode, size, modified, ends: read_ends(path, size).ok()? })
+        };
+        Self(paths.iter().filter_map(watch).collect())
+    }
+
+    /// An error is the message for the user.
+    pub(super) fn check(&self) -> Result<Health, String> {
+        self.0.iter().try_fold(Health::Unchanged, |health, file| Ok(health.max(file.check()?)))
+    }
+}
+
+impl Watched {
+    fn check(&self) -> Result<Health, String> {
+        let path = self.path.display();
+        let now = fs::metadata(&self.path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => format!("the file {path} was deleted or moved after it was opened"),
+            _ => format!("the file {path} can no longer be read: {error}"),
+        })?;
+        let same_file = now.ino() == self.inode;
+        if same_file && now.len() == self.size && now.modified().ok() == self.modified {
+            Ok(Health::Unchanged)
+        } else if same_file
+            && now.len() > self.size
+            && read_ends(&self.path, self.size).is_ok_and(|ends| ends == self.ends)
+        {
+            Ok(Health::Grown)
+        } else {
+            Err(format!("the file {path} has changed since it was opened: run `flightline view` again"))
+        }
+    }
+}
+
+/// The first and the last of `size` bytes. The header is left out: a writer keeps refining its frequency.
+fn read_ends(path: &Path, size: u64) -> io::Result<Vec<u8>> {
+    let first = size.min(Header::SIZE as u64);
+    let length = SAMPLE.min(size - first);
+    let (file, mut ends) = (File::open(path)?, vec![0; 2 * length as usize]);
+    let (head, tail) = ends.split_at_mut(length as usize);
+    file.read_exact_at(head, first)?;
+    file.read_exact_at(tail, size - length)?;
+    Ok(ends)
+}

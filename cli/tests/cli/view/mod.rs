@@ -1,0 +1,175 @@
+//! `flightline view`: its server from outside, and its page in a browser.
+
+mod scene;
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::{fs, io};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_flightline");
+
+struct Server {
+    child: Child,
+    port: u16,
+    folder: tempfile::TempDir,
+}
+
+impl Server {
+    fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("game.xray"), scene::game().bytes()).unwrap();
+        let mut command = Command::new(BINARY);
+        command.args(["view", "game.xray", "--no-open", "--port", "0"]).current_dir(&folder);
+        let mut server = Self { child: command.stdout(Stdio::piped()).spawn().unwrap(), port: 0, folder };
+        let url = BufReader::new(server.child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        server.port = url.strip_prefix("http://127.0.0.1:").unwrap().trim_end_matches('/').parse().unwrap();
+        server
+    }
+
+    /// The status, and the whole reply.
+    fn send(&self, line: &str, headers: &str, body: &str) -> (u16, String) {
+        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).unwrap();
+        let request = format!("{line} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).unwrap();
+        (reply[9..12].parse().unwrap(), reply)
+    }
+
+    fn get(&self, path: &str) -> (u16, String) {
+        self.send(&format!("GET {path}"), "Host: localhost\r\n", "")
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[test]
+fn only_its_own_page_on_loopback_gets_the_trace() {
+    let server = Server::start();
+    for (headers, expected) in [
+        ("Host: 127.0.0.1:8000\r\n", 200),
+        ("Host: [::1]:8000\r\n", 200),
+        ("Host: LOCALHOST\r\nOrigin: http://LOCALHOST\r\nSec-Fetch-Site: same-origin\r\n", 200),
+        ("", 403),
+        ("Host: site.example\r\n", 403),
+        ("Host: localhost.site.example\r\n", 403),
+        ("Host: 127.0.0.1:80@site.example\r\n", 403),
+        ("Host: localhost\r\nOrigin: http://site.example\r\n", 403),
+        ("Host: localhost\r\nSec-Fetch-Site: same-site\r\n", 403),
+    ] {
+        let (status, reply) = server.send("GET /api/trace", headers, "");
+        assert_eq!((status, reply.contains("game::main")), (expected, expected == 200), "{headers}");
+    }
+    assert_eq!(server.send("GET /", "Host: site.example\r\n", "").0, 403);
+    let (status, page) = server.send("GET /", "Host: localhost\r\nSec-Fetch-Site: cross-site\r\n", "");
+    assert!(status == 200 && page.contains("content-security-policy: default-src 'none'"), "{page}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn it_listens_on_loopback_alone() {
+    let server = Server::start();
+    let (sockets, port) = (fs::read_to_string("/proc/net/tcp").unwrap(), format!(":{:04X}", server.port));
+    let rows = sockets.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let listening: Vec<_> =
+        rows.filter(|row| row[3] == "0A").filter_map(|row| row[1].strip_suffix(&port)).collect();
+    assert_eq!(listening, [format!("{:08X}", u32::from_ne_bytes(Ipv4Addr::LOCALHOST.octets()))]);
+}
+
+#[test]
+fn it_serves_each_module_of_the_page_and_no_file() -> io::Result<()> {
+    let server = Server::start();
+    for folder in ["src", "src/panel"] {
+        for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("web").join(folder))? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "js") {
+                let (_, reply) = server.get(&format!("/{folder}/{}", path.file_name().unwrap().display()));
+                assert!(reply.ends_with(&fs::read_to_string(&path)?), "{} is not embedded", path.display());
+            }
+        }
+    }
+    for path in ["/game.xray", "/src/../game.xray", "/package.json", "/api/nothing"] {
+        assert_eq!(server.get(path).0, 404, "{path}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bad_question_gets_a_reason_and_the_server_goes_on() {
+    let server = Server::start();
+    for (path, reason) in [
+        ("/api/item?id=9007199254740991", "no such item"),
+        ("/api/item?id=x", "invalid digit"),
+        ("/api/causes?id=0", "no such item"),
+        ("/api/step?id=0&to=next-poll", "not a poll"),
+        ("/api/slowest?function=99", "no such function"),
+        ("/api/range?from=9&to=1", "no such range"),
+        ("/api/export?format=chrome&thread=2", "no such range or thread"),
+    ] {
+        let (status, reply) = server.get(path);
+        assert!(status == 400 && reply.contains(reason), "{path}: {reply}");
+    }
+    let viewport = |columns: u64| {
+        let body =
+            format!(r#"{{"from":0,"to":9,"columns":{columns},"lanes":[{{"kind":"marks","thread":1}}]}}"#);
+        server.send("POST /api/viewport", "Host: localhost\r\nContent-Type: application/json\r\n", &body).0
+    };
+    assert_eq!((viewport(u64::MAX), viewport(1000)), (400, 200));
+}
+
+#[test]
+fn a_trace_may_grow_but_not_change() {
+    let server = Server::start();
+    let path = server.folder.path().join("game.xray");
+    let mut bytes = [fs::read(&path).unwrap(), vec![0; 16]].concat();
+    fs::write(&path, &bytes).unwrap();
+    assert!(server.get("/api/trace").1.contains("flightline-grown"));
+    bytes[200] ^= 1;
+    fs::write(&path, &bytes).unwrap();
+    let (status, reply) = server.get("/api/trace");
+    assert!(status == 410 && reply.contains("game.xray has changed"), "{reply}");
+}
+
+#[test]
+fn a_busy_port_and_a_missing_trace_are_named() {
+    let taken = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let port = taken.local_addr().unwrap().port().to_string();
+    for (port, message) in
+        [(&*port, format!("port {port} is already in use")), ("0", "cannot read missing.xray".into())]
+    {
+        let output = Command::new(BINARY)
+            .args(["view", "missing.xray", "--no-open", "--port", port])
+            .output()
+            .unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(1) && output.stdout.is_empty() && stderr.contains(&message),
+            "{stderr}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs node and chromium: run `cargo xtask test`"]
+fn the_page_works_in_a_browser() {
+    let folder = tempfile::tempdir().unwrap();
+    scene::write_all(folder.path());
+    let output = Command::new("node")
+        .args(["--test", "--test-reporter=spec", "test/flows.test.js"])
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("web"))
+        .env("FLIGHTLINE_TEST_BINARY", BINARY)
+        .env("FLIGHTLINE_TEST_TRACES", folder.path())
+        .output()
+        .expect("node should be installed");
+    let text =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).concat();
+    println!("{text}");
+    assert!(output.status.success());
+}

@@ -1,0 +1,90 @@
+// What clicks and keys ask for.
+
+import { api } from "./api.js";
+import { report, toast } from "./notice.js";
+import { changed, select, selectedItem, selectedRange, setView, state } from "./state.js";
+import { link } from "./url.js";
+
+/** @import { Item, Range, Step } from "./types.js" */
+
+/** @type {Record<Step, string>} */
+const NOTHING_THERE = {
+  next: "This is the last one.",
+  previous: "This is the first one.",
+  slowest: "None has a known duration.",
+  "next-poll": "This is the task’s last poll in the trace.",
+  "previous-poll": "This is the task’s first poll in the trace.",
+  caller: "This call has no traced caller.",
+};
+
+export function zoomToSelection() {
+  const range = selectedRange();
+  if (!range) return;
+  const { from, to } = range;
+  const margin = to > from ? (to - from) * 0.08 : (state.view.to - state.view.from) / 8;
+  setView({ from: from - margin, to: to + margin });
+}
+
+/**
+ * Moves the view no more than it takes to see the item well.
+ * @param {Item} item
+ */
+function bringIntoView({ start, duration }) {
+  const { from, to } = state.view;
+  const legible = duration === 0 || (duration > (to - from) / 100 && duration < to - from);
+  if (legible && start >= from && start + duration <= to) return;
+  const length = legible ? to - from : duration * 4;
+  const middle = start + duration / 2;
+  setView({ from: middle - length / 2, to: middle + length / 2 });
+}
+
+/** Choices are made one after another, so that quick steps each start from the last one's result. */
+let choosing = Promise.resolve();
+
+/**
+ * @param {() => Promise<Item | null>} lookUp
+ * @param {"stay" | "reveal" | "zoom"} motion
+ * @param {string} [otherwise]
+ */
+function choose(lookUp, motion, otherwise = "") {
+  choosing = choosing.then(async () => {
+    const item = await lookUp();
+    if (!item) return toast(otherwise);
+    select({ kind: "item", item });
+    if (motion === "stay") return;
+    if (motion === "zoom") zoomToSelection();
+    else bringIntoView(item);
+    changed("reveal");
+  }).catch(report);
+}
+
+/** @type {(id: number, motion: "stay" | "reveal" | "zoom") => void} */
+export const selectItem = (id, motion) => choose(() => api.item(id), motion);
+
+/** @type {(id: number, range?: Range, thread?: number | null) => void} */
+export const selectSlowestCall = (id, range, thread = null) =>
+  choose(() => api.slowestCall(id, range, thread), "reveal", "No call of it was found.");
+
+/** @param {number} label */
+export const selectFirstMark = (label) => choose(() => api.firstMark(label), "reveal", "No such mark was found.");
+
+/** @param {Step} to */
+export function step(to) {
+  choose(async () => {
+    const item = selectedItem();
+    if (!item) throw new Error("Select a call, a frame or a mark first.");
+    return api.step(item.id, to);
+  }, "reveal", NOTHING_THERE[to]);
+}
+
+export function foldAll() {
+  state.folds.fill(state.folds.every((fold) => fold === "collapsed") ? "expanded" : "collapsed");
+  changed("layout");
+}
+
+export function copyLink() {
+  navigator.clipboard.writeText(link()).then(
+    () => toast("Copied a link to this view."),
+    () => toast("The browser refused to copy. The address bar holds the same link."),
+  );
+}

@@ -1,0 +1,95 @@
+// The page's only door to the server.
+
+/** @import { FrameCauses, Item, Lane, Matches, Range, RangeReport, Status, Step, Trace, ViewportReply } from "./types.js" */
+
+/** The trace cannot be shown any more: the server is gone, or the file changed under it. */
+export class Fatal extends Error {}
+
+const GONE = 410;
+
+/** Which run of the server this page shows. Ids mean nothing to another. */
+let run = "";
+
+/**
+ * @param {string} route
+ * @param {Record<string, string | number | null>} query
+ */
+function address(route, query) {
+  const given = Object.entries(query).filter(([, value]) => value !== null);
+  return `api/${route}?${new URLSearchParams(given.map(([key, value]) => [key, String(value)]))}`;
+}
+
+/**
+ * @param {string} url
+ * @param {RequestInit} [options]
+ * @returns {Promise<any>}
+ */
+async function send(url, options) {
+  const response = await fetch(url, options).catch((error) => {
+    if (options?.signal?.aborted) throw error;
+    throw new Fatal("The server has stopped. Run “flightline view” again, then reload this page.");
+  });
+  const answering = response.headers.get("flightline-run") ?? run;
+  if (run && answering !== run) throw new Fatal("The server was started anew. Reload this page.");
+  run = answering;
+  if (response.headers.has("flightline-grown")) dispatchEvent(new Event("grown"));
+  if (response.ok) return response.json();
+  const message = await response.text();
+  throw response.status === GONE ? new Fatal(message) : new Error(message);
+}
+
+/** @param {Range} range */
+const whole = ({ from, to }) => ({ from: Math.max(0, Math.floor(from)), to: Math.max(1, Math.ceil(to)) });
+
+export const api = {
+  /** @returns {Promise<Status>} */
+  status: () => send("api/status"),
+
+  /** @returns {Promise<Trace>} */
+  trace: () => send("api/trace"),
+
+  /**
+   * Times in the reply count from its `origin`.
+   * @param {Range} range
+   * @param {number} columns
+   * @param {Lane[]} lanes
+   * @returns {Promise<ViewportReply & {origin: number}>}
+   */
+  async viewport(range, columns, lanes) {
+    const { from, to } = whole(range);
+    const body = JSON.stringify({ from, to, columns: Math.max(1, Math.round(columns)), lanes });
+    const reply = await send("api/viewport", { method: "POST", headers: { "content-type": "application/json" }, body });
+    return { ...reply, origin: from };
+  },
+
+  /** @type {(id: number) => Promise<Item>} */
+  item: (id) => send(address("item", { id })),
+
+  /** @type {(id: number, to: Step) => Promise<Item | null>} */
+  step: (id, to) => send(address("step", { id, to })),
+
+  /** @type {(id: number, range: Range | undefined, thread: number | null) => Promise<Item | null>} */
+  slowestCall: (id, range, thread) => send(address("slowest", { function: id, ...(range && whole(range)), thread })),
+
+  /** @type {(label: number) => Promise<Item | null>} */
+  firstMark: (label) => send(address("first-mark", { label })),
+
+  /** @type {(id: number, signal: AbortSignal) => Promise<FrameCauses>} */
+  causes: (id, signal) => send(address("causes", { id }), { signal }),
+
+  /** @type {(text: string) => Promise<Matches>} */
+  search: (text) => send(address("search", { text })),
+
+  /** @type {(range: Range, thread: number | null, signal: AbortSignal) => Promise<RangeReport>} */
+  range: (range, thread, signal) => send(address("range", { ...whole(range), thread }), { signal }),
+
+  /**
+   * The address to download from, once the server has agreed to the range's size.
+   * @type {(range: Range, thread: number | null, format: "perfetto" | "chrome") => Promise<string>}
+   */
+  async exportAddress(range, thread, format) {
+    const query = { ...whole(range), thread, format };
+    await send(address("export-check", query));
+    return address("export", query);
+  },
+};

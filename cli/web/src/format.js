@@ -1,0 +1,55 @@
+// Numbers and names as people read them.
+
+/** @type {[number, string][]} */
+const UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+
+/** @param {number} ns */
+const unitOf = (ns) => UNITS.find(([size]) => Math.abs(ns) >= size * 0.9995) ?? UNITS[3];
+
+/**
+ * Three significant digits.
+ * @param {number} ns
+ */
+export function duration(ns) {
+  const [size, unit] = unitOf(ns);
+  const value = ns / size;
+  return `${size === 1 || value >= 99.95 ? Math.round(value) : value.toPrecision(3)} ${unit}`;
+}
+
+/**
+ * A moment, with as many digits as tell it from one that is `step` away.
+ * @param {number} ns
+ * @param {number} [step]
+ */
+export function moment(ns, step = 1) {
+  if (ns === 0) return "0";
+  const [size, unit] = unitOf(ns);
+  const digits = Math.max(0, Math.ceil(Math.log10(size / step) - 1e-9));
+  const [integer, fraction] = (ns / size).toFixed(digits).split(".");
+  return `${integer}${fraction ? `.${fraction.replace(/(\d{3})(?=\d)/g, "$1\u202f")}` : ""} ${unit}`;
+}
+
+/** @param {number} value */
+export const number = (value) => value.toLocaleString("en-US", { maximumSignificantDigits: Number.isInteger(value) ? 21 : 6 });
+
+/** @param {number} value */
+export const roughly = (value) => value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export const counted = (count, noun) => `${count < 1e6 ? number(count) : roughly(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @param {number} share */
+export const percent = (share) => `${(share * 100).toFixed(share > 0.995 || share < 0.1 ? 1 : 0)}%`;
+
+/**
+ * The parts of a function's path: `<a::B as c::D>::e<f::G>(h)` gives `a`, `B` and `e`.
+ * @param {string} name
+ */
+export function pathOf(name) {
+  const plain = name.replace(/^<(?:&(?:mut )?|dyn )?([\w:]+).*>::/, "$1::");
+  if (!plain.includes("::")) return [name];
+  return plain.replace(/<[^<>]*>/g, "").replace(/(?<=\w)\(.*/, "").split("::").filter(Boolean);
+}

@@ -1,0 +1,64 @@
+// Keeps the spans of the rows on screen, and nothing else, so the tab's memory does not grow with the trace.
+
+import { api } from "./api.js";
+import { keyOf } from "./layout.js";
+import { report } from "./notice.js";
+
+/** @import { LaneData } from "./spans.js" */
+/** @import { Lane, Range } from "./types.js" */
+/** @typedef {{range: Range, columns: number, lanes: Lane[]}} Wanted */
+
+/** The server's limits for one request. */
+const MOST_COLUMNS = 4096;
+const MOST_LANES = 512;
+const MOST_CELLS = 400_000;
+
+export class Loader {
+  /** @type {Map<string, LaneData>} */
+  #lanes = new Map();
+  /** @type {Wanted | null} */
+  #next = null;
+  #asked = "";
+  #loaded;
+  busy = false;
+
+  /** @param {() => void} loaded */
+  constructor(loaded) {
+    this.#loaded = loaded;
+  }
+
+  /** @param {Lane} lane */
+  get(lane) {
+    return this.#lanes.get(keyOf(lane));
+  }
+
+  /**
+   * One request is under way at a time, and only the latest wish waits behind it.
+   * @param {Wanted} wanted
+   */
+  want(wanted) {
+    const asked = JSON.stringify(wanted);
+    if (asked === this.#asked) return;
+    this.#asked = asked;
+    this.#next = wanted;
+    if (!this.busy) void this.#load();
+  }
+
+  async #load() {
+    this.busy = true;
+    while (this.#next) {
+      const { range, columns } = this.#next;
+      const lanes = this.#next.lanes.slice(0, MOST_LANES);
+      this.#next = null;
+      try {
+        const allowed = Math.min(columns, MOST_COLUMNS, Math.floor(MOST_CELLS / lanes.length));
+        const { origin, labels, lanes: lists } = await api.viewport(range, allowed, lanes);
+        this.#lanes = new Map(lanes.map((lane, index) => [keyOf(lane), { origin, labels, numbers: lists[index] }]));
+      } catch (error) {
+        report(/** @type {Error} */ (error));
+      }
+      this.busy = this.#next !== null;
+      this.#loaded();
+    }
+  }
+}

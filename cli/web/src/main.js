@@ -1,0 +1,62 @@
+// Waits for the index, then starts each part of the page.
+
+import { copyLink, foldAll } from "./actions.js";
+import { api } from "./api.js";
+import { find } from "./dom.js";
+import { counted, duration, percent } from "./format.js";
+import { startKeys } from "./keys.js";
+import { report, showNotice, showWorkspace } from "./notice.js";
+import { startFrameChart, startOverview } from "./overview.js";
+import { startPanel } from "./panel/panel.js";
+import { startPointer } from "./pointer.js";
+import { startSearch } from "./search.js";
+import { select, state } from "./state.js";
+import { startTheme, switchTheme } from "./theme.js";
+import { Timeline } from "./timeline.js";
+import { keepAddress, restore } from "./url.js";
+
+const POLL_MS = 150;
+
+async function waitForIndex() {
+  for (let status = await api.status(); status.state === "loading"; status = await api.status()) {
+    showNotice("Reading the trace", percent(status.progress), status.progress);
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
+}
+
+function fillBar() {
+  const { files, duration: length, events, threads, warnings } = state.trace;
+  const title = files[0].replace(/.*[\\/]/, "") + (files.length > 1 ? ` and ${files.length - 1} more` : "");
+  document.title = `${title} – Flightline`;
+  Object.assign(find("#title", HTMLElement), { textContent: title, title: files.join("\n") });
+  find("#totals", HTMLElement).textContent = [duration(length), counted(events, "event"), counted(threads.length, "thread")].join(" · ");
+  Object.assign(find("#warnings", HTMLElement), {
+    hidden: !warnings.length, textContent: counted(warnings.length, "warning"), onclick: () => select(null),
+  });
+}
+
+async function start() {
+  startTheme();
+  find("#theme", HTMLElement).onclick = switchTheme;
+  addEventListener("grown", () => (find("#grown", HTMLElement).hidden = false));
+  await waitForIndex();
+  state.trace = await api.trace();
+  fillBar();
+  if (!state.trace.threads.length || state.trace.events + state.trace.droppedCalls === 0) {
+    const advice = "It holds no calls, marks, frames or counters. Check that traced code ran, and that no filter left it out.";
+    return showNotice("This trace is empty", [advice, ...state.trace.warnings, ...state.trace.notes].join("\n\n"), null);
+  }
+  showWorkspace();
+  startFrameChart();
+  startOverview();
+  startSearch();
+  startPanel();
+  startKeys();
+  startPointer(new Timeline());
+  restore();
+  keepAddress();
+  find("#copy-link", HTMLElement).onclick = copyLink;
+  find("#fold", HTMLElement).onclick = foldAll;
+}
+
+start().catch(report);

@@ -1,0 +1,149 @@
+// The two strips that always show the whole trace: frame times, and how many calls ran when.
+
+import { selectItem } from "./actions.js";
+import { element, fill, find, follow } from "./dom.js";
+import { counted, duration, moment } from "./format.js";
+import { Loader } from "./loader.js";
+import { showTooltip } from "./notice.js";
+import { isSlow } from "./paint.js";
+import { rangeDragged, turnWheel } from "./pointer.js";
+import { spansOn } from "./spans.js";
+import { changed, on, selectedItem, setView, state, wholeTrace } from "./state.js";
+import { Surface } from "./surface.js";
+import { theme } from "./theme.js";
+
+/** @import { Span } from "./spans.js" */
+/** @import { Lane } from "./types.js" */
+
+/** A slow frame may be one pixel wide, so the pointer need only come near it. */
+const REACH = 4;
+
+/**
+ * Dims what is outside the view.
+ * @param {Surface} surface
+ */
+function paintView(surface) {
+  const left = Math.min(surface.xOf(state.view.from), surface.width - 2);
+  const right = Math.max(surface.xOf(state.view.to), left + 2);
+  if (left < 0.5 && right > surface.width - 0.5) return;
+  surface.pen.globalAlpha = 0.55;
+  surface.box(theme.veil, 0, left, 0, surface.height);
+  surface.box(theme.veil, right, surface.width, 0, surface.height);
+  surface.pen.globalAlpha = 1;
+  surface.box(theme.wash, left, right, 0, surface.height);
+  surface.box(theme.accent, left, left + 1, 0, surface.height);
+  surface.box(theme.accent, right - 1, right, 0, surface.height);
+}
+
+/**
+ * Dragging zooms to a range, or moves the view if it starts inside it.
+ * @type {(surface: Surface, click: (press: PointerEvent) => void) => void}
+ */
+function navigateBy(surface, click) {
+  surface.canvas.addEventListener("pointerdown", (press) => {
+    if (press.button !== 0) return;
+    const { from, to } = state.view;
+    const at = surface.nsAt(surface.pointOf(press).x);
+    const inside = from <= at && at <= to && to - from < wholeTrace().to * 0.9;
+    follow(press, {
+      move(event) {
+        const shift = (event.clientX - press.clientX) * surface.nsPerPixel;
+        setView(inside ? { from: from + shift, to: to + shift } : rangeDragged(surface, press, event));
+      },
+      click: () => click(press),
+    });
+  });
+  surface.canvas.addEventListener("wheel", (event) => turnWheel(event, 0.5, surface.width), { passive: false });
+  on(["view", "theme", "selection"], surface.repaint);
+}
+
+export function startOverview() {
+  const { activity } = state.trace;
+  /** @type {Surface} */
+  const surface = new Surface(find("#activity", HTMLCanvasElement), wholeTrace, () => {
+    const columns = Math.ceil(surface.width / 2);
+    const levels = Array.from({ length: columns }, (_, column) => {
+      const first = Math.floor((column * activity.length) / columns);
+      const part = activity.slice(first, Math.max(first + 1, Math.floor(((column + 1) * activity.length) / columns)));
+      return part.reduce((sum, calls) => sum + calls, 0) / part.length;
+    });
+    const most = Math.max(...levels);
+    levels.forEach((level, column) => {
+      const height = Math.max(1, Math.sqrt(level / most) * (surface.height - 6));
+      if (level > 0) surface.box(theme.level, column * 2, column * 2 + 2, surface.height - height, height);
+    });
+    paintView(surface);
+  });
+  navigateBy(surface, (press) => {
+    const [middle, half] = [surface.nsAt(surface.pointOf(press).x), (state.view.to - state.view.from) / 2];
+    setView({ from: middle - half, to: middle + half });
+  });
+  surface.canvas.addEventListener("dblclick", () => setView(wholeTrace()));
+  on(["view"], () => {
+    find("#visible", HTMLElement).textContent = `${duration(state.view.to - state.view.from)} of ${duration(wholeTrace().to)}`;
+  });
+}
+
+export function startFrameChart() {
+  const { frames, processes } = state.trace;
+  const section = find("#frames", HTMLElement);
+  section.hidden = !frames.length;
+  if (!frames.length) return;
+
+  const chooser = find("#frame-series", HTMLSelectElement);
+  /** @returns {Lane} */
+  const lane = () => ({ kind: "frames", series: state.frameSeries });
+  const load = () => {
+    const { p50, max } = frames[state.frameSeries];
+    chooser.selectedIndex = state.frameSeries;
+    find("#frame-summary", HTMLElement).textContent = `median ${duration(p50)} · max ${duration(max)}`;
+    if (surface.width > 1) loader.want({ range: wholeTrace(), columns: surface.width, lanes: [lane()] });
+  };
+  const paint = () => {
+    const series = frames[state.frameSeries];
+    /** @param {number} ns */
+    const heightOf = (ns) => Math.max(1, (ns / (series.max || 1)) * (surface.height - 6));
+    /** @param {Span} span */
+    const paintBar = ({ left, right, longest, id }) => {
+      const slow = isSlow(series, longest);
+      const color = slow ? theme.slow : id === selectedItem()?.id ? theme.accent : theme.bar;
+      const end = right - left >= 3 ? right - 1 : Math.max(right, left + (slow ? 2 : 1));
+      surface.box(color, left, end, surface.height - heightOf(longest), heightOf(longest));
+    };
+    spansOn(surface, loader.get(lane())).sort((a, b) => a.longest - b.longest).forEach(paintBar);
+    paintView(surface);
+    section.ariaBusy = String(!loader.get(lane()));
+  };
+  /** @type {Surface} */
+  const surface = new Surface(find("#frame-chart", HTMLCanvasElement), wholeTrace, paint, load);
+  const loader = new Loader(surface.repaint);
+
+  /** @param {MouseEvent} event */
+  const frameAt = (event) => {
+    const { x } = surface.pointOf(event);
+    const near = spansOn(surface, loader.get(lane())).filter(({ left, right }) => {
+      const reach = right - left > REACH ? 0 : REACH;
+      return left - reach <= x && x <= right + reach;
+    });
+    return near.sort((a, b) => b.longest - a.longest).at(0);
+  };
+  navigateBy(surface, (press) => {
+    const frame = frameAt(press);
+    if (frame) selectItem(frame.id, "zoom");
+  });
+  surface.canvas.addEventListener("pointermove", (event) => {
+    const frame = event.buttons ? undefined : frameAt(event);
+    const where = frame && (frame.count > 1 ? `Slowest of ${counted(frame.count, "frame")}` : `At ${moment(frame.start, surface.nsPerPixel)}`);
+    showTooltip(event, frame && where ? [`${frame.label.name}: ${duration(frame.longest)}`, where] : null);
+  });
+  surface.canvas.addEventListener("pointerleave", (event) => showTooltip(event, null));
+
+  fill(chooser, ...frames.map(({ name, process, guards }) => element("option", "",
+    `${guards ? "Frames" : "Between marks"}: ${name}${processes.length > 1 ? ` (pid ${processes[process].pid})` : ""}`)));
+  chooser.onchange = () => {
+    state.frameSeries = chooser.selectedIndex;
+    chooser.blur();
+    changed("layout");
+  };
+  on(["layout"], load);
+}

@@ -1,0 +1,40 @@
+// A flame graph: each stack once, as wide as its total time. A click widens a node to the whole.
+
+import { element, fill } from "../dom.js";
+import { counted, duration, pathOf, percent } from "../format.js";
+import { showTooltip } from "../notice.js";
+import { colorOf } from "../theme.js";
+
+/** @import { FlameNode } from "../types.js" */
+
+const ROW_HEIGHT = 18;
+const LEAST_SHARE = 0.001;
+
+/** @param {FlameNode[]} nodes Parents before their children; the first is the root. */
+export function flameGraph(nodes) {
+  const graph = element("div", "flame");
+  /** @param {FlameNode} focus */
+  const show = (focus) => {
+    let depth = 0;
+    const boxes = nodes.flatMap((node) => {
+      const left = Math.max(0, (node.offset - focus.offset) / focus.total);
+      const share = Math.min(1, (node.offset + node.total - focus.offset) / focus.total) - left;
+      if (!(share >= LEAST_SHARE)) return [];
+      depth = Math.max(depth, node.depth);
+      const box = element("div", "", share > 0.35 ? node.name : share > 0.04 && pathOf(node.name).slice(share > 0.18 ? -2 : -1).join("::"));
+      Object.assign(box.style, {
+        left: `${left * 100}%`, width: `${share * 100}%`, top: `${node.depth * ROW_HEIGHT}px`,
+        background: node.depth ? colorOf(node.name) : "#b9c3d3", opacity: node.depth < focus.depth ? "0.55" : "",
+      });
+      const detail = `${duration(node.total)} · ${percent(node.total / nodes[0].total)}${node.count ? ` · ${counted(node.count, "call")}` : ""}`;
+      box.onclick = () => show(node);
+      box.onpointermove = (event) => showTooltip(event, [node.name, detail]);
+      return [box];
+    });
+    fill(graph, ...boxes);
+    graph.style.height = `${(depth + 1) * ROW_HEIGHT}px`;
+  };
+  graph.onpointerout = (event) => showTooltip(event, null);
+  show(nodes[0]);
+  return graph;
+}

@@ -1,0 +1,74 @@
+// Pieces that several views share.
+
+import { Fatal } from "../api.js";
+import { element, fill, name, swatch } from "../dom.js";
+import { duration, percent } from "../format.js";
+import { report, sentence } from "../notice.js";
+import { colorOf } from "../theme.js";
+
+/** @import { Child } from "../dom.js" */
+/** @import { OffCpu } from "../types.js" */
+/** @typedef {[string, string | false | null]} Fact A fact without a value is left out. */
+
+export const PARTIAL = "The budget muted this function for a time, so some of its calls are missing.";
+
+/** @type {(title: Child[], actions: Child[]) => HTMLElement} */
+export const header = (title, actions) => element("header", "", ...title, element("div", "actions", ...actions));
+
+/** @param {string} text */
+export const title = (text) => Object.assign(element("h2", "name", text), { title: text });
+
+/** @param {string} text */
+export const heading = (text) => element("h3", "", text);
+
+/** @param {string} text */
+export const hint = (text) => element("p", "hint", text);
+
+/** @type {(text: string, why: string) => HTMLElement} */
+export const warning = (text, why) => Object.assign(element("span", "badge warning", text), { title: why });
+
+/** @param {Fact[]} pairs */
+export const facts = (pairs) =>
+  element("dl", "", ...pairs.flatMap(([term, value]) => (typeof value === "string" ? [element("dt", "", term), element("dd", "", value)] : [])));
+
+/** @type {(text: string, partial: boolean) => HTMLElement} */
+export const functionName = (text, partial) =>
+  element("div", "function", swatch(colorOf(text)), name(text), partial && warning("partial", PARTIAL));
+
+/** @param {number} share */
+export function meter(share) {
+  const filled = element("div", "");
+  filled.style.width = `${Math.min(1, share || 0) * 100}%`;
+  return element("div", "meter", filled);
+}
+
+/** @type {(ns: number, whole: number) => string} */
+export const partOf = (ns, whole) => (whole ? `${duration(ns)} (${percent(ns / whole)})` : duration(ns));
+
+/** @type {(offCpu: OffCpu | null, whole: number) => Fact[]} */
+export function offCpuFacts(offCpu, whole) {
+  if (!offCpu) return [];
+  const { preempted, blocked, unknown } = offCpu;
+  return [
+    ["Running", partOf(Math.max(0, whole - preempted - blocked - unknown), whole)],
+    ["Preempted", preempted > 0 && partOf(preempted, whole)],
+    ["Blocked", blocked > 0 && partOf(blocked, whole)],
+    ["Not known", unknown > 0 && partOf(unknown, whole)],
+  ];
+}
+
+/**
+ * Shows in `place` that something is loading, and then the error if it fails.
+ * @template Reply
+ * @param {HTMLElement} place
+ * @param {string} waiting
+ * @param {Promise<Reply>} request
+ * @param {(reply: Reply) => void} show
+ */
+export function load(place, waiting, request, show) {
+  fill(place, hint(waiting));
+  request.then(show, (error) => {
+    if (error instanceof Fatal) report(error);
+    else fill(place, hint(sentence(error)));
+  });
+}

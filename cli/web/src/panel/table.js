@@ -1,0 +1,41 @@
+// A table of functions that sorts by any column.
+
+import { button, element, fill } from "../dom.js";
+import { duration, number, roughly } from "../format.js";
+import { functionName, hint, meter } from "./parts.js";
+
+/** @import { FunctionRow } from "../types.js" */
+/** @typedef {"count" | "total" | "self" | "max"} Column */
+
+const MOST_ROWS = 200;
+
+/** @type {[Column, string, (value: number) => string][]} */
+const COLUMNS = [
+  ["count", "Calls", (count) => (count < 1e6 ? number(count) : roughly(count))],
+  ["max", "Slowest", duration],
+  ["total", "Total", duration],
+  ["self", "Self", duration],
+];
+
+/** @type {(functions: FunctionRow[], choose: (id: number) => void) => HTMLElement} */
+export function functionTable(functions, choose) {
+  const table = element("div", "");
+  /** @param {Column} by */
+  const sort = (by) => {
+    const sorted = functions.toSorted((a, b) => b[by] - a[by]).slice(0, MOST_ROWS);
+    const heads = COLUMNS.map(([column, text]) =>
+      Object.assign(element("th", "", button(text, "Sort by this", () => sort(column))), { ariaSort: column === by ? "descending" : null }));
+    const rows = sorted.map((row) => Object.assign(element("tr", "",
+      element("td", "", functionName(row.name, row.partial)),
+      // A function without a whole call has no durations.
+      ...COLUMNS.map(([column, , format]) => element("td", "", row.count || row[column] ? format(row[column]) : "–")),
+      element("td", "", meter(row[by] / sorted[0][by]))), { onclick: () => choose(row.id) }));
+    fill(table,
+      element("table", "",
+        element("thead", "", element("tr", "", element("th", "", "Function"), ...heads, element("th", "share"))),
+        element("tbody", "", ...rows)),
+      functions.length > MOST_ROWS && hint(`These are the first ${MOST_ROWS}. Search finds the others.`));
+  };
+  sort("self");
+  return table;
+}

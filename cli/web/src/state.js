@@ -1,0 +1,94 @@
+// All that the user has chosen. Views draw from it, and hear of changes by topic.
+
+/** @import { Range, Selection, Trace } from "./types.js" */
+/** @typedef {"view" | "scroll" | "layout" | "selection" | "search" | "theme" | "reveal"} Topic */
+/** @typedef {"collapsed" | "expanded" | "deep"} Fold */
+
+const NARROWEST_VIEW = 10;
+
+export const state = {
+  trace: /** @type {Trace} */ ({}),
+  /** @type {Range} */
+  view: { from: 0, to: 1 },
+  scroll: 0,
+  /** @type {Selection} */
+  selection: null,
+  /** @type {Range | null} The range under a drag that has not ended. */
+  dragged: null,
+  /** @type {Fold[]} By thread. */
+  folds: [],
+  threadFilter: "",
+  search: "",
+  frameSeries: 0,
+};
+
+const topics = new EventTarget();
+
+/** @param {Topic} topic */
+export function changed(topic) {
+  topics.dispatchEvent(new Event(topic));
+}
+
+/**
+ * @param {Topic[]} wanted
+ * @param {() => void} listener
+ */
+export function on(wanted, listener) {
+  for (const topic of wanted) topics.addEventListener(topic, listener);
+}
+
+/** @type {(value: number, least: number, most: number) => number} */
+export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
+
+/** @returns {Range} */
+export const wholeTrace = () => ({ from: 0, to: Math.max(NARROWEST_VIEW, state.trace.duration) });
+
+/** @param {number} length */
+const allowedLength = (length) => clamp(length, NARROWEST_VIEW, wholeTrace().to);
+
+/** @param {Range} range */
+export function setView({ from, to }) {
+  const length = allowedLength(to - from);
+  const start = clamp(from - (length - (to - from)) / 2, 0, wholeTrace().to - length);
+  state.view = { from: start, to: start + length };
+  changed("view");
+}
+
+/**
+ * @param {number} factor Above 1 shows more time.
+ * @param {number} anchor The share of the view's width that stays in place.
+ */
+export function zoom(factor, anchor) {
+  const { from, to } = state.view;
+  const length = allowedLength((to - from) * factor);
+  const start = from + (to - from - length) * anchor;
+  setView({ from: start, to: start + length });
+}
+
+/** @param {number} share Of the view's width. */
+export function pan(share) {
+  const { from, to } = state.view;
+  const shift = (to - from) * share;
+  setView({ from: from + shift, to: to + shift });
+}
+
+/** @param {number} top */
+export function scrollTo(top) {
+  state.scroll = Math.max(0, top);
+  changed("scroll");
+}
+
+/** @param {Selection} selection */
+export function select(selection) {
+  state.selection = selection;
+  changed("selection");
+}
+
+export const selectedItem = () => (state.selection?.kind === "item" ? state.selection.item : null);
+
+/** @returns {Range | null} */
+export function selectedRange() {
+  if (state.selection?.kind === "range") return state.selection.range;
+  const item = selectedItem();
+  return item && { from: item.start, to: item.start + item.duration };
+}

@@ -1,0 +1,86 @@
+// Light and dark, and the colour of each function.
+
+import { pathOf } from "./format.js";
+import { changed } from "./state.js";
+
+/** @typedef {{css: string, red: number, green: number, blue: number}} Color */
+
+const VARIABLES = /** @type {const} */ ([
+  "ground", "raised", "band", "line", "grid", "text", "muted", "ink", "level", "accent", "wash", "veil",
+  "bar", "slow", "mark", "running", "preempted", "blocked", "loss", "sans",
+]);
+const STORED = "flightline-theme";
+const HUES = 16;
+const SHADES = 5;
+const MOST_REMEMBERED = 20_000;
+
+/** The style sheet's variables, for the canvases. */
+export const theme = /** @type {Record<typeof VARIABLES[number], string>} */ ({});
+
+/** @type {Color[]} */
+const palette = [];
+/** @type {Map<string, Color>} */
+const colors = new Map();
+const isDark = () => document.documentElement.dataset.theme === "dark";
+
+/** @param {boolean} dark */
+function apply(dark) {
+  document.documentElement.dataset.theme = dark ? "dark" : "light";
+  const style = getComputedStyle(document.documentElement);
+  for (const variable of VARIABLES) theme[variable] = style.getPropertyValue(`--${variable}`);
+  palette.length = 0;
+  colors.clear();
+  changed("theme");
+}
+
+/** Follows the system until the user chooses. */
+export function startTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const choose = () => apply((localStorage.getItem(STORED) ?? (system.matches ? "dark" : "light")) === "dark");
+  system.addEventListener("change", choose);
+  choose();
+}
+
+export function switchTheme() {
+  localStorage.setItem(STORED, isDark() ? "light" : "dark");
+  apply(!isDark());
+}
+
+/**
+ * FNV-1a, with its high bits folded down.
+ * @param {string} text
+ */
+function hash(text) {
+  let value = 0x811c9dc5;
+  for (let at = 0; at < text.length; at++) value = Math.imul(value ^ text.charCodeAt(at), 0x01000193);
+  return (value ^ (value >>> 15)) >>> 0;
+}
+
+/** @type {(hue: number, shade: number) => Color} */
+function mix(hue, shade) {
+  const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true }));
+  const [lightness, chroma] = isDark() ? [0.73, 0.11] : [0.82, 0.095];
+  pen.fillStyle = `oklch(${lightness + (shade - 2) * 0.023} ${chroma} ${(hue * 360) / HUES + (shade - 2) * 4})`;
+  pen.fillRect(0, 0, 1, 1);
+  const [red, green, blue] = pen.getImageData(0, 0, 1, 1).data;
+  return { css: `rgb(${red},${green},${blue})`, red, green, blue };
+}
+
+/**
+ * The module gives the hue and the function the shade, so a name has one colour in every trace.
+ * @param {string} name
+ */
+export function paintOf(name) {
+  let color = colors.get(name);
+  if (!color) {
+    const path = pathOf(name);
+    const [hue, shade] = [hash(path.slice(0, path.length > 2 ? 2 : 1).join("::")) % HUES, hash(name) % SHADES];
+    color = palette[hue * SHADES + shade] ??= mix(hue, shade);
+    if (colors.size >= MOST_REMEMBERED) colors.clear();
+    colors.set(name, color);
+  }
+  return color;
+}
+
+/** @param {string} name */
+export const colorOf = (name) => paintOf(name).css;

@@ -1,0 +1,144 @@
+// The tracks: what to load for the view, and how to paint it.
+
+import { find } from "./dom.js";
+import { showLabels } from "./labels.js";
+import { between, layOut } from "./layout.js";
+import { Loader } from "./loader.js";
+import { paintCalls, paintCounter, paintFrames, paintGaps, paintMarks, paintOffCpu } from "./paint.js";
+import { paintRuler, ticksOn } from "./ruler.js";
+import { samplesOn, spansOn } from "./spans.js";
+import { changed, on, scrollTo, selectedItem, state } from "./state.js";
+import { Surface } from "./surface.js";
+import { theme } from "./theme.js";
+
+/** @import { Row, Track } from "./layout.js" */
+/** @import { Item } from "./types.js" */
+
+/** A little more than the screen is loaded, so that moving shows no blank edge. */
+const SPARE_SHARE = 0.1;
+const SPARE_HEIGHT = 60;
+
+export class Timeline {
+  /** @type {Track[]} */
+  tracks = [];
+  section = find("#timeline", HTMLElement);
+  scroller = find("#scroller", HTMLElement);
+  surface = new Surface(find("#tracks", HTMLCanvasElement), () => state.view, () => this.#paint(), () => this.#update());
+  /** @type {Surface} */
+  ruler = new Surface(find("#ruler", HTMLCanvasElement), () => state.view, () => paintRuler(this.ruler));
+  loader = new Loader(this.surface.repaint);
+
+  constructor() {
+    on(["layout"], () => (this.tracks = layOut()));
+    on(["view", "scroll", "layout"], () => this.#update());
+    on(["selection", "search", "theme"], this.repaint);
+    on(["reveal"], () => this.#reveal());
+    this.scroller.addEventListener("scroll", () => {
+      if (Math.abs(this.scroller.scrollTop - state.scroll) >= 1) scrollTo(this.scroller.scrollTop);
+    });
+  }
+
+  repaint = () => {
+    this.surface.repaint();
+    this.ruler.repaint();
+  };
+
+  /** @param {number} spare */
+  #onScreen(spare) {
+    const [top, bottom] = [state.scroll - spare, state.scroll + this.surface.height + spare];
+    const tracks = between(this.tracks, top, bottom);
+    return { tracks, rows: tracks.flatMap((track) => between(track.rows, top, bottom)) };
+  }
+
+  #update() {
+    const last = this.tracks.at(-1);
+    const height = last ? last.top + last.height : 0;
+    state.scroll = Math.max(0, Math.min(state.scroll, height - this.scroller.clientHeight));
+    const { tracks, rows } = this.#onScreen(SPARE_HEIGHT);
+    showLabels(tracks, height);
+    this.scroller.scrollTop = state.scroll;
+    find("#no-tracks", HTMLElement).hidden = Boolean(last);
+    this.section.ariaBusy = "true";
+    this.repaint();
+    if (this.surface.width === 1) return;
+    const spare = (state.view.to - state.view.from) * SPARE_SHARE;
+    const range = { from: Math.max(0, state.view.from - spare), to: state.view.to + spare };
+    this.loader.want({ range, columns: (range.to - range.from) / this.surface.nsPerPixel, lanes: rows.map((row) => row.lane) });
+  }
+
+  /** @param {Item} item */
+  #rowOf(item) {
+    return this.tracks.flatMap((track) => track.rows).find(({ lane }) =>
+      (item.kind === "call" && lane.kind === "calls" && lane.thread === item.thread && lane.depth === item.depth) ||
+      (item.kind === "mark" && lane.kind === "marks" && lane.thread === item.thread) ||
+      (item.kind === "frame" && lane.kind === "frames" && lane.series === item.series));
+  }
+
+  /** Unfolds and scrolls until the selected item is on screen. */
+  #reveal() {
+    const item = selectedItem();
+    if (!item) return;
+    if (item.kind !== "frame") {
+      if (!this.tracks.some(({ kind, index }) => kind === "thread" && index === item.thread)) state.threadFilter = "";
+      for (const fold of /** @type {const} */ (["expanded", "deep"])) {
+        if (this.#rowOf(item)) break;
+        state.folds[item.thread] = fold;
+        changed("layout");
+      }
+    }
+    const row = this.#rowOf(item);
+    if (row && (row.top < state.scroll || row.top + row.height > state.scroll + this.surface.height)) {
+      scrollTo(row.top - this.surface.height / 3);
+    }
+  }
+
+  #paint() {
+    const { surface } = this;
+    const { tracks, rows } = this.#onScreen(0);
+    for (const tick of ticksOn(surface).ticks) surface.box(theme.grid, surface.xOf(tick), surface.xOf(tick) + 1, 0, surface.height);
+    for (const { kind, top, height } of tracks) {
+      if (kind === "process") surface.box(theme.band, 0, surface.width, top - state.scroll, height);
+      surface.box(theme.line, 0, surface.width, top + height - 1 - state.scroll, 1);
+    }
+    for (const row of rows) this.#paintRow(row);
+    this.#paintSelection();
+    this.section.ariaBusy = String(this.loader.busy || surface.width === 1);
+  }
+
+  /** @param {Row} row */
+  #paintRow({ lane, top, height }) {
+    const { surface } = this;
+    const place = { surface, top: top - state.scroll, height };
+    const data = this.loader.get(lane);
+    if (!data) return;
+    switch (lane.kind) {
+      case "calls": return paintCalls(place, spansOn(surface, data));
+      case "marks": return paintMarks(place, spansOn(surface, data));
+      case "gaps": return paintGaps(place, spansOn(surface, data));
+      case "offCpu": return paintOffCpu(place, spansOn(surface, data), state.trace.threads[lane.thread]);
+      case "frames": return paintFrames(place, spansOn(surface, data), state.trace.frames[lane.series]);
+      case "counter": return paintCounter(place, samplesOn(surface, data), state.trace.counters[lane.series]);
+    }
+  }
+
+  #paintSelection() {
+    const { surface } = this;
+    const item = selectedItem();
+    const range = state.dragged ?? (state.selection?.kind === "range" ? state.selection.range : null);
+    if (range) {
+      surface.box(theme.wash, surface.xOf(range.from), surface.xOf(range.to), 0, surface.height);
+      for (const edge of [range.from, range.to]) surface.box(theme.accent, surface.xOf(edge), surface.xOf(edge) + 1, 0, surface.height);
+    }
+    if (!item) return;
+    const [left, right] = [surface.xOf(item.start), surface.xOf(item.start + item.duration)];
+    if (item.kind !== "call") {
+      for (const edge of [left, right]) surface.box(theme.accent, edge, edge + 1, 0, surface.height);
+      return;
+    }
+    const row = this.#rowOf(item);
+    if (!row || right < 0 || left > surface.width) return;
+    const start = surface.snap(Math.max(left, -4));
+    Object.assign(surface.pen, { strokeStyle: theme.text, lineWidth: 2 });
+    surface.pen.strokeRect(start, row.top - state.scroll, Math.max(2, surface.snap(Math.min(right, surface.width + 4)) - start), row.height - 1);
+  }
+}

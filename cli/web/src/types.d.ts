@@ -1,0 +1,95 @@
+// What the server sends. Times are nanoseconds from the trace's start, unless a field says otherwise.
+
+export interface Range { from: number; to: number }
+
+export interface Status { state: "loading" | "ready"; progress: number }
+
+export interface Thread {
+  process: number; tid: number; name: string;
+  /** How many rows of calls it has. */
+  depth: number;
+  /** Calls that lie too deep to be drawn. */
+  tooDeep: number;
+  /** When it has records. */
+  from: number; to: number;
+  calls: number; marks: boolean; offCpu: boolean; gaps: boolean;
+}
+
+export interface Counter { name: string; process: number; thread: number | null; min: number; max: number }
+
+export interface FrameSeries { name: string; process: number; guards: boolean; count: number; p50: number; max: number }
+
+export interface FunctionRow { id: number; name: string; partial: boolean; count: number; total: number; self: number; max: number }
+
+export interface Trace {
+  files: string[]; duration: number; events: number; droppedCalls: number;
+  warnings: string[];
+  /** Settings and triggers that the recording states. */
+  notes: string[];
+  processes: { pid: number; name: string }[];
+  threads: Thread[]; counters: Counter[]; frames: FrameSeries[];
+  /** Calls in each of many equal parts of the trace. */
+  activity: number[];
+  functions: FunctionRow[];
+}
+
+export type Lane =
+  | { kind: "calls"; thread: number; depth: number }
+  | { kind: "marks" | "offCpu" | "gaps"; thread: number }
+  | { kind: "frames" | "counter"; series: number };
+
+export interface Label { name: string; partial: boolean }
+
+/** One flat list of numbers for each lane asked for. `spans.js` names them. */
+export interface ViewportReply { labels: Label[]; lanes: number[][] }
+
+export interface Distribution {
+  count: number; p50: number; p99: number; max: number;
+  bars: { from: number; to: number; count: number }[];
+}
+
+export interface OffCpu { preempted: number; blocked: number; unknown: number }
+
+export type Pairs = [string, string][];
+
+interface Placed { id: number; thread: number; start: number; duration: number }
+
+export interface Call extends Placed {
+  kind: "call"; depth: number; name: string; partial: boolean;
+  source: string | null; site: string | null;
+  clipped: boolean; open: boolean; abandoned: boolean;
+  self: number | null; offCpu: OffCpu | null;
+  arguments: Pairs; properties: Pairs;
+  /** Whether some of its properties were not looked for, or not sent. */
+  moreProperties: boolean;
+  /** Its callers, innermost first. */
+  stack: string[];
+  task: { id: string; first: boolean; outcome: string | null } | null;
+  distribution: Distribution;
+}
+
+export interface Frame extends Placed { kind: "frame"; series: number; name: string; distribution: Distribution }
+
+export interface Mark extends Placed { kind: "mark"; name: string }
+
+/** A gap, a stall or a stretch off the CPU. */
+export interface Stretch extends Placed { kind: "stretch"; name: string; facts: Pairs }
+
+export type Item = Call | Frame | Mark | Stretch;
+
+export interface FrameCauses {
+  index: number;
+  causes: { function: number | null; name: string; partial: boolean; excess: number }[];
+  offCpu: OffCpu | null;
+  counters: Record<string, number>;
+}
+
+export type Step = "next" | "previous" | "slowest" | "next-poll" | "previous-poll" | "caller";
+
+export interface Matches { functions: FunctionRow[]; marks: { name: string; label: number }[]; more: number }
+
+export interface FlameNode { name: string; depth: number; offset: number; total: number; count: number }
+
+export interface RangeReport { functions: FunctionRow[]; flame: FlameNode[] | null }
+
+export type Selection = { kind: "item"; item: Item } | { kind: "range"; range: Range; thread: number | null } | null;

@@ -1,0 +1,253 @@
+// What a user does with the timeline. The figures are those of the scene in `cli/tests/cli/view/scene.rs`.
+
+import assert from "node:assert/strict";
+import { appendFile, copyFile, readFile, rm, writeFile } from "node:fs/promises";
+import { after, test } from "node:test";
+import { launch, serve, Tab, tracePath } from "./harness.js";
+
+const DURATION = 205e6;
+const browser = await launch();
+const game = await serve(tracePath("game.xray"));
+after(() => Promise.all([browser.close(), game.stop()]));
+
+/**
+ * A test that also fails on any console error.
+ * @param {string} name
+ * @param {(tab: Tab, url: string) => Promise<unknown>} steps
+ * @param {{hash?: string, traces?: string[]}} [options]
+ */
+function flow(name, steps, { hash = "", traces } = {}) {
+  test(name, async (context) => {
+    const server = traces ? await serve(...traces.map(tracePath)) : game;
+    if (traces) context.after(server.stop);
+    const tab = await Tab.open(browser, server.url + hash);
+    await steps(tab, server.url);
+    await tab.close();
+  });
+}
+
+flow("every process, thread, counter and kind of frame has a named track", async (tab) => {
+  await tab.settle();
+  const names = ["app", "frame", "entities", "main", "page-faults", "worker"];
+  assert.deepEqual(await tab.page.locator(".label .name").allTextContents(), names);
+  await tab.shows("#totals", "205 ms");
+  await tab.shows("#panel tbody tr", /game::math::dot.*partial.*20,000/);
+  await tab.shows("#panel .problem", "42 calls");
+  const main = await tab.find("game::main");
+  assert.match(await tab.tooltipAt(main.x, main.y), /^game::main\|Duration unknown.*Clipped.*Open/);
+  await tab.clickOn("game::main");
+  await tab.states("Duration", "unknown; 205 ms of it is in the trace");
+  await tab.clickOn("gap");
+  await tab.states("Calls missing", "42");
+  await tab.states("Duration", "30.0 ms");
+});
+
+flow("small calls show as density, and the one long call among them stays in sight", async (tab) => {
+  const main = await tab.find("game::main");
+  const [tracks, row] = [await tab.box("#tracks"), main.y + 2 * 18];
+  assert.match(await tab.tooltipAt(tracks.x + (tracks.width * 10.01e6) / DURATION, row), /^\d+ calls, .*\|Longest: game::math::dot, 20 ns$/);
+  const rare = Math.floor((tracks.width * 60e6) / DURATION);
+  const colors = (await tab.columns("#tracks", row)).map(({ color }) => color);
+  const alike = colors.flatMap((color, x) => (color.every((part, index) => Math.abs(part - colors[rare][index]) < 8) ? [x] : []));
+  assert.deepEqual(alike, [rare], "the pixel that it shares with 100 other calls has a colour of its own");
+  assert.match(await tab.tooltipAt(tracks.x + rare, row), /game::memory::grow/);
+  await tab.page.mouse.click(tracks.x + rare, row);
+  await tab.states("Duration", "30.0 µs");
+});
+
+flow("the wheel zooms from the whole run to a call of 20 ns", async (tab) => {
+  const main = await tab.find("game::main");
+  const tracks = await tab.box("#tracks");
+  // The first frame's small calls are 100 ns apart, from the trace's start on.
+  await tab.page.mouse.move(tracks.x, main.y);
+  for (let turn = 0; turn < 9; turn++) await tab.page.mouse.wheel(0, -500);
+  await tab.shows("#visible", "281 ns of 205 ms");
+  assert.ok((await tab.written("#ruler")).some(({ text }) => text === "100 ns"));
+  await tab.clickOn("math::dot");
+  await tab.states("Duration", "20 ns");
+  await tab.shows("#panel header .badge", "partial");
+});
+
+flow("drags and WASD move the view, and ? lists the keys", async (tab) => {
+  await tab.settle();
+  await tab.drag("#activity", 0.4, 0.6);
+  const dragged = await tab.view();
+  assert.ok(Math.abs(dragged.from / DURATION - 0.4) < 0.01 && Math.abs(dragged.to / DURATION - 0.6) < 0.01, dragged.link);
+  await tab.drag("#tracks", 0.75, 0.25);
+  let before = await tab.view();
+  assert.ok(Math.abs(before.from / DURATION - 0.5) < 0.01, before.link);
+  for (const [key, measure, sign] of /** @type {const} */ ([["w", "length", -1], ["a", "from", -1], ["d", "from", 1], ["s", "length", 1]])) {
+    await tab.page.keyboard.press(key);
+    const now = await tab.view();
+    assert.ok((now[measure] - before[measure]) * sign > 1000, `${key}: ${before.link} became ${now.link}`);
+    before = now;
+  }
+  await tab.page.keyboard.press("0");
+  assert.equal((await tab.view()).length, DURATION);
+  await tab.page.keyboard.press("?");
+  await tab.shows("#keys[open]", "Zoom in or out");
+});
+
+flow("the tallest bar leads to its frame, and the frame's cause to the call", async (tab) => {
+  await tab.page.waitForSelector("#frames[aria-busy=false]");
+  const chart = await tab.box("#frame-chart");
+  const reaches = (await tab.columns("#frame-chart", chart.y)).map(({ reach }) => reach);
+  await tab.page.mouse.click(chart.x + reaches.indexOf(Math.max(...reaches)) + 1, chart.y + chart.height / 2);
+  await tab.shows("#panel h2", /^frame 120$/);
+  await tab.states("Duration", "6.00 ms");
+  await tab.states("Blocked", "4.00 ms (67%)");
+  await tab.states("page-faults", "302");
+  await tab.shows("#panel .causes tbody tr:first-child", /game::assets::load\+4.50 ms/);
+  const { from, to } = await tab.view();
+  assert.ok(119e6 < from && from <= 120e6 && 126e6 <= to && to < 127e6, `${from} to ${to}`);
+  const load = await tab.find("game::assets::load");
+  assert.equal(await tab.tooltipAt(load.x + 300, load.y + 2 * 18 - 5), "blocked|4.00 ms");
+  await tab.page.click("#panel .causes tbody tr");
+  await tab.shows("#panel h2", "game::assets::load");
+});
+
+flow("a call shows all that is known of it", async (tab) => {
+  await tab.clickOn("game::assets::load");
+  const facts = {
+    Duration: "5.00 ms", "Self time": "4.50 ms (90%)", Running: "700 µs (14%)", Preempted: "300 µs (6.0%)", Blocked: "4.00 ms (80%)",
+    Thread: "main", Source: "src/app.rs:60", "Call site": "src/world.rs:77", path: "<b>hero</b>.png", cached: "false",
+  };
+  for (const [term, value] of Object.entries(facts)) await tab.states(term, value);
+  assert.deepEqual(await tab.page.locator("#panel .stack li").allTextContents(), ["game::main"]);
+  await tab.page.keyboard.press("u");
+  await tab.shows("#panel h2", "game::main");
+}, { hash: "#view=119000000-127000000" });
+
+flow("a search leads to the slowest call, and steps lead on from there", async (tab) => {
+  await tab.search("DRAW");
+  await tab.states("Duration", "550 µs");
+  await tab.states("Start", "77.400\u202f000 ms");
+  await tab.shows("#panel h3", "Durations of 200 calls");
+  await tab.shows("#panel .histogram > .here:last-child", "the slowest");
+  await tab.find("game::render::draw");
+  await tab.press("Next");
+  await tab.shows("#panel dd", /^78\.400/);
+  await tab.shows("#panel .histogram > .here:first-child", /^this call$/);
+  await tab.page.keyboard.type("pp");
+  await tab.shows("#panel dd", /^76\.400/);
+  await tab.press("Slowest");
+  await tab.shows("#panel dd", /^77\.400/);
+  await tab.search("no such name");
+  await tab.shows("#matches", "No function or mark has that in its name.");
+});
+
+flow("a task is followed from poll to poll, past those of another", async (tab) => {
+  await tab.search("fetch");
+  await tab.states("Task", "7, first poll");
+  await tab.press("Next poll");
+  await tab.shows("#panel dd", /^30\.000/);
+  await tab.page.keyboard.press("]");
+  await tab.states("Task", "7, completed");
+  await tab.page.keyboard.press("]");
+  await tab.shows("#toast", "last poll");
+  await tab.page.keyboard.type("[[");
+  await tab.states("Task", "7, first poll");
+});
+
+flow("a range gives its table, its flame graph and its downloads", async (tab) => {
+  await tab.settle();
+  await tab.drag("#ruler", 0.195, 0.795);
+  await tab.shows("#panel h2", /^Range of 6.0\d ms$/);
+  await tab.page.selectOption("#panel select", "main (101)");
+  await tab.shows("#panel tbody tr", /^game::render::draw6500 µs3.00 ms3.00 ms$/);
+  await tab.shows("#panel tbody tr", /^game::math::dotpartial600/);
+  const [root, draw] = [await tab.box(".flame div:first-child"), await tab.box(".flame div:text('draw')")];
+  assert.ok(Math.abs(draw.width / root.width - 0.5) < 0.01);
+  /** @param {string} name */
+  const download = async (name) => {
+    const [file] = await Promise.all([tab.page.waitForEvent("download"), tab.press(name)]);
+    return readFile(await file.path());
+  };
+  /** @type {{name: string, ts: number}[]} */
+  const events = JSON.parse((await download("Download for Chrome")).toString()).traceEvents;
+  assert.deepEqual(events.filter(({ name }) => name === "game::render::draw").map(({ ts }) => ts), [2400, 3400, 4400, 5400, 6400, 7400]);
+  const perfetto = await download("Download for Perfetto");
+  assert.ok(perfetto.includes("game::render::draw") && !perfetto.includes("game::assets::load"));
+}, { hash: "#view=0-10000000" });
+
+flow("a copied link restores the view in another tab", async (tab) => {
+  await tab.search("assets");
+  await tab.states("Duration", "5.00 ms");
+  await tab.page.click(".label.thread:has-text('worker')");
+  const other = await Tab.open(browser, (await tab.view()).link, { deviceScaleFactor: 2, colorScheme: "dark" });
+  await other.states("Duration", "5.00 ms");
+  await other.shows(".label[aria-expanded=false]", "worker");
+  assert.deepEqual((await other.written()).map(({ text }) => text), (await tab.written()).map(({ text }) => text));
+  assert.equal(await other.page.inputValue("#search"), "assets");
+
+  assert.equal(await other.page.getAttribute("#tracks", "width"), String(2 * (await other.box("#tracks")).width));
+  const ground = () => other.page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+  assert.equal(await ground(), "rgb(17, 20, 25)");
+  await other.page.keyboard.press("t");
+  assert.equal(await ground(), "rgb(255, 255, 255)");
+  await other.close();
+});
+
+flow("markup in names and marks stays text", async (tab) => {
+  const [name, mark] = ["<script>alert(1)</script>", "<img src=x onerror=alert(1)>"];
+  const { x, y } = await tab.find(name);
+  assert.equal(await tab.tooltipAt(x, y), `${name}|40.0 ms`);
+  await tab.clickOn(name);
+  await tab.shows("#panel h2", name);
+  await tab.page.keyboard.press("r");
+  await tab.shows(".flame div", name);
+  await tab.search("onerror");
+  await tab.states("Text", mark);
+  assert.equal(await tab.page.locator("body script, body img[src=x], #panel b").count(), 0);
+});
+
+flow("hundreds of threads in two processes scroll, filter and unfold", async (tab) => {
+  await tab.settle();
+  await tab.shows("#totals", "502 threads");
+  assert.ok((await tab.page.locator(".label").count()) < 50);
+  await tab.page.mouse.move(100, 400);
+  await tab.page.mouse.wheel(0, 100_000);
+  await tab.shows(".label", "pool-499");
+  await tab.page.fill("#thread-filter", "pool-317");
+  await tab.shows(".label[aria-expanded=false]", "pool-317");
+  assert.deepEqual(await tab.page.locator(".label .name").allTextContents(), ["app", "pool-317"]);
+  await tab.page.click(".label.thread");
+  await tab.find("crowd::inner");
+  await tab.page.fill("#thread-filter", "nobody");
+  await tab.shows("#no-tracks", "No thread matches");
+}, { traces: ["game.xray", "crowd.xray"] });
+
+flow("an empty trace says so", (tab) => tab.shows("#notice", "This trace is empty"), { traces: ["empty.xray"] });
+
+flow("progress shows until the index is ready", async (tab) => {
+  await tab.page.route("**/api/status", (route) => route.fulfill({ json: { state: "loading", progress: 0.42 } }));
+  await tab.page.reload();
+  await tab.shows("#notice", /Reading the trace\s*42%/);
+  await tab.page.unroute("**/api/status");
+  await tab.find("game::main");
+});
+
+test("a trace that grows, changes or vanishes, and a server that stops, each get their message", async (context) => {
+  const path = tracePath("changing.xray");
+  await copyFile(tracePath("game.xray"), path);
+  const server = await serve(path);
+  context.after(server.stop);
+  const tab = await Tab.open(browser, server.url);
+  await tab.settle();
+  await appendFile(path, "more");
+  await tab.page.keyboard.press("w");
+  await tab.shows("#grown", "has grown");
+  await tab.settle();
+  await writeFile(path, await readFile(tracePath("empty.xray")));
+  await tab.page.keyboard.press("w");
+  await tab.shows("#notice", "changing.xray has changed since it was opened");
+  await rm(path);
+  await tab.page.keyboard.press("w");
+  await tab.shows("#notice", "changing.xray was deleted or moved");
+  await server.stop();
+  await tab.page.keyboard.press("w");
+  await tab.shows("#notice", "The server has stopped");
+  // The browser logs each request that fails.
+  assert.deepEqual(tab.problems.filter((problem) => !problem.startsWith("Failed to load resource")), []);
+  await tab.page.close();
+});
