@@ -1,0 +1,50 @@
+//! LLVM's own reader as the judge. A judge that is missing is a failure.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use crate::Trace;
+
+const JUDGES: [&str; 2] = ["llvm-xray-14", "llvm-xray-22"];
+
+/// What `judge` prints for `words` and `trace`. It must succeed without a word on stderr.
+#[track_caller]
+pub fn ask(judge: &str, words: &str, trace: &Path) -> String {
+    let mut command = Command::new(judge);
+    command.args(words.split_whitespace()).arg(trace);
+    if !words.starts_with("fdr-dump") {
+        command.arg(format!("--instr_map={}.map", trace.display()));
+    }
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {judge}: {error}; run `cargo xtask test`"));
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && complaint.is_empty(), "{judge} {words} {trace:?}: {}: {complaint}", output.status);
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// The calls of each function, by name, as `judge` counts them.
+#[track_caller]
+pub fn counts(judge: &str, trace: &Path) -> BTreeMap<String, u64> {
+    let mut counts = BTreeMap::new();
+    for row in ask(judge, "account --format=csv", trace).lines().skip(1) {
+        // funcid,count,min,median,90%ile,99%ile,max,sum,"debug","function"
+        let name = row.split_once("\",\"").unwrap().1.strip_suffix('"').unwrap();
+        *counts.entry(name.to_owned()).or_default() += row.split(',').nth(1).unwrap().parse::<u64>().unwrap();
+    }
+    counts
+}
+
+/// Checks that every subcommand of each judge accepts `trace`, and finds the same calls under the same names.
+#[track_caller]
+pub fn assert_accepted(trace: &Trace) {
+    let mut expected = BTreeMap::new();
+    for (name, _, _) in trace.calls() {
+        *expected.entry(name.replace('"', "'").replace('\\', "/").replace(';', ",")).or_default() += 1;
+    }
+    for judge in JUDGES {
+        assert_eq!(counts(judge, &trace.path), expected, "{judge}");
+        for words in ["stack", "graph", "convert --output-format=trace_event --output=/dev/null", "fdr-dump --verify"] {
+            ask(judge, words, &trace.path);
+        }
+    }
+}
