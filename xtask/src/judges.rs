@@ -1,0 +1,79 @@
+//! The outside tools that judge our files in the tests, and how they get installed.
+
+use anyhow::{Context, Result, bail};
+use xshell::{Shell, cmd};
+
+/// Something that a Debian package provides.
+pub(crate) struct Tool {
+    package: &'static str,
+    /// A shell command that succeeds when the tool is there, however it was installed.
+    probe: &'static str,
+}
+
+impl Tool {
+    pub(crate) const fn new(package: &'static str, probe: &'static str) -> Self {
+        Self { package, probe }
+    }
+
+    fn is_present(&self, sh: &Shell) -> bool {
+        let probe = self.probe;
+        cmd!(sh, "sh -c {probe}").quiet().ignore_stdout().ignore_stderr().run().is_ok()
+    }
+}
+
+pub(crate) const NODE: [Tool; 2] =
+    [Tool::new("nodejs", "node --version"), Tool::new("npm", "command -v npm")];
+
+const JUDGES: [Tool; 10] = [
+    Tool::new("llvm-14", "command -v llvm-xray-14"),
+    Tool::new("llvm-22", "command -v llvm-xray-22 && command -v llvm-dwarfdump-22"),
+    Tool::new("clang-22", "command -v clang-22"),
+    Tool::new(
+        "libclang-rt-22-dev",
+        r#"find "$(clang-22 --print-resource-dir)/lib" -name 'libclang_rt.xray-fdr*' | grep ."#,
+    ),
+    Tool::new("babeltrace2", "command -v babeltrace2"),
+    Tool::new("binutils", "command -v strip && command -v objcopy"),
+    Tool::new("chromium", r#"command -v "${CHROMIUM:-chromium}""#),
+    Tool::new("valgrind", "command -v valgrind"),
+    Tool::new("python3", "command -v python3"),
+    Tool::new("python3-pip", "python3 -m pip --version"),
+];
+
+/// Makes sure that every judge is there.
+pub(crate) fn install(sh: &Shell) -> Result<()> {
+    require(sh, JUDGES.iter().chain(&NODE))?;
+    cmd!(sh, "node tools/perfetto/query.mjs --install").run()?;
+    Ok(())
+}
+
+/// Installs those of `tools` that are missing, or fails with the command that would.
+pub(crate) fn require<'a>(sh: &Shell, tools: impl IntoIterator<Item = &'a Tool>) -> Result<()> {
+    let missing: Vec<&Tool> = tools.into_iter().filter(|tool| !tool.is_present(sh)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let packages: Vec<&str> = missing.iter().map(|tool| tool.package).collect();
+    apt_install(sh, &packages).with_context(|| {
+        format!(
+            "tools are missing. On Debian, this installs them:\n\n    \
+             sudo apt-get update && sudo apt-get install --no-install-recommends {}",
+            packages.join(" ")
+        )
+    })?;
+    match missing.iter().find(|tool| !tool.is_present(sh)) {
+        Some(tool) => bail!("{} is installed, but `{}` still fails", tool.package, tool.probe),
+        None => Ok(()),
+    }
+}
+
+/// Only root installs: a test command has no business raising its own privileges.
+fn apt_install(sh: &Shell, packages: &[&str]) -> Result<()> {
+    if cmd!(sh, "id -u").read()? != "0" {
+        bail!("only root may install packages");
+    }
+    let _unattended = sh.push_env("DEBIAN_FRONTEND", "noninteractive");
+    cmd!(sh, "apt-get update --quiet=2").run()?;
+    cmd!(sh, "apt-get install --quiet=2 --yes --no-install-recommends {packages...}").run()?;
+    Ok(())
+}

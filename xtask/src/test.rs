@@ -1,0 +1,20 @@
+//! Every test, with the outside judges.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::judges;
+
+/// Installs the judges that are missing, then runs every test, the ones that plain `cargo test` ignores included.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+}
+
+pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
+    judges::install(sh)?;
+    let filter = &args.filter;
+    cmd!(sh, "cargo test --workspace --no-fail-fast -- --include-ignored {filter...}").run()?;
+    Ok(())
+}
