@@ -6,12 +6,12 @@
 //! user wrote them.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote};
+use quote::quote;
 use syn::{Error, Result};
 
 use crate::item::{Item, Kind, first_item, inner_attributes_length};
 use crate::options::Options;
-use crate::tokens::{refill, rejoin, trees};
+use crate::tokens::{is_word, refill, rejoin, trees};
 
 pub(crate) fn trace(item: &Item, options: &Options) -> Result<TokenStream> {
     if let Some(name) = &options.name {
@@ -23,9 +23,6 @@ pub(crate) fn trace(item: &Item, options: &Options) -> Result<TokenStream> {
     let Some((head, body)) = item.head_and_body() else {
         return Err(Error::new(Span::call_site(), "`#[traced]` needs the items in braces after it"));
     };
-    if crate::OFF {
-        return Ok(item.to_token_stream());
-    }
 
     let runtime = &options.runtime;
     let caller = options.caller.map(|_| quote!(caller));
@@ -43,6 +40,10 @@ pub(crate) fn trace(item: &Item, options: &Options) -> Result<TokenStream> {
             matches!(kind, Kind::Function | Kind::Container) && parsed.head_and_body().is_some();
         contents.extend([if is_traceable { parsed.with_last_attribute(&inherited) } else { rejoin(member) }]);
         rest = after;
+    }
+    // Lets the module's items use the attribute without importing it. As the last glob, it yields to the user's own.
+    if head.iter().any(|token| is_word(Some(token), "mod")) {
+        contents.extend(quote!(use #runtime::__private::prelude::*;));
     }
 
     let (attributes, head, body) = (item.attributes(), rejoin(head), refill(&body, contents));

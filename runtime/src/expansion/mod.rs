@@ -22,6 +22,11 @@ pub use crate::engine::{Call, Callsite};
 use crate::value::{Recordable, Value};
 pub use crate::{__flightline_callsite as callsite, __flightline_position as position};
 
+/// What a traced `mod` imports.
+pub mod prelude {
+    pub use flightline_macros::traced;
+}
+
 /// Traces the rest of a block as if it were a function with this name.
 ///
 /// ```
