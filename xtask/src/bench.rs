@@ -70,14 +70,14 @@ enum Case {
 
 impl Case {
     fn applies_to(self, tracer: Tracer) -> bool {
-        use Tracer::{Fastrace, Flight, Stream, TracingChrome, Xray};
+        use Tracer::{Fastrace, Flight, Layer, Stream, TracingChrome, Xray};
         match self {
             Self::Sustained => tracer == Stream,
             Self::Filtered | Self::Size => tracer == Flight,
             Self::Startup | Self::WholeProgram => matches!(tracer, Flight | Stream),
-            Self::Off => tracer != Stream,
-            Self::Cdylib => tracer != Xray,
-            Self::Polls => matches!(tracer, Flight | Stream | Fastrace | TracingChrome),
+            Self::Off => !matches!(tracer, Stream | Layer),
+            Self::Cdylib => !matches!(tracer, Xray | Layer),
+            Self::Polls => matches!(tracer, Flight | Stream | Fastrace | Layer | TracingChrome),
             Self::Leaf | Self::Threads | Self::Tree | Self::Marks | Self::Arguments | Self::Tail => true,
         }
     }
@@ -99,7 +99,8 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let tracers_of = |wanted: Case| pairs.iter().filter(move |pair| pair.0 == wanted).map(|pair| pair.1);
 
     let programs = Programs::build(sh, &pairs)?;
-    let whole_program = tracers_of(Case::WholeProgram).next().map(|_| whole_program::build(sh)).transpose()?;
+    let whole_program =
+        tracers_of(Case::WholeProgram).next().map(|_| whole_program::build(sh)).transpose()?;
     if args.build_only {
         return Ok(());
     }
@@ -107,7 +108,8 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let mut results = BTreeMap::<_, Vec<Figures>>::new();
     for round in 1..=args.rounds {
         eprintln!("round {round} of {}", args.rounds);
-        for &(case, tracer) in pairs.iter().filter(|pair| !matches!(pair.0, Case::Size | Case::WholeProgram)) {
+        for &(case, tracer) in pairs.iter().filter(|pair| !matches!(pair.0, Case::Size | Case::WholeProgram))
+        {
             let figures = match case {
                 Case::Startup => time_startup(sh, &programs, tracer),
                 _ => programs.measure(sh, case, tracer),
@@ -135,9 +137,13 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
 type Results = BTreeMap<(Case, Tracer), Vec<Figures>>;
 
 fn print_costs(results: &Results) -> Result<()> {
-    let rows: Vec<_> = results.iter().filter(|(key, _)| !matches!(key.0, Case::Tail | Case::Startup)).collect();
+    let rows: Vec<_> =
+        results.iter().filter(|(key, _)| !matches!(key.0, Case::Tail | Case::Startup)).collect();
     if !rows.is_empty() {
-        println!("\n{:10} {:15} {:24} {:>9} {:>9} {:>10}", "case", "tracer", "times the floor", "added ns", "floor ns", "dropped");
+        println!(
+            "\n{:10} {:15} {:24} {:>9} {:>9} {:>10}",
+            "case", "tracer", "times the floor", "added ns", "floor ns", "dropped"
+        );
     }
     for ((case, tracer), rounds) in rows {
         let digits = if matches!(case, Case::Off | Case::Filtered) { 3 } else { 2 };
@@ -188,7 +194,8 @@ fn print_sizes(sh: &Shell, programs: &Programs) -> Result<()> {
     let symbols = cmd!(sh, "nm --demangle --print-size --radix=d {program}").quiet().read()?;
     let size = |owner: &str, function: &str| -> Result<i64> {
         let is_wanted = |line: &&str| line.contains(owner) && line.ends_with(function);
-        let line = symbols.lines().find(is_wanted).with_context(|| format!("no symbol for {owner}{function}"))?;
+        let line =
+            symbols.lines().find(is_wanted).with_context(|| format!("no symbol for {owner}{function}"))?;
         Ok(line.split(' ').nth(1).context("a symbol has a size")?.parse()?)
     };
     println!();

@@ -22,6 +22,8 @@ pub(super) enum Tracer {
     /// clang's XRay in flight data recorder mode; needs clang-22 and its runtime
     Xray,
     Fastrace,
+    /// The `tracing` crate with Flightline's layer, in stream mode
+    Layer,
     TracingChrome,
 }
 
@@ -38,7 +40,7 @@ impl Tracer {
     pub(super) fn mode(self) -> &'static str {
         match self {
             Self::Flight => "flight",
-            Self::Stream => "stream",
+            Self::Stream | Self::Layer => "stream",
             _ => "off",
         }
     }
@@ -52,26 +54,34 @@ impl Programs {
         let target = sh.current_dir().join("target/peers");
         let programs = Self(sh.create_dir(target.join("release"))?);
         let (mut features, mut targets) = (BTreeSet::new(), BTreeSet::new());
-        for &(case, tracer) in pairs.iter().filter(|pair| pair.0 != Case::WholeProgram && pair.1 != Tracer::Xray) {
+        for &(case, tracer) in
+            pairs.iter().filter(|pair| pair.0 != Case::WholeProgram && pair.1 != Tracer::Xray)
+        {
             let program = tracer.program();
             match case {
-                Case::Cdylib => targets.extend(["--bin=host".to_owned(), format!("--example={program}-plugin")]),
+                Case::Cdylib => {
+                    targets.extend(["--bin=host".to_owned(), format!("--example={program}-plugin")])
+                }
                 _ => targets.extend([format!("--bin={program}-bench")]),
             }
             features.insert(format!("--features={program}"));
         }
         if !targets.is_empty() {
             let _in_peers = sh.push_dir("benches/peers");
-            cmd!(sh, "cargo build --quiet --release --target-dir {target} {features...} {targets...}").run()?;
+            cmd!(sh, "cargo build --quiet --release --target-dir {target} {features...} {targets...}")
+                .run()?;
         }
 
         if pairs.iter().any(|pair| pair.1 == Tracer::Xray) {
             // With this threshold, only the functions that ask for it are instrumented.
             let xray = ["-fxray-instrument", "-fxray-ignore-loops", "-fxray-instruction-threshold=1000000"];
             let output = programs.executable(Tracer::Xray);
-            cmd!(sh, "clang++-22 -std=c++20 -O3 {xray...} -Wl,--wrap=open benches/peers/xray/bench.cpp -o {output}")
-                .run()
-                .context("XRay needs clang-22 and libclang-rt-22-dev; --tracers can leave it out")?;
+            cmd!(
+                sh,
+                "clang++-22 -std=c++20 -O3 {xray...} -Wl,--wrap=open benches/peers/xray/bench.cpp -o {output}"
+            )
+            .run()
+            .context("XRay needs clang-22 and libclang-rt-22-dev; --tracers can leave it out")?;
         }
         Ok(programs)
     }
