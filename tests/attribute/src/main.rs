@@ -1,0 +1,16 @@
+//! The test programs that need tokio or `tracing`. The argument names one.
+
+mod service;
+mod spans;
+mod tasks;
+
+fn main() {
+    match std::env::args().nth(1).as_deref() {
+        Some("many-tasks") => tasks::many_tasks(),
+        Some("endings") => tasks::endings(),
+        Some("async-trait") => tasks::with_async_trait(),
+        Some("spans") => spans::main(),
+        Some("service") => service::main(),
+        other => panic!("no such program: {other:?}"),
+    }
+}

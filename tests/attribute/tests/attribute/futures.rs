@@ -1,0 +1,61 @@
+//! Traced futures on multi-threaded tokio.
+
+use std::collections::BTreeSet;
+
+use flightline_format::event::TaskOutcome;
+
+use crate::recording::{Recording, asynchronous};
+
+#[test]
+fn each_poll_is_a_call_on_its_thread_and_a_task_links_them() {
+    let recording = Recording::of(asynchronous("many-tasks"));
+    let requests = recording.tasks("::request");
+    let arguments: BTreeSet<_> = requests.values().map(|polls| polls[0].values.concat()).collect();
+    assert_eq!(arguments, (0..200).map(|index| format!("index={index}")).collect());
+    assert_eq!(requests.len(), 200);
+
+    let main_thread = recording.tasks("::many_tasks").into_values().next().unwrap()[0].thread;
+    for (&task, polls) in &requests {
+        assert!(polls.len() >= 3 && polls[1..].iter().all(|poll| poll.values.is_empty()), "{polls:?}");
+        // A suspended task that still looked open would swallow the next one on its thread.
+        assert!(polls.iter().all(|poll| poll.depth == 0 && poll.thread != main_thread), "{polls:?}");
+        assert!(polls.last().unwrap().end - polls[0].start >= 19_000_000, "{polls:?}");
+        assert_eq!(recording.outcome(task), TaskOutcome::Completed);
+    }
+
+    assert_eq!(recording.tasks("::query").len(), 200);
+    for (callee, caller) in [("::query", "::request"), ("::compute", "::query")] {
+        let mut calls = recording.calls.iter().filter(|call| call.name.ends_with(callee));
+        assert!(calls.all(|call| recording.calls[call.parent.unwrap()].name.ends_with(caller)));
+    }
+}
+
+#[test]
+fn a_task_says_how_it_ended() {
+    let recording = Recording::of(asynchronous("endings"));
+    let outcomes =
+        |name| recording.tasks(name).into_keys().map(|task| recording.outcome(task)).collect::<Vec<_>>();
+    assert_eq!(outcomes("never_polled"), []);
+    assert_eq!(outcomes("completes"), [TaskOutcome::Completed]);
+    assert_eq!(outcomes("times_out"), [TaskOutcome::Cancelled]);
+    assert_eq!(outcomes("panics"), [TaskOutcome::Panicked]);
+    assert_eq!(recording.endings.len(), 3);
+}
+
+#[test]
+fn async_trait_methods_are_traced_by_poll_in_either_order_of_attributes() {
+    let recording = Recording::of(asynchronous("async-trait"));
+    let [traced, untraced] = recording.stdout.lines().collect::<Vec<_>>()[..] else {
+        panic!("{}", recording.stdout)
+    };
+    assert_eq!(traced, untraced);
+
+    let values = |name| -> Vec<Vec<String>> {
+        let tasks = recording.tasks(name);
+        assert_eq!(tasks.len(), 1, "{name}");
+        tasks.into_values().flatten().map(|poll| poll.values.clone()).collect()
+    };
+    let get = "<asynchronous::tasks::Memory as asynchronous::tasks::Store>::get";
+    assert_eq!(values(get), [&["version=7", "key=\"key\""][..], &[]]);
+    assert_eq!(values("asynchronous::tasks::Store::is_ready").len(), 2);
+}
