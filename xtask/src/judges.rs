@@ -1,7 +1,9 @@
 //! The outside tools that judge our files in the tests, and how they get installed.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 use xshell::{Shell, cmd};
+
+use crate::web;
 
 /// Something that a Debian package provides.
 pub(crate) struct Tool {
@@ -24,9 +26,12 @@ impl Tool {
 pub(crate) const NODE: [Tool; 2] =
     [Tool::new("nodejs", "node --version"), Tool::new("npm", "command -v npm")];
 
-const JUDGES: [Tool; 10] = [
+pub(crate) const XRAY: [Tool; 2] = [
     Tool::new("llvm-14", "command -v llvm-xray-14"),
     Tool::new("llvm-22", "command -v llvm-xray-22 && command -v llvm-dwarfdump-22"),
+];
+
+const OTHERS: [Tool; 8] = [
     Tool::new("clang-22", "command -v clang-22"),
     Tool::new(
         "libclang-rt-22-dev",
@@ -42,9 +47,9 @@ const JUDGES: [Tool; 10] = [
 
 /// Makes sure that every judge is there.
 pub(crate) fn install(sh: &Shell) -> Result<()> {
-    require(sh, JUDGES.iter().chain(&NODE))?;
+    require(sh, XRAY.iter().chain(&NODE).chain(&OTHERS))?;
     cmd!(sh, "node tools/perfetto/query.mjs --install").run()?;
-    Ok(())
+    web::install(sh)
 }
 
 /// Installs those of `tools` that are missing, or fails with the command that would.
@@ -54,9 +59,9 @@ pub(crate) fn require<'a>(sh: &Shell, tools: impl IntoIterator<Item = &'a Tool>)
         return Ok(());
     }
     let packages: Vec<&str> = missing.iter().map(|tool| tool.package).collect();
-    apt_install(sh, &packages).with_context(|| {
-        format!(
-            "tools are missing. On Debian, this installs them:\n\n    \
+    apt_install(sh, &packages).map_err(|error| {
+        anyhow!(
+            "tools are missing, and {error:#}. On Debian, this installs them:\n\n    \
              sudo apt-get update && sudo apt-get install --no-install-recommends {}",
             packages.join(" ")
         )

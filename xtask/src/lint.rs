@@ -3,6 +3,8 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::{judges, web};
+
 /// Checks rustfmt, Clippy, rustdoc and the JavaScript.
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,12 +22,18 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         cmd!(sh, "cargo fmt --check --manifest-path {package}/Cargo.toml").run()?;
     }
 
-    // Choosing the whole workspace each time keeps the dependencies' features the same, so they are checked once.
-    let neighbours = "--features=flightline/tracing,flightline/itt";
     cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
-    cmd!(sh, "cargo clippy --workspace --lib {neighbours} -- -D warnings").run()?;
-    cmd!(sh, "cargo clippy --workspace --lib {neighbours},flightline/off -- -D warnings").run()?;
-    cmd!(sh, "cargo doc --workspace --no-deps {neighbours}").env("RUSTDOCFLAGS", "-D warnings").run()?;
+    for features in ["", "tracing,itt", "tracing,itt,off"] {
+        cmd!(sh, "cargo clippy --package flightline --features={features} -- -D warnings").run()?;
+    }
+    // With the whole workspace chosen, the dependencies have the features that Clippy checked them with.
+    cmd!(sh, "cargo doc --workspace --no-deps --features=flightline/tracing")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()?;
+
+    judges::require(sh, &judges::NODE)?;
+    web::install(sh)?;
+    web::lint(sh)?;
 
     for package in OUTSIDE.iter().filter(|_| args.all) {
         cmd!(

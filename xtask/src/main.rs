@@ -1,13 +1,19 @@
 //! The project's automation. CI runs nothing that is not a task here.
 
 mod bench;
+mod bench_viewer;
+mod cross;
 mod demo;
+mod install_check;
 mod judges;
 mod lint;
 mod test;
 mod third_party;
+mod toolchain;
+mod web;
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -23,22 +29,37 @@ enum Task {
     Test(test::Args),
     /// Check formatting, lints and documentation
     Lint(lint::Args),
+    /// Test AArch64 under an emulator, compile for other systems, and try the minimum Rust
+    Cross(cross::Args),
+    /// Install from the packages and from git, outside the checkout, and use the result
+    InstallCheck(install_check::Args),
     /// Trace every function of a published crate, and run its own tests
     ThirdParty(third_party::Args),
     /// Measure the cost of recording beside other tracers
     Bench(bench::Args),
+    /// Measure the timeline on a large trace
+    BenchViewer(bench_viewer::Args),
 }
 
-fn main() -> Result<()> {
-    let task = Task::parse();
+fn main() -> ExitCode {
+    let Err(error) = run(Task::parse()) else { return ExitCode::SUCCESS };
+    // Without the backtrace, which would push the failed command's own output off the screen.
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(task: Task) -> Result<()> {
     let sh = &Shell::new()?;
     sh.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask is in the workspace")?);
     match task {
         Task::Demo(args) => demo::run(sh, args),
         Task::Test(args) => test::run(sh, args),
         Task::Lint(args) => lint::run(sh, args),
+        Task::Cross(args) => cross::run(sh, args),
+        Task::InstallCheck(args) => install_check::run(sh, args),
         Task::ThirdParty(args) => third_party::run(sh, args),
         Task::Bench(args) => bench::run(sh, args),
+        Task::BenchViewer(args) => bench_viewer::run(sh, args),
     }
 }
 

@@ -1,9 +1,11 @@
 //! Every test, with the outside judges.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::judges;
+use crate::{judges, target_directory};
 
 /// Installs the judges that are missing, then runs every test, the ones that plain `cargo test` ignores included.
 #[derive(clap::Args)]
@@ -15,6 +17,13 @@ pub(crate) struct Args {
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     judges::install(sh)?;
     let filter = &args.filter;
-    cmd!(sh, "cargo test --workspace --no-fail-fast -- --include-ignored {filter...}").run()?;
+    cmd!(sh, "cargo test --workspace --no-fail-fast -- --include-ignored {filter...}")
+        .env("FLIGHTLINE_TEST_CLI", debug_cli(sh)?)
+        .run()?;
     Ok(())
+}
+
+/// Where a debug build puts the `flightline` command.
+pub(crate) fn debug_cli(sh: &Shell) -> Result<PathBuf> {
+    Ok(target_directory(sh)?.join("debug/flightline"))
 }
