@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Problem;
 use super::program::{FileId, Location};
 use crate::symbols::demangle;
-use crate::symbols::elf::Reader;
+use crate::symbols::elf::{Reader, compile_folder, source_path};
 
 type Unit<'data> = gimli::Unit<Reader<'data>>;
 type Entry<'a, 'data> = gimli::DebuggingInformationEntry<'a, 'a, Reader<'data>>;
@@ -91,12 +91,8 @@ pub(super) fn read(
     Ok(description)
 }
 
-fn folder_of(unit: &Unit<'_>) -> PathBuf {
-    unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default().into()
-}
-
 fn source_of(unit: &Unit<'_>) -> PathBuf {
-    folder_of(unit).join(&*unit.name.map(|name| name.to_string_lossy()).unwrap_or_default())
+    compile_folder(unit).join(&*unit.name.map(|name| name.to_string_lossy()).unwrap_or_default())
 }
 
 /// rustc names a unit `src/lib.rs/@/crate.hash-cgu.0`.
@@ -108,9 +104,9 @@ fn runtime_folder(unit: &Unit<'_>) -> Option<PathBuf> {
 }
 
 /// The ids of a unit's files, by the unit's numbers for them. Those start at 0 from DWARF 5 on, and before at 1.
-fn read_files(
-    dwarf: &gimli::Dwarf<Reader<'_>>,
-    unit: &Unit<'_>,
+fn read_files<'data>(
+    dwarf: &gimli::Dwarf<Reader<'data>>,
+    unit: &Unit<'data>,
     ids: &mut FxHashMap<PathBuf, FileId>,
     paths: &mut Vec<PathBuf>,
 ) -> gimli::Result<Vec<Option<FileId>>> {
@@ -119,11 +115,7 @@ fn read_files(
     };
     let mut files = if header.version() < 5 { vec![None] } else { Vec::new() };
     for file in header.file_names() {
-        let mut path = folder_of(unit);
-        let folder = file.directory(header).filter(|_| file.directory_index() != 0);
-        for part in folder.into_iter().chain([file.path_name()]) {
-            path.push(&*dwarf.attr_string(unit, part)?.to_string_lossy());
-        }
+        let path = source_path(dwarf, unit, header, file)?;
         files.push(Some(*ids.entry(path).or_insert_with_key(|path| {
             paths.push(path.clone());
             FileId(paths.len() as u32 - 1)

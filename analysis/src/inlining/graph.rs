@@ -12,7 +12,7 @@ use super::code::Reference;
 use super::edge::{Calls, Change, Edge, Inlined};
 use super::matching::{self, Traced};
 use super::names;
-use super::program::Program;
+use super::program::{Location, Program};
 
 /// A binary together with the functions of a trace, which go by their index in [`super::Binary::traced`].
 pub struct Graph<'a> {
@@ -49,6 +49,18 @@ struct Callee {
     inlined_into: Option<usize>,
     /// The caller's own code takes its address.
     address_taken: bool,
+}
+
+/// An instance that the search has come to.
+#[derive(Clone, Copy, Default)]
+struct Visit {
+    instance: usize,
+    /// The really called function that holds it, unless that is the caller.
+    helper: Option<usize>,
+    /// It is there for the runtime's sake.
+    in_runtime: bool,
+    /// The last line of the user's on the way, which says more than one in a library.
+    site: Option<Location>,
 }
 
 impl<'a> Graph<'a> {
@@ -191,37 +203,42 @@ impl<'a> Graph<'a> {
         let mut reach = Reach::default();
         let starts = caller.copies.iter().chain(&caller.closures).copied();
         let mut visited: FxHashSet<usize> = starts.clone().collect();
-        // Each with the really called function that holds it, unless that is the caller, and whether it is
-        // the runtime's doing.
-        let mut pending: Vec<(usize, Option<usize>, bool)> = starts.map(|copy| (copy, None, false)).collect();
-        while let Some((instance, helper, in_runtime)) = pending.pop() {
+        let mut pending: Vec<Visit> = starts.map(|instance| Visit { instance, ..Visit::default() }).collect();
+        while let Some(Visit { instance, helper, in_runtime, site }) = pending.pop() {
             let function = program.function_of(instance);
-            let in_runtime = function.is_runtime || in_runtime && !program.is_users(function);
-            for &child in &program.instances[instance].inlined {
-                match (traced(child).map(|id| reach.callees.entry(id).or_default()), helper) {
-                    (Some(callee), None) => callee.calls.inlined.push(program.instances[child].call_site),
+            let is_users = program.is_users(function);
+            let in_runtime = function.is_runtime || in_runtime && !is_users;
+            let site_of = |own: Option<Location>| if is_users { own } else { site.or(own) };
+            for &instance in &program.instances[instance].inlined {
+                let site = site_of(program.instances[instance].call_site);
+                match (traced(instance).map(|id| reach.callees.entry(id).or_default()), helper) {
+                    (Some(callee), None) => callee.calls.inlined.push(site),
                     (Some(callee), Some(_)) => callee.inlined_into = helper,
-                    (None, _) => pending.push((child, helper, in_runtime)),
+                    (None, _) => pending.push(Visit { instance, helper, in_runtime, site }),
                 }
             }
             for &(reference, location) in &program.instances[instance].references {
-                let (Reference::Call(address) | Reference::Address(address)) = reference else {
-                    reach.calls_pointer |= !in_runtime && helper.is_none();
-                    reach.leads_to_pointer |= !in_runtime;
-                    continue;
-                };
-                let is_call = matches!(reference, Reference::Call(_));
-                for &target in &program.entry_points[&address] {
-                    match traced(target).map(|id| reach.callees.entry(id).or_default()) {
-                        Some(callee) if is_call => callee.calls.real.push(location),
-                        Some(callee) => callee.address_taken |= helper.is_none(),
-                        None if is_call
-                            && !program.function_of(target).is_runtime
-                            && visited.insert(target) =>
-                        {
-                            pending.push((target, Some(target), in_runtime));
+                let site = site_of(location);
+                match reference {
+                    Reference::PointerCall => {
+                        reach.calls_pointer |= !in_runtime && helper.is_none();
+                        reach.leads_to_pointer |= !in_runtime;
+                    }
+                    Reference::Address(address) => {
+                        for id in program.entry_points[&address].iter().filter_map(|&target| traced(target)) {
+                            reach.callees.entry(id).or_default().address_taken |= helper.is_none();
                         }
-                        None => {}
+                    }
+                    Reference::Call(address) => {
+                        for instance in
+                            program.entry_points[&address].iter().flat_map(|&it| program.called(it))
+                        {
+                            if let Some(id) = traced(instance) {
+                                reach.callees.entry(id).or_default().calls.real.push(site);
+                            } else if visited.insert(instance) {
+                                pending.push(Visit { instance, helper: Some(instance), in_runtime, site });
+                            }
+                        }
                     }
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names;
 use super::program::{Extent, Function, Program};
@@ -50,6 +50,13 @@ struct Index<'a> {
     by_path: FxHashMap<String, Vec<usize>>,
     /// By the last segment of the file's path.
     by_file_name: FxHashMap<&'a std::ffi::OsStr, Vec<(usize, Extent)>>,
+    /// The blocks that `#[traced]` made of the bodies of asynchronous functions.
+    polled: FxHashSet<usize>,
+}
+
+/// The first line of a function's own code, if the function may be the one declared on `line`.
+fn opening(extent: Extent, line: u32) -> Option<u32> {
+    [extent.first, extent.second].into_iter().find(|&opening| opening >= line)
 }
 
 fn is_closure(function: &Function) -> bool {
@@ -58,8 +65,13 @@ fn is_closure(function: &Function) -> bool {
 
 impl<'a> Index<'a> {
     fn new(program: &'a Program, traced: &'a [Traced<'a>]) -> Self {
-        let mut index =
-            Self { program, traced, by_path: FxHashMap::default(), by_file_name: FxHashMap::default() };
+        let of_runtime = (0..program.instances.len()).filter(|&it| program.function_of(it).is_runtime);
+        let polled = of_runtime
+            .flat_map(|it| program.polled_by(it))
+            .map(|it| program.instances[it].function)
+            .collect();
+        let (by_path, by_file_name) = Default::default();
+        let mut index = Self { program, traced, by_path, by_file_name, polled };
         for (id, function) in program.functions.iter().enumerate() {
             if let Some(path) = &function.path {
                 index.by_path.entry(names::enclosing(&names::plain(path)).to_owned()).or_default().push(id);
@@ -127,21 +139,43 @@ impl<'a> Index<'a> {
             .collect()
     }
 
-    /// For a name that the user chose: the one function that starts on the line.
+    /// For a name that the user chose: the one function that starts on the line, or at its attribute.
     fn by_line(&self, traced: &Traced<'a>) -> Vec<usize> {
-        let found: Vec<(usize, Extent)> = (self.neighbours(traced))
-            .filter(|&(id, at)| Some(at.first) == traced.line && !is_closure(self.function(id)))
-            .collect();
-        let identity = |&(id, at): &(usize, Extent)| (&self.function(id).short, at.file);
+        let Some(line) = traced.line else { return Vec::new() };
+        let candidates =
+            self.neighbours(traced).filter(|&(id, at)| at.first <= line && !is_closure(self.function(id)));
+        let found = nearest(candidates, line);
+        let identity = |&id: &usize| (&self.function(id).short, self.function(id).extent.map(|at| at.file));
         let is_one = found.iter().all(|other| identity(other) == identity(&found[0]));
-        found.iter().filter(|_| is_one).map(|&(id, _)| id).collect()
+        if is_one { found } else { Vec::new() }
     }
 
     fn asynchronous_bodies(&self, traced: &Traced<'a>, makers: &[usize]) -> Vec<usize> {
+        let is_body =
+            |id: &usize| self.polled.contains(id) || self.function(*id).short.starts_with("{async_fn#");
         let paths = makers.iter().filter_map(|&id| self.function(id).path.as_deref()).chain([traced.name]);
-        let on_its_line = self.neighbours(traced).filter(|(_, at)| Some(at.first) == traced.line);
-        (paths.flat_map(|path| self.under_path(path)).chain(on_its_line.map(|(id, _)| id)))
-            .filter(|&id| self.function(id).short.starts_with("{async_fn#"))
-            .collect()
+        let mut bodies: Vec<usize> = paths.flat_map(|path| self.under_path(path)).filter(is_body).collect();
+        if let Some(line) = traced.line {
+            // A body without a path starts by the next line, and no function ends before it.
+            let ends = self
+                .neighbours(traced)
+                .filter(|&(id, _)| !is_closure(self.function(id)))
+                .map(|(_, at)| at.last);
+            let next_end = ends.filter(|&end| end >= line).min().unwrap_or(u32::MAX);
+            let candidates = self.neighbours(traced).filter(|&(id, at)| {
+                let slack = u32::from(self.function(id).path.is_none());
+                is_body(&id) && at.first <= line.saturating_add(slack) && opening(at, line) <= Some(next_end)
+            });
+            bodies.extend(nearest(candidates, line));
+        }
+        bodies
     }
+}
+
+/// Those of the functions whose code opens soonest after `line`.
+fn nearest(functions: impl Iterator<Item = (usize, Extent)>, line: u32) -> Vec<usize> {
+    let openings: Vec<(u32, usize)> =
+        functions.filter_map(|(id, at)| Some((opening(at, line)?, id))).collect();
+    let soonest = openings.iter().map(|&(opening, _)| opening).min();
+    openings.iter().filter(|&&(opening, _)| Some(opening) == soonest).map(|&(_, id)| id).collect()
 }

@@ -28,6 +28,8 @@ pub(super) struct Location {
 pub(super) struct Extent {
     pub(super) file: FileId,
     pub(super) first: u32,
+    /// The next line after `first`, or that again. `#[traced]` puts code on its own line, above the function's.
+    pub(super) second: u32,
     pub(super) last: u32,
 }
 
@@ -121,6 +123,28 @@ impl Program {
     /// Every function but those of the runtime.
     pub(super) fn own_functions(&self) -> impl Iterator<Item = &Function> {
         self.functions.iter().filter(|function| !function.is_runtime)
+    }
+
+    /// What a real call of `target` is a call of: that, or if it is the runtime's, whatever that polls.
+    pub(super) fn called(&self, target: usize) -> Vec<usize> {
+        if self.function_of(target).is_runtime { self.polled_by(target) } else { vec![target] }
+    }
+
+    /// The bodies of traced asynchronous functions that an instance of the runtime polls, inlined or not.
+    pub(super) fn polled_by(&self, instance: usize) -> Vec<usize> {
+        let (mut bodies, mut pending) = (Vec::new(), vec![instance]);
+        while let Some(instance) = pending.pop() {
+            let Instance { inlined, references, .. } = &self.instances[instance];
+            let called = references.iter().filter_map(|(reference, _)| match reference {
+                Reference::Call(address) => Some(&self.entry_points[address][0]),
+                _ => None,
+            });
+            bodies.extend(
+                inlined.iter().chain(called).filter(|&&it| self.function_of(it).short.starts_with("{async_")),
+            );
+            pending.extend(inlined.iter().filter(|&&it| !self.is_users(self.function_of(it))));
+        }
+        bodies
     }
 
     /// Whether the function is the user's, and neither Flightline's nor the standard library's.
@@ -227,7 +251,9 @@ fn extents(description: &Description, owners: &Owners) -> Vec<Option<Extent>> {
             seen.sort_unstable();
             // Macros bring in lines of other files.
             let own = seen.chunk_by(|a, b| a.file == b.file).max_by_key(|lines| lines.len())?;
-            Some(Extent { file: own[0].file, first: own[0].line, last: own[own.len() - 1].line })
+            let (first, last) = (own[0].line, own[own.len() - 1].line);
+            let second = own.iter().map(|at| at.line).find(|&line| line > first).unwrap_or(first);
+            Some(Extent { file: own[0].file, first, second, last })
         })
         .collect()
 }

@@ -115,14 +115,16 @@ impl<'a> Builder<'a> {
             }
             for &(reference, location) in &program.instances[instance].references {
                 match reference {
-                    Reference::Call(address) if is_listed(program.entry_points[&address][0]) => {
-                        let target = program.entry_points[&address][0];
-                        let group = groups.of(target);
-                        group.copies.push(target);
-                        group.calls.real.push(location);
+                    Reference::Call(address) => {
+                        let targets = program.called(program.entry_points[&address][0]);
+                        for target in targets.into_iter().filter(|&target| is_listed(target)) {
+                            let group = groups.of(target);
+                            group.copies.push(target);
+                            group.calls.real.push(location);
+                        }
                     }
                     Reference::PointerCall => calls_pointer |= !in_runtime,
-                    _ => {}
+                    Reference::Address(_) => {}
                 }
             }
         }

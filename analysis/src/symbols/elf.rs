@@ -1,6 +1,7 @@
 //! What naming functions and explaining inlining both need from an ELF file.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, SymbolKind};
 
@@ -38,6 +39,27 @@ impl<'data> DebugInfo<'data> {
     pub(crate) fn dwarf(&self) -> gimli::Dwarf<Reader<'_>> {
         self.sections.borrow(|section| Reader::new(section, self.endian))
     }
+}
+
+/// The folder that a unit was compiled in.
+pub(crate) fn compile_folder(unit: &gimli::Unit<Reader<'_>>) -> PathBuf {
+    unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default().into()
+}
+
+/// The whole path of a file in a unit's line table.
+pub(crate) fn source_path<'data>(
+    dwarf: &gimli::Dwarf<Reader<'data>>,
+    unit: &gimli::Unit<Reader<'data>>,
+    header: &gimli::LineProgramHeader<Reader<'data>>,
+    file: &gimli::FileEntry<Reader<'data>>,
+) -> gimli::Result<PathBuf> {
+    let mut path = compile_folder(unit);
+    // Folder 0 is the unit's own.
+    let folder = file.directory(header).filter(|_| file.directory_index() != 0);
+    for part in folder.into_iter().chain([file.path_name()]) {
+        path.push(&*dwarf.attr_string(unit, part)?.to_string_lossy());
+    }
+    Ok(path)
 }
 
 /// A function in the symbol table.

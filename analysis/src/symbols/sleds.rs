@@ -6,7 +6,7 @@
 use object::{Endian, Object, ObjectKind, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::elf::{self, DebugInfo};
+use super::elf::{self, DebugInfo, Reader};
 use super::{MapProblem, Symbol, SymbolMap, demangle, name_by_address};
 
 /// From this version on, an entry's addresses are offsets from their own fields.
@@ -19,9 +19,11 @@ pub(super) fn parse(bytes: &[u8]) -> Result<SymbolMap, MapProblem> {
     for symbol in elf::function_symbols(&file) {
         names.insert(symbol.address, symbol.name);
     }
+    let mut locations = addresses.iter().map(|&address| (address, None)).collect();
     // Names matter more than lines, so DWARF that cannot be read only costs the lines.
-    let debug_info = DebugInfo::load(&file).ok();
-    let lines = debug_info.as_ref().and_then(|info| addr2line::Context::from_dwarf(info.dwarf()).ok());
+    if let Ok(debug_info) = DebugInfo::load(&file) {
+        _ = locate(&debug_info.dwarf(), &mut locations);
+    }
 
     let mut map = SymbolMap::default();
     for (id, address) in (1..).zip(addresses) {
@@ -32,11 +34,32 @@ pub(super) fn parse(bytes: &[u8]) -> Result<SymbolMap, MapProblem> {
             }
             name_by_address(address)
         });
-        let location = lines.as_ref().and_then(|lines| lines.find_location(address).ok()?);
-        let (file, line) = location.map_or((None, None), |at| (at.file.map(str::to_owned), at.line));
+        let (file, line) = locations[&address].clone().unzip();
         map.symbols.insert(id, Symbol { name, file, line });
     }
     Ok(map)
+}
+
+/// Fills in the file and line of each address. The line table's first row there is the function's opening line;
+/// a symbolizer gives the last, which after a sled is often line 0.
+fn locate(
+    dwarf: &gimli::Dwarf<Reader<'_>>,
+    locations: &mut FxHashMap<u64, Option<(String, u32)>>,
+) -> gimli::Result<()> {
+    let mut units = dwarf.units();
+    while let Some(header) = units.next()? {
+        let unit = dwarf.unit(header)?;
+        let Some(mut rows) = unit.line_program.clone().map(|program| program.rows()) else { continue };
+        while let Some((header, row)) = rows.next_row()? {
+            if let Some(location @ None) = locations.get_mut(&row.address()).filter(|_| !row.end_sequence())
+                && let Some((file, line)) = row.file(header).zip(row.line())
+            {
+                let path = elf::source_path(dwarf, &unit, header, file)?;
+                *location = Some((path.display().to_string(), line.get() as u32));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The address of each function, in order of id. The id rises whenever the address changes.

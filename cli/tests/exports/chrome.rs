@@ -1,0 +1,141 @@
+//! The JSON itself. `perfetto` has what a viewer makes of it.
+
+use std::io::Read;
+
+use flightline_format::{Event, Text};
+use serde_json::{Value, json};
+
+use crate::samples::{self, HOSTILE};
+use crate::support::{Folder, rows};
+use crate::testing::TraceBuilder;
+
+fn events(folder: &Folder, options: &str, phases: &str) -> Value {
+    let json = folder.json(&format!("flightline convert -f chrome -o - t.xray {options}"));
+    let events = json["traceEvents"].as_array().unwrap().iter();
+    events.filter(|event| phases.contains(event["ph"].as_str().unwrap())).cloned().collect()
+}
+
+/// The thread, start, end and name of each call.
+fn calls(folder: &Folder, options: &str) -> Vec<(u64, u64, u64, String)> {
+    let ns = |time: &Value| (time.as_f64().unwrap() * 1000.0).round() as u64;
+    let call = |it: &Value| {
+        let (start, name) = (ns(&it["ts"]), it["name"].as_str().unwrap().to_owned());
+        (it["tid"].as_u64().unwrap(), start, start + ns(&it["dur"]), name)
+    };
+    events(folder, options, "X").as_array().unwrap().iter().map(call).collect()
+}
+
+#[test]
+fn calls_carry_their_source_and_fields() {
+    let calls = events(&Folder::with(samples::everything().bytes()), "", "X");
+    let args = json!({
+        "file": "src/app.rs", "line": 20, "caller": "src/ui.rs:7", "count": -3, "ratio": 0.5,
+        "line #3": u64::MAX.to_string(),
+    });
+    assert_eq!(
+        calls[1],
+        json!({"ph": "X", "pid": 42, "tid": 1, "ts": 0.0, "dur": 0.4, "name": "draw", "args": args})
+    );
+    assert_eq!(calls[2]["name"], HOSTILE);
+    assert_eq!(calls[4]["args"]["incomplete"], "clipped, open");
+}
+
+#[test]
+fn calls_stand_in_order_of_entry_cut_to_the_window() {
+    let (trace, expected) = samples::random(20_000, 0);
+    let folder = Folder::with(trace.bytes());
+    for (since, until) in [(0, 1 << 40), (5_000_010_000, 5_000_300_000), (1_000_000, 2_000_000)] {
+        let expected: Vec<_> = (expected.iter().filter(|call| call.start <= until && call.end >= since))
+            .map(|call| (call.tid.into(), call.start.max(since), call.end.min(until), call.name.clone()))
+            .collect();
+        assert!(expected.len() > 2);
+        assert!(calls(&folder, &format!("--since {since}ns --until {until}ns")) == expected, "from {since}");
+    }
+}
+
+#[test]
+fn a_window_keeps_what_reaches_into_it() {
+    let folder = Folder::with(samples::everything().bytes());
+    let calls = events(&folder, "--since 310ns --until 340ns --thread main", "X");
+    assert_eq!(rows(&calls, &["name", "ts", "dur"]), ["main 0.31 0.03", "draw 0.31 0.03"]);
+    assert_eq!(
+        (&calls[1]["args"]["count"], &calls[1]["args"]["incomplete"]),
+        (&json!(-3), &json!("clipped, open"))
+    );
+
+    let others = |window| rows(&events(&folder, window, "beiC"), &["ph", "name", "ts"]);
+    assert_eq!(
+        others("--since 310ns --until 340ns"),
+        ["b scene 0.31", "e scene 0.34", "b scene 0.31", "e scene 0.34"]
+    );
+    assert_eq!(others("--since 560ns --until 570ns"), ["b fetch 0.56", "e fetch 0.57"]);
+    assert_eq!(others("--since 720ns --until 730ns"), ["b gap (main 1) 0.72", "e gap (main 1) 0.73"]);
+}
+
+#[test]
+fn a_long_call_keeps_the_properties_that_come_late() {
+    let mut trace = TraceBuilder::new();
+    trace.enter("main", 0);
+    (0..10_000).for_each(|time| _ = trace.call("step", time, time + 1));
+    for value in 0..300 {
+        trace
+            .event(Event::Property { key: Text::new("n"), value: flightline_format::Value::Unsigned(value) });
+    }
+    let main = &events(&Folder::with(trace.exit("main", 20_000).bytes()), "", "X")[0];
+    assert_eq!(main["dur"], 20.0);
+    assert_eq!(rows(&json!([main["args"]]), &["n", "n #256", "more fields"]), ["0 255 left out"]);
+}
+
+#[test]
+fn max_events_keeps_the_longest_calls_and_says_so() {
+    let (trace, _) = samples::random(10_000, 0);
+    let folder = Folder::with(trace.bytes());
+    let all = calls(&folder, "");
+    for limit in [0, 1, 777, all.len()] {
+        let mut order: Vec<usize> = (0..all.len()).collect();
+        order.sort_by_key(|&index| std::cmp::Reverse(all[index].2 - all[index].1));
+        let longest_left_out = order.get(limit).map(|&index| all[index].2 - all[index].1);
+        order[..limit].sort_unstable();
+        let expected: Vec<_> = order[..limit].iter().map(|&index| all[index].clone()).collect();
+        assert_eq!(calls(&folder, &format!("--max-events {limit}")), expected);
+
+        let left_out = all.len() - limit;
+        let notice = longest_left_out.map(|longest| {
+            format!("warning: kept the {limit} longest calls, and left out {left_out} of at most {longest} ns each\n")
+        });
+        let said =
+            folder.stderr(&format!("flightline convert -f chrome -o t.json t.xray --max-events {limit}"));
+        assert_eq!(said, notice.unwrap_or_default());
+    }
+}
+
+#[test]
+fn json_too_large_for_the_viewer_gets_a_warning() {
+    let (mut trace, name) = (TraceBuilder::new(), "n".repeat(30_000));
+    (0..9_000).for_each(|time| _ = trace.call(&name, time, time + 1));
+    let folder = Folder::with(trace.bytes());
+    let warning = folder.stderr("flightline convert -f chrome -o /dev/null t.xray");
+    assert!(
+        ["258 MiB", "perfetto", "--since", "--max-events"].iter().all(|part| warning.contains(part)),
+        "{warning}"
+    );
+    assert_eq!(folder.stderr("flightline convert -f chrome -o /dev/null t.xray --until 8us"), "");
+}
+
+#[test]
+fn a_name_that_ends_in_gz_gets_the_same_json_gzipped() {
+    let folder = Folder::with(samples::everything().bytes());
+    folder.stdout("flightline convert -f chrome -o t.json.gz t.xray");
+    let mut json = String::new();
+    flate2::read::GzDecoder::new(&folder.read("t.json.gz")[..]).read_to_string(&mut json).unwrap();
+    assert_eq!(json, folder.stdout("flightline convert -f chrome -o - t.xray"));
+}
+
+#[test]
+fn threads_that_had_the_same_id_stay_apart() {
+    let mut trace = TraceBuilder::new();
+    trace.call("first", 0, 10).block(1 << 23, 20).event(Event::Thread { os_tid: 1, name: Text::new("late") });
+    let events = events(&Folder::with(trace.call("second", 20, 30).bytes()), "", "MX");
+    assert_eq!(rows(&events, &["name", "tid"])[1..], ["first 1", "thread_name 8388609", "second 8388609"]);
+    assert_eq!(events[2]["args"]["name"], "late (id 1)");
+}

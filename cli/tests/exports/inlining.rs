@@ -1,0 +1,223 @@
+//! `--inlining`, on real builds of a traced program.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use crate::support::{Folder, rows, succeed, workspace};
+
+/// Every edge below `app::root`, as its attributes force it.
+const EXPECTED: [&str; 15] = [
+    "app::always > app::never: no",
+    "app::located > app::always: yes",
+    "app::root > <app::Circle as app::Draw>::draw: yes",
+    "app::root > <app::Square as app::Draw>::draw: no",
+    "app::root > app::Queue<_>::get: no",
+    "app::root > app::Stack<_>::get: yes",
+    "app::root > app::always: yes",
+    "app::root > app::both: partly",
+    "app::root > app::fickle: yes",
+    "app::root > app::hidden: unknown",
+    "app::root > app::located: no",
+    "app::root > chosen name: yes",
+    "app::root > phase: unknown",
+    "app::task > app::always: yes",
+    "app::task > app::never: no",
+];
+
+/// Builds the runtime once with feature `off` and once without, and gives the folder of both libraries.
+fn runtimes() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("inlining");
+        let built = target.join("release");
+        for (feature, name) in [("", "libon.rlib"), ("off", "liboff.rlib")] {
+            let mut cargo = Command::new(env!("CARGO"));
+            cargo.args([
+                "build",
+                "--release",
+                "--package",
+                "flightline",
+                "--features",
+                feature,
+                "--target-dir",
+            ]);
+            cargo.arg(&target).current_dir(workspace()).env("CARGO_PROFILE_RELEASE_DEBUG", "1");
+            // What the program inlines of the runtime is optimised with the program.
+            cargo.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
+            succeed(cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Cembed-bitcode=yes"));
+            fs::copy(built.join("libflightline.rlib"), built.join(name)).unwrap();
+        }
+        built
+    })
+}
+
+/// Builds the program as `name`, with tracing `on` or `off`.
+fn build(folder: &Folder, name: &str, tracing: &str, flags: &str) {
+    let mut rustc =
+        folder.command(&format!("rustc --edition 2024 -O --crate-name app inlining.rs -o {name} {flags}"));
+    let library = runtimes().join(format!("lib{tracing}.rlib"));
+    rustc.args(["-Clink-arg=-Wl,--build-id", "--extern", &format!("flightline={}", library.display()), "-L"]);
+    succeed(rustc.arg(runtimes().join("deps")));
+}
+
+/// Builds the program as `name`, and records `name.xray`.
+fn record(folder: &Folder, name: &str, flags: &str) {
+    build(folder, name, "on", flags);
+    succeed(
+        folder
+            .command(&format!("./{name}"))
+            .env("FLIGHTLINE", "on")
+            .env("FLIGHTLINE_OUTPUT", format!("{name}.xray")),
+    );
+}
+
+/// The program built with `debug = 1` as `app`, and its trace.
+fn recorded() -> Folder {
+    let folder = Folder::with_program("inlining.rs");
+    record(&folder, "app", "-Cdebuginfo=1");
+    folder
+}
+
+fn edges(folder: &Folder, arguments: &str) -> BTreeSet<String> {
+    fn gather(node: &Value, edges: &mut BTreeSet<String>) {
+        for child in node["children"].as_array().unwrap() {
+            let [caller, callee, inlined] =
+                [&node["name"], &child["name"], &child["inlined"]].map(|it| it.as_str().unwrap());
+            edges.insert(format!("{caller} > {callee}: {inlined}"));
+            gather(child, edges);
+        }
+    }
+    let mut edges = BTreeSet::new();
+    let tree = folder.json(&format!("flightline tree --format json {arguments}"));
+    tree["roots"].as_array().unwrap().iter().for_each(|root| gather(root, &mut edges));
+    edges
+}
+
+#[track_caller]
+fn assert_edges(folder: &Folder, arguments: &str, expected: impl IntoIterator<Item = String>) {
+    let mut found = edges(folder, arguments);
+    // Nothing forces this one, but the binary tells.
+    assert!(
+        ["yes", "no"].iter().any(|answer| found.remove(&format!("app::executor > app::task: {answer}"))),
+        "{found:#?}"
+    );
+    assert!(found.remove("phase > app::never: no"), "{found:#?}");
+    assert_eq!(found, expected.into_iter().collect(), "{arguments}");
+}
+
+#[test]
+fn each_edge_gets_the_answer_that_its_attributes_force() {
+    let folder = recorded();
+    record(&folder, "lines", "-Cdebuginfo=line-tables-only -Csymbol-mangling-version=v0");
+    record(&folder, "lto", "-Cdebuginfo=line-tables-only -Clto");
+    for binary in ["app", "lines", "lto"] {
+        assert_edges(&folder, &format!("{binary}.xray --inlining {binary}"), EXPECTED.map(str::to_owned));
+        assert_eq!(folder.stderr(&format!("flightline tree {binary}.xray --inlining {binary}")), "");
+
+        let alone = edges(&folder, &format!("--from app::root --inlining {binary}"));
+        assert!(
+            alone.contains("app::root > app::both: partly")
+                && alone.contains("app::root > app::untraced: no"),
+            "{alone:#?}"
+        );
+        let is_runtimes =
+            |edge: &&String| ["flightline", "enter", "is_live"].iter().any(|word| edge.contains(word));
+        assert_eq!(alone.iter().find(is_runtimes), None, "{binary}");
+    }
+    let warning = folder.stderr("flightline tree app.xray --inlining lines");
+    assert!(warning.contains("lines is not the binary that wrote the trace"), "{warning}");
+}
+
+#[test]
+fn a_binary_built_with_tracing_off_answers_for_the_trace() {
+    let folder = recorded();
+    build(&folder, "off", "off", "-Cdebuginfo=1 -Crelocation-model=static");
+    assert_edges(&folder, "app.xray --inlining off", EXPECTED.map(str::to_owned));
+    assert!(folder.stderr("flightline tree app.xray --inlining off").contains("feature `off`"));
+
+    // Here the binary has neither the name that the user chose nor the line that the trace gives.
+    build(&folder, "off", "off", "-Cdebuginfo=line-tables-only");
+    assert_edges(
+        &folder,
+        "app.xray --inlining off",
+        EXPECTED.map(|edge| edge.replace("name: yes", "name: unknown")),
+    );
+}
+
+#[test]
+fn diff_lists_the_decisions_that_changed() {
+    let folder = recorded();
+    record(&folder, "changed", "-Cdebuginfo=1 --cfg changed");
+    let diff = folder.json("flightline diff --format json app.xray changed.xray --inlining app changed");
+    assert_eq!(
+        rows(&diff["inlining"], &["caller", "callee", "before", "after"]),
+        ["app::root app::fickle yes no"]
+    );
+}
+
+#[test]
+fn a_binary_that_cannot_tell_says_what_to_do() {
+    let folder = Folder::with(crate::samples::everything().bytes());
+    folder.write("main.rs", "fn main() {}");
+    for (flags, advice) in [
+        ("-Cstrip=debuginfo", "add `debug = 1`"),
+        // The standard library's own debug information is still there.
+        ("-Cdebuginfo=0", "add `debug = 1`"),
+        ("-Cdebuginfo=1 -Csplit-debuginfo=unpacked", "split-debuginfo = \"off\""),
+    ] {
+        folder.stdout(&format!("rustc main.rs {flags}"));
+        folder.refuses("flightline tree t.xray --inlining main", 1, advice);
+    }
+    folder.refuses("flightline tree t.xray --inlining t.xray", 1, "it is a trace");
+    folder.refuses("flightline tree t.xray --inlining main.rs", 1, "not an ELF binary");
+    folder.write("cut", &folder.read("main")[..1000]);
+    folder.refuses("flightline tree t.xray --inlining cut", 1, "damaged");
+}
+
+/// The call lines of all that llvm-dwarfdump lists as inlined straight into `root`, the runtime's guards aside.
+fn dwarfdump_call_lines(folder: &Folder, binary: &str) -> BTreeSet<u64> {
+    let dump =
+        folder.stdout(&format!("llvm-dwarfdump-22 --name=root --show-children --recurse-depth=1 {binary}"));
+    let inlined = dump.split("DW_TAG_inlined_subroutine").skip(1);
+    let line = |entry: &str| entry.split_once("DW_AT_call_line\t(")?.1.split(')').next()?.parse().ok();
+    inlined.map(|entry| line(entry).unwrap()).collect()
+}
+
+#[test]
+#[ignore = "needs llvm-dwarfdump-22: run `cargo xtask test`"]
+fn the_binary_alone_lists_what_llvm_dwarfdump_does() {
+    fn count(node: &Value, name: &str) -> usize {
+        let own = node["name"].as_str().unwrap().ends_with(name) && node["inlined"] != "no";
+        usize::from(own)
+            + node["children"].as_array().unwrap().iter().map(|child| count(child, name)).sum::<usize>()
+    }
+    let folder = Folder::with_program("inlining.rs");
+    for flags in ["-Cdebuginfo=1", "-Cdebuginfo=line-tables-only -Cdwarf-version=5", "-Cdebuginfo=1 -Clto"] {
+        build(&folder, "off", "off", flags);
+        let root = &folder.json("flightline tree --format json --from app::root --inlining off")["roots"][0];
+        let sites = root["children"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|child| child["call_sites"].as_array().unwrap());
+        let lines: BTreeSet<_> =
+            sites.filter(|site| site["inlined"] == true).map(|site| site["line"].as_u64().unwrap()).collect();
+        assert_eq!(lines, dwarfdump_call_lines(&folder, "off"), "{flags}");
+
+        let dump = folder.stdout("llvm-dwarfdump-22 --name=root --show-children off");
+        let origins: Vec<_> = dump.lines().filter(|line| line.contains("DW_AT_abstract_origin")).collect();
+        let mut inlined = Vec::new();
+        for name in ["always", "never", "fickle", "both", "renamed", "located", "hidden", "untraced", "draw"]
+        {
+            let expected = origins.iter().filter(|origin| origin.contains(name)).count();
+            assert_eq!(count(root, name), expected, "{name} with {flags}");
+            inlined.extend((expected > 0).then_some(name));
+        }
+        assert_eq!(inlined, ["always", "fickle", "both", "renamed", "draw"]);
+    }
+}

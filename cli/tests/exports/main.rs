@@ -1,0 +1,14 @@
+//! `convert`, `-m` and `--inlining`, through the command, judged by the tools that read or write the same formats.
+
+mod chrome;
+mod clang;
+mod ctf;
+mod files;
+mod inlining;
+mod perfetto;
+mod samples;
+mod stacks;
+mod support;
+#[path = "../../../analysis/src/testing.rs"]
+mod testing;
+mod xray;

@@ -1,0 +1,97 @@
+//! Both timeline formats, as Perfetto's trace processor understands them.
+
+use serde_json::Value;
+
+use crate::samples::{self, HOSTILE};
+use crate::support::{Folder, rows, succeed, text, workspace};
+
+const COMPLAINTS: &str = "select name from stats where value > 0 and severity in ('error', 'data_loss')";
+
+/// Converts `t.xray`, which must load without complaint, and gives the rows of each query.
+fn query<const N: usize>(folder: &Folder, format: &str, queries: [&str; N]) -> [Value; N] {
+    folder.stdout(&format!("flightline convert -f {format} -o out t.xray"));
+    let script = workspace().join("tools/perfetto/query.mjs");
+    let output =
+        text(&succeed(folder.command("node").arg(script).args(["out", COMPLAINTS]).args(queries)).stdout);
+    let mut results = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    assert_eq!(results.next().unwrap(), Value::Array(Vec::new()));
+    results.collect::<Vec<_>>().try_into().unwrap()
+}
+
+#[test]
+#[ignore = "needs node and Perfetto's trace processor: run `cargo xtask test`"]
+fn counts_depths_and_durations_are_exact() {
+    // In JSON, a call of no length cannot be told from a callee of the call that begins just then.
+    for (format, shortest) in [("perfetto", 0), ("chrome", 1)] {
+        let (trace, calls) = samples::random(20_000, shortest);
+        let slices = "select tid, ts, dur, depth, name from thread_slice_view order by tid, ts, id";
+        let view = "create view thread_slice_view as select slice.*, tid from slice \
+                    join thread_track on track_id = thread_track.id join thread using (utid)";
+        let [_, found] = query(&Folder::with(trace.bytes()), format, [view, slices]);
+        let expected: Vec<_> = (calls.iter())
+            .map(|call| {
+                format!("{} {} {} {} {}", call.tid, call.start, call.end - call.start, call.depth, call.name)
+            })
+            .collect();
+        let found = rows(&found, &["tid", "ts", "dur", "depth", "name"]);
+        assert_eq!(found.iter().zip(&expected).find(|(found, expected)| found != expected), None, "{format}");
+        assert_eq!(found.len(), expected.len());
+    }
+}
+
+#[test]
+#[ignore = "needs node and Perfetto's trace processor: run `cargo xtask test`"]
+fn every_kind_of_event_is_on_its_track() {
+    let folder = Folder::with(samples::everything().bytes());
+    for format in ["perfetto", "chrome"] {
+        let [slices, threads, counters, args] = query(
+            &folder,
+            format,
+            [
+                "select category, slice.name, ts, dur, thread.name as thread from slice \
+                 left join thread_track on track_id = thread_track.id left join thread using (utid) \
+                 order by ts, dur desc",
+                "select process.name as process, pid, thread.name, tid from thread join process using (upid) \
+                 where tid in (1, 2) order by tid",
+                "select name, ts, value from counter join counter_track on track_id = counter_track.id order by ts",
+                "select display_value from args join slice using (arg_set_id) \
+                 where name = 'draw' and key like '%.%' order by display_value",
+            ],
+        );
+        // JSON has no tracks under a thread, so there the thread is in the name.
+        let (suffix, thread, value) =
+            if format == "chrome" { (" (main 1)", "null", " value") } else { ("", "main", "") };
+        let expected = [
+            "null main 0 1000 main".to_owned(),
+            "null draw 0 400 main".to_owned(),
+            "frame scene 50 400 null".to_owned(),
+            format!("null {HOSTILE} 100 200 main"),
+            "null serve 200 800 worker".to_owned(),
+            "frame scene 250 250 null".to_owned(),
+            format!("mark {HOSTILE} 350 0 main"),
+            "task fetch 500 160 null".to_owned(),
+            "null fetch 500 50 main".to_owned(),
+            "counter queue 610 0 main".to_owned(),
+            "null fetch 640 30 worker".to_owned(),
+            format!("gap gap{suffix} 700 100 {thread}"),
+            format!("off-cpu blocked{suffix} 820 80 {thread}"),
+        ];
+        assert_eq!(rows(&slices, &["category", "name", "ts", "dur", "thread"]), expected, "{format}");
+        assert_eq!(rows(&threads, &["process", "pid", "name", "tid"]), ["app 42 main 1", "app 42 worker 2"]);
+        assert_eq!(
+            rows(&counters, &["name", "ts", "value"]),
+            [format!("page-faults{suffix}{value} 50 12"), format!("queue{value} 600 4")]
+        );
+        let args = rows(&args, &["display_value"]);
+        for expected in ["-3", "0.5", "18446744073709551615", "20", "src/app.rs", "src/ui.rs:7"] {
+            assert!(args.iter().any(|arg| arg == expected), "{format}: {expected} is not in {args:?}");
+        }
+    }
+}
+
+#[test]
+fn a_name_is_stored_once() {
+    let folder = Folder::with(samples::random(1000, 1).0.bytes());
+    folder.stdout("flightline convert -f perfetto -o out t.xray");
+    assert_eq!(folder.read("out").windows(4).filter(|bytes| bytes == b"\x03f17").count(), 1);
+}
