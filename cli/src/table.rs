@@ -80,13 +80,14 @@ pub(crate) struct Table {
     /// Of the widest cell in each column. A column without content is left out.
     widths: Vec<usize>,
     text: String,
-    cell_ends: Vec<usize>,
+    /// The length of each cell, in bytes and on the screen.
+    cells: Vec<(u32, u32)>,
 }
 
 impl Table {
     pub(crate) fn new(columns: impl IntoIterator<Item = Column>) -> Self {
         let columns: Vec<Column> = columns.into_iter().collect();
-        Self { widths: vec![0; columns.len()], columns, text: String::new(), cell_ends: Vec::new() }
+        Self { widths: vec![0; columns.len()], columns, text: String::new(), cells: Vec::new() }
     }
 
     /// Adds a row with one cell for each column.
@@ -94,9 +95,10 @@ impl Table {
         assert_eq!(N, self.columns.len());
         for (cell, width) in cells.into_iter().zip(&mut self.widths) {
             let cell = safe(cell);
-            *width = text_width(&cell).max(*width);
+            let cell_width = text_width(&cell);
+            *width = cell_width.max(*width);
             self.text.push_str(&cell);
-            self.cell_ends.push(self.text.len());
+            self.cells.push((cell.len() as u32, cell_width as u32));
         }
     }
 
@@ -128,15 +130,19 @@ impl Table {
 
     /// Writes the titles and the rows, or nothing if there are no rows.
     pub(crate) fn write(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
-        if self.cell_ends.is_empty() {
+        if self.cells.is_empty() {
             return Ok(());
         }
         let (widths, mut line) = (self.fit(screen), String::new());
-        self.lay_out(&mut line, &widths, self.columns.iter().map(|column| column.title));
+        self.lay_out(&mut line, &widths, self.columns.iter().map(|column| (column.title, column.title.len())));
         writeln!(out, "{}", screen.bold().apply_to(&line))?;
-        let mut start = 0;
-        for ends in self.cell_ends.chunks(self.columns.len()) {
-            let cells = ends.iter().map(|&end| &self.text[std::mem::replace(&mut start, end)..end]);
+        let mut rest = &*self.text;
+        for row in self.cells.chunks(self.columns.len()) {
+            let cells = row.iter().map(|&(length, width)| {
+                let cell;
+                (cell, rest) = rest.split_at(length as usize);
+                (cell, width as usize)
+            });
             self.lay_out(&mut line, &widths, cells);
             line.push('\n');
             out.write_all(line.as_bytes())?;
@@ -144,19 +150,19 @@ impl Table {
         Ok(())
     }
 
-    fn lay_out<'a>(&self, line: &mut String, widths: &[usize], cells: impl Iterator<Item = &'a str>) {
+    fn lay_out<'a>(&self, line: &mut String, widths: &[usize], cells: impl Iterator<Item = (&'a str, usize)>) {
         line.clear();
-        // Spaces are owed until text follows, so that one very long name does not pad every other line.
+        // Spaces are owed until text follows, so that no line ends in them.
         let mut owed = 0;
-        for ((cell, column), &width) in cells.zip(&self.columns).zip(widths).filter(|(_, width)| **width > 0)
+        for (((cell, natural), column), &width) in cells.zip(&self.columns).zip(widths).filter(|(_, width)| **width > 0)
         {
-            let cut = (text_width(cell) > width).then(|| elide(cell, width));
+            let cut = (natural > width).then(|| elide(cell, width));
             let cell = cut.as_deref().unwrap_or(cell);
-            let padding = width.saturating_sub(text_width(cell));
-            let (before, after) = if column.is_text { (0, padding.min(120)) } else { (padding, 0) };
+            let padding = width.saturating_sub(cut.as_deref().map_or(natural, text_width));
+            let (before, after) = if column.is_text { (0, padding) } else { (padding, 0) };
             owed += before;
             if !cell.is_empty() {
-                line.extend(std::iter::repeat_n(' ', std::mem::take(&mut owed)));
+                line.push_str(spaces(std::mem::take(&mut owed)));
                 line.push_str(cell);
             }
             owed += after + GAP.len();
@@ -164,8 +170,17 @@ impl Table {
     }
 }
 
+/// `count` spaces, up to a limit that keeps one very long name from padding every other line.
+pub(crate) fn spaces(count: usize) -> &'static str {
+    const SPACES: &str = match str::from_utf8(&[b' '; 160]) {
+        Ok(spaces) => spaces,
+        Err(_) => unreachable!(),
+    };
+    &SPACES[..count.min(SPACES.len())]
+}
+
 fn text_width(text: &str) -> usize {
-    text.chars().map(char_width).sum()
+    if text.is_ascii() { text.len() } else { text.chars().map(char_width).sum() }
 }
 
 fn char_width(c: char) -> usize {

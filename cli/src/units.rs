@@ -38,14 +38,18 @@ pub(crate) fn parse_time(text: &str) -> Result<u64, String> {
 
 /// A duration with three significant digits, such as `12.3 ms`.
 pub(crate) fn duration(ns: u64) -> String {
-    let (value, unit) = match ns {
+    let (scale, unit) = match ns {
         0..1_000 => return format!("{ns} ns"),
-        1_000..999_500 => (ns as f64 / 1e3, "µs"),
-        999_500..999_500_000 => (ns as f64 / 1e6, "ms"),
-        _ => (ns as f64 / 1e9, "s"),
+        1_000..999_500 => (1_000, "µs"),
+        999_500..999_500_000 => (1_000_000, "ms"),
+        _ => (1_000_000_000, "s"),
     };
-    let decimals = usize::from(value < 9.995) + usize::from(value < 99.95);
-    format!("{value:.decimals$} {unit}")
+    let rounded = |step: u64| ns.saturating_add(step / 2) / step;
+    match (rounded(scale / 100), rounded(scale / 10)) {
+        (hundredths @ ..1_000, _) => format!("{}.{:02} {unit}", hundredths / 100, hundredths % 100),
+        (_, tenths @ ..1_000) => format!("{}.{} {unit}", tenths / 10, tenths % 10),
+        _ => format!("{} {unit}", rounded(scale)),
+    }
 }
 
 /// A count with its digits in threes, such as `1,234,567`.

@@ -1,14 +1,16 @@
 //! Where the time went, function by function.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
 use super::off_cpu::{Coverage, OffClock, OffTime};
 use super::tasks::{Task, each_task};
-use super::{Histogram, Partial, TimeSplit, counted};
-use crate::walk::{self, Call, Entry, Event, Visitor};
+use super::scratch::{Batch, ByDepth};
+use super::{Histogram, Partial, Summing, TimeSplit, counted, sum_up};
+use crate::walk::{Call, Entry, Event, Visitor};
 use crate::{Error, FunctionId, Progress, Selection, Thread, ThreadId, Trace, Window};
 
 /// One function's figures. With no whole call, its times are 0.
@@ -101,7 +103,7 @@ pub fn account<'a>(
     let by_thread = grouping == Grouping::FunctionAndThread;
     let new = || Accountant { by_thread, ..Accountant::new(trace, selection.window) };
     let mut ledger = Ledger::new(trace, grouping);
-    for accountant in walk::parallel(trace, selection, progress, new)? {
+    for accountant in sum_up(trace, selection, Coverage::of(trace).any(), progress, new)? {
         ledger.add(accountant);
     }
     each_task(trace, selection, progress, |task| {
@@ -112,13 +114,13 @@ pub fn account<'a>(
 
 /// The running totals of one row, in ticks.
 #[derive(Clone, Debug, Default)]
-#[repr(C)] // What every call touches comes first, so that it shares cache lines.
+#[repr(C, align(64))] // What every call touches comes first, so that it shares cache lines.
 struct Totals {
-    touched: bool,
-    total: u64,
     sum: u64,
     own: u64,
     durations: Histogram,
+    total: u64,
+    touched: bool,
     uncounted: Partial,
     off_cpu: OffTime,
     tasks: Option<Box<TaskTotals>>,
@@ -136,7 +138,13 @@ struct TaskTotals {
 
 impl Totals {
     fn is_empty(&self) -> bool {
-        self.durations.count() == 0 && self.sum == 0 && self.uncounted.is_empty()
+        self.durations.is_empty() && self.sum == 0 && self.uncounted.is_empty()
+    }
+
+    #[inline]
+    fn add_time(&mut self, ticks: u64, self_ticks: u64) {
+        self.sum = self.sum.saturating_add(ticks);
+        self.own = self.own.saturating_add(self_ticks);
     }
 
     /// Tasks are added last, so `other` has none.
@@ -146,8 +154,7 @@ impl Totals {
             return;
         }
         self.total = self.total.saturating_add(other.total);
-        self.sum = self.sum.saturating_add(other.sum);
-        self.own = self.own.saturating_add(other.own);
+        self.add_time(other.sum, other.own);
         self.durations.merge(&other.durations);
         self.uncounted.add(other.uncounted);
         self.off_cpu = self.off_cpu.plus(other.off_cpu);
@@ -176,14 +183,18 @@ pub(crate) struct Accountant {
     functions: Vec<Totals>,
     touched: Vec<FunctionId>,
     finished: Vec<(ThreadId, FunctionId, Totals)>,
-    /// For each open call, its function's total at its entry. A whole call sets the total to that plus its own
-    /// duration, which replaces whatever recursive calls have added in between.
-    totals_before: Vec<u64>,
+    /// Each function's [`Totals::total`], apart because every entry reads it.
+    totals: Vec<u64>,
+    /// By depth, the total of an open call's function at its entry. A whole call sets the total to that plus its
+    /// own duration, which replaces whatever recursive calls have added in between.
+    totals_before: ByDepth<u64>,
+    /// Function, ticks and self ticks.
+    batch: Batch<(FunctionId, u64, u64)>,
     /// `None` if no recording has context switches.
     coverage: Option<Coverage>,
     off_clock: OffClock,
     /// As `totals_before`, with the thread's clock at the entry.
-    off_before: Vec<(OffTime, OffTime)>,
+    off_before: ByDepth<(OffTime, OffTime)>,
 }
 
 impl Accountant {
@@ -194,26 +205,83 @@ impl Accountant {
             functions: vec![Totals::default(); trace.functions().len()],
             touched: Vec::new(),
             finished: Vec::new(),
-            totals_before: Vec::new(),
+            totals: vec![0; trace.functions().len()],
+            totals_before: ByDepth::default(),
+            batch: Batch::new((FunctionId(0), 0, 0)),
             coverage: Some(Coverage::of(trace)).filter(Coverage::any),
             off_clock: OffClock::default(),
-            off_before: Vec::new(),
+            off_before: ByDepth::default(),
+        }
+    }
+
+    fn touch(&mut self, function: FunctionId) -> &mut Totals {
+        touch(&mut self.functions, &mut self.touched, function)
+    }
+
+    #[inline(never)]
+    fn add_batch(&mut self) {
+        let functions = &mut self.functions[..];
+        for &(function, ticks, self_ticks) in self.batch.take() {
+            if functions[function.index()].durations.is_empty() {
+                touch(functions, &mut self.touched, function);
+            }
+            let totals = &mut functions[function.index()];
+            totals.add_time(ticks, self_ticks);
+            totals.durations.record(ticks);
+        }
+    }
+
+    fn drain(&mut self) -> impl Iterator<Item = (FunctionId, Totals)> {
+        self.add_batch();
+        let take = |function: FunctionId| {
+            let total = take(&mut self.totals[function.index()]);
+            (function, Totals { total, ..take(&mut self.functions[function.index()]) })
+        };
+        self.touched.drain(..).map(take).filter(|(_, totals)| !totals.is_empty())
+    }
+}
+
+#[cold]
+fn touch<'a>(functions: &'a mut [Totals], touched: &mut Vec<FunctionId>, function: FunctionId) -> &'a mut Totals {
+    let totals = &mut functions[function.index()];
+    if !totals.touched {
+        totals.touched = true;
+        touched.push(function);
+    }
+    totals
+}
+
+impl Summing for Accountant {
+    #[inline(always)]
+    fn on_entry<const PLAIN: bool>(&mut self, entry: &Entry) {
+        self.totals_before.set(entry.depth, self.totals[entry.function.index()]);
+        if !PLAIN && self.coverage.is_some() {
+            let before = self.functions[entry.function.index()].off_cpu;
+            self.off_before.set(entry.depth, (before, self.off_clock.at(entry.time)));
         }
     }
 
     #[inline(always)]
-    fn touch(&mut self, function: FunctionId) -> &mut Totals {
-        let totals = &mut self.functions[function.index()];
-        if !totals.touched {
-            totals.touched = true;
-            self.touched.push(function);
+    fn on_exit<const PLAIN: bool>(&mut self, call: &Call) {
+        let window = if PLAIN { Window::ALL } else { self.window };
+        if !counted(call, window) {
+            let partial = Partial::of(call, window);
+            if call.poll.is_none() && !partial.is_empty() {
+                self.touch(call.function).uncounted.add(partial);
+            }
+            return;
         }
-        totals
-    }
-
-    fn drain(&mut self) -> impl Iterator<Item = (FunctionId, Totals)> {
-        let take = |function: FunctionId| (function, std::mem::take(&mut self.functions[function.index()]));
-        self.touched.drain(..).map(take).filter(|(_, totals)| !totals.is_empty())
+        self.totals[call.function.index()] = self.totals_before.get(call.depth).saturating_add(call.ticks);
+        if !PLAIN && self.coverage.is_some() {
+            let (before, at_entry) = self.off_before.get(call.depth);
+            let during = self.off_clock.at(call.end).since(at_entry, call.duration);
+            self.functions[call.function.index()].off_cpu = before.plus(during);
+        }
+        if call.poll.is_some() {
+            self.touch(call.function).add_time(call.ticks, call.self_ticks);
+        } else if self.batch.fill((call.function, call.ticks, call.self_ticks)) {
+            self.add_batch();
+        }
     }
 }
 
@@ -224,33 +292,12 @@ impl Visitor for Accountant {
 
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
-        let total = self.touch(entry.function).total;
-        self.totals_before.push(total);
-        if self.coverage.is_some() {
-            self.off_before
-                .push((self.functions[entry.function.index()].off_cpu, self.off_clock.at(entry.time)));
-        }
+        self.on_entry::<false>(entry);
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
-        let (totals, total_before) = (&mut self.functions[call.function.index()], self.totals_before.pop());
-        let off_before = self.off_before.pop();
-        if !counted(call, self.window) {
-            if call.poll.is_none() {
-                totals.uncounted.add(Partial::of(call, self.window));
-            }
-            return;
-        }
-        totals.total = total_before.unwrap_or(0).saturating_add(call.ticks);
-        totals.sum = totals.sum.saturating_add(call.ticks);
-        totals.own = totals.own.saturating_add(call.self_ticks);
-        if call.poll.is_none() {
-            totals.durations.record(call.ticks);
-        }
-        if let Some((before, at_entry)) = off_before {
-            totals.off_cpu = before.plus(self.off_clock.at(call.end).since(at_entry, call.duration));
-        }
+        self.on_exit::<false>(call);
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {

@@ -3,6 +3,8 @@
 //! `hdrhistogram` would take kilobytes for each function, however seldom it is called, and reports by thread have
 //! a row for each function in each of perhaps 100,000 threads.
 
+use std::collections::BTreeMap;
+
 /// Each power of two is split into 2^7 buckets, so a bucket's middle is within 0.4% of its values.
 const PRECISION: u32 = 7;
 
@@ -11,19 +13,21 @@ const EXACT: usize = 256;
 
 /// Exact while it is small, and then within 0.4%. The count, the least and the greatest value stay exact.
 #[derive(Clone, Debug)]
+#[repr(C)] // What every value touches comes first, in 48 bytes.
 pub struct Histogram {
-    count: u64,
     min: u64,
     max: u64,
-    /// The counts of the buckets from `first` on. Empty as long as `values` is used.
-    buckets: Vec<u64>,
     first: usize,
+    /// The counts of the buckets from `first` on. Empty as long as `values` is used.
+    /// They are narrow so that many histograms fit in the cache, and what overflows them is in `carried`.
+    buckets: Vec<u16>,
+    carried: BTreeMap<usize, u64>,
     values: Vec<u64>,
 }
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self { count: 0, min: u64::MAX, max: 0, buckets: Vec::new(), first: 0, values: Vec::new() }
+        Self { min: u64::MAX, max: 0, buckets: Vec::new(), first: 0, values: Vec::new(), carried: BTreeMap::new() }
     }
 }
 
@@ -42,12 +46,11 @@ impl Histogram {
     /// Adds one value.
     #[inline]
     pub fn record(&mut self, value: u64) {
-        self.count += 1;
         self.min = self.min.min(value);
         self.max = self.max.max(value);
         match self.buckets.get_mut(bucket_of(value).wrapping_sub(self.first)) {
-            Some(count) => *count += 1,
-            None => self.record_elsewhere(value),
+            Some(count) if *count < u16::MAX => *count += 1,
+            _ => self.record_elsewhere(value),
         }
     }
 
@@ -70,7 +73,12 @@ impl Histogram {
         } else if bucket >= self.first + self.buckets.len() {
             self.buckets.resize(bucket - self.first + 1, 0);
         }
-        self.buckets[bucket - self.first] += count;
+        let narrow = &mut self.buckets[bucket - self.first];
+        let sum = u64::from(*narrow) + count;
+        *narrow = u16::try_from(sum).unwrap_or_else(|_| {
+            *self.carried.entry(bucket).or_default() += sum;
+            0
+        });
         for value in std::mem::take(&mut self.values) {
             self.add_to_bucket(bucket_of(value), 1);
         }
@@ -79,16 +87,27 @@ impl Histogram {
     /// Adds the values of `other`.
     pub fn merge(&mut self, other: &Self) {
         other.values.iter().for_each(|&value| self.record(value));
-        for (bucket, &count) in (other.first..).zip(&other.buckets) {
+        for (bucket, count) in other.counts() {
             self.add_to_bucket(bucket, count);
-            self.count += count;
         }
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
     }
 
+    /// The buckets that are in use, with their counts.
+    fn counts(&self) -> impl Iterator<Item = (usize, u64)> {
+        let whole = |(bucket, &count)| (bucket, u64::from(count) + self.carried.get(&bucket).unwrap_or(&0));
+        (self.first..).zip(&self.buckets).map(whole).filter(|&(_, count)| count > 0)
+    }
+
     /// The number of values.
     pub fn count(&self) -> u64 {
-        self.count
+        self.values.len() as u64 + self.counts().map(|(_, count)| count).sum::<u64>()
+    }
+
+    /// Whether there are no values.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.min > self.max
     }
 
     /// The least value, or 0 if there is none.
@@ -105,20 +124,20 @@ impl Histogram {
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
         let mut values = self.values.clone();
         values.sort_unstable();
-        let buckets = (self.first..).zip(&self.buckets).filter(|(_, count)| **count > 0);
-        let buckets = buckets.map(|(bucket, &count)| (middle_of(bucket).clamp(self.min, self.max), count));
+        let buckets = self.counts().map(|(bucket, count)| (middle_of(bucket).clamp(self.min, self.max), count));
         values.into_iter().map(|value| (value, 1)).chain(buckets)
     }
 
     /// The value that has `percent`% of the values below it, as `llvm-xray` picks it, or 0 if there is none.
     pub fn percentile(&self, percent: u8) -> u64 {
-        let rank = (u128::from(self.count) * u128::from(percent) / 100) as u64;
+        let all = self.count();
+        let rank = (u128::from(all) * u128::from(percent) / 100) as u64;
         let mut seen = 0;
         let found = self.iter().find(|(_, count)| {
             seen += count;
             seen > rank
         });
-        found.filter(|_| rank + 1 < self.count).map_or(self.max, |(value, _)| value)
+        found.filter(|_| rank + 1 < all).map_or(self.max, |(value, _)| value)
     }
 }
 
@@ -128,6 +147,14 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_bucket_counts_past_its_width() {
+        let mut histogram = Histogram::default();
+        (0..200_000).for_each(|index| histogram.record(if index % 4 == 0 { 90 } else { 7 }));
+        histogram.merge(&histogram.clone());
+        assert_eq!(histogram.iter().collect::<Vec<_>>(), [(7, 300_000), (90, 100_000)]);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), cases: 64, ..ProptestConfig::default() })]

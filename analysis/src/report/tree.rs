@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Partial, counted, membership, weight};
-use crate::walk::{self, Call, Entry, Visitor};
+use super::scratch::{Batch, ByDepth};
+use super::{Partial, Summing, counted, membership, sum_up, weight};
+use crate::walk::{Call, Entry, Visitor};
 use crate::{Error, FunctionId, Progress, Selection, Trace, Window};
 
 /// The calls that share one path.
@@ -41,11 +42,11 @@ pub fn tree(
     scope: Scope<'_>,
     progress: Progress<'_>,
 ) -> Result<Vec<Node>, Error> {
-    let growers = walk::parallel(trace, selection, progress, || Grower::new(trace, selection.window, scope))?;
+    let growers = sum_up(trace, selection, false, progress, || Grower::new(trace, selection.window, scope))?;
     Ok(growers.into_iter().reduce(Grower::merged).map_or_else(Vec::new, |grower| grower.into_nodes(trace)))
 }
 
-/// The parent of all roots, which is no call's node.
+/// The parent of all roots, which also stands for the calls outside them.
 const TOP: u32 = 0;
 /// Stands for a call below the greatest depth.
 const TOO_DEEP: u32 = u32::MAX;
@@ -60,17 +61,35 @@ struct Branch {
     own: u64,
 }
 
+/// A branch's first children, in half a cache line, so that most entries need no hash table.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(32))]
+struct Near {
+    functions: [FunctionId; NEAR],
+    indexes: [u32; NEAR],
+}
+
+const NO_CHILDREN: Near = Near { functions: [NO_FUNCTION; NEAR], indexes: [TOP; NEAR] };
+const NEAR: usize = 4;
+const NO_FUNCTION: FunctionId = FunctionId(u32::MAX);
+
 /// Grows the tree of the calls that it is shown.
 #[derive(Debug)]
 pub(crate) struct Grower {
     window: Window,
     is_root: Option<Vec<bool>>,
-    max_depth: usize,
+    levels: u32,
     branches: Vec<Branch>,
+    near: Vec<Near>,
+    /// Those that their parents have no room for.
     children: FxHashMap<(u32, FunctionId), u32>,
     uncounted: FxHashMap<u32, Partial>,
-    /// The branches of the open calls, from the open root on.
-    path: Vec<u32>,
+    /// The branch of each open call.
+    path: ByDepth<u32>,
+    /// The depth at which calls are too deep, while a root is open.
+    too_deep: u32,
+    /// Branch, count, total and own time.
+    batch: Batch<(u32, u32, u64, u64)>,
 }
 
 impl Grower {
@@ -78,28 +97,49 @@ impl Grower {
         Self {
             window,
             is_root: scope.from.map(|functions| membership(trace, functions)),
-            max_depth: scope.depth.map_or(usize::MAX, |depth| depth as usize),
-            branches: vec![Branch { parent: TOP, function: FunctionId(0), count: 0, total: 0, own: 0 }],
+            levels: scope.depth.map_or(u32::MAX, |depth| depth.saturating_add(1)),
+            branches: vec![Branch::new(TOP, NO_FUNCTION)],
+            near: vec![NO_CHILDREN],
             children: FxHashMap::default(),
             uncounted: FxHashMap::default(),
-            path: Vec::new(),
+            path: ByDepth::default(),
+            too_deep: 0,
+            batch: Batch::new((TOP, 0, 0, 0)),
         }
     }
 
     #[inline(always)]
     fn child(&mut self, parent: u32, function: FunctionId) -> u32 {
-        match self.children.get(&(parent, function)) {
-            Some(&child) => child,
-            None => self.add_child(parent, function),
+        let near = &self.near[parent as usize];
+        // Which child it is cannot be predicted, so all are compared, without a branch.
+        let near = near.functions.iter().zip(near.indexes);
+        match near.fold(TOP, |found, (&known, index)| found | (index * u32::from(known == function))) {
+            TOP => self.other_child(parent, function),
+            child => child,
         }
     }
 
-    #[cold]
-    fn add_child(&mut self, parent: u32, function: FunctionId) -> u32 {
-        let child = self.branches.len() as u32;
-        self.branches.push(Branch { parent, function, count: 0, total: 0, own: 0 });
-        self.children.insert((parent, function), child);
-        child
+    #[inline(never)]
+    fn other_child(&mut self, parent: u32, function: FunctionId) -> u32 {
+        let new = self.branches.len() as u32;
+        let near = &mut self.near[parent as usize];
+        if let Some(free) = near.functions.iter().position(|&known| known == NO_FUNCTION) {
+            (near.functions[free], near.indexes[free]) = (function, new);
+        } else if let Some(&known) = self.children.get(&(parent, function)) {
+            return known;
+        } else {
+            self.children.insert((parent, function), new);
+        }
+        self.branches.push(Branch::new(parent, function));
+        self.near.push(NO_CHILDREN);
+        new
+    }
+
+    #[inline(never)]
+    fn add_calls(&mut self) {
+        for &(index, count, total, own) in self.batch.take() {
+            self.branches[index as usize].add(count.into(), total, own);
+        }
     }
 
     /// The number of paths so far.
@@ -107,7 +147,8 @@ impl Grower {
         self.branches.len() - 1
     }
 
-    pub(crate) fn merged(mut self, other: Self) -> Self {
+    pub(crate) fn merged(mut self, mut other: Self) -> Self {
+        other.add_calls();
         let mut ours = vec![TOP];
         for theirs in &other.branches[1..] {
             let index = self.child(ours[theirs.parent as usize], theirs.function);
@@ -120,8 +161,10 @@ impl Grower {
         self
     }
 
-    pub(crate) fn into_nodes(self, trace: &Trace) -> Vec<Node> {
-        let Self { branches, uncounted, .. } = self;
+    pub(crate) fn into_nodes(mut self, trace: &Trace) -> Vec<Node> {
+        self.add_calls();
+        let Self { branches, uncounted, near, children, .. } = self;
+        drop((near, children));
         // A call that is not whole has no total, but it should still stand where its callees' time puts it.
         let mut costs = vec![0u64; branches.len()];
         let mut kept = vec![false; branches.len()];
@@ -131,25 +174,24 @@ impl Grower {
             costs[branch.parent as usize] = costs[branch.parent as usize].saturating_add(costs[index]);
             kept[branch.parent as usize] |= kept[index];
         }
-        let mut order: Vec<u32> = (1..branches.len() as u32).filter(|&index| kept[index as usize]).collect();
-        order.sort_unstable_by_key(|&index| {
-            let branch = &branches[index as usize];
-            (branch.parent, Reverse(costs[index as usize]), branch.function)
-        });
-        let parent_at = |at: usize| order.get(at).map(|&index| branches[index as usize].parent);
-        let mut first_child = vec![usize::MAX; branches.len()];
-        for (at, &index) in order.iter().enumerate().rev() {
-            first_child[branches[index as usize].parent as usize] = at;
+        let mut order: Vec<_> = (0u32..)
+            .zip(&branches)
+            .filter(|&(index, _)| index != TOP && kept[index as usize])
+            .map(|(index, branch)| (branch.parent, Reverse(costs[index as usize]), branch.function, index))
+            .collect();
+        drop((costs, kept));
+        order.sort_unstable();
+        let mut first_child = vec![u32::MAX; branches.len()];
+        for (at, &(parent, ..)) in order.iter().enumerate().rev() {
+            first_child[parent as usize] = at as u32;
         }
 
         let mut nodes = Vec::with_capacity(order.len());
         // For each open parent, where in `order` its next child stands.
         let mut path = vec![(TOP, 0)];
         while let Some((parent, at)) = path.pop() {
-            if parent_at(at) != Some(parent) {
-                continue;
-            }
-            let (index, branch) = (order[at], branches[order[at] as usize]);
+            let Some(&(.., index)) = order.get(at as usize).filter(|child| child.0 == parent) else { continue };
+            let branch = &branches[index as usize];
             nodes.push(Node {
                 function: branch.function,
                 depth: path.len() as u32,
@@ -165,6 +207,10 @@ impl Grower {
 }
 
 impl Branch {
+    fn new(parent: u32, function: FunctionId) -> Self {
+        Self { parent, function, count: 0, total: 0, own: 0 }
+    }
+
     #[inline(always)]
     fn add(&mut self, count: u64, total: u64, own: u64) {
         self.count += count;
@@ -173,24 +219,47 @@ impl Branch {
     }
 }
 
+impl Summing for Grower {
+    #[inline(always)]
+    fn on_entry<const PLAIN: bool>(&mut self, entry: &Entry) {
+        // Above depth 0 there is nothing, which reads as the top.
+        let branch = match self.path.get(entry.depth.wrapping_sub(1)) {
+            TOP if self.is_root.as_ref().is_some_and(|is_root| !is_root[entry.function.index()]) => TOP,
+            TOP => {
+                self.too_deep = entry.depth.saturating_add(self.levels);
+                self.child(TOP, entry.function)
+            }
+            _ if entry.depth >= self.too_deep => TOO_DEEP,
+            parent => self.child(parent, entry.function),
+        };
+        self.path.set(entry.depth, branch);
+    }
+
+    #[inline(always)]
+    fn on_exit<const PLAIN: bool>(&mut self, call: &Call) {
+        let index = self.path.get(call.depth);
+        if index == TOP || index == TOO_DEEP {
+            return;
+        }
+        let window = if PLAIN { Window::ALL } else { self.window };
+        if counted(call, window) {
+            if self.batch.fill((index, weight(call) as u32, call.ticks, call.self_ticks)) {
+                self.add_calls();
+            }
+        } else if window.touches(call.start, call.end) {
+            self.uncounted.entry(index).or_default().add(Partial::of(call, window));
+        }
+    }
+}
+
 impl Visitor for Grower {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
-        let branch = match self.path.last() {
-            None if self.is_root.as_ref().is_some_and(|is_root| !is_root[entry.function.index()]) => return,
-            _ if self.path.len() > self.max_depth => TOO_DEEP,
-            parent => self.child(parent.copied().unwrap_or(TOP), entry.function),
-        };
-        self.path.push(branch);
+        self.on_entry::<false>(entry);
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
-        let Some(index) = self.path.pop().filter(|&index| index != TOO_DEEP) else { return };
-        if counted(call, self.window) {
-            self.branches[index as usize].add(weight(call), call.ticks, call.self_ticks);
-        } else if self.window.touches(call.start, call.end) {
-            self.uncounted.entry(index).or_default().add(Partial::of(call, self.window));
-        }
+        self.on_exit::<false>(call);
     }
 }

@@ -5,9 +5,6 @@ use rustc_hash::FxHashMap;
 
 use crate::FunctionId;
 
-/// In a function record, the bit of a metadata record and the bit of an unknown kind are clear.
-pub(crate) const NOT_A_CALL: u64 = 0b1001;
-
 /// The words at the start of `bytes`.
 #[inline]
 pub(crate) fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
@@ -64,23 +61,25 @@ impl BasicRecord {
 /// From the function ids of a file to the trace's. An id is only a claim, so large ones do not size the table.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct IdMap {
-    small: Vec<Option<FunctionId>>,
+    /// An unused id holds [`Self::UNUSED`].
+    small: Vec<FunctionId>,
     large: FxHashMap<u32, FunctionId>,
 }
 
 impl IdMap {
     /// Ids from here up are rare: those of clang's shared objects, or damage.
     pub(crate) const LARGE: u32 = 1 << 18;
+    const UNUSED: FunctionId = FunctionId(u32::MAX);
 
     #[inline]
     pub(crate) fn get(&self, id: u32) -> Option<FunctionId> {
         match self.small.get(id as usize) {
-            Some(found) => *found,
+            Some(&found) => (found != Self::UNUSED).then_some(found),
             None => self.get_large(id),
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn get_large(&self, id: u32) -> Option<FunctionId> {
         self.large.get(&id).copied()
     }
@@ -91,9 +90,9 @@ impl IdMap {
             return;
         }
         if self.small.len() <= id as usize {
-            self.small.resize(id as usize + 1, None);
+            self.small.resize(id as usize + 1, Self::UNUSED);
         }
-        self.small[id as usize] = Some(function);
+        self.small[id as usize] = function;
     }
 }
 

@@ -6,13 +6,15 @@ use flightline_format::{DecodeError, Event, FunctionRecord, Header, Record};
 use super::MAX_PAYLOAD;
 use super::contents::{Contents, ScannedBlock};
 use super::info::ClockSample;
-use super::layout::{IdMap, NOT_A_CALL, claimed_size, words};
+use super::layout::{IdMap, claimed_size, words};
 use super::source::{Buffer, PIECE, Source};
 use crate::error::Damage;
 use crate::time::RunningTime;
 use crate::{Error, Problem};
 
 const METADATA: usize = Record::METADATA_SIZE;
+/// In a function record, the bit of a metadata record and the bit of an unknown kind are clear.
+const NOT_A_CALL: u64 = 0b1001;
 /// BufferExtents, NewBuffer, WallTime, Pid and NewCPUId.
 const LONGEST_PREAMBLE: usize = 5 * METADATA;
 

@@ -11,7 +11,7 @@ use flightline_format::{DecodeError, Header};
 use crate::{Error, Problem};
 
 /// How much is read at a time: enough to hide the system call, and little enough to stay in the L2 cache.
-pub(crate) const PIECE: usize = 128 << 10;
+pub(crate) const PIECE: usize = 64 << 10;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 

@@ -125,7 +125,8 @@ impl Decoder<'_> {
             }
             Stored::Poll { task, first } => {
                 let Some(call) = innermost else { return };
-                Event::Poll(*call.poll.insert(Poll { task, first }))
+                call.set_poll(Poll { task, first });
+                Event::Poll(Poll { task, first })
             }
             Stored::Argument { name, value } if innermost.is_some() => {
                 Event::Argument { name: name.as_str(), value }

@@ -1,37 +1,106 @@
 //! Pairs entries with exits. Every report, export and index gets its calls from here.
 
+use std::ops::{Deref, DerefMut};
+
 use flightline_format::{CallKind, FunctionRecord};
 use rustc_hash::FxHashMap;
 
 use super::{Call, CallEnd, Entry, Event, MAX_DEPTH, Poll, Visitor};
 use crate::time::{Clock, RunningTime};
-use crate::trace::layout::{IdMap, NOT_A_CALL, words};
+use crate::trace::layout::{IdMap, words};
 use crate::{FunctionId, SiteId};
+
+/// The bits of a record that are clear in a plain entry, and their value in a plain exit.
+const KIND: u64 = 0xf;
+const EXIT: u32 = (CallKind::Exit as u32) << 1;
 
 /// A call that has begun. Times are the recording's ticks.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct OpenCall {
     function: FunctionId,
+    /// The low half of the record that closes it, or 0 if the hot loop is to leave that alone.
+    plain_exit: u32,
     clipped: bool,
     start: u64,
     /// The time so far that is not its own.
     elsewhere: u64,
     pub(super) site: Option<SiteId>,
-    pub(super) poll: Option<Poll>,
+    poll: Option<Poll>,
 }
 
 impl OpenCall {
-    #[inline]
+    #[inline(always)]
+    fn new(function: FunctionId, start: u64, clipped: bool) -> Self {
+        Self { function, plain_exit: 0, clipped, start, elsewhere: 0, site: None, poll: None }
+    }
+
+    #[inline(always)]
     pub(super) fn entry(&self, depth: usize, clock: &Clock) -> Entry {
         let time = clock.time(self.start);
         Entry { function: self.function, depth: depth as u32, time, clipped: self.clipped }
+    }
+
+    pub(super) fn set_poll(&mut self, poll: Poll) {
+        (self.poll, self.plain_exit) = (Some(poll), 0);
+    }
+
+    /// Closes the call, which `callers` surround.
+    #[inline(always)]
+    fn close(self, callers: &mut [Self], end: u64, ending: CallEnd, clock: &Clock) -> Call {
+        let ticks = end - self.start;
+        let self_ticks = ticks.saturating_sub(self.elsewhere);
+        if let Some(caller) = callers.last_mut() {
+            caller.elsewhere = caller.elsewhere.saturating_add(ticks);
+        }
+        Call {
+            function: self.function,
+            depth: callers.len() as u32,
+            start: clock.time(self.start),
+            end: clock.time(end),
+            duration: clock.length(ticks),
+            self_time: clock.length(self_ticks),
+            ticks: clock.trace_ticks(ticks),
+            self_ticks: clock.trace_ticks(self_ticks),
+            clipped: self.clipped,
+            ending,
+            site: self.site,
+            poll: self.poll,
+        }
+    }
+}
+
+/// The open calls, outermost first. Unlike a `Vec` it keeps its unused slots valid, so that the hot loop can hold
+/// the depth in a register.
+#[derive(Debug, Default)]
+pub(super) struct OpenCalls {
+    slots: Vec<OpenCall>,
+    depth: usize,
+}
+
+impl Clone for OpenCalls {
+    fn clone(&self) -> Self {
+        Self { slots: self.to_vec(), depth: self.depth }
+    }
+}
+
+impl Deref for OpenCalls {
+    type Target = [OpenCall];
+
+    fn deref(&self) -> &[OpenCall] {
+        &self.slots[..self.depth]
+    }
+}
+
+impl DerefMut for OpenCalls {
+    fn deref_mut(&mut self) -> &mut [OpenCall] {
+        &mut self.slots[..self.depth]
     }
 }
 
 /// The open calls of a thread, and what was announced about the records to come.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Stack {
-    pub(super) calls: Vec<OpenCall>,
+    pub(super) calls: OpenCalls,
     pub(super) time: RunningTime,
     /// How many of the next entries are clipped.
     pub(super) clipped: u32,
@@ -50,7 +119,7 @@ pub(super) struct TooDeep;
 
 impl Stack {
     /// The hot loop: takes up to `limit` entries and matching exits from `bytes`, and gives their number.
-    #[inline]
+    #[inline(never)]
     pub(super) fn plain_calls<V: Visitor>(
         &mut self,
         bytes: &[u8],
@@ -61,77 +130,55 @@ impl Stack {
         if self.clipped > 0 || self.abandoned > 0 || self.rejoined.is_some() || !self.time.is_level() {
             return 0;
         }
-        let limit = limit.min(MAX_DEPTH - self.calls.len()).min(bytes.len() / FunctionRecord::SIZE);
-        let (mut now, mut count) = (self.time.now, 0);
+        let (slots, mut depth) = (&mut self.calls.slots[..], self.calls.depth);
+        let (mut now, mut unchanged) = (self.time.now, self.unchanged);
+        let limit = limit.min(bytes.len() / FunctionRecord::SIZE);
+        let mut count = 0;
         for word in words(&bytes[..limit * FunctionRecord::SIZE]) {
-            if word & NOT_A_CALL != 0 {
-                break;
-            }
-            let Some(function) = functions.get(word as u32 >> 4) else { break };
-            let ticks = now.saturating_add(word >> 32);
-            // The kinds 1 and 2 are the exits.
-            if (word + 2) & 4 == 0 {
-                self.push(function, ticks, false, clock, visitor);
-            } else if self.calls.last().is_some_and(|call| call.function == function) {
-                self.pop(
-                    ticks,
-                    if word & 2 != 0 { CallEnd::Exit } else { CallEnd::TailExit },
-                    clock,
-                    visitor,
-                );
+            let (ticks, false) = now.overflowing_add(word >> 32) else { break };
+            // This branch is the one that cannot be predicted, so nothing waits before it.
+            if word & KIND == 0 {
+                let Some(function) = functions.get(word as u32 >> 4) else { break };
+                let Some(slot) = slots.get_mut(depth) else { break };
+                *slot = OpenCall { plain_exit: word as u32 | EXIT, ..OpenCall::new(function, ticks, false) };
+                visitor.enter(&slot.entry(depth, clock));
+                depth += 1;
             } else {
-                break;
+                let [callers @ .., call] = &mut slots[..depth] else { break };
+                if word as u32 != call.plain_exit {
+                    break;
+                }
+                let call = OpenCall { clipped: false, poll: None, ..*call };
+                visitor.exit(&call.close(callers, ticks, CallEnd::Exit, clock));
+                depth -= 1;
+                unchanged = unchanged.min(depth);
             }
             now = ticks;
             count += 1;
         }
+        (self.calls.depth, self.unchanged) = (depth, unchanged);
         self.time.call(now - self.time.now);
         count
     }
 
-    #[inline(always)]
-    fn push<V: Visitor + ?Sized>(
-        &mut self,
-        function: FunctionId,
-        start: u64,
-        clipped: bool,
-        clock: &Clock,
-        visitor: &mut V,
-    ) {
-        let call = OpenCall { function, clipped, start, elsewhere: 0, site: None, poll: None };
-        visitor.enter(&call.entry(self.calls.len(), clock));
-        self.calls.push(call);
+    fn push(&mut self, function: FunctionId, clipped: bool, clock: &Clock, visitor: &mut dyn Visitor) {
+        let (call, OpenCalls { slots, depth }) = (OpenCall::new(function, self.time.now, clipped), &mut self.calls);
+        visitor.enter(&call.entry(*depth, clock));
+        if *depth == slots.len() { slots.push(call) } else { slots[*depth] = call }
+        *depth += 1;
     }
 
-    #[inline(always)]
-    fn pop<V: Visitor + ?Sized>(&mut self, end: u64, ending: CallEnd, clock: &Clock, visitor: &mut V) {
-        let Some(call) = self.calls.pop() else { return };
-        let ticks = end - call.start;
-        let self_ticks = ticks.saturating_sub(call.elsewhere);
-        if let Some(caller) = self.calls.last_mut() {
-            caller.elsewhere = caller.elsewhere.saturating_add(ticks);
-        }
-        self.unchanged = self.unchanged.min(self.calls.len());
-        visitor.exit(&Call {
-            function: call.function,
-            depth: self.calls.len() as u32,
-            start: clock.time(call.start),
-            end: clock.time(end),
-            duration: clock.length(ticks),
-            self_time: clock.length(self_ticks),
-            ticks: clock.trace_ticks(ticks),
-            self_ticks: clock.trace_ticks(self_ticks),
-            clipped: call.clipped,
-            ending,
-            site: call.site,
-            poll: call.poll,
-        });
+    fn pop(&mut self, ending: CallEnd, clock: &Clock, visitor: &mut dyn Visitor) {
+        let [callers @ .., call] = &mut self.calls[..] else { return };
+        visitor.exit(&call.close(callers, self.time.now, ending, clock));
+        self.calls.depth -= 1;
+        self.unchanged = self.unchanged.min(self.calls.depth);
     }
 
     /// Closes the calls from `depth` up, at the present time.
     pub(super) fn close(&mut self, depth: usize, ending: CallEnd, clock: &Clock, visitor: &mut dyn Visitor) {
         while self.calls.len() > depth {
-            self.pop(self.time.now, ending, clock, visitor);
+            self.pop(ending, clock, visitor);
         }
     }
 
@@ -157,7 +204,7 @@ impl Stack {
             if self.calls.len() == MAX_DEPTH {
                 return Err(TooDeep);
             }
-            self.push(function, self.time.now, clipped, clock, visitor);
+            self.push(function, clipped, clock, visitor);
             return Ok(());
         }
         let ending = match kind {
@@ -174,7 +221,7 @@ impl Stack {
         // An exception or a longjmp has left the calls above it without exits.
         let depth = self.calls.iter().rposition(|call| call.function == function).unwrap_or(0);
         self.close(depth + 1, CallEnd::Abandoned, clock, visitor);
-        self.pop(self.time.now, ending, clock, visitor);
+        self.pop(ending, clock, visitor);
         Ok(())
     }
 

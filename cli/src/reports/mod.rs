@@ -75,6 +75,9 @@ fn time_cell(ns: u64, count: u64) -> String {
 
 /// What a row's figures leave out, such as `+1 clipped, +2 open, partial`.
 fn remarks(uncounted: Partial, muted: bool) -> String {
+    if uncounted.is_empty() && !muted {
+        return String::new();
+    }
     let kinds =
         [(uncounted.clipped, "clipped"), (uncounted.abandoned, "abandoned"), (uncounted.open, "open")];
     let kinds = kinds.into_iter().filter(|(count, _)| *count > 0);

@@ -16,7 +16,7 @@ use super::inlining::Overlay;
 use super::{ViewArgs, remarks, time_cell};
 use crate::input::{TraceArgs, UsageError};
 use crate::output::{self, Format};
-use crate::table::{Column, Screen, Table};
+use crate::table::{Column, Screen, Table, spaces};
 use crate::terminal::{note, with_progress};
 use crate::units;
 
@@ -186,7 +186,7 @@ fn table<'a>(lines: impl Iterator<Item = Line<'a>>) -> Table {
     let mut name = String::new();
     for line in lines {
         name.clear();
-        name.extend(std::iter::repeat_n("  ", line.depth.min(MAX_INDENT) as usize));
+        name.push_str(spaces(2 * line.depth.min(MAX_INDENT) as usize));
         if line.depth > MAX_INDENT {
             name.push_str(&format!("[{}] ", line.depth));
         }
