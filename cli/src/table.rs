@@ -134,7 +134,11 @@ impl Table {
             return Ok(());
         }
         let (widths, mut line) = (self.fit(screen), String::new());
-        self.lay_out(&mut line, &widths, self.columns.iter().map(|column| (column.title, column.title.len())));
+        self.lay_out(
+            &mut line,
+            &widths,
+            self.columns.iter().map(|column| (column.title, column.title.len())),
+        );
         writeln!(out, "{}", screen.bold().apply_to(&line))?;
         let mut rest = &*self.text;
         for row in self.cells.chunks(self.columns.len()) {
@@ -150,11 +154,17 @@ impl Table {
         Ok(())
     }
 
-    fn lay_out<'a>(&self, line: &mut String, widths: &[usize], cells: impl Iterator<Item = (&'a str, usize)>) {
+    fn lay_out<'a>(
+        &self,
+        line: &mut String,
+        widths: &[usize],
+        cells: impl Iterator<Item = (&'a str, usize)>,
+    ) {
         line.clear();
         // Spaces are owed until text follows, so that no line ends in them.
         let mut owed = 0;
-        for (((cell, natural), column), &width) in cells.zip(&self.columns).zip(widths).filter(|(_, width)| **width > 0)
+        for (((cell, natural), column), &width) in
+            cells.zip(&self.columns).zip(widths).filter(|(_, width)| **width > 0)
         {
             let cut = (natural > width).then(|| elide(cell, width));
             let cell = cut.as_deref().unwrap_or(cell);

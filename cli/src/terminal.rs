@@ -12,6 +12,14 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 /// Work that takes less than this shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// Turns colour off if `NO_COLOR` asks for that, even where `CLICOLOR_FORCE` would turn it on.
+pub(crate) fn heed_no_color() {
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
+}
+
 /// Whether a terminal would act on the character, or reorder its neighbours, instead of showing it.
 pub(crate) fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

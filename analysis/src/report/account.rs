@@ -7,8 +7,8 @@ use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
 use super::off_cpu::{Coverage, OffClock, OffTime};
-use super::tasks::{Task, each_task};
 use super::scratch::{Batch, ByDepth};
+use super::tasks::{Task, each_task};
 use super::{Histogram, Partial, Summing, TimeSplit, counted, sum_up};
 use crate::walk::{Call, Entry, Event, Visitor};
 use crate::{Error, FunctionId, Progress, Selection, Thread, ThreadId, Trace, Window};
@@ -242,7 +242,11 @@ impl Accountant {
 }
 
 #[cold]
-fn touch<'a>(functions: &'a mut [Totals], touched: &mut Vec<FunctionId>, function: FunctionId) -> &'a mut Totals {
+fn touch<'a>(
+    functions: &'a mut [Totals],
+    touched: &mut Vec<FunctionId>,
+    function: FunctionId,
+) -> &'a mut Totals {
     let totals = &mut functions[function.index()];
     if !totals.touched {
         totals.touched = true;

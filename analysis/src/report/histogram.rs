@@ -27,7 +27,14 @@ pub struct Histogram {
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self { min: u64::MAX, max: 0, buckets: Vec::new(), first: 0, values: Vec::new(), carried: BTreeMap::new() }
+        Self {
+            min: u64::MAX,
+            max: 0,
+            buckets: Vec::new(),
+            first: 0,
+            values: Vec::new(),
+            carried: BTreeMap::new(),
+        }
     }
 }
 
@@ -124,7 +131,8 @@ impl Histogram {
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
         let mut values = self.values.clone();
         values.sort_unstable();
-        let buckets = self.counts().map(|(bucket, count)| (middle_of(bucket).clamp(self.min, self.max), count));
+        let buckets =
+            self.counts().map(|(bucket, count)| (middle_of(bucket).clamp(self.min, self.max), count));
         values.into_iter().map(|value| (value, 1)).chain(buckets)
     }
 

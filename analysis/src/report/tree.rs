@@ -190,7 +190,9 @@ impl Grower {
         // For each open parent, where in `order` its next child stands.
         let mut path = vec![(TOP, 0)];
         while let Some((parent, at)) = path.pop() {
-            let Some(&(.., index)) = order.get(at as usize).filter(|child| child.0 == parent) else { continue };
+            let Some(&(.., index)) = order.get(at as usize).filter(|child| child.0 == parent) else {
+                continue;
+            };
             let branch = &branches[index as usize];
             nodes.push(Node {
                 function: branch.function,

@@ -29,8 +29,8 @@ pub(super) struct Contents {
     pub(super) mutings: Vec<Muting>,
     pub(super) losses: Vec<Loss>,
     pub(super) has_named_arguments: bool,
-    /// The version of events that are too new to read.
-    pub(super) too_new: Option<u16>,
+    /// The version of its Flightline events.
+    version: Option<u16>,
     pub(super) problems: Vec<(Option<u64>, Problem)>,
     pub(super) damaged_places: u64,
     /// Rises with each damage that may have cost any thread its records.
@@ -79,6 +79,11 @@ impl Contents {
         })
     }
 
+    /// The version of its events, if that is one that cannot be read.
+    pub(super) fn too_new(&self) -> Option<u16> {
+        self.version.filter(|&version| version > EXTENSION_VERSION)
+    }
+
     pub(super) fn damage(&mut self, offset: u64, problem: Problem) {
         self.damaged_places += 1;
         if self.damaged_places <= MAX_DAMAGE_WARNINGS {
@@ -104,7 +109,8 @@ impl Contents {
         let thread = &mut self.threads[thread];
         let tally = &mut thread.tally;
         match event {
-            Event::Anchor { version } if version > EXTENSION_VERSION => self.too_new = Some(version),
+            // The first anchor speaks for the file, so that damage to another does not have it all refused.
+            Event::Anchor { version } => _ = self.version.get_or_insert(version),
             Event::Process { origin, clock, run, part, program, build_id, boot_id } => {
                 let (program, build_id, boot_id) = (owned(program), owned(build_id), owned(boot_id));
                 let pid = thread.pid;

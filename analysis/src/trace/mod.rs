@@ -94,7 +94,7 @@ impl Trace {
                 Mode::Basic => scan_basic::scan(&source, &progress)?,
                 Mode::Fdr => scan_fdr::scan(&source, &progress)?,
             };
-            if let Some(version) = contents.too_new {
+            if let Some(version) = contents.too_new() {
                 return Err(Error::TooNew { path: source.path, version });
             }
             done += source.size;

@@ -28,7 +28,7 @@ pub(super) fn scan(source: &Source, progress: &dyn Fn(u64)) -> Result<Contents, 
         open: None,
         contents: Contents::default(),
     };
-    while scanner.offset < source.size && scanner.contents.too_new.is_none() {
+    while scanner.offset < source.size && scanner.contents.too_new().is_none() {
         scanner.next_block()?;
         progress(scanner.offset);
     }
@@ -54,10 +54,11 @@ struct OpenBlock {
     block: ScannedBlock,
     time: RunningTime,
     events: u64,
-    /// A quarter of all random words pass for a function record. So calls of new functions with unlikely ids
-    /// are taken back if damage follows straight after them.
-    suspects: Vec<u32>,
-    before_suspects: (ScannedBlock, u64),
+    /// Damage can begin inside a record, and a quarter of all random words pass for a function record. So if the
+    /// last few calls are unlikely ones, this is the block and its event count without them.
+    before_suspects: Option<(ScannedBlock, u64)>,
+    /// The function ids that only those calls have.
+    suspect_ids: Vec<u32>,
 }
 
 /// Why the records of a block stop.
@@ -110,17 +111,14 @@ impl Scanner<'_> {
             Stop::Cut
         } else if bytes[0] == 0x01 || !in_extent || self.open.is_none() {
             let all_zeros = bytes.iter().take(METADATA).all(|&byte| byte == 0);
-            self.close(false);
             let start = self.offset;
             // Zeros are filler between clang's blocks, but Flightline writes none.
-            if self.seek_block()?
-                && all_zeros
-                && (version < 3 || !in_extent)
-                && !source.header.is_flightline()
-            {
-                return Ok(());
+            let may_be_filler = all_zeros && (version < 3 || !in_extent) && !source.header.is_flightline();
+            if !(self.seek_block()? && may_be_filler) {
+                let start = self.take_back_suspects().unwrap_or(start);
+                self.report(start, if all_zeros { Damage::Zeros } else { Damage::NoBlock }, true);
             }
-            self.report(start, if all_zeros { Damage::Zeros } else { Damage::NoBlock }, true);
+            self.close(false);
             return Ok(());
         } else {
             // An extent without a preamble continues the previous block.
@@ -139,7 +137,9 @@ impl Scanner<'_> {
                 self.offset = source.size;
             }
             Stop::Damage(cause) => {
-                let start = self.take_back_suspects().unwrap_or(start);
+                // A short block lacks bytes, but has no wrong ones.
+                let taken_back = (cause != Damage::ShortBlock).then(|| self.take_back_suspects()).flatten();
+                let start = taken_back.unwrap_or(start);
                 self.close(true);
                 let extent_end = self.extent_end;
                 self.seek_block()?;
@@ -193,18 +193,18 @@ impl Scanner<'_> {
             block,
             time: RunningTime::default(),
             events: 0,
-            suspects: Vec::new(),
-            before_suspects: (block, 0),
+            before_suspects: None,
+            suspect_ids: Vec::new(),
         });
     }
 
     /// Gives the offset of the first record that was taken back.
     fn take_back_suspects(&mut self) -> Option<u64> {
-        let open = self.open.as_mut().filter(|open| !open.suspects.is_empty())?;
-        for id in open.suspects.drain(..) {
-            self.contents.called.other.remove(&id);
+        let open = self.open.as_mut()?;
+        (open.block, open.events) = open.before_suspects?;
+        for id in &open.suspect_ids {
+            self.contents.called.other.remove(id);
         }
-        (open.block, open.events) = open.before_suspects;
         Some(open.block.end)
     }
 
@@ -258,14 +258,24 @@ impl Scanner<'_> {
     }
 }
 
+/// Whether zeros or random bytes may have overwritten the delta.
+fn is_unlikely_delta(delta: u64) -> bool {
+    !(1..1 << 24).contains(&delta)
+}
+
 impl OpenBlock {
+    fn acquit(&mut self) {
+        self.before_suspects = None;
+        self.suspect_ids.clear();
+    }
+
     /// The hot loop: passes over calls of functions that were seen before, and gives their size.
     #[inline]
     fn known_calls(&mut self, bytes: &[u8], known: &[bool]) -> usize {
         if self.block.span.is_none() || !self.time.is_level() || self.of_process {
             return 0;
         }
-        let (mut count, mut ticks) = (0, 0);
+        let (mut count, mut ticks) = (0usize, 0);
         for word in words(bytes) {
             if word & NOT_A_CALL != 0 || known.get((word as u32 >> 4) as usize) != Some(&true) {
                 break;
@@ -273,8 +283,13 @@ impl OpenBlock {
             count += 1;
             ticks += word >> 32;
         }
+        let last_delta =
+            words(&bytes[count.saturating_sub(1) * FunctionRecord::SIZE..]).next().map(|word| word >> 32);
+        if let Some(delta) = last_delta.filter(|&delta| count > 0 && is_unlikely_delta(delta)) {
+            (count, ticks) = (count - 1, ticks - delta);
+        }
         if count > 0 {
-            self.suspects.clear();
+            self.acquit();
             self.time.call(ticks);
             self.block.reach(self.time.now);
             self.events += count as u64;
@@ -297,13 +312,12 @@ impl OpenBlock {
             }
             Record::Function(_) if self.of_process => {}
             Record::Function(call) => {
-                if contents.called.insert(call.function) && call.function >= IdMap::LARGE {
-                    if self.suspects.is_empty() {
-                        self.before_suspects = (self.block, self.events);
-                    }
-                    self.suspects.push(call.function);
+                let has_unlikely_id = contents.called.insert(call.function) && call.function >= IdMap::LARGE;
+                if has_unlikely_id || is_unlikely_delta(call.delta.into()) {
+                    self.before_suspects.get_or_insert((self.block, self.events));
+                    self.suspect_ids.extend(has_unlikely_id.then_some(call.function));
                 } else {
-                    self.suspects.clear();
+                    self.acquit();
                 }
                 if self.time.call(call.delta.into()) {
                     contents.step_back(offset);
@@ -324,6 +338,7 @@ impl OpenBlock {
                 event_at = Some(ticks);
             }
             Record::Custom { delta, .. } => {
+                self.acquit();
                 contents.threads[self.thread].tally.marks += 1;
                 event_at = Some(self.time.event(delta));
             }
@@ -336,7 +351,7 @@ impl OpenBlock {
                     other => other,
                 };
                 if let Some(event) = event.map_err(|error| Stop::Damage(Damage::Record(invalid(error))))? {
-                    self.suspects.clear();
+                    self.acquit();
                     contents.note(self.thread, event);
                     event_at = event.is_counted().then_some(now);
                 }

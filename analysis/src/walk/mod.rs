@@ -6,6 +6,8 @@
 mod decode;
 mod drive;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod visitor;
 
 use flightline_format::{FunctionRecord, Mode, Record};

@@ -162,9 +162,14 @@ impl Stack {
     }
 
     fn push(&mut self, function: FunctionId, clipped: bool, clock: &Clock, visitor: &mut dyn Visitor) {
-        let (call, OpenCalls { slots, depth }) = (OpenCall::new(function, self.time.now, clipped), &mut self.calls);
+        let (call, OpenCalls { slots, depth }) =
+            (OpenCall::new(function, self.time.now, clipped), &mut self.calls);
         visitor.enter(&call.entry(*depth, clock));
-        if *depth == slots.len() { slots.push(call) } else { slots[*depth] = call }
+        if *depth == slots.len() {
+            slots.push(call)
+        } else {
+            slots[*depth] = call
+        }
         *depth += 1;
     }
 

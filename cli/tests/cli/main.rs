@@ -1,0 +1,86 @@
+//! The `flightline` command, run as a user runs it.
+
+mod clang;
+mod errors;
+mod reports;
+#[path = "../../../analysis/src/testing.rs"]
+mod testing;
+mod text;
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A scratch directory in which the command is run.
+struct Desk(TempDir);
+
+struct Outcome {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Desk {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// A desk on which `t.xray` is this trace.
+    fn with(trace: &testing::TraceBuilder) -> Self {
+        let desk = Self::new();
+        desk.write("t.xray", &trace.bytes());
+        desk
+    }
+
+    fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        std::fs::write(self.path().join(name), bytes).unwrap();
+    }
+
+    /// The command with these arguments, which are split at spaces.
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_flightline"));
+        command.args(arguments.split_whitespace()).current_dir(self.path());
+        command.env_remove("COLUMNS").env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    fn run(&self, arguments: &str) -> Outcome {
+        Outcome::of(&mut self.command(arguments))
+    }
+
+    /// The output of a command that must succeed.
+    fn text(&self, arguments: &str) -> String {
+        let outcome = self.run(arguments);
+        assert_eq!(outcome.status, 0, "{arguments}: {}", outcome.stderr);
+        outcome.stdout
+    }
+
+    fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.text(&format!("{arguments} --format json"))).unwrap()
+    }
+
+    fn dump(&self, arguments: &str) -> Vec<Value> {
+        let lines = self.text(&format!("dump {arguments} --format json"));
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+impl Outcome {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code().expect("no signal ends it"), stdout, stderr }
+    }
+}
+
+/// For each object of the array, an array of these fields.
+fn fields(objects: &Value, names: &str) -> Value {
+    let pick = |object: &Value| names.split(',').map(|name| object[name].clone()).collect::<Value>();
+    objects.as_array().unwrap().iter().map(pick).collect()
+}

@@ -1,0 +1,207 @@
+//! Each report's fields, options and tables.
+
+use std::io::Write;
+
+use flightline_format::event::{Ending, GapCause};
+use flightline_format::{Event, Text, Value};
+use serde_json::json;
+
+use crate::testing::TraceBuilder;
+use crate::{Desk, fields};
+
+const O: u64 = TraceBuilder::ORIGIN;
+
+/// Four frames on thread 501, of which the third is slow by `hitch`, and a worker that lost calls.
+fn game(hitch: u64) -> TraceBuilder {
+    let (mut trace, mut now) = (TraceBuilder::new(), 0);
+    trace.process_event(Event::Site { id: 1, line: 77, file: Text::new("src/scene.rs") });
+    trace
+        .event(Event::Thread { os_tid: 501, name: Text::new("main") })
+        .enter("app::main", 0)
+        .mark("frame", 0);
+    for index in 0..4 {
+        let end = now + 1000 + if index == 2 { hitch } else { 0 };
+        trace.enter("app::Scene::draw", now).enter("app::load", now + 900).event(Event::Caller { site: 1 });
+        trace.event(Event::Argument { name: Text::new("level"), value: Value::Unsigned(index) });
+        trace.exit("app::load", end).exit("app::Scene::draw", end).mark("frame", end);
+        now = end;
+    }
+    trace.exit("app::main", now).block(2, 50).event(Event::Thread { os_tid: 502, name: Text::new("worker") });
+    trace.call("app::load", 50, 70).event(Event::Stall { from: O + 70, to: O + 75 });
+    trace.event(Event::Gap { cause: GapCause::RingFull, calls: 9, events: 0, from: O + 80, to: O + 90 });
+    trace.event_at(Event::Counter { name: Text::new("queue"), value: Value::Float(0.5) }, 95);
+    trace
+}
+
+#[test]
+fn info_tells_what_is_there_and_what_was_lost() {
+    let mut trace = game(5000);
+    trace.ending = Some(Ending::Trigger);
+    let (rule, name) = (Text::new("frame>5us"), Text::new("frame"));
+    trace.process_event(Event::Trigger { at: O + 8000, duration: 6000, os_tid: 501, rule, name });
+    trace.process_event(Event::Setting {
+        at: 0,
+        name: Text::new("FLIGHTLINE_MAX_DEPTH"),
+        value: Text::new("12"),
+    });
+    let desk = Desk::with(&trace);
+    let info = desk.json("info t.xray");
+    assert_eq!(
+        fields(&json!([info]), "events,dropped_calls,complete,duration_ns"),
+        json!([[26, 9, true, 9000]])
+    );
+    assert_eq!(fields(&info["threads"], "pid,tid,name"), json!([[42, 501, "main"], [42, 502, "worker"]]));
+    assert_eq!(desk.json("info t.xray --thread worker --until 70ns")["events"], 2);
+    let table = desk.text("info t.xray");
+    for fact in
+        ["frame>5us: frame took 6.00 µs", "FLIGHTLINE_MAX_DEPTH=12", "9 calls", "FLIGHTLINE_BUFFER", "1 wait"]
+    {
+        assert!(table.contains(fact), "{fact} is not in\n{table}");
+    }
+}
+
+#[test]
+fn account_sorts_cuts_and_selects() {
+    let desk = Desk::with(&game(5000));
+    let rows =
+        |options: &str, names| fields(&desk.json(&format!("account t.xray {options}"))["functions"], names);
+    assert_eq!(
+        rows("--top 1", "id,name,file,line,count,sum_ns,total_ns,self_ns,min_ns,p50_ns,p90_ns,p99_ns,max_ns"),
+        json!([[3, "app::load", "src/app.rs", 30, 5, 5420, 5420, 5420, 20, 100, 5100, 5100, 5100]])
+    );
+    assert_eq!(rows("--sort count --thread 502", "name,count"), json!([["app::load", 1]]));
+    assert_eq!(rows("--sort name --since 1us --until 2us --top 1", "count,sum_ns"), json!([[1, 1000]]));
+    assert_eq!(rows("--per-thread --top 1", "tid,count"), json!([[501, 4], [502, 1]]));
+    let expected = "   self  share    total  calls      min      p50      p90      p99      max  function
+5.42 µs  60.1%  5.42 µs      5    20 ns   100 ns  5.10 µs  5.10 µs  5.10 µs  app::load
+3.60 µs  39.9%  9.00 µs      4  1.00 µs  1.00 µs  6.00 µs  6.00 µs  6.00 µs  app::Scene::draw
+and 1 more function, with 0.0% of the self time
+";
+    let outcome = desk.run("account t.xray --top 2");
+    assert_eq!(outcome.stdout, expected);
+    assert!(outcome.stderr.contains("dropped 9 calls"));
+}
+
+#[test]
+fn account_suggests_the_filter_for_muted_functions() {
+    let desk = Desk::with(game(0).process_event(Event::Muted { function: 3, muted: true, at: O }));
+    let table = desk.text("account t.xray");
+    assert!(table.contains("FLIGHTLINE_FILTER='*,-app::load'") && table.contains("partial\n"), "{table}");
+}
+
+#[test]
+fn tree_callers_slowest_and_frames_find_the_hitch() {
+    let desk = Desk::with(&game(5000));
+    let roots = &desk.json("tree t.xray --from draw --depth 1")["roots"];
+    let node = "name,count,total_ns,self_ns,inlined";
+    assert_eq!(fields(roots, node), json!([["app::Scene::draw", 4, 9000, 3600, "unknown"]]));
+    assert_eq!(fields(&roots[0]["children"], "name,count,children"), json!([["app::load", 4, []]]));
+    assert_eq!(fields(&desk.json("tree t.xray")["roots"], "name"), json!([["app::main"], ["app::load"]]));
+
+    assert_eq!(
+        fields(&desk.json("callers t.xray --of load")["callers"], "name,file,line,count,total_ns"),
+        json!([["app::Scene::draw", "src/scene.rs", 77, 4, 5400], ["(no traced caller)", null, null, 1, 20]])
+    );
+    assert_eq!(
+        fields(
+            &desk.json("slowest t.xray --of *::lo?d --top 1")["calls"],
+            "tid,start_ns,duration_ns,off_cpu_ns,args,stack"
+        ),
+        json!([[501, 2900, 5100, null, {"level": 2}, ["app::main", "app::Scene::draw", "app::load"]]])
+    );
+    let frames = desk.json("frames t.xray --top 1");
+    assert_eq!(fields(&json!([frames]), "count,p50_ns,p99_ns,max_ns"), json!([[4, 1000, 6000, 6000]]));
+    assert_eq!(fields(&frames["slowest"], "index,start_ns,duration_ns"), json!([[2, 2000, 6000]]));
+    assert_eq!(fields(&frames["slowest"][0]["causes"], "name,excess_ns"), json!([["app::load", 5000]]));
+    assert!(desk.text("frames t.xray").contains("+5.00 µs  app::load"));
+}
+
+#[test]
+fn diff_matches_by_name_and_gates() {
+    let desk = Desk::with(&game(0));
+    let mut rebuilt = TraceBuilder::new();
+    rebuilt
+        .script("app::new>0 app::new<5 app::load>5 app::load<827 app::Scene::draw>827 app::Scene::draw<1827");
+    desk.write("b.xray", &rebuilt.bytes());
+    let changes = desk.json("diff t.xray b.xray");
+    let self_times = |change: &serde_json::Value| {
+        json!([change["name"], change["before"]["self_ns"], change["after"]["self_ns"]])
+    };
+    assert_eq!(
+        changes["functions"].as_array().unwrap().iter().map(self_times).collect::<serde_json::Value>(),
+        json!([
+            ["app::Scene::draw", 3600, 1000],
+            ["app::load", 420, 822],
+            ["app::new", null, 5],
+            ["app::main", 0, null]
+        ])
+    );
+    // `load` grew by 402 ns, which is exactly 10% of A.
+    assert_eq!(desk.run("diff t.xray b.xray --fail-above 10%").status, 0);
+    let failed = desk.run("diff t.xray b.xray --fail-above 9.9% --top 1");
+    assert_eq!(failed.status, 3);
+    assert!(failed.stderr.contains("app::load grew by 402 ns"), "{}", failed.stderr);
+    desk.write("empty.xray", &TraceBuilder::new().bytes());
+    assert_eq!(desk.run("diff t.xray empty.xray --fail-above 10%").status, 1);
+}
+
+#[test]
+fn dump_merges_threads_in_order_of_time() {
+    let mut trace = TraceBuilder::new();
+    for tid in 1..=3 {
+        trace.block(tid, 0);
+        (0..1000)
+            .for_each(|call| _ = trace.call("f", call * 7 * u64::from(tid), call * 7 * u64::from(tid) + 3));
+    }
+    let lines = Desk::with(&trace).dump("t.xray");
+    assert_eq!(lines.len(), 6000);
+    assert!(lines.is_sorted_by_key(|line| line["time_ns"].as_u64().unwrap()));
+    assert_eq!(
+        fields(&Desk::with(&game(0)).dump("t.xray --thread work*").into(), "kind,name,pid,tid,time_ns"),
+        json!([
+            ["enter", "app::load", 42, 502, 50],
+            ["exit", "app::load", 42, 502, 70],
+            ["stall", "", 42, 502, 70],
+            ["gap", "ring-full", 42, 502, 70],
+            ["counter", "queue", 42, 502, 95],
+        ])
+    );
+}
+
+#[test]
+fn a_gzipped_trace_reads_like_a_plain_one_even_when_cut() {
+    let (desk, mut packer) =
+        (Desk::with(&game(0)), flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+    packer.write_all(&game(0).bytes()).unwrap();
+    let packed = packer.finish().unwrap();
+    desk.write("t.gz", &packed);
+    assert_eq!(desk.json("account t.gz"), desk.json("account t.xray"));
+    desk.write("cut.gz", &packed[..packed.len() - 40]);
+    let info = desk.json("info cut.gz");
+    assert!(info["complete"] == false && info["events"].as_u64() > Some(10), "{info}");
+    assert!(info["warnings"].to_string().contains("gzip"));
+}
+
+#[test]
+fn a_stack_100_000_deep_and_100_000_threads_are_reported() {
+    let mut trace = TraceBuilder::new();
+    (0..100_000).for_each(|time| _ = trace.enter("deep", time));
+    (100_000..200_000).for_each(|time| _ = trace.exit("deep", time));
+    let desk = Desk::with(&trace);
+    assert_eq!(
+        fields(&desk.json("account t.xray")["functions"], "count,total_ns"),
+        json!([[100_000, 199_999]])
+    );
+    assert_eq!(desk.text("tree t.xray --format json").matches("\"deep\"").count(), 100_000);
+    assert!(desk.text("tree t.xray").lines().all(|line| line.len() < 150));
+    assert_eq!(desk.json("slowest t.xray --of deep")["calls"][9]["stack"].as_array().unwrap().len(), 10);
+
+    let mut trace = TraceBuilder::new();
+    (1..=100_000).for_each(|tid| _ = trace.block(tid, tid.into()).call("f", tid.into(), u64::from(tid) + 5));
+    let desk = Desk::with(&trace);
+    assert_eq!(
+        fields(&desk.json("account t.xray")["functions"], "count,sum_ns"),
+        json!([[100_000, 500_000]])
+    );
+    assert!(desk.text("info t.xray").contains("100,000 threads"));
+}

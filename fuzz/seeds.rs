@@ -1,0 +1,84 @@
+//! Writes the inputs that the fuzzers start from, into `corpus/` beside this file.
+
+#[path = "../analysis/src/testing.rs"]
+mod testing;
+
+use std::path::Path;
+
+use flightline_analysis::export::Export;
+use flightline_analysis::{Selection, Trace};
+use flightline_format::event::{Ending, GapCause, OffCpuState, Origin, PerfCounter, TaskOutcome};
+use flightline_format::{Event, Header, Mode, Record, Text, Value};
+
+use crate::testing::TraceBuilder;
+
+const YAML: &str =
+    "---\n- { id: 1, address: 0x10, function: 0x10, kind: function-enter, function-name: 'f(int)' }\n...\n";
+
+fn every_event() -> TraceBuilder {
+    let (mut trace, name, value) = (TraceBuilder::new(), Text::new("frame"), Value::Signed(-4));
+    let (from, to) = (TraceBuilder::ORIGIN + 12, TraceBuilder::ORIGIN + 18);
+    trace.process_event(Event::Site { id: 1, line: 2, file: name });
+    trace.process_event(Event::Muted { function: 1, muted: true, at: from });
+    trace.event(Event::Clipped { count: 1 }).mark("frame", 0).script("main>0 draw>10");
+    trace.record(Record::CallArgument { value: 4 });
+    for event in [
+        Event::Thread { os_tid: 9, name },
+        Event::Caller { site: 1 },
+        Event::Poll { task: 1, first: true },
+        Event::Argument { name, value },
+        Event::Property { key: name, value: Value::Text(name) },
+        Event::Counter { name, value: Value::Float(0.5) },
+        Event::FrameBegin { id: 1, name },
+        Event::PerfSample { counter: PerfCounter::Cycles, total: 5 },
+        Event::Gap { cause: GapCause::RingFull, calls: 1, events: 0, from, to },
+        Event::Stall { from, to },
+        Event::OffCpu { state: OffCpuState::Blocked, from, to },
+        Event::TaskEnd { task: 1, function: 2, outcome: TaskOutcome::Completed },
+    ] {
+        trace.event(event);
+    }
+    trace.script("draw<20 load>20 load>21 load<22").event(Event::Abandoned { count: 1 }).script("load<25");
+    trace.mark("frame", 30).block(2, 5).call("load", 5, 40).event(Event::FrameEnd {
+        id: 1,
+        duration: 30,
+        name,
+    });
+    trace
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let write = |target: &str, name: &str, bytes: &[u8]| {
+        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus").join(target);
+        std::fs::create_dir_all(&directory)?;
+        std::fs::write(directory.join(name), bytes)
+    };
+    let mut trace = every_event();
+    write("trace", "flightline", &trace.bytes())?;
+    trace.ending = Some(Ending::Rotation);
+    let mut next = TraceBuilder::new();
+    next.part = 1;
+    next.block(1, 50)
+        .event(Event::Thread { os_tid: 9, name: Text::new("") })
+        .event(Event::Clipped { count: 1 });
+    write(
+        "trace",
+        "parts",
+        &[trace.bytes(), b"--NEXT--".to_vec(), next.script("main>50 main<60").bytes()].concat(),
+    )?;
+    for version in 1..=5 {
+        trace.header = Header { version, free_form: [0; 16], ..trace.header };
+        write("trace", &format!("fdr-{version}"), &trace.bytes())?;
+    }
+    let mut basic = Header { version: 3, mode: Mode::Basic, ..trace.header }.encode().to_vec();
+    for words in [[1 << 32 | 3 << 24, 100, 7, 0], [1 << 32 | 1, 7, 9, 0], [1 << 32 | 1 << 24, 150, 7, 0u64]] {
+        basic.extend(words.map(u64::to_le_bytes).concat());
+    }
+    write("trace", "basic", &basic)?;
+
+    let (trace, mut map) = (Trace::from_bytes([every_event().bytes()])?, Vec::new());
+    let export = Export { trace: &trace, selection: &Selection::all(&trace), progress: &|_, _| {} };
+    export.xray(Origin::Converted, &mut std::io::sink(), &mut map)?;
+    write("map", "elf", &map)?;
+    Ok(write("map", "yaml", YAML.as_bytes())?)
+}

@@ -1,0 +1,122 @@
+//! Times the reports and the Chrome export beside llvm-xray, on a trace that clang's own runtime writes.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+const CALLS: u64 = 10_000_000;
+const LARGE_FACTOR: u64 = 10;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// What to measure. llvm-xray needs 4 GiB of memory, and minutes for `chrome`; `scale` needs 2 GB in TMPDIR
+    #[arg(value_enum, default_values = ["account", "tree", "chrome", "scale"])]
+    cases: Vec<Case>,
+
+    /// How often the two tools take turns; the best time of each counts
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Case {
+    Account,
+    Tree,
+    Chrome,
+    /// All three on ten times the events, without llvm-xray
+    Scale,
+}
+
+/// Each case with our arguments and llvm-xray's. The output is discarded, so that no disk is measured.
+const COMMANDS: [(Case, &str, &str); 3] = [
+    (Case::Account, "account", "account"),
+    (Case::Tree, "tree", "stack"),
+    (Case::Chrome, "convert -f chrome -o /dev/null", "convert -f trace_event -symbolize -o /dev/null"),
+];
+
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    peak_mib: f64,
+}
+
+impl Cost {
+    const NONE: Self = Self { seconds: f64::INFINITY, peak_mib: 0.0 };
+
+    /// Keeps the better time and the worse memory.
+    fn add_run(&mut self, sh: &Shell, program: &Path, arguments: &str, trace: &Path) -> Result<()> {
+        let (arguments, started) = (arguments.split(' '), Instant::now());
+        let command = cmd!(sh, "/usr/bin/time -f %M -o peak {program} {arguments...} {trace} -m tree");
+        command.quiet().ignore_stdout().ignore_stderr().run().context("GNU time and llvm-22 are needed")?;
+        self.seconds = self.seconds.min(started.elapsed().as_secs_f64());
+        self.peak_mib = self.peak_mib.max(sh.read_file("peak")?.trim().parse::<f64>()? / 1024.0);
+        Ok(())
+    }
+}
+
+impl std::fmt::Display for Cost {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:7.2} s {:5.0} MiB", self.seconds, self.peak_mib)
+    }
+}
+
+pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
+    cmd!(sh, "cargo build --release --package flightline-cli").run()?;
+    let metadata: serde_json::Value =
+        serde_json::from_str(&cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?)?;
+    let ours = Path::new(metadata["target_directory"].as_str().context("no target directory")?)
+        .join("release/flightline");
+    let (source, scratch) = (sh.current_dir().join("benches/xray/tree.cpp"), tempfile::tempdir()?);
+    let _inside = sh.push_dir(scratch.path());
+    // Only the functions that ask for it are instrumented.
+    let xray = ["-fxray-instrument", "-fxray-ignore-loops", "-fxray-instruction-threshold=100000"];
+    cmd!(sh, "clang++-22 -std=c++17 -O2 -g {xray...} {source} -o tree").quiet().run()?;
+    let trace = record(sh, &ours, CALLS)?;
+
+    for (_, our_arguments, their_arguments) in COMMANDS.iter().filter(|(case, ..)| args.cases.contains(case))
+    {
+        let (mut our_cost, mut their_cost) = (Cost::NONE, Cost::NONE);
+        for _ in 0..args.rounds {
+            our_cost.add_run(sh, &ours, our_arguments, &trace)?;
+            their_cost.add_run(sh, Path::new("llvm-xray-22"), their_arguments, &trace)?;
+            our_cost.add_run(sh, &ours, our_arguments, &trace)?;
+        }
+        let ratio = their_cost.seconds / our_cost.seconds;
+        println!("{our_arguments:<32} {our_cost}   llvm-xray {their_cost}   {ratio:.1} times faster");
+    }
+    if args.cases.contains(&Case::Scale) {
+        let large = record(sh, &ours, CALLS * LARGE_FACTOR)?;
+        for (_, arguments, _) in COMMANDS {
+            let (mut small_cost, mut large_cost) = (Cost::NONE, Cost::NONE);
+            for _ in 0..args.rounds {
+                small_cost.add_run(sh, &ours, arguments, &trace)?;
+                large_cost.add_run(sh, &ours, arguments, &large)?;
+            }
+            let ratio = large_cost.seconds / small_cost.seconds;
+            println!(
+                "{arguments:<32} {small_cost}   {LARGE_FACTOR} times the events {large_cost}   {ratio:.1} times as long"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Records about `calls` calls, and checks that `account` finds each of them.
+fn record(sh: &Shell, flightline: &Path, calls: u64) -> Result<PathBuf> {
+    // One buffer, because llvm-xray scrambles a thread that has more than 16.
+    let options = format!("func_duration_threshold_us=0 buffer_size={} buffer_max=2", calls * 17);
+    let (directory, wanted) = (sh.create_dir(calls.to_string())?, calls.to_string());
+    let command =
+        cmd!(sh, "./tree {wanted} {options}").env("XRAY_OPTIONS", format!("xray_logfile_base={wanted}/"));
+    let made: u64 = command.ignore_stderr().read()?.parse()?;
+    let trace = sh.read_dir(directory)?.pop().context("XRay wrote no trace")?;
+    let account: serde_json::Value =
+        serde_json::from_str(&cmd!(sh, "{flightline} account {trace} --format json").read()?)?;
+    let rows = account["functions"].as_array().context("the account has no functions")?;
+    let counted: u64 = rows.iter().filter_map(|row| row["count"].as_u64()).sum();
+    ensure!(counted == made, "the program made {made} calls, but the account has {counted}");
+    println!("{} events of {} functions, {} MB", 2 * made, rows.len(), trace.metadata()?.len() / 1_000_000);
+    Ok(trace)
+}
