@@ -64,10 +64,7 @@ impl std::fmt::Display for Cost {
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     cmd!(sh, "cargo build --release --package flightline-cli").run()?;
-    let metadata: serde_json::Value =
-        serde_json::from_str(&cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?)?;
-    let ours = Path::new(metadata["target_directory"].as_str().context("no target directory")?)
-        .join("release/flightline");
+    let ours = crate::target_directory(sh)?.join("release/flightline");
     let (source, scratch) = (sh.current_dir().join("benches/xray/tree.cpp"), tempfile::tempdir()?);
     let _inside = sh.push_dir(scratch.path());
     // Only the functions that ask for it are instrumented.

@@ -296,6 +296,12 @@ fn frames_of_guards_overlap_and_cross_threads() {
 }
 
 #[test]
+fn a_lone_frame_is_explained_by_all_that_ran_in_it() {
+    let trace = open(TraceBuilder::new().mark("frame", 0).script("f>0 g>5 g<25 f<30").mark("frame", 30));
+    assert_eq!(causes(&trace, &find_frames(&trace, 1)), [("g", 20), ("f", 10)]);
+}
+
+#[test]
 fn lost_marks_do_not_make_a_long_frame() {
     let mut builder = TraceBuilder::new();
     builder.mark("frame", 0).mark("frame", 10).event(gap(0, 5, 15, 65)).mark("frame", 70);

@@ -15,6 +15,8 @@ use crate::{Error, Problem};
 const METADATA: usize = Record::METADATA_SIZE;
 /// In a function record, the bit of a metadata record and the bit of an unknown kind are clear.
 const NOT_A_CALL: u64 = 0b1001;
+/// The highest kind of metadata record.
+const LAST_KIND: u8 = 9;
 /// BufferExtents, NewBuffer, WallTime, Pid and NewCPUId.
 const LONGEST_PREAMBLE: usize = 5 * METADATA;
 
@@ -234,6 +236,8 @@ impl Scanner<'_> {
                 needed = claimed_size(bytes);
                 if needed > METADATA + MAX_PAYLOAD {
                     return Ok(Stop::Damage(Damage::HugePayload));
+                } else if bytes[0] & 1 == 1 && bytes[0] >> 1 > LAST_KIND {
+                    return Ok(Stop::Damage(Damage::Record(DecodeError::UnknownRecordKind(bytes[0] >> 1))));
                 } else if needed as u64 > end - self.offset {
                     let is_cut = end == source.size && self.extent_end != Some(end);
                     return Ok(if is_cut { Stop::Cut } else { Stop::Damage(Damage::ShortBlock) });

@@ -71,6 +71,8 @@ fn medians<K: Hash + Eq>(values: impl Iterator<Item = (K, u64)>, count: usize) -
 
 impl Usual {
     pub(crate) fn of(sample: &[Profile]) -> Self {
+        // A lone frame, as in a triggered snapshot, has nothing to be compared with: all of it needs explaining.
+        let sample = if sample.len() > 1 { sample } else { &[] };
         let own = sample.iter().flat_map(|profile| &profile.own).map(|(&function, &time)| (function, time));
         let elsewhere = sample.iter().flat_map(|profile| {
             profile
