@@ -105,7 +105,7 @@ fn main() -> flightline::Result<()> {
 
     record_events();
     if std::env::args().any(|argument| argument == "--control") {
-        Config::from_env()?;
+        println!("the environment asks for {:?}", Config::from_env()?);
         flightline::start(every_setting())?;
         flightline::set_filter("portable::*")?;
         record_events();
