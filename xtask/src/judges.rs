@@ -31,7 +31,7 @@ pub(crate) const XRAY: [Tool; 2] = [
     Tool::new("llvm-22", "command -v llvm-xray-22 && command -v llvm-dwarfdump-22"),
 ];
 
-const OTHERS: [Tool; 8] = [
+const OTHERS: [Tool; 9] = [
     Tool::new("clang-22", "command -v clang-22"),
     Tool::new(
         "libclang-rt-22-dev",
@@ -40,6 +40,7 @@ const OTHERS: [Tool; 8] = [
     Tool::new("babeltrace2", "command -v babeltrace2"),
     Tool::new("binutils", "command -v strip && command -v objcopy"),
     Tool::new("chromium", r#"command -v "${CHROMIUM:-chromium}""#),
+    Tool::new("curl", "command -v curl"),
     Tool::new("valgrind", "command -v valgrind"),
     Tool::new("python3", "command -v python3"),
     Tool::new("python3-pip", "python3 -m pip --version"),

@@ -14,7 +14,7 @@ pub(crate) struct Args {
 }
 
 /// Packages that are workspaces of their own.
-const OUTSIDE: [&str; 1] = ["benches/peers"];
+const OUTSIDE: [&str; 2] = ["benches/peers", "fuzz"];
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;

@@ -1,9 +1,11 @@
 //! The project's automation. CI runs nothing that is not a task here.
 
 mod bench;
+mod bench_reports;
 mod bench_viewer;
 mod cross;
 mod demo;
+mod fuzz;
 mod install_check;
 mod judges;
 mod lint;
@@ -35,8 +37,12 @@ enum Task {
     InstallCheck(install_check::Args),
     /// Trace every function of a published crate, and run its own tests
     ThirdParty(third_party::Args),
+    /// Fuzz the readers of traces and maps
+    Fuzz(fuzz::Args),
     /// Measure the cost of recording beside other tracers
     Bench(bench::Args),
+    /// Time the reports and the Chrome export beside llvm-xray
+    BenchReports(bench_reports::Args),
     /// Measure the timeline on a large trace
     BenchViewer(bench_viewer::Args),
 }
@@ -58,7 +64,9 @@ fn run(task: Task) -> Result<()> {
         Task::Cross(args) => cross::run(sh, args),
         Task::InstallCheck(args) => install_check::run(sh, args),
         Task::ThirdParty(args) => third_party::run(sh, args),
+        Task::Fuzz(args) => fuzz::run(sh, args),
         Task::Bench(args) => bench::run(sh, args),
+        Task::BenchReports(args) => bench_reports::run(sh, args),
         Task::BenchViewer(args) => bench_viewer::run(sh, args),
     }
 }
