@@ -10,6 +10,8 @@ mod flame;
 mod output;
 mod perfetto;
 mod stacks;
+#[cfg(test)]
+mod tests;
 mod tracks;
 mod window;
 mod xray;

@@ -158,13 +158,16 @@ impl<V: Windowed> Visitor for Cutter<'_, V> {
 
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
+        let (mut entry, since) = (*entry, self.window.since);
         if self.reach(entry.time) {
-            self.inner.enter(entry);
+            // A gap, or an old mark with a time of its own, may have opened the window ahead of the calls.
+            (entry.time, entry.clipped) = (entry.time.max(since), entry.clipped || entry.time < since);
+            self.inner.enter(&entry);
         } else {
-            self.inner.enter_outside(entry);
+            self.inner.enter_outside(&entry);
         }
         if self.phase != Phase::After {
-            self.open.push(*entry);
+            self.open.push(entry);
         }
     }
 
@@ -177,7 +180,7 @@ impl<V: Windowed> Visitor for Cutter<'_, V> {
         } else if entry.time == call.start {
             self.inner.exit(call);
         } else {
-            self.inner.exit(&cut_call(&entry, call.end, call.ending));
+            self.inner.exit(&cut_call(&entry, call.end.max(entry.time), call.ending));
         }
     }
 
@@ -194,7 +197,7 @@ impl<V: Windowed> Visitor for Cutter<'_, V> {
                 self.reach(time);
                 self.inner.event(time, &cut);
             }
-        } else if !self.reach(time) || time < since {
+        } else if !self.window.contains(time) || !self.reach(time) {
             if self.phase == Phase::Before {
                 self.remember(event);
             }
