@@ -78,7 +78,8 @@ impl Timeline {
         let mut processes: Vec<Process> = trace.threads().iter().map(process_of).collect();
         processes.sort_unstable();
         processes.dedup();
-        // Each thread gets as many numbers as it could need, so that workers can number segments on their own.
+        // Each thread gets as many numbers as it could need, so that workers can number segments on their
+        // own.
         let (mut threads, mut first_segment) = (Vec::new(), 0);
         for thread in trace.threads() {
             let process = processes.partition_point(|&process| process < process_of(thread)) as u32;
@@ -115,7 +116,8 @@ impl Timeline {
         Ok(timeline)
     }
 
-    /// By name, because the ids of names depend on which worker came first, and a link must outlive the server.
+    /// By name, because the ids of names depend on which worker came first, and a link must outlive the
+    /// server.
     fn sort_series(&mut self) {
         let (mut frames, mut counters) =
             (std::mem::take(&mut self.frames), std::mem::take(&mut self.counters));
@@ -238,8 +240,8 @@ impl<'a> Worker<'a> {
         let mut grain =
             if gatherer.next.ordinal as usize <= quota { 1 } else { (length / quota as u64).max(1) };
         // With columns longer than the segment, a few leaves are left in each lane, whatever the quota.
-        while let Some(count) = Some(leaves_at(grain)).filter(|&count| count > quota && grain <= length) {
-            grain = (grain as f64 * (count as f64 / quota as f64) * 1.25) as u64 + 1;
+        while let Some(count) = Some(leaves_at(grain)).filter(|&count| count > quota && grain < length) {
+            grain = ((grain as f64 * (count as f64 / quota as f64) * 1.25) as u64).saturating_add(1);
         }
         gatherer.span_lanes().for_each(|(key, lane)| self.spans.add(key, lane, grain));
         gatherer.sample_lanes().for_each(|(key, lane)| self.samples.add(key, lane, grain));

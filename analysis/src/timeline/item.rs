@@ -167,7 +167,8 @@ impl Timeline {
         })
     }
 
-    /// Reads the segment that the call begins in, the one it ends in, and those between that say something of it.
+    /// Reads the segment that the call begins in, the one it ends in, and those between that say something of
+    /// it.
     fn notes(
         &self,
         reader: &mut Reader<'_>,

@@ -1,10 +1,10 @@
 //! The index behind the browser's timeline, and the answers to all that the page asks.
 //!
-//! One walk cuts each thread into *segments* of a few thousand records, each of which can be read again on its
-//! own. A segment's *items* (calls, marks, frames, stretches and samples) are sorted into *lanes*, one for each
-//! row on screen, where neighbours are joined into *runs* until the segment's share of a fixed amount of memory
-//! is met. Those runs are the leaves of one forest for each lane. What the leaves cannot tell is read from the
-//! file, a bounded number of segments at a time.
+//! One walk cuts each thread into *segments* of a few thousand records, each of which can be read again on
+//! its own. A segment's *items* (calls, marks, frames, stretches and samples) are sorted into *lanes*, one
+//! for each row on screen, where neighbours are joined into *runs* until the segment's share of a fixed
+//! amount of memory is met. Those runs are the leaves of one forest for each lane. What the leaves cannot
+//! tell is read from the file, a bounded number of segments at a time.
 
 mod build;
 mod distribution;

@@ -36,8 +36,8 @@ pub(super) struct FlameNode {
 }
 
 impl Timeline {
-    /// Adds up `selection`. A call that it cuts, or that is clipped or open, adds the time that it was seen to
-    /// run there, but is not counted and is never the slowest.
+    /// Adds up `selection`. A call that it cuts, or that is clipped or open, adds the time that it was seen
+    /// to run there, but is not counted and is never the slowest.
     pub fn range(&self, selection: &Selection, cancelled: &AtomicBool) -> Result<RangeReport, QueryError> {
         let (trace, window) = (&self.trace, selection.window);
         self.allow(self.cost_of(selection), || {
@@ -180,7 +180,7 @@ impl Visitor for Cropper {
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
         let ((_, elsewhere), length) = (self.open.pop().unwrap_or_default(), self.crop(call.start, call.end));
-        self.open.last_mut().into_iter().for_each(|(_, caller)| *caller += length);
+        self.open.last_mut().into_iter().for_each(|(_, caller)| *caller = caller.saturating_add(length));
         // An abandoned call ended at some unknown time, so not even a part of it is known.
         let is_cut = length > 0
             && call.ending != CallEnd::Abandoned

@@ -149,10 +149,10 @@ impl Run for Samples {
 
 /// Joins the runs that cannot be told apart in columns `grain` wide, and gives each result to `emit`.
 ///
-/// `runs` are in the order of their ends. Two are joined if they end in one column and are both shorter than it,
-/// so an item as long as a column stands alone. Only frames can overlap, any number deep; they are joined as well
-/// if they end in one column, which bounds the result by the columns. Columns count from the trace's start, so
-/// that panning does not regroup what is on screen.
+/// `runs` are in the order of their ends. Two are joined if they end in one column and are both shorter than
+/// it, so an item as long as a column stands alone. Only frames can overlap, any number deep; they are joined
+/// as well if they end in one column, which bounds the result by the columns. Columns count from the trace's
+/// start, so that panning does not regroup what is on screen.
 pub(super) fn join<R: Run>(runs: &[R], grain: u64, mut emit: impl FnMut(R)) {
     let mut runs = runs.iter().peekable();
     while let Some(&first) = runs.next() {

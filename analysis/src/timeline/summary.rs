@@ -62,6 +62,8 @@ struct CounterSummary {
     thread: Option<u32>,
     min: f64,
     max: f64,
+    /// When its thread or its process was last heard of.
+    to: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -101,10 +103,16 @@ impl Timeline {
             let name = file.and_then(|file| Some(file.process.as_ref()?.program.clone()));
             ProcessSummary { pid: process.pid, name: name.unwrap_or_default() }
         });
+        let mut ends = vec![0; self.processes.len()];
+        for (thread, index) in trace.threads().iter().zip(&self.threads) {
+            let end = &mut ends[index.process as usize];
+            *end = self.alive(thread.id).until.max(*end);
+        }
         let counters = self.counters.iter().map(|&key| {
             let ((process, thread), all) = (self.owner_of(key), self.samples[&key].total());
             let (min, max) = all.map_or((0.0, 0.0), |all| (all.min, all.max));
-            CounterSummary { name: name(key), process, thread: thread.map(|thread| thread.0), min, max }
+            let to = thread.map_or(ends[process as usize], |thread| self.alive(thread).until);
+            CounterSummary { name: name(key), process, thread: thread.map(|thread| thread.0), min, max, to }
         });
         let frames = self.frames.iter().map(|series| FramesSummary {
             name: name(series.key),

@@ -30,7 +30,8 @@ struct Watched {
 }
 
 impl Watch {
-    /// Pipes are not watched, because they are copied; nor are files that cannot be read, which opening reports.
+    /// Pipes are not watched, because they are copied; nor are files that cannot be read, which opening
+    /// reports.
     pub(super) fn new(paths: &[PathBuf]) -> Self {
         let watch = |path: &PathBuf| {
             let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;

@@ -6,6 +6,7 @@ mod reports;
 #[path = "../../../analysis/src/testing.rs"]
 mod testing;
 mod text;
+mod view;
 
 use std::path::Path;
 use std::process::Command;

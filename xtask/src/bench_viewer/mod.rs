@@ -19,7 +19,8 @@ const COLUMNS: u64 = 2050;
 const ROWS: usize = 48;
 const MIB: f64 = (1 << 20) as f64;
 
-/// Time the browser timeline's server on a synthetic trace, which takes 8 bytes of disk an event while it runs
+/// Time the browser timeline's server on a synthetic trace, which takes 8 bytes of disk an event while it
+/// runs
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Millions of events

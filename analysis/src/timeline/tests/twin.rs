@@ -4,7 +4,6 @@ use flightline_format::event::OffCpuState;
 use flightline_format::{Event, Text, Value};
 use proptest::prelude::*;
 
-use crate::Trace;
 use crate::testing::TraceBuilder;
 
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +65,7 @@ pub(super) struct Twin {
     pub(super) duration: u64,
 }
 
-pub(super) fn act(script: &Script) -> (Trace, Twin) {
+pub(super) fn act(script: &Script) -> (Vec<u8>, Twin) {
     let (mut builder, mut twin) = (TraceBuilder::new(), Twin::default());
     let length = |actions: &Vec<(u64, Action)>| actions.iter().map(|(wait, _)| wait).sum::<u64>();
     twin.duration = script.iter().map(length).max().unwrap() + 10;
@@ -137,7 +136,7 @@ pub(super) fn act(script: &Script) -> (Trace, Twin) {
             ..call
         }));
     }
-    (Trace::from_bytes([builder.bytes()]).unwrap(), twin)
+    (builder.bytes(), twin)
 }
 
 impl Thing {

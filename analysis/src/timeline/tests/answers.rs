@@ -1,0 +1,182 @@
+//! Details, steps, ranges and causes against the twin.
+
+use std::cmp::Reverse;
+
+use proptest::prelude::*;
+
+use super::twin::{Thing, scripts};
+use super::{NEVER, check, index, small_limits, window_in, windows};
+use crate::report::frames::frames;
+use crate::timeline::item::Details;
+use crate::timeline::lane::LaneKey;
+use crate::timeline::range::FlameNode;
+use crate::timeline::{ItemId, Step, Timeline};
+use crate::{FunctionId, Selection, Window};
+
+/// The ids of all calls, in the twin's order.
+fn call_ids(timeline: &Timeline) -> Vec<ItemId> {
+    let (mut reader, mut ids) = (timeline.reader(), Vec::new());
+    for segment in timeline.threads.iter().flat_map(|thread| &thread.segments) {
+        let items = reader.gather(segment.number).unwrap().items();
+        ids.extend(items.filter(|(lane, _)| matches!(lane, LaneKey::Calls { .. })).map(|(_, call)| call.id));
+    }
+    ids.sort_unstable();
+    ids
+}
+
+#[test]
+fn details_and_steps_agree_with_a_search_of_all_calls() {
+    let cases = (scripts(), small_limits(), any::<[prop::sample::Index; 12]>());
+    check(cases, |(script, limits, picks)| {
+        let (timeline, twin) = index(&script, limits);
+        let ids = call_ids(&timeline);
+        prop_assert_eq!(ids.len(), twin.calls.len());
+        prop_assume!(!ids.is_empty());
+        let all = || twin.calls.iter().zip(ids.iter().copied());
+        for (call, id) in picks.iter().map(|pick| all().nth(pick.index(ids.len())).unwrap()) {
+            let item = timeline.item(id).unwrap();
+            let Details::Call(details) = item.details else { panic!("{id:?} is no call") };
+            prop_assert_eq!(
+                (item.thread, &item.name, item.start, item.duration),
+                (call.thread, &call.name, call.start, call.length())
+            );
+            prop_assert_eq!(
+                (&details.stack[..], &details.properties),
+                (&call.callers[..call.callers.len().min(64)], &call.properties)
+            );
+            let inside = |things: &[Thing], is_wanted: &dyn Fn(&Thing) -> bool| -> u64 {
+                things
+                    .iter()
+                    .filter(|other| other.thread == call.thread && is_wanted(other))
+                    .map(|other| other.overlap(call.start, call.end))
+                    .sum()
+            };
+            let in_callees = inside(&twin.calls, &|other| other.callers.len() == call.callers.len() + 1);
+            prop_assert_eq!(details.self_time, (!call.is_open).then(|| call.length() - in_callees));
+            if !call.is_open {
+                prop_assert_eq!(
+                    details.off_cpu.map_or(0, |off| off.blocked),
+                    inside(&twin.blocked, &|_| true)
+                );
+            }
+
+            let step = |step| timeline.step(id, step).unwrap();
+            let kin = |is_kin: &dyn Fn(&Thing) -> bool| -> Vec<_> {
+                all().filter(|(other, _)| is_kin(other)).map(|(other, id)| (other.end, id)).collect()
+            };
+            let mut families = vec![(Step::Previous, Step::Next, kin(&|other| other.name == call.name))];
+            families.extend(
+                call.task
+                    .map(|_| (Step::PreviousPoll, Step::NextPoll, kin(&|other| other.task == call.task))),
+            );
+            for (back, on, kin) in families {
+                prop_assert_eq!(
+                    step(back),
+                    kin.iter().filter(|&&other| other < (call.end, id)).max().map(|other| other.1)
+                );
+                prop_assert_eq!(
+                    step(on),
+                    kin.iter().filter(|&&other| other > (call.end, id)).min().map(|other| other.1)
+                );
+            }
+            let caller =
+                all().find(|&(other, later)| later > id && other.callers.len() + 1 == call.callers.len());
+            prop_assert_eq!(step(Step::Caller), caller.map(|(_, id)| id));
+            let namesakes = all().filter(|(other, _)| other.name == call.name);
+            let slowest = namesakes.max_by_key(|&(other, id)| (!other.is_open, other.length(), Reverse(id)));
+            prop_assert_eq!(step(Step::Slowest), slowest.map(|(_, id)| id));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_range_adds_up_what_lies_in_it() {
+    let cases = (scripts(), small_limits(), windows());
+    check(cases, |(script, limits, windows)| {
+        let (timeline, twin) = index(&script, limits);
+        let ids = call_ids(&timeline);
+        for (from, to) in windows.into_iter().map(|window| window_in(&twin, window)) {
+            let selection =
+                Selection { window: Window { since: from, until: to }, ..Selection::all(timeline.trace()) };
+            let report = timeline.range(&selection, &NEVER).unwrap();
+            let time_of = |is_wanted: &dyn Fn(&Thing) -> bool| -> u64 {
+                twin.calls.iter().filter(|call| is_wanted(call)).map(|call| call.overlap(from, to)).sum()
+            };
+            let touching =
+                || twin.calls.iter().zip(&ids).filter(|(call, _)| call.start <= to && call.end >= from);
+            prop_assert!(timeline.calls_in(&selection) >= touching().count() as u64);
+            for (function, name) in
+                (0..).map(FunctionId).zip(timeline.trace().functions().iter().map(|function| &function.name))
+            {
+                let whole = || {
+                    twin.calls.iter().filter(|call| {
+                        call.name == *name && !call.is_open && from <= call.start && call.end <= to
+                    })
+                };
+                let total = time_of(&|call| call.name == *name && !call.callers.contains(name));
+                let own =
+                    time_of(&|call| call.name == *name) - time_of(&|call| call.callers.first() == Some(name));
+                let row = report
+                    .functions
+                    .iter()
+                    .find(|row| row.name == *name)
+                    .map(|row| [row.count, row.max, row.total, row.own]);
+                prop_assert_eq!(
+                    row.unwrap_or_default(),
+                    [whole().count() as u64, whole().map(Thing::length).max().unwrap_or(0), total, own]
+                );
+
+                let calls = touching().filter(|(call, _)| call.name == *name);
+                let slowest = calls.max_by_key(|&(call, id)| (!call.is_open, call.length(), Reverse(id)));
+                prop_assert_eq!(
+                    timeline.slowest_call(function, &selection).unwrap(),
+                    slowest.map(|(_, &id)| id)
+                );
+            }
+
+            let mut path: Vec<&FlameNode> = Vec::new();
+            for node in report.flame.iter().flatten() {
+                path.truncate(node.depth as usize);
+                prop_assert!(path.last().is_none_or(|parent| parent.offset <= node.offset
+                    && node.offset + node.total <= parent.offset + parent.total));
+                let callers = || path.iter().skip(1).rev().map(|node| &node.name);
+                let expected = match node.depth {
+                    0 => time_of(&|call| call.callers.is_empty()),
+                    _ => time_of(&|call| call.name == node.name && call.callers.iter().eq(callers())),
+                };
+                prop_assert_eq!(node.total, expected);
+                path.push(node);
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_frame_has_the_causes_that_the_report_gives() {
+    let cases = (scripts(), small_limits());
+    check(cases, |(script, limits)| {
+        let (timeline, _) = index(&script, limits);
+        let trace = timeline.trace();
+        let mut reader = timeline.reader();
+        let mut all = Vec::new();
+        for segment in timeline.threads.iter().flat_map(|thread| &thread.segments) {
+            all.extend(reader.gather(segment.number).unwrap().frames.clone());
+        }
+        for name in ["frame", "request"] {
+            for slow in frames(trace, &Selection::all(trace), name, 2, &|_, _| {}).unwrap().slowest {
+                let is_it = |&&(key, _, frame): &&(LaneKey, _, _)| {
+                    frame == slow.frame && timeline.name_in(key, 0).as_deref() == Some(name)
+                };
+                let causes = timeline.causes(all.iter().find(is_it).unwrap().1, &NEVER).unwrap();
+                let ours: Vec<_> =
+                    causes.causes.iter().filter_map(|cause| Some((cause.function?, cause.excess))).collect();
+                let theirs: Vec<_> =
+                    slow.explanation.causes.iter().map(|cause| (cause.function.0, cause.excess_ns)).collect();
+                prop_assert_eq!((causes.index, ours), (slow.index, theirs));
+            }
+        }
+        Ok(())
+    });
+}
