@@ -101,14 +101,19 @@ export function startFrameChart() {
   };
   const paint = () => {
     const series = frames[state.frameSeries];
-    /** @param {number} ns */
-    const heightOf = (ns) => Math.max(1, (ns / (series.max || 1)) * (surface.height - 6));
     /** @param {Span} span */
     const paintBar = ({ left, right, longest, id }) => {
       const slow = isSlow(series, longest);
       const color = slow ? theme.slow : id === selectedItem()?.id ? theme.accent : theme.bar;
       const end = right - left >= 3 ? right - 1 : Math.max(right, left + (slow ? 2 : 1));
-      surface.box(color, left, end, surface.height - heightOf(longest), heightOf(longest));
+      // By the square root, or one very slow frame would flatten all the others.
+      const height = Math.max(1, Math.sqrt(longest / (series.max || 1)) * (surface.height - 6));
+      const top = surface.height - height;
+      surface.pen.globalAlpha = end - left > 12 ? 0.35 : 1;
+      surface.box(color, left, end, top, height);
+      surface.pen.globalAlpha = 1;
+      if (end - left > 12) surface.box(color, left, end, top, 2);
+      if (end - left > 54 && height > 20) surface.text(theme.text, duration(longest), left + 6, top + 12);
     };
     spansOn(surface, loader.get(lane())).sort((a, b) => a.longest - b.longest).forEach(paintBar);
     paintView(surface);

@@ -3,7 +3,7 @@
 import { duration, pathOf } from "./format.js";
 import { ABANDONED, CLIPPED, OPEN, POLL } from "./spans.js";
 import { selectedItem, state } from "./state.js";
-import { colorOf, paintOf, theme } from "./theme.js";
+import { colorOf, isDark, paintOf, theme } from "./theme.js";
 
 /** @import { Samples, Span } from "./spans.js" */
 /** @import { Surface } from "./surface.js" */
@@ -34,7 +34,7 @@ function fit(surface, wordings, room) {
   if (fitting !== undefined) return fitting;
   const shortest = wordings.at(-1) ?? "";
   const kept = Math.floor((shortest.length * (room - 12)) / widthOf(surface, shortest));
-  return kept >= 2 ? `${shortest.slice(0, kept).toWellFormed()}…` : "";
+  return kept >= 3 ? `${shortest.slice(0, kept).toWellFormed()}…` : "";
 }
 
 /**
@@ -93,7 +93,7 @@ function hatching({ pen, ratio }, color) {
  * How solid to draw what is busy for this share of its time: never so faint that it vanishes.
  * @param {number} share
  */
-const density = (share) => 0.45 + 0.55 * Math.min(1, share);
+const density = (share) => 0.55 + 0.45 * Math.min(1, share);
 
 const strip = new OffscreenCanvas(1, 1);
 
@@ -106,6 +106,8 @@ function paintNarrow({ surface, top, height }, spans) {
   const { pen, width, nsPerPixel } = surface;
   const [image, busy, longest] = [new ImageData(width, 1), new Float64Array(width), new Float64Array(width)];
   const { data } = image;
+  // One pixel of a pale colour cannot be seen on white.
+  const darkening = isDark() ? 1 : 0.82;
   for (const span of spans) {
     const { red, green, blue } = paintOf(span.label.name);
     const first = Math.max(0, Math.floor(span.left));
@@ -117,9 +119,9 @@ function paintNarrow({ surface, top, height }, spans) {
       busy[x] += span.busy / (end - first);
       if (rank < longest[x]) continue;
       longest[x] = rank;
-      data[4 * x] = red;
-      data[4 * x + 1] = green;
-      data[4 * x + 2] = blue;
+      data[4 * x] = red * darkening;
+      data[4 * x + 1] = green * darkening;
+      data[4 * x + 2] = blue * darkening;
       data[4 * x + 3] = 255 * strength;
     }
   }
@@ -207,7 +209,8 @@ export function paintFrames(row, spans, series) {
     surface.pen.globalAlpha = 1;
     if (!wide) continue;
     if (span.left >= 0) surface.box(color, span.left, span.left + 1.5, top, height - 1);
-    if (span.right - span.left > 52) caption({ surface, top, height: height - 1 }, span, theme.text, () => [duration(span.longest)], () => "");
+    if (Math.min(span.right, surface.width) - Math.max(span.left, 0) < 54) continue;
+    caption({ surface, top, height: height - 1 }, span, theme.text, () => [duration(span.longest)], () => "");
   }
 }
 
@@ -249,7 +252,7 @@ export function paintCounter({ surface, top, height }, samples, counter) {
   /** @param {number} value */
   const yOf = (value) => top + 1 + (height - 1) * (1 - (value / 2 - least / 2) / (most / 2 - least / 2 || 1));
   /** @param {number} x */
-  const near = (x) => Math.max(-2, Math.min(surface.width + 2, x));
+  const near = (x) => Math.max(-2, Math.min(surface.width + 2, surface.xOf(counter.to), x));
   const { pen } = surface;
   if (samples.length) {
     const line = new Path2D();
@@ -260,7 +263,7 @@ export function paintCounter({ surface, top, height }, samples, counter) {
     });
     Object.assign(pen, { strokeStyle: theme.accent, fillStyle: theme.wash, lineWidth: 1, lineJoin: "round" });
     pen.stroke(line);
-    line.lineTo(surface.width + 2, yOf(0));
+    line.lineTo(near(Infinity), yOf(0));
     line.lineTo(near(samples[0].left), yOf(0));
     pen.fill(line);
   }

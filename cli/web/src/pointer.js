@@ -45,7 +45,7 @@ function hitRow({ surface, loader }, row, x, y) {
   const { lane } = row;
   if (lane.kind === "counter") {
     const samples = samplesOn(surface, loader.get(lane)).findLast(({ left }) => left <= x + 0.5);
-    if (!samples) return undefined;
+    if (!samples || surface.nsAt(x) > state.trace.counters[lane.series].to) return undefined;
     const { min, max, last, right } = samples;
     return { lines: [state.trace.counters[lane.series].name, min < max && x <= right + 1 ? `${number(min)} to ${number(max)}` : number(last)] };
   }

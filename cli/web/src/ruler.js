@@ -6,7 +6,7 @@ import { theme } from "./theme.js";
 
 /** @import { Surface } from "./surface.js" */
 
-const LEAST_TICK_DISTANCE = 110;
+const LEAST_TICK_DISTANCE = 100;
 
 /**
  * Round moments on the surface, 1, 2 or 5 times a power of ten apart.
@@ -32,7 +32,8 @@ export function paintRuler(surface) {
       const minor = surface.xOf(tick + (step * fifth) / 5);
       surface.box(theme.line, minor, minor + 1, height - 4, 4);
     }
-    if (x >= 0) surface.text(theme.muted, moment(tick, step), x + 6, height / 2);
+    const text = moment(tick, step);
+    if (x >= 0 && x + 6 + pen.measureText(text).width < surface.width) surface.text(theme.muted, text, x + 6, height / 2);
   }
   const range = state.dragged ?? selectedRange();
   if (!range) return;
@@ -42,6 +43,7 @@ export function paintRuler(surface) {
   const text = duration(range.to - range.from);
   const width = pen.measureText(text).width + 14;
   const middle = (Math.max(left, 0) + Math.min(right, surface.width)) / 2;
+  surface.box(theme.raised, middle - width / 2 - 6, middle + width / 2 + 6, 6, 18);
   pen.fillStyle = theme.accent;
   pen.roundRect(middle - width / 2, 6, width, 18, 9);
   pen.fill();

@@ -21,7 +21,7 @@ export const theme = /** @type {Record<typeof VARIABLES[number], string>} */ ({}
 const palette = [];
 /** @type {Map<string, Color>} */
 const colors = new Map();
-const isDark = () => document.documentElement.dataset.theme === "dark";
+export const isDark = () => document.documentElement.dataset.theme === "dark";
 
 /** @param {boolean} dark */
 function apply(dark) {
@@ -60,7 +60,10 @@ function hash(text) {
 function mix(hue, shade) {
   const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true }));
   const [lightness, chroma] = isDark() ? [0.73, 0.11] : [0.82, 0.095];
-  pen.fillStyle = `oklch(${lightness + (shade - 2) * 0.023} ${chroma} ${(hue * 360) / HUES + (shade - 2) * 4})`;
+  const degrees = (hue * 360) / HUES + (shade - 2) * 4;
+  // A yellow that is no lighter than the other hues looks like mud.
+  const yellow = Math.exp(-(((degrees - 100) / 40) ** 2));
+  pen.fillStyle = `oklch(${lightness + (shade - 2) * 0.023 + yellow * 0.09} ${chroma} ${degrees - yellow * 14})`;
   pen.fillRect(0, 0, 1, 1);
   const [red, green, blue] = pen.getImageData(0, 0, 1, 1).data;
   return { css: `rgb(${red},${green},${blue})`, red, green, blue };

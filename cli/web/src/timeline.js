@@ -7,7 +7,7 @@ import { Loader } from "./loader.js";
 import { paintCalls, paintCounter, paintFrames, paintGaps, paintMarks, paintOffCpu } from "./paint.js";
 import { paintRuler, ticksOn } from "./ruler.js";
 import { samplesOn, spansOn } from "./spans.js";
-import { changed, on, scrollTo, selectedItem, state } from "./state.js";
+import { changed, on, scrollTo, selectedItem, selectedRange, state } from "./state.js";
 import { Surface } from "./surface.js";
 import { theme } from "./theme.js";
 
@@ -100,6 +100,7 @@ export class Timeline {
       if (kind === "process") surface.box(theme.band, 0, surface.width, top - state.scroll, height);
       surface.box(theme.line, 0, surface.width, top + height - 1 - state.scroll, 1);
     }
+    this.#paintSelectedTime();
     for (const row of rows) this.#paintRow(row);
     this.#paintSelection();
     this.section.ariaBusy = String(this.loader.busy || surface.width === 1);
@@ -121,21 +122,32 @@ export class Timeline {
     }
   }
 
+  /** Marks the selected time across all tracks, behind their rows. */
+  #paintSelectedTime() {
+    const { surface } = this;
+    const range = state.dragged ?? (selectedItem()?.kind === "call" ? null : selectedRange());
+    if (!range) return;
+    const [left, right] = [surface.xOf(range.from), surface.xOf(range.to)];
+    surface.pen.globalAlpha = selectedItem() && !state.dragged ? 0.45 : 1;
+    surface.box(theme.wash, left, right, 0, surface.height);
+    for (const edge of [left, right]) surface.box(theme.accent, edge, edge + 1, 0, surface.height);
+    surface.pen.globalAlpha = 1;
+  }
+
+  /** Dims what is outside the selected range, or outlines the selected call. */
   #paintSelection() {
     const { surface } = this;
     const item = selectedItem();
-    const range = state.dragged ?? (state.selection?.kind === "range" ? state.selection.range : null);
-    if (range) {
-      surface.box(theme.wash, surface.xOf(range.from), surface.xOf(range.to), 0, surface.height);
-      for (const edge of [range.from, range.to]) surface.box(theme.accent, surface.xOf(edge), surface.xOf(edge) + 1, 0, surface.height);
-    }
-    if (!item) return;
-    const [left, right] = [surface.xOf(item.start), surface.xOf(item.start + item.duration)];
-    if (item.kind !== "call") {
-      for (const edge of [left, right]) surface.box(theme.accent, edge, edge + 1, 0, surface.height);
+    const range = state.dragged ?? selectedRange();
+    if (!range) return;
+    const [left, right] = [surface.xOf(range.from), surface.xOf(range.to)];
+    if (state.dragged || !item) {
+      surface.pen.globalAlpha = 0.6;
+      surface.box(theme.veil, -1, left, 0, surface.height);
+      surface.box(theme.veil, right + 1, surface.width + 1, 0, surface.height);
       return;
     }
-    const row = this.#rowOf(item);
+    const row = item.kind === "call" && this.#rowOf(item);
     if (!row || right < 0 || left > surface.width) return;
     const start = surface.snap(Math.max(left, -4));
     Object.assign(surface.pen, { strokeStyle: theme.text, lineWidth: 2 });

@@ -15,7 +15,11 @@ export interface Thread {
   calls: number; marks: boolean; offCpu: boolean; gaps: boolean;
 }
 
-export interface Counter { name: string; process: number; thread: number | null; min: number; max: number }
+export interface Counter {
+  name: string; process: number; thread: number | null; min: number; max: number;
+  /** Its last value holds until then. */
+  to: number;
+}
 
 export interface FrameSeries { name: string; process: number; guards: boolean; count: number; p50: number; max: number }
 

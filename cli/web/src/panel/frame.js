@@ -14,7 +14,8 @@ import { facts, functionName, header, heading, hint, load, meter, offCpuFacts, t
 
 /** @type {(causes: FrameCauses["causes"], range: Range) => HTMLElement} */
 function causeTable(causes, range) {
-  const rows = causes.map(({ function: id, name, partial, excess }) => Object.assign(element("tr", "",
+  const telling = causes.filter(({ excess }) => excess >= causes[0].excess / 1000);
+  const rows = telling.map(({ function: id, name, partial, excess }) => Object.assign(element("tr", "",
     element("td", "", functionName(name, partial)),
     element("td", "", `+${duration(excess)}`),
     element("td", "", meter(excess / causes[0].excess))), { onclick: () => id !== null && selectSlowestCall(id, range) }));
@@ -29,7 +30,7 @@ export function frameView(frame, signal) {
   /** @type {Fact[]} */
   const known = [
     ["Duration", duration(frame.duration)],
-    ["Against median", series.p50 > 0 && `${(frame.duration / series.p50).toFixed(2)} ×`],
+    ["Against median", series.p50 > 0 && `${(frame.duration / series.p50).toFixed(1)} ×`],
     ["Start", moment(frame.start)],
   ];
   const name = title(frame.name);
