@@ -4,6 +4,7 @@
 //! is recorded as an asynchronous call, and each time that it is entered as a poll.
 
 mod fields;
+mod table;
 
 use std::cell::{Cell, RefCell};
 use std::ptr;
@@ -15,6 +16,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use self::fields::{Fields, with_text};
+use self::table::Table;
 use crate::Function;
 use crate::engine::{self, Call, Details, Outcome, Poll};
 use crate::value::Value;
@@ -36,13 +38,15 @@ pub fn layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    Recorder { has_late_fields: AtomicBool::new(false) }
+    Recorder { spans: Table::new(), has_late_fields: AtomicBool::new(false) }
 }
 
 struct Recorder {
+    /// Those that were made while recording was on.
+    spans: Table<State>,
     /// Whether any span was ever given a field after it was made. Until then an exit need not look its span up.
     ///
-    /// Relaxed: the fields themselves are behind the span's lock. If an exit misses the flag, they wait for the
+    /// Relaxed: the fields themselves are behind the table's lock. If an exit misses the flag, they wait for the
     /// span's next entry or its end.
     has_late_fields: AtomicBool,
 }
@@ -81,63 +85,56 @@ impl<S> Layer<S> for Recorder
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _context: Context<'_, S>) {
         if !engine::is_enabled() {
             return;
         }
         let function = function_of(attributes.metadata());
-        if function.0.is_live()
-            && let Some(span) = context.span(id)
-        {
+        if function.0.is_live() {
             let mut fields = Fields::default();
             attributes.record(&mut fields);
-            span.extensions_mut().replace(State {
-                function,
-                task: engine::new_task_id(),
-                is_unpolled: true,
-                fields,
-            });
+            self.spans.insert(id, State { function, task: engine::new_task_id(), is_unpolled: true, fields });
         }
     }
 
-    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+    fn on_record(&self, id: &Id, values: &Record<'_>, _context: Context<'_, S>) {
         if engine::is_enabled() {
-            // Formatting runs the user's code, which may use this span, so it comes before the span's lock.
+            // Formatting runs the user's code, which may use this span, so it comes before the table's lock.
             let mut fields = Fields::default();
             values.record(&mut fields);
             self.has_late_fields.store(true, Relaxed);
-            with_state(id, &context, |state| state.fields.update(fields));
+            self.spans.with(id, |state| state.fields.update(fields));
         }
     }
 
-    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        if let Some(call) = with_state(id, &context, State::enter).flatten() {
+    fn on_enter(&self, id: &Id, _context: Context<'_, S>) {
+        if let Some(call) = self.spans.with(id, State::enter).flatten() {
             // On a thread that is being torn down, the call ends here.
             let _ = ENTERED.try_with(|entered| entered.borrow_mut().push((id.clone(), call)));
         }
     }
 
-    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
+    fn on_exit(&self, id: &Id, _context: Context<'_, S>) {
         let left = ENTERED.try_with(|entered| {
             let mut entered = entered.borrow_mut();
             let index = entered.iter().rposition(|(each, _)| each == id)?;
-            Some((index + 1 == entered.len(), entered.remove(index)))
+            let is_innermost = index + 1 == entered.len();
+            Some((is_innermost, if is_innermost { entered.pop()? } else { entered.remove(index) }))
         });
         // Properties go to the innermost call. If that is another span's, they wait.
         if let Ok(Some((true, _call))) = left
             && self.has_late_fields.load(Relaxed)
+            && engine::is_enabled()
         {
-            with_state(id, &context, |state| state.fields.annotate());
+            self.spans.with(id, |state| state.fields.annotate());
         }
     }
 
-    fn on_close(&self, id: Id, context: Context<'_, S>) {
-        with_state(&id, &context, |state| {
-            if !state.is_unpolled {
-                let _call = if state.fields.is_empty() { None } else { state.enter() };
-                state.function.0.end_task(state.task, Outcome::Completed);
-            }
-        });
+    fn on_close(&self, id: Id, _context: Context<'_, S>) {
+        if let Some(mut state) = self.spans.remove(&id).filter(|state| !state.is_unpolled) {
+            let _call = if state.fields.is_empty() { None } else { state.enter() };
+            state.function.0.end_task(state.task, Outcome::Completed);
+        }
     }
 
     fn on_event(&self, event: &Event<'_>, _context: Context<'_, S>) {
@@ -145,17 +142,6 @@ where
             with_text(event, engine::mark);
         }
     }
-}
-
-/// Runs `action` if recording is on, and was when the span was made.
-fn with_state<S, R>(id: &Id, context: &Context<'_, S>, action: impl FnOnce(&mut State) -> R) -> Option<R>
-where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-{
-    if !engine::is_enabled() {
-        return None;
-    }
-    context.span(id)?.extensions_mut().get_mut().map(action)
 }
 
 /// Registering hashes names and may lock, so each thread remembers the functions of the spans it met lately.

@@ -59,3 +59,14 @@ fn async_trait_methods_are_traced_by_poll_in_either_order_of_attributes() {
     assert_eq!(values(get), [&["version=7", "key=\"key\""][..], &[]]);
     assert_eq!(values("asynchronous::tasks::Store::is_ready").len(), 2);
 }
+
+#[test]
+fn reports_count_one_call_for_each_future_and_keep_busy_time_apart() {
+    let recording = Recording::of(asynchronous("many-tasks"));
+    let account = flightline_tests::cli_json("account", &[&recording.path()]);
+    let rows = account["functions"].as_array().unwrap();
+    let query = rows.iter().find(|row| row["name"] == "asynchronous::tasks::query").unwrap();
+    assert_eq!(query["count"], 200);
+    assert!(query["wall_ns"].as_u64().unwrap() >= 200 * 19_000_000, "{query}");
+    assert!(query["busy_ns"].as_u64() < query["wall_ns"].as_u64(), "{query}");
+}

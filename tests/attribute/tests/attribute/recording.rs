@@ -61,7 +61,7 @@ impl Recording {
         recording
     }
 
-    fn path(&self) -> PathBuf {
+    pub(crate) fn path(&self) -> PathBuf {
         self.folder.path().join("trace.xray")
     }
 
@@ -98,22 +98,7 @@ impl Recording {
 
     /// Has both versions of `llvm-xray` read the trace, and count the calls that we do.
     pub(crate) fn judge(&self) {
-        for judge in ["llvm-xray-14", "llvm-xray-22"] {
-            let run = |words: &[&str]| {
-                stdout(
-                    Command::new(judge)
-                        .args(words)
-                        .arg("-m")
-                        .arg(self.path().with_extension("xray.map"))
-                        .arg(self.path()),
-                )
-            };
-            let account = run(&["account", "--format=csv"]);
-            let counts =
-                account.lines().skip(1).map(|row| row.split(',').nth(1).unwrap().parse::<usize>().unwrap());
-            assert_eq!(counts.sum::<usize>(), self.calls.len(), "{judge}");
-            run(&["stack"]);
-        }
+        flightline_tests::xray::assert_accepted(&flightline_tests::Trace::read(&self.path()));
     }
 }
 
