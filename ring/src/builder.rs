@@ -99,7 +99,16 @@ impl<O: Output> TraceBuilder<O> {
     /// A file of process `pid`, in which the ring time `origin` becomes the time of the anchors.
     pub fn new(buffer: O::Buffer, output: O, pid: u32, origin: u64) -> Self {
         assert!(buffer.len() >= Self::MIN_BUFFER);
-        Self { buffer, used: 0, open: None, pid, origin, process_blocks: 0, totals: Totals::default(), output }
+        Self {
+            buffer,
+            used: 0,
+            open: None,
+            pid,
+            origin,
+            process_blocks: 0,
+            totals: Totals::default(),
+            output,
+        }
     }
 
     /// Goes on with a file that holds `totals`, and `process_blocks` blocks of the process.
@@ -144,7 +153,8 @@ impl<O: Output> TraceBuilder<O> {
         if stands_in {
             let (name, file) = (Text::new(NO_CALLS), Text::default());
             self.process_event(&Event::Function { id: spare_id, line: 0, name, file });
-            Record::Function(FunctionRecord { kind: CallKind::Enter, function: spare_id, delta: 0 }).encode(self);
+            Record::Function(FunctionRecord { kind: CallKind::Enter, function: spare_id, delta: 0 })
+                .encode(self);
         }
         let (events, dropped_calls) = (self.totals.events, self.totals.all_dropped_calls());
         self.process_event(&Event::End { ending, signal, at: self.file_ticks(at), events, dropped_calls });

@@ -73,7 +73,12 @@ impl Geometry {
         let share = (bytes / 64).min((bytes / 256).max(256 << 10));
         let chunk_bytes = share.clamp(Self::MIN_CHUNK_BYTES, Self::MAX_CHUNK_BYTES) / 64 * 64;
         let window = (bytes / chunk_bytes).max(4);
-        Self { chunk_words: chunk_bytes / WORD, chunks: if spare { 2 * window } else { window }, window, max_depth }
+        Self {
+            chunk_words: chunk_bytes / WORD,
+            chunks: if spare { 2 * window } else { window },
+            window,
+            max_depth,
+        }
     }
 
     pub(crate) fn has_spares(&self) -> bool {
@@ -167,7 +172,10 @@ impl fmt::Display for LayoutError {
         match self {
             Self::NotARing => write!(f, "it is not a Flightline ring"),
             Self::NewerVersion(version) => {
-                write!(f, "it has ring version {version}, and this release reads {VERSION}: upgrade flightline")
+                write!(
+                    f,
+                    "it has ring version {version}, and this release reads {VERSION}: upgrade flightline"
+                )
             }
             Self::Damaged => write!(f, "it is cut or damaged: its size is not the one in its header"),
         }
@@ -268,7 +276,10 @@ impl<'a> Ring<'a> {
             return Err(LayoutError::NewerVersion(read(Field::Version)));
         }
         let size = |field, most: usize| {
-            usize::try_from(read(field)).ok().filter(|size| (1..=most).contains(size)).ok_or(LayoutError::Damaged)
+            usize::try_from(read(field))
+                .ok()
+                .filter(|size| (1..=most).contains(size))
+                .ok_or(LayoutError::Damaged)
         };
         let chunks = size(Field::Chunks, 1 << 10)?;
         let geometry = Geometry {
@@ -277,7 +288,11 @@ impl<'a> Ring<'a> {
             window: size(Field::Window, chunks)?,
             max_depth: size(Field::MaxDepth, Geometry::MAX_DEPTH)?,
         };
-        if geometry.words() == memory.len() { Ok(Self::over(memory, geometry)) } else { Err(LayoutError::Damaged) }
+        if geometry.words() == memory.len() {
+            Ok(Self::over(memory, geometry))
+        } else {
+            Err(LayoutError::Damaged)
+        }
     }
 
     /// Its sizes.
@@ -306,7 +321,8 @@ impl<'a> Ring<'a> {
     /// The place after the last published record.
     pub fn end(&self) -> Position {
         let newest = self.newest();
-        self.find(newest).map_or(Position::new(newest.max(1), 0), |chunk| Position::new(newest, chunk.published()))
+        self.find(newest)
+            .map_or(Position::new(newest.max(1), 0), |chunk| Position::new(newest, chunk.published()))
     }
 
     /// The place up to which a [`Tail`](crate::Tail) has released the ring.
@@ -317,7 +333,9 @@ impl<'a> Ring<'a> {
 
     /// About how many words were written between two places.
     pub fn words_between(&self, from: Position, to: Position) -> u64 {
-        let words = |at: Position| at.chunk().saturating_mul(self.geometry.chunk_words as u64) + at.offset() as u64;
+        let words = |at: Position| {
+            at.chunk().saturating_mul(self.geometry.chunk_words as u64).saturating_add(at.offset() as u64)
+        };
         words(to).saturating_sub(words(from))
     }
 
@@ -349,7 +367,8 @@ impl<'a> Ring<'a> {
     }
 
     pub(crate) fn chunk(&self, index: usize) -> Chunk<'a> {
-        let [stamp, start, end, ticks, depth, cpu] = std::array::from_fn(|at| &self.heads[index * HEAD_WORDS + at]);
+        let [stamp, start, end, ticks, depth, cpu] =
+            std::array::from_fn(|at| &self.heads[index * HEAD_WORDS + at]);
         let words = &self.chunks[index * self.geometry.chunk_words..][..self.geometry.chunk_words];
         Chunk { stamp, start, end, ticks, depth, cpu, words }
     }

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use flightline_format::{Header, Record};
 
-use crate::{Damaged, WORD};
 use crate::layout::{Field, Position, Ring};
+use crate::{Damaged, WORD};
 
 /// Whole records, copied out of a ring.
 #[derive(Clone, Copy, Debug)]

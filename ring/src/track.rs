@@ -14,6 +14,17 @@ use crate::loss::{self, Losses};
 use crate::tail::Piece;
 use crate::{MAX_RECORD, WORD};
 
+const EXIT: u8 = (CallKind::Exit as u8) << 1;
+const ENTER_WITH_ARGUMENTS: u8 = (CallKind::EnterWithArguments as u8) << 1;
+
+/// A bit for the [`kind_bits`] of each function record that a producer writes.
+const CALL_KINDS: u32 = 1 | 1 << EXIT | 1 << ENTER_WITH_ARGUMENTS;
+
+/// What the first byte of a record says of its kind. It is odd for a metadata record.
+fn kind_bits(first_byte: u8) -> u8 {
+    first_byte & 0xf
+}
+
 /// A ring holds something that no producer writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Damaged;
@@ -134,11 +145,15 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         off_cpu: &mut Peekable<impl Iterator<Item = OffCpu>>,
         file: &mut TraceBuilder<impl Output>,
     ) -> Result<(), Damaged> {
-        let mut first = true;
+        let (mut first, mut argument_is_due) = (true, false);
         while !piece.bytes.is_empty() {
             let (record, size) = Record::decode(piece.bytes, Header::FDR_VERSION).map_err(|_| Damaged)?;
+            let is_argument = matches!(record, Record::CallArgument { .. });
+            if is_argument != std::mem::take(&mut argument_is_due) {
+                return Err(Damaged);
+            }
             // A call argument must stay in its entry's block.
-            if file.room() == 0 && !first && !matches!(record, Record::CallArgument { .. }) {
+            if file.room() == 0 && !first && !is_argument {
                 break;
             }
             first = false;
@@ -155,6 +170,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
                 let depth = self.depth;
                 let count = self.follow_calls(&piece.bytes[..most], until)?;
                 file.put(&piece.bytes[..count * WORD]);
+                argument_is_due = kind_bits(piece.bytes[(count - 1) * WORD]) == ENTER_WITH_ARGUMENTS;
                 file.totals.events += count as u64;
                 file.totals.calls += ((count + self.depth - depth) / 2) as u64;
                 count * WORD
@@ -172,13 +188,16 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
     fn time_of(&self, record: &Record<'_>) -> u64 {
         match *record {
             Record::Function(call) => self.ticks.saturating_add(call.delta.into()),
-            Record::Custom { delta, .. } | Record::Typed { delta, .. } => self.ticks.saturating_add_signed(delta.into()),
+            Record::Custom { delta, .. } | Record::Typed { delta, .. } => {
+                self.ticks.saturating_add_signed(delta.into())
+            }
             Record::TscWrap { ticks } => ticks,
             _ => self.ticks,
         }
     }
 
-    /// Follows the function records at the start of `bytes` up to the time `until`, and counts them.
+    /// Follows the function records at the start of `bytes` up to the time `until`, and counts them. There
+    /// must be at least one.
     #[inline]
     fn follow_calls(&mut self, bytes: &[u8], until: u64) -> Result<usize, Damaged> {
         let (mut ticks, mut depth, mut count) = (self.ticks, self.depth, 0);
@@ -186,17 +205,17 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         for &word in bytes.as_chunks().0 {
             let word = u64::from_le_bytes(word);
             let time = ticks.wrapping_add(word >> 32);
-            if !FunctionRecord::starts(word) || time > until {
+            let kind = kind_bits(word as u8);
+            if CALL_KINDS >> kind & 1 == 0 || time > until {
                 break;
             }
             // Without a branch on entry or exit, which real programs make unpredictable. An exit writes its
             // function to the slot above the top, where it does no harm.
             *stack.get_mut(depth).ok_or(Damaged)? = word as u32 >> 4;
-            let is_exit = word as u8 & 0xe == (CallKind::Exit as u8) << 1;
-            depth = depth.wrapping_add(1).wrapping_sub(2 * usize::from(is_exit));
+            depth = depth.wrapping_add(1).wrapping_sub(2 * usize::from(kind == EXIT));
             (ticks, count) = (time, count + 1);
         }
-        if depth >= stack.len() {
+        if count == 0 || depth >= stack.len() {
             return Err(Damaged);
         }
         (self.ticks, self.depth) = (ticks, depth);
@@ -234,8 +253,9 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
                 file.put_event(&Event::Stall { from: file.file_ticks(from), to: file.file_ticks(to) });
             }
             (event, _) => {
-                file.totals.events +=
-                    u64::from(matches!(record, Record::Custom { .. }) || event.is_some_and(|it| it.is_counted()));
+                file.totals.events += u64::from(
+                    matches!(record, Record::Custom { .. }) || event.is_some_and(|it| it.is_counted()),
+                );
                 file.put(bytes);
             }
         }
@@ -251,7 +271,8 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         file: &mut TraceBuilder<impl Output>,
     ) {
         let Some(index) = loss::index_of(cause) else { return };
-        let [calls, events] = [0, 1].map(|which| totals[which].saturating_sub(self.reported.totals[index][which]));
+        let [calls, events] =
+            [0, 1].map(|which| totals[which].saturating_sub(self.reported.totals[index][which]));
         self.reported.add(cause, calls, events);
         let from = span.0.max(self.reported.to);
         let to = span.1.max(from);
@@ -264,15 +285,15 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
 
     /// Writes the `losses` that no record has reported. Read them before the [`Ring::end`] that was written up to,
     /// or they may be of a later time.
-    pub fn write_losses(
-        &mut self,
-        losses: &Losses,
-        file: &mut TraceBuilder<impl Output>,
-    ) {
+    pub fn write_losses(&mut self, losses: &Losses, file: &mut TraceBuilder<impl Output>) {
         for (index, cause) in loss::CAUSES.into_iter().enumerate() {
             let (totals, reported) = (losses.totals[index], self.reported.totals[index]);
             if totals[0] > reported[0] || totals[1] > reported[1] {
-                let span = if cause == GapCause::RingFull { (losses.from, losses.to) } else { (self.ticks, self.ticks) };
+                let span = if cause == GapCause::RingFull {
+                    (losses.from, losses.to)
+                } else {
+                    (self.ticks, self.ticks)
+                };
                 self.open_block(file);
                 self.put_gap(cause, totals, span, file);
                 self.close_block(file);
@@ -298,12 +319,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
 
     /// Writes the entries that `ring`'s producer holds back, as calls that stay open. It ends the track, which
     /// must have been written up to `end`.
-    pub fn write_held_calls(
-        &mut self,
-        ring: Ring<'_>,
-        end: Position,
-        file: &mut TraceBuilder<impl Output>,
-    ) {
+    pub fn write_held_calls(&mut self, ring: Ring<'_>, end: Position, file: &mut TraceBuilder<impl Output>) {
         let mut opened = false;
         ring.each_held_call(end, self.depth, |function, entered| {
             self.ticks = self.ticks.max(entered);
@@ -327,7 +343,10 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
     }
 
     fn put_name(&self, file: &mut TraceBuilder<impl Output>) {
-        file.put_event(&Event::Thread { os_tid: self.identity.os_tid, name: Text::new(self.identity.name()) });
+        file.put_event(&Event::Thread {
+            os_tid: self.identity.os_tid,
+            name: Text::new(self.identity.name()),
+        });
     }
 
     /// Opens a block. The thread's first one in a file begins with its name and its open calls.

@@ -76,7 +76,13 @@ struct Copied {
     end: Position,
 }
 
-fn attempt(ring: Ring<'_>, epoch: u64, earliest: Position, scratch: &mut [u8], stack: &mut [u32]) -> Option<Copied> {
+fn attempt(
+    ring: Ring<'_>,
+    epoch: u64,
+    earliest: Position,
+    scratch: &mut [u8],
+    stack: &mut [u32],
+) -> Option<Copied> {
     // Acquire: the frozen stack and number were stored before the epoch, and stay until the epoch ends.
     let frozen = epoch != 0 && ring.field(Field::FrozenEpoch).load(Acquire) == epoch;
     let at_stack_copy = if frozen { ring.field(Field::FrozenNewest).load(Relaxed) } else { ring.newest() };
@@ -88,13 +94,15 @@ fn attempt(ring: Ring<'_>, epoch: u64, earliest: Position, scratch: &mut [u8], s
         *function = slot.load(Acquire) as u32 >> 4;
     }
     let newest = if frozen { at_stack_copy } else { ring.newest() };
-    let oldest = (newest + 1).saturating_sub(ring.geometry.window as u64).max(earliest.chunk());
+    let oldest = newest.saturating_sub(ring.geometry.window as u64 - 1).max(earliest.chunk());
     let mut copied: Option<Copied> = None;
     // Newest first: the producer eats the history from its old end.
     for number in (oldest..=newest).rev() {
         let room = &mut scratch[..];
         let room_end = copied.as_ref().map_or(room.len(), |copied| copied.start);
-        let Some(head) = ring.find(number).and_then(|chunk| copy_to_end(chunk, number, &mut room[..room_end])) else {
+        let Some(head) =
+            ring.find(number).and_then(|chunk| copy_to_end(chunk, number, &mut room[..room_end]))
+        else {
             break;
         };
         let end = copied.map_or(Position::new(number, head.words), |copied| copied.end);
@@ -126,14 +134,19 @@ impl Ring<'_> {
         // Acquire, throughout: each load must see no older a state than the one before it. See `Producer::enter`.
         let depths = || {
             let depths = self.field(Field::Depths).load(Acquire);
-            if (depths >> 32) as usize == written { (depths as u32 as usize).min(self.geometry.max_depth) } else { 0 }
+            if (depths >> 32) as usize == written {
+                (depths as u32 as usize).min(self.geometry.max_depth)
+            } else {
+                0
+            }
         };
         let token = |depth: usize| self.stack[depth + 1].load(Acquire);
         let mut parent = None;
         for depth in written..depths() {
             let (call, entered) = (token(depth), self.held(depth)[0].load(Acquire));
             // Tokens are unique, so an unchanged one means that the call was open throughout.
-            let unchanged = depths() > depth && token(depth) == call && parent.is_none_or(|it| token(depth - 1) == it);
+            let unchanged =
+                depths() > depth && token(depth) == call && parent.is_none_or(|it| token(depth - 1) == it);
             if !unchanged || self.end() != end {
                 return;
             }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use flightline_format::event::GapCause;
 use flightline_format::{CallKind, Event, Header, Record};
 
-use super::chunks::{EXIT_WORDS, METADATA_WORDS, reserve_for, words_of};
+use super::chunks::{CLOSING_WORDS, EXIT_WORDS, METADATA_WORDS, reserve_for, words_of};
 use super::hot::EXIT_BIT;
 use super::{Host, Producer, Token};
 use crate::WORD;
@@ -41,8 +41,16 @@ impl<H: Host> Producer<'_, H> {
     /// Records an entry of the function whose record word is `word`, with an XRay call `argument`.
     ///
     /// If the call is `timed`, [`Producer::exit`] gives its duration. A call that is too deep gives token 0.
-    pub fn enter(&mut self, word: u32, counter: u64, argument: Option<u64>, keep: Keep, timed: bool) -> Token {
+    pub fn enter(
+        &mut self,
+        word: u32,
+        counter: u64,
+        argument: Option<u64>,
+        keep: Keep,
+        timed: bool,
+    ) -> Token {
         let now = self.time(counter);
+        self.write_stall();
         if self.top >= self.top_limit {
             if self.depth_limit_is_loss {
                 // No time is missing: what runs deeper is part of the innermost call that is kept.
@@ -55,7 +63,8 @@ impl<H: Host> Producer<'_, H> {
         }
         let mut flags = self.held_bytes as u64 | if keep == Keep::Always { KEEP } else { 0 };
         if let Some(value) = argument
-            && let Some(mut room) = self.held.get_mut(self.held_bytes..self.held_bytes + Record::METADATA_SIZE)
+            && let Some(mut room) =
+                self.held.get_mut(self.held_bytes..self.held_bytes + Record::METADATA_SIZE)
         {
             Record::CallArgument { value }.encode(&mut room);
             self.held_bytes += Record::METADATA_SIZE;
@@ -76,7 +85,7 @@ impl<H: Host> Producer<'_, H> {
         if self.min_ticks == 0 {
             self.write_held();
         }
-        self.write_stall();
+        // Any stall is written with the next entry, exit or event, since the call's details must come first.
         token | if timed { TIMED } else { 0 }
     }
 
@@ -84,6 +93,7 @@ impl<H: Host> Producer<'_, H> {
     /// a call that is no longer open is ignored.
     pub fn exit(&mut self, token: Token, counter: u64) -> Option<Exit> {
         let now = self.time(counter);
+        self.write_stall();
         let depth = (0..self.depth()).rfind(|&depth| self.token_at(depth) == token & !TIMED)?;
         let entered = self.ring.held(depth)[0].load(Relaxed);
         if self.held_calls != 0 && self.is_wanted(depth, now) {
@@ -96,7 +106,8 @@ impl<H: Host> Producer<'_, H> {
             self.write_exits(depth, now);
         }
         self.write_stall();
-        (token & TIMED != 0).then(|| Exit { function: token as u32 >> 4, duration: now.saturating_sub(entered) })
+        (token & TIMED != 0)
+            .then(|| Exit { function: token as u32 >> 4, duration: now.saturating_sub(entered) })
     }
 
     /// If `token`'s call is the innermost, is held and is still short, leaves it out for certain, and says so.
@@ -124,7 +135,8 @@ impl<H: Host> Producer<'_, H> {
 
     fn set_held_calls(&mut self, held_calls: usize) {
         self.held_calls = held_calls;
-        let depths = if held_calls == 0 { 0 } else { (self.written_depth() as u64) << 32 | self.depth() as u64 };
+        let depths =
+            if held_calls == 0 { 0 } else { (self.written_depth() as u64) << 32 | self.depth() as u64 };
         // Release: a reader that sees the depths sees the slots below them.
         self.ring.field(Field::Depths).store(depths, Release);
     }
@@ -170,17 +182,22 @@ impl<H: Host> Producer<'_, H> {
             return false;
         }
         let argument_words = if flags & HAS_ARGUMENT != 0 { METADATA_WORDS } else { 0 };
-        let Some(delta) = self.claim_at(entered, u32::MAX, 1 + argument_words, with_details) else { return false };
+        let Some(delta) = self.claim_at(entered, u32::MAX, 1 + argument_words, with_details) else {
+            return false;
+        };
         let kind = if argument_words == 0 { CallKind::Enter } else { CallKind::EnterWithArguments };
         let entry = u64::from(delta) << 32 | u64::from(self.token_at(depth) as u32) | (kind as u64) << 1;
         let mut words = [entry, 0, 0];
-        for (word, held) in words[1..].iter_mut().zip(words_of(&self.held[start..][..argument_words * WORD])) {
+        for (word, held) in words[1..].iter_mut().zip(words_of(&self.held[start..][..argument_words * WORD]))
+        {
             *word = held;
         }
         self.write_words(words.into_iter().take(1 + argument_words));
         self.set_held_calls(self.held_calls - 1);
         start += argument_words * WORD;
-        while let Ok((_, size)) = Record::decode(self.held.get(start..end).unwrap_or_default(), Header::FDR_VERSION) {
+        while let Ok((_, size)) =
+            Record::decode(self.held.get(start..end).unwrap_or_default(), Header::FDR_VERSION)
+        {
             let words = size.div_ceil(WORD);
             if self.claim(words, reserve) {
                 self.write_held_record(start, words);
@@ -195,7 +212,7 @@ impl<H: Host> Producer<'_, H> {
     /// Closes the calls from `depth` up, all of whose entries are in the ring. The reserve has room for this.
     fn write_exits(&mut self, depth: usize, now: u64) {
         if self.gap.is_some() {
-            self.write_gap(now, self.depth() * EXIT_WORDS);
+            self.write_gap(now, self.depth() * CLOSING_WORDS);
         }
         let abandoned = self.depth() - depth - 1;
         if abandoned != 0 {
@@ -203,7 +220,9 @@ impl<H: Host> Producer<'_, H> {
         }
         for closing in (depth..self.depth()).rev() {
             if let Some(delta) = self.claim_at(now, u32::MAX, 1, 0) {
-                self.write_words([u64::from(delta) << 32 | u64::from(self.token_at(closing) as u32 | EXIT_BIT)]);
+                self.write_words([
+                    u64::from(delta) << 32 | u64::from(self.token_at(closing) as u32 | EXIT_BIT)
+                ]);
             }
             self.set_depth(closing);
         }

@@ -16,6 +16,10 @@ pub(super) const METADATA_WORDS: usize = Record::METADATA_SIZE / WORD;
 /// What an exit may need: itself, and a record that sets the time.
 pub(super) const EXIT_WORDS: usize = 1 + METADATA_WORDS;
 
+/// What is kept for each open call. The word beyond its exit is its share of an `Abandoned` event: that comes
+/// with two exits or more, and only the first of those can need to set the time.
+pub(super) const CLOSING_WORDS: usize = EXIT_WORDS + 1;
+
 /// What a gap takes.
 const GAP_WORDS: usize = 7;
 
@@ -24,7 +28,7 @@ const GAPS_KEPT: usize = if cfg!(loom) { 0 } else { 16 };
 
 /// The words that an entry must leave free when it makes `depth` calls open.
 pub(super) fn reserve_for(depth: usize) -> usize {
-    depth * EXIT_WORDS + depth.min(GAPS_KEPT) * GAP_WORDS
+    depth * CLOSING_WORDS + depth.min(GAPS_KEPT) * GAP_WORDS
 }
 
 impl<H: Host> Producer<'_, H> {
@@ -60,14 +64,18 @@ impl<H: Host> Producer<'_, H> {
             return left;
         }
         let reserve = reserve_for(self.depth()) + GAPS_KEPT.saturating_sub(self.depth()) * GAP_WORDS;
-        left.min(self.room_after(0).unwrap_or(0).saturating_sub(reserve) / (1 + EXIT_WORDS))
+        left.min(self.room_after(0).unwrap_or(0).saturating_sub(reserve) / (1 + CLOSING_WORDS))
     }
 
     /// Makes room for `words` in one piece, if that leaves `reserve` words free.
     #[must_use]
     pub(super) fn claim(&mut self, words: usize, reserve: usize) -> bool {
-        let refused = self.when_full == WhenFull::Drop && self.room_after(words).is_none_or(|room| room < reserve);
-        !refused && !self.closed && words <= self.chunk.len() && (words <= self.words_left_in_chunk() || self.next_chunk())
+        let refused =
+            self.when_full == WhenFull::Drop && self.room_after(words).is_none_or(|room| room < reserve);
+        !refused
+            && !self.closed
+            && words <= self.chunk.len()
+            && (words <= self.words_left_in_chunk() || self.next_chunk())
     }
 
     /// Stores claimed `words` at the cursor, and publishes them together.
@@ -82,7 +90,9 @@ impl<H: Host> Producer<'_, H> {
 
     /// Writes the claimed record of `words` that starts at byte `start` of the held details.
     pub(super) fn write_held_record(&mut self, start: usize, words: usize) {
-        for (slot, word) in self.chunk[self.offset()..].iter().zip(words_of(&self.held[start..][..words * WORD])) {
+        for (slot, word) in
+            self.chunk[self.offset()..].iter().zip(words_of(&self.held[start..][..words * WORD]))
+        {
             slot.store(word, Relaxed);
         }
         self.publish(words);
@@ -91,14 +101,21 @@ impl<H: Host> Producer<'_, H> {
     /// Writes a claimed `event`.
     #[inline(always)]
     pub(super) fn write_event(&mut self, event: &Event<'_>, delta: i32) {
-        let mut sink = WordSink { slots: &self.chunk[self.offset()..], stored: 0, partial: 0, partial_bytes: 0 };
+        let mut sink =
+            WordSink { slots: &self.chunk[self.offset()..], stored: 0, partial: 0, partial_bytes: 0 };
         event.encode(delta, &mut sink);
         let words = sink.finish();
         self.publish(words);
     }
 
     /// Makes room for `words` that happen at ring time `time`, and gives the delta for them to carry.
-    pub(super) fn claim_at(&mut self, time: u64, max_delta: u32, words: usize, reserve: usize) -> Option<u32> {
+    pub(super) fn claim_at(
+        &mut self,
+        time: u64,
+        max_delta: u32,
+        words: usize,
+        reserve: usize,
+    ) -> Option<u32> {
         let delta = time.saturating_sub(self.running_time());
         let fits = delta <= max_delta.into();
         if !self.claim(words + if fits { 0 } else { METADATA_WORDS }, reserve) {
@@ -138,11 +155,11 @@ impl<H: Host> Producer<'_, H> {
         if self.when_full != WhenFull::Wait {
             return None;
         }
-        let from = self.host.now().wrapping_add(self.skew);
+        let from = self.host.now().wrapping_add(self.skew).max(self.latest);
         while self.host.wait() {
             if let Some(index) = self.released_chunk() {
-                let to = self.host.now().wrapping_add(self.skew).max(from);
-                self.stall = Some((self.stall.map_or(from, |(earlier, _)| earlier), to));
+                let from = self.stall.map_or(from, |(earlier, _)| earlier);
+                self.stall = Some((from, self.host.now().wrapping_add(self.skew).max(from)));
                 return Some(index);
             }
         }

@@ -18,7 +18,9 @@ impl<H: Host> Producer<'_, H> {
         // XRay has no empty payloads.
         let payload = if text.as_str().is_empty() { " " } else { text.as_str() }.as_bytes();
         let note_words = if noted { note.encoded_size().div_ceil(WORD) } else { 0 };
-        if let Some(delta) = self.claim_timed(counter, note_words + METADATA_WORDS + payload.len().div_ceil(WORD)) {
+        if let Some(delta) =
+            self.claim_timed(counter, note_words + METADATA_WORDS + payload.len().div_ceil(WORD))
+        {
             if noted {
                 self.write_event(&note, 0);
             }
@@ -42,6 +44,11 @@ impl<H: Host> Producer<'_, H> {
     /// Records an event that describes the innermost call, and is kept or left out with it.
     #[inline(always)]
     pub fn detail(&mut self, event: &Event<'_>) {
+        // The other details follow their entry at once, and nothing may stand between them.
+        let stands_alone = matches!(event, Event::Property { .. });
+        if stands_alone {
+            self.write_stall();
+        }
         if self.held_calls != 0 && self.hold(event) {
             return;
         }
@@ -51,6 +58,9 @@ impl<H: Host> Producer<'_, H> {
         } else {
             let time = self.latest.max(self.running_time());
             self.lose(GapCause::RingFull, [0, 1], time, time);
+        }
+        if stands_alone {
+            self.write_stall();
         }
     }
 
@@ -66,6 +76,7 @@ impl<H: Host> Producer<'_, H> {
     /// Makes room for the `words` of an event at `counter`, after all that precedes it, or counts it as lost.
     fn claim_timed(&mut self, counter: u64, words: usize) -> Option<i32> {
         let now = self.time(counter);
+        self.write_stall();
         let reserve = reserve_for(self.depth());
         let ready = self.write_held() && (self.gap.is_none() || self.write_gap(now, reserve + words));
         let delta = if ready { self.claim_at(now, i32::MAX as u32, words, reserve) } else { None };
@@ -87,7 +98,8 @@ impl<H: Host> Producer<'_, H> {
 
     /// Counts lost calls and events, which happened between the ring times `from` and `to`.
     pub(super) fn lose(&mut self, cause: GapCause, lost: [u64; 2], from: u64, to: u64) {
-        let Some(index) = loss::index_of(cause) else { return };
+        // What comes after the end of the recording is not missing from it.
+        let Some(index) = loss::index_of(cause).filter(|_| !self.closed) else { return };
         // No other thread writes these totals, so there is no need for a locked instruction.
         for (total, more) in self.ring.lost(index).into_iter().zip(lost) {
             total.store(total.load(Relaxed) + more, Relaxed);
@@ -107,7 +119,8 @@ impl<H: Host> Producer<'_, H> {
         let Some(Gap { cause, from, to }) = self.gap.filter(|gap| gap.from <= until) else { return true };
         let index = loss::index_of(cause).unwrap_or_default();
         let [calls, events] = self.ring.lost(index).map(|total| total.load(Relaxed));
-        let written = self.write_untimed(&Event::Gap { cause, calls, events, from, to: to.min(until) }, reserve);
+        let written =
+            self.write_untimed(&Event::Gap { cause, calls, events, from, to: to.min(until) }, reserve);
         if written {
             self.gap = (to > until).then_some(Gap { cause, from: until, to });
         }
@@ -115,6 +128,7 @@ impl<H: Host> Producer<'_, H> {
     }
 
     /// Writes the stall that the latest records met. Writing it may stall again.
+    #[inline]
     pub(super) fn write_stall(&mut self) {
         while let Some((from, to)) = self.stall.take() {
             self.write_untimed(&Event::Stall { from, to }, 0);

@@ -17,7 +17,12 @@ pub(super) const EXIT_BIT: u32 = 1 << 1;
 impl<H: Host> Producer<'_, H> {
     /// The limit for the `try_` methods. It holds until any other method that takes `&mut self` is called.
     pub fn limit(&self) -> usize {
-        if self.min_ticks != 0 || self.held_calls != 0 || self.gap.is_some() || self.stall.is_some() || self.closed {
+        if self.min_ticks != 0
+            || self.held_calls != 0
+            || self.gap.is_some()
+            || self.stall.is_some()
+            || self.closed
+        {
             return 0;
         }
         self.cursor.addr() + self.unchecked_words() * size_of::<AtomicU64>()
@@ -119,7 +124,8 @@ impl<H: Host> Producer<'_, H> {
 pub(super) fn padded(bytes: &[u8]) -> u64 {
     match (bytes.first_chunk(), bytes.last_chunk()) {
         (Some(&low), Some(&high)) => {
-            u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (bytes.len() - 4))
+            u64::from(u32::from_le_bytes(low))
+                | u64::from(u32::from_le_bytes(high)) << (8 * (bytes.len() - 4))
         }
         _ => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
     }

@@ -114,7 +114,13 @@ impl<'a, H: Host> Producer<'a, H> {
     const RESET_TICKS: u64 = 1 << 20;
 
     /// The producer of a new `ring`, which must have no other. `held` is room for the details of held calls.
-    pub fn new(ring: Ring<'a>, host: H, when_full: WhenFull, leave_out: LeaveOut, held: &'a mut [u8]) -> Self {
+    pub fn new(
+        ring: Ring<'a>,
+        host: H,
+        when_full: WhenFull,
+        leave_out: LeaveOut,
+        held: &'a mut [u8],
+    ) -> Self {
         let depth_limit = leave_out.deeper_than.filter(|&depth| depth <= ring.geometry.max_depth);
         let first = ring.chunk(0);
         let now = host.now();
