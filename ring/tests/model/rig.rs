@@ -1,0 +1,201 @@
+//! Runs a script on a producer and on the model at once.
+
+use std::cell::{Cell, RefCell};
+
+use flightline_format::{Event, Text, Value};
+use flightline_ring::sync::AtomicU64;
+use flightline_ring::{Exit, Geometry, Host, Identity, Keep, Producer, Ring, Token, WORD};
+
+use crate::model::{Model, ORIGIN};
+use crate::reader::Follower;
+use crate::script::{Action, Setup, Step};
+use crate::trace::What;
+
+pub(crate) const IDENTITY: Identity =
+    Identity { id: 3, tid: 7, os_tid: 7, name: *b"worker\0\0\0\0\0\0\0\0\0\0" };
+
+pub(crate) fn memory_for(geometry: Geometry) -> Vec<AtomicU64> {
+    (0..geometry.words()).map(|_| AtomicU64::new(0)).collect()
+}
+
+/// What is around a producer.
+pub(crate) struct World<'a> {
+    counter: Cell<u64>,
+    pub(crate) epoch: Cell<u64>,
+    /// How often the producer has waited.
+    pub(crate) waits: Cell<u64>,
+    /// The consumer of a stream, unless there is none or it has gone away.
+    pub(crate) follower: RefCell<Option<Follower<'a>>>,
+}
+
+impl Host for World<'_> {
+    fn now(&self) -> u64 {
+        self.counter.get()
+    }
+
+    fn cpu(&self) -> u16 {
+        1
+    }
+
+    fn chunk_filled(&self, _: u64) {}
+
+    fn wait(&self) -> bool {
+        self.waits.set(self.waits.get() + 1);
+        self.follower.borrow_mut().as_mut().map(|follower| follower.drain(true)).is_some()
+    }
+
+    fn freeze_epoch(&self) -> u64 {
+        self.epoch.get()
+    }
+}
+
+pub(crate) struct Rig<'a> {
+    pub(crate) ring: Ring<'a>,
+    pub(crate) producer: Producer<'a, World<'a>>,
+    pub(crate) model: Model,
+    /// The function, the token and whether the call is timed, for each guard that is alive.
+    guards: Vec<(u32, Token, bool)>,
+    /// The ticks since the producer last read the counter.
+    unseen_ticks: i64,
+    /// How often the producer had waited by the end of its latest mark.
+    pub(crate) waits_until_mark: u64,
+    /// Whether what the producer answers is compared with the model.
+    pub(crate) checks: bool,
+}
+
+/// Gives `work` a new ring and its memory.
+pub(crate) fn with_rig<T>(setup: Setup, work: impl FnOnce(&mut Rig<'_>, &[AtomicU64]) -> T) -> T {
+    let (memory, mut held) = (memory_for(setup.geometry), vec![0; setup.held_bytes]);
+    let ring = Ring::create(&memory, setup.geometry, IDENTITY);
+    let world = World { counter: ORIGIN.into(), epoch: 0.into(), waits: 0.into(), follower: None.into() };
+    let producer = Producer::new(ring, world, setup.when_full, setup.leave_out, &mut held);
+    let model = Model::new(setup);
+    work(
+        &mut Rig {
+            ring,
+            producer,
+            model,
+            guards: vec![],
+            unseen_ticks: 0,
+            waits_until_mark: 0,
+            checks: true,
+        },
+        &memory,
+    )
+}
+
+impl<'a> Rig<'a> {
+    pub(crate) fn world(&self) -> &World<'a> {
+        self.producer.host()
+    }
+
+    pub(crate) fn follow(&self) {
+        self.world().follower.replace(Some(Follower::new(self.ring)));
+    }
+
+    pub(crate) fn run(&mut self, script: &[Step]) {
+        script.iter().for_each(|&step| self.step(step));
+    }
+
+    fn with_follower(&self, work: impl FnOnce(&mut Follower<'a>)) {
+        self.world().follower.borrow_mut().as_mut().map(work);
+    }
+
+    fn step(&mut self, step: Step) {
+        let counter = &self.world().counter;
+        counter.set(counter.get().checked_add_signed(step.ticks).unwrap());
+        self.unseen_ticks += step.ticks;
+        match step.action {
+            Action::Enter => self.enter(step, false, false, false, None),
+            Action::EnterWith { argument, always, timed, detail } => {
+                self.enter(Step { hot: false, ..step }, argument, always, timed, detail);
+            }
+            Action::Exit(younger) => self.exit(step, younger),
+            Action::Forget => drop(self.guards.pop()),
+            Action::Mark(length) => self.mark(step, length),
+            Action::Counter => {
+                let (now, number) = (self.read_counter(step), self.model.facts.len() as u64);
+                self.producer
+                    .event(&Event::Counter { name: Text::new("n"), value: Value::Unsigned(number) }, now);
+                self.model.event(What::Counter(number));
+            }
+            Action::Detail(length) => self.detail(length, |key, value| Event::Property { key, value }),
+            Action::Drain { release } => self.with_follower(|follower| follower.drain(release)),
+            Action::Rotate => self.with_follower(Follower::rotate),
+        }
+    }
+
+    fn read_counter(&mut self, step: Step) -> u64 {
+        let from = self.model.now;
+        self.model.advance(std::mem::take(&mut self.unseen_ticks));
+        if step.off_cpu && self.model.now > from {
+            self.with_follower(|follower| follower.was_off_cpu(from, self.model.now));
+        }
+        self.world().now()
+    }
+
+    fn limit(&self, step: Step) -> usize {
+        if step.hot && !self.model.is_ambiguous { self.producer.limit() } else { 0 }
+    }
+
+    /// Text that differs from that of its neighbours, and a limit under which it fits in a chunk.
+    fn text(&self, length: usize) -> (String, usize) {
+        let limit = ((self.ring.geometry().chunk_words - 8) * WORD).min(1024);
+        (format!("{};", self.model.facts.len()).chars().cycle().take(length).collect(), limit)
+    }
+
+    fn enter(&mut self, step: Step, argument: bool, always: bool, timed: bool, detail: Option<usize>) {
+        let (now, function) = (self.read_counter(step), self.model.next_function());
+        let argument = argument.then_some(!u64::from(function));
+        let limit = self.limit(step);
+        // SAFETY: the limit is 0 or the current one.
+        let token = unsafe { self.producer.try_enter(limit, function << 4, now) }.unwrap_or_else(|| {
+            self.producer.enter(
+                function << 4,
+                now,
+                argument,
+                if always { Keep::Always } else { Keep::IfLong },
+                timed,
+            )
+        });
+        let is_within_depth = self.model.enter(argument, always);
+        assert!(!self.checks || (token != 0) == is_within_depth);
+        self.guards.push((function, token, timed));
+        if let Some(length) = detail.filter(|_| token != 0) {
+            self.detail(length, |name, value| Event::Argument { name, value });
+        }
+    }
+
+    fn exit(&mut self, step: Step, younger: usize) {
+        let Some(index) = self.guards.len().checked_sub(younger + 1) else { return };
+        let (function, token @ 1.., timed) = self.guards.remove(index) else { return };
+        let now = self.read_counter(step);
+        let limit = self.limit(step);
+        // SAFETY: the limit is 0 or the current one, and the token is not 0.
+        let is_done = unsafe { self.producer.try_exit(limit, token, now) };
+        let exit = if is_done { None } else { self.producer.exit(token, now) };
+        let expected =
+            self.model.exit(function).filter(|_| timed).map(|duration| Exit { function, duration });
+        assert!(!self.checks || exit == expected, "{exit:?} is not {expected:?}");
+    }
+
+    fn mark(&mut self, step: Step, length: usize) {
+        let (now, (whole, most)) = (self.read_counter(step), self.text(length));
+        let text = Text::limited(&whole, most);
+        let limit = self.limit(step);
+        // SAFETY: the limit is 0 or the current one.
+        if !unsafe { self.producer.try_mark(limit, whole.as_bytes(), now) } {
+            self.producer.mark(text, now);
+        }
+        self.waits_until_mark = self.world().waits.get();
+        let payload = if length == 0 { " " } else { text.as_str() }.to_owned();
+        self.model.event(What::Mark { payload, cut: text.is_cut(), empty: length == 0 });
+    }
+
+    fn detail(&mut self, length: usize, event: for<'t> fn(Text<'t>, Value<'t>) -> Event<'t>) {
+        let (whole, most) = self.text(length);
+        let text = Text::limited(&whole, most);
+        self.producer.detail(&event(Text::new("k"), Value::Text(text)));
+        self.model.detail(text.as_str());
+    }
+}
