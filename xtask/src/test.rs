@@ -1,4 +1,4 @@
-//! Every test, with the outside judges.
+//! Every test, with the outside judges, and the ring's models under loom.
 
 use std::path::PathBuf;
 
@@ -19,6 +19,12 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let filter = &args.filter;
     cmd!(sh, "cargo test --workspace --no-fail-fast -- --include-ignored {filter...}")
         .env("FLIGHTLINE_TEST_CLI", debug_cli(sh)?)
+        .run()?;
+
+    // The flag would invalidate every other build in the same directory.
+    cmd!(sh, "cargo test --release --package flightline-ring --test loom -- {filter...}")
+        .env("RUSTFLAGS", "--cfg loom")
+        .env("CARGO_TARGET_DIR", target_directory(sh)?.join("loom"))
         .run()?;
     Ok(())
 }
