@@ -1,0 +1,5 @@
+//! The build with the regression.
+
+fn main() {
+    words::run::<true>();
+}

@@ -1,0 +1,5 @@
+//! The build before the regression.
+
+fn main() {
+    words::run::<false>();
+}
