@@ -18,7 +18,7 @@ fn index(builder: &TraceBuilder, limits: Limits) -> Timeline {
 fn recursions(count: u64, depth: u64) -> TraceBuilder {
     let mut builder = TraceBuilder::new();
     for time in 0..count * depth * 2 {
-        if time / depth % 2 == 0 {
+        if (time / depth).is_multiple_of(2) {
             builder.enter("f", time * 10)
         } else {
             builder.exit("f", time * 10)
