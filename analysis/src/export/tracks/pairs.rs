@@ -74,7 +74,8 @@ impl<'a> Pairs<'a> {
         let (recording, pid) = (self.recording, self.pid);
         match *event {
             Event::FrameBegin { id, name } => {
-                if self.frames.remove(&(recording, id)).is_none() {
+                let has_ended = self.frames.remove(&(recording, id)).is_some();
+                if !has_ended {
                     let ends = Ends { pid, start: Some(time), end: None };
                     self.frames.insert((recording, id), Some(Frame { ends, name: name.to_owned() }));
                 }
