@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::sync::mpsc::{SyncSender, sync_channel};
 
-use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
 use super::off_cpu::{Coverage, OffClock, OffTime};
 use super::scratch::{Batch, ByDepth};
-use super::tasks::{Task, each_task};
-use super::{Histogram, Partial, Summing, TimeSplit, counted, sum_up};
-use crate::walk::{Call, Entry, Event, Visitor};
+use super::tasks::each_task;
+use super::totals::{Functions, Timing, Totals};
+use super::{Partial, Summing, TimeSplit, counted, sum_up};
+use crate::walk::{self, Call, Entry, Event, Visitor};
 use crate::{Error, FunctionId, Progress, Selection, Thread, ThreadId, Trace, Window};
+
+/// While this many batches wait for the helper, the walk adds up its own.
+const BATCHES_IN_FLIGHT: usize = 8;
 
 /// One function's figures. With no whole call, its times are 0.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -101,78 +105,35 @@ pub fn account<'a>(
     progress: Progress<'_>,
 ) -> Result<Vec<Row<'a>>, Error> {
     let by_thread = grouping == Grouping::FunctionAndThread;
-    let new = || Accountant { by_thread, ..Accountant::new(trace, selection.window) };
     let mut ledger = Ledger::new(trace, grouping);
-    for accountant in sum_up(trace, selection, Coverage::of(trace).any(), progress, new)? {
-        ledger.add(accountant);
-    }
+    std::thread::scope(|scope| {
+        // One thread's records can only be walked in order, but another core can fill the histograms.
+        let (sender, batches) = sync_channel::<Vec<Timing>>(BATCHES_IN_FLIGHT);
+        let help = move || {
+            let mut helper = Accountant::new(trace, selection.window);
+            batches.iter().for_each(|batch| helper.functions.add(&batch));
+            helper
+        };
+        let wants_help = !by_thread && walk::leaves_a_core_idle(trace, selection);
+        let helper = wants_help.then(|| std::thread::Builder::new().spawn_scoped(scope, help).ok()).flatten();
+        let sender = helper.is_some().then_some(sender);
+        let new = move || Accountant {
+            by_thread,
+            helper: sender.clone(),
+            ..Accountant::new(trace, selection.window)
+        };
+        for accountant in sum_up(trace, selection, Coverage::of(trace).any(), progress, new)? {
+            ledger.add(accountant);
+        }
+        if let Some(helper) = helper {
+            ledger.add(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        Ok::<_, Error>(())
+    })?;
     each_task(trace, selection, progress, |task| {
         ledger.entry(by_thread.then_some(task.thread), task.function).add_task(task, selection.window);
     })?;
     Ok(ledger.into_rows())
-}
-
-/// The running totals of one row, in ticks.
-#[derive(Clone, Debug, Default)]
-#[repr(C, align(64))] // What every call touches comes first, so that it shares cache lines.
-struct Totals {
-    sum: u64,
-    own: u64,
-    durations: Histogram,
-    total: u64,
-    touched: bool,
-    uncounted: Partial,
-    off_cpu: OffTime,
-    tasks: Option<Box<TaskTotals>>,
-}
-
-#[derive(Clone, Debug, Default)]
-struct TaskTotals {
-    polls: u64,
-    cancelled: u64,
-    panicked: u64,
-    busy_ticks: u64,
-    wall_ns: u64,
-    walls: Histogram,
-}
-
-impl Totals {
-    fn is_empty(&self) -> bool {
-        self.durations.is_empty() && self.sum == 0 && self.uncounted.is_empty()
-    }
-
-    #[inline]
-    fn add_time(&mut self, ticks: u64, self_ticks: u64) {
-        self.sum = self.sum.saturating_add(ticks);
-        self.own = self.own.saturating_add(self_ticks);
-    }
-
-    /// Tasks are added last, so `other` has none.
-    fn merge(&mut self, other: Self) {
-        if self.is_empty() {
-            *self = other;
-            return;
-        }
-        self.total = self.total.saturating_add(other.total);
-        self.add_time(other.sum, other.own);
-        self.durations.merge(&other.durations);
-        self.uncounted.add(other.uncounted);
-        self.off_cpu = self.off_cpu.plus(other.off_cpu);
-    }
-
-    fn add_task(&mut self, task: &Task, window: Window) {
-        let (tasks, partial) = (self.tasks.get_or_insert_default(), task.partial(window));
-        self.uncounted.add(partial);
-        if partial.is_empty() {
-            self.durations.record(task.busy_ticks);
-            tasks.polls += task.polls;
-            tasks.cancelled += u64::from(task.outcome == Some(TaskOutcome::Cancelled));
-            tasks.panicked += u64::from(task.outcome == Some(TaskOutcome::Panicked));
-            tasks.busy_ticks = tasks.busy_ticks.saturating_add(task.busy_ticks);
-            tasks.wall_ns = tasks.wall_ns.saturating_add(task.end - task.start);
-            tasks.walls.record(task.end - task.start);
-        }
-    }
 }
 
 /// Totals the calls that it is shown. It leaves the counting of asynchronous calls to [`account`].
@@ -180,16 +141,15 @@ impl Totals {
 pub(crate) struct Accountant {
     window: Window,
     by_thread: bool,
-    functions: Vec<Totals>,
-    touched: Vec<FunctionId>,
+    functions: Functions,
     finished: Vec<(ThreadId, FunctionId, Totals)>,
     /// Each function's [`Totals::total`], apart because every entry reads it.
     totals: Vec<u64>,
     /// By depth, the total of an open call's function at its entry. A whole call sets the total to that plus its
     /// own duration, which replaces whatever recursive calls have added in between.
     totals_before: ByDepth<u64>,
-    /// Function, ticks and self ticks.
-    batch: Batch<(FunctionId, u64, u64)>,
+    batch: Batch<Timing>,
+    helper: Option<SyncSender<Vec<Timing>>>,
     /// `None` if no recording has context switches.
     coverage: Option<Coverage>,
     off_clock: OffClock,
@@ -202,8 +162,8 @@ impl Accountant {
         Self {
             window,
             by_thread: false,
-            functions: vec![Totals::default(); trace.functions().len()],
-            touched: Vec::new(),
+            functions: Functions::new(trace.functions().len()),
+            helper: None,
             finished: Vec::new(),
             totals: vec![0; trace.functions().len()],
             totals_before: ByDepth::default(),
@@ -214,45 +174,26 @@ impl Accountant {
         }
     }
 
-    fn touch(&mut self, function: FunctionId) -> &mut Totals {
-        touch(&mut self.functions, &mut self.touched, function)
-    }
-
     #[inline(never)]
     fn add_batch(&mut self) {
-        let functions = &mut self.functions[..];
-        for &(function, ticks, self_ticks) in self.batch.take() {
-            if functions[function.index()].durations.is_empty() {
-                touch(functions, &mut self.touched, function);
-            }
-            let totals = &mut functions[function.index()];
-            totals.add_time(ticks, self_ticks);
-            totals.durations.record(ticks);
+        let batch = self.batch.take();
+        if self.helper.as_ref().is_none_or(|helper| helper.try_send(batch.to_vec()).is_err()) {
+            self.functions.add(batch);
         }
     }
 
     fn drain(&mut self) -> impl Iterator<Item = (FunctionId, Totals)> {
-        self.add_batch();
-        let take = |function: FunctionId| {
-            let total = take(&mut self.totals[function.index()]);
-            (function, Totals { total, ..take(&mut self.functions[function.index()]) })
+        self.functions.add(self.batch.take());
+        // A function's calls may all have gone to the helper.
+        if self.helper.is_some() {
+            (0..self.totals.len() as u32).for_each(|index| _ = self.functions.touch(FunctionId(index)));
+        }
+        let with_total = |(function, mut totals): (FunctionId, Totals)| {
+            totals.total = take(&mut self.totals[function.index()]);
+            (function, totals)
         };
-        self.touched.drain(..).map(take).filter(|(_, totals)| !totals.is_empty())
+        self.functions.drain().map(with_total).filter(|(_, totals)| !totals.is_empty())
     }
-}
-
-#[cold]
-fn touch<'a>(
-    functions: &'a mut [Totals],
-    touched: &mut Vec<FunctionId>,
-    function: FunctionId,
-) -> &'a mut Totals {
-    let totals = &mut functions[function.index()];
-    if !totals.touched {
-        totals.touched = true;
-        touched.push(function);
-    }
-    totals
 }
 
 impl Summing for Accountant {
@@ -260,7 +201,7 @@ impl Summing for Accountant {
     fn on_entry<const PLAIN: bool>(&mut self, entry: &Entry) {
         self.totals_before.set(entry.depth, self.totals[entry.function.index()]);
         if !PLAIN && self.coverage.is_some() {
-            let before = self.functions[entry.function.index()].off_cpu;
+            let before = self.functions.touch(entry.function).off_cpu;
             self.off_before.set(entry.depth, (before, self.off_clock.at(entry.time)));
         }
     }
@@ -271,7 +212,7 @@ impl Summing for Accountant {
         if !counted(call, window) {
             let partial = Partial::of(call, window);
             if call.poll.is_none() && !partial.is_empty() {
-                self.touch(call.function).uncounted.add(partial);
+                self.functions.touch(call.function).uncounted.add(partial);
             }
             return;
         }
@@ -279,10 +220,10 @@ impl Summing for Accountant {
         if !PLAIN && self.coverage.is_some() {
             let (before, at_entry) = self.off_before.get(call.depth);
             let during = self.off_clock.at(call.end).since(at_entry, call.duration);
-            self.functions[call.function.index()].off_cpu = before.plus(during);
+            self.functions.touch(call.function).off_cpu = before.plus(during);
         }
         if call.poll.is_some() {
-            self.touch(call.function).add_time(call.ticks, call.self_ticks);
+            self.functions.touch(call.function).add_time(call.ticks, call.self_ticks);
         } else if self.batch.fill((call.function, call.ticks, call.self_ticks)) {
             self.add_batch();
         }
@@ -308,7 +249,7 @@ impl Visitor for Accountant {
         match *event {
             Event::OffCpu { state, from, to } => self.off_clock.add(state, from, to),
             Event::OrphanExit { function } if self.window.contains(time) => {
-                self.touch(function).uncounted.clipped += 1;
+                self.functions.touch(function).uncounted.clipped += 1;
             }
             _ => {}
         }

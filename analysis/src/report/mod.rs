@@ -16,6 +16,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod top;
+mod totals;
 pub mod tree;
 mod value;
 

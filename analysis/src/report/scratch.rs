@@ -29,13 +29,13 @@ impl<T: Copy + Default> ByDepth<T> {
 /// Updates on their way to a table that outgrows the cache. Made together, their misses overlap.
 #[derive(Debug)]
 pub(super) struct Batch<T> {
-    items: [T; 256],
+    items: Box<[T]>,
     count: usize,
 }
 
 impl<T: Copy> Batch<T> {
     pub(super) fn new(filler: T) -> Self {
-        Self { items: [filler; 256], count: 0 }
+        Self { items: vec![filler; 4096].into(), count: 0 }
     }
 
     /// Adds an item, and tells whether the batch must now be taken.

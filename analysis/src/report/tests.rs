@@ -247,6 +247,18 @@ fn workers_sum_to_what_one_would() {
     assert!(outline[1..].iter().all(|line| line.ends_with("100000x 200000/200000")));
 }
 
+#[test]
+fn a_large_thread_sums_the_same_with_a_helper() {
+    let mut builder = TraceBuilder::new();
+    builder.script("early>0 early<7");
+    (1..300_000).for_each(|call| _ = builder.call("f", call * 10, call * 10 + call % 3));
+    let (trace, rows) = (open(&builder), [[1, 7, 7, 7], [299_999, 300_000, 300_000, 300_000]]);
+    for grouping in [Grouping::Function, Grouping::FunctionAndThread] {
+        let found = account(&trace, &Selection::all(&trace), grouping, QUIET).unwrap();
+        assert_eq!(found.iter().map(times).collect::<Vec<_>>(), rows);
+    }
+}
+
 fn find_frames(trace: &Trace, limit: usize) -> Frames {
     frames(trace, &Selection::all(trace), "frame", limit, QUIET).unwrap()
 }

@@ -51,8 +51,7 @@ pub fn parallel<V: Visitor + Send>(
         }
         Ok(visitor)
     };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let workers = cores.min(MAX_WORKERS).min(queue.len()).min((job.total / BYTES_PER_WORKER) as usize);
+    let workers = cores().min(MAX_WORKERS).min(queue.len()).min((job.total / BYTES_PER_WORKER) as usize);
     std::thread::scope(|scope| {
         // A worker that cannot be started leaves its share to the others.
         let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
@@ -62,6 +61,17 @@ pub fn parallel<V: Visitor + Send>(
             others.into_iter().map(|w| w.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         std::iter::once(own).chain(joined).collect()
     })
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Whether [`parallel`] would leave a core with nothing to do for long, because one thread is most of the work.
+pub(crate) fn leaves_a_core_idle(trace: &Trace, selection: &Selection) -> bool {
+    let sizes = || selection.threads.iter().map(|&thread| trace.thread(thread).bytes);
+    let largest = sizes().max().unwrap_or(0);
+    largest >= BYTES_PER_WORKER && largest.saturating_mul(cores() as u64 - 1) >= sizes().sum()
 }
 
 /// Walks the selected threads in turns, so that none gets far ahead of the others.

@@ -13,6 +13,7 @@ mod visitor;
 use flightline_format::{FunctionRecord, Mode, Record};
 
 use self::decode::{Decoder, Halt, Notes};
+pub(crate) use self::drive::leaves_a_core_idle;
 pub use self::drive::{interleaved, parallel, threads};
 use self::stack::{Census, Stack};
 pub use self::visitor::{Call, CallEnd, Entry, Event, Poll, Visitor};

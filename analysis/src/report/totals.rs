@@ -1,0 +1,112 @@
+//! What an account keeps for each function while it walks.
+
+use flightline_format::event::TaskOutcome;
+
+use super::off_cpu::OffTime;
+use super::tasks::Task;
+use super::{Histogram, Partial};
+use crate::{FunctionId, Window};
+
+/// A whole call: its function, ticks and self ticks.
+pub(super) type Timing = (FunctionId, u64, u64);
+
+/// The running totals of one row, in ticks.
+#[derive(Clone, Debug, Default)]
+#[repr(C, align(64))] // What every call touches comes first, so that it shares cache lines.
+pub(super) struct Totals {
+    pub(super) sum: u64,
+    pub(super) own: u64,
+    pub(super) durations: Histogram,
+    pub(super) total: u64,
+    touched: bool,
+    pub(super) uncounted: Partial,
+    pub(super) off_cpu: OffTime,
+    pub(super) tasks: Option<Box<TaskTotals>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct TaskTotals {
+    pub(super) polls: u64,
+    pub(super) cancelled: u64,
+    pub(super) panicked: u64,
+    pub(super) busy_ticks: u64,
+    pub(super) wall_ns: u64,
+    pub(super) walls: Histogram,
+}
+
+impl Totals {
+    pub(super) fn is_empty(&self) -> bool {
+        self.durations.is_empty() && self.total == 0 && self.sum == 0 && self.uncounted.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn add_time(&mut self, ticks: u64, self_ticks: u64) {
+        self.sum = self.sum.saturating_add(ticks);
+        self.own = self.own.saturating_add(self_ticks);
+    }
+
+    /// Tasks are added last, so `other` has none.
+    pub(super) fn merge(&mut self, other: Self) {
+        if self.is_empty() {
+            *self = other;
+            return;
+        }
+        self.total = self.total.saturating_add(other.total);
+        self.add_time(other.sum, other.own);
+        self.durations.merge(&other.durations);
+        self.uncounted.add(other.uncounted);
+        self.off_cpu = self.off_cpu.plus(other.off_cpu);
+    }
+
+    pub(super) fn add_task(&mut self, task: &Task, window: Window) {
+        let (tasks, partial) = (self.tasks.get_or_insert_default(), task.partial(window));
+        self.uncounted.add(partial);
+        if partial.is_empty() {
+            self.durations.record(task.busy_ticks);
+            tasks.polls += task.polls;
+            tasks.cancelled += u64::from(task.outcome == Some(TaskOutcome::Cancelled));
+            tasks.panicked += u64::from(task.outcome == Some(TaskOutcome::Panicked));
+            tasks.busy_ticks = tasks.busy_ticks.saturating_add(task.busy_ticks);
+            tasks.wall_ns = tasks.wall_ns.saturating_add(task.end - task.start);
+            tasks.walls.record(task.end - task.start);
+        }
+    }
+}
+
+/// The totals of all functions, with a list of those in use, so that emptying it costs no more than filling it.
+#[derive(Debug)]
+pub(super) struct Functions {
+    totals: Vec<Totals>,
+    touched: Vec<FunctionId>,
+}
+
+impl Functions {
+    pub(super) fn new(count: usize) -> Self {
+        Self { totals: vec![Totals::default(); count], touched: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn touch(&mut self, function: FunctionId) -> &mut Totals {
+        let totals = &mut self.totals[function.index()];
+        if !std::mem::replace(&mut totals.touched, true) {
+            self.touched.push(function);
+        }
+        totals
+    }
+
+    pub(super) fn add(&mut self, calls: &[Timing]) {
+        for &(function, ticks, self_ticks) in calls {
+            // The flag is in another cache line, so it is left alone once there is a duration.
+            if self.totals[function.index()].durations.is_empty() {
+                self.touch(function);
+            }
+            let totals = &mut self.totals[function.index()];
+            totals.add_time(ticks, self_ticks);
+            totals.durations.record(ticks);
+        }
+    }
+
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = (FunctionId, Totals)> {
+        self.touched.drain(..).map(|function| (function, std::mem::take(&mut self.totals[function.index()])))
+    }
+}
