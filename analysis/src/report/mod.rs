@@ -30,7 +30,7 @@ use crate::walk::{self, Call, CallEnd, Entry, Event, Visitor};
 use crate::{Error, FunctionId, Progress, Selection, Thread, Trace, Window};
 
 /// Calls whose durations are not known, or not inside the window. A call can be clipped and also one of the others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Partial {
     /// They began before the trace or the window.
     pub clipped: u64,

@@ -10,22 +10,24 @@ use rustc_hash::FxHashMap;
 use super::off_cpu::{Coverage, OffClock, OffTime};
 use super::tasks::{TaskKey, each_task, polling_threads};
 use super::top::Top;
-use super::{TimeSplit, counted, membership, value_json};
+use super::{Partial, TimeSplit, membership, value_json};
 use crate::walk::{self, Call, Entry, Event, Visitor};
 use crate::{Error, FunctionId, Progress, Selection, SiteId, Thread, ThreadId, Trace, Window};
 
 /// Names with their values. A name that is set again has the later value.
 pub type Values = serde_json::Map<String, serde_json::Value>;
 
-/// One whole call.
+/// One call.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SlowCall {
     /// Its thread; for an asynchronous call, that of its first poll.
     pub thread: ThreadId,
     /// When it began.
     pub start_ns: u64,
-    /// Its wall time.
+    /// Its wall time, or as much of it as was seen.
     pub duration_ns: u64,
+    /// Whether it is clipped or open, so that its times are only lower bounds.
+    pub partial: Partial,
     /// Its time outside callees and gaps.
     pub self_ns: u64,
     /// The parts of its time on a thread, if context switches were recorded.
@@ -49,11 +51,12 @@ pub struct SlowTask {
     pub busy_ns: u64,
     /// Their number.
     pub polls: u64,
-    /// How it ended.
-    pub outcome: TaskOutcome,
+    /// How it ended, if it did.
+    pub outcome: Option<TaskOutcome>,
 }
 
-/// The `limit` longest whole calls of `functions`, longest first.
+/// The `limit` longest whole calls of `functions`, longest first. Among them stand up to `limit` clipped or open
+/// calls that are known to be as long: in a snapshot, the call that one looks for is often still running.
 pub fn slowest(
     trace: &Trace,
     selection: &Selection,
@@ -108,6 +111,7 @@ struct Pick {
     thread: ThreadId,
     key: Key,
     task: Option<SlowTask>,
+    partial: Partial,
 }
 
 impl Pick {
@@ -116,6 +120,7 @@ impl Pick {
             thread: self.thread,
             start_ns: self.start.0,
             duration_ns: self.duration,
+            partial: self.partial,
             self_ns: 0,
             split: None,
             stack: Vec::new(),
@@ -134,27 +139,71 @@ fn pick(
     limit: usize,
     progress: Progress<'_>,
 ) -> Result<Vec<Pick>, Error> {
-    let (window, mut top) = (selection.window, Top::new(limit));
-    let new =
-        || Picker { window, wanted, thread: ThreadId(0), entries: 0, open: Vec::new(), top: Top::new(limit) };
+    let (window, mut picks) = (selection.window, Picks::new(limit));
+    let new = || Picker {
+        window,
+        wanted,
+        thread: ThreadId(0),
+        entries: 0,
+        open: Vec::new(),
+        picks: Picks::new(limit),
+    };
     for picker in walk::parallel(trace, selection, progress, new)? {
-        picker.top.into_sorted().for_each(|pick| top.offer(pick));
+        picker.picks.into_sorted().into_iter().for_each(|pick| picks.offer(pick));
     }
+    let mut last_heard = vec![0; trace.recordings.len()];
+    trace.files().iter().for_each(|file| last_heard[file.recording as usize] = file.last);
+    // After a loss, a task that has no end may well have had one.
+    let is_lossless = trace.files().iter().all(|file| !file.damaged && file.losses.is_empty());
     each_task(trace, selection, progress, |task| {
-        if let Some(outcome) = task.outcome
-            && wanted[task.function.index()]
-            && task.partial(window).is_empty()
-        {
-            top.offer(Pick {
-                duration: task.end - task.start,
+        let runs_on = task.outcome.is_none() && is_lossless;
+        let end = if runs_on { task.end.max(last_heard[task.key.0 as usize]) } else { task.end };
+        if wanted[task.function.index()] {
+            picks.offer(Pick {
+                duration: end.min(window.until).saturating_sub(task.start),
                 start: Reverse(task.start),
                 thread: task.thread,
                 key: Key::Task(task.key),
-                task: Some(SlowTask { busy_ns: trace.ns(task.busy_ticks), polls: task.polls, outcome }),
+                task: Some(SlowTask {
+                    busy_ns: trace.ns(task.busy_ticks),
+                    polls: task.polls,
+                    outcome: task.outcome,
+                }),
+                partial: task.partial(window),
             });
         }
     })?;
-    Ok(top.into_sorted().collect())
+    Ok(picks.into_sorted())
+}
+
+struct Picks {
+    limit: usize,
+    whole: Top<Pick>,
+    partial: Top<Pick>,
+}
+
+impl Picks {
+    fn new(limit: usize) -> Self {
+        Self { limit, whole: Top::new(limit), partial: Top::new(limit) }
+    }
+
+    #[inline]
+    fn offer(&mut self, pick: Pick) {
+        // An abandoned call may have ended at once, so nothing is known of its length.
+        if pick.partial.is_empty() {
+            self.whole.offer(pick);
+        } else if pick.partial.abandoned == 0 {
+            self.partial.offer(pick);
+        }
+    }
+
+    fn into_sorted(self) -> Vec<Pick> {
+        let mut picks: Vec<Pick> = self.whole.into_sorted().collect();
+        let least = picks.last().filter(|_| picks.len() == self.limit).map_or(0, |pick| pick.duration);
+        picks.extend(self.partial.into_sorted().filter(|pick| pick.duration >= least));
+        picks.sort_unstable_by_key(|&pick| Reverse(pick));
+        picks
+    }
 }
 
 struct Picker<'a> {
@@ -163,7 +212,7 @@ struct Picker<'a> {
     thread: ThreadId,
     entries: u64,
     open: Vec<u64>,
-    top: Top<Pick>,
+    picks: Picks,
 }
 
 impl Visitor for Picker<'_> {
@@ -182,16 +231,14 @@ impl Visitor for Picker<'_> {
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
         let Some(entry) = self.open.pop_if(|_| self.wanted[call.function.index()]) else { return };
-        if counted(call, self.window) && call.poll.is_none() {
-            let (thread, key) = (self.thread, Key::Entry(self.thread, entry));
-            self.top.offer(Pick {
-                duration: call.duration,
-                start: Reverse(call.start),
-                thread,
-                key,
-                task: None,
-            });
+        if call.poll.is_some() || !self.window.touches(call.start, call.end) {
+            return;
         }
+        let partial = Partial::of(call, self.window);
+        let duration =
+            if call.end > self.window.until { self.window.until - call.start } else { call.duration };
+        let (thread, key) = (self.thread, Key::Entry(self.thread, entry));
+        self.picks.offer(Pick { duration, start: Reverse(call.start), thread, key, task: None, partial });
     }
 }
 
@@ -219,7 +266,7 @@ struct Described {
 impl Describer<'_> {
     fn describe(&mut self, key: Key, time: u64, is_beginning: bool) {
         let Some(&index) = self.indexes.get(&key) else { return };
-        if is_beginning {
+        if is_beginning || self.calls[index].0.stack.is_empty() {
             self.calls[index].0.stack.clone_from(&self.stack);
         }
         self.described.push(Described {

@@ -139,9 +139,13 @@ fn a_future_counts_once_with_busy_and_wall_time_apart() {
 fn the_slowest_futures_are_those_with_the_most_wall_time() {
     let trace = tasks();
     let calls = slowest::slowest(&trace, &Selection::all(&trace), &[FunctionId(0)], 5, QUIET).unwrap();
-    let found: Vec<_> = calls.iter().map(|c| (c.duration_ns, c.self_ns, c.arguments["id"].clone())).collect();
-    assert_eq!(found, [(9_000_030, 60, json!(1)), (500, 5, json!(2))]);
-    assert_eq!(calls[1].task.unwrap().outcome, TaskOutcome::Cancelled);
+    let found: Vec<_> = calls.iter().map(|c| json!([c.duration_ns, c.self_ns, c.arguments])).collect();
+    let expected =
+        json!([[9_000_030, 60, {"id": 1}], [9_000_000, 1, {"id": 3}], [500, 5, {"id": 2}], [2, 2, {}]]);
+    assert_eq!(json!(found), expected);
+    let partials = [partial(0, 0, 0), partial(0, 0, 1), partial(0, 0, 0), partial(1, 0, 0)];
+    assert_eq!(calls.iter().map(|call| call.partial).collect::<Vec<_>>(), partials);
+    assert_eq!(calls[2].task.unwrap().outcome, Some(TaskOutcome::Cancelled));
 }
 
 #[test]

@@ -229,12 +229,16 @@ fn write_tables(
     }
     histogram.write(out, screen)?;
 
+    let untraced = match trace.tally().task_events {
+        0 => "outside traced calls",
+        _ => "outside traced calls, perhaps awaiting: see `flightline slowest`",
+    };
     for (line, slow) in report.slowest.iter().zip(&frames.slowest) {
         let (duration, start) = (units::duration(line.duration_ns), units::moment(line.start_ns));
         let thread = thread_label(trace.thread(slow.frame.thread));
         let title = format!("{duration}  frame {} at {start} on thread {}", line.index, safe(&thread));
         writeln!(out, "\n{}", screen.bold().apply_to(screen.fit(&title)))?;
-        write_explanation(out, screen, line, report.usual_counters)?;
+        write_explanation(out, screen, line, untraced, report.usual_counters)?;
     }
     Ok(())
 }
@@ -243,9 +247,10 @@ fn write_explanation(
     out: &mut dyn Write,
     screen: Screen,
     line: &Line<'_>,
+    untraced: &str,
     usual_counters: &BTreeMap<&'static str, u64>,
 ) -> io::Result<()> {
-    let mut causes: Vec<(u64, String)> = vec![(line.untraced_excess_ns, "outside traced calls".to_owned())];
+    let mut causes: Vec<(u64, String)> = vec![(line.untraced_excess_ns, untraced.to_owned())];
     causes.extend(line.causes.iter().map(|cause| {
         let partial = if cause.partial { ", partial" } else { "" };
         (cause.excess_ns, format!("{} (self {}{partial})", cause.name, units::duration(cause.self_ns)))

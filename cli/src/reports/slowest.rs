@@ -8,6 +8,7 @@ use anyhow::Result;
 use flightline_analysis::Trace;
 use flightline_analysis::report::TimeSplit;
 use flightline_analysis::report::slowest::{SlowCall, Values, slowest};
+use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
 use super::{ReportArgs, off_cpu_ns, split_text, write_detail};
@@ -22,7 +23,7 @@ Examples:
   flightline slowest app.xray --of handle_request
   flightline slowest app.xray --of 'app::db::*' --top 3 --format json";
 
-const CSV_COLUMNS: &str = "name,pid,tid,start_ns,duration_ns,self_ns,off_cpu_ns,running_ns,preempted_ns,blocked_ns,\
+const CSV_COLUMNS: &str = "name,pid,tid,start_ns,duration_ns,self_ns,at_least_ns,clipped,open,off_cpu_ns,running_ns,preempted_ns,blocked_ns,\
     unknown_ns,busy_ns,polls,outcome,file,line,args,properties,stack";
 
 /// The table shows this many of the callers, from the innermost out.
@@ -49,8 +50,10 @@ struct Line<'a> {
     pid: u32,
     tid: u32,
     start_ns: u64,
-    duration_ns: u64,
-    self_ns: u64,
+    duration_ns: Option<u64>,
+    self_ns: Option<u64>,
+    #[serde(flatten)]
+    bound: Option<BoundFields>,
     off_cpu_ns: Option<u64>,
     #[serde(flatten)]
     split: Option<TimeSplit>,
@@ -61,6 +64,14 @@ struct Line<'a> {
     args: &'a Values,
     properties: &'a Values,
     stack: Vec<&'a str>,
+}
+
+/// What stands in for the duration of a call that is not whole.
+#[derive(Serialize)]
+struct BoundFields {
+    at_least_ns: u64,
+    clipped: bool,
+    open: bool,
 }
 
 #[derive(Serialize)]
@@ -74,19 +85,25 @@ impl<'a> Line<'a> {
     fn new(trace: &'a Trace, call: &'a SlowCall) -> Self {
         let (thread, site) = (trace.thread(call.thread), call.site.map(|site| trace.site(site)));
         let stack: Vec<&str> = call.stack.iter().map(|&function| &*trace.function(function).name).collect();
+        let is_whole = call.partial.is_empty();
         Self {
             name: stack.last().copied().unwrap_or_default(),
             pid: thread.pid,
             tid: thread.tid,
             start_ns: call.start_ns,
-            duration_ns: call.duration_ns,
-            self_ns: call.self_ns,
-            off_cpu_ns: off_cpu_ns(call.split),
-            split: call.split,
+            duration_ns: is_whole.then_some(call.duration_ns),
+            self_ns: is_whole.then_some(call.self_ns),
+            bound: (!is_whole).then_some(BoundFields {
+                at_least_ns: call.duration_ns,
+                clipped: call.partial.clipped > 0,
+                open: call.partial.open > 0,
+            }),
+            off_cpu_ns: off_cpu_ns(call.split).filter(|_| is_whole),
+            split: call.split.filter(|_| is_whole),
             task: call.task.map(|t| TaskFields {
                 busy_ns: t.busy_ns,
                 polls: t.polls,
-                outcome: t.outcome.name(),
+                outcome: t.outcome.map_or("pending", TaskOutcome::name),
             }),
             file: site.map(|site| &*site.file),
             line: site.map(|site| site.line),
@@ -102,7 +119,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let functions = trace.find_functions(&args.of)?;
     let calls = with_progress("searching", |bar| slowest(&trace, &selection, &functions, args.top, bar))?;
     if calls.is_empty() && args.top > 0 {
-        note(format_args!("no call of `{}` both begins and ends in the selected threads and time", args.of));
+        note(format_args!("no call of `{}` can be timed in the selected threads and time", args.of));
     }
     if let Some(muted) = functions.iter().map(|&function| trace.function(function)).find(|f| f.muted) {
         note(format_args!("the budget muted `{}` for a time, so these calls are a partial list", muted.name));
@@ -110,7 +127,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let lines = calls.iter().map(|call| Line::new(&trace, call));
     output::to_stdout(|out| match args.report.view.format {
         Format::Table => calls.iter().try_for_each(|call| write_call(out, Screen::stdout(), &trace, call)),
-        Format::Json => output::json(out, &BTreeMap::from([("calls", lines.collect::<Vec<_>>())])),
+        Format::Json => {
+            let (whole, unfinished): (Vec<_>, Vec<_>) = lines.partition(|line| line.bound.is_none());
+            output::json(out, &BTreeMap::from([("calls", whole), ("uncounted", unfinished)]))
+        }
         Format::Csv => output::csv(out, CSV_COLUMNS, lines),
     })?;
     Ok(ExitCode::SUCCESS)
@@ -118,19 +138,26 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 
 fn write_call(out: &mut dyn Write, screen: Screen, trace: &Trace, call: &SlowCall) -> io::Result<()> {
     let line = Line::new(trace, call);
-    let title = format!("{}  {}", units::duration(call.duration_ns), safe(line.name));
+    let (duration, name) = (units::duration(call.duration_ns), safe(line.name));
+    let title = match line.bound {
+        None => format!("{duration}  {name}"),
+        Some(BoundFields { open: true, .. }) => format!("at least {duration}  {name} (still open)"),
+        Some(_) => format!("at least {duration}  {name} (began earlier)"),
+    };
     writeln!(out, "{}", screen.bold().apply_to(screen.fit(&title)))?;
     let mut detail = |label: &str, text: &str| write_detail(out, screen, label, text);
     detail(
         "at",
         &format!("{} on thread {}", units::moment(call.start_ns), thread_label(trace.thread(call.thread))),
     )?;
-    detail("self", &units::duration(call.self_ns))?;
+    if let Some(self_ns) = line.self_ns {
+        detail("self", &units::duration(self_ns))?;
+    }
     if let Some(task) = &line.task {
         let (busy, polls) = (units::duration(task.busy_ns), units::counted(task.polls, "poll"));
         detail("busy", &format!("{busy} in {polls}, {}", task.outcome))?;
     }
-    if let Some(split) = call.split {
+    if let Some(split) = line.split {
         detail("time", &split_text(split))?;
     }
     for (label, values) in [("argument", line.args), ("property", line.properties)] {

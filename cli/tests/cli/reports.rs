@@ -117,6 +117,16 @@ fn tree_callers_slowest_and_frames_find_the_hitch() {
 }
 
 #[test]
+fn slowest_lists_a_stuck_call_apart_from_the_timed_ones() {
+    let desk =
+        Desk::with(TraceBuilder::new().script("f>0 f<20 f>20 g>900 g<920").block(2, 915).script("f>915"));
+    let report = desk.json("slowest t.xray --of f --top 1");
+    assert_eq!(fields(&report["calls"], "duration_ns"), json!([[20]]));
+    assert_eq!(fields(&report["uncounted"], "duration_ns,at_least_ns,open"), json!([[null, 900, true]]));
+    assert!(desk.text("slowest t.xray --of f").starts_with("at least 900 ns  f (still open)"));
+}
+
+#[test]
 fn diff_matches_by_name_and_gates() {
     let desk = Desk::with(&game(0));
     let mut rebuilt = TraceBuilder::new();
