@@ -1,6 +1,70 @@
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+//! `flightline recover`: a whole trace from a cut file, or from the rings of a process that was killed.
 
-pub(crate) fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("this command is not available in this build")
+mod recording;
+mod streamed;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+pub(crate) use self::recording::Recording;
+use crate::input::TraceArgs;
+use crate::terminal::{note, warn};
+
+const EXAMPLES: &str = "Examples:
+  flightline recover app.xray -o whole.xray      mend a file that was cut
+  flightline recover /var/tmp/rings -o app.xray  read the directory that FLIGHTLINE_PERSIST named";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// A trace that was cut, or the directory that FLIGHTLINE_PERSIST named; it is left as it is
+    #[arg(value_name = "FILE_OR_DIR")]
+    input: PathBuf,
+
+    /// The trace to write; if the directory holds several processes, the later ones get .p<pid> in the name
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+}
+
+pub(crate) fn run(Args { input, output }: Args) -> Result<ExitCode> {
+    if !input.is_dir() {
+        crate::convert::mend(&TraceArgs { traces: vec![input], map: None }.open()?, &output)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let found = Recording::find_in(&input)?;
+    if found.is_empty() {
+        bail!("{} holds no persisted rings: a process that ends cleanly leaves none", input.display());
+    }
+    let (mut written, mut failed) = (Vec::<PathBuf>::new(), None);
+    for recording in found {
+        let result = recording.and_then(|recording| {
+            let path = first_free(&output, recording.pid, |path| written.iter().any(|taken| taken == path));
+            recording.write_and_tell(&path).map(|()| path)
+        });
+        match result {
+            Ok(path) => written.push(path),
+            Err(error) => failed.replace(error).into_iter().for_each(|earlier| warn(format_args!("{earlier:#}"))),
+        }
+    }
+    match failed {
+        Some(error) if written.is_empty() => return Err(error),
+        Some(error) => warn(format_args!("{error:#}")),
+        None => {}
+    }
+    note(format_args!("the rings are still in {}: delete them when you are done", input.display()));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `path`, or if that `is_taken` the name that the runtime would give process `pid` beside it.
+pub(crate) fn first_free(path: &Path, pid: u32, is_taken: impl Fn(&Path) -> bool) -> PathBuf {
+    let variant = |number: u32| {
+        let mut name = path.file_stem().unwrap_or_default().to_owned();
+        name.push(if number == 1 { format!(".p{pid}") } else { format!(".p{pid}-{number}") });
+        path.extension().into_iter().for_each(|extension| name.extend([".".as_ref(), extension]));
+        path.with_file_name(name)
+    };
+    let mut candidates = std::iter::once(path.to_owned()).chain((1..).map(variant));
+    candidates.find(|candidate| !is_taken(candidate)).unwrap_or_default()
 }

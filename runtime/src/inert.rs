@@ -93,9 +93,8 @@ impl Callsite {
     pub fn end_task(&'static self, _task: u64, _outcome: Outcome) {}
 }
 
-#[doc(hidden)]
 #[inline(always)]
-pub fn new_task_id() -> u64 {
+pub(crate) fn new_task_id() -> u64 {
     1
 }
 

@@ -25,7 +25,15 @@ pub struct Run {
 impl Run {
     /// `FLIGHTLINE_TEST_RUNNER` may name an emulator to run it with.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        let runner = std::env::var("FLIGHTLINE_TEST_RUNNER").unwrap_or_default();
+        Self::through(&std::env::var("FLIGHTLINE_TEST_RUNNER").unwrap_or_default(), program)
+    }
+
+    /// A program of this machine's own, which needs no emulator.
+    pub fn native(program: impl AsRef<OsStr>) -> Self {
+        Self::through("", program)
+    }
+
+    fn through(runner: &str, program: impl AsRef<OsStr>) -> Self {
         let mut words = runner.split_whitespace().map(OsStr::new).chain([program.as_ref()]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words).env_remove("RUST_BACKTRACE");

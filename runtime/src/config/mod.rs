@@ -189,7 +189,8 @@ impl Config {
     }
 
     /// `FLIGHTLINE_TRIGGER`: in flight mode, takes a snapshot when a function, a frame or the gap between two
-    /// marks is slow, as in `frame>20ms,app::handle>5ms`.
+    /// marks is slow, as in `frame>20ms,app::handle>5ms`. The limit of an `async fn` applies to each poll: for
+    /// the whole of a request, hold a [`frame`](crate::frame) guard and name that.
     #[inline]
     pub fn trigger(mut self, rules: &str) -> Self {
         self.trigger = Some(rules.to_owned());

@@ -211,9 +211,11 @@ impl Mailbox {
     /// Ends the recording, and waits until its file is finished. The first reason that is given counts.
     pub(super) fn finish(&self, ending: Ending, signal: i32) -> Result<(), Stalled> {
         let _ = self.finish.compare_exchange(0, ending as u32 | (signal as u32) << 8, SeqCst, SeqCst);
-        self.wait_until(|| false, PATIENCE).or_else(|_| {
+        // Another thread may have started the next recording before this one gets to look.
+        let is_over = || self.finish.load(SeqCst) == 0;
+        self.wait_until(is_over, PATIENCE).or_else(|_| {
             self.give_up.store(true, SeqCst);
-            self.wait_until(|| false, Duration::from_millis(500))
+            self.wait_until(is_over, Duration::from_millis(500))
         })
     }
 

@@ -55,12 +55,20 @@ pub(super) fn current_in_this_process() -> u32 {
     if is_enabled() && !is_this_process() {
         after_fork();
     }
+    // Starting takes more stack than a handler may have, and calls that are not safe in one.
+    if current() == 0 && sys::signal::is_on_alternate_stack() {
+        return 0;
+    }
     // Relaxed: the swap only picks the one thread that starts the recording.
     if DUE_IN_CHILD.swap(false, Relaxed)
         && let Err(failure) = launch(true)
     {
         switch_off();
         failure.report();
+    }
+    // Another thread of the child may be starting it just now.
+    for _ in (0..10_000).take_while(|_| is_enabled() && current() == 0) {
+        sys::thread::sleep(std::time::Duration::from_micros(50));
     }
     current()
 }
@@ -70,6 +78,7 @@ pub(super) extern "C" fn after_fork() {
     let _errno = sys::KeepErrno::new();
     PID.store(sys::process::id(), Relaxed);
     CURRENT.store(0, SeqCst);
+    forget_homeless();
     DUE_IN_CHILD.store(is_enabled(), Relaxed);
     thread::after_fork();
     // SAFETY: the process was just forked, and none of these locks is held around a call of the program's.
@@ -83,14 +92,21 @@ pub(super) extern "C" fn after_fork() {
     }
 }
 
-/// Starts a recording with the published settings. It does not allocate, so that a forked child can do it
-/// from wherever its first event is.
-#[inline(never)]
+/// Starts a recording with the published settings. It does not use the global allocator, so that a forked
+/// child can do it from inside one.
 pub(super) fn launch(is_forked: bool) -> Result<(), Failure> {
+    // A handler on this thread would wait for a writer that only this thread can start.
+    sys::signal::with_all_blocked(|| launch_undisturbed(is_forked))
+}
+
+#[inline(never)]
+fn launch_undisturbed(is_forked: bool) -> Result<(), Failure> {
     let settings = SETTINGS.read().ok_or(Failure::Resources(Errno(libc::EINVAL)))?;
     let (number, writer_cpu) = (RECORDINGS.fetch_add(1, Relaxed) + 1, settings.writer_cpu);
     PID.store(sys::process::id(), Relaxed);
-    HOMELESS.iter().for_each(|count| count.store(0, Relaxed));
+    if !is_forked {
+        forget_homeless();
+    }
     if RINGS.swap(0, Relaxed) != 0 {
         USED_TIDS.iter().filter(|bits| bits.load(Relaxed) != 0).for_each(|bits| bits.store(0, Relaxed));
     }
@@ -133,6 +149,10 @@ pub(super) fn new_ring(os_tid: u32) -> (u32, u32) {
     let bit = 1 << (os_tid % 64);
     let is_new = USED_TIDS.get(os_tid as usize / 64).is_some_and(|bits| bits.fetch_or(bit, Relaxed) & bit == 0);
     (id, if is_new { os_tid } else { FIRST_STAND_IN + id % (1 << 31) })
+}
+
+fn forget_homeless() {
+    HOMELESS.iter().for_each(|count| count.store(0, Relaxed));
 }
 
 pub(super) fn count_homeless(lost: Lost) {

@@ -26,6 +26,9 @@ const WANTED_BY_STD: [i32; 2] = [SIGSEGV, SIGBUS];
 /// A program that still has them at their defaults after this long has a `main` that is not Rust's.
 const WAIT_FOR_STD: Duration = Duration::from_secs(2);
 
+/// The faults that get a snapshot although the program's handler may recover from them.
+const MOST_FAULT_SNAPSHOTS: u64 = 3;
+
 /// What we know of one signal. SeqCst: a handler on any thread may read it as soon as ours is installed.
 struct Hook {
     /// The address that was installed, or 0.
@@ -51,6 +54,7 @@ static LOADED_NS: AtomicU64 = AtomicU64::new(0);
 /// How many of `WANTED_BY_STD` are still to be hooked.
 static WAITING_FOR_STD: AtomicUsize = AtomicUsize::new(0);
 static SNAPSHOT_SIGNAL: AtomicI32 = AtomicI32::new(0);
+static FAULT_SNAPSHOTS: AtomicU64 = AtomicU64::new(0);
 static LAST_SAVE_NS: AtomicU64 = AtomicU64::new(0);
 
 impl Hook {
@@ -211,11 +215,11 @@ fn finish(signal: i32) {
 }
 
 /// Saves what there is without ending the recording, before a handler that may or may not end the process.
-fn save(signal: i32) {
+fn save(signal: i32, with_snapshot: bool) {
     const AT_MOST_EVERY: Duration = Duration::from_millis(100);
     // A runtime that faults on purpose must not be slowed each time.
     if MAILBOX.is_running() && sys::since(LAST_SAVE_NS.load(Relaxed)) > AT_MOST_EVERY {
-        if TERMINATIONS.contains(&signal) {
+        if with_snapshot {
             MAILBOX.announce_signal(signal);
         }
         let _ = MAILBOX.ask_for_pass();
@@ -253,7 +257,10 @@ fn pass_fault_on(delivery: &Delivery, previous: Action) {
     } else if signal == SIGABRT && delivery.was_raised() {
         finish(signal);
     } else {
-        save(signal);
+        // std's handler returns, and the last snapshot follows. A crash reporter's may never come back.
+        const MEANINGFUL: i32 = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART | libc::SA_NODEFER | libc::SA_RESETHAND;
+        let may_be_stds = previous.flags & MEANINGFUL == libc::SA_SIGINFO | libc::SA_ONSTACK && previous.mask == 0;
+        save(signal, !may_be_stds && FAULT_SNAPSHOTS.fetch_add(1, Relaxed) < MOST_FAULT_SNAPSHOTS);
     }
     delivery.pass_to(previous);
     // That is how std's handler, and most others, decline a fault.
@@ -266,7 +273,7 @@ fn pass_termination_on(delivery: &Delivery, previous: Action) {
     let signal = delivery.signal;
     // The other handler may be another copy of this one, which acts only if it finds itself installed.
     let ours = is_installed(signal).then(|| previous.install(signal));
-    save(signal);
+    save(signal, true);
     delivery.pass_to(previous);
     let now = Action::of(signal);
     if now.is_default() && signal::is_pending(signal) {

@@ -4,7 +4,6 @@
 //! it once the kernel says that the thread is gone.
 
 use std::cell::{Cell, UnsafeCell};
-use std::mem::offset_of;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
@@ -23,8 +22,10 @@ use super::sys::{self, KeepErrno, SysResult};
 use super::{persist, signals, trigger};
 use crate::config::rules::MAX_TRIGGERS;
 
-/// Room for the details of held calls.
-const HELD_BYTES: usize = 4096;
+/// A state's mapping is two pages: the state and room for the details of held calls, and then its [`Gate`].
+const GATE_OFFSET: usize = 4096;
+const HELD_BYTES: usize = GATE_OFFSET - size_of::<ThreadState>();
+const ROOM: usize = HELD_BYTES + GATE_OFFSET;
 
 /// The most rings that may wait for a writer that is stalled. Past it, memory would grow with each new thread.
 const MAX_ARRIVALS: usize = 2048;
@@ -95,7 +96,6 @@ impl Recorder {
 }
 
 /// A page that reads as zeros in a forked child, even after a raw `clone` that runs no handler of ours.
-#[repr(C, align(4096))]
 struct Gate {
     /// The producer's limit for the hot path, or 0 to send the thread down the slow one.
     limit: AtomicUsize,
@@ -106,7 +106,6 @@ struct Gate {
 /// One thread's part in one recording.
 #[repr(C)]
 pub(super) struct ThreadState {
-    gate: Gate,
     recorder: UnsafeCell<Recorder>,
     /// It borrows `memory`, as the producer does.
     ring: Ring<'static>,
@@ -151,7 +150,8 @@ impl Local {
         // SAFETY: only its own thread uses a recorder, and only here, where `free` keeps out a second use.
         let result = work(unsafe { &mut *state.recorder.get() });
         compiler_fence(SeqCst);
-        self.free.set(state);
+        // Not `state`: a handler may have moved the thread to a new ring just before `free` was emptied.
+        self.free.set(self.own.get());
         result
     }
 }
@@ -168,7 +168,7 @@ pub(super) fn quickly<T>(work: impl FnOnce(&mut Producer<'static, Surroundings>,
             local.borrow(
                 state,
                 #[inline(always)]
-                |recorder| work(&mut recorder.producer, state.gate.limit.load(Relaxed)),
+                |recorder| work(&mut recorder.producer, state.gate().limit.load(Relaxed)),
             )
         },
     )
@@ -277,8 +277,8 @@ pub(super) fn leave() {
 pub(super) fn after_fork() {
     // SAFETY: as in `quickly`.
     if let Some(state) = unsafe { LOCAL.with(|local| local.own.get()).as_ref() } {
-        state.gate.session.store(0, Relaxed);
-        state.gate.limit.store(0, Relaxed);
+        state.gate().session.store(0, Relaxed);
+        state.gate().limit.store(0, Relaxed);
     }
     ARRIVALS.store(ptr::null_mut(), Relaxed);
     ARRIVALS_WAITING.store(0, Relaxed);
@@ -310,11 +310,10 @@ impl ThreadState {
         };
         let leave_out =
             LeaveOut { shorter_than: session::rate().ticks(settings.min_duration), deeper_than: settings.max_depth };
-        let state = PageBox::new_with_room(HELD_BYTES, |held| Self {
-            gate: Gate { limit: AtomicUsize::new(0), session: AtomicU32::new(session) },
+        let state = PageBox::new_with_room(ROOM, |room| Self {
             recorder: UnsafeCell::new(Recorder {
                 // SAFETY: the room is ours alone, and lives as long as the producer.
-                producer: Producer::new(ring, host, settings.when_full, leave_out, unsafe { &mut *held }),
+                producer: Producer::new(ring, host, settings.when_full, leave_out, unsafe { std::slice::from_raw_parts_mut(room, HELD_BYTES) }),
                 first_poll_of: (0, 0),
                 has_triggers: !settings.triggers.is_empty(),
                 triggers: std::array::from_fn(|index| settings.triggers.get(index).map(trigger::Watch::new).unwrap_or_default()),
@@ -329,12 +328,20 @@ impl ThreadState {
             os_tid,
             cpu_ns_at_start: settings.budget.map_or(0, |_| sys::thread::cpu_time_ns(os_tid)),
         })?;
-        state.wipe_on_fork(offset_of!(Self, gate), size_of::<Gate>());
+        state.gate().session.store(session, Relaxed);
+        state.wipe_on_fork(GATE_OFFSET, GATE_OFFSET);
         Ok(state)
     }
 
+    /// It is not a field, because a value of two aligned pages would not fit on a signal handler's stack.
+    #[inline(always)]
+    fn gate(&self) -> &Gate {
+        // SAFETY: a state only exists in its mapping, whose second page holds nothing else. Zeros are a `Gate`.
+        unsafe { &*ptr::with_exposed_provenance(ptr::from_ref(self).addr() + GATE_OFFSET) }
+    }
+
     pub(super) fn session(&self) -> u32 {
-        self.gate.session.load(Relaxed)
+        self.gate().session.load(Relaxed)
     }
 
     #[inline]
@@ -347,10 +354,10 @@ impl ThreadState {
     fn set_limit(&self, recorder: &Recorder) {
         let open = recorder.producer.host().ticker.is_counter() && signals::install_fault_handlers_when_due();
         let limit = if open { recorder.producer.limit() } else { 0 };
-        if limit != self.gate.limit.load(Relaxed) {
+        if limit != self.gate().limit.load(Relaxed) {
             // SeqCst, with `close` and the end of the recording: either that store of 0 comes after this one, or
             // this thread sees that the recording is over.
-            self.gate.limit.store(limit, SeqCst);
+            self.gate().limit.store(limit, SeqCst);
             if !self.is_current() {
                 self.close();
             }
@@ -359,7 +366,7 @@ impl ThreadState {
 
     /// Sends the thread down the slow path, where it finds that the recording is over.
     pub(super) fn close(&self) {
-        self.gate.limit.store(0, SeqCst);
+        self.gate().limit.store(0, SeqCst);
     }
 }
 
@@ -428,7 +435,7 @@ impl Drop for Held {
     fn drop(&mut self) {
         if self.is_done() {
             // SAFETY: it came from `into_raw` with this room, and neither its thread nor a writer has it any more.
-            drop(unsafe { PageBox::from_raw(self.0, HELD_BYTES) });
+            drop(unsafe { PageBox::from_raw(self.0, ROOM) });
         } else {
             self.close();
             self.memory.discard();

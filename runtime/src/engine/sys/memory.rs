@@ -146,9 +146,9 @@ impl<T> PageBox<T> {
     }
 
     /// A value that is built with the address of `room` zeroed bytes, which follow it and live as long as it does.
-    pub(crate) fn new_with_room(room: usize, build: impl FnOnce(*mut [u8]) -> T) -> SysResult<Self> {
+    pub(crate) fn new_with_room(room: usize, build: impl FnOnce(*mut u8) -> T) -> SysResult<Self> {
         let mapping = Mapping::anonymous(size_of::<T>() + room)?;
-        let value = build(ptr::slice_from_raw_parts_mut(mapping.start().wrapping_add(size_of::<T>()), room));
+        let value = build(mapping.start().wrapping_add(size_of::<T>()));
         // SAFETY: the mapping is new, large enough, and aligned to a page, which no type here exceeds.
         unsafe { mapping.start().cast::<T>().write(value) };
         Ok(Self(mapping, PhantomData))

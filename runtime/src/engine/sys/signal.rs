@@ -154,7 +154,7 @@ fn with_blocked<T>(mask: u64, work: impl FnOnce() -> T) -> T {
     result
 }
 
-pub(super) fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
     with_blocked(u64::MAX, work)
 }
 
@@ -175,6 +175,17 @@ pub(super) fn without_write_signals<T>(write: impl FnOnce() -> SysResult<T>) -> 
     })
 }
 
+fn alternate_stack_flags() -> i32 {
+    let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: the pointer is to a `stack_t`.
+    unsafe { libc::sigaltstack(ptr::null(), &mut stack) };
+    stack.ss_flags
+}
+
+pub(crate) fn is_on_alternate_stack() -> bool {
+    alternate_stack_flags() & libc::SS_ONSTACK != 0
+}
+
 /// A stack for handlers, without which an overflow kills a thread that Rust did not start before any runs.
 pub(crate) struct AlternateStack {
     _memory: Mapping,
@@ -185,10 +196,7 @@ impl AlternateStack {
 
     /// Gives this thread one, if it has none. It must be kept until the thread is gone.
     pub(crate) fn install_if_missing() -> Option<Self> {
-        let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
-        // SAFETY: the pointer is to a `stack_t`.
-        unsafe { libc::sigaltstack(ptr::null(), &mut stack) };
-        if stack.ss_flags & libc::SS_DISABLE == 0 {
+        if alternate_stack_flags() & libc::SS_DISABLE == 0 {
             return None;
         }
         let mut memory = Mapping::anonymous(page_size() + Self::SIZE).ok()?;

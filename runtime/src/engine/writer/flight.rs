@@ -93,7 +93,9 @@ impl Flight {
             }
         }
         let (before, most_bytes) = (threads, ENDED_RINGS * run.settings.geometry.words() * WORD);
-        // By their first events, which for short-lived threads is close to the order in which they ended.
+        if threads > ENDED_THREADS || bytes > most_bytes {
+            roster.members.sort_unstable_by_key(|member| (member.ended_ns, member.state.ring().identity().id));
+        }
         roster.members.retain(|member| {
             if !member.has_ended || (threads <= ENDED_THREADS && bytes <= most_bytes) {
                 return true;

@@ -20,6 +20,8 @@ pub(super) struct Member {
     pub(super) usage: budget::Usage,
     /// The thread will write nothing more.
     pub(super) has_ended: bool,
+    /// When that was found out, on `CLOCK_MONOTONIC`.
+    pub(super) ended_ns: u64,
     seen_end: Position,
     idle_passes: u32,
 }
@@ -32,7 +34,9 @@ impl Member {
         let is_new = self.seen_end == Position(0);
         self.idle_passes = if std::mem::replace(&mut self.seen_end, end) == end { self.idle_passes.wrapping_add(1) } else { 0 };
         let is_due = is_new || self.idle_passes.is_power_of_two() || self.idle_passes % 16 == 15;
-        self.has_ended = self.has_ended || (is_due && self.state.is_done());
+        if !self.has_ended && is_due && self.state.is_done() {
+            (self.has_ended, self.ended_ns) = (true, sys::monotonic_ns());
+        }
     }
 
     /// Whether the thread has been silent for just long enough to be worth a look at its name.
@@ -61,7 +65,6 @@ impl Member {
 
 pub(super) struct Roster {
     session: u32,
-    /// In the order of their first events.
     pub(super) members: PageVec<Member>,
     /// Rings of earlier recordings, whose threads may still touch them. They are freed or handed on with this.
     leftovers: PageVec<Held>,
@@ -87,6 +90,7 @@ impl Roster {
                 following: None,
                 usage: budget::Usage::default(),
                 has_ended: false,
+                ended_ns: 0,
                 seen_end: Position(0),
                 idle_passes: 0,
             };

@@ -1,0 +1,235 @@
+//! The directory that one killed process left, and the trace that can be made of it.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+
+use anyhow::{Context, Result, anyhow, bail};
+use flightline_format::block::PROCESS_TID;
+use flightline_format::event::Ending;
+use flightline_format::{Event, Header, Record, Value, map};
+use flightline_ring::{
+    Damaged, LayoutError, NO_CALLS, Output, Position, Ring, Totals, TraceBuilder, Track, WORD, capture, persisted,
+};
+
+use super::streamed::{BLOCK_SIZE, Streamed};
+use crate::terminal::{note, warn};
+
+/// The limits of what the runtime writes. Anything past them is damage.
+const MAX_FUNCTION_ID: u32 = 1 << 20;
+const MAX_EVENT_SIZE: usize = 4 << 10;
+
+pub(crate) struct Recording {
+    directory: PathBuf,
+    /// The file of the process's events.
+    names: Vec<u8>,
+    pub(crate) pid: u32,
+    pub(crate) program: String,
+    run: u64,
+    origin: u64,
+    header: Header,
+}
+
+/// A file that keeps its first error.
+struct Appending(File, io::Result<()>);
+
+impl Output for Appending {
+    type Buffer = Vec<u8>;
+
+    fn write_blocks(&mut self, blocks: &[u8]) {
+        if self.1.is_ok() {
+            self.1 = self.0.write_all(blocks);
+        }
+    }
+}
+
+/// The events in `bytes`, up to one that a kill or a full disk has cut.
+fn events(mut bytes: &[u8]) -> impl Iterator<Item = Event<'_>> {
+    let next = move || {
+        let (record, size) = Record::decode(bytes, Header::FDR_VERSION).ok().filter(|it| it.1 <= MAX_EVENT_SIZE)?;
+        let Record::Typed { event_type, payload, .. } = record else { return None };
+        bytes = &bytes[size..];
+        Event::decode(event_type, payload).ok()
+    };
+    std::iter::from_fn(next).flatten()
+}
+
+fn is_locked(file: &File) -> bool {
+    // SAFETY: no arguments are pointers, and the descriptor is open.
+    let refused = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB) } != 0;
+    refused && io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
+}
+
+fn listing(directory: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    paths.with_context(|| format!("cannot read {}", directory.display()))
+}
+
+/// Opens what is at `path` in place. A new file is its owner's alone.
+fn open_output(path: &Path, truncate: bool) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(truncate).mode(0o600).open(path)
+}
+
+impl Recording {
+    /// The recordings in `directory`, or the one that it is, oldest first.
+    pub(crate) fn find_in(directory: &Path) -> Result<Vec<Result<Self>>> {
+        let is_ours = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(persisted::DIRECTORY_PREFIX))
+        };
+        let directories = listing(directory)?.into_iter().filter(is_ours).chain([directory.to_owned()]);
+        let mut found: Vec<_> = directories.filter(|path| path.join(persisted::NAMES).is_file()).map(Self::open).collect();
+        found.sort_by_key(|recording| recording.as_ref().map_or(0, |recording| recording.run));
+        Ok(found)
+    }
+
+    fn open(directory: PathBuf) -> Result<Self> {
+        let (path, mut names) = (directory.join(persisted::NAMES), Vec::new());
+        let mut file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        if is_locked(&file) {
+            bail!("{} belongs to a process that is still running", directory.display());
+        }
+        file.read_to_end(&mut names).with_context(|| format!("cannot read {}", path.display()))?;
+        let unusable = || anyhow!("{} is damaged, or its process was killed before it recorded anything", path.display());
+        let number = |wanted: &str| {
+            let value = |event| match event {
+                Event::Property { key, value: Value::Unsigned(number) } if key.as_str() == wanted => Some(number),
+                _ => None,
+            };
+            events(&names).filter_map(value).last().ok_or_else(unusable)
+        };
+        let process = |event| match event {
+            Event::Process { run, program, .. } => Some((run, program.as_str().to_owned())),
+            _ => None,
+        };
+        let (run, program) = events(&names).find_map(process).ok_or_else(unusable)?;
+        let (pid, origin) = (number(persisted::PID)? as u32, number(persisted::ORIGIN)?);
+        let invariant = number(persisted::INVARIANT)? != 0;
+        let header = Header::flightline(number(persisted::FREQUENCY)?.max(1), invariant, invariant, BLOCK_SIZE as u64);
+        Ok(Self { directory, names, pid, program, run, origin, header })
+    }
+
+    /// The file that the process was streaming to, if it was.
+    pub(crate) fn stream_path(&self) -> Option<PathBuf> {
+        fs::read_link(self.directory.join(persisted::STREAM)).ok().map(|target| self.directory.join(target))
+    }
+
+    /// Writes the trace and its map, and says so. `path` may be the stream's own file.
+    pub(crate) fn write_and_tell(&self, path: &Path) -> Result<()> {
+        let totals = self.write(path).with_context(|| format!("cannot recover to {}", path.display()))?;
+        let Self { program, pid, .. } = self;
+        note(format_args!("recovered {} events of {program} (pid {pid}) to {}", totals.events, path.display()));
+        Ok(())
+    }
+
+    fn write(&self, path: &Path) -> Result<Totals> {
+        let stream = self.stream_path().filter(|path| path.is_file()).map(File::open).transpose()?;
+        let streamed = stream.as_ref().map(|file| Streamed::read(file, self.run)).unwrap_or_default();
+        if let Some(lost) = self.stream_path().filter(|_| streamed.size == 0) {
+            warn(format_args!("{} no longer holds this recording, so only what the rings hold is recovered", lost.display()));
+        }
+        let file = Appending(self.begin(path, stream, streamed.size)?, Ok(()));
+        let mut blocks = TraceBuilder::new(vec![0; BLOCK_SIZE], file, self.pid, self.origin);
+        blocks.resume(streamed.totals, streamed.threads.get(&PROCESS_TID).map_or(0, |it| it.resume.blocks));
+
+        let mut names = Vec::new();
+        for event in events(&self.names) {
+            match event {
+                Event::Function { id: id @ 1..=MAX_FUNCTION_ID, name, .. } => {
+                    names.resize(names.len().max(id as usize), "(unused)");
+                    names[id as usize - 1] = name.as_str();
+                }
+                Event::Site { .. } => {}
+                Event::Process { .. } | Event::Clock { .. } | Event::Setting { .. } | Event::Muted { .. } if streamed.size == 0 => {}
+                _ => continue,
+            }
+            blocks.process_event(&event);
+        }
+        let mut rings = listing(&self.directory)?;
+        rings.retain(|path| path.extension().is_some_and(|extension| extension == persisted::RING_EXTENSION));
+        rings.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+        let mut latest = self.origin;
+        for ring in rings {
+            match write_ring(&ring, &streamed, &mut blocks) {
+                Ok(ticks) => latest = latest.max(ticks),
+                Err(error) => warn(format_args!("{}: {error:#}; the rest of that thread is missing", ring.display())),
+            }
+        }
+        if blocks.finish(Ending::Recovery, 0, latest, names.len() as u32 + 1) {
+            names.push(NO_CALLS);
+        }
+        blocks.output.1?;
+        if !path.starts_with("/dev") || path.starts_with("/dev/shm") {
+            let (mut map_path, mut bytes) = (path.as_os_str().to_owned(), Vec::new());
+            map_path.push(map::SUFFIX);
+            map::encode(names.len() as u32, |id| names[id as usize - 1], &mut bytes);
+            open_output(map_path.as_ref(), true)?.write_all(&bytes)?;
+        }
+        Ok(blocks.totals)
+    }
+
+    /// Opens `path` with the header and the first `kept` bytes of the `stream` in it.
+    fn begin(&self, path: &Path, stream: Option<File>, kept: u64) -> Result<File> {
+        let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));
+        let in_place = stream.as_ref().is_some_and(|stream| identity(stream.metadata()) == identity(path.metadata()));
+        if File::open(path).ok().filter(|_| path.is_file()).is_some_and(|file| is_locked(&file)) {
+            bail!("a running process is recording to it");
+        }
+        let mut file = open_output(path, !in_place)?;
+        file.write_all(&self.header.encode())?;
+        let kept = kept.max(Header::SIZE as u64);
+        if in_place {
+            file.set_len(kept)?;
+            file.seek(SeekFrom::End(0))?;
+        } else if let Some(mut stream) = stream {
+            stream.seek(SeekFrom::Start(Header::SIZE as u64))?;
+            io::copy(&mut stream.take(kept - Header::SIZE as u64), &mut file)?;
+        }
+        Ok(file)
+    }
+}
+
+/// Writes what the ring at `path` holds and the stream does not, and gives the time of its last record.
+fn write_ring(path: &Path, streamed: &Streamed, blocks: &mut TraceBuilder<Appending>) -> Result<u64> {
+    let bytes = fs::read(path)?;
+    let words: Vec<_> = bytes.as_chunks::<WORD>().0.iter().map(|&word| AtomicU64::new(u64::from_le_bytes(word))).collect();
+    let ring = match Ring::open(&words) {
+        // The process was killed while it made the ring.
+        Err(LayoutError::NotARing) if bytes.iter().take(WORD).all(|&byte| byte == 0) => return Ok(0),
+        ring => ring?,
+    };
+    drop(bytes);
+    if ring.end() == Position::START && ring.losses() == Default::default() && !holds_calls(ring) {
+        return Ok(0);
+    }
+    let progress = streamed.threads.get(&ring.identity().tid).copied().unwrap_or_default();
+    // What was released but is not in this file is in an earlier part.
+    let from = progress.position.unwrap_or(if streamed.size == 0 { Position::START } else { ring.consumed() });
+    let damaged = |Damaged| anyhow!("it is damaged");
+    let geometry = ring.geometry();
+    let (mut room, mut open) = (vec![0; geometry.window_bytes()], vec![0; geometry.max_depth + 1]);
+    let window = capture(ring, 0, from, &mut room, &mut open).ok_or(Damaged).map_err(damaged)?;
+    let (mut track, mut piece) = (Track::new(ring.identity(), vec![0; geometry.max_depth + 1], false), window.piece);
+    track.start_at(&piece, window.open);
+    track.resume(progress.resume);
+    track.skip((from.0.saturating_sub(piece.position.0) as usize).saturating_mul(WORD), &mut piece).map_err(damaged)?;
+    loop {
+        track.write_block(&mut piece, &mut std::iter::empty().peekable(), blocks).map_err(damaged)?;
+        if piece.bytes.is_empty() {
+            break;
+        }
+    }
+    track.write_losses(&ring.losses(), blocks);
+    if !progress.is_closed {
+        track.write_held_calls(ring, window.end, blocks);
+    }
+    Ok(track.ticks())
+}
+
+fn holds_calls(ring: Ring<'_>) -> bool {
+    let mut holds = false;
+    ring.each_held_call(ring.end(), 0, |_, _| holds = true);
+    holds
+}

@@ -1,0 +1,116 @@
+//! How far the stream of a killed process had got in each ring.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufReader, Read};
+
+use flightline_format::block::PROCESS_TID;
+use flightline_format::{Event, Header, Record};
+use flightline_ring::{Position, Resume, Totals};
+
+/// No block of ours is larger.
+pub(super) const BLOCK_SIZE: usize = 256 << 10;
+
+/// What the file holds of one thread.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Progress {
+    pub(super) resume: Resume,
+    pub(super) position: Option<Position>,
+    /// Its last block has no position: the writer was closing the thread, and has written its held calls.
+    pub(super) is_closed: bool,
+}
+
+/// The part of a stream's file that can be carried on.
+#[derive(Default)]
+pub(super) struct Streamed {
+    /// Its bytes, header included, or 0 if there is none.
+    pub(super) size: u64,
+    pub(super) totals: Totals,
+    /// By the thread's id in the file.
+    pub(super) threads: HashMap<u32, Progress>,
+}
+
+/// One whole block.
+struct Block {
+    tid: u32,
+    totals: Totals,
+    gaps: Vec<Event<'static>>,
+    position: Option<Position>,
+}
+
+/// Sums up a block of recording `run`. One that ends the file, or is damaged, gives `None`.
+fn summarize(mut bytes: &[u8], run: u64) -> Option<Block> {
+    let mut block = Block { tid: PROCESS_TID, totals: Totals::default(), gaps: Vec::new(), position: None };
+    while !bytes.is_empty() {
+        let (record, size) = Record::decode(bytes, Header::FDR_VERSION).ok()?;
+        bytes = &bytes[size..];
+        match record {
+            Record::NewBuffer { tid } => block.tid = tid,
+            Record::Function(call) => {
+                block.totals.events += 1;
+                block.totals.calls += u64::from(call.kind.is_entry());
+            }
+            Record::Custom { .. } => block.totals.events += 1,
+            Record::Typed { event_type, payload, .. } => {
+                let Some(event) = Event::decode(event_type, payload).ok()? else { continue };
+                block.totals.count(&event);
+                match event {
+                    Event::End { .. } => return None,
+                    // A later run may have taken the path over.
+                    Event::Process { run: of, .. } if of != run => return None,
+                    Event::RingPosition { position, .. } => block.position = Some(Position(position)),
+                    Event::Gap { cause, calls, events, from, to } => {
+                        block.gaps.push(Event::Gap { cause, calls, events, from, to });
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+    Some(block)
+}
+
+fn next_block<'a>(file: &mut impl Read, room: &'a mut [u8]) -> Option<&'a [u8]> {
+    let mut head = [0; Record::METADATA_SIZE];
+    file.read_exact(&mut head).ok()?;
+    let (Record::BufferExtents { size }, _) = Record::decode(&head, Header::FDR_VERSION).ok()? else { return None };
+    let block = room.get_mut(..usize::try_from(size).ok()?)?;
+    file.read_exact(block).ok().map(|()| &*block)
+}
+
+impl Streamed {
+    /// Reads `file` up to its last block that leaves every thread at a known place in its ring.
+    pub(super) fn read(file: &File, run: u64) -> Self {
+        let (mut file, mut room) = (BufReader::new(file), vec![0; BLOCK_SIZE]);
+        let (mut streamed, mut header) = (Self::default(), [0; Header::SIZE]);
+        if file.read_exact(&mut header).is_err() || !Header::decode(&header).is_ok_and(|it| it.is_flightline()) {
+            return streamed;
+        }
+        let (mut size, mut unsettled) = (Header::SIZE as u64, Vec::new());
+        while let Some(bytes) = next_block(&mut file, &mut room) {
+            let Some(block) = summarize(bytes, run) else { break };
+            size += (Record::METADATA_SIZE + bytes.len()) as u64;
+            let settles = block.tid == PROCESS_TID || block.position.is_some();
+            unsettled.push(block);
+            if settles {
+                unsettled.drain(..).for_each(|block| streamed.add(block));
+                streamed.size = size;
+            }
+        }
+        streamed
+    }
+
+    fn add(&mut self, block: Block) {
+        self.totals.add(&block.totals);
+        let thread = self.threads.entry(block.tid).or_default();
+        thread.resume.blocks = thread.resume.blocks.saturating_add(1);
+        thread.is_closed = block.position.is_none();
+        thread.position = block.position.or(thread.position);
+        for gap in block.gaps {
+            if let Event::Gap { cause, calls, events, .. } = gap {
+                thread.resume.losses.add(cause, calls, events);
+            }
+        }
+    }
+}

@@ -1,0 +1,35 @@
+use flightline_format::Event;
+use flightline_format::event::GapCause;
+
+use crate::scenario;
+
+#[test]
+fn a_handler_that_interrupts_a_record_is_recorded_or_counted() {
+    let finished = scenario("interrupted 500").stream().set("ON_FULL", "wait").succeed();
+    let trace = finished.trace();
+    assert_eq!(trace.all_entries() + trace.dropped_calls(), finished.number("made"));
+    assert!(trace.events().any(|event| matches!(event, Event::Gap { cause: GapCause::Reentered, .. })));
+    assert!(trace.entries("on_alarm") > 0 && trace.thread("main").open.is_empty());
+}
+
+#[test]
+fn calls_in_destructors_are_recorded() {
+    for mode in ["stream", "flight"] {
+        let trace = scenario("destructors").mode(mode).succeed().trace();
+        assert_eq!(["drop", "drop_key", "at_exit", "leaf"].map(|name| trace.entries(name)), [3, 2, 1, 4]);
+    }
+}
+
+#[test]
+fn errno_is_as_the_program_left_it() {
+    let run = scenario("keeps_errno").stream().set("BUFFER", "1k").set("ON_FULL", "wait").set("COUNTERS", "cycles");
+    assert_eq!(run.succeed().trace().entries("numbered"), 20_000);
+}
+
+#[test]
+fn files_stay_where_the_program_started() {
+    for mode in ["stream", "flight"] {
+        let finished = scenario("moves_away").mode(mode).succeed();
+        assert_eq!((finished.trace().entries("leaf"), finished.files().len()), (3, 2));
+    }
+}

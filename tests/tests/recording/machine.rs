@@ -1,0 +1,56 @@
+use flightline_format::Event;
+use flightline_format::event::PerfCounter;
+use flightline_tests::{Trace, cli_json};
+
+use crate::scenario;
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_backward_step_of_the_counter_gives_no_negative_or_huge_duration() {
+    for step in [2500, 1u64 << 33] {
+        let trace = scenario(&format!("backward_step {step}")).stream().set("CLOCK", "tsc").succeed().trace();
+        let calls = &trace.calls()[1..];
+        // The program's counter moves by 1,000 at each reading.
+        assert!(calls.len() == 7 && calls.iter().all(|(_, from, to)| to - from < 100_000), "{calls:?}");
+        assert!(calls[5].2 > calls[5].1, "time stands still after the step: {calls:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs perf_event_open: run `cargo xtask test`"]
+fn time_off_the_cpu_is_told_apart() {
+    for mode in ["stream", "flight"] {
+        let finished = scenario("sleeps_and_spins").mode(mode).set("COUNTERS", "off-cpu").succeed();
+        let report = cli_json("account", &[&finished.trace().path]);
+        let shares = |name: &str| {
+            let rows = report["functions"].as_array().unwrap();
+            let row = rows.iter().find(|row| row["name"].as_str().unwrap().ends_with(name)).unwrap();
+            ["running_ns", "preempted_ns", "blocked_ns"].map(|state| row[state].as_f64().unwrap() / row["total_ns"].as_f64().unwrap())
+        };
+        // Other tests may take the CPU from the spinner, but nothing makes it block.
+        let ([_, _, asleep], [spinning, _, stuck], [_, contended, _]) = (shares("sleeper"), shares("spinner"), shares("rival"));
+        assert!(asleep > 0.9 && stuck < 0.1 && spinning > 0.0 && contended > 0.3, "{report}");
+    }
+}
+
+fn totals(trace: &Trace, wanted: PerfCounter) -> Vec<u64> {
+    let total = |event| match event {
+        Event::PerfSample { counter, total } if counter == wanted => Some(total),
+        _ => None,
+    };
+    trace.events().filter_map(total).collect()
+}
+
+#[test]
+fn counters_are_read_at_marks_and_frames_or_refused_once() {
+    let counters = "page-faults, Context-Switches,instructions,cycles,cache-misses";
+    let finished = scenario("touches_pages").stream().set("COUNTERS", counters).succeed();
+    let trace = finished.trace();
+    let [faults, switches] = [PerfCounter::PageFaults, PerfCounter::ContextSwitches].map(|it| totals(&trace, it));
+    assert!(faults.len() == 6 && faults[1] - faults[0] < 250 && faults[3] - faults[2] >= 500, "{faults:?}");
+    assert!(switches[5] > switches[4]);
+    for counter in [PerfCounter::Instructions, PerfCounter::Cycles, PerfCounter::CacheMisses] {
+        let (samples, refusals) = (totals(&trace, counter), finished.stderr.matches(&format!(" {} is not recorded: ", counter.name())).count());
+        assert!(matches!((samples.len(), refusals), (6, 0) | (0, 1)) && samples.is_sorted(), "{}", finished.stderr);
+    }
+}
