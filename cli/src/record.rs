@@ -45,7 +45,8 @@ fn variable(name: &str) -> Option<OsString> {
 }
 
 pub(crate) fn run(Args { output, command: words }: Args) -> Result<ExitCode> {
-    let mut output = output.or(variable("FLIGHTLINE_OUTPUT").map(PathBuf::from)).unwrap_or(DEFAULT_NAME.into());
+    let mut output =
+        output.or(variable("FLIGHTLINE_OUTPUT").map(PathBuf::from)).unwrap_or(DEFAULT_NAME.into());
     if output.is_dir() {
         output.push(DEFAULT_NAME);
     }
@@ -54,10 +55,12 @@ pub(crate) fn run(Args { output, command: words }: Args) -> Result<ExitCode> {
     let persist = variable("FLIGHTLINE_PERSIST").map(PathBuf::from);
     let parent = persist.clone().unwrap_or("/dev/shm".into());
     let _ = persist.as_ref().map(fs::create_dir_all);
-    let rings = new_in(parent).or_else(|error| if persist.is_some() { Err(error) } else { new_in(std::env::temp_dir()) });
+    let rings = new_in(parent)
+        .or_else(|error| if persist.is_some() { Err(error) } else { new_in(std::env::temp_dir()) });
     let rings = rings.context("cannot make a directory for the rings (FLIGHTLINE_PERSIST names where)")?;
 
-    let is_flight = variable("FLIGHTLINE").is_some_and(|mode| mode.to_string_lossy().trim().eq_ignore_ascii_case("flight"));
+    let is_flight = variable("FLIGHTLINE")
+        .is_some_and(|mode| mode.to_string_lossy().trim().eq_ignore_ascii_case("flight"));
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env("FLIGHTLINE", if is_flight { "flight" } else { "stream" });
     command.env("FLIGHTLINE_OUTPUT", &output).env("FLIGHTLINE_PERSIST", rings.path());
@@ -99,8 +102,11 @@ fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
             return Ok(status);
         }
         // The terminal sends its signals to the command as well.
-        let from_elsewhere = |sender: signal_hook::low_level::siginfo::Process| sender.pid as u32 != child.id();
-        for origin in signals.wait().filter(|it| it.signal != SIGCHLD && it.process.is_some_and(from_elsewhere)) {
+        let from_elsewhere =
+            |sender: signal_hook::low_level::siginfo::Process| sender.pid as u32 != child.id();
+        for origin in
+            signals.wait().filter(|it| it.signal != SIGCHLD && it.process.is_some_and(from_elsewhere))
+        {
             // SAFETY: no arguments are pointers, and the child has not been waited for, so the id is still its own.
             unsafe { libc::kill(child.id() as i32, origin.signal) };
         }
@@ -118,11 +124,22 @@ fn expand(output: &Path, program: &str, pid: &str) -> PathBuf {
 fn recover_all(rings: &Path, output: &Path) -> bool {
     let recover = |recording: Result<Recording>| {
         let recording = recording?;
-        let beside = || first_free(&expand(output, &recording.program, &recording.pid.to_string()), recording.pid, Path::exists);
+        let beside = || {
+            first_free(
+                &expand(output, &recording.program, &recording.pid.to_string()),
+                recording.pid,
+                Path::exists,
+            )
+        };
         recording.write_and_tell(&recording.stream_path().unwrap_or_else(beside))
     };
     let found = Recording::find_in(rings).unwrap_or_else(|error| vec![Err(error)]);
-    found.into_iter().filter_map(|it| recover(it).err()).inspect(|error| warn(format_args!("{error:#}"))).count() == 0
+    found
+        .into_iter()
+        .filter_map(|it| recover(it).err())
+        .inspect(|error| warn(format_args!("{error:#}")))
+        .count()
+        == 0
 }
 
 /// The traces that have been written for `output` since `began`: those of children, parts and snapshots too.
@@ -138,7 +155,8 @@ fn traces_since(output: &Path, began: SystemTime) -> Vec<PathBuf> {
     };
     let directory = pattern.parent().unwrap_or(Path::new(""));
     let entries = fs::read_dir(directory.join(".")).into_iter().flatten().flatten();
-    let mut traces: Vec<_> = entries.map(|entry| directory.join(entry.file_name())).filter(is_new_trace).collect();
+    let mut traces: Vec<_> =
+        entries.map(|entry| directory.join(entry.file_name())).filter(is_new_trace).collect();
     traces.sort();
     traces
 }

@@ -45,7 +45,9 @@ pub(crate) fn run(Args { input, output }: Args) -> Result<ExitCode> {
         });
         match result {
             Ok(path) => written.push(path),
-            Err(error) => failed.replace(error).into_iter().for_each(|earlier| warn(format_args!("{earlier:#}"))),
+            Err(error) => {
+                failed.replace(error).into_iter().for_each(|earlier| warn(format_args!("{earlier:#}")))
+            }
         }
     }
     match failed {

@@ -92,7 +92,8 @@ mod assets {
     }
 
     fn decode_row(level: u32, row: u32) -> Vec<u8> {
-        let octave = |column: u32, octave: u32| (((column * octave + row + level) as f32).sqrt().sin() * 8.0) as i32;
+        let octave =
+            |column: u32, octave: u32| (((column * octave + row + level) as f32).sqrt().sin() * 8.0) as i32;
         (0..256).map(|column| (1..12).map(|number| octave(column, number)).sum::<i32>() as u8).collect()
     }
 }
@@ -193,7 +194,8 @@ fn worker<'scope, Job: Send + 'scope>(
     work: impl FnMut(Job) + Send + 'scope,
 ) -> mpsc::Sender<Job> {
     let (jobs, queue) = mpsc::channel();
-    let spawned = thread::Builder::new().name(name.into()).spawn_scoped(scope, || queue.into_iter().for_each(work));
+    let spawned =
+        thread::Builder::new().name(name.into()).spawn_scoped(scope, || queue.into_iter().for_each(work));
     spawned.expect("the system has room for a thread");
     jobs
 }
@@ -225,5 +227,7 @@ fn main() {
             light += wait_for_renderer(&drawn);
         }
     });
-    println!("{FRAMES} frames: {light} units of light, loudness {loudness:.2}, {replay_bytes} bytes of replay");
+    println!(
+        "{FRAMES} frames: {light} units of light, loudness {loudness:.2}, {replay_bytes} bytes of replay"
+    );
 }

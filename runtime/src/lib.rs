@@ -27,7 +27,12 @@
 //! - `itt` mirrors marks, frames and calls to Intel's ITT API, for VTune.
 
 #![cfg_attr(
-    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "off"), not(miri))),
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+        not(feature = "off"),
+        not(miri)
+    )),
     allow(dead_code, reason = "an engine that records nothing reads few settings and no values")
 )]
 
@@ -35,7 +40,12 @@ mod config;
 mod control;
 mod details;
 #[cfg_attr(
-    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "off"), not(miri))),
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+        not(feature = "off"),
+        not(miri)
+    )),
     path = "inert.rs"
 )]
 mod engine;

@@ -83,7 +83,8 @@ impl Run {
     /// Starts it. Its standard input is a pipe.
     pub fn spawn(mut self) -> Running {
         let log = |name| File::create(self.scratch.path().join(name)).unwrap();
-        let child = self.command.stdin(Stdio::piped()).stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap();
+        let child =
+            self.command.stdin(Stdio::piped()).stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap();
         Running { child, scratch: self.scratch }
     }
 
@@ -166,8 +167,15 @@ impl Running {
             std::thread::sleep(Duration::from_millis(1));
         };
         // An emulator has its own say about a signal.
-        let stderr = self.log("stderr").split_inclusive('\n').filter(|line| !line.starts_with("qemu:")).collect();
-        Finished { status, pid: self.pid(), stdout: self.log("stdout"), stderr, scratch: self.scratch.clone() }
+        let stderr =
+            self.log("stderr").split_inclusive('\n').filter(|line| !line.starts_with("qemu:")).collect();
+        Finished {
+            status,
+            pid: self.pid(),
+            stdout: self.log("stdout"),
+            stderr,
+            scratch: self.scratch.clone(),
+        }
     }
 
     /// Releases it, and waits for its end, which must be a success.
@@ -261,7 +269,8 @@ pub fn cli_path() -> &'static Path {
         let built = cargo.args(arguments).current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
         assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
         let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<serde_json::Value>();
-        let mut programs = messages.filter_map(|message| Some(PathBuf::from(message.unwrap()["executable"].as_str()?)));
+        let mut programs =
+            messages.filter_map(|message| Some(PathBuf::from(message.unwrap()["executable"].as_str()?)));
         programs.find(|path| path.ends_with("flightline")).expect("cargo built the command")
     })
 }

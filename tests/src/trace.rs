@@ -33,6 +33,7 @@ pub struct Thread {
     pub open: Vec<u32>,
     /// The number of its blocks.
     pub blocks: u64,
+    sequence: u64,
     ticks: u64,
 }
 
@@ -67,9 +68,10 @@ impl Thread {
                     (self.ticks + u64::from(call.delta), Some(Item::Enter(call.function)))
                 }
                 Record::CallArgument { value } => (self.ticks, Some(Item::CallArgument(value))),
-                Record::Custom { delta, payload } => {
-                    (self.ticks + u64::try_from(delta).unwrap(), Some(Item::Mark(str::from_utf8(payload).unwrap())))
-                }
+                Record::Custom { delta, payload } => (
+                    self.ticks + u64::try_from(delta).unwrap(),
+                    Some(Item::Mark(str::from_utf8(payload).unwrap())),
+                ),
                 Record::Typed { delta, event_type, payload } => {
                     let event = Event::decode(event_type, payload).unwrap().unwrap();
                     if let Event::Thread { name, .. } = event {
@@ -89,7 +91,9 @@ impl Thread {
 
     /// Its typed events.
     pub fn events(&self) -> impl Iterator<Item = Event<'static>> {
-        self.items.iter().filter_map(|&(_, item)| if let Item::Event(event) = item { Some(event) } else { None })
+        self.items
+            .iter()
+            .filter_map(|&(_, item)| if let Item::Event(event) = item { Some(event) } else { None })
     }
 }
 
@@ -105,7 +109,9 @@ impl Trace {
         let block_limit = u64::from_le_bytes(header.free_form[..8].try_into().unwrap());
         let (mut rest, mut threads, mut pid) = (&bytes[Header::SIZE..], BTreeMap::<u32, Thread>::new(), 0);
         while !rest.is_empty() {
-            let Ok((Record::BufferExtents { size }, head)) = Record::decode(rest, 5) else { panic!("no extents") };
+            let Ok((Record::BufferExtents { size }, head)) = Record::decode(rest, 5) else {
+                panic!("no extents")
+            };
             assert!(size <= block_limit);
             let mut block;
             (block, rest) = rest[head..].split_at(size as usize);
@@ -115,17 +121,24 @@ impl Trace {
                 Some(record)
             });
             let preamble: Vec<_> = records.by_ref().take(3).collect();
-            let [Record::NewBuffer { tid }, Record::WallTime { seconds, microseconds }, Record::Pid { pid: of }] = preamble[..]
+            let [
+                Record::NewBuffer { tid },
+                Record::WallTime { seconds, microseconds },
+                Record::Pid { pid: of },
+            ] = preamble[..]
             else {
                 panic!("a block opens with {preamble:?}");
             };
             let thread = threads.entry(tid).or_default();
             thread.blocks += 1;
-            assert_eq!((seconds, u64::from(microseconds)), (thread.blocks, thread.blocks));
+            assert!(
+                seconds == microseconds.into() && seconds > std::mem::replace(&mut thread.sequence, seconds)
+            );
             thread.read_block(records);
             pid = of;
         }
-        let process: Vec<_> = threads.remove(&PROCESS_TID).expect("a block of the process").events().collect();
+        let process: Vec<_> =
+            threads.remove(&PROCESS_TID).expect("a block of the process").events().collect();
         let name = |event: &Event<'static>| match *event {
             Event::Function { id, name, .. } => Some((id, name.as_str())),
             _ => None,
@@ -156,7 +169,9 @@ impl Trace {
 
     /// The XRay call arguments.
     pub fn call_arguments(&self) -> Vec<u64> {
-        self.items().filter_map(|item| if let Item::CallArgument(value) = item { Some(value) } else { None }).collect()
+        self.items()
+            .filter_map(|item| if let Item::CallArgument(value) = item { Some(value) } else { None })
+            .collect()
     }
 
     /// Its events, as an `End` counts them.
@@ -216,7 +231,11 @@ impl Trace {
 
     /// The nanoseconds of each call that has an exit, of the functions whose names end in `name`.
     pub fn durations(&self, name: &str) -> Vec<u64> {
-        self.calls().into_iter().filter(|call| call.0.ends_with(name)).map(|(_, from, to)| self.ns(to - from)).collect()
+        self.calls()
+            .into_iter()
+            .filter(|call| call.0.ends_with(name))
+            .map(|(_, from, to)| self.ns(to - from))
+            .collect()
     }
 
     /// The thread with this name.

@@ -16,9 +16,15 @@ pub fn ask(judge: &str, words: &str, trace: &Path) -> String {
     if !words.starts_with("fdr-dump") {
         command.arg(format!("--instr_map={}.map", trace.display()));
     }
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {judge}: {error}; run `cargo xtask test`"));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {judge}: {error}; run `cargo xtask test`"));
     let complaint = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && complaint.is_empty(), "{judge} {words} {trace:?}: {}: {complaint}", output.status);
+    assert!(
+        output.status.success() && complaint.is_empty(),
+        "{judge} {words} {trace:?}: {}: {complaint}",
+        output.status
+    );
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
@@ -39,11 +45,15 @@ pub fn counts(judge: &str, trace: &Path) -> BTreeMap<String, u64> {
 pub fn assert_accepted(trace: &Trace) {
     let mut expected = BTreeMap::new();
     for (name, _, _) in trace.calls() {
-        *expected.entry(name.replace('"', "'").replace('\\', "/").replace(';', ",")).or_default() += 1;
+        *expected
+            .entry(name.replace('"', "'").replace('\\', "/").replace(';', ",").replace(char::is_control, " "))
+            .or_default() += 1;
     }
     for judge in JUDGES {
         assert_eq!(counts(judge, &trace.path), expected, "{judge}");
-        for words in ["stack", "graph", "convert --output-format=trace_event --output=/dev/null", "fdr-dump --verify"] {
+        for words in
+            ["stack", "graph", "convert --output-format=trace_event --output=/dev/null", "fdr-dump --verify"]
+        {
             ask(judge, words, &trace.path);
         }
     }

@@ -12,7 +12,8 @@ use flightline_format::block::PROCESS_TID;
 use flightline_format::event::Ending;
 use flightline_format::{Event, Header, Record, Value, map};
 use flightline_ring::{
-    Damaged, LayoutError, NO_CALLS, Output, Position, Ring, Totals, TraceBuilder, Track, WORD, capture, persisted,
+    Damaged, LayoutError, NO_CALLS, Output, Position, Ring, Totals, TraceBuilder, Track, WORD, capture,
+    persisted,
 };
 
 use super::streamed::{BLOCK_SIZE, Streamed};
@@ -49,7 +50,8 @@ impl Output for Appending {
 /// The events in `bytes`, up to one that a kill or a full disk has cut.
 fn events(mut bytes: &[u8]) -> impl Iterator<Item = Event<'_>> {
     let next = move || {
-        let (record, size) = Record::decode(bytes, Header::FDR_VERSION).ok().filter(|it| it.1 <= MAX_EVENT_SIZE)?;
+        let (record, size) =
+            Record::decode(bytes, Header::FDR_VERSION).ok().filter(|it| it.1 <= MAX_EVENT_SIZE)?;
         let Record::Typed { event_type, payload, .. } = record else { return None };
         bytes = &bytes[size..];
         Event::decode(event_type, payload).ok()
@@ -77,10 +79,12 @@ impl Recording {
     /// The recordings in `directory`, or the one that it is, oldest first.
     pub(crate) fn find_in(directory: &Path) -> Result<Vec<Result<Self>>> {
         let is_ours = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(persisted::DIRECTORY_PREFIX))
+            path.file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(persisted::DIRECTORY_PREFIX))
         };
         let directories = listing(directory)?.into_iter().filter(is_ours).chain([directory.to_owned()]);
-        let mut found: Vec<_> = directories.filter(|path| path.join(persisted::NAMES).is_file()).map(Self::open).collect();
+        let mut found: Vec<_> =
+            directories.filter(|path| path.join(persisted::NAMES).is_file()).map(Self::open).collect();
         found.sort_by_key(|recording| recording.as_ref().map_or(0, |recording| recording.run));
         Ok(found)
     }
@@ -92,10 +96,14 @@ impl Recording {
             bail!("{} belongs to a process that is still running", directory.display());
         }
         file.read_to_end(&mut names).with_context(|| format!("cannot read {}", path.display()))?;
-        let unusable = || anyhow!("{} is damaged, or its process was killed before it recorded anything", path.display());
+        let unusable = || {
+            anyhow!("{} is damaged, or its process was killed before it recorded anything", path.display())
+        };
         let number = |wanted: &str| {
             let value = |event| match event {
-                Event::Property { key, value: Value::Unsigned(number) } if key.as_str() == wanted => Some(number),
+                Event::Property { key, value: Value::Unsigned(number) } if key.as_str() == wanted => {
+                    Some(number)
+                }
                 _ => None,
             };
             events(&names).filter_map(value).last().ok_or_else(unusable)
@@ -107,7 +115,8 @@ impl Recording {
         let (run, program) = events(&names).find_map(process).ok_or_else(unusable)?;
         let (pid, origin) = (number(persisted::PID)? as u32, number(persisted::ORIGIN)?);
         let invariant = number(persisted::INVARIANT)? != 0;
-        let header = Header::flightline(number(persisted::FREQUENCY)?.max(1), invariant, invariant, BLOCK_SIZE as u64);
+        let header =
+            Header::flightline(number(persisted::FREQUENCY)?.max(1), invariant, invariant, BLOCK_SIZE as u64);
         Ok(Self { directory, names, pid, program, run, origin, header })
     }
 
@@ -120,7 +129,11 @@ impl Recording {
     pub(crate) fn write_and_tell(&self, path: &Path) -> Result<()> {
         let totals = self.write(path).with_context(|| format!("cannot recover to {}", path.display()))?;
         let Self { program, pid, .. } = self;
-        note(format_args!("recovered {} events of {program} (pid {pid}) to {}", totals.events, path.display()));
+        note(format_args!(
+            "recovered {} events of {program} (pid {pid}) to {}",
+            totals.events,
+            path.display()
+        ));
         Ok(())
     }
 
@@ -128,7 +141,10 @@ impl Recording {
         let stream = self.stream_path().filter(|path| path.is_file()).map(File::open).transpose()?;
         let streamed = stream.as_ref().map(|file| Streamed::read(file, self.run)).unwrap_or_default();
         if let Some(lost) = self.stream_path().filter(|_| streamed.size == 0) {
-            warn(format_args!("{} no longer holds this recording, so only what the rings hold is recovered", lost.display()));
+            warn(format_args!(
+                "{} no longer holds this recording, so only what the rings hold is recovered",
+                lost.display()
+            ));
         }
         let file = Appending(self.begin(path, stream, streamed.size)?, Ok(()));
         let mut blocks = TraceBuilder::new(vec![0; BLOCK_SIZE], file, self.pid, self.origin);
@@ -142,7 +158,8 @@ impl Recording {
                     names[id as usize - 1] = name.as_str();
                 }
                 Event::Site { .. } => {}
-                Event::Process { .. } | Event::Clock { .. } | Event::Setting { .. } | Event::Muted { .. } if streamed.size == 0 => {}
+                Event::Process { .. } | Event::Clock { .. } | Event::Setting { .. } | Event::Muted { .. }
+                    if streamed.size == 0 => {}
                 _ => continue,
             }
             blocks.process_event(&event);
@@ -154,7 +171,9 @@ impl Recording {
         for ring in rings {
             match write_ring(&ring, &streamed, &mut blocks) {
                 Ok(ticks) => latest = latest.max(ticks),
-                Err(error) => warn(format_args!("{}: {error:#}; the rest of that thread is missing", ring.display())),
+                Err(error) => {
+                    warn(format_args!("{}: {error:#}; the rest of that thread is missing", ring.display()))
+                }
             }
         }
         if blocks.finish(Ending::Recovery, 0, latest, names.len() as u32 + 1) {
@@ -173,7 +192,8 @@ impl Recording {
     /// Opens `path` with the header and the first `kept` bytes of the `stream` in it.
     fn begin(&self, path: &Path, stream: Option<File>, kept: u64) -> Result<File> {
         let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));
-        let in_place = stream.as_ref().is_some_and(|stream| identity(stream.metadata()) == identity(path.metadata()));
+        let in_place =
+            stream.as_ref().is_some_and(|stream| identity(stream.metadata()) == identity(path.metadata()));
         if File::open(path).ok().filter(|_| path.is_file()).is_some_and(|file| is_locked(&file)) {
             bail!("a running process is recording to it");
         }
@@ -194,7 +214,8 @@ impl Recording {
 /// Writes what the ring at `path` holds and the stream does not, and gives the time of its last record.
 fn write_ring(path: &Path, streamed: &Streamed, blocks: &mut TraceBuilder<Appending>) -> Result<u64> {
     let bytes = fs::read(path)?;
-    let words: Vec<_> = bytes.as_chunks::<WORD>().0.iter().map(|&word| AtomicU64::new(u64::from_le_bytes(word))).collect();
+    let words: Vec<_> =
+        bytes.as_chunks::<WORD>().0.iter().map(|&word| AtomicU64::new(u64::from_le_bytes(word))).collect();
     let ring = match Ring::open(&words) {
         // The process was killed while it made the ring.
         Err(LayoutError::NotARing) if bytes.iter().take(WORD).all(|&byte| byte == 0) => return Ok(0),
@@ -206,15 +227,19 @@ fn write_ring(path: &Path, streamed: &Streamed, blocks: &mut TraceBuilder<Append
     }
     let progress = streamed.threads.get(&ring.identity().tid).copied().unwrap_or_default();
     // What was released but is not in this file is in an earlier part.
-    let from = progress.position.unwrap_or(if streamed.size == 0 { Position::START } else { ring.consumed() });
+    let from =
+        progress.position.unwrap_or(if streamed.size == 0 { Position::START } else { ring.consumed() });
     let damaged = |Damaged| anyhow!("it is damaged");
     let geometry = ring.geometry();
     let (mut room, mut open) = (vec![0; geometry.window_bytes()], vec![0; geometry.max_depth + 1]);
     let window = capture(ring, 0, from, &mut room, &mut open).ok_or(Damaged).map_err(damaged)?;
-    let (mut track, mut piece) = (Track::new(ring.identity(), vec![0; geometry.max_depth + 1], false), window.piece);
+    let (mut track, mut piece) =
+        (Track::new(ring.identity(), vec![0; geometry.max_depth + 1], false), window.piece);
     track.start_at(&piece, window.open);
     track.resume(progress.resume);
-    track.skip((from.0.saturating_sub(piece.position.0) as usize).saturating_mul(WORD), &mut piece).map_err(damaged)?;
+    track
+        .skip((from.0.saturating_sub(piece.position.0) as usize).saturating_mul(WORD), &mut piece)
+        .map_err(damaged)?;
     loop {
         track.write_block(&mut piece, &mut std::iter::empty().peekable(), blocks).map_err(damaged)?;
         if piece.bytes.is_empty() {

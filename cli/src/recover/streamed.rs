@@ -74,7 +74,9 @@ fn summarize(mut bytes: &[u8], run: u64) -> Option<Block> {
 fn next_block<'a>(file: &mut impl Read, room: &'a mut [u8]) -> Option<&'a [u8]> {
     let mut head = [0; Record::METADATA_SIZE];
     file.read_exact(&mut head).ok()?;
-    let (Record::BufferExtents { size }, _) = Record::decode(&head, Header::FDR_VERSION).ok()? else { return None };
+    let (Record::BufferExtents { size }, _) = Record::decode(&head, Header::FDR_VERSION).ok()? else {
+        return None;
+    };
     let block = room.get_mut(..usize::try_from(size).ok()?)?;
     file.read_exact(block).ok().map(|()| &*block)
 }
@@ -84,7 +86,9 @@ impl Streamed {
     pub(super) fn read(file: &File, run: u64) -> Self {
         let (mut file, mut room) = (BufReader::new(file), vec![0; BLOCK_SIZE]);
         let (mut streamed, mut header) = (Self::default(), [0; Header::SIZE]);
-        if file.read_exact(&mut header).is_err() || !Header::decode(&header).is_ok_and(|it| it.is_flightline()) {
+        if file.read_exact(&mut header).is_err()
+            || !Header::decode(&header).is_ok_and(|it| it.is_flightline())
+        {
             return streamed;
         }
         let (mut size, mut unsettled) = (Header::SIZE as u64, Vec::new());

@@ -211,7 +211,8 @@ impl Traced for Callsite {
         } else {
             name.push((self.name)().as_bytes());
         }
-        let entry = intern_function(Text::new(name.as_str()).flagged(name.overflowed()), self.file, self.line)?;
+        let entry =
+            intern_function(Text::new(name.as_str()).flagged(name.overflowed()), self.file, self.line)?;
         // Release: whoever reads the id must find the entry complete.
         self.id.store(entry.id(), Release);
         Some(entry)
@@ -304,7 +305,11 @@ pub(crate) struct SiteId(pub(super) u32);
 impl SiteId {
     pub(crate) fn register(file: &str, line: u32) -> Self {
         let _errno = KeepErrno::new();
-        Self(SITES.intern(Text::default(), Text::limited(file, TEXT_LIMIT), line, persist::append).map_or(0, Entry::id))
+        Self(
+            SITES
+                .intern(Text::default(), Text::limited(file, TEXT_LIMIT), line, persist::append)
+                .map_or(0, Entry::id),
+        )
     }
 
     /// The site of `location`. A small cache by address spares most calls the hashing of a file's name.

@@ -56,9 +56,14 @@ impl Entry {
         let [name, file] = self.lengths.each_ref().map(|length| length.load(Relaxed) as usize);
         // SAFETY: an entry is only reached once it is complete. `fill` copied two strings of these lengths there,
         // into a table that is never freed, and nothing writes those bytes again.
-        let both = unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(self.text.load(Relaxed), name + file)) };
+        let both = unsafe {
+            str::from_utf8_unchecked(std::slice::from_raw_parts(self.text.load(Relaxed), name + file))
+        };
         let (name, file) = both.split_at(name);
-        [Text::new(name).flagged(self.cut[0].load(Relaxed)), Text::new(file).flagged(self.cut[1].load(Relaxed))]
+        [
+            Text::new(name).flagged(self.cut[0].load(Relaxed)),
+            Text::new(file).flagged(self.cut[1].load(Relaxed)),
+        ]
     }
 
     pub(super) fn name(&self) -> &'static str {

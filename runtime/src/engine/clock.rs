@@ -20,7 +20,9 @@ pub(super) fn counter() -> u64 {
     {
         let ticks;
         // SAFETY: Linux lets every process read this register, and reading it changes nothing.
-        unsafe { std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack, preserves_flags)) };
+        unsafe {
+            std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack, preserves_flags))
+        };
         ticks
     }
 }
@@ -151,7 +153,11 @@ impl Calibration {
     }
 
     pub(super) fn rate(&self) -> Rate {
-        Rate(if self.ticks == 0 { NS_PER_SECOND } else { scale(self.ticks.into(), NS_PER_SECOND, self.ns).max(1) })
+        Rate(if self.ticks == 0 {
+            NS_PER_SECOND
+        } else {
+            scale(self.ticks.into(), NS_PER_SECOND, self.ns).max(1)
+        })
     }
 
     /// The counter at a recent time on `CLOCK_MONOTONIC`.
@@ -177,8 +183,14 @@ mod tests {
     fn a_counter_that_steps_does_not_bend_the_rate() {
         let (reset, jump) = (7, 90_000_000_000);
         let steady = [(0, 50_000_000), (10, 80_000_000)];
-        assert_eq!(rate_after(&[&steady[..], &[(20, reset), (30, reset + 30_000_000)]].concat()), 3_000_000_000);
-        assert_eq!(rate_after(&[&steady[..], &[(20, jump), (30, jump + 30_000_000)]].concat()), 3_000_000_000);
+        assert_eq!(
+            rate_after(&[&steady[..], &[(20, reset), (30, reset + 30_000_000)]].concat()),
+            3_000_000_000
+        );
+        assert_eq!(
+            rate_after(&[&steady[..], &[(20, jump), (30, jump + 30_000_000)]].concat()),
+            3_000_000_000
+        );
     }
 
     #[test]

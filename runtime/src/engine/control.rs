@@ -13,7 +13,7 @@ use super::session::{self, SETTINGS, WRITER};
 use super::settings::{Settings, Starter};
 use super::shared::Lock;
 use super::sys::text::PathBuffer;
-use super::{callsite, signals, sys};
+use super::{callsite, lifetime, signals, sys};
 use crate::{Config, Error, Mode, Result, Summary};
 
 /// Lets one thread at a time start, stop or take a snapshot. It holds whether the filter is a finished recording's.
@@ -28,10 +28,10 @@ pub(super) unsafe fn after_fork() {
 }
 
 pub(crate) fn start(config: Config) -> Result<()> {
-    start_by(Starter::Program, &config)
+    start_by(Starter::Program, config)
 }
 
-pub(super) fn start_by(starter: Starter, config: &Config) -> Result<()> {
+pub(super) fn start_by(starter: Starter, config: Config) -> Result<()> {
     static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
     let mut filter_is_spent = CONTROL.lock();
     if session::is_enabled() {
@@ -46,7 +46,13 @@ pub(super) fn start_by(starter: Starter, config: &Config) -> Result<()> {
     }
     join_writer();
     let filter = config.filter.as_deref().map(Filter::parse).transpose()?;
-    SETTINGS.replace(Some(Settings::new(config, starter)?));
+    let settings = Settings::new(&config, starter)?;
+    if starter == Starter::Environment && settings.binary.is_executable {
+        lifetime::warn_children_off_the_output(&config);
+    }
+    // Before recording is on, so that a traced allocator shows nothing of ours.
+    drop(config);
+    SETTINGS.replace(Some(settings));
     if std::mem::replace(&mut *filter_is_spent, true) || filter.is_some() {
         FILTER.replace(filter);
     }

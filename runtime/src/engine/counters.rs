@@ -36,7 +36,9 @@ fn unless_refused<T>(counter: Option<PerfCounter>, result: SysResult<T>) -> Opti
     // Relaxed: the bits guard no data.
     if SAID.fetch_or(bit, Relaxed) & bit == 0 {
         let reason = match error {
-            Errno(libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP) => "this CPU or virtual machine does not offer it",
+            Errno(libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP) => {
+                "this CPU or virtual machine does not offer it"
+            }
             Errno(libc::EACCES | libc::EPERM) => {
                 "it needs kernel.perf_event_paranoid at 2 or less, no seccomp filter against perf_event_open, \
                  and for each thread 68 KiB under `ulimit -l`"
@@ -78,7 +80,9 @@ impl Counters {
             }
         }
         for ((counter, _), source) in HARDWARE.into_iter().zip(&self.hardware) {
-            if let Some(total) = source.as_ref().and_then(|source| unless_refused(Some(counter), source.read())) {
+            if let Some(total) =
+                source.as_ref().and_then(|source| unless_refused(Some(counter), source.read()))
+            {
                 take(counter, total);
             }
         }

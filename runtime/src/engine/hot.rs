@@ -83,7 +83,9 @@ extern "C" fn enter_slowly<F: Traced>(function: &'static F) -> Token {
 #[allow(clippy::extra_unused_type_parameters, reason = "it has the function compiled into the user's crate")]
 extern "C" fn record_exit<InCallersCrate>(token: Token) {
     // SAFETY: `quickly` gives the producer's current limit, or 0, and the guard has checked the token.
-    let recorded = thread::quickly(|producer, limit| unsafe { producer.try_exit(limit, token, clock::counter()) }.then_some(()));
+    let recorded = thread::quickly(|producer, limit| {
+        unsafe { producer.try_exit(limit, token, clock::counter()) }.then_some(())
+    });
     if recorded.is_none() {
         exit_slowly(token);
     }
@@ -107,7 +109,9 @@ fn record_mark<InCallersCrate>(text: &str) {
     crate::neighbours::itt::mark(text);
     let recorded = thread::quickly(|producer, limit| {
         // SAFETY: `quickly` gives the producer's current limit, or 0.
-        (producer.host().marks_are_plain && unsafe { producer.try_mark(limit, text.as_bytes(), clock::counter()) }).then_some(())
+        (producer.host().marks_are_plain
+            && unsafe { producer.try_mark(limit, text.as_bytes(), clock::counter()) })
+        .then_some(())
     });
     if recorded.is_none() {
         record::mark(text);

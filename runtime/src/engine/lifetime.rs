@@ -25,22 +25,17 @@ static ON_UNLOAD: extern "C" fn() = on_unload;
 extern "C" fn on_load() {
     let _errno = KeepErrno::new();
     signals::note_load();
-    let started = Config::requested().and_then(|config| {
-        let Some(config) = config else { return Ok(()) };
-        control::start_by(Starter::Environment, &config)?;
-        warn_children_off_the_output(&config);
-        Ok(())
-    });
+    let start = |config| control::start_by(Starter::Environment, config);
+    let started = Config::requested().and_then(|config| config.map_or(Ok(()), start));
     if let Err(error) = started {
         say(format_args!("{error}; nothing is recorded, and the program goes on"));
     }
 }
 
 /// A lock protects only a file that is open. This also protects snapshots, and a trace that a child outlives.
-fn warn_children_off_the_output(config: &Config) {
-    if let Some(output) = config.output.as_ref().filter(|output| !output.to_string_lossy().contains("%p"))
-        && SETTINGS.read().is_some_and(|settings| settings.binary.is_executable)
-    {
+/// It is only for the start that an executable's environment asks for.
+pub(super) fn warn_children_off_the_output(config: &Config) {
+    if let Some(output) = config.output.as_ref().filter(|output| !output.to_string_lossy().contains("%p")) {
         // SAFETY: an executable's first constructor runs before the program can have started a thread of its
         // own, and the writer never looks at the environment.
         unsafe { sys::process::set_variable(OUTPUT_IN_USE, output.as_os_str()) };

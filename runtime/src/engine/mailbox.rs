@@ -67,7 +67,9 @@ impl fmt::Display for Failure {
                     None => error.fmt(f),
                 }
             }
-            Self::Resources(error) => write!(f, "cannot get the memory or the thread to record with: {error}"),
+            Self::Resources(error) => {
+                write!(f, "cannot get the memory or the thread to record with: {error}")
+            }
         }
     }
 }
@@ -181,7 +183,8 @@ impl Mailbox {
             sys::thread::wait(&self.progress, seen, STEP);
             let progress = self.progress.load(SeqCst);
             // A step at most, so that time for which the whole process was stopped does not count.
-            waited = if progress == seen { waited + sys::since(before).min(2 * STEP) } else { Duration::ZERO };
+            waited =
+                if progress == seen { waited + sys::since(before).min(2 * STEP) } else { Duration::ZERO };
             seen = progress;
             if waited >= patience {
                 return Err(Stalled);
@@ -233,7 +236,10 @@ impl Mailbox {
     #[inline(never)]
     pub(super) fn stall(&self) -> Failure {
         let path = self.open_trace.try_lock().and_then(|open| Some(open.as_ref()?.1.clone()));
-        Failure::Output(path.unwrap_or(PathBuffer::formatted(format_args!("the trace"))), Errno(libc::ETIMEDOUT))
+        Failure::Output(
+            path.unwrap_or(PathBuffer::formatted(format_args!("the trace"))),
+            Errno(libc::ETIMEDOUT),
+        )
     }
 
     /// # Safety
@@ -266,7 +272,8 @@ impl Mailbox {
     }
 
     pub(super) fn requests(&self) -> Requests {
-        let (bell, ticket, finish) = (self.bell.load(SeqCst), self.asked.load(SeqCst), self.finish.load(SeqCst));
+        let (bell, ticket, finish) =
+            (self.bell.load(SeqCst), self.asked.load(SeqCst), self.finish.load(SeqCst));
         Requests {
             bell,
             ticket,

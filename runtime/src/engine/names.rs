@@ -6,7 +6,10 @@ use super::sys::text::Buffer;
 fn find_outside_brackets(text: &str, needle: &str) -> Option<usize> {
     let (mut open, mut previous) = (0usize, 0);
     text.bytes().enumerate().find_map(|(at, byte)| {
-        if open == 0 && text.as_bytes()[at..].starts_with(needle.as_bytes()) && (byte, previous) != (b'>', b'-') {
+        if open == 0
+            && text.as_bytes()[at..].starts_with(needle.as_bytes())
+            && (byte, previous) != (b'>', b'-')
+        {
             return Some(at);
         }
         match byte {
@@ -28,7 +31,9 @@ pub(super) fn push_function_name<const N: usize>(path: &str, name: &mut Buffer<N
     {
         let header = &inside[..end];
         match find_outside_brackets(header, " for ") {
-            Some(at) => name.push_formatted(format_args!("<{} as {}>", &header[at + " for ".len()..], &header[..at])),
+            Some(at) => {
+                name.push_formatted(format_args!("<{} as {}>", &header[at + " for ".len()..], &header[..at]))
+            }
             None => name.push(header.as_bytes()),
         }
         rest = &inside[end + 1..];
@@ -47,7 +52,10 @@ mod tests {
             ("app::fetch::{{closure}}::{{closure}}::item", "app::fetch"),
             ("<app::Scene as app::Draw>::draw::item", "<app::Scene as app::Draw>::draw"),
             ("app::ui::<impl app::Stack<_>>::push::item", "app::Stack<_>::push"),
-            ("app::ui::<impl app::Draw<u8> for fn() -> u8>::draw::item", "<fn() -> u8 as app::Draw<u8>>::draw"),
+            (
+                "app::ui::<impl app::Draw<u8> for fn() -> u8>::draw::item",
+                "<fn() -> u8 as app::Draw<u8>>::draw",
+            ),
         ] {
             let mut name = Buffer::<128>::new();
             push_function_name(path, &mut name);

@@ -88,7 +88,10 @@ fn complain(what: &str, error: Errno) {
     if !COMPLAINED.swap(true, Relaxed) {
         let open = OPEN.try_lock();
         let path = open.as_ref().and_then(|open| open.as_ref()).map_or(&[][..], |(_, _, path)| path.bytes());
-        say(format_args!("FLIGHTLINE_PERSIST: cannot write in {}: {error}; {what} will not outlive SIGKILL", Shown(path)));
+        say(format_args!(
+            "FLIGHTLINE_PERSIST: cannot write in {}: {error}; {what} will not outlive SIGKILL",
+            Shown(path)
+        ));
     }
 }
 

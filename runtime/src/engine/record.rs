@@ -53,7 +53,9 @@ fn record_entry(word: u32, Details { caller, poll, arguments }: Details<'_>, sit
             recorder.first_poll_of = if poll.first { (poll.task, token) } else { (0, 0) };
         }
         for &(name, value) in arguments {
-            recorder.producer.detail(&Event::Argument { name: Text::limited(name, NAME_LIMIT), value: value.0 });
+            recorder
+                .producer
+                .detail(&Event::Argument { name: Text::limited(name, NAME_LIMIT), value: value.0 });
         }
         token
     });
@@ -164,7 +166,9 @@ impl OpenFrame {
     pub(crate) fn end(&self) {
         #[cfg(feature = "itt")]
         crate::neighbours::itt::frame_end(self.id, self.name.as_str());
-        let Some((_, began)) = self.began.filter(|&(session, _)| session == session::current()) else { return };
+        let Some((_, began)) = self.began.filter(|&(session, _)| session == session::current()) else {
+            return;
+        };
         thread::record(Lost::Event, |recorder| {
             let now = recorder.now();
             let duration = now.saturating_sub(began);

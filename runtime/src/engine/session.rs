@@ -147,7 +147,8 @@ pub(super) fn new_ring(os_tid: u32) -> (u32, u32) {
     const FIRST_STAND_IN: u32 = 1 << 23;
     let id = RINGS.fetch_add(1, Relaxed) + 1;
     let bit = 1 << (os_tid % 64);
-    let is_new = USED_TIDS.get(os_tid as usize / 64).is_some_and(|bits| bits.fetch_or(bit, Relaxed) & bit == 0);
+    let is_new =
+        USED_TIDS.get(os_tid as usize / 64).is_some_and(|bits| bits.fetch_or(bit, Relaxed) & bit == 0);
     (id, if is_new { os_tid } else { FIRST_STAND_IN + id % (1 << 31) })
 }
 

@@ -39,7 +39,11 @@ pub(super) struct Anchored {
 
 impl Anchored {
     fn new(path: PathBuf) -> Self {
-        let base = if path.is_relative() { std::env::current_dir().unwrap_or_default().join("") } else { PathBuf::new() };
+        let base = if path.is_relative() {
+            std::env::current_dir().unwrap_or_default().join("")
+        } else {
+            PathBuf::new()
+        };
         Self { base: base.into_os_string().into_vec(), given: path.into_os_string().into_vec() }
     }
 }
@@ -109,7 +113,8 @@ fn snapshot_signal(text: &str) -> Option<Option<i32>> {
         (_, Some(offset)) => (SIGRTMAX() - i32::from(offset.parse::<u8>().ok()?)).max(SIGRTMIN() - 1),
         _ => values::keyword(name, &named).or(text.parse().ok())?,
     };
-    let usable = named.iter().any(|&(_, signal)| signal == number) || (SIGRTMIN()..=SIGRTMAX()).contains(&number);
+    let usable =
+        named.iter().any(|&(_, signal)| signal == number) || (SIGRTMIN()..=SIGRTMAX()).contains(&number);
     usable.then_some(Some(number))
 }
 
@@ -118,7 +123,11 @@ pub(crate) fn is_snapshot_signal(text: &str) -> bool {
 }
 
 /// `value`, or the error of `setting` if it is set but not `valid`.
-fn checked<T: ToString + Copy>(setting: values::Setting, value: Option<T>, valid: impl Fn(T) -> bool) -> Result<Option<T>> {
+fn checked<T: ToString + Copy>(
+    setting: values::Setting,
+    value: Option<T>,
+    valid: impl Fn(T) -> bool,
+) -> Result<Option<T>> {
     value.map(|value| if valid(value) { Ok(value) } else { Err(setting.refuse(value)) }).transpose()
 }
 
@@ -131,7 +140,11 @@ fn checked_path(setting: values::Setting, path: Option<&Path>) -> Result<Option<
     Ok(Some(path.to_owned()))
 }
 
-fn parsed<T: Default>(setting: values::Setting, text: Option<&str>, parser: fn(&str) -> Option<T>) -> Result<T> {
+fn parsed<T: Default>(
+    setting: values::Setting,
+    text: Option<&str>,
+    parser: fn(&str) -> Option<T>,
+) -> Result<T> {
     text.map_or(Ok(T::default()), |text| setting.parse(text, parser))
 }
 
@@ -139,14 +152,16 @@ impl Settings {
     pub(super) fn new(config: &Config, starter: Starter) -> Result<Self> {
         let flight = config.mode == Mode::Flight;
         let persist = checked_path(values::PERSIST, config.persist.as_deref())?;
-        let mut output = checked_path(values::OUTPUT, config.output.as_deref())?.unwrap_or(DEFAULT_OUTPUT.into());
+        let mut output =
+            checked_path(values::OUTPUT, config.output.as_deref())?.unwrap_or(DEFAULT_OUTPUT.into());
         let output_is_inherited = process::variable(OUTPUT_IN_USE).is_some_and(|in_use| in_use == output);
         if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
             output.push(DEFAULT_OUTPUT);
         }
         let mut triggers = parsed(values::TRIGGER, config.trigger.as_deref(), rules::triggers)?;
         let signal = values::SIGNAL.parse(config.signal.as_deref().unwrap_or("USR2"), snapshot_signal)?;
-        let buffer = checked(values::BUFFER, config.buffer, |bytes| values::BUFFER_RANGE.contains(&(bytes as u64)))?;
+        let buffer =
+            checked(values::BUFFER, config.buffer, |bytes| values::BUFFER_RANGE.contains(&(bytes as u64)))?;
         let (default_buffer, depth) = match (flight, &persist) {
             (true, _) => (FLIGHT_BUFFER, FIXED_DEPTH),
             (false, Some(_)) => (PERSISTED_STREAM_BUFFER, FIXED_DEPTH),
@@ -169,8 +184,10 @@ impl Settings {
             output_is_inherited,
             persist: persist.map(Anchored::new),
             min_duration: config.min_duration,
-            max_depth: checked(values::MAX_DEPTH, config.max_depth, |depth| depth > 0)?.map(|depth| depth as usize),
-            budget: checked(values::BUDGET, config.budget, values::is_valid_budget)?.map(|percent| percent / 100.0),
+            max_depth: checked(values::MAX_DEPTH, config.max_depth, |depth| depth > 0)?
+                .map(|depth| depth as usize),
+            budget: checked(values::BUDGET, config.budget, values::is_valid_budget)?
+                .map(|percent| percent / 100.0),
             triggers: triggers.into_iter().map(Rule::new).collect(),
             snapshot_signal: signal.filter(|_| flight),
             max_size: checked(values::MAX_SIZE, config.max_size, |bytes| bytes >= values::SMALLEST_MAX_SIZE)?,

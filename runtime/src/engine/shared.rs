@@ -29,7 +29,8 @@ impl<T: Send + Sync> Published<T> {
 
     /// Replaces the value. If anyone is reading at that moment, the old one is leaked rather than waited for.
     pub(super) fn replace(&self, value: Option<T>) {
-        let old = self.value.swap(value.map_or(ptr::null_mut(), |value| Box::into_raw(Box::new(value))), SeqCst);
+        let old =
+            self.value.swap(value.map_or(ptr::null_mut(), |value| Box::into_raw(Box::new(value))), SeqCst);
         if !old.is_null() && self.readers.load(SeqCst) == 0 {
             // SAFETY: it came from a box, the swap gave it to us alone, and every reader that had it is done.
             drop(unsafe { Box::from_raw(old) });

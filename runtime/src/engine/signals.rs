@@ -120,7 +120,9 @@ pub(super) fn install() {
             Ok(made) => *trampolines = Some(made),
             Err(error) => {
                 let consequence = "so a signal ends the trace as SIGKILL would";
-                return sys::text::say(format_args!("cannot install signal handlers: {error}, {consequence}"));
+                return sys::text::say(format_args!(
+                    "cannot install signal handlers: {error}, {consequence}"
+                ));
             }
         }
     }
@@ -177,7 +179,10 @@ pub(super) fn detach() {
     let Some(trampolines) = *INSTALLER.lock() else { return };
     for (signal, hook) in HOOKS.iter().enumerate().filter(|(_, hook)| hook.ours.load(SeqCst) != 0) {
         let previous = hook.previous();
-        trampolines.aim(signal as i32, if previous.is_function() { previous.handler } else { Trampolines::nothing() });
+        trampolines.aim(
+            signal as i32,
+            if previous.is_function() { previous.handler } else { Trampolines::nothing() },
+        );
     }
 }
 
@@ -196,7 +201,9 @@ extern "C" fn handle(signal: i32, info: *mut libc::siginfo_t, context: *mut c_vo
     // SAFETY: these are a handler's arguments.
     let delivery = unsafe { Delivery::new(signal, info, context) };
     let previous = Hook::of(signal).previous();
-    if signal == SNAPSHOT_SIGNAL.load(Relaxed) || !(FAULTS.contains(&signal) || TERMINATIONS.contains(&signal)) {
+    if signal == SNAPSHOT_SIGNAL.load(Relaxed)
+        || !(FAULTS.contains(&signal) || TERMINATIONS.contains(&signal))
+    {
         MAILBOX.announce_signal(signal);
         delivery.pass_to(previous);
     } else if !previous.is_function() {
@@ -258,8 +265,10 @@ fn pass_fault_on(delivery: &Delivery, previous: Action) {
         finish(signal);
     } else {
         // std's handler returns, and the last snapshot follows. A crash reporter's may never come back.
-        const MEANINGFUL: i32 = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART | libc::SA_NODEFER | libc::SA_RESETHAND;
-        let may_be_stds = previous.flags & MEANINGFUL == libc::SA_SIGINFO | libc::SA_ONSTACK && previous.mask == 0;
+        const MEANINGFUL: i32 =
+            libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART | libc::SA_NODEFER | libc::SA_RESETHAND;
+        let may_be_stds =
+            previous.flags & MEANINGFUL == libc::SA_SIGINFO | libc::SA_ONSTACK && previous.mask == 0;
         save(signal, !may_be_stds && FAULT_SNAPSHOTS.fetch_add(1, Relaxed) < MOST_FAULT_SNAPSHOTS);
     }
     delivery.pass_to(previous);

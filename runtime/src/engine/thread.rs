@@ -158,7 +158,9 @@ impl Local {
 
 /// Runs `work` on this thread's producer and its limit, if the thread has one that is not in use.
 #[inline(always)]
-pub(super) fn quickly<T>(work: impl FnOnce(&mut Producer<'static, Surroundings>, usize) -> Option<T>) -> Option<T> {
+pub(super) fn quickly<T>(
+    work: impl FnOnce(&mut Producer<'static, Surroundings>, usize) -> Option<T>,
+) -> Option<T> {
     LOCAL.with(
         #[inline(always)]
         |local| {
@@ -308,15 +310,21 @@ impl ThreadState {
             session,
             wake_at: (geometry.chunks as u64 / 8).clamp(1, 4),
         };
-        let leave_out =
-            LeaveOut { shorter_than: session::rate().ticks(settings.min_duration), deeper_than: settings.max_depth };
+        let leave_out = LeaveOut {
+            shorter_than: session::rate().ticks(settings.min_duration),
+            deeper_than: settings.max_depth,
+        };
         let state = PageBox::new_with_room(ROOM, |room| Self {
             recorder: UnsafeCell::new(Recorder {
                 // SAFETY: the room is ours alone, and lives as long as the producer.
-                producer: Producer::new(ring, host, settings.when_full, leave_out, unsafe { std::slice::from_raw_parts_mut(room, HELD_BYTES) }),
+                producer: Producer::new(ring, host, settings.when_full, leave_out, unsafe {
+                    std::slice::from_raw_parts_mut(room, HELD_BYTES)
+                }),
                 first_poll_of: (0, 0),
                 has_triggers: !settings.triggers.is_empty(),
-                triggers: std::array::from_fn(|index| settings.triggers.get(index).map(trigger::Watch::new).unwrap_or_default()),
+                triggers: std::array::from_fn(|index| {
+                    settings.triggers.get(index).map(trigger::Watch::new).unwrap_or_default()
+                }),
                 counters: ptr::null(),
                 alternate_stack: None,
             }),

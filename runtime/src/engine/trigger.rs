@@ -165,14 +165,17 @@ fn check<'a>(recorder: &mut Recorder, rule: usize, duration: u64, name: impl FnO
 fn fire(recorder: &mut Recorder, rule: usize, duration: u64, name: &str) {
     let now_ns = sys::monotonic_ns();
     // The time serves as the epoch, which must differ from every earlier one.
-    if now_ns < NEXT_ALLOWED_NS.load(Relaxed) || FREEZE_EPOCH.compare_exchange(0, now_ns, Acquire, Relaxed).is_err() {
+    if now_ns < NEXT_ALLOWED_NS.load(Relaxed)
+        || FREEZE_EPOCH.compare_exchange(0, now_ns, Acquire, Relaxed).is_err()
+    {
         SUPPRESSED.fetch_add(1, Relaxed);
         return;
     }
     let spacing = if SNAPSHOTS.fetch_add(1, Relaxed) + 1 < BURST { SPACING } else { SPACING_AFTER_BURST };
     NEXT_ALLOWED_NS.store(now_ns + spacing.as_nanos() as u64, Relaxed);
     recorder.producer.freeze_now();
-    let mut fired = Fired { rule, name: Buffer::new(), at: recorder.now(), duration, os_tid: sys::thread::id() };
+    let mut fired =
+        Fired { rule, name: Buffer::new(), at: recorder.now(), duration, os_tid: sys::thread::id() };
     fired.name.push(name.as_bytes());
     // The writer holds this lock only for the time of a move.
     *FIRED.lock() = Some(fired);
@@ -183,6 +186,8 @@ fn fire(recorder: &mut Recorder, rule: usize, duration: u64, name: &str) {
 pub(super) fn report_unmatched(settings: &Settings) {
     for Rule { rule, .. } in settings.triggers.iter().filter(|rule| !rule.matched.load(Relaxed)) {
         let rule = Shown(rule.text.as_bytes());
-        say(format_args!("FLIGHTLINE_TRIGGER: \"{rule}\" matched the whole name of no function, frame or mark"));
+        say(format_args!(
+            "FLIGHTLINE_TRIGGER: \"{rule}\" matched the whole name of no function, frame or mark"
+        ));
     }
 }

@@ -27,11 +27,14 @@ fn everything_is_recorded_with_what_it_means() {
         assert!(events.contains(&expected), "{expected:?}");
     }
     assert_eq!(trace.call_arguments(), [-3i64 as u64]);
-    assert!(events.iter().any(|event| matches!(event, Event::TaskEnd { outcome: TaskOutcome::Completed, .. })));
+    assert!(
+        events.iter().any(|event| matches!(event, Event::TaskEnd { outcome: TaskOutcome::Completed, .. }))
+    );
 
     let begun = |event: Event<'_>| if let Event::FrameBegin { id, .. } = event { Some(id) } else { None };
     let ended = |event: Event<'_>| if let Event::FrameEnd { id, .. } = event { Some(id) } else { None };
-    let ends = [trace.thread("closer"), trace.thread("main")].map(|thread| thread.events().find_map(ended).unwrap());
+    let ends =
+        [trace.thread("closer"), trace.thread("main")].map(|thread| thread.events().find_map(ended).unwrap());
     assert_eq!(trace.thread("main").events().filter_map(begun).collect::<Vec<_>>(), ends);
     assert_ne!(ends[0], ends[1]);
 }
@@ -83,21 +86,35 @@ fn the_last_glob_that_matches_wins() {
 fn a_filter_changes_while_calls_are_open() {
     let trace = scenario("filtered *::add").stream().succeed().trace();
     assert_eq!(trace.outline("main"), "filtered{multiply{add{leaf{}}} add{}}");
-    assert!(trace.events().any(|event| matches!(event, Event::Setting { value, .. } if value.as_str() == "*::add")));
+    assert!(
+        trace
+            .events()
+            .any(|event| matches!(event, Event::Setting { value, .. } if value.as_str() == "*::add"))
+    );
 }
 
 #[test]
 fn a_filter_that_matches_nothing_says_so() {
     let finished = scenario("filtered").stream().set("FILTER", "math::*").succeed();
     assert_eq!(finished.trace().event_count(), 0);
-    assert!(finished.stderr.contains(r#"FLIGHTLINE_FILTER: "math::*" matched nothing"#), "{}", finished.stderr);
+    assert!(
+        finished.stderr.contains(r#"FLIGHTLINE_FILTER: "math::*" matched nothing"#),
+        "{}",
+        finished.stderr
+    );
 }
 
 #[test]
 fn short_calls_are_left_out_with_their_details() {
-    let options = [("XRAY_OPTIONS", "patch_premain=true xray_mode=xray-fdr"), ("XRAY_FDR_OPTIONS", "func_duration_threshold_us=200000")];
-    let by_xray = options.iter().fold(scenario("short_and_long").set("OUTPUT", "t.xray"), |run, (name, value)| run.env(name, value));
-    let by_us = ["stream", "flight"].map(|mode| scenario("short_and_long").mode(mode).set("MIN_DURATION", "200ms"));
+    let options = [
+        ("XRAY_OPTIONS", "patch_premain=true xray_mode=xray-fdr"),
+        ("XRAY_FDR_OPTIONS", "func_duration_threshold_us=200000"),
+    ];
+    let by_xray = options
+        .iter()
+        .fold(scenario("short_and_long").set("OUTPUT", "t.xray"), |run, (name, value)| run.env(name, value));
+    let by_us =
+        ["stream", "flight"].map(|mode| scenario("short_and_long").mode(mode).set("MIN_DURATION", "200ms"));
     for run in by_us.into_iter().chain([by_xray]) {
         let trace = run.succeed().trace();
         assert_eq!(trace.outline("main"), r#"short_and_long{wait{} marked{"kept"}}"#);
@@ -131,7 +148,12 @@ fn recursion_past_the_kept_depth_is_counted() {
     assert!(flown.events().any(|event| matches!(event, Event::Gap { cause: GapCause::TooDeep, .. })));
     assert!(finished.stderr.contains("more than 4096 deep"));
     for on_full in ["drop", "wait"] {
-        let tiny = scenario("recursion 100000").stream().set("BUFFER", "4k").set("ON_FULL", on_full).succeed().trace();
+        let tiny = scenario("recursion 100000")
+            .stream()
+            .set("BUFFER", "4k")
+            .set("ON_FULL", on_full)
+            .succeed()
+            .trace();
         assert_eq!(tiny.calls().len() as u64 + tiny.dropped_calls(), 100_000);
         assert!(on_full == "drop" || tiny.dropped_calls() == 0);
     }
@@ -175,11 +197,14 @@ fn mutings(trace: &Trace) -> Vec<(&'static str, bool)> {
 #[test]
 fn a_budget_mutes_the_hot_leaf_and_keeps_the_outer_calls() {
     for mode in ["stream", "flight"] {
-        let finished = scenario("hot_leaf 300 0").mode(mode).set("BUDGET", "2%").set("BUFFER", "128M").succeed();
+        let finished =
+            scenario("hot_leaf 300 0").mode(mode).set("BUDGET", "2%").set("BUFFER", "128M").succeed();
         let trace = finished.trace();
         assert_eq!((trace.entries("outer"), trace.dropped_calls()), (300, 0));
         assert!(trace.entries("leaf") < 300 * 20_000 / 4, "{}", trace.entries("leaf"));
-        assert!(mutings(&trace)[0] == ("leaf", true) && mutings(&trace).iter().all(|muting| muting.0 == "leaf"));
+        assert!(
+            mutings(&trace)[0] == ("leaf", true) && mutings(&trace).iter().all(|muting| muting.0 == "leaf")
+        );
         assert!(finished.stderr.contains("FLIGHTLINE_BUDGET muted 1 function"));
     }
 }

@@ -13,27 +13,43 @@ fn reports_need_only_the_trace() {
     fs::remove_file(finished.path("t.xray.map")).unwrap();
     let path = finished.path("t.xray");
     let info = cli_json("info", &[&path]);
-    assert_eq!((&info["events"], &info["dropped_calls"], &info["complete"]), (&2100.into(), &0.into(), &true.into()));
-    assert!(info["threads"].as_array().unwrap().iter().any(|it| it["name"] == "worker-1" && it["pid"] == finished.pid));
+    assert_eq!(
+        (&info["events"], &info["dropped_calls"], &info["complete"]),
+        (&2100.into(), &0.into(), &true.into())
+    );
+    assert!(
+        info["threads"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["name"] == "worker-1" && it["pid"] == finished.pid)
+    );
     let account = cli_json("account", &[&path]);
-    let leaf = account["functions"].as_array().unwrap().iter().find(|row| row["name"] == "scenario::leaf").unwrap();
+    let leaf =
+        account["functions"].as_array().unwrap().iter().find(|row| row["name"] == "scenario::leaf").unwrap();
     assert!(leaf["count"] == 600 && leaf["file"].as_str().unwrap().ends_with("scenario/main.rs"));
-    assert_eq!(String::from_utf8(cli("dump --format json", &[&path]).stdout).unwrap().matches("\"mark\"").count(), 100);
+    assert_eq!(
+        String::from_utf8(cli("dump --format json", &[&path]).stdout).unwrap().matches("\"mark\"").count(),
+        100
+    );
 }
 
 #[test]
 fn parts_and_losses_add_up_in_the_reports() {
-    let finished = scenario("tree_on_threads 4 5000").stream().set("BUFFER", "8k").set("MAX_SIZE", "8M").succeed();
+    let finished =
+        scenario("tree_on_threads 4 5000").stream().set("BUFFER", "8k").set("MAX_SIZE", "8M").succeed();
     let paths: Vec<_> = finished.trace_names().iter().map(|name| finished.path(name)).collect();
     let paths: Vec<_> = paths.iter().map(|path| path.as_path()).collect();
     let account = cli_json("account", &paths);
-    let kept: u64 = account["functions"].as_array().unwrap().iter().map(|row| row["count"].as_u64().unwrap()).sum();
+    let kept: u64 =
+        account["functions"].as_array().unwrap().iter().map(|row| row["count"].as_u64().unwrap()).sum();
     assert_eq!(kept + cli_json("info", &paths)["dropped_calls"].as_u64().unwrap(), 200_000);
 }
 
 /// Kills a program with two counting threads, and recovers its rings to `whole.xray`.
 pub(crate) fn kill_and_recover(mode: &str) -> (Finished, Trace) {
-    let run = scenario("sequence 2").mode(mode).set("PERSIST", "rings").set("BUFFER", "64k").set("ON_FULL", "wait");
+    let run =
+        scenario("sequence 2").mode(mode).set("PERSIST", "rings").set("BUFFER", "64k").set("ON_FULL", "wait");
     let running = run.spawn();
     running.wait_for("ready");
     running.wait_until(|| progress(&running.path("progress")).iter().all(|&count| count > 3000));
@@ -60,11 +76,15 @@ fn recover_gives_back_every_event_in_the_rings() {
         assert_eq!(trace.ending(), Some((Ending::Recovery, 0)));
         for (index, finished_calls) in progress(&finished.path("progress")).into_iter().enumerate() {
             let thread = trace.thread(&format!("counter-{index}"));
-            let argument = |&(_, item): &(u64, Item)| if let Item::CallArgument(number) = item { Some(number) } else { None };
+            let argument = |&(_, item): &(u64, Item)| {
+                if let Item::CallArgument(number) = item { Some(number) } else { None }
+            };
             let numbers: Vec<_> = thread.items.iter().filter_map(argument).collect();
             let end = numbers.last().unwrap() + 1;
             assert_runs_up_to(&numbers, end);
-            assert!((finished_calls..=finished_calls + 1).contains(&end) && (mode == "flight" || numbers[0] == 0));
+            assert!(
+                (finished_calls..=finished_calls + 1).contains(&end) && (mode == "flight" || numbers[0] == 0)
+            );
             assert_eq!(trace.short_name(thread.open[0]), "count_for_ever");
         }
     }
@@ -78,7 +98,10 @@ fn recover_mends_a_cut_file_and_names_an_empty_directory() {
     let trace = finished.read("whole.xray");
     assert!(trace.entries("leaf") > 400 && trace.ending() == Some((Ending::Recovery, 0)));
     let refused = cli("recover -o", &[&finished.path("none.xray"), &finished.path("rings")]);
-    assert!(refused.status.code() == Some(1) && String::from_utf8_lossy(&refused.stderr).contains("no persisted rings"));
+    assert!(
+        refused.status.code() == Some(1)
+            && String::from_utf8_lossy(&refused.stderr).contains("no persisted rings")
+    );
 }
 
 /// The command is this machine's, so only the program is run by an emulator.

@@ -45,15 +45,25 @@ fn panic_abort_and_fault() {
 
 #[test]
 fn stack_overflow() {
-    for words in ["overflow main", "overflow spawned", "traced-overflow main", "traced-overflow spawned", "overflow untraced 0"] {
-        assert!(assert_ends_as_without_us(&format!("die {words}")).stderr.contains("has overflowed its stack"));
+    for words in [
+        "overflow main",
+        "overflow spawned",
+        "traced-overflow main",
+        "traced-overflow spawned",
+        "overflow untraced 0",
+    ] {
+        assert!(
+            assert_ends_as_without_us(&format!("die {words}")).stderr.contains("has overflowed its stack")
+        );
     }
     assert_eq!(assert_ends_as_without_us("die overflow foreign").signal(), Some(libc::SIGSEGV));
 }
 
 #[test]
 fn raised_signals() {
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP] {
+    for signal in
+        [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP]
+    {
         assert_eq!(assert_ends_as_without_us(&format!("die raise spawned {signal}")).signal(), Some(signal));
     }
 }
@@ -65,7 +75,10 @@ fn signals_from_outside() {
         running.wait_for("ready");
         running.signal(signal);
         let finished = running.wait();
-        assert_eq!((finished.signal(), finished.trace().ending()), (Some(signal), Some((Ending::FatalSignal, signal))));
+        assert_eq!(
+            (finished.signal(), finished.trace().ending()),
+            (Some(signal), Some((Ending::FatalSignal, signal)))
+        );
         assert_has_last_words(&finished);
     }
 }
@@ -130,5 +143,5 @@ fn a_crash_inside_the_allocator_is_recorded() {
 fn an_event_before_main_does_not_cost_rust_its_overflow_message() {
     let finished = early("overflow").stream().finish();
     assert_eq!(as_seen(&finished), as_seen(&early("overflow").finish()));
-    assert_eq!(finished.trace().ending(), Some((Ending::FatalSignal, libc::SIGSEGV)));
+    assert_eq!(finished.trace().ending(), Some((Ending::FatalSignal, libc::SIGABRT)));
 }

@@ -25,8 +25,13 @@ fn a_signal_takes_a_snapshot_with_whole_stacks_and_recording_goes_on() {
 
         let trace = finished.read("t.1.xray");
         assert_eq!(trace.ending(), Some((Ending::SnapshotSignal, signal)));
-        assert_eq!((open_calls(&trace, "main"), open_calls(&trace, "stuck")), (vec!["hung"], vec!["serve", "wait_for_ever"]));
-        assert!(trace.outline("main").starts_with("clipped:") && trace.outline("stuck").starts_with("clipped:"));
+        assert_eq!(
+            (open_calls(&trace, "main"), open_calls(&trace, "stuck")),
+            (vec!["hung"], vec!["serve", "wait_for_ever"])
+        );
+        assert!(
+            trace.outline("main").starts_with("clipped:") && trace.outline("stuck").starts_with("clipped:")
+        );
         assert_eq!(trace.outline("ended"), "numbered{}");
         let numbers: Vec<_> = trace.call_arguments().into_iter().filter(|&number| number != 7).collect();
         assert_runs_up_to(&numbers, 50_000);
@@ -51,7 +56,9 @@ fn a_stack_deeper_than_the_window_is_whole() {
 
 #[test]
 fn a_trigger_keeps_the_slow_moment_from_being_lapped() {
-    for (rule, name) in [("*::handle>250ms", "handle"), ("nothing>1s, frame > 250ms", "frame"), ("tick>250ms", "tick")] {
+    for (rule, name) in
+        [("*::handle>250ms", "handle"), ("nothing>1s, frame > 250ms", "frame"), ("tick>250ms", "tick")]
+    {
         let finished = flight("slow_then_lap").set("TRIGGER", rule).succeed();
         assert_eq!(finished.trace_names(), ["t.1.xray", "t.2.xray"]);
         let trace = finished.read("t.1.xray");
@@ -59,12 +66,15 @@ fn a_trigger_keeps_the_slow_moment_from_being_lapped() {
         assert_runs_up_to(&trace.call_arguments(), 21);
         assert_eq!((trace.entries("leaf"), open_calls(&trace, "main")), (63, vec!["slow_then_lap"]));
         assert!(trace.durations("handle")[20] >= 300_000_000);
-        let is_the_reason = |event| {
-            matches!(event, Event::Trigger { duration, name: of, .. } if of.as_str().ends_with(name) && trace.ns(duration) >= 300_000_000)
-        };
+        let is_the_reason = |event| matches!(event, Event::Trigger { duration, name: of, .. } if of.as_str().ends_with(name) && trace.ns(duration) >= 300_000_000);
         assert!(trace.events().any(is_the_reason));
         assert_eq!(finished.read("t.2.xray").call_arguments().len(), 0);
-        assert_eq!(finished.stderr.contains(r#""nothing>1s" matched"#), name == "frame", "{}", finished.stderr);
+        assert_eq!(
+            finished.stderr.contains(r#""nothing>1s" matched"#),
+            name == "frame",
+            "{}",
+            finished.stderr
+        );
     }
 }
 
@@ -73,7 +83,11 @@ fn triggers_are_rate_limited_and_the_rest_are_counted() {
     let finished = flight("slow_often").set("TRIGGER", "frame>1ms").succeed();
     let triggered = finished.trace_names().len() - 1;
     assert!((1..5).contains(&triggered));
-    assert!(finished.stderr.contains(&format!("{} triggers came too soon", 20 - triggered)), "{}", finished.stderr);
+    assert!(
+        finished.stderr.contains(&format!("{} triggers came too soon", 20 - triggered)),
+        "{}",
+        finished.stderr
+    );
 }
 
 #[test]
@@ -81,7 +95,11 @@ fn only_the_latest_ended_threads_are_kept() {
     let finished = flight("short_threads 3000").succeed();
     let mut numbers = finished.read("t.1.xray").call_arguments();
     numbers.sort_unstable();
-    assert!(numbers.ends_with(&(2800..3000).collect::<Vec<_>>()) && numbers.len() < 2900, "{}", numbers.len());
+    assert!(
+        numbers.ends_with(&(2800..3000).collect::<Vec<_>>()) && numbers.len() < 2900,
+        "{}",
+        numbers.len()
+    );
 }
 
 #[test]

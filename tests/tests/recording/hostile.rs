@@ -22,7 +22,8 @@ fn calls_in_destructors_are_recorded() {
 
 #[test]
 fn errno_is_as_the_program_left_it() {
-    let run = scenario("keeps_errno").stream().set("BUFFER", "1k").set("ON_FULL", "wait").set("COUNTERS", "cycles");
+    let run =
+        scenario("keeps_errno").stream().set("BUFFER", "1k").set("ON_FULL", "wait").set("COUNTERS", "cycles");
     assert_eq!(run.succeed().trace().entries("numbered"), 20_000);
 }
 

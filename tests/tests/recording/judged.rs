@@ -14,12 +14,20 @@ fn assert_all_accepted(finished: &Finished) {
 #[test]
 #[ignore = "needs llvm-xray: run `cargo xtask test`"]
 fn eight_threads_with_hundreds_of_blocks_each() {
-    let finished = scenario("tree_on_threads 8 2500").stream().set("BUFFER", "8k").set("ON_FULL", "wait").succeed();
+    let finished =
+        scenario("tree_on_threads 8 2500").stream().set("BUFFER", "8k").set("ON_FULL", "wait").succeed();
     let trace = finished.trace();
     assert!(trace.threads.len() == 8 && trace.threads.values().all(|thread| thread.blocks >= 200));
     assert_accepted(&trace);
-    let expected = [("scenario::basics::branch", 60_000), ("scenario::basics::round", 20_000), ("scenario::leaf", 120_000)];
-    assert_eq!(counts("llvm-xray-22", &trace.path), expected.map(|(name, count)| (name.to_owned(), count)).into());
+    let expected = [
+        ("scenario::basics::branch", 60_000),
+        ("scenario::basics::round", 20_000),
+        ("scenario::leaf", 120_000),
+    ];
+    assert_eq!(
+        counts("llvm-xray-22", &trace.path),
+        expected.map(|(name, count)| (name.to_owned(), count)).into()
+    );
 }
 
 #[test]
@@ -37,10 +45,21 @@ fn no_events() {
 fn a_pause_too_long_for_a_delta() {
     let finished = scenario("timed 4400").stream().succeed();
     let trace = finished.trace();
-    assert!(trace.header.frequency < 1_000_000_000 || trace.calls().iter().any(|(_, from, to)| to - from > 1 << 32));
+    assert!(
+        trace.header.frequency < 1_000_000_000
+            || trace.calls().iter().any(|(_, from, to)| to - from > 1 << 32)
+    );
     assert_accepted(&trace);
     let report = ask("llvm-xray-14", "account --format=csv", &trace.path);
-    let seconds: f64 = report.lines().find(|row| row.contains("sleeper")).unwrap().split(',').nth(2).unwrap().parse().unwrap();
+    let seconds: f64 = report
+        .lines()
+        .find(|row| row.contains("sleeper"))
+        .unwrap()
+        .split(',')
+        .nth(2)
+        .unwrap()
+        .parse()
+        .unwrap();
     assert!((seconds * 1e9 / finished.number("inside") as f64 - 1.0).abs() < 0.005, "{report}");
 }
 
@@ -56,7 +75,11 @@ fn a_tiny_ring_that_overflows() {
 #[test]
 #[ignore = "needs llvm-xray: run `cargo xtask test`"]
 fn every_kind_of_record() {
-    let finished = scenario("everything").stream().set("COUNTERS", "off-cpu,page-faults").set("PERSIST", "rings").succeed();
+    let finished = scenario("everything")
+        .stream()
+        .set("COUNTERS", "off-cpu,page-faults")
+        .set("PERSIST", "rings")
+        .succeed();
     assert_all_accepted(&finished);
     let yaml = ask("llvm-xray-22", "convert --output-format=yaml --symbolize", &finished.path("t.xray"));
     assert!(yaml.contains(&format!("args: [ {} ]", -3i64 as u64)) && yaml.contains("data: end"), "{yaml}");

@@ -25,10 +25,12 @@ fn time_off_the_cpu_is_told_apart() {
         let shares = |name: &str| {
             let rows = report["functions"].as_array().unwrap();
             let row = rows.iter().find(|row| row["name"].as_str().unwrap().ends_with(name)).unwrap();
-            ["running_ns", "preempted_ns", "blocked_ns"].map(|state| row[state].as_f64().unwrap() / row["total_ns"].as_f64().unwrap())
+            ["running_ns", "preempted_ns", "blocked_ns"]
+                .map(|state| row[state].as_f64().unwrap() / row["total_ns"].as_f64().unwrap())
         };
         // Other tests may take the CPU from the spinner, but nothing makes it block.
-        let ([_, _, asleep], [spinning, _, stuck], [_, contended, _]) = (shares("sleeper"), shares("spinner"), shares("rival"));
+        let ([_, _, asleep], [spinning, _, stuck], [_, contended, _]) =
+            (shares("sleeper"), shares("spinner"), shares("rival"));
         assert!(asleep > 0.9 && stuck < 0.1 && spinning > 0.0 && contended > 0.3, "{report}");
     }
 }
@@ -46,11 +48,19 @@ fn counters_are_read_at_marks_and_frames_or_refused_once() {
     let counters = "page-faults, Context-Switches,instructions,cycles,cache-misses";
     let finished = scenario("touches_pages").stream().set("COUNTERS", counters).succeed();
     let trace = finished.trace();
-    let [faults, switches] = [PerfCounter::PageFaults, PerfCounter::ContextSwitches].map(|it| totals(&trace, it));
+    let [faults, switches] =
+        [PerfCounter::PageFaults, PerfCounter::ContextSwitches].map(|it| totals(&trace, it));
     assert!(faults.len() == 6 && faults[1] - faults[0] < 250 && faults[3] - faults[2] >= 500, "{faults:?}");
     assert!(switches[5] > switches[4]);
     for counter in [PerfCounter::Instructions, PerfCounter::Cycles, PerfCounter::CacheMisses] {
-        let (samples, refusals) = (totals(&trace, counter), finished.stderr.matches(&format!(" {} is not recorded: ", counter.name())).count());
-        assert!(matches!((samples.len(), refusals), (6, 0) | (0, 1)) && samples.is_sorted(), "{}", finished.stderr);
+        let (samples, refusals) = (
+            totals(&trace, counter),
+            finished.stderr.matches(&format!(" {} is not recorded: ", counter.name())).count(),
+        );
+        assert!(
+            matches!((samples.len(), refusals), (6, 0) | (0, 1)) && samples.is_sorted(),
+            "{}",
+            finished.stderr
+        );
     }
 }

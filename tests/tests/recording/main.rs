@@ -26,7 +26,12 @@ fn scenario(words: &str) -> Run {
 #[track_caller]
 fn assert_runs_up_to(numbers: &[u64], end: u64) {
     assert!(!numbers.is_empty());
-    assert!(numbers.iter().copied().eq(end - numbers.len() as u64..end), "{:?} to {:?}", numbers.first(), numbers.last());
+    assert!(
+        numbers.iter().copied().eq(end - numbers.len() as u64..end),
+        "{:?} to {:?}",
+        numbers.first(),
+        numbers.last()
+    );
 }
 
 fn make_pipe(path: &std::path::Path) {

@@ -17,7 +17,8 @@ fn assert_one_message(finished: &Finished, parts: &[&str]) {
 #[test]
 fn an_output_that_cannot_be_opened() {
     for mode in ["stream", "flight"] {
-        let finished = scenario("calls 9").mode(mode).set("OUTPUT", "no\x1b/t.xray").set("PERSIST", "rings").succeed();
+        let finished =
+            scenario("calls 9").mode(mode).set("OUTPUT", "no\x1b/t.xray").set("PERSIST", "rings").succeed();
         assert_one_message(&finished, &["no\\u{1b}/t.", "No such file"]);
         assert_eq!(fs::read_dir(finished.path("rings")).unwrap().count(), 0);
     }
@@ -26,7 +27,11 @@ fn an_output_that_cannot_be_opened() {
 
 #[test]
 fn a_full_device() {
-    let run = scenario("calls 100000").stream().set("OUTPUT", "/dev/full").set("ON_FULL", "wait").set("BUFFER", "1k");
+    let run = scenario("calls 100000")
+        .stream()
+        .set("OUTPUT", "/dev/full")
+        .set("ON_FULL", "wait")
+        .set("BUFFER", "1k");
     assert_one_message(&run.succeed(), &["/dev/full", "No space left"]);
 }
 
@@ -42,7 +47,8 @@ fn a_file_that_fills_up_keeps_what_was_written() {
 
 #[test]
 fn rings_that_cannot_be_persisted_still_record() {
-    let finished = scenario("limited 300000 100").stream().set("PERSIST", "rings").set("QUIET", "1").succeed();
+    let finished =
+        scenario("limited 300000 100").stream().set("PERSIST", "rings").set("QUIET", "1").succeed();
     assert_one_message(&finished, &["FLIGHTLINE_PERSIST", "File too large"]);
     assert_eq!(finished.trace().entries("leaf"), 100);
 }
@@ -63,7 +69,8 @@ fn a_pipe_that_nobody_reads_does_not_hang_the_program() {
         make_pipe(&run.path("t.xray"));
         run.spawn()
     });
-    runs.into_iter().for_each(|running| assert_one_message(&running.succeed(), &["t.xray", "nothing has opened it"]));
+    runs.into_iter()
+        .for_each(|running| assert_one_message(&running.succeed(), &["t.xray", "nothing has opened it"]));
 }
 
 #[test]
@@ -99,10 +106,18 @@ fn rotation_keeps_the_newest_parts_and_each_stands_alone() {
     let size: u64 = finished.files().iter().map(|name| finished.path(name).metadata().unwrap().len()).sum();
     assert!((256 << 10..=512 << 10).contains(&size), "{size}");
     let parts: Vec<_> = finished.trace_names().iter().map(|name| finished.read(name)).collect();
-    let number = |trace: &Trace| trace.events().find_map(|it| if let Event::Process { part, .. } = it { Some(part) } else { None });
+    let number = |trace: &Trace| {
+        trace.events().find_map(|it| if let Event::Process { part, .. } = it { Some(part) } else { None })
+    };
     let (last, earlier) = parts.split_last().unwrap();
     assert!(earlier.iter().all(|part| part.ending() == Some((Ending::Rotation, 0))) && earlier.len() >= 2);
     assert_eq!(last.ending(), Some((Ending::Exit, 0)));
-    assert!(last.outline("main").starts_with("clipped:") && last.path.ends_with(format!("t.{}.xray", number(last).unwrap())));
-    crate::assert_runs_up_to(&parts.iter().flat_map(Trace::call_arguments).filter(|&it| it != 7).collect::<Vec<_>>(), 50_000);
+    assert!(
+        last.outline("main").starts_with("clipped:")
+            && last.path.ends_with(format!("t.{}.xray", number(last).unwrap()))
+    );
+    crate::assert_runs_up_to(
+        &parts.iter().flat_map(Trace::call_arguments).filter(|&it| it != 7).collect::<Vec<_>>(),
+        50_000,
+    );
 }

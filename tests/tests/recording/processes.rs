@@ -8,10 +8,19 @@ fn children(finished: &Finished) -> Vec<u32> {
 }
 
 fn assert_children_have_their_own_files(words: &str, count: usize) {
-    for (mode, number, persist) in [("stream", "", ""), ("stream", "", "rings"), ("flight", ".1", ""), ("flight", ".1", "rings")] {
-        let finished = scenario(words).mode(mode).set("PERSIST", persist).set("FILTER", "-*::numbered,*::leaf").succeed();
+    for (mode, number, persist) in
+        [("stream", "", ""), ("stream", "", "rings"), ("flight", ".1", ""), ("flight", ".1", "rings")]
+    {
+        let finished = scenario(words)
+            .mode(mode)
+            .set("PERSIST", persist)
+            .set("FILTER", "-*::numbered,*::leaf")
+            .succeed();
         let parent = finished.read(&format!("t{number}.xray"));
-        assert_eq!((parent.entries("leaf"), parent.marks().len(), parent.pid), (10 * count as u64, 0, finished.pid));
+        assert_eq!(
+            (parent.entries("leaf"), parent.marks().len(), parent.pid),
+            (10 * count as u64, 0, finished.pid)
+        );
         assert_eq!((children(&finished).len(), finished.trace_names().len()), (count, count + 1));
         for pid in children(&finished) {
             let child = finished.read(&format!("t.p{pid}{number}.xray"));
@@ -25,7 +34,10 @@ fn forked_children() {
     assert_children_have_their_own_files("forks 10", 10);
     let finished = scenario("forks 20").stream().set("OUTPUT", "%p.xray").succeed();
     for pid in children(&finished) {
-        assert_eq!(finished.read(&format!("{pid}.xray")).outline("main"), format!(r#""child" {}"#, ["leaf{}"; 7].join(" ")));
+        assert_eq!(
+            finished.read(&format!("{pid}.xray")).outline("main"),
+            format!(r#""child" {}"#, ["leaf{}"; 7].join(" "))
+        );
     }
 }
 
@@ -38,7 +50,10 @@ fn a_child_that_is_forked_behind_libcs_back() {
 fn a_child_process_that_inherits_the_variables() {
     assert_children_have_their_own_files("child_process", 1);
     let inherited = |run: Run| run.succeed().number("inherited");
-    assert_eq!(inherited(scenario("child_process").stream().set("PERSIST", "rings")), inherited(scenario("child_process")));
+    assert_eq!(
+        inherited(scenario("child_process").stream().set("PERSIST", "rings")),
+        inherited(scenario("child_process"))
+    );
 }
 
 #[test]
@@ -61,7 +76,8 @@ fn with_plugin(name: &str) -> Run {
 fn a_library_is_loaded_and_unloaded_beside_another_copy_of_the_runtime() {
     for mode in ["stream", "flight"] {
         let finished = with_plugin("plugin").args("3").mode(mode).succeed();
-        let counts = |name: &String| ["plugin_work", "leaf"].map(|function| finished.read(name).entries(function));
+        let counts =
+            |name: &String| ["plugin_work", "leaf"].map(|function| finished.read(name).entries(function));
         let mut counts: Vec<_> = finished.trace_names().iter().map(counts).collect();
         counts.sort_unstable();
         assert_eq!(counts, [[0, 9], [2, 15], [2, 15], [2, 15]], "{:?}", finished.files());
@@ -80,8 +96,11 @@ fn a_signal_saves_both_copies_and_still_ends_the_process() {
         running.wait_for("ready");
         running.signal(libc::SIGTERM);
         let finished = running.wait();
-        let mut leaves: Vec<_> = finished.trace_names().iter().map(|name| finished.read(name).entries("leaf")).collect();
+        let mut leaves: Vec<_> =
+            finished.trace_names().iter().map(|name| finished.read(name).entries("leaf")).collect();
         leaves.sort_unstable();
-        assert_eq!((leaves, finished.signal()), (vec![3, 10], Some(libc::SIGTERM)));
+        // The library's copy cannot know that the handler under its own is fatal, so it takes a snapshot first.
+        let expected = if mode == "flight" { vec![3, 10, 10] } else { vec![3, 10] };
+        assert_eq!((leaves, finished.signal()), (expected, Some(libc::SIGTERM)));
     }
 }

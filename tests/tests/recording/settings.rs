@@ -28,7 +28,10 @@ fn a_bad_setting_gets_one_message_and_the_program_runs() {
         ("FLIGHTLINE_QUIET", "very", "yes"),
     ] {
         let finished = scenario("calls 3").stream().env(variable, value).succeed();
-        assert_eq!((finished.files(), finished.stdout.as_str(), finished.stderr.lines().count()), (vec![], "done\n", 1));
+        assert_eq!(
+            (finished.files(), finished.stdout.as_str(), finished.stderr.lines().count()),
+            (vec![], "done\n", 1)
+        );
         let said = &finished.stderr;
         assert!(said.contains(&format!("{variable}=\"{value}\"")) && said.contains(accepted), "{said}");
     }
@@ -43,13 +46,17 @@ fn xray_options_start_a_recording() {
 
 #[test]
 fn the_writer_is_pinned() {
-    let allowed = |status: String| status.lines().find_map(|line| Some(line.strip_prefix("Cpus_allowed_list:\t")?.to_owned()));
+    let allowed = |status: String| {
+        status.lines().find_map(|line| Some(line.strip_prefix("Cpus_allowed_list:\t")?.to_owned()))
+    };
     let own = allowed(fs::read_to_string("/proc/self/status").unwrap()).unwrap();
     let cpu = own.rsplit([',', '-']).next().unwrap();
     let running = scenario("inspect").stream().set("WRITER_CPU", cpu).spawn();
     running.wait_for("ready");
     let tasks = fs::read_dir(format!("/proc/{}/task", running.pid())).unwrap();
-    let lists: Vec<_> = tasks.filter_map(|task| allowed(fs::read_to_string(task.unwrap().path().join("status")).unwrap())).collect();
+    let lists: Vec<_> = tasks
+        .filter_map(|task| allowed(fs::read_to_string(task.unwrap().path().join("status")).unwrap()))
+        .collect();
     assert_eq!((lists[0].as_str(), lists.last().unwrap().as_str()), (own.as_str(), cpu));
 }
 
@@ -60,7 +67,8 @@ fn a_set_id_program_ignores_the_environment() {
     let copy = scratch.path().join("privileged");
     // In another process, so that no thread of this one can fork with the file open for writing.
     assert!(std::process::Command::new("cp").arg(SCENARIO).arg(&copy).status().unwrap().success());
-    let groups = String::from_utf8(std::process::Command::new("id").arg("-G").output().unwrap().stdout).unwrap();
+    let groups =
+        String::from_utf8(std::process::Command::new("id").arg("-G").output().unwrap().stdout).unwrap();
     let other = groups.split_whitespace().nth(1).map_or(65534, |group| group.parse().unwrap());
     std::os::unix::fs::chown(&copy, None, Some(other)).unwrap();
     for (mode, recorded) in [(0o755, 1), (0o2755, 0)] {

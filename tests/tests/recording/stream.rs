@@ -46,10 +46,15 @@ fn a_call_takes_sixteen_bytes() {
 fn off_leaves_nothing() {
     const OF_RUST_ITSELF: u64 = 1 << (libc::SIGSEGV - 1) | 1 << (libc::SIGBUS - 1);
     let on = scenario("inspect").stream().succeed();
-    for off in [scenario("inspect"), scenario("inspect").mode("off").set("BUFFER", "bad").set("PERSIST", "rings")] {
+    for off in
+        [scenario("inspect"), scenario("inspect").mode("off").set("BUFFER", "bad").set("PERSIST", "rings")]
+    {
         let off = off.succeed();
         assert_eq!((off.files(), off.stderr.as_str()), (vec![], ""));
-        assert_eq!((off.number("enabled"), off.number("threads"), off.number("caught")), (0, 1, OF_RUST_ITSELF));
+        assert_eq!(
+            (off.number("enabled"), off.number("threads"), off.number("caught")),
+            (0, 1, OF_RUST_ITSELF)
+        );
         assert!(off.number("descriptors") < on.number("descriptors"));
     }
     assert_eq!((on.number("enabled"), on.number("threads")), (1, 2));
@@ -68,8 +73,11 @@ fn threads_keep_their_names_and_their_calls() {
 fn an_idle_thread_reaches_the_file_while_the_program_runs() {
     let running = scenario("idle").stream().spawn();
     running.wait_for("ready");
-    running.wait_until(|| fs::read(running.path("t.xray")).unwrap().windows(5).any(|bytes| bytes == b"\0idle"));
-    running.wait_until(|| fs::read(running.path("t.xray.map")).is_ok_and(|map| map.windows(4).any(|it| it == b"leaf")));
+    running
+        .wait_until(|| fs::read(running.path("t.xray")).unwrap().windows(5).any(|bytes| bytes == b"\0idle"));
+    running.wait_until(|| {
+        fs::read(running.path("t.xray.map")).is_ok_and(|map| map.windows(4).any(|it| it == b"leaf"))
+    });
     running.signal(libc::SIGKILL);
     let trace = running.finish().trace();
     assert_eq!((trace.outline("idler").as_str(), trace.ending()), (r#"leaf{} leaf{} leaf{} "idle""#, None));
@@ -78,7 +86,8 @@ fn an_idle_thread_reaches_the_file_while_the_program_runs() {
 #[test]
 fn leaving_loses_nothing_of_any_thread() {
     for how in ["return", "exit"] {
-        let finished = scenario(&format!("exit_while_running {how}")).stream().set("ON_FULL", "wait").succeed();
+        let finished =
+            scenario(&format!("exit_while_running {how}")).stream().set("ON_FULL", "wait").succeed();
         let trace = finished.trace();
         let numbers = trace.call_arguments();
         assert_runs_up_to(&numbers, numbers.len() as u64);
@@ -108,14 +117,18 @@ fn a_stalled_writer_costs_whole_calls_and_no_memory() {
     let (finished, trace) = with_stalled_writer(scenario("stalled 40000").set("BUFFER", "64k"));
     assert!(trace.dropped_calls() > 700_000);
     assert_eq!(trace.all_entries() + trace.dropped_calls(), 800_000);
-    let lost_marks = trace.events().map(|event| if let Event::Gap { events, .. } = event { events } else { 0 });
+    let lost_marks =
+        trace.events().map(|event| if let Event::Gap { events, .. } = event { events } else { 0 });
     assert_eq!(trace.marks().len() as u64 + lost_marks.sum::<u64>(), 80_000);
     assert_eq!(trace.thread("main").open.len(), 0);
     // The second half alone would have been 7 MiB.
     assert!(finished.number("second_kib") < finished.number("first_kib") + 1024, "{}", finished.stdout);
     let said = &finished.stderr;
     assert_eq!(said.lines().count(), 1);
-    assert!(said.contains(&format!("dropped {} calls", trace.dropped_calls())) && said.contains("FLIGHTLINE_BUFFER"));
+    assert!(
+        said.contains(&format!("dropped {} calls", trace.dropped_calls()))
+            && said.contains("FLIGHTLINE_BUFFER")
+    );
 }
 
 #[test]
@@ -127,7 +140,12 @@ fn kept_and_dropped_add_up_on_many_threads() {
 
 #[test]
 fn waiting_drops_nothing_and_records_the_stalls() {
-    let trace = scenario("tree_on_threads 4 5000").stream().set("BUFFER", "1k").set("ON_FULL", "wait").succeed().trace();
+    let trace = scenario("tree_on_threads 4 5000")
+        .stream()
+        .set("BUFFER", "1k")
+        .set("ON_FULL", "wait")
+        .succeed()
+        .trace();
     assert_eq!((trace.all_entries(), trace.dropped_calls(), trace.marks().len()), (200_000, 0, 20_000));
     assert!(trace.events().any(|event| matches!(event, Event::Stall { from, to } if from < to)));
 }
@@ -137,9 +155,19 @@ fn durations_agree_with_the_monotonic_clock() {
     for (clock, source) in [("tsc", ClockSource::Counter), ("monotonic", ClockSource::Monotonic)] {
         let finished = scenario("timed 100").stream().set("CLOCK", clock).succeed();
         let trace = finished.trace();
-        let (measured, inside, outside) = (trace.durations("sleeper")[0], finished.number("inside"), finished.number("outside"));
-        assert!((inside - inside / 1000..outside + outside / 1000).contains(&measured), "{measured} {}", finished.stdout);
-        assert!(trace.process.iter().any(|event| matches!(*event, Event::Process { clock, .. } if clock == source)));
+        let (measured, inside, outside) =
+            (trace.durations("sleeper")[0], finished.number("inside"), finished.number("outside"));
+        assert!(
+            (inside - inside / 1000..outside + outside / 1000).contains(&measured),
+            "{measured} {}",
+            finished.stdout
+        );
+        assert!(
+            trace
+                .process
+                .iter()
+                .any(|event| matches!(*event, Event::Process { clock, .. } if clock == source))
+        );
         assert!(source == ClockSource::Counter || trace.header.frequency == 1_000_000_000);
     }
 }
@@ -149,7 +177,10 @@ fn the_header_is_true_of_the_machine() {
     let header = scenario("calls 1").stream().set("CLOCK", "tsc").succeed().trace().header;
     let cpu = fs::read_to_string("/proc/cpuinfo").unwrap();
     let invariant = cfg!(target_arch = "aarch64") || cpu.contains(" nonstop_tsc");
-    assert_eq!((header.version, header.mode, header.constant_tsc, header.nonstop_tsc), (5, Mode::Fdr, invariant, invariant));
+    assert_eq!(
+        (header.version, header.mode, header.constant_tsc, header.nonstop_tsc),
+        (5, Mode::Fdr, invariant, invariant)
+    );
 }
 
 #[test]

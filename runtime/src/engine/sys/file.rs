@@ -77,7 +77,11 @@ impl Descriptor {
     /// The number, if it still stands for our file.
     fn checked(self) -> SysResult<i32> {
         let Status(status) = Status::of_descriptor(self.fd)?;
-        if (status.st_dev, status.st_ino) == (self.device, self.inode) { Ok(self.fd) } else { Err(Errno(libc::EBADF)) }
+        if (status.st_dev, status.st_ino) == (self.device, self.inode) {
+            Ok(self.fd)
+        } else {
+            Err(Errno(libc::EBADF))
+        }
     }
 
     /// Closes it, unless the program has done so. A lock stays with any other process that shares it.
@@ -96,7 +100,8 @@ impl Descriptor {
     pub(crate) fn write_at(self, bytes: &[u8], offset: u64) -> SysResult<usize> {
         let fd = self.checked()?;
         // SAFETY: the pointer and the length are a slice's.
-        check(unsafe { libc::pwrite(fd, bytes.as_ptr().cast(), bytes.len(), offset as _) }).map(|count| count as usize)
+        check(unsafe { libc::pwrite(fd, bytes.as_ptr().cast(), bytes.len(), offset as _) })
+            .map(|count| count as usize)
     }
 
     pub(crate) fn wait_until_writable(self, milliseconds: i32) {
@@ -152,9 +157,13 @@ impl Descriptor {
         let mut room = [0u8; 2048];
         // `readdir` would allocate.
         // SAFETY: the pointer and the length are the buffer's.
-        while let count @ 1.. = unsafe { libc::syscall(libc::SYS_getdents64, fd, room.as_mut_ptr(), room.len()) } {
+        while let count @ 1.. =
+            unsafe { libc::syscall(libc::SYS_getdents64, fd, room.as_mut_ptr(), room.len()) }
+        {
             let mut entries = &room[..count as usize];
-            while let Some(name) = entries.get(NAME_AT..).and_then(|name| CStr::from_bytes_until_nul(name).ok()) {
+            while let Some(name) =
+                entries.get(NAME_AT..).and_then(|name| CStr::from_bytes_until_nul(name).ok())
+            {
                 // SAFETY: the name ends in a zero.
                 unsafe { libc::unlinkat(fd, name.as_ptr(), 0) };
                 let length = u16::from_ne_bytes([entries[LENGTH_AT], entries[LENGTH_AT + 1]]);
@@ -210,7 +219,9 @@ pub(super) fn move_out_of_the_way(fd: i32) -> i32 {
         return fd;
     }
     // SAFETY: no arguments are pointers.
-    let Ok(moved) = check(unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR) }) else { return fd };
+    let Ok(moved) = check(unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR) }) else {
+        return fd;
+    };
     // SAFETY: the caller just opened it.
     unsafe { libc::close(fd) };
     moved
@@ -239,11 +250,15 @@ pub(crate) fn read_start<'a, const N: usize>(path: &Buffer<N>, room: &'a mut [u8
 /// Whether a file could be made at `path`, found out without making one.
 pub(crate) fn can_create<const N: usize>(path: &Buffer<N>) -> SysResult<()> {
     let mut directory = Buffer::<N>::new();
-    directory.push(&path.bytes()[..path.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)]);
+    directory.push(
+        &path.bytes()[..path.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)],
+    );
     directory.push(b".");
-    let (asked, mode) = if Status::of(path).is_ok() { (path, libc::W_OK) } else { (&directory, libc::W_OK | libc::X_OK) };
+    let (asked, mode) =
+        if Status::of(path).is_ok() { (path, libc::W_OK) } else { (&directory, libc::W_OK | libc::X_OK) };
     // SAFETY: the path ends in a zero.
-    check(unsafe { libc::faccessat(libc::AT_FDCWD, asked.as_path()?.as_ptr(), mode, libc::AT_EACCESS) }).map(drop)
+    check(unsafe { libc::faccessat(libc::AT_FDCWD, asked.as_path()?.as_ptr(), mode, libc::AT_EACCESS) })
+        .map(drop)
 }
 
 /// Removes a file or an empty directory.

@@ -61,7 +61,8 @@ impl Mapping {
     /// Changes the protection of the first `bytes`, to which there must be no reference.
     pub(super) fn protect(&mut self, bytes: usize, protection: i32) -> SysResult<()> {
         // SAFETY: the range is ours, and `&mut self` shows that nothing borrows it.
-        super::check(unsafe { libc::mprotect(self.start().cast(), bytes.min(self.bytes), protection) }).map(drop)
+        super::check(unsafe { libc::mprotect(self.start().cast(), bytes.min(self.bytes), protection) })
+            .map(drop)
     }
 }
 
@@ -170,7 +171,9 @@ impl<T> PageBox<T> {
     pub(crate) fn wipe_on_fork(&self, offset: usize, bytes: usize) {
         if (offset | bytes).is_multiple_of(page_size()) && offset + bytes <= self.0.bytes {
             // SAFETY: the range is ours, and its content stays as it is in this process.
-            unsafe { libc::madvise(self.0.start().wrapping_add(offset).cast(), bytes, libc::MADV_WIPEONFORK) };
+            unsafe {
+                libc::madvise(self.0.start().wrapping_add(offset).cast(), bytes, libc::MADV_WIPEONFORK)
+            };
         }
     }
 }

@@ -35,7 +35,8 @@ fn open(attributes: Attributes) -> SysResult<i32> {
     const CLOSE_ON_EXEC: u64 = 8;
     let attributes = Attributes { size: size_of::<Attributes>() as u32, ..attributes };
     // SAFETY: the pointer is to attributes of the size that they state.
-    check(unsafe { libc::syscall(libc::SYS_perf_event_open, &attributes, 0, -1, -1, CLOSE_ON_EXEC) }).map(|fd| fd as i32)
+    check(unsafe { libc::syscall(libc::SYS_perf_event_open, &attributes, 0, -1, -1, CLOSE_ON_EXEC) })
+        .map(|fd| fd as i32)
 }
 
 fn close(fd: i32) {
@@ -66,7 +67,11 @@ impl HardwareCounter {
 
     pub(crate) fn open(config: u64) -> SysResult<Self> {
         // Pinned: a counter that shared its register with others would silently count only part of the time.
-        let fd = file::move_out_of_the_way(open(Attributes { config, flags: USER_MODE_ONLY | PINNED, ..Default::default() })?);
+        let fd = file::move_out_of_the_way(open(Attributes {
+            config,
+            flags: USER_MODE_ONLY | PINNED,
+            ..Default::default()
+        })?);
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: the pointer is to an `rlimit`.
         unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
@@ -108,7 +113,10 @@ impl HardwareCounter {
 /// A record of [`SwitchLog`], at a time on `CLOCK_MONOTONIC`.
 pub(crate) enum Switch {
     In(u64),
-    Out { at: u64, preempted: bool },
+    Out {
+        at: u64,
+        preempted: bool,
+    },
     /// The log was full until this time.
     Lost(u64),
 }

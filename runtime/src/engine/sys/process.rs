@@ -59,7 +59,11 @@ pub(crate) fn started_ns() -> Option<u64> {
 pub(crate) fn boot_id() -> String {
     let mut room = [0; 40];
     let path = Buffer::<40>::formatted(format_args!("/proc/sys/kernel/random/boot_id"));
-    file::read_start(&path, &mut room).iter().filter(|byte| byte.is_ascii_hexdigit()).map(|&it| char::from(it)).collect()
+    file::read_start(&path, &mut room)
+        .iter()
+        .filter(|byte| byte.is_ascii_hexdigit())
+        .map(|&it| char::from(it))
+        .collect()
 }
 
 /// Has `handler` called in the child of each `fork`, until this binary is unloaded.
@@ -91,23 +95,28 @@ impl Binary {
                 start..start + segment.p_memsz as usize
             };
             let here = visit as *const () as usize;
-            if !segments.iter().any(|segment| segment.p_type == libc::PT_LOAD && range(segment).contains(&here)) {
+            if !segments
+                .iter()
+                .any(|segment| segment.p_type == libc::PT_LOAD && range(segment).contains(&here))
+            {
                 *passed += 1;
                 return 0;
             }
-            *build_id = segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).find_map(|segment| {
-                let range = range(segment);
-                // SAFETY: notes are loaded with their object, which is ours, and never written.
-                let notes = unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) };
-                find_build_id(notes, segment.p_align.max(4) as usize)
-            });
+            *build_id =
+                segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).find_map(|segment| {
+                    let range = range(segment);
+                    // SAFETY: notes are loaded with their object, which is ours, and never written.
+                    let notes = unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) };
+                    find_build_id(notes, segment.p_align.max(4) as usize)
+                });
             1
         }
 
         let mut found: Found = (0, None);
         // SAFETY: `visit` takes the pointer for what it is.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
-        let build_id = found.1.unwrap_or_default().iter().take(64).map(|byte| format!("{byte:02x}")).collect();
+        let build_id =
+            found.1.unwrap_or_default().iter().take(64).map(|byte| format!("{byte:02x}")).collect();
         // The loader lists the executable first.
         Self { is_executable: found.0 == 0, build_id }
     }

@@ -52,7 +52,8 @@ impl Action {
         // SAFETY: all zeros is the default action.
         let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
         if let Some(new) = new {
-            (action.sa_sigaction, action.sa_flags, action.sa_mask) = (new.handler, new.flags, set_of(new.mask));
+            (action.sa_sigaction, action.sa_flags, action.sa_mask) =
+                (new.handler, new.flags, set_of(new.mask));
         }
         let both = &raw mut action;
         // SAFETY: the struct is read before it is written. A handler is ours, or was installed before.
@@ -98,14 +99,17 @@ impl Delivery {
     /// Whether the thread sent it to itself, as `abort` does.
     pub(crate) fn was_raised(&self) -> bool {
         // SAFETY: with this code, the union holds the sender.
-        self.info().is_some_and(|info| info.si_code == libc::SI_TKILL && unsafe { info.si_pid() == libc::getpid() })
+        self.info()
+            .is_some_and(|info| info.si_code == libc::SI_TKILL && unsafe { info.si_pid() == libc::getpid() })
     }
 
     /// Whether it is a stack overflow that is being handled on a stack too small for a second signal.
     pub(crate) fn is_overflow_on_small_stack(&self) -> bool {
         // SAFETY: as for `info`.
         let context = unsafe { self.context.cast::<libc::ucontext_t>().as_ref() };
-        let (Some(info), Some(context), true) = (self.info(), context, self.will_recur()) else { return false };
+        let (Some(info), Some(context), true) = (self.info(), context, self.will_recur()) else {
+            return false;
+        };
         #[cfg(target_arch = "x86_64")]
         let stack_pointer = context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize;
         #[cfg(target_arch = "aarch64")]
@@ -203,7 +207,9 @@ impl AlternateStack {
         memory.protect(page_size(), libc::PROT_NONE).ok()?;
         let ss_sp = memory.start().wrapping_add(page_size()).cast();
         // SAFETY: the memory is mapped, and the caller keeps it so.
-        unsafe { libc::sigaltstack(&libc::stack_t { ss_sp, ss_flags: 0, ss_size: Self::SIZE }, ptr::null_mut()) };
+        unsafe {
+            libc::sigaltstack(&libc::stack_t { ss_sp, ss_flags: 0, ss_size: Self::SIZE }, ptr::null_mut())
+        };
         Some(Self { _memory: memory })
     }
 }

@@ -74,7 +74,11 @@ impl fmt::Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.utf8_chunks() {
             for letter in chunk.valid().chars() {
-                if letter.is_control() { write!(f, "{}", letter.escape_default()) } else { f.write_char(letter) }?;
+                if letter.is_control() {
+                    write!(f, "{}", letter.escape_default())
+                } else {
+                    f.write_char(letter)
+                }?;
             }
             write!(f, "{}", chunk.invalid().escape_ascii())?;
         }

@@ -58,7 +58,9 @@ pub(crate) fn wait(word: &AtomicU32, expected: u32, timeout: Duration) {
 
 pub(crate) fn wake_all(word: &AtomicU32) {
     // SAFETY: the pointer is to a live word.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, i32::MAX) };
+    unsafe {
+        libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, i32::MAX)
+    };
 }
 
 /// Unlike `nanosleep`, this is no point at which `pthread_cancel` takes effect.
@@ -132,6 +134,7 @@ pub(crate) fn can_pin_to(cpu: usize) -> bool {
     unsafe {
         libc::sched_getaffinity(0, size, &mut own) == 0
             && (libc::CPU_ISSET(cpu, &own)
-                || (libc::sched_setaffinity(0, size, &wanted) == 0 && libc::sched_setaffinity(0, size, &own) == 0))
+                || (libc::sched_setaffinity(0, size, &wanted) == 0
+                    && libc::sched_setaffinity(0, size, &own) == 0))
     }
 }

@@ -35,7 +35,8 @@ impl Trampolines {
         let stub = self.0 + (signal as usize).min(STUBS - 1) * STUB_SIZE;
         // SAFETY: the word is in the second page, which is writable and stays mapped.
         // Release: the jump may be taken on any thread as soon as it is installed.
-        unsafe { &*std::ptr::with_exposed_provenance::<AtomicUsize>(stub + page_size()) }.store(target, Release);
+        unsafe { &*std::ptr::with_exposed_provenance::<AtomicUsize>(stub + page_size()) }
+            .store(target, Release);
         stub
     }
 

@@ -110,7 +110,10 @@ impl Budget {
     /// Lets in what the last recording muted, and makes the budget of this one if it has one.
     pub(super) fn new(run: &Run) -> SysResult<Option<Self>> {
         if LAST_CHANGE.swap(0, Relaxed) != 0 {
-            FUNCTIONS.entries().flat_map(|entry| [&entry.muted_at, &entry.unmuted_at]).for_each(|at| at.store(0, Relaxed));
+            FUNCTIONS
+                .entries()
+                .flat_map(|entry| [&entry.muted_at, &entry.unmuted_at])
+                .for_each(|at| at.store(0, Relaxed));
         }
         let (Some(share), geometry) = (run.settings.budget, run.settings.geometry) else { return Ok(None) };
         Ok(Some(Self {
@@ -139,7 +142,8 @@ impl Budget {
             callsite::invalidate();
             // What was recorded before the change says nothing about what comes after it.
             for member in roster.members.iter_mut().filter(|member| member.usage.0.is_some()) {
-                member.usage = Usage(Some((member.state.ring().end(), sys::thread::cpu_time_ns(member.state.os_tid))));
+                member.usage =
+                    Usage(Some((member.state.ring().end(), sys::thread::cpu_time_ns(member.state.os_tid))));
             }
         }
         run.age() < self.changed_at + WATCH
@@ -161,7 +165,8 @@ impl Budget {
         let cost_ns = *self.cost_ns.get_or_insert_with(|| measure_cost(run));
         // Each call takes two words. What is left of the CPU time is the program's own.
         let share = self.share;
-        let allowed = |calls: f64| (cpu_ns as f64 - calls * cost_ns).max(cpu_ns as f64 / 20.0) * share / cost_ns;
+        let allowed =
+            |calls: f64| (cpu_ns as f64 - calls * cost_ns).max(cpu_ns as f64 / 20.0) * share / cost_ns;
         if words as f64 / 2.0 <= allowed(words as f64 / 2.0) {
             return;
         }
@@ -170,15 +175,19 @@ impl Budget {
         let tallies = &mut self.tallies;
         let mut calls = self.sampled.iter().map(|&id| tallies[id as usize].calls).sum::<u64>() as f64 * scale;
         let aim = if calls > allowed(calls) { AIM * allowed(calls) } else { calls };
-        let harmless = session::rate().ticks(Duration::from_nanos((cost_ns / (HARMLESS * self.share)) as u64));
+        let harmless =
+            session::rate().ticks(Duration::from_nanos((cost_ns / (HARMLESS * self.share)) as u64));
         // Shortest first, and a hot one before a rarer one that is as short.
         let rank = |tally: &Tally| tally.ticks as f64 / (tally.calls as f64).powf(1.5);
-        self.sampled.sort_unstable_by(|&a, &b| rank(&tallies[a as usize]).total_cmp(&rank(&tallies[b as usize])));
+        self.sampled
+            .sort_unstable_by(|&a, &b| rank(&tallies[a as usize]).total_cmp(&rank(&tallies[b as usize])));
         for &id in self.sampled.iter() {
             let tally = &mut tallies[id as usize];
             let (count, ticks) = (std::mem::take(&mut tally.calls), std::mem::take(&mut tally.ticks));
             // A trigger must see every call of its function.
-            let Some(entry) = FUNCTIONS.get(id).filter(|entry| entry.trigger.load(Relaxed) == 0) else { continue };
+            let Some(entry) = FUNCTIONS.get(id).filter(|entry| entry.trigger.load(Relaxed) == 0) else {
+                continue;
+            };
             if calls <= aim || count < FEWEST_CALLS || ticks / count >= harmless {
                 continue;
             }
@@ -193,7 +202,9 @@ impl Budget {
     /// Tallies the whole calls in the last `words` of a thread's ring, and gives the words that it could read.
     fn sample(&mut self, member: &Member, words: u64) -> u64 {
         self.sampled.retain(|_| false);
-        let Some(window) = capture(member.state.ring(), 0, Position::START, &mut self.records, &mut self.open) else {
+        let Some(window) =
+            capture(member.state.ring(), 0, Position::START, &mut self.records, &mut self.open)
+        else {
             return 0;
         };
         let available = (window.piece.bytes.len() / WORD) as u64;
@@ -203,7 +214,9 @@ impl Budget {
         for (index, record) in window.piece.records().enumerate() {
             match record {
                 Record::Function(call) => ticks += u64::from(call.delta),
-                Record::Custom { delta, .. } | Record::Typed { delta, .. } => ticks = ticks.saturating_add_signed(delta.into()),
+                Record::Custom { delta, .. } | Record::Typed { delta, .. } => {
+                    ticks = ticks.saturating_add_signed(delta.into())
+                }
                 Record::TscWrap { ticks: time } => ticks = time,
                 _ => {}
             }
@@ -231,7 +244,8 @@ impl Budget {
         self.retried_at = run.age();
         let mut left = RETRIALS_AT_ONCE;
         self.muted.retain(|entry| {
-            let doublings = self.tallies[entry.id() as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
+            let doublings =
+                self.tallies[entry.id() as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
             let muted_for = session::rate().duration(run.now().saturating_sub(entry.muted_at.load(Relaxed)));
             if left == 0 || muted_for < FIRST_RETRIAL * (1 << doublings) {
                 return true;

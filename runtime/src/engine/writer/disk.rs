@@ -1,9 +1,9 @@
 //! `FLIGHTLINE_MAX_SIZE`: deleting a recording's oldest files.
 
 use super::path::TracePath;
+use crate::engine::sys::SysResult;
 use crate::engine::sys::file::{self, File, Status};
 use crate::engine::sys::memory::PageVec;
-use crate::engine::sys::SysResult;
 
 /// What [`TracePath::of`] needs to name a file again.
 #[derive(Clone, Copy)]

@@ -15,11 +15,11 @@ use crate::config::values;
 use crate::engine::catalog::{Catalog, FUNCTIONS, SITES};
 use crate::engine::clock::Ticker;
 use crate::engine::mailbox::{Failure, MAILBOX, PATIENCE, Report, Written};
+use crate::engine::session;
 use crate::engine::sys::file::{self, File, Status};
 use crate::engine::sys::memory::Pages;
 use crate::engine::sys::text::say;
 use crate::engine::sys::{self, Errno, SysResult};
-use crate::engine::session;
 
 /// How long threads that wait for room are held up by a pipe whose reader takes nothing.
 const PATIENCE_OF_WAITING_THREADS: Duration = Duration::from_secs(30);
@@ -59,11 +59,17 @@ fn was_written_by_this_process(path: &TracePath, status: Status) -> bool {
 /// Opens `path` and empties it. `EWOULDBLOCK` means that it belongs to another recording.
 fn claim(path: &TracePath, replace: Replace) -> SysResult<Option<File>> {
     let file = match File::open(&path.full, libc::O_WRONLY | libc::O_CREAT) {
-        Err(Errno(libc::ENXIO)) if Status::of(&path.full).is_ok_and(|status| status.is_pipe()) => return Ok(None),
+        Err(Errno(libc::ENXIO)) if Status::of(&path.full).is_ok_and(|status| status.is_pipe()) => {
+            return Ok(None);
+        }
         file => file?,
     };
     if file.status.is_regular() || file.status.is_pipe() {
-        let is_ours = || replace == Replace::OthersOnly && file.status.size() != 0 && was_written_by_this_process(path, file.status);
+        let is_ours = || {
+            replace == Replace::OthersOnly
+                && file.status.size() != 0
+                && was_written_by_this_process(path, file.status)
+        };
         if !file.descriptor.try_lock() || is_ours() {
             return Err(Errno(libc::EWOULDBLOCK));
         }
@@ -75,7 +81,12 @@ fn claim(path: &TracePath, replace: Replace) -> SysResult<Option<File>> {
 }
 
 impl Destination {
-    pub(super) fn open(run: &Run, path: TracePath, replace: Replace, block_size: usize) -> Result<Self, Failure> {
+    pub(super) fn open(
+        run: &Run,
+        path: TracePath,
+        replace: Replace,
+        block_size: usize,
+    ) -> Result<Self, Failure> {
         let file = claim(&path, replace).map_err(|error| Failure::Output(path.shown(), error))?;
         let destination = Self { file, path, ticker: run.settings.ticker, block_size, size: 0, error: None };
         destination.announce();
@@ -99,7 +110,8 @@ impl Destination {
     }
 
     fn announce(&self) {
-        *MAILBOX.open_trace.lock() = Some((self.file.as_ref().map(|file| file.descriptor), self.path.shown()));
+        *MAILBOX.open_trace.lock() =
+            Some((self.file.as_ref().map(|file| file.descriptor), self.path.shown()));
     }
 
     pub(super) fn path(&self) -> &TracePath {
@@ -133,7 +145,8 @@ impl Destination {
                 self.file = claim(&self.path, Replace::AsAsked)?;
                 self.announce();
             }
-            let (patience, error) = match self.file.as_ref().map(|file| (file, file.descriptor.write(bytes))) {
+            let (patience, error) = match self.file.as_ref().map(|file| (file, file.descriptor.write(bytes)))
+            {
                 Some((file, Err(Errno(libc::EAGAIN | libc::EINTR)))) => {
                     file.descriptor.wait_until_writable(20);
                     (PATIENCE_OF_WAITING_THREADS, libc::ETIMEDOUT)
@@ -227,7 +240,12 @@ pub(super) struct TraceFile {
 }
 
 impl TraceFile {
-    pub(super) fn begin(run: &Run, destination: Destination, origin: Origin, part: u32) -> Result<Self, Failure> {
+    pub(super) fn begin(
+        run: &Run,
+        destination: Destination,
+        origin: Origin,
+        part: u32,
+    ) -> Result<Self, Failure> {
         static SERIALS: AtomicU32 = AtomicU32::new(1);
         let buffer = Pages::zeroed(destination.block_size).map_err(Failure::Resources)?;
         let mut blocks = TraceBuilder::new(buffer, destination, run.pid, run.first.ticks);
@@ -271,7 +289,8 @@ impl TraceFile {
 
     /// Adds any change to the filter or to what the budget mutes.
     pub(super) fn tell_settings(&mut self, run: &Run) {
-        self.filter_serial = run.describe_filter(self.filter_serial, |event| self.blocks.process_event(event));
+        self.filter_serial =
+            run.describe_filter(self.filter_serial, |event| self.blocks.process_event(event));
         self.mutings = budget::describe_mutings(run, self.mutings, |event| self.blocks.process_event(event));
     }
 

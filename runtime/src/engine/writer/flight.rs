@@ -94,14 +94,21 @@ impl Flight {
         }
         let (before, most_bytes) = (threads, ENDED_RINGS * run.settings.geometry.words() * WORD);
         if threads > ENDED_THREADS || bytes > most_bytes {
-            roster.members.sort_unstable_by_key(|member| (member.ended_ns, member.state.ring().identity().id));
+            roster
+                .members
+                .sort_unstable_by_key(|member| (member.ended_ns, member.state.ring().identity().id));
         }
         roster.members.retain(|member| {
             if !member.has_ended || (threads <= ENDED_THREADS && bytes <= most_bytes) {
                 return true;
             }
             (threads, bytes) = (threads - 1, bytes - member.state.ring().used_bytes());
-            member.state.ring().losses().by_cause().for_each(|(cause, calls, events)| self.forgotten.add(cause, calls, events));
+            member
+                .state
+                .ring()
+                .losses()
+                .by_cause()
+                .for_each(|(cause, calls, events)| self.forgotten.add(cause, calls, events));
             member.forget();
             false
         });
@@ -118,7 +125,8 @@ impl Flight {
         // Under a disk budget, each thread that needs it gets an equal share of what the names leave.
         let room = run.settings.max_size.map(|size| size.saturating_sub(3 * map::size()) as usize / 8 * 7);
         let needs = |share: usize| -> usize {
-            let need = |member: &Member| member.state.ring().used_bytes().min(share).min(self.window.len()) + 512;
+            let need =
+                |member: &Member| member.state.ring().used_bytes().min(share).min(self.window.len()) + 512;
             roster.members.iter().map(need).sum()
         };
         let mut share = self.window.len();
@@ -129,8 +137,13 @@ impl Flight {
         self.disk.make_room(run, wanted, 0);
         // The numbers go on where an earlier recording of this process has left off.
         let mut skipped = 0;
-        let destination =
-            Destination::open_first_free(run, &mut skipped, |skipped| TracePath::of(run, 0, number + skipped), Replace::OthersOnly, BLOCK_SIZE)?;
+        let destination = Destination::open_first_free(
+            run,
+            &mut skipped,
+            |skipped| TracePath::of(run, 0, number + skipped),
+            Replace::OthersOnly,
+            BLOCK_SIZE,
+        )?;
         self.last.number = number + skipped;
         let report = self.write(run, roster, destination, reason, share);
         self.disk.add(run, self.last);
@@ -139,7 +152,14 @@ impl Flight {
     }
 
     /// Writes a snapshot with at most `share` bytes of each thread.
-    fn write(&mut self, run: &Run, roster: &mut Roster, to: Destination, reason: Reason<'_>, share: usize) -> Report {
+    fn write(
+        &mut self,
+        run: &Run,
+        roster: &mut Roster,
+        to: Destination,
+        reason: Reason<'_>,
+        share: usize,
+    ) -> Report {
         let mut file = TraceFile::begin(run, to, Origin::Snapshot, self.last.number)?;
         if let Some(fired) = reason.fired {
             let rule = run.settings.triggers.get(fired.rule).map_or("", |rule| &rule.rule.text);
@@ -155,13 +175,17 @@ impl Flight {
         for member in roster.members.iter_mut() {
             if self.write_thread(run, member, &mut file, epoch, share).is_err() {
                 let (tid, at) = (member.state.os_tid, run.file_ticks(run.now()));
-                say(format_args!("a snapshot lacks thread {tid}, whose ring was overwritten faster than it could be read"));
+                say(format_args!(
+                    "a snapshot lacks thread {tid}, whose ring was overwritten faster than it could be read"
+                ));
                 file.put(&Event::Gap { cause: GapCause::RingFull, calls: 0, events: 0, from: at, to: at });
             }
             MAILBOX.note_progress();
         }
         let [calls, events] = session::homeless();
-        for (cause, calls, events) in self.forgotten.by_cause().chain([(GapCause::NoResources, calls, events)]) {
+        for (cause, calls, events) in
+            self.forgotten.by_cause().chain([(GapCause::NoResources, calls, events)])
+        {
             if calls != 0 || events != 0 {
                 let at = run.file_ticks(run.now());
                 file.put(&Event::Gap { cause, calls, events, from: at, to: at });
@@ -170,10 +194,18 @@ impl Flight {
         file.finish(run, reason.ending, reason.signal)
     }
 
-    fn write_thread(&mut self, run: &Run, member: &mut Member, file: &mut TraceFile, epoch: u64, share: usize) -> Result<(), Damaged> {
+    fn write_thread(
+        &mut self,
+        run: &Run,
+        member: &mut Member,
+        file: &mut TraceFile,
+        epoch: u64,
+        share: usize,
+    ) -> Result<(), Damaged> {
         let (open, stack) = self.stacks.split_at_mut(run.settings.geometry.max_depth + 1);
         let losses = member.state.ring().losses();
-        let window = capture(member.state.ring(), epoch, Position::START, &mut self.window, open).ok_or(Damaged)?;
+        let window =
+            capture(member.state.ring(), epoch, Position::START, &mut self.window, open).ok_or(Damaged)?;
         member.read_switches(run);
         member.new_name(run);
         let (ring, mut piece) = (member.state.ring(), window.piece);

@@ -45,7 +45,8 @@ impl Writing {
         let bytes = &self.buffer[..std::mem::take(&mut self.buffered)];
         if let (Some(file), Ok(())) = (self.file, self.result) {
             let count = file.write_at(bytes, self.size);
-            self.result = count.and_then(|count| if count == bytes.len() { Ok(()) } else { Err(Errno(libc::ENOSPC)) });
+            self.result =
+                count.and_then(|count| if count == bytes.len() { Ok(()) } else { Err(Errno(libc::ENOSPC)) });
             MAILBOX.note_progress();
         }
         self.size += bytes.len() as u64;
@@ -86,7 +87,8 @@ pub(super) fn write(trace: &TracePath, stand_in: Option<u32>) -> Result<(), Fail
     let Some(path) = trace.map() else { return Ok(()) };
     let count = stand_in.unwrap_or(FUNCTIONS.len());
     let replace = || {
-        let (file, size) = (File::open(&path.full, libc::O_WRONLY | libc::O_CREAT)?, encode(None, count, stand_in)?);
+        let (file, size) =
+            (File::open(&path.full, libc::O_WRONLY | libc::O_CREAT)?, encode(None, count, stand_in)?);
         // The room first, so that a full disk leaves the last map as it was.
         file.descriptor.allocate(size)?;
         encode(Some(file.descriptor), count, stand_in)?;

@@ -50,12 +50,20 @@ pub(super) struct Writer {
 
 impl Writer {
     /// Opens all that recording number `session` needs, so that a failure is known at once.
-    pub(super) fn new(settings: Reading<'static, Settings>, session: u32, is_forked: bool) -> Result<PageBox<Self>, Failure> {
+    pub(super) fn new(
+        settings: Reading<'static, Settings>,
+        session: u32,
+        is_forked: bool,
+    ) -> Result<PageBox<Self>, Failure> {
         let mut run = Run::new(settings, is_forked);
         let roster = Roster::new(session).map_err(Failure::Resources)?;
         let budget = Budget::new(&run).map_err(Failure::Resources)?;
         run.begin_persisting()?;
-        let sink = if run.settings.is_flight() { Sink::Flight(Flight::new(&run)?) } else { Sink::Stream(Stream::new(&mut run)?) };
+        let sink = if run.settings.is_flight() {
+            Sink::Flight(Flight::new(&run)?)
+        } else {
+            Sink::Stream(Stream::new(&mut run)?)
+        };
         let mut writer = PageBox::new(Self { run, roster, sink, budget }).map_err(Failure::Resources)?;
         writer.run.calibrate();
         Ok(writer)

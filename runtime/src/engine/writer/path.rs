@@ -26,7 +26,8 @@ impl TracePath {
     /// for when the one before belongs to another recording.
     pub(super) fn of(run: &Run, attempt: u32, number: u32) -> Self {
         let mut output = &run.settings.output;
-        let mut variant = attempt + u32::from(run.is_child && !output.given.windows(2).any(|pair| pair == b"%p"));
+        let mut variant =
+            attempt + u32::from(run.is_child && !output.given.windows(2).any(|pair| pair == b"%p"));
         if output.given == b"/dev/null" {
             return Self::given(PathBuffer::formatted(format_args!("/dev/null")));
         }

@@ -58,16 +58,27 @@ pub(super) fn closing(run: &Run, Written { path, totals }: &Written) {
     let mut line = Line::new();
     push_losses(&mut line, run, totals);
     if totals.stalls != 0 {
-        line.push_formatted(format_args!("; threads waited {} (raise FLIGHTLINE_BUFFER)", Counted(totals.stalls, "time")));
+        line.push_formatted(format_args!(
+            "; threads waited {} (raise FLIGHTLINE_BUFFER)",
+            Counted(totals.stalls, "time")
+        ));
     }
     let muted = FUNCTIONS.entries().filter(|entry| entry.was_ever_muted()).count() as u64;
     if muted != 0 {
         line.push_formatted(format_args!("; FLIGHTLINE_BUDGET muted {}", Counted(muted, "function")));
     }
     if trigger::suppressed() != 0 {
-        line.push_formatted(format_args!("; {} came too soon after another for a snapshot", Counted(trigger::suppressed(), "trigger")));
+        line.push_formatted(format_args!(
+            "; {} came too soon after another for a snapshot",
+            Counted(trigger::suppressed(), "trigger")
+        ));
     }
-    say(format_args!("wrote {} to {}{}", Counted(totals.events, "event"), Shown(path.bytes()), line.as_str()));
+    say(format_args!(
+        "wrote {} to {}{}",
+        Counted(totals.events, "event"),
+        Shown(path.bytes()),
+        line.as_str()
+    ));
 }
 
 /// The line for a snapshot that the program did not ask for itself.

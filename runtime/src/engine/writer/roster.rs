@@ -6,10 +6,10 @@ use super::budget;
 use super::off_cpu::Stretches;
 use super::run::Run;
 use super::stream::Following;
+use crate::engine::persist;
 use crate::engine::sys::memory::PageVec;
 use crate::engine::sys::{self, SysResult};
 use crate::engine::thread::Held;
-use crate::engine::persist;
 
 /// One thread of the recording.
 pub(super) struct Member {
@@ -32,7 +32,11 @@ impl Member {
     pub(super) fn look(&mut self) {
         let end = self.state.ring().end();
         let is_new = self.seen_end == Position(0);
-        self.idle_passes = if std::mem::replace(&mut self.seen_end, end) == end { self.idle_passes.wrapping_add(1) } else { 0 };
+        self.idle_passes = if std::mem::replace(&mut self.seen_end, end) == end {
+            self.idle_passes.wrapping_add(1)
+        } else {
+            0
+        };
         let is_due = is_new || self.idle_passes.is_power_of_two() || self.idle_passes % 16 == 15;
         if !self.has_ended && is_due && self.state.is_done() {
             (self.has_ended, self.ended_ns) = (true, sys::monotonic_ns());

@@ -114,7 +114,11 @@ impl Run {
     /// Gives `put` the filter, unless it is the one with the serial number `known`, and gives its number.
     pub(super) fn describe_filter(&self, known: u64, mut put: impl FnMut(&Event<'_>)) -> u64 {
         let Some(filter) = FILTER.read().filter(|filter| filter.serial != known) else { return known };
-        put(&setting_event(values::FILTER, self.file_ticks(self.calibration.ticks_at(filter.set_ns)), &filter.text));
+        put(&setting_event(
+            values::FILTER,
+            self.file_ticks(self.calibration.ticks_at(filter.set_ns)),
+            &filter.text,
+        ));
         filter.serial
     }
 }

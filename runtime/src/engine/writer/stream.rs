@@ -49,11 +49,14 @@ pub(super) struct Stream {
 
 fn open_part(run: &Run, name: &mut Numbered) -> Result<Destination, Failure> {
     let smallest = flightline_ring::TraceBuilder::<Destination>::MIN_BUFFER;
-    let block_size = run.settings.max_size.map_or(BLOCK_SIZE, |size| (size / PARTS / 4).min(BLOCK_SIZE as u64) as usize);
-    let replace = if run.settings.starter == Starter::Program { Replace::AsAsked } else { Replace::OthersOnly };
+    let block_size =
+        run.settings.max_size.map_or(BLOCK_SIZE, |size| (size / PARTS / 4).min(BLOCK_SIZE as u64) as usize);
+    let replace =
+        if run.settings.starter == Starter::Program { Replace::AsAsked } else { Replace::OthersOnly };
     let number = name.number;
     let path_for = |attempt| TracePath::of(run, attempt, number);
-    let destination = Destination::open_first_free(run, &mut name.attempt, path_for, replace, block_size.max(smallest))?;
+    let destination =
+        Destination::open_first_free(run, &mut name.attempt, path_for, replace, block_size.max(smallest))?;
     if destination.is_regular() {
         persist::link_stream(&destination.path().full);
     }
@@ -126,13 +129,21 @@ impl Stream {
             empty => {
                 let stack = Pages::zeroed(ring.geometry().max_depth + 1).map_err(Failure::Resources)?;
                 let track = Track::new(ring.identity(), stack, persist::is_on());
-                empty.insert(Following { track, position: Position::START, file: self.file.serial, stretches_written: 0 })
+                empty.insert(Following {
+                    track,
+                    position: Position::START,
+                    file: self.file.serial,
+                    stretches_written: 0,
+                })
             }
         };
         let stretches = member.stretches.as_ref();
-        let unwritten = |written, since| stretches.into_iter().flat_map(move |it| it.ended(written..it.count(), since));
+        let unwritten =
+            |written, since| stretches.into_iter().flat_map(move |it| it.ended(written..it.count(), since));
         let mut taken = 0;
-        let mut off_cpu = unwritten(following.stretches_written, following.track.ticks()).inspect(|_| taken += 1).peekable();
+        let mut off_cpu = unwritten(following.stretches_written, following.track.ticks())
+            .inspect(|_| taken += 1)
+            .peekable();
 
         let mut tail = Tail::new(ring, following.position);
         let mut scratch = self.scratch.take().ok_or(Failure::Resources(Errno(libc::ENOMEM)))?;
@@ -172,7 +183,8 @@ impl Stream {
         if let Some(stretches) = stretches {
             file.tell_off_cpu();
             // Those of this pass may still have records before them that were not published yet.
-            let settled = if last { stretches.count() } else { stretches_before.max(following.stretches_written) };
+            let settled =
+                if last { stretches.count() } else { stretches_before.max(following.stretches_written) };
             let unfinished = stretches.unfinished(run.now()).filter(|_| last && !member.has_ended);
             let ended = stretches.ended(following.stretches_written..settled, track.ticks());
             track.write_off_cpu(ended.chain(unfinished), &mut file.blocks);
@@ -203,7 +215,9 @@ impl Stream {
         self.file.tell_names();
         let written = following.track.write_block(piece, off_cpu, &mut self.file.blocks);
         // Only a stray write of the program's can have done that.
-        written.map_err(|Damaged| Failure::Output(self.file.blocks.output.path().shown(), Errno(libc::EUCLEAN)))?;
+        written.map_err(|Damaged| {
+            Failure::Output(self.file.blocks.output.path().shown(), Errno(libc::EUCLEAN))
+        })?;
         self.file.check()
     }
 

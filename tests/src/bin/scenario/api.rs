@@ -9,8 +9,19 @@ use flightline::{Config, Error, Function, Mode, Site, annotate, counter, frame, 
 use crate::{argument, leaf, leaves, number, numbered, pause, sleep_ms, spawn, spin};
 
 crate::scenarios![
-    everything, long_text, unruly_guards, filtered, short_and_long, recursion, control, restart_under_load,
-    hung, slow_then_lap, slow_often, hot_leaf, registered_names,
+    everything,
+    long_text,
+    unruly_guards,
+    filtered,
+    short_and_long,
+    recursion,
+    control,
+    restart_under_load,
+    hung,
+    slow_then_lap,
+    slow_often,
+    hot_leaf,
+    registered_names,
 ];
 
 #[traced(args(ratio, count, label), caller)]
@@ -21,7 +32,10 @@ fn described(ratio: f32, count: i32, label: &str) {
 #[traced]
 async fn twice_polled() {
     let mut waited = false;
-    std::future::poll_fn(|_| if std::mem::replace(&mut waited, true) { ().into() } else { std::task::Poll::Pending }).await;
+    std::future::poll_fn(|_| {
+        if std::mem::replace(&mut waited, true) { ().into() } else { std::task::Poll::Pending }
+    })
+    .await;
 }
 
 /// One of everything that a program can record.
@@ -254,7 +268,8 @@ fn hot_leaf() {
 
 /// Several threads register the same names at once, and call each of them.
 fn registered_names() {
-    let register = || (0..number(0)).map(|serial| Function::register(&format!("f{serial} \"\\;\x1b"), "", 0)).collect();
+    let register =
+        || (0..number(0)).map(|serial| Function::register(&format!("f{serial} \"\\;\x1b"), "", 0)).collect();
     let threads: Vec<_> = (0..4).map(|_| spawn("registrar", register)).collect();
     let handles: Vec<Vec<Function>> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
     assert!(handles.iter().all(|of_one_thread| *of_one_thread == handles[0]));

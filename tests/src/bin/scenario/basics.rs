@@ -9,8 +9,18 @@ use flightline::{mark, traced};
 use crate::{argument, leaf, leaves, number, numbered, pause, sleep_ms, spawn, status};
 
 crate::scenarios![
-    nothing, calls, control_flow, tree_on_threads, timed, idle, exit_while_running, stalled, inspect, sequence,
-    live_threads, short_threads,
+    nothing,
+    calls,
+    control_flow,
+    tree_on_threads,
+    timed,
+    idle,
+    exit_while_running,
+    stalled,
+    inspect,
+    sequence,
+    live_threads,
+    short_threads,
 ];
 
 fn nothing() {}
@@ -145,12 +155,14 @@ fn inspect() {
 
 /// Makes numbered calls on so many threads for ever, and keeps the count of each in the file `progress`.
 fn sequence() {
-    let file = std::fs::File::options().read(true).write(true).create(true).truncate(true).open("progress").unwrap();
+    let file =
+        std::fs::File::options().read(true).write(true).create(true).truncate(true).open("progress").unwrap();
     file.set_len(4096).unwrap();
     let fd = std::os::fd::AsRawFd::as_raw_fd(&file);
     // SAFETY: a new mapping of a page of the file, which is only ever used as atomics.
     let counts: &[AtomicU64; 512] = unsafe {
-        &*libc::mmap(std::ptr::null_mut(), 4096, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, fd, 0).cast()
+        &*libc::mmap(std::ptr::null_mut(), 4096, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, fd, 0)
+            .cast()
     };
     #[traced]
     fn count_for_ever(count: &AtomicU64) {

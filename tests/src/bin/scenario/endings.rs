@@ -83,7 +83,10 @@ fn ignoring() {
         unsafe { libc::signal(signal, libc::SIG_IGN) };
     }
     let program = std::env::current_exe().unwrap();
-    panic!("{}", std::process::Command::new(program).args(["die", "wait"]).env("FLIGHTLINE", argument(0)).exec());
+    panic!(
+        "{}",
+        std::process::Command::new(program).args(["die", "wait"]).env("FLIGHTLINE", argument(0)).exec()
+    );
 }
 
 fn install(signal: i32, handler: extern "C" fn(i32)) {

@@ -45,7 +45,11 @@ fn backward_step() {
 
 #[cfg(not(target_arch = "x86_64"))]
 fn backward_step() {
-    unreachable!("only x86-64 lets a program answer for the counter, by {} ticks and {:?}", number(0), leaves(0));
+    unreachable!(
+        "only x86-64 lets a program answer for the counter, by {} ticks and {:?}",
+        number(0),
+        leaves(0)
+    );
 }
 
 /// A sleep, then a spin, then two spins on one core.
@@ -81,7 +85,11 @@ fn touches_pages() {
         (0..pages).for_each(|_| {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
             // SAFETY: a new mapping, of which one byte is written.
-            unsafe { libc::mmap(std::ptr::null_mut(), PAGE, libc::PROT_WRITE, flags, -1, 0).cast::<u8>().write_volatile(1) };
+            unsafe {
+                libc::mmap(std::ptr::null_mut(), PAGE, libc::PROT_WRITE, flags, -1, 0)
+                    .cast::<u8>()
+                    .write_volatile(1)
+            };
         });
     }
     mark("tick");

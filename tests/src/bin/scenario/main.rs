@@ -51,7 +51,10 @@ fn spin(duration: Duration) {
     while began.elapsed() < duration {}
 }
 
-fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> std::thread::JoinHandle<T> {
+fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> std::thread::JoinHandle<T> {
     std::thread::Builder::new().name(name.to_owned()).spawn(work).unwrap()
 }
 

@@ -27,7 +27,13 @@ fn forks() {
     for _ in 0..number(0) {
         leaves(10);
         // SAFETY: the child makes traced calls and exits.
-        let child = unsafe { if is_raw { libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0, 0, 0, 0) as i32 } else { libc::fork() } };
+        let child = unsafe {
+            if is_raw {
+                libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0, 0, 0, 0) as i32
+            } else {
+                libc::fork()
+            }
+        };
         if child == 0 {
             mark("child");
             leaves(7);
@@ -70,13 +76,17 @@ impl Library {
     fn unload(self) {
         // SAFETY: none of its functions is running.
         unsafe { libc::dlclose(self.0) };
-        assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("test_plugin"), "it is still loaded");
+        assert!(
+            !std::fs::read_to_string("/proc/self/maps").unwrap().contains("test_plugin"),
+            "it is still loaded"
+        );
     }
 }
 
 /// Loads, uses and unloads the library so many times, with a thread that outlives each load.
 fn plugin() {
-    let (send, receive) = std::sync::mpsc::channel::<(extern "C" fn(u64) -> u64, std::sync::mpsc::Sender<u64>)>();
+    let (send, receive) =
+        std::sync::mpsc::channel::<(extern "C" fn(u64) -> u64, std::sync::mpsc::Sender<u64>)>();
     let user = spawn("user", move || receive.iter().for_each(|(work, done)| done.send(work(5)).unwrap()));
     for _ in 0..number(1) {
         let (library, (done, result)) = (Library::load(), std::sync::mpsc::channel());
