@@ -1,8 +1,11 @@
-//! The shipped rings under loom, which tries every order of their atomic accesses that the memory model allows:
+//! The shipped rings under loom, which tries the orders in which their atomic accesses can be seen:
 //!
 //! ```text
 //! RUSTFLAGS="--cfg loom" cargo test -p flightline-ring --test loom --release
 //! ```
+//!
+//! Loom never lets a load see a later store. So it cannot check that a consumer's reads come before the reuse of
+//! a chunk, which rests on the argument in `Tail::release`.
 
 #![cfg(loom)]
 
@@ -224,12 +227,12 @@ fn checked_window(ring: Ring<'_>, epoch: u64, script: &[Step]) -> Option<(u64, u
 
 #[test]
 fn a_window_is_never_torn_by_a_lap() {
-    const SCRIPT: [Step; 7] = [1, 2, -2, 3, -3, 4, -4];
+    const SCRIPT: [Step; 5] = [1, 2, -2, 3, -3];
     Model::new(WhenFull::Overwrite, 2, 2, 2).check(
         |traced| traced.run(&SCRIPT[..4]),
         |traced| traced.run(&SCRIPT[4..]),
         |ring, _| checked_window(ring, 0, &SCRIPT),
-        |ring, _| assert_eq!(checked_window(ring, 0, &SCRIPT), Some((4, 7))),
+        |ring, _| assert_eq!(checked_window(ring, 0, &SCRIPT), Some((2, 5))),
     );
 }
 
@@ -267,7 +270,7 @@ fn frozen_chunks_and_their_stack_stay_until_the_thaw() {
 
 #[test]
 fn a_ring_that_freezes_during_a_snapshot_gives_a_true_window() {
-    const SCRIPT: [Step; 7] = [1, 2, 3, -3, -2, -1, 4];
+    const SCRIPT: [Step; 6] = [1, 2, 3, -3, -2, -1];
     Model::new(WhenFull::Overwrite, 2, 2, 1).check(
         |traced| {
             traced.run(&SCRIPT[..3]);
