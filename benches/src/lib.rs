@@ -1,1 +1,56 @@
-//! What the benchmarks share.
+//! One leaf function three ways: plain, with two bare readings of the counter (the floor), and traced.
+//!
+//! They are in a library, as most traced code is.
+
+use std::arch::asm;
+
+#[inline(always)]
+fn work(number: u64) -> u64 {
+    let mut number = number.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+    // SAFETY: no instruction at all. It only keeps the result, and so the call, from being optimised away.
+    unsafe { asm!("/* {0} */", inout(reg) number, options(nomem, nostack, preserves_flags)) };
+    number
+}
+
+#[inline(always)]
+fn read_counter() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the instruction writes these two registers and nothing else.
+    unsafe {
+        asm!("rdtsc", out("rax") _, out("rdx") _, options(nomem, nostack, preserves_flags));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the instruction writes this register and nothing else.
+    unsafe {
+        asm!("mrs {}, cntvct_el0", out(reg) _, options(nomem, nostack, preserves_flags));
+    }
+}
+
+/// The work alone.
+#[inline(never)]
+pub fn plain(number: u64) -> u64 {
+    work(number)
+}
+
+/// The least that any tracer which times calls can add.
+#[inline(never)]
+pub fn floor(number: u64) -> u64 {
+    read_counter();
+    let number = work(number);
+    read_counter();
+    number
+}
+
+/// The work in a traced function.
+#[flightline::traced]
+#[inline(never)]
+pub fn traced(number: u64) -> u64 {
+    work(number)
+}
+
+/// The work and a mark.
+#[inline(never)]
+pub fn marked(number: u64) -> u64 {
+    flightline::mark("frame");
+    work(number)
+}

@@ -28,6 +28,14 @@ fn errno_is_as_the_program_left_it() {
 }
 
 #[test]
+fn the_first_event_fits_on_a_small_stack() {
+    for persist in ["", "rings"] {
+        let trace = scenario("small_stack").stream().set("PERSIST", persist).succeed().trace();
+        assert_eq!(trace.outline("small"), r#"numbered{} "fits""#);
+    }
+}
+
+#[test]
 fn files_stay_where_the_program_started() {
     for mode in ["stream", "flight"] {
         let finished = scenario("moves_away").mode(mode).succeed();

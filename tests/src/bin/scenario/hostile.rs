@@ -6,7 +6,15 @@ use flightline::traced;
 
 use crate::{argument, leaf, leaves, number, numbered, sleep_ms, spawn};
 
-crate::scenarios![interrupted, destructors, closes_descriptors, limited, keeps_errno, moves_away];
+crate::scenarios![
+    interrupted,
+    destructors,
+    closes_descriptors,
+    limited,
+    keeps_errno,
+    small_stack,
+    moves_away
+];
 
 /// Makes calls flat out while a traced handler interrupts it so many times.
 fn interrupted() {
@@ -104,6 +112,21 @@ fn keeps_errno() {
         numbered(serial);
         assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOENT));
     }
+}
+
+/// Records the first events of a thread with the smallest stack there is.
+fn small_stack() {
+    let work = || {
+        numbered(1);
+        flightline::mark("fits");
+    };
+    std::thread::Builder::new()
+        .name("small".into())
+        .stack_size(16 << 10)
+        .spawn(work)
+        .unwrap()
+        .join()
+        .unwrap();
 }
 
 fn moves_away() {

@@ -1,0 +1,23 @@
+//! `calls plain|traced|marked COUNT`: the program whose instructions `cargo xtask instructions` counts.
+
+use flightline_benches::{marked, plain, traced};
+
+/// Callgrind counts only inside this, so that the writer and start-up are left out.
+#[inline(never)]
+#[unsafe(no_mangle)]
+fn counted_calls(leaf: fn(u64) -> u64, count: u64) -> u64 {
+    (0..count).fold(1, |number, _| leaf(number))
+}
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let leaf = match arguments[0].as_str() {
+        "plain" => plain,
+        "traced" => traced,
+        "marked" => marked,
+        other => panic!("no leaf is called {other}"),
+    };
+    // The first call registers the function and makes the ring.
+    leaf(0);
+    std::hint::black_box(counted_calls(std::hint::black_box(leaf), arguments[1].parse().expect("a count")));
+}

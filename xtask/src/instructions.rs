@@ -1,0 +1,47 @@
+//! Guards the hot path with a count of its instructions, which unlike a time is the same on every run.
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+const CALLS: u64 = 400_000;
+
+/// The leaf, the mode, and the most instructions that it may add to a plain call on x86-64. The limits leave a few
+/// for the compiler's whims, and include each call's share of the changes of chunk.
+const LIMITS: [(&str, &str, f64); 5] = [
+    ("traced", "off", 16.0),
+    ("traced", "flight", 112.0),
+    ("traced", "stream", 112.0),
+    ("marked", "off", 12.0),
+    ("marked", "flight", 100.0),
+];
+
+pub(crate) fn run(sh: &Shell) -> Result<()> {
+    cmd!(sh, "cargo build --release --package flightline-benches --bin calls").run()?;
+    let target = sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
+    let program = sh.current_dir().join(target).join("release/calls");
+    let scratch = tempfile::tempdir()?;
+    let (counts, calls) = (scratch.path().join("counts"), CALLS.to_string());
+    let per_call = |leaf: &str, mode: &str| -> Result<f64> {
+        cmd!(sh, "valgrind --quiet --tool=callgrind --toggle-collect=counted_calls --callgrind-out-file={counts} {program} {leaf} {calls}")
+            .envs([("FLIGHTLINE", mode), ("FLIGHTLINE_CLOCK", "tsc"), ("FLIGHTLINE_QUIET", "1")])
+            .env("FLIGHTLINE_OUTPUT", scratch.path())
+            .quiet()
+            .run()
+            .context("this task needs valgrind, which `cargo xtask test` installs")?;
+        let report = sh.read_file(&counts)?;
+        let total = report
+            .lines()
+            .find_map(|line| line.strip_prefix("summary: "))
+            .context("callgrind gave no total")?;
+        Ok(total.trim().parse::<f64>()? / CALLS as f64)
+    };
+    let plain = per_call("plain", "off")?;
+    for (leaf, mode, limit) in LIMITS {
+        let added = per_call(leaf, mode)? - plain;
+        println!("{leaf}, {mode}: {added:.1} instructions added (limit {limit})");
+        ensure!(added <= limit, "the hot path has grown");
+        // Else the program did not record, and the count says nothing.
+        ensure!(added >= if mode == "off" { 1.0 } else { 25.0 }, "too few instructions were counted");
+    }
+    Ok(())
+}
