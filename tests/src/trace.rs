@@ -132,7 +132,8 @@ impl Trace {
             let thread = threads.entry(tid).or_default();
             thread.blocks += 1;
             assert!(
-                seconds == microseconds.into() && seconds > std::mem::replace(&mut thread.sequence, seconds)
+                seconds == u64::from(microseconds)
+                    && seconds > std::mem::replace(&mut thread.sequence, seconds)
             );
             thread.read_block(records);
             pid = of;
