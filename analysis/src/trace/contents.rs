@@ -59,6 +59,8 @@ pub(super) struct ScannedBlock {
     pub(super) epoch: u32,
     /// Damage took its last records.
     pub(super) lost_tail: bool,
+    /// It holds a typed event that is not Flightline's.
+    pub(super) has_foreign_events: bool,
 }
 
 impl ScannedBlock {

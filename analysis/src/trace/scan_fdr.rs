@@ -28,6 +28,7 @@ pub(super) fn scan(source: &Source, progress: &dyn Fn(u64)) -> Result<Contents, 
         offset: Header::SIZE as u64,
         extent_end: None,
         open: None,
+        has_short_blocks: false,
         contents: Contents::default(),
     };
     while scanner.offset < source.size && scanner.contents.too_new().is_none() {
@@ -35,6 +36,11 @@ pub(super) fn scan(source: &Source, progress: &dyn Fn(u64)) -> Result<Contents, 
         progress(scanner.offset);
     }
     scanner.close(false);
+    if scanner.has_short_blocks {
+        // clang's runtime loses 16 bytes of a block for each typed event, which shows only if that splits a record.
+        let blocks = scanner.contents.threads.iter_mut().flat_map(|thread| &mut thread.blocks);
+        blocks.for_each(|block| block.lost_tail |= block.has_foreign_events);
+    }
     Ok(scanner.contents)
 }
 
@@ -46,6 +52,7 @@ struct Scanner<'a> {
     /// Where the latest BufferExtents says that its records end. Versions 1 and 2 have none to go by.
     extent_end: Option<u64>,
     open: Option<OpenBlock>,
+    has_short_blocks: bool,
     contents: Contents,
 }
 
@@ -139,6 +146,7 @@ impl Scanner<'_> {
                 self.offset = source.size;
             }
             Stop::Damage(cause) => {
+                self.has_short_blocks |= cause == Damage::ShortBlock;
                 // A short block lacks bytes, but has no wrong ones.
                 let taken_back = (cause != Damage::ShortBlock).then(|| self.take_back_suspects()).flatten();
                 let start = taken_back.unwrap_or(start);
@@ -348,6 +356,7 @@ impl OpenBlock {
             }
             Record::Typed { delta, event_type, payload } => {
                 let now = self.time.event(delta);
+                self.block.has_foreign_events |= !header.is_flightline();
                 let event =
                     if header.is_flightline() { Event::decode(event_type, payload) } else { Ok(None) };
                 let invalid = |error| match error {

@@ -131,6 +131,21 @@ fn every_fdr_version_is_read_with_its_blocks_in_any_order() {
 }
 
 #[test]
+fn blocks_that_lost_their_tails_to_typed_events_pair_nothing_across_the_loss() {
+    let typed = Record::Typed { delta: 0, event_type: 7, payload: b"x" };
+    let (enter, exit) = (function(CallKind::Enter, 1, 1), function(CallKind::Exit, 1, 1));
+    let mut bytes = header(Mode::Fdr, 5);
+    // The first block loses two whole records, and the second is cut inside one.
+    for (ticks, records) in [(1000, [enter, typed, exit, enter]), (2000, [exit, enter, exit, typed])] {
+        let block = clang_block(5, 1, ticks, &records);
+        let mut block = block[..block.len() - 32 - 16].to_vec();
+        flightline_format::block::seal(&mut block);
+        bytes.extend(block);
+    }
+    assert_eq!(calls([bytes]), ["#1 0-0 Abandoned", "#1 1001-1002"]);
+}
+
+#[test]
 fn every_basic_version_is_read_with_its_threads_interleaved() {
     for version in 1..=3 {
         let mut bytes = header(Mode::Basic, version);

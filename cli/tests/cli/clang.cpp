@@ -1,6 +1,6 @@
 // Writes traces with clang's own XRay runtime.
 //
-//   program MODE OPTIONS THREADS ROUNDS [throw|typed]
+//   program MODE OPTIONS THREADS ROUNDS [throw]
 #include <cstdlib>
 #include <cstring>
 #include <thread>
@@ -12,7 +12,7 @@
 #define TRACED __attribute__((noinline, xray_always_instrument))
 
 static thread_local volatile long sink;
-static bool throws, types;
+static bool throws;
 
 namespace app {
 
@@ -33,7 +33,6 @@ TRACED void round(long number) {
   forward(number % 100);
   recurse(3);
   __xray_customevent("frame", 5);
-  if (types) __xray_typedevent(7, "typed", 5);
   try {
     if (throws) fail();
   } catch (int) {
@@ -44,7 +43,6 @@ TRACED void round(long number) {
 
 int main(int argc, char **argv) {
   throws = argc > 5 && !strcmp(argv[5], "throw");
-  types = argc > 5 && !strcmp(argv[5], "typed");
   if (__xray_log_select_mode(argv[1]) != XRAY_REGISTRATION_OK) return 1;
   if (__xray_log_init_mode(argv[1], argv[2]) != XRAY_LOG_INITIALIZED || __xray_patch() != SUCCESS) return 1;
   std::vector<std::thread> threads;

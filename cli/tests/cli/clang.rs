@@ -79,7 +79,7 @@ fn traces_of_clangs_runtime_are_read() {
     assert_eq!(desk.json("frames t.xray")["count"], 1999);
     assert!(counts(&desk, "file")[0][0].as_str().unwrap().ends_with("clang.cpp"));
 
-    // llvm-xray refuses the rest: several threads of many blocks each, a ring that wrapped, exceptions, typed events.
+    // llvm-xray refuses the rest: several threads of many blocks each, a ring that wrapped, and exceptions.
     for mode in ["xray-basic", "xray-fdr"] {
         record(&desk, mode, "buffer_size=4096 buffer_max=1000", &["4", "2000"]);
         assert_eq!(counts(&desk, "name,count"), expected(8000), "{mode}");
