@@ -113,7 +113,8 @@ fn compile_published(sh: &Shell, rust: &Toolchain) -> Result<()> {
 
 fn test_aarch64(sh: &Shell, rust: &Toolchain) -> Result<()> {
     judges::require(sh, AARCH64_TOOLS.iter().chain(&judges::XRAY))?;
-    cmd!(sh, "cargo build --package flightline-cli").run()?;
+    // The whole workspace gives the dependencies the features that they have been built with for the tests.
+    cmd!(sh, "cargo build --workspace --bin flightline").run()?;
     rust.cargo(sh)
         .args(["test", "--locked", "--target", AARCH64, "--package=flightline-tests", "--test=recording"])
         .args(["--", "--include-ignored", "--exact"])
