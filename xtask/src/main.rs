@@ -7,6 +7,7 @@ mod cross;
 mod demo;
 mod fuzz;
 mod install_check;
+mod instructions;
 mod judges;
 mod lint;
 mod test;
@@ -31,6 +32,8 @@ enum Task {
     Test(test::Args),
     /// Check formatting, lints and documentation
     Lint(lint::Args),
+    /// Count the instructions of a traced call, and fail if they have grown
+    Instructions,
     /// Test AArch64 under an emulator, compile for other systems, and try the minimum Rust
     Cross(cross::Args),
     /// Install from the packages and from git, outside the checkout, and use the result
@@ -61,6 +64,7 @@ fn run(task: Task) -> Result<()> {
         Task::Demo(args) => demo::run(sh, args),
         Task::Test(args) => test::run(sh, args),
         Task::Lint(args) => lint::run(sh, args),
+        Task::Instructions => instructions::run(sh),
         Task::Cross(args) => cross::run(sh, args),
         Task::InstallCheck(args) => install_check::run(sh, args),
         Task::ThirdParty(args) => third_party::run(sh, args),
