@@ -156,10 +156,11 @@ impl Descriptor {
         let Ok(fd) = self.checked() else { return };
         let mut room = [0u8; 2048];
         // `readdir` would allocate.
-        // SAFETY: the pointer and the length are the buffer's.
-        while let count @ 1.. =
+        let list = |room: &mut [u8]| {
+            // SAFETY: the pointer and the length are a slice's.
             unsafe { libc::syscall(libc::SYS_getdents64, fd, room.as_mut_ptr(), room.len()) }
-        {
+        };
+        while let count @ 1.. = list(&mut room) {
             let mut entries = &room[..count as usize];
             while let Some(name) =
                 entries.get(NAME_AT..).and_then(|name| CStr::from_bytes_until_nul(name).ok())
