@@ -55,12 +55,16 @@ fn open_part(run: &Run, name: &mut Numbered) -> Result<Destination, Failure> {
         if run.settings.starter == Starter::Program { Replace::AsAsked } else { Replace::OthersOnly };
     let number = name.number;
     let path_for = |attempt| TracePath::of(run, attempt, number);
-    let destination =
-        Destination::open_first_free(run, &mut name.attempt, path_for, replace, block_size.max(smallest))?;
-    if destination.is_regular() {
-        persist::link_stream(&destination.path().full);
+    Destination::open_first_free(run, &mut name.attempt, path_for, replace, block_size.max(smallest))
+}
+
+/// Writes the first block of a part, and only then leads `recover` to it. Finding an empty file, that would
+/// repeat all that the rings still hold of the part before.
+fn establish(file: &mut TraceFile) {
+    file.blocks.flush();
+    if file.blocks.output.is_regular() {
+        persist::link_stream(&file.blocks.output.path().full);
     }
-    Ok(destination)
 }
 
 impl Stream {
@@ -74,7 +78,7 @@ impl Stream {
         let mut file = TraceFile::begin(run, destination, Origin::Stream, 0)?;
         // From now on the file is a trace, however the process ends. A pipe could keep the program waiting.
         if !file.blocks.output.is_pipe() {
-            file.blocks.flush();
+            establish(&mut file);
             file.check().inspect_err(|_| file.abandon())?;
         }
         let (earlier, clock_due) = (Totals::default(), Duration::ZERO);
@@ -229,7 +233,7 @@ impl Stream {
         self.name.number += 1;
         self.file = TraceFile::begin(run, open_part(run, &mut self.name)?, Origin::Stream, self.name.number)?;
         self.file.tell_names();
-        self.file.blocks.flush();
+        establish(&mut self.file);
         self.file.update_map(true);
         Ok(())
     }
