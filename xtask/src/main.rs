@@ -10,6 +10,7 @@ mod install_check;
 mod instructions;
 mod judges;
 mod lint;
+mod stress;
 mod test;
 mod third_party;
 mod toolchain;
@@ -40,6 +41,8 @@ enum Task {
     InstallCheck(install_check::Args),
     /// Trace every function of a published crate, and run its own tests
     ThirdParty(third_party::Args),
+    /// Kill and recover recording programs, and record very many threads
+    Stress(stress::Args),
     /// Fuzz the readers of traces and maps
     Fuzz(fuzz::Args),
     /// Measure the cost of recording beside other tracers
@@ -68,6 +71,7 @@ fn run(task: Task) -> Result<()> {
         Task::Cross(args) => cross::run(sh, args),
         Task::InstallCheck(args) => install_check::run(sh, args),
         Task::ThirdParty(args) => third_party::run(sh, args),
+        Task::Stress(args) => stress::run(sh, args),
         Task::Fuzz(args) => fuzz::run(sh, args),
         Task::Bench(args) => bench::run(sh, args),
         Task::BenchReports(args) => bench_reports::run(sh, args),

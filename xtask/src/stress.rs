@@ -1,0 +1,31 @@
+//! Kills and recovers recording programs, and records very many threads. `tests/src/bin/stress.rs` does the work.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// 100 kills and 20,000 short-lived threads in a debug build, not 1,000 and 100,000 in an optimised one
+    #[arg(long)]
+    short: bool,
+
+    /// Decides the settings and the delay of each kill
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+}
+
+pub(crate) fn run(sh: &Shell, Args { short, seed }: Args) -> Result<()> {
+    let (profile, sizes) = if short {
+        // As the tests are built, so that after them there is nothing to do.
+        cmd!(sh, "cargo build --workspace --tests --bins").run()?;
+        ("debug", ["100", "20000"])
+    } else {
+        cmd!(sh, "cargo build --release --package flightline-tests --package flightline-cli --bins").run()?;
+        ("release", ["1000", "100000"])
+    };
+    let programs = crate::target_directory(sh)?.join(profile);
+    let (stress, seed) = (programs.join("stress"), seed.to_string());
+    Ok(cmd!(sh, "{stress} {seed} {sizes...}")
+        .env("FLIGHTLINE_TEST_CLI", programs.join("flightline"))
+        .run()?)
+}
