@@ -36,7 +36,12 @@ const AARCH64_TOOLS: [Tool; 3] = [
 ];
 
 /// The tests that an emulator cannot run, and why.
-const BEYOND_EMULATION: [(&str, &str); 0] = [];
+const BEYOND_EMULATION: [(&str, &str); 4] = [
+    ("endings::ignored_signals_stay_ignored", "an emulated program cannot exec another"),
+    ("processes::a_child_process_that_inherits_the_variables", "an emulated program cannot exec another"),
+    ("machine::time_off_the_cpu_is_told_apart", "the emulator has no perf_event_open"),
+    ("settings::a_set_id_program_ignores_the_environment", "the emulator does not honour the set-id bit"),
+];
 
 const INERT_TARGETS: [&str; 3] = ["aarch64-apple-darwin", "x86_64-pc-windows-msvc", "wasm32-unknown-unknown"];
 /// A version for which conda-forge has all of [`INERT_TARGETS`].
