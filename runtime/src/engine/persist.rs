@@ -144,8 +144,9 @@ pub(super) fn append_number(key: &str, number: u64) {
 /// Notes which file the stream is being written to.
 pub(super) fn link_stream(path: &PathBuffer) {
     if let Some(directory) = DIRECTORY.get() {
-        directory.remove_in(&name(persisted::STREAM));
-        directory.link_in(&name(persisted::STREAM), path);
+        // In one step: with no link at all, `recover` would repeat what the previous part holds.
+        directory.link_in(&name("next"), path);
+        directory.rename_in(&name("next"), &name(persisted::STREAM));
     }
 }
 

@@ -173,6 +173,14 @@ impl Descriptor {
         }
     }
 
+    /// Renames a file of this directory, over any that has the new name.
+    pub(crate) fn rename_in<const N: usize>(self, from: &Buffer<N>, to: &Buffer<N>) {
+        if let (Ok(fd), Ok(from), Ok(to)) = (self.checked(), from.as_path(), to.as_path()) {
+            // SAFETY: both names end in a zero.
+            unsafe { libc::renameat(fd, from.as_ptr(), fd, to.as_ptr()) };
+        }
+    }
+
     /// Makes a symbolic link in this directory.
     pub(crate) fn link_in<const N: usize, const M: usize>(self, name: &Buffer<N>, target: &Buffer<M>) {
         if let (Ok(fd), Ok(name), Ok(target)) = (self.checked(), name.as_path(), target.as_path()) {
