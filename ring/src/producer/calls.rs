@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use flightline_format::event::GapCause;
 use flightline_format::{CallKind, Event, Header, Record};
 
-use super::chunks::{CLOSING_WORDS, EXIT_WORDS, METADATA_WORDS, reserve_for, words_of};
+use super::chunks::{CLOSING_WORDS, EXIT_WORDS, METADATA_WORDS, metadata_words, reserve_for, words_of};
 use super::hot::EXIT_BIT;
 use super::{Host, Producer, Token};
 use crate::WORD;
@@ -58,6 +58,14 @@ impl<H: Host> Producer<'_, H> {
             }
             return 0;
         }
+        let flag = if timed { TIMED } else { 0 };
+        if self.min_ticks == 0
+            && self.held_calls == 0
+            && self.gap.is_none()
+            && let Some(token) = self.enter_directly(word, now, argument)
+        {
+            return token | flag;
+        }
         if argument.is_some() && self.held_bytes + Record::METADATA_SIZE > self.held.len() {
             self.write_held();
         }
@@ -70,23 +78,44 @@ impl<H: Host> Producer<'_, H> {
             self.held_bytes += Record::METADATA_SIZE;
             flags |= HAS_ARGUMENT;
         }
-        // Odd, unlike the number in a token of the hot path.
-        self.serial = self.serial.wrapping_add(2);
-        let token = u64::from(self.serial) << 32 | u64::from(word);
-        let depth = self.depth();
-        let [entered, details] = self.ring.held(depth);
-        // Release, for the time and the token: a reader that sees either also sees that the call which had the
-        // slot before is over, in the ring and in `Depths`.
-        entered.store(now, Release);
-        details.store(flags, Relaxed);
-        self.ring.stack[depth + 1].store(token, Release);
-        self.set_depth(depth + 1);
+        self.ring.held(self.depth())[1].store(flags, Relaxed);
+        let token = self.push(word, now);
         self.set_held_calls(self.held_calls + 1);
         if self.min_ticks == 0 {
             self.write_held();
         }
         // Any stall is written with the next entry, exit or event, since the call's details must come first.
-        token | if timed { TIMED } else { 0 }
+        token | flag
+    }
+
+    /// Writes an entry that nothing has to precede or hold back, if there is room.
+    #[inline]
+    fn enter_directly(&mut self, word: u32, now: u64, argument: Option<u64>) -> Option<Token> {
+        let argument_words = if argument.is_some() { METADATA_WORDS } else { 0 };
+        let reserve = reserve_for(self.depth() + 1) + argument_words;
+        let delta = self.claim_at(now, u32::MAX, 1 + argument_words, reserve)?;
+        let token = self.push(word, now);
+        let entry = |kind: CallKind| u64::from(delta) << 32 | u64::from(word) | (kind as u64) << 1;
+        match argument.map(|value| metadata_words(Record::CallArgument { value })) {
+            Some([low, high]) => self.write_words([entry(CallKind::EnterWithArguments), low, high]),
+            None => self.write_words([entry(CallKind::Enter)]),
+        }
+        Some(token)
+    }
+
+    /// Puts a call on the stack.
+    #[inline]
+    fn push(&mut self, word: u32, now: u64) -> Token {
+        // Odd, unlike the number in a token of the hot path.
+        self.serial = self.serial.wrapping_add(2);
+        let token = u64::from(self.serial) << 32 | u64::from(word);
+        let depth = self.depth();
+        // Release, for the time and the token: a reader that sees either also sees that the call which had the
+        // slot before is over, in the ring and in `Depths`.
+        self.ring.held(depth)[0].store(now, Release);
+        self.ring.stack[depth + 1].store(token, Release);
+        self.set_depth(depth + 1);
+        token
     }
 
     /// Records the exit of `token`'s call. Calls still open inside it are closed as abandoned, and the token of
@@ -157,6 +186,7 @@ impl<H: Host> Producer<'_, H> {
     }
 
     /// Writes the entries of the held calls, outermost first, and says whether all of them found room.
+    #[inline]
     pub(super) fn write_held(&mut self) -> bool {
         while self.held_calls != 0 {
             if !self.write_outermost_held() {
@@ -167,6 +197,7 @@ impl<H: Host> Producer<'_, H> {
         true
     }
 
+    #[inline(never)]
     fn write_outermost_held(&mut self) -> bool {
         let depth = self.written_depth();
         let [entered, flags] = self.ring.held(depth).map(|word| word.load(Relaxed));

@@ -27,6 +27,7 @@ const GAP_WORDS: usize = 7;
 const GAPS_KEPT: usize = if cfg!(loom) { 0 } else { 16 };
 
 /// The words that an entry must leave free when it makes `depth` calls open.
+#[inline]
 pub(super) fn reserve_for(depth: usize) -> usize {
     depth * CLOSING_WORDS + depth.min(GAPS_KEPT) * GAP_WORDS
 }
@@ -69,6 +70,7 @@ impl<H: Host> Producer<'_, H> {
 
     /// Makes room for `words` in one piece, if that leaves `reserve` words free.
     #[must_use]
+    #[inline]
     pub(super) fn claim(&mut self, words: usize, reserve: usize) -> bool {
         let refused =
             self.when_full == WhenFull::Drop && self.room_after(words).is_none_or(|room| room < reserve);
@@ -109,6 +111,7 @@ impl<H: Host> Producer<'_, H> {
     }
 
     /// Makes room for `words` that happen at ring time `time`, and gives the delta for them to carry.
+    #[inline]
     pub(super) fn claim_at(
         &mut self,
         time: u64,
@@ -129,6 +132,8 @@ impl<H: Host> Producer<'_, H> {
         Some(0)
     }
 
+    #[cold]
+    #[inline(never)]
     fn next_chunk(&mut self) -> bool {
         let index = match self.when_full {
             WhenFull::Overwrite => {
@@ -228,12 +233,14 @@ pub(super) fn words_of(bytes: &[u8]) -> impl Iterator<Item = u64> {
 }
 
 /// The two words of a metadata record that has no payload.
-fn metadata_words(record: Record<'_>) -> [u64; METADATA_WORDS] {
+#[inline(always)]
+pub(super) fn metadata_words(record: Record<'_>) -> [u64; METADATA_WORDS] {
     let mut bytes = [0; Record::METADATA_SIZE];
     record.encode(&mut &mut bytes[..]);
     split_head(bytes)
 }
 
+#[inline]
 pub(super) fn split_head(head: [u8; Record::METADATA_SIZE]) -> [u64; METADATA_WORDS] {
     let bits = u128::from_le_bytes(head);
     [bits as u64, (bits >> 64) as u64]

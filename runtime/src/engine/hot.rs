@@ -50,6 +50,7 @@ impl Drop for Call {
     #[inline(always)]
     fn drop(&mut self) {
         if self.token != 0 {
+            out_of_line();
             record_exit::<()>(self.token);
         }
     }
@@ -59,8 +60,18 @@ impl Drop for Call {
 pub(super) fn enter<F: Traced>(function: &'static F) -> Call {
     // Relaxed: a stale word only means one call more or less at the moment of a change.
     let word = function.word().load(Relaxed);
-    Call::new(if word == OFF { 0 } else { record_entry(function, word) })
+    if word == OFF {
+        return Call::none();
+    }
+    out_of_line();
+    Call::new(record_entry(function, word))
 }
+
+/// Has the compiler move its caller's branch aside, so that with recording off no jump is taken. Beside two reads of
+/// the counter, the jumps that recording takes instead cannot be measured.
+#[cold]
+#[inline(always)]
+fn out_of_line() {}
 
 #[inline(never)]
 extern "C" fn record_entry<F: Traced>(function: &'static F, word: u32) -> Token {
@@ -82,8 +93,8 @@ extern "C" fn enter_slowly<F: Traced>(function: &'static F) -> Token {
 #[inline(never)]
 #[allow(clippy::extra_unused_type_parameters, reason = "it has the function compiled into the user's crate")]
 extern "C" fn record_exit<InCallersCrate>(token: Token) {
-    // SAFETY: `quickly` gives the producer's current limit, or 0, and the guard has checked the token.
     let recorded = thread::quickly(|producer, limit| {
+        // SAFETY: `quickly` gives the producer's current limit, or 0, and the guard has checked the token.
         unsafe { producer.try_exit(limit, token, clock::counter()) }.then_some(())
     });
     if recorded.is_none() {

@@ -3,14 +3,18 @@
 //! No destructor is registered. The ring stays usable through every thread-local destructor, and the writer frees
 //! it once the kernel says that the thread is gone.
 
+mod held;
+
 use std::cell::{Cell, UnsafeCell};
-use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
 
 use flightline_format::Event;
 use flightline_ring::{Host, Identity, LeaveOut, Producer, Ring, Token, WhenFull};
 
+pub(super) use self::held::Held;
+use self::held::{ARRIVALS, ARRIVALS_WAITING};
 use super::clock::Ticker;
 use super::counters::Counters;
 use super::mailbox::MAILBOX;
@@ -23,9 +27,11 @@ use super::{persist, signals, trigger};
 use crate::config::rules::MAX_TRIGGERS;
 
 /// A state's mapping is two pages: the state and room for the details of held calls, and then its [`Gate`].
-const GATE_OFFSET: usize = 4096;
-const HELD_BYTES: usize = GATE_OFFSET - size_of::<ThreadState>();
-const ROOM: usize = HELD_BYTES + GATE_OFFSET;
+const PAGE: usize = 4096;
+const HELD_BYTES: usize = PAGE - size_of::<ThreadState>();
+const ROOM: usize = HELD_BYTES + PAGE;
+/// In the middle of its page: a load waits for a recent store that is a multiple of 4 KiB away, such as the cursor's.
+const GATE_OFFSET: usize = PAGE + PAGE / 2;
 
 /// The most rings that may wait for a writer that is stalled. Past it, memory would grow with each new thread.
 const MAX_ARRIVALS: usize = 2048;
@@ -337,7 +343,7 @@ impl ThreadState {
             cpu_ns_at_start: settings.budget.map_or(0, |_| sys::thread::cpu_time_ns(os_tid)),
         })?;
         state.gate().session.store(session, Relaxed);
-        state.wipe_on_fork(GATE_OFFSET, GATE_OFFSET);
+        state.wipe_on_fork(PAGE, PAGE);
         Ok(state)
     }
 
@@ -375,80 +381,5 @@ impl ThreadState {
     /// Sends the thread down the slow path, where it finds that the recording is over.
     pub(super) fn close(&self) {
         self.gate().limit.store(0, SeqCst);
-    }
-}
-
-/// The states that no writer has taken yet, linked through `next_arrival`.
-static ARRIVALS: AtomicPtr<ThreadState> = AtomicPtr::new(ptr::null_mut());
-/// About how many they are. Relaxed: it guards no data.
-static ARRIVALS_WAITING: AtomicUsize = AtomicUsize::new(0);
-
-/// The duty to free a state. Dropping it does so if the thread is done with it, and else hands the duty on.
-pub(super) struct Held(NonNull<ThreadState>);
-
-// SAFETY: all that it gives access to is atomic or never changes, and the recorder is dropped only once its thread
-// is done with it.
-unsafe impl Send for Held {}
-
-impl Held {
-    /// Leaves it for the next look at the arrivals.
-    pub(super) fn postpone(self) {
-        Self::push(std::mem::ManuallyDrop::new(self).0);
-    }
-
-    fn push(state: NonNull<ThreadState>) {
-        // SAFETY: the caller had the duty to free it, so it is alive until the swap succeeds.
-        let next = &unsafe { state.as_ref() }.next_arrival;
-        // SeqCst: a writer that ends the recording and then takes the list either gets this state, or its thread
-        // sees the end in `set_limit`. As a release, it publishes the state.
-        let _ = ARRIVALS.fetch_update(SeqCst, Relaxed, |first| {
-            next.store(first, Relaxed);
-            Some(state.as_ptr())
-        });
-    }
-
-    /// Takes the states that have arrived, newest first.
-    pub(super) fn take_arrivals() -> impl Iterator<Item = Self> {
-        ARRIVALS_WAITING.store(0, Relaxed);
-        let mut next = NonNull::new(ARRIVALS.swap(ptr::null_mut(), SeqCst));
-        std::iter::from_fn(move || {
-            let held = Self(next?);
-            next = NonNull::new(held.next_arrival.load(Relaxed));
-            Some(held)
-        })
-    }
-
-    /// The ring. It must not be used after this is dropped.
-    pub(super) fn ring(&self) -> Ring<'_> {
-        self.ring
-    }
-
-    /// Whether the thread will never touch the ring again.
-    pub(super) fn is_done(&self) -> bool {
-        // Acquire: pairs with `Local::leave`. For a thread that is gone, the kernel's own locks do the same.
-        self.left.load(Acquire) || sys::thread::is_gone(self.os_tid)
-    }
-}
-
-impl std::ops::Deref for Held {
-    type Target = ThreadState;
-
-    fn deref(&self) -> &ThreadState {
-        // SAFETY: only our own drop frees it.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        if self.is_done() {
-            // SAFETY: it came from `into_raw` with this room, and neither its thread nor a writer has it any more.
-            drop(unsafe { PageBox::from_raw(self.0, ROOM) });
-        } else {
-            self.close();
-            self.memory.discard();
-            self.counters.close();
-            Self::push(self.0);
-        }
     }
 }
