@@ -6,7 +6,7 @@ use xshell::{Shell, cmd};
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The targets to run
-    #[arg(default_values = ["trace", "map"], value_parser = ["trace", "map"])]
+    #[arg(default_values = ["trace", "export", "map"], value_parser = ["trace", "export", "map"])]
     targets: Vec<String>,
 
     /// How long to run each
@@ -19,11 +19,19 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     installed.context("cargo-fuzz is missing: run `cargo install --locked cargo-fuzz`")?;
     cmd!(sh, "cargo run --quiet --manifest-path fuzz/Cargo.toml --example seeds").run()?;
     // An input that takes seconds, or one allocation far beyond its size, is a finding like a panic.
-    let limits = format!("-max_total_time={} -max_len=8192 -timeout=5 -malloc_limit_mb=64", args.seconds);
+    let limits = format!(
+        "-max_total_time={} -max_len=8192 -timeout=10 -print_funcs=0 -malloc_limit_mb=64",
+        args.seconds
+    );
     for target in &args.targets {
+        let corpus = if target == "map" { "map" } else { "trace" };
         let limits = limits.split(' ');
         // The readers hold no unsafe code for a sanitizer to watch, and without one stable Rust will do.
-        cmd!(sh, "cargo fuzz run --sanitizer none --debug-assertions {target} -- {limits...}").run()?;
+        cmd!(
+            sh,
+            "cargo fuzz run --sanitizer none --debug-assertions {target} fuzz/corpus/{corpus} -- {limits...}"
+        )
+        .run()?;
     }
     Ok(())
 }

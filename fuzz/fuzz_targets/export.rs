@@ -1,0 +1,25 @@
+//! Any bytes as traces, through every export. It is a target of its own because it runs far slower.
+
+#![no_main]
+
+mod input;
+
+use std::io::sink;
+
+use flightline_analysis::export::Export;
+use flightline_analysis::{Selection, Trace};
+use flightline_format::event::Origin;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| input::each_selection(bytes, exports));
+
+fn exports(trace: &Trace, selection: &Selection) {
+    let export = Export { trace, selection, progress: input::QUIET };
+    export.chrome(Some(3), &mut sink()).unwrap();
+    export.perfetto(None, &mut sink()).unwrap();
+    export.folded(&mut sink()).unwrap();
+    export.svg(&mut sink()).unwrap();
+    export.ctf(|_| Ok(sink())).unwrap();
+    let mut rewritten = Vec::new();
+    export.xray(Origin::Converted, &mut rewritten, &mut sink()).unwrap();
+    assert!(Trace::from_bytes([rewritten]).unwrap().is_complete());
+}
