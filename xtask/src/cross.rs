@@ -36,11 +36,15 @@ const AARCH64_TOOLS: [Tool; 3] = [
 ];
 
 /// The tests that an emulator cannot run, and why.
-const BEYOND_EMULATION: [(&str, &str); 4] = [
+const BEYOND_EMULATION: [(&str, &str); 8] = [
     ("endings::ignored_signals_stay_ignored", "an emulated program cannot exec another"),
     ("processes::a_child_process_that_inherits_the_variables", "an emulated program cannot exec another"),
     ("machine::time_off_the_cpu_is_told_apart", "the emulator has no perf_event_open"),
     ("settings::a_set_id_program_ignores_the_environment", "the emulator does not honour the set-id bit"),
+    ("processes::forked_children", "qemu 7.2 aborts when the child of a threaded program starts a thread"),
+    ("judged::every_kind_of_record", "it forks in the same way"),
+    ("processes::a_child_that_is_forked_behind_libcs_back", "qemu 7.2 ignores MADV_WIPEONFORK"),
+    ("stream::off_leaves_nothing", "it counts the emulator's own thread and signal handlers"),
 ];
 
 const INERT_TARGETS: [&str; 3] = ["aarch64-apple-darwin", "x86_64-pc-windows-msvc", "wasm32-unknown-unknown"];
