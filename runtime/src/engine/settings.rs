@@ -80,6 +80,8 @@ pub(super) struct Settings {
     pub(super) binary: Binary,
     pub(super) program: String,
     pub(super) boot_id: String,
+    /// On the wall clock.
+    pub(super) process_started_ns: Option<u64>,
 }
 
 /// The signal that `text` names, or `Some(None)` for none.
@@ -197,6 +199,7 @@ impl Settings {
             binary: Binary::find(),
             program: String::from_utf8_lossy(process::program_name()).into_owned(),
             boot_id: process::boot_id(),
+            process_started_ns: process::started_ns(),
         })
     }
 

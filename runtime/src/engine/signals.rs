@@ -24,7 +24,9 @@ const TERMINATIONS: [i32; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
 /// Rust's runtime reports stack overflows only if it finds these at their defaults when `main` begins.
 const WANTED_BY_STD: [i32; 2] = [SIGSEGV, SIGBUS];
 /// A program that still has them at their defaults after this long has a `main` that is not Rust's.
-const WAIT_FOR_STD: Duration = Duration::from_secs(2);
+const WAIT_FOR_STD: Duration = Duration::from_secs(20);
+/// For this much of that time every event looks, which is slow. After it the slow path and the writer do.
+const WATCH_FOR_STD: Duration = Duration::from_secs(2);
 
 /// The faults that get a snapshot although the program's handler may recover from them.
 const MOST_FAULT_SNAPSHOTS: u64 = 3;
@@ -140,7 +142,7 @@ pub(super) fn install() {
     install_fault_handlers_when_due();
 }
 
-/// Whether every handler is in. Until it is, each event and each pass of the writer looks again.
+/// Installs the handlers that were waiting for `main`. `false` means that the very next event should look again.
 #[inline]
 pub(super) fn install_fault_handlers_when_due() -> bool {
     WAITING_FOR_STD.load(Relaxed) == 0 || install_after_std()
@@ -156,10 +158,10 @@ fn install_after_std() -> bool {
         INSTALLER.try_lock()
     };
     let Some(_installing) = (0..20).find_map(patiently) else { return false };
-    let overdue = sys::since(LOADED_NS.load(Relaxed)) > WAIT_FOR_STD;
+    let waited = sys::since(LOADED_NS.load(Relaxed));
     while let Some(index) = WAITING_FOR_STD.load(Relaxed).checked_sub(1) {
-        if Action::of(WANTED_BY_STD[index]).is_default() && !overdue {
-            return false;
+        if Action::of(WANTED_BY_STD[index]).is_default() && waited < WAIT_FOR_STD {
+            return waited > WATCH_FOR_STD;
         }
         hook(WANTED_BY_STD[index], None);
         WAITING_FOR_STD.store(index, Relaxed);

@@ -53,7 +53,7 @@ fn was_written_by_this_process(path: &TracePath, status: Status) -> bool {
     Header::decode(start).is_ok_and(|header| header.is_flightline())
         && pid.is_some_and(|(record, _)| record == Record::Pid { pid: sys::process::id() })
         // In a container, every run has the same pid.
-        && sys::process::started_ns().is_some_and(|started| status.modified_ns() + 10_000_000 >= started)
+        && session::SETTINGS.read().and_then(|settings| settings.process_started_ns).is_some_and(|started| status.modified_ns() + 10_000_000 >= started)
 }
 
 /// Opens `path` and empties it. `EWOULDBLOCK` means that it belongs to another recording.

@@ -84,7 +84,7 @@ impl Writer {
 
     fn interval(&self, busy: bool) -> Duration {
         let settings = &self.run.settings;
-        if busy || !signals::install_fault_handlers_when_due() {
+        if !signals::install_fault_handlers_when_due() || busy {
             BUSY_INTERVAL
         } else if settings.is_flight() && !settings.counters.off_cpu && self.budget.is_none() {
             // Short at first, while each sample still improves the counter's rate.
