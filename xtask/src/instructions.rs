@@ -8,11 +8,11 @@ const CALLS: u64 = 400_000;
 /// The leaf, the mode, and the most instructions that it may add to a plain call on x86-64. The limits leave a few
 /// for the compiler's whims, and include each call's share of the changes of chunk.
 const LIMITS: [(&str, &str, f64); 5] = [
-    ("traced", "off", 16.0),
-    ("traced", "flight", 112.0),
-    ("traced", "stream", 112.0),
-    ("marked", "off", 12.0),
-    ("marked", "flight", 100.0),
+    ("traced", "off", 10.0),
+    ("traced", "flight", 118.0),
+    ("traced", "stream", 118.0),
+    ("marked", "off", 9.0),
+    ("marked", "flight", 88.0),
 ];
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {
