@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::{Arc, OnceLock};
@@ -42,6 +42,18 @@ impl Run {
                 command.env_remove(name);
             }
         }
+        // A shell's `&` and `nohup` have these ignored, and children would inherit that.
+        let heed_signals = || {
+            for signal in
+                [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2]
+            {
+                // SAFETY: the default action is no function.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between `fork` and `exec`.
+        unsafe { command.pre_exec(heed_signals) };
         let scratch = Arc::new(TempDir::new().unwrap());
         fs::create_dir(scratch.path().join("work")).unwrap();
         command.current_dir(scratch.path().join("work"));
