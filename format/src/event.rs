@@ -43,7 +43,7 @@ macro_rules! codes {
         }
 
         impl Field<'_> for $name {
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn put(&self, out: &mut impl Sink) {
                 (*self as u8).put(out);
             }
@@ -147,12 +147,18 @@ macro_rules! events {
             $($(#[$doc])* $variant { $($field: $type),* },)*
         }
 
+        /// The number in the record of each [`Event`], for code that sorts events without decoding them.
+        #[allow(non_upper_case_globals, missing_docs, reason = "each is named as its variant")]
+        pub mod event_type {
+            $(pub const $variant: u16 = super::FIRST_TYPE + $number;)*
+        }
+
         impl<'a> Event<'a> {
             /// The number in the typed event's record.
-            #[inline]
+            #[inline(always)]
             pub fn event_type(&self) -> u16 {
                 match self {
-                    $(Self::$variant { .. } => FIRST_TYPE + $number,)*
+                    $(Self::$variant { .. } => event_type::$variant,)*
                 }
             }
 
@@ -252,6 +258,12 @@ impl Event<'_> {
 
     /// Whether it counts towards a trace's `events`, as entries, exits and marks do.
     pub fn is_counted(&self) -> bool {
-        matches!(self, Self::Counter { .. } | Self::FrameBegin { .. } | Self::FrameEnd { .. })
+        Self::type_is_counted(self.event_type())
+    }
+
+    /// [`Event::is_counted`], for an event that is not decoded.
+    #[inline]
+    pub fn type_is_counted(event_type: u16) -> bool {
+        matches!(event_type, event_type::Counter | event_type::FrameBegin | event_type::FrameEnd)
     }
 }

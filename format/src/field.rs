@@ -4,6 +4,8 @@ use crate::DecodeError;
 use crate::bytes::{Input, Sink};
 
 pub(crate) trait Field<'a>: Sized {
+    /// Inlined, so that a sink on the hot path stays in registers, but not in a debug build: there it would make
+    /// frames too large for a small stack.
     fn put(&self, out: &mut impl Sink);
     fn take(input: &mut Input<'a>) -> Result<Self, DecodeError>;
 }
@@ -11,7 +13,7 @@ pub(crate) trait Field<'a>: Sized {
 macro_rules! little_endian {
     ($($number:ty),*) => {$(
         impl Field<'_> for $number {
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn put(&self, out: &mut impl Sink) {
                 out.put(&self.to_le_bytes());
             }
@@ -27,7 +29,7 @@ macro_rules! little_endian {
 little_endian!(u8, u16, u32, u64, i32, i64, f64);
 
 impl Field<'_> for bool {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&self, out: &mut impl Sink) {
         u8::from(*self).put(out);
     }
@@ -88,7 +90,7 @@ impl<'a> Text<'a> {
 }
 
 impl<'a> Field<'a> for Text<'a> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&self, out: &mut impl Sink) {
         (self.text.len() as u16 | if self.cut { Self::CUT_BIT } else { 0 }).put(out);
         out.put(self.text.as_bytes());
@@ -123,25 +125,27 @@ pub enum Value<'a> {
     WideSigned(i128),
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn put_tagged<const N: usize>(tag: u8, bytes: [u8; N], out: &mut impl Sink) {
+    out.put(&[tag]);
+    out.put(&bytes);
+}
+
 impl<'a> Field<'a> for Value<'a> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&self, out: &mut impl Sink) {
-        let mut tagged = |tag: u8, bytes: &[u8]| {
-            out.put(&[tag]);
-            out.put(bytes);
-        };
         match *self {
-            Self::Unsigned(value) => tagged(0, &value.to_le_bytes()),
-            Self::Signed(value) => tagged(1, &value.to_le_bytes()),
-            Self::Float(value) => tagged(2, &value.to_le_bytes()),
-            Self::Bool(value) => tagged(3, &[u8::from(value)]),
-            Self::Char(value) => tagged(4, &u32::from(value).to_le_bytes()),
+            Self::Unsigned(value) => put_tagged(0, value.to_le_bytes(), out),
+            Self::Signed(value) => put_tagged(1, value.to_le_bytes(), out),
+            Self::Float(value) => put_tagged(2, value.to_le_bytes(), out),
+            Self::Bool(value) => put_tagged(3, [u8::from(value)], out),
+            Self::Char(value) => put_tagged(4, u32::from(value).to_le_bytes(), out),
             Self::Text(text) => {
                 out.put(&[5]);
                 text.put(out);
             }
-            Self::WideUnsigned(value) => tagged(6, &value.to_le_bytes()),
-            Self::WideSigned(value) => tagged(7, &value.to_le_bytes()),
+            Self::WideUnsigned(value) => put_tagged(6, value.to_le_bytes(), out),
+            Self::WideSigned(value) => put_tagged(7, value.to_le_bytes(), out),
         }
     }
 

@@ -176,7 +176,7 @@ impl<'a> Record<'a> {
     }
 
     /// Reads the record at the start of `bytes` in a file of FDR `version`, and gives its size with it.
-    #[inline]
+    #[inline(always)]
     pub fn decode(bytes: &'a [u8], version: u16) -> Result<(Self, usize), DecodeError> {
         let word = u64::take(&mut Input(bytes))?;
         if FunctionRecord::starts(word) {
@@ -185,6 +185,7 @@ impl<'a> Record<'a> {
         Self::decode_metadata(bytes, version)
     }
 
+    #[inline(always)]
     fn decode_metadata(bytes: &'a [u8], version: u16) -> Result<(Self, usize), DecodeError> {
         let mut rest = Input(bytes);
         let head = &mut Input(rest.take(Self::METADATA_SIZE)?);

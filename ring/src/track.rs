@@ -5,7 +5,7 @@
 use std::iter::Peekable;
 use std::ops::DerefMut;
 
-use flightline_format::event::{FIRST_TYPE, GapCause, OffCpuState};
+use flightline_format::event::{FIRST_TYPE, GapCause, OffCpuState, event_type};
 use flightline_format::{CallKind, Event, FunctionRecord, Header, Record, Sink, Text};
 
 use crate::builder::{Output, TraceBuilder};
@@ -113,7 +113,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
                 Record::CallArgument { .. } => {}
                 _ if piece.bytes.len() <= left => break,
                 Record::Function(_) => _ = self.follow_calls(&piece.bytes[..size], u64::MAX)?,
-                _ => _ = self.follow_metadata(&record)?,
+                _ => self.follow_metadata(&record)?,
             }
             piece.advance(size.next_multiple_of(WORD))?;
         }
@@ -146,6 +146,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         file: &mut TraceBuilder<impl Output>,
     ) -> Result<(), Damaged> {
         let (mut first, mut argument_is_due) = (true, false);
+        let mut next_off_cpu = start_of_next(off_cpu);
         while !piece.bytes.is_empty() {
             let (record, size) = Record::decode(piece.bytes, Header::FDR_VERSION).map_err(|_| Damaged)?;
             let is_argument = matches!(record, Record::CallArgument { .. });
@@ -158,14 +159,13 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
             }
             first = false;
             let time = self.time_of(&record);
-            if time > self.ticks
-                && let Some(stretch) = off_cpu.next_if(|stretch| stretch.from < time)
-            {
-                put_off_cpu(stretch, file);
+            if time > self.ticks.max(next_off_cpu) {
+                off_cpu.next().into_iter().for_each(|stretch| put_off_cpu(stretch, file));
+                next_off_cpu = start_of_next(off_cpu);
                 continue;
             }
             let taken = if let Record::Function(_) = record {
-                let until = off_cpu.peek().map_or(u64::MAX, |stretch| stretch.from.max(time));
+                let until = next_off_cpu.max(time);
                 let most = piece.bytes.len().min(file.room().max(WORD));
                 let depth = self.depth;
                 let count = self.follow_calls(&piece.bytes[..most], until)?;
@@ -222,42 +222,67 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         Ok(count)
     }
 
-    /// Follows a metadata record, and gives the event in it if that has to be counted or rewritten.
-    fn follow_metadata<'r>(&mut self, record: &Record<'r>) -> Result<Option<Event<'r>>, Damaged> {
+    /// Follows a metadata record.
+    #[inline]
+    fn follow_metadata(&mut self, record: &Record<'_>) -> Result<(), Damaged> {
+        let is_written_by_producers = matches!(
+            record,
+            Record::Typed { event_type: FIRST_TYPE.., .. }
+                | Record::TscWrap { .. }
+                | Record::Custom { .. }
+                | Record::CallArgument { .. }
+        );
         let time = self.time_of(record);
-        if time < self.ticks {
+        if time < self.ticks || !is_written_by_producers {
             return Err(Damaged);
         }
         self.ticks = time;
-        match *record {
-            Record::Typed { event_type: event_type @ FIRST_TYPE.., payload, .. } => {
-                Event::decode(event_type, payload).map_err(|_| Damaged)
-            }
-            Record::TscWrap { .. } | Record::Custom { .. } | Record::CallArgument { .. } => Ok(None),
-            _ => Err(Damaged),
-        }
+        Ok(())
     }
 
+    /// Copies a metadata record, or rewrites it if it holds ring times.
+    #[inline]
     fn put_metadata(
         &mut self,
         record: &Record<'_>,
         bytes: &[u8],
         file: &mut TraceBuilder<impl Output>,
     ) -> Result<(), Damaged> {
-        match (self.follow_metadata(record)?, record) {
-            (_, &Record::TscWrap { ticks }) => Record::TscWrap { ticks: file.file_ticks(ticks) }.encode(file),
-            (Some(Event::Gap { cause, calls, events, from, to }), _) => {
+        self.follow_metadata(record)?;
+        let is_counted = match *record {
+            Record::TscWrap { ticks } => {
+                Record::TscWrap { ticks: file.file_ticks(ticks) }.encode(file);
+                return Ok(());
+            }
+            Record::Typed {
+                event_type: event_type @ (event_type::Gap | event_type::Stall), payload, ..
+            } => {
+                return self.put_stretch(event_type, payload, file);
+            }
+            Record::Typed { event_type, .. } => Event::type_is_counted(event_type),
+            _ => matches!(record, Record::Custom { .. }),
+        };
+        file.totals.events += u64::from(is_counted);
+        file.put(bytes);
+        Ok(())
+    }
+
+    /// Writes a gap or a stall.
+    #[cold]
+    fn put_stretch(
+        &mut self,
+        event_type: u16,
+        payload: &[u8],
+        file: &mut TraceBuilder<impl Output>,
+    ) -> Result<(), Damaged> {
+        match Event::decode(event_type, payload) {
+            Ok(Some(Event::Gap { cause, calls, events, from, to })) => {
                 self.put_gap(cause, [calls, events], (from, to), file);
             }
-            (Some(Event::Stall { from, to }), _) => {
+            Ok(Some(Event::Stall { from, to })) => {
                 file.put_event(&Event::Stall { from: file.file_ticks(from), to: file.file_ticks(to) });
             }
-            (event, _) => {
-                file.totals.events += u64::from(
-                    matches!(record, Record::Custom { .. }) || event.is_some_and(|it| it.is_counted()),
-                );
-                file.put(bytes);
-            }
+            _ => return Err(Damaged),
         }
         Ok(())
     }
@@ -376,6 +401,10 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
             file.put_event(&Event::RingPosition { ring: self.identity.id, position: self.position.0 });
         }
     }
+}
+
+fn start_of_next(stretches: &mut Peekable<impl Iterator<Item = OffCpu>>) -> u64 {
+    stretches.peek().map_or(u64::MAX, |stretch| stretch.from)
 }
 
 fn put_entry(function: u32, file: &mut TraceBuilder<impl Output>) {

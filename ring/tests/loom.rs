@@ -9,6 +9,7 @@
 
 #![cfg(loom)]
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use flightline_format::event::GapCause;
@@ -27,9 +28,15 @@ struct Shared {
     epoch: AtomicU64,
 }
 
-impl Host for &Shared {
+/// The traced thread's surroundings.
+struct World<'a> {
+    shared: &'a Shared,
+    counter: Cell<u64>,
+}
+
+impl Host for World<'_> {
     fn now(&self) -> u64 {
-        0
+        self.counter.get()
     }
 
     fn cpu(&self) -> u16 {
@@ -44,7 +51,7 @@ impl Host for &Shared {
     }
 
     fn freeze_epoch(&self) -> u64 {
-        self.epoch.load(Acquire)
+        self.shared.epoch.load(Acquire)
     }
 }
 
@@ -53,26 +60,26 @@ type Step = i32;
 
 /// The traced thread.
 struct Traced<'a> {
-    producer: Producer<'a, &'a Shared>,
+    producer: Producer<'a, World<'a>>,
     tokens: Vec<Token>,
-    now: u64,
 }
 
 impl Traced<'_> {
     fn run(&mut self, steps: &[Step]) {
         for &step in steps {
-            self.now += 1;
-            let (producer, now) = (&mut self.producer, self.now);
+            let producer = &mut self.producer;
+            let now = producer.host().now() + 1;
+            producer.host().counter.set(now);
             if let Ok(function) = u32::try_from(step) {
                 // SAFETY: the limit is the current one.
-                let token = unsafe { producer.try_enter(producer.limit(), function << 4, now) };
+                let token = unsafe { producer.try_enter(producer.limit(), function << 4) };
                 self.tokens.push(
                     token.unwrap_or_else(|| producer.enter(function << 4, now, None, Keep::IfLong, false)),
                 );
             } else {
                 let token = self.tokens.pop().unwrap();
                 // SAFETY: the limit is the current one, and no script is too deep to get a token.
-                if !unsafe { producer.try_exit(producer.limit(), token, now) } {
+                if unsafe { producer.try_exit(producer.limit(), token) }.is_none() {
                     producer.exit(token, now);
                 }
             }
@@ -114,8 +121,9 @@ impl Model {
                 Identity { id: 1, tid: 1, os_tid: 1, name: [0; 16] },
             );
             let leave_out = LeaveOut { shorter_than: self.shorter_than, deeper_than: None };
-            let producer = Producer::new(ring, &*shared, self.when_full, leave_out, &mut []);
-            let mut traced = Traced { producer, tokens: vec![], now: 0 };
+            let world = World { shared: &shared, counter: Cell::new(0) };
+            let producer = Producer::new(ring, world, self.when_full, leave_out, &mut []);
+            let mut traced = Traced { producer, tokens: vec![] };
             prepare(&mut traced);
             let theirs = Arc::clone(&shared);
             let reader = thread::spawn(move || read(Ring::open(&theirs.memory).unwrap(), &theirs));
@@ -309,7 +317,7 @@ fn a_held_call_is_not_taken_for_one_of_an_earlier_window() {
         |traced| traced.run(&[1]),
         |traced| {
             // The mark has the held entry written, and so comes between the window and the next held call.
-            traced.producer.mark(Text::new("m"), traced.now);
+            traced.producer.mark(Text::new("m"), traced.producer.host().now());
             traced.run(&[-1, 2]);
         },
         |ring, _| {

@@ -1,25 +1,59 @@
 //! What a call can record beside its entry.
 
-use std::panic::Location;
+use flightline_format::{self as format, Event, Text};
 
-use crate::value::Value;
+use crate::engine::SiteId;
+use crate::value::{NAME_LIMIT, Value};
 
 /// What `Callsite::enter_with` records with an entry.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Details<'a> {
+pub(crate) struct Details<'a> {
     /// Where the call came from.
-    pub caller: Option<&'static Location<'static>>,
+    pub(crate) site: SiteId,
     /// The call is a poll of an asynchronous call.
-    pub poll: Option<Poll>,
+    pub(crate) poll: Option<Poll>,
     /// Arguments, by name.
-    pub arguments: &'a [(&'a str, Value<'a>)],
+    pub(crate) arguments: &'a [(&'a str, Value<'a>)],
 }
 
 /// One poll of an asynchronous call.
 #[derive(Clone, Copy, Debug)]
-pub struct Poll {
+pub(crate) struct Poll {
     /// From `new_task_id`.
-    pub task: u64,
+    pub(crate) task: u64,
     /// The task was not polled before.
-    pub first: bool,
+    pub(crate) first: bool,
+}
+
+impl<'a> Details<'a> {
+    #[inline(always)]
+    pub(crate) fn of_poll(task: u64, first: bool, arguments: &'a [(&'a str, Value<'a>)]) -> Self {
+        Self { poll: Some(Poll { task, first }), arguments, ..Self::default() }
+    }
+
+    /// The argument that also goes into XRay's own record, where `llvm-xray` finds it.
+    #[inline(always)]
+    pub(crate) fn first_integer(&self) -> Option<u64> {
+        self.arguments.iter().find_map(|(_, value)| match value.0 {
+            format::Value::Unsigned(number) => Some(number),
+            format::Value::Signed(number) => Some(number as u64),
+            format::Value::WideUnsigned(number) => number.try_into().ok(),
+            format::Value::WideSigned(number) => i64::try_from(number).ok().map(|number| number as u64),
+            _ => None,
+        })
+    }
+
+    /// Gives `put` the events that follow the entry.
+    #[inline(always)]
+    pub(crate) fn describe(&self, mut put: impl FnMut(&Event<'_>)) {
+        if let Some(site) = self.site.get() {
+            put(&Event::Caller { site });
+        }
+        if let Some(Poll { task, first }) = self.poll {
+            put(&Event::Poll { task, first });
+        }
+        for &(name, value) in self.arguments {
+            put(&Event::Argument { name: Text::limited(name, NAME_LIMIT), value: value.0 });
+        }
+    }
 }

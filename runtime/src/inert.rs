@@ -5,7 +5,7 @@ use std::path::Path;
 
 pub(crate) use flightline_format::event::TaskOutcome as Outcome;
 
-pub(crate) use crate::details::{Details, Poll};
+pub(crate) use crate::details::Details;
 use crate::value::Value;
 use crate::{Config, Mode, Result, Summary};
 
@@ -85,12 +85,12 @@ impl Callsite {
     }
 
     #[inline(always)]
-    pub fn enter_with(&'static self, _details: Details<'_>) -> Call {
+    pub(crate) fn enter_with(&'static self, _details: Details<'_>) -> Call {
         Call::none()
     }
 
     #[inline(always)]
-    pub fn end_task(&'static self, _task: u64, _outcome: Outcome) {}
+    pub(crate) fn end_task(&'static self, _task: u64, _outcome: Outcome) {}
 }
 
 #[inline(always)]
@@ -132,10 +132,20 @@ impl FunctionId {
     pub(crate) fn end_task(self, _task: u64, _outcome: Outcome) {}
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct SiteId;
 
 impl SiteId {
+    #[inline(always)]
+    pub(crate) fn get(self) -> Option<u32> {
+        None
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(_location: &'static std::panic::Location<'static>) -> Self {
+        Self
+    }
+
     #[inline(always)]
     pub(crate) fn register(_file: &str, _line: u32) -> Self {
         Self

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use flightline_format::event::GapCause;
 use flightline_format::{CallKind, Event, Header, Record};
 
-use super::chunks::{CLOSING_WORDS, EXIT_WORDS, METADATA_WORDS, metadata_words, reserve_for, words_of};
-use super::hot::EXIT_BIT;
+use super::chunks::{CLOSING_WORDS, EXIT_WORDS, reserve_for};
+use super::hot::{EXIT_BIT, function_record};
+use super::words::{METADATA_WORDS, metadata_words, words_of};
 use super::{Host, Producer, Token};
 use crate::WORD;
 use crate::layout::Field;
@@ -95,7 +96,7 @@ impl<H: Host> Producer<'_, H> {
         let reserve = reserve_for(self.depth() + 1) + argument_words;
         let delta = self.claim_at(now, u32::MAX, 1 + argument_words, reserve)?;
         let token = self.push(word, now);
-        let entry = |kind: CallKind| u64::from(delta) << 32 | u64::from(word) | (kind as u64) << 1;
+        let entry = |kind: CallKind| function_record(word | (kind as u32) << 1, delta);
         match argument.map(|value| metadata_words(Record::CallArgument { value })) {
             Some([low, high]) => self.write_words([entry(CallKind::EnterWithArguments), low, high]),
             None => self.write_words([entry(CallKind::Enter)]),
@@ -217,7 +218,7 @@ impl<H: Host> Producer<'_, H> {
             return false;
         };
         let kind = if argument_words == 0 { CallKind::Enter } else { CallKind::EnterWithArguments };
-        let entry = u64::from(delta) << 32 | u64::from(self.token_at(depth) as u32) | (kind as u64) << 1;
+        let entry = function_record(self.token_at(depth) as u32 | (kind as u32) << 1, delta);
         let mut words = [entry, 0, 0];
         for (word, held) in words[1..].iter_mut().zip(words_of(&self.held[start..][..argument_words * WORD]))
         {
@@ -251,9 +252,7 @@ impl<H: Host> Producer<'_, H> {
         }
         for closing in (depth..self.depth()).rev() {
             if let Some(delta) = self.claim_at(now, u32::MAX, 1, 0) {
-                self.write_words([
-                    u64::from(delta) << 32 | u64::from(self.token_at(closing) as u32 | EXIT_BIT)
-                ]);
+                self.write_words([function_record(self.token_at(closing) as u32 | EXIT_BIT, delta)]);
             }
             self.set_depth(closing);
         }

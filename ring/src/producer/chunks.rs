@@ -2,16 +2,13 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use flightline_format::{Event, Record, Sink};
+use flightline_format::{Event, Record};
 
-use super::hot::padded;
-use super::{Host, Producer, WhenFull};
+use super::words::{METADATA_WORDS, WordSink, metadata_words, words_of};
+use super::{Host, Producer, Reading, WhenFull};
 use crate::WORD;
 use crate::layout::Field;
 use crate::sync::{AtomicU64, fence};
-
-/// The words of a metadata record without its payload.
-pub(super) const METADATA_WORDS: usize = Record::METADATA_SIZE / WORD;
 
 /// What an exit may need: itself, and a record that sets the time.
 pub(super) const EXIT_WORDS: usize = 1 + METADATA_WORDS;
@@ -103,11 +100,9 @@ impl<H: Host> Producer<'_, H> {
     /// Writes a claimed `event`.
     #[inline(always)]
     pub(super) fn write_event(&mut self, event: &Event<'_>, delta: i32) {
-        let mut sink =
-            WordSink { slots: &self.chunk[self.offset()..], stored: 0, partial: 0, partial_bytes: 0 };
-        event.encode(delta, &mut sink);
-        let words = sink.finish();
-        self.publish(words);
+        let mut sink = WordSink::new(&self.chunk[self.offset()..]);
+        sink.put_event(event, delta);
+        self.publish(sink.stored());
     }
 
     /// Makes room for `words` that happen at ring time `time`, and gives the delta for them to carry.
@@ -124,7 +119,7 @@ impl<H: Host> Producer<'_, H> {
         if !self.claim(words + if fits { 0 } else { METADATA_WORDS }, reserve) {
             return None;
         }
-        self.last = self.last.wrapping_add(delta);
+        self.last = Reading::new(self.last.get().wrapping_add(delta));
         if fits {
             return Some(delta as u32);
         }
@@ -223,77 +218,5 @@ impl<H: Host> Producer<'_, H> {
         // Release, twice: whoever sees the number in either place sees the head, and the last chunk's final end.
         chunk.stamp.store(self.chunk_number, Release);
         self.ring.field(Field::Newest).store(self.chunk_number, Release);
-    }
-}
-
-/// Bytes as the words of a ring, the last one padded.
-pub(super) fn words_of(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    let (whole, rest) = bytes.as_chunks();
-    whole.iter().map(|&word| u64::from_le_bytes(word)).chain((!rest.is_empty()).then(|| padded(rest)))
-}
-
-/// The two words of a metadata record that has no payload.
-#[inline(always)]
-pub(super) fn metadata_words(record: Record<'_>) -> [u64; METADATA_WORDS] {
-    let mut bytes = [0; Record::METADATA_SIZE];
-    record.encode(&mut &mut bytes[..]);
-    split_head(bytes)
-}
-
-#[inline]
-pub(super) fn split_head(head: [u8; Record::METADATA_SIZE]) -> [u64; METADATA_WORDS] {
-    let bits = u128::from_le_bytes(head);
-    [bits as u64, (bits >> 64) as u64]
-}
-
-/// Packs bytes into the words of a chunk.
-struct WordSink<'a> {
-    slots: &'a [AtomicU64],
-    stored: usize,
-    partial: u64,
-    /// Below [`WORD`].
-    partial_bytes: usize,
-}
-
-impl WordSink<'_> {
-    /// Appends the low `count` bytes of `word`, whose other bytes are zero.
-    #[inline(always)]
-    fn put_word(&mut self, word: u64, count: usize) {
-        let bits = u128::from(self.partial) | u128::from(word) << (8 * self.partial_bytes);
-        self.partial = bits as u64;
-        self.partial_bytes += count;
-        if self.partial_bytes >= WORD {
-            self.store_partial();
-            self.partial = (bits >> 64) as u64;
-            self.partial_bytes -= WORD;
-        }
-    }
-
-    #[inline(always)]
-    fn store_partial(&mut self) {
-        if let Some(slot) = self.slots.get(self.stored) {
-            slot.store(self.partial, Relaxed);
-            self.stored += 1;
-        }
-    }
-
-    /// Pads the last word, and gives the number of words.
-    #[inline(always)]
-    fn finish(mut self) -> usize {
-        if self.partial_bytes != 0 {
-            self.store_partial();
-        }
-        self.stored
-    }
-}
-
-impl Sink for WordSink<'_> {
-    #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) {
-        let (whole, rest) = bytes.as_chunks();
-        for &word in whole {
-            self.put_word(u64::from_le_bytes(word), WORD);
-        }
-        self.put_word(padded(rest), rest.len());
     }
 }

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use flightline_format::event::GapCause;
 use flightline_format::{Event, Record, Text};
 
-use super::chunks::{METADATA_WORDS, reserve_for, split_head, words_of};
+use super::chunks::reserve_for;
+use super::words::{METADATA_WORDS, split_head, words_of};
 use super::{Gap, Host, Producer};
 use crate::layout::Field;
 use crate::{WORD, loss};

@@ -1,20 +1,37 @@
 //! The hot path: a few loads, compares and stores. All of this crate's `unsafe` is here.
 //!
 //! Each method takes a `limit`, the address from which the cursor must take the slow path. The caller keeps it,
-//! so that another thread can lower it to zero without touching the producer.
+//! so that another thread can lower it to zero without touching the producer. A method that declines has changed
+//! nothing that a reader or the slow path can see.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use flightline_format::Record;
+use flightline_format::{CallKind, Event, Record};
 
+use super::words::{WordSink, metadata_words, padded, split_head};
 use super::{Host, Producer, Token};
 use crate::WORD;
 use crate::sync::AtomicU64;
 
 /// Turns an entry's record word into its exit's.
-pub(super) const EXIT_BIT: u32 = 1 << 1;
+pub(super) const EXIT_BIT: u32 = (CallKind::Exit as u32) << 1;
 
-impl<H: Host> Producer<'_, H> {
+/// How far ahead an entry asks for the ring's memory. In a stream it was last in the consumer's cache, and waiting
+/// for it cost between 5 and 25% of a call.
+const PREFETCH_WORDS: usize = 128;
+
+/// Records that are stored beyond the cursor, and are then published together or not at all.
+pub struct Draft<'a>(WordSink<'a>);
+
+impl Draft<'_> {
+    /// Adds an event that describes the call.
+    #[inline(always)]
+    pub fn detail(&mut self, event: &Event<'_>) {
+        self.0.put_event(event, 0);
+    }
+}
+
+impl<'a, H: Host> Producer<'a, H> {
     /// The limit for the `try_` methods. It holds until any other method that takes `&mut self` is called.
     pub fn limit(&self) -> usize {
         if self.min_ticks != 0
@@ -34,19 +51,55 @@ impl<H: Host> Producer<'_, H> {
     ///
     /// `limit` is 0, or the current [`Producer::limit`].
     #[inline(always)]
-    pub unsafe fn try_enter(&mut self, limit: usize, word: u32, now: u64) -> Option<Token> {
-        let delta = now.wrapping_sub(self.last);
-        if self.cursor.addr() >= limit || self.top >= self.top_limit || delta > u32::MAX.into() {
+    pub unsafe fn try_enter(&mut self, limit: usize, word: u32) -> Option<Token> {
+        let (cursor, top) = (self.cursor, self.top);
+        if cursor.addr() >= limit || top >= self.top_limit {
             return None;
         }
-        // The cursor's address is even, and differs between the calls of a chunk.
-        let token = (self.cursor.addr() as u64) << 32 | u64::from(word);
-        self.top = self.top.wrapping_add(1);
-        // SAFETY: `top` was below `top_limit`, a slot of the stack, so it is one too.
-        // Release: a reader that sees this token also sees the exit of the call whose slot it takes.
-        unsafe { &*self.top }.store(token, Release);
-        // SAFETY: the cursor is below the limit.
-        unsafe { self.publish_one(delta << 32 | u64::from(word), now) };
+        self.host.prefetch(cursor.wrapping_add(PREFETCH_WORDS));
+        let (now, delta) = self.read_counter()?;
+        self.last.low = now;
+        // SAFETY: `top` is below `top_limit`.
+        let token = unsafe { self.push_at(top, cursor, word) };
+        // SAFETY: the cursor is below the limit, which is within the chunk.
+        unsafe { &*cursor }.store(function_record(word, delta), Relaxed);
+        self.publish_to(cursor.wrapping_add(1));
+        Some(token)
+    }
+
+    /// As [`Producer::try_enter`], with an XRay call `argument` and the details that `describe` gives.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Producer::try_enter`].
+    #[inline(always)]
+    pub unsafe fn try_enter_with(
+        &mut self,
+        limit: usize,
+        word: u32,
+        argument: Option<u64>,
+        describe: impl FnOnce(&mut Draft<'_>),
+    ) -> Option<Token> {
+        // SAFETY: the caller's promise.
+        let mut draft = unsafe { self.draft(limit) }.filter(|_| self.top < self.top_limit)?;
+        self.host.prefetch(self.cursor.wrapping_add(PREFETCH_WORDS));
+        let (now, delta) = self.read_counter()?;
+        match argument.map(|value| metadata_words(Record::CallArgument { value })) {
+            Some([low, high]) => {
+                draft.0.store(function_record(word | (CallKind::EnterWithArguments as u32) << 1, delta));
+                draft.0.store(low);
+                draft.0.store(high);
+            }
+            None => draft.0.store(function_record(word, delta)),
+        }
+        describe(&mut draft);
+        if draft.0.has_overflowed() {
+            return None;
+        }
+        self.last.low = now;
+        // SAFETY: `top` is below `top_limit`.
+        let token = unsafe { self.push_at(self.top, self.cursor, word) };
+        self.publish(draft.0.stored());
         Some(token)
     }
 
@@ -56,20 +109,20 @@ impl<H: Host> Producer<'_, H> {
     ///
     /// As for [`Producer::try_enter`]. `token` is not 0.
     #[inline(always)]
-    pub unsafe fn try_exit(&mut self, limit: usize, token: Token, now: u64) -> bool {
-        let delta = now.wrapping_sub(self.last);
-        if self.cursor.addr() >= limit || delta > u32::MAX.into() {
-            return false;
+    pub unsafe fn try_exit(&mut self, limit: usize, token: Token) -> Option<()> {
+        let (cursor, top) = (self.cursor, self.top);
+        // SAFETY: `top` is always a slot of the stack. Relaxed: this thread stored it.
+        if cursor.addr() >= limit || unsafe { &*top }.load(Relaxed) != token {
+            return None;
         }
-        // SAFETY: `top` is always a slot of the stack.
-        if unsafe { &*self.top }.load(Relaxed) != token {
-            return false;
-        }
+        let (now, delta) = self.read_counter()?;
+        self.last.low = now;
         // The bottom slot holds 0, which no token equals, so `top` stays on the stack.
-        self.top = self.top.wrapping_sub(1);
-        // SAFETY: the cursor is below the limit.
-        unsafe { self.publish_one(delta << 32 | u64::from(token as u32 | EXIT_BIT), now) };
-        true
+        self.top = top.wrapping_sub(1);
+        // SAFETY: the cursor is below the limit, which is within the chunk.
+        unsafe { &*cursor }.store(function_record(token as u32 | EXIT_BIT, delta), Relaxed);
+        self.publish_to(cursor.wrapping_add(1));
+        Some(())
     }
 
     /// Records a mark of 1 to 16 bytes, unless that needs the slow path.
@@ -78,55 +131,109 @@ impl<H: Host> Producer<'_, H> {
     ///
     /// As for [`Producer::try_enter`].
     #[inline(always)]
-    pub unsafe fn try_mark(&mut self, limit: usize, text: &[u8], now: u64) -> bool {
-        let delta = now.wrapping_sub(self.last);
+    pub unsafe fn try_mark(&mut self, limit: usize, text: &[u8]) -> Option<()> {
+        let cursor = self.cursor;
         let (first, second) = match text.len() {
+            _ if cursor.wrapping_add(3).addr() >= limit => return None,
             1..=WORD => (padded(text), 0),
             9..=16 => (padded(&text[..WORD]), padded(&text[WORD..])),
-            _ => return false,
+            _ => return None,
         };
-        if self.cursor.wrapping_add(3).addr() >= limit || delta > i32::MAX as u64 {
-            return false;
-        }
-        let head = u128::from_le_bytes(Record::custom_head(delta as i32, text.len()));
-        for (at, word) in [head as u64, (head >> 64) as u64, first, second].into_iter().enumerate() {
+        let (now, delta) = self.read_counter()?;
+        let [low, high] = split_head(Record::custom_head(delta.try_into().ok()?, text.len()));
+        for (at, word) in [low, high, first, second].into_iter().enumerate() {
             // SAFETY: the last of the four words is below the limit, which is within the chunk.
-            unsafe { &*self.cursor.wrapping_add(at) }.store(word, Relaxed);
+            unsafe { &*cursor.wrapping_add(at) }.store(word, Relaxed);
         }
-        self.last = now;
-        self.publish(2 + text.len().div_ceil(WORD));
-        true
+        self.last.low = now;
+        self.publish_to(cursor.wrapping_add(2 + text.len().div_ceil(WORD)));
+        Some(())
     }
 
+    /// As [`Producer::event`], unless that needs the slow path.
+    ///
     /// # Safety
     ///
-    /// The cursor is below a current limit.
+    /// As for [`Producer::try_enter`].
     #[inline(always)]
-    unsafe fn publish_one(&mut self, record: u64, now: u64) {
-        // SAFETY: a limit is never past the end of the chunk, and the cursor is never before its start.
-        unsafe { &*self.cursor }.store(record, Relaxed);
-        self.last = now;
-        self.publish(1);
+    pub unsafe fn try_event(&mut self, limit: usize, event: &Event<'_>) -> Option<()> {
+        // SAFETY: the caller's promise.
+        let mut draft = unsafe { self.draft(limit) }?;
+        let (now, delta) = self.read_counter()?;
+        draft.0.put_event(event, delta.try_into().ok()?);
+        self.commit(&draft).inspect(|()| self.last.low = now)
+    }
+
+    /// As [`Producer::detail`], unless that needs the slow path.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Producer::try_enter`].
+    #[inline(always)]
+    pub unsafe fn try_detail(&mut self, limit: usize, event: &Event<'_>) -> Option<()> {
+        // SAFETY: the caller's promise.
+        let mut draft = unsafe { self.draft(limit) }?;
+        draft.detail(event);
+        self.commit(&draft)
+    }
+
+    /// The low half of the counter, and the ticks since the latest record. It is for the slow path if the counter
+    /// has gone back, or has carried into its high half, as it does every second or two.
+    #[inline(always)]
+    fn read_counter(&self) -> Option<(u32, u32)> {
+        let now = self.host.counter();
+        if now.high == self.last.high { Some((now.low, now.low.checked_sub(self.last.low)?)) } else { None }
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, draft: &Draft<'_>) -> Option<()> {
+        (!draft.0.has_overflowed()).then(|| self.publish(draft.0.stored()))
+    }
+
+    /// A draft in the words from the cursor to `limit`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Producer::try_enter`].
+    #[inline(always)]
+    unsafe fn draft(&self, limit: usize) -> Option<Draft<'a>> {
+        let words = limit.checked_sub(self.cursor.addr())? / size_of::<AtomicU64>();
+        // SAFETY: the cursor and the limit are both within the current chunk, or just past it.
+        Some(Draft(WordSink::new(unsafe { std::slice::from_raw_parts(self.cursor, words) })))
+    }
+
+    /// Puts the call whose entry is at `cursor` on the stack.
+    ///
+    /// # Safety
+    ///
+    /// `top` is the producer's, and is below `top_limit`.
+    #[inline(always)]
+    unsafe fn push_at(&mut self, top: *const AtomicU64, cursor: *const AtomicU64, word: u32) -> Token {
+        // The cursor's address is even, and differs between the calls of a chunk.
+        let token = (cursor.addr() as u64) << 32 | u64::from(word);
+        self.top = top.wrapping_add(1);
+        // SAFETY: `top` is below `top_limit`, a slot of the stack, so the next is one too.
+        // Release: a reader that sees this token also sees the exit of the call whose slot it takes.
+        unsafe { &*self.top }.store(token, Release);
+        token
     }
 
     /// Moves the cursor over `words` that were just stored, and lets the consumer have them.
     #[inline(always)]
     pub(super) fn publish(&mut self, words: usize) {
-        let cursor = self.cursor.wrapping_add(words);
+        self.publish_to(self.cursor.wrapping_add(words));
+    }
+
+    #[inline(always)]
+    fn publish_to(&mut self, cursor: *const AtomicU64) {
         self.cursor = cursor;
         // Release: the consumer, which loads this with acquire, must see the words.
         self.published.store(cursor.addr() as u64, Release);
     }
 }
 
-/// Up to eight bytes as a word. Overlapping loads stand in for a `memcpy`, which would be a call.
+/// The entry or exit whose low half is `word`.
 #[inline(always)]
-pub(super) fn padded(bytes: &[u8]) -> u64 {
-    match (bytes.first_chunk(), bytes.last_chunk()) {
-        (Some(&low), Some(&high)) => {
-            u64::from(u32::from_le_bytes(low))
-                | u64::from(u32::from_le_bytes(high)) << (8 * (bytes.len() - 4))
-        }
-        _ => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-    }
+pub(super) fn function_record(word: u32, delta: u32) -> u64 {
+    u64::from(delta) << 32 | u64::from(word)
 }

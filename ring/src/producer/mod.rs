@@ -11,11 +11,13 @@ mod calls;
 mod chunks;
 mod events;
 mod hot;
+mod words;
 
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use calls::{Exit, Keep};
 use flightline_format::event::GapCause;
+pub use hot::Draft;
 
 use crate::layout::Ring;
 use crate::sync::AtomicU64;
@@ -31,10 +33,39 @@ pub enum WhenFull {
     Wait,
 }
 
-/// What a producer needs from its surroundings when it changes chunks.
+/// A reading of the counter, in the halves that `rdtsc` gives. The hot path then never has to join them.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    /// Bits 0 to 31.
+    pub low: u32,
+    /// Bits 32 to 63.
+    pub high: u32,
+}
+
+impl Reading {
+    /// The halves of `counter`.
+    #[inline(always)]
+    pub fn new(counter: u64) -> Self {
+        Self { low: counter as u32, high: (counter >> 32) as u32 }
+    }
+
+    /// The whole.
+    #[inline(always)]
+    pub fn get(self) -> u64 {
+        u64::from(self.high) << 32 | u64::from(self.low)
+    }
+}
+
+/// What a producer needs from its surroundings.
 pub trait Host {
     /// The counter, as it is given to the producer's methods.
     fn now(&self) -> u64;
+    /// The same for the hot path, which reads it only under a limit other than 0.
+    fn counter(&self) -> Reading {
+        Reading::new(self.now())
+    }
+    /// A hint that the hot path will soon write at `address`, which need not be valid.
+    fn prefetch(&self, _address: *const AtomicU64) {}
     /// The CPU that this thread runs on.
     fn cpu(&self) -> u16;
     /// A chunk is full, and `backlog` full chunks are now waiting for the consumer.
@@ -78,7 +109,7 @@ pub struct Producer<'a, H> {
     /// The highest slot that `top` may reach: within `ring.stack`.
     top_limit: *const AtomicU64,
     /// The counter at the latest record.
-    last: u64,
+    last: Reading,
     /// The current chunk's `end`.
     published: &'a AtomicU64,
 
@@ -128,7 +159,7 @@ impl<'a, H: Host> Producer<'a, H> {
             cursor: first.words.as_ptr(),
             top: ring.stack.as_ptr(),
             top_limit: ring.stack.as_ptr().wrapping_add(depth_limit.unwrap_or(ring.geometry.max_depth)),
-            last: now,
+            last: Reading::new(now),
             published: first.end,
             ring,
             host,
@@ -178,7 +209,7 @@ impl<'a, H: Host> Producer<'a, H> {
 
     /// The ring time of the latest record.
     fn running_time(&self) -> u64 {
-        self.last.wrapping_add(self.skew)
+        self.last.get().wrapping_add(self.skew)
     }
 
     /// Turns a reading of the counter into ring time.
@@ -189,7 +220,7 @@ impl<'a, H: Host> Producer<'a, H> {
         // Time stands still through a small step. After a reset it goes on from where it was.
         if step_back > Self::RESET_TICKS {
             self.skew = self.skew.wrapping_add(step_back);
-            self.last = self.last.wrapping_sub(step_back);
+            self.last = Reading::new(self.last.get().wrapping_sub(step_back));
         }
         self.latest = time.max(floor);
         self.latest

@@ -108,18 +108,21 @@ impl<'a> Rig<'a> {
         match step.action {
             Action::Enter => self.enter(step, false, false, false, None),
             Action::EnterWith { argument, always, timed, detail } => {
-                self.enter(Step { hot: false, ..step }, argument, always, timed, detail);
+                self.enter(Step { hot: step.hot && !timed, ..step }, argument, always, timed, detail);
             }
             Action::Exit(younger) => self.exit(step, younger),
             Action::Forget => drop(self.guards.pop()),
             Action::Mark(length) => self.mark(step, length),
             Action::Counter => {
                 let (now, number) = (self.read_counter(step), self.model.facts.len() as u64);
-                self.producer
-                    .event(&Event::Counter { name: Text::new("n"), value: Value::Unsigned(number) }, now);
+                let event = Event::Counter { name: Text::new("n"), value: Value::Unsigned(number) };
+                // SAFETY: the limit is 0 or the current one.
+                if unsafe { self.producer.try_event(self.limit(step), &event) }.is_none() {
+                    self.producer.event(&event, now);
+                }
                 self.model.event(What::Counter(number));
             }
-            Action::Detail(length) => self.detail(length, |key, value| Event::Property { key, value }),
+            Action::Detail(length) => self.property(step, length),
             Action::Drain { release } => self.with_follower(|follower| follower.drain(release)),
             Action::Rotate => self.with_follower(Follower::rotate),
         }
@@ -147,22 +150,32 @@ impl<'a> Rig<'a> {
     fn enter(&mut self, step: Step, argument: bool, always: bool, timed: bool, detail: Option<usize>) {
         let (now, function) = (self.read_counter(step), self.model.next_function());
         let argument = argument.then_some(!u64::from(function));
-        let limit = self.limit(step);
-        // SAFETY: the limit is 0 or the current one.
-        let token = unsafe { self.producer.try_enter(limit, function << 4, now) }.unwrap_or_else(|| {
-            self.producer.enter(
-                function << 4,
-                now,
-                argument,
-                if always { Keep::Always } else { Keep::IfLong },
-                timed,
-            )
-        });
         let is_within_depth = self.model.enter(argument, always);
+        let (limit, word) = (self.limit(step), function << 4);
+        let (whole, most) = self.text(detail.unwrap_or(0));
+        let text = detail.map(|_| Text::limited(&whole, most));
+        let event = text.map(|text| Event::Argument { name: Text::new("k"), value: Value::Text(text) });
+        let producer = &mut self.producer;
+        let quickly = match (argument, event) {
+            // SAFETY: the limit is 0 or the current one.
+            (None, None) => unsafe { producer.try_enter(limit, word) },
+            // SAFETY: the same.
+            _ => unsafe {
+                producer.try_enter_with(limit, word, argument, |draft| {
+                    event.iter().for_each(|it| draft.detail(it))
+                })
+            },
+        };
+        let token = quickly.unwrap_or_else(|| {
+            let token =
+                producer.enter(word, now, argument, if always { Keep::Always } else { Keep::IfLong }, timed);
+            event.iter().filter(|_| token != 0).for_each(|event| producer.detail(event));
+            token
+        });
         assert!(!self.checks || (token != 0) == is_within_depth);
         self.guards.push((function, token, timed));
-        if let Some(length) = detail.filter(|_| token != 0) {
-            self.detail(length, |name, value| Event::Argument { name, value });
+        if let Some(text) = text.filter(|_| token != 0) {
+            self.model.detail(text.as_str());
         }
     }
 
@@ -172,7 +185,7 @@ impl<'a> Rig<'a> {
         let now = self.read_counter(step);
         let limit = self.limit(step);
         // SAFETY: the limit is 0 or the current one, and the token is not 0.
-        let is_done = unsafe { self.producer.try_exit(limit, token, now) };
+        let is_done = unsafe { self.producer.try_exit(limit, token) }.is_some();
         let exit = if is_done { None } else { self.producer.exit(token, now) };
         let expected =
             self.model.exit(function).filter(|_| timed).map(|duration| Exit { function, duration });
@@ -184,7 +197,7 @@ impl<'a> Rig<'a> {
         let text = Text::limited(&whole, most);
         let limit = self.limit(step);
         // SAFETY: the limit is 0 or the current one.
-        if !unsafe { self.producer.try_mark(limit, whole.as_bytes(), now) } {
+        if unsafe { self.producer.try_mark(limit, whole.as_bytes()) }.is_none() {
             self.producer.mark(text, now);
         }
         self.waits_until_mark = self.world().waits.get();
@@ -192,10 +205,14 @@ impl<'a> Rig<'a> {
         self.model.event(What::Mark { payload, cut: text.is_cut(), empty: length == 0 });
     }
 
-    fn detail(&mut self, length: usize, event: for<'t> fn(Text<'t>, Value<'t>) -> Event<'t>) {
+    fn property(&mut self, step: Step, length: usize) {
         let (whole, most) = self.text(length);
         let text = Text::limited(&whole, most);
-        self.producer.detail(&event(Text::new("k"), Value::Text(text)));
+        let event = Event::Property { key: Text::new("k"), value: Value::Text(text) };
+        // SAFETY: the limit is 0 or the current one.
+        if unsafe { self.producer.try_detail(self.limit(step), &event) }.is_none() {
+            self.producer.detail(&event);
+        }
         self.model.detail(text.as_str());
     }
 }

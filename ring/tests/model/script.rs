@@ -18,7 +18,7 @@ pub(crate) struct Setup {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action {
     Enter,
-    /// An entry that the hot path cannot take.
+    /// An entry with details. The hot path cannot take one that is timed.
     EnterWith {
         argument: bool,
         always: bool,

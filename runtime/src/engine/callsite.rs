@@ -155,16 +155,14 @@ impl Callsite {
 
     /// Begins a call that has details.
     #[inline]
-    pub fn enter_with(&'static self, details: Details<'_>) -> Call {
-        record::enter(self, details, 0)
+    pub(crate) fn enter_with(&'static self, details: Details<'_>) -> Call {
+        hot::enter_with(self, details)
     }
 
     /// Ends an asynchronous call.
     #[inline]
-    pub fn end_task(&'static self, task: u64, outcome: Outcome) {
-        if self.is_live() {
-            record::end_task(self, task, outcome);
-        }
+    pub(crate) fn end_task(&'static self, task: u64, outcome: Outcome) {
+        hot::end_task(self, task, outcome);
     }
 }
 
@@ -254,22 +252,18 @@ impl FunctionId {
 
     #[inline]
     pub(crate) fn enter_from(self, site: SiteId) -> Call {
-        if self.is_live() { self.enter_slowly(Details::default(), site) } else { Call::none() }
+        if self.is_live() { self.enter_with(Details { site, ..Details::default() }) } else { Call::none() }
     }
 
-    #[cfg(feature = "tracing")]
+    #[inline]
     pub(crate) fn enter_with(self, details: Details<'_>) -> Call {
-        self.enter_slowly(details, SiteId(0))
-    }
-
-    fn enter_slowly(self, details: Details<'_>, site: SiteId) -> Call {
-        self.0.map_or_else(record::enter_nameless, |entry| record::enter(entry, details, site.0))
+        self.0.map_or_else(record::enter_nameless, |entry| hot::enter_with(entry, details))
     }
 
     #[cfg(feature = "tracing")]
     pub(crate) fn end_task(self, task: u64, outcome: Outcome) {
         if let Some(entry) = self.0 {
-            record::end_task(entry, task, outcome);
+            hot::end_task(entry, task, outcome);
         }
     }
 
@@ -298,11 +292,16 @@ impl std::fmt::Debug for FunctionId {
     }
 }
 
-/// A call site's id, or 0 if the catalog was full.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct SiteId(pub(super) u32);
+/// A call site's id, or 0 if there is none or the catalog was full.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct SiteId(u32);
 
 impl SiteId {
+    #[inline(always)]
+    pub(crate) fn get(self) -> Option<u32> {
+        (self.0 != 0).then_some(self.0)
+    }
+
     pub(crate) fn register(file: &str, line: u32) -> Self {
         let _errno = KeepErrno::new();
         Self(
@@ -313,7 +312,7 @@ impl SiteId {
     }
 
     /// The site of `location`. A small cache by address spares most calls the hashing of a file's name.
-    pub(super) fn of(location: &'static Location<'static>) -> Self {
+    pub(crate) fn of(location: &'static Location<'static>) -> Self {
         const ID_BITS: u32 = 21;
         static RECENT: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
         let address = ptr::from_ref(location).addr() as u64 / align_of::<Location<'_>>() as u64;

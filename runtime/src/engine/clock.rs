@@ -1,9 +1,11 @@
 //! The counter that stamps events, and its rate.
 
+use std::arch::asm;
 use std::time::Duration;
 
 use flightline_format::Header;
 use flightline_format::event::ClockSource;
+use flightline_ring::Reading;
 
 use super::sys::{self, text::Buffer};
 use crate::Clock;
@@ -12,18 +14,20 @@ const NS_PER_SECOND: u64 = 1_000_000_000;
 
 /// The CPU's counter. The read is not ordered: a barrier would cost more than the few cycles that it corrects.
 #[inline(always)]
-pub(super) fn counter() -> u64 {
+pub(super) fn counter() -> Reading {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has the instruction.
-    return unsafe { std::arch::x86_64::_rdtsc() };
+    {
+        let (low, high);
+        // SAFETY: every x86-64 CPU has the instruction, and it writes only these two registers.
+        unsafe { asm!("rdtsc", out("eax") low, out("edx") high, options(nomem, nostack, preserves_flags)) };
+        Reading { low, high }
+    }
     #[cfg(target_arch = "aarch64")]
     {
         let ticks;
         // SAFETY: Linux lets every process read this register, and reading it changes nothing.
-        unsafe {
-            std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack, preserves_flags))
-        };
-        ticks
+        unsafe { asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack, preserves_flags)) };
+        Reading::new(ticks)
     }
 }
 
@@ -73,7 +77,7 @@ impl Ticker {
 
     #[inline]
     pub(super) fn now(self) -> u64 {
-        if self.is_counter() { counter() } else { sys::monotonic_ns() }
+        if self.is_counter() { counter().get() } else { sys::monotonic_ns() }
     }
 
     pub(super) fn header(self, rate: Rate, block_size: usize) -> Header {

@@ -7,10 +7,13 @@
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
 
+use flightline_format::{Event, Text};
 use flightline_ring::Token;
 
-use super::callsite::{OFF, SLOW, Traced};
-use super::{Details, clock, record, thread};
+use super::callsite::{ID_SHIFT, OFF, SLOW, Traced};
+use super::{Details, Outcome, record, thread};
+use crate::details::Poll;
+use crate::value::{NAME_LIMIT, Value};
 
 /// The guard of one call, from [`span!`](crate::span) or [`Function::enter`](crate::Function::enter). Dropping it
 /// records the exit.
@@ -77,7 +80,7 @@ fn out_of_line() {}
 extern "C" fn record_entry<F: Traced>(function: &'static F, word: u32) -> Token {
     if word & SLOW == 0
         // SAFETY: `quickly` gives the producer's current limit, or 0.
-        && let Some(token) = thread::quickly(|producer, limit| unsafe { producer.try_enter(limit, word, clock::counter()) })
+        && let Some(token) = thread::quickly(|producer, limit| unsafe { producer.try_enter(limit, word) })
     {
         return token;
     }
@@ -87,7 +90,7 @@ extern "C" fn record_entry<F: Traced>(function: &'static F, word: u32) -> Token 
 #[cold]
 #[inline(never)]
 extern "C" fn enter_slowly<F: Traced>(function: &'static F) -> Token {
-    record::enter(function, Details::default(), 0).into_token()
+    record::enter(function, &Details::default()).into_token()
 }
 
 #[inline(never)]
@@ -95,7 +98,7 @@ extern "C" fn enter_slowly<F: Traced>(function: &'static F) -> Token {
 extern "C" fn record_exit<InCallersCrate>(token: Token) {
     let recorded = thread::quickly(|producer, limit| {
         // SAFETY: `quickly` gives the producer's current limit, or 0, and the guard has checked the token.
-        unsafe { producer.try_exit(limit, token, clock::counter()) }.then_some(())
+        unsafe { producer.try_exit(limit, token) }
     });
     if recorded.is_none() {
         exit_slowly(token);
@@ -119,12 +122,93 @@ fn record_mark<InCallersCrate>(text: &str) {
     #[cfg(feature = "itt")]
     crate::neighbours::itt::mark(text);
     let recorded = thread::quickly(|producer, limit| {
+        let limit = if producer.host().marks_are_plain { limit } else { 0 };
         // SAFETY: `quickly` gives the producer's current limit, or 0.
-        (producer.host().marks_are_plain
-            && unsafe { producer.try_mark(limit, text.as_bytes(), clock::counter()) })
-        .then_some(())
+        unsafe { producer.try_mark(limit, text.as_bytes()) }
     });
     if recorded.is_none() {
         record::mark(text);
     }
+}
+
+/// Begins a call that has details.
+#[inline(always)]
+pub(super) fn enter_with(function: &'static impl Traced, details: Details<'_>) -> Call {
+    // Relaxed: as in `enter`.
+    let word = function.word().load(Relaxed);
+    let token = match details {
+        _ if word == OFF || word & SLOW != 0 => None,
+        Details { poll: Some(poll), arguments: [], site } if site.get().is_none() => record_poll(word, poll),
+        _ => record_details(word, &details),
+    };
+    token.map_or_else(|| record::enter(function, &details), Call::new)
+}
+
+#[inline(never)]
+fn record_details(word: u32, details: &Details<'_>) -> Option<Token> {
+    try_enter_with(word, details)
+}
+
+/// The same, compiled for a poll alone, whose layout is then known.
+#[inline(never)]
+fn record_poll(word: u32, poll: Poll) -> Option<Token> {
+    try_enter_with(word, &Details::of_poll(poll.task, poll.first, &[]))
+}
+
+#[inline(always)]
+fn try_enter_with(word: u32, details: &Details<'_>) -> Option<Token> {
+    thread::quickly(
+        #[inline(always)]
+        |producer, limit| {
+            // SAFETY: `quickly` gives the producer's current limit, or 0.
+            unsafe {
+                producer.try_enter_with(
+                    limit,
+                    word,
+                    details.first_integer(),
+                    #[inline(always)]
+                    |draft| {
+                        details.describe(
+                            #[inline(always)]
+                            |event| draft.detail(event),
+                        );
+                    },
+                )
+            }
+        },
+    )
+}
+
+/// Ends an asynchronous call.
+pub(super) fn end_task(function: &'static dyn Traced, task: u64, outcome: Outcome) {
+    // Relaxed: as in `enter`.
+    let word = function.word().load(Relaxed);
+    let event = Event::TaskEnd { task, function: word >> ID_SHIFT, outcome };
+    if word != OFF && (word & SLOW != 0 || try_event(&event).is_none()) {
+        record::end_task(function, task, outcome);
+    }
+}
+
+pub(crate) fn counter(name: &str, value: Value<'_>) {
+    let event = || Event::Counter { name: Text::limited(name, NAME_LIMIT), value: value.0 };
+    if try_event(&event()).is_none() {
+        record::event(&event());
+    }
+}
+
+pub(crate) fn annotate(key: &str, value: Value<'_>) {
+    let event = || Event::Property { key: Text::limited(key, NAME_LIMIT), value: value.0 };
+    // SAFETY: `quickly` gives the producer's current limit, or 0.
+    if thread::quickly(|producer, limit| unsafe { producer.try_detail(limit, &event()) }).is_none() {
+        record::detail(&event());
+    }
+}
+
+#[inline(always)]
+fn try_event(event: &Event<'_>) -> Option<()> {
+    thread::quickly(
+        #[inline(always)]
+        // SAFETY: `quickly` gives the producer's current limit, or 0.
+        |producer, limit| unsafe { producer.try_event(limit, event) },
+    )
 }

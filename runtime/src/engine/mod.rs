@@ -31,13 +31,13 @@ pub(crate) use callsite::{FunctionId, SiteId};
 pub(crate) use control::{flush, set_filter, snapshot, start, stop};
 pub(crate) use flightline_format::event::TaskOutcome as Outcome;
 pub use hot::Call;
-pub(crate) use hot::mark;
-pub(crate) use record::{OpenFrame, annotate, counter, new_task_id};
+pub(crate) use hot::{annotate, counter, mark};
+pub(crate) use record::{OpenFrame, new_task_id};
 pub(crate) use session::is_enabled;
 pub(crate) use settings::is_snapshot_signal;
 pub(crate) use sys::process::variable;
 
-pub(crate) use crate::details::{Details, Poll};
+pub(crate) use crate::details::Details;
 
 /// Whether anybody wants marks and frames.
 #[inline(always)]

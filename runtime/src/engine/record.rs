@@ -1,21 +1,21 @@
-//! What a traced thread does beyond the hot path: details, tasks, marks, frames and counters.
+//! What a traced thread does when the hot path declines, and for frames, which never take it.
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use flightline_format::{self as format, Event, Text};
+use flightline_format::{Event, Text};
 use flightline_ring::{Keep, Token};
 
-use super::callsite::{ID_SHIFT, MIRRORED, OFF, SiteId, TIMED, Traced, UNRECORDED, UNRESOLVED};
+use super::callsite::{ID_SHIFT, MIRRORED, OFF, TIMED, Traced, UNRECORDED, UNRESOLVED};
 use super::hot::Call;
 use super::sys::text::Buffer;
 use super::thread::{self, Lost};
 use super::{Details, Outcome, session, trigger};
-use crate::value::{NAME_LIMIT, TEXT_LIMIT, Value};
+use crate::value::{NAME_LIMIT, TEXT_LIMIT};
 
-/// Begins a call of `function`, from `site` or else from the caller in `details`.
-pub(super) fn enter(function: &'static dyn Traced, details: Details<'_>, site: u32) -> Call {
+/// Begins a call of `function`.
+pub(super) fn enter(function: &'static dyn Traced, details: &Details<'_>) -> Call {
     let word = match function.resolve() {
         OFF => return Call::none(),
         UNRESOLVED => return enter_nameless(),
@@ -25,37 +25,21 @@ pub(super) fn enter(function: &'static dyn Traced, details: Details<'_>, site: u
     if let Some(entry) = function.entry().filter(|_| word & MIRRORED != 0) {
         crate::neighbours::itt::task_begin(entry.name());
     }
-    let token = if word & UNRECORDED == 0 { record_entry(word, details, site) } else { 0 };
+    let token = if word & UNRECORDED == 0 { record_entry(word, details) } else { 0 };
     Call::new(token | Token::from(word & MIRRORED))
 }
 
-fn record_entry(word: u32, Details { caller, poll, arguments }: Details<'_>, site: u32) -> Token {
-    let site = caller.map_or(site, |location| SiteId::of(location).0);
-    let first_integer = arguments.iter().find_map(|(_, value)| match value.0 {
-        format::Value::Unsigned(number) => Some(number),
-        format::Value::Signed(number) => Some(number as u64),
-        format::Value::WideUnsigned(number) => number.try_into().ok(),
-        format::Value::WideSigned(number) => i64::try_from(number).ok().map(|number| number as u64),
-        _ => None,
-    });
-    let keep = if poll.is_some() { Keep::Always } else { Keep::IfLong };
+fn record_entry(word: u32, details: &Details<'_>) -> Token {
+    let keep = if details.poll.is_some() { Keep::Always } else { Keep::IfLong };
     let recorded = thread::record(Lost::Call, |recorder| {
         let (now, producer) = (recorder.now(), &mut recorder.producer);
-        let token = producer.enter(word >> ID_SHIFT << ID_SHIFT, now, first_integer, keep, word & TIMED != 0);
-        if token == 0 {
-            return token;
-        }
-        if site != 0 {
-            producer.detail(&Event::Caller { site });
-        }
-        if let Some(poll) = poll {
-            producer.detail(&Event::Poll { task: poll.task, first: poll.first });
-            recorder.first_poll_of = if poll.first { (poll.task, token) } else { (0, 0) };
-        }
-        for &(name, value) in arguments {
-            recorder
-                .producer
-                .detail(&Event::Argument { name: Text::limited(name, NAME_LIMIT), value: value.0 });
+        let (record_word, is_timed) = (word >> ID_SHIFT << ID_SHIFT, word & TIMED != 0);
+        let token = producer.enter(record_word, now, details.first_integer(), keep, is_timed);
+        if token != 0 {
+            details.describe(|event| producer.detail(event));
+            if let Some(poll) = details.poll {
+                recorder.first_poll_of = if poll.first { (poll.task, token) } else { (0, 0) };
+            }
         }
         token
     });
@@ -85,6 +69,7 @@ pub(super) fn exit(token: Token) {
     }
 }
 
+#[inline(never)]
 pub(super) fn end_task(function: &'static dyn Traced, task: u64, outcome: Outcome) {
     let word = function.resolve();
     if word >> ID_SHIFT == 0 || word & UNRECORDED != 0 {
@@ -124,14 +109,16 @@ pub(super) fn mark(text: &str) {
     }
 }
 
-pub(crate) fn counter(name: &str, value: Value<'_>) {
-    let event = Event::Counter { name: Text::limited(name, NAME_LIMIT), value: value.0 };
-    thread::record(Lost::Event, |recorder| recorder.producer.event(&event, recorder.now()));
+/// Records an event that has a time of its own.
+#[inline(never)]
+pub(super) fn event(event: &Event<'_>) {
+    thread::record(Lost::Event, |recorder| recorder.producer.event(event, recorder.now()));
 }
 
-pub(crate) fn annotate(key: &str, value: Value<'_>) {
-    let event = Event::Property { key: Text::limited(key, NAME_LIMIT), value: value.0 };
-    thread::record(Lost::Event, |recorder| recorder.producer.detail(&event));
+/// Records an event that describes the innermost call.
+#[inline(never)]
+pub(super) fn detail(event: &Event<'_>) {
+    thread::record(Lost::Event, |recorder| recorder.producer.detail(event));
 }
 
 /// A frame that has begun. It has its own copy of the name, so that the guard borrows nothing.

@@ -11,11 +11,11 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
 
 use flightline_format::Event;
-use flightline_ring::{Host, Identity, LeaveOut, Producer, Ring, Token, WhenFull};
+use flightline_ring::{Host, Identity, LeaveOut, Producer, Reading, Ring, Token, WhenFull};
 
 pub(super) use self::held::Held;
 use self::held::{ARRIVALS, ARRIVALS_WAITING};
-use super::clock::Ticker;
+use super::clock::{self, Ticker};
 use super::counters::Counters;
 use super::mailbox::MAILBOX;
 use super::session::{self, SETTINGS};
@@ -49,6 +49,16 @@ pub(super) struct Surroundings {
 impl Host for Surroundings {
     fn now(&self) -> u64 {
         self.ticker.now()
+    }
+
+    #[inline(always)]
+    fn counter(&self) -> Reading {
+        clock::counter()
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, address: *const AtomicU64) {
+        sys::memory::prefetch_for_write(address.addr());
     }
 
     fn cpu(&self) -> u16 {
@@ -147,6 +157,13 @@ thread_local! {
 }
 
 impl Local {
+    /// Unlike `LOCAL.with`, this leaves no closure that the compiler could decline to inline.
+    #[inline(always)]
+    fn get() -> &'static Self {
+        // SAFETY: `LOCAL` has no destructor, so it lasts as long as this thread, which a `&Local` cannot leave.
+        unsafe { &*LOCAL.with(ptr::from_ref) }
+    }
+
     /// Runs `work` on `state`, which was in `free`, while signal handlers find `free` empty.
     #[inline(always)]
     fn borrow<T>(&self, state: &ThreadState, work: impl FnOnce(&mut Recorder) -> T) -> T {
@@ -167,18 +184,14 @@ impl Local {
 pub(super) fn quickly<T>(
     work: impl FnOnce(&mut Producer<'static, Surroundings>, usize) -> Option<T>,
 ) -> Option<T> {
-    LOCAL.with(
+    let local = Local::get();
+    // SAFETY: a state is freed only after its thread has ended or has taken it out of `LOCAL`.
+    let state = unsafe { local.free.get().as_ref() }?;
+    // Relaxed: other threads only ever store 0, and a few records after that do no harm.
+    local.borrow(
+        state,
         #[inline(always)]
-        |local| {
-            // SAFETY: a state is freed only after its thread has ended or has taken it out of `LOCAL`.
-            let state = unsafe { local.free.get().as_ref() }?;
-            // Relaxed: other threads only ever store 0, and a few records after that do no harm.
-            local.borrow(
-                state,
-                #[inline(always)]
-                |recorder| work(&mut recorder.producer, state.gate().limit.load(Relaxed)),
-            )
-        },
+        |recorder| work(&mut recorder.producer, state.gate().limit.load(Relaxed)),
     )
 }
 
@@ -195,20 +208,19 @@ pub(super) enum Lost {
 #[inline]
 pub(super) fn record<T>(lost: Lost, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     let _errno = KeepErrno::new();
-    LOCAL.with(|local| {
-        // SAFETY: as in `quickly`.
-        let current = unsafe { local.free.get().as_ref() }.filter(|state| state.is_current());
-        let state = match current {
-            Some(state) => state,
-            None if lost == Lost::Nothing => return None,
-            None => local.attach_or_count(lost)?,
-        };
-        Some(local.borrow(state, |recorder| {
-            let result = work(recorder);
-            state.set_limit(recorder);
-            result
-        }))
-    })
+    let local = Local::get();
+    // SAFETY: as in `quickly`.
+    let current = unsafe { local.free.get().as_ref() }.filter(|state| state.is_current());
+    let state = match current {
+        Some(state) => state,
+        None if lost == Lost::Nothing => return None,
+        None => local.attach_or_count(lost)?,
+    };
+    Some(local.borrow(state, |recorder| {
+        let result = work(recorder);
+        state.set_limit(recorder);
+        result
+    }))
 }
 
 impl Local {
@@ -278,13 +290,13 @@ impl Local {
 
 /// Gives up this thread's ring, for a library that is about to be unloaded.
 pub(super) fn leave() {
-    std::mem::forget(LOCAL.with(Local::leave));
+    std::mem::forget(Local::get().leave());
 }
 
 /// Makes sure that the one thread of a forked child no longer writes to the parent's ring.
 pub(super) fn after_fork() {
     // SAFETY: as in `quickly`.
-    if let Some(state) = unsafe { LOCAL.with(|local| local.own.get()).as_ref() } {
+    if let Some(state) = unsafe { Local::get().own.get().as_ref() } {
         state.gate().session.store(0, Relaxed);
         state.gate().limit.store(0, Relaxed);
     }

@@ -17,8 +17,8 @@ pub use caller::known_site;
 pub use flightline_macros::traced_by_parent;
 pub use task::task;
 
-use crate::engine::Details;
 pub use crate::engine::{Call, Callsite};
+use crate::engine::{Details, SiteId};
 use crate::value::{Recordable, Value};
 pub use crate::{__flightline_callsite as callsite, __flightline_position as position};
 
@@ -118,7 +118,7 @@ pub fn enter_with(
     caller: Option<&'static Location<'static>>,
     arguments: &[(&str, Value<'_>)],
 ) -> Call {
-    callsite.enter_with(Details { caller, poll: None, arguments })
+    callsite.enter_with(Details { site: caller.map(SiteId::of).unwrap_or_default(), poll: None, arguments })
 }
 
 /// Reads one argument.

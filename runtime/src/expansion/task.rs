@@ -4,7 +4,7 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{self, Context};
 
-use crate::engine::{Call, Callsite, Details, Outcome, Poll, new_task_id};
+use crate::engine::{Call, Callsite, Details, Outcome, new_task_id};
 use crate::value::Value;
 
 /// The future of a traced `async fn`.
@@ -43,11 +43,7 @@ impl Task {
         if self.id == 0 {
             self.id = new_task_id();
         }
-        self.callsite.enter_with(Details {
-            caller: None,
-            poll: Some(Poll { task: self.id, first }),
-            arguments,
-        })
+        self.callsite.enter_with(Details::of_poll(self.id, first, arguments))
     }
 
     #[inline]

@@ -18,7 +18,7 @@ use tracing_subscriber::registry::LookupSpan;
 use self::fields::{Fields, with_text};
 use self::table::Table;
 use crate::Function;
-use crate::engine::{self, Call, Details, Outcome, Poll};
+use crate::engine::{self, Call, Details, Outcome};
 use crate::value::Value;
 
 /// A layer for `tracing-subscriber` that puts spans, events and their fields in the trace.
@@ -66,9 +66,8 @@ impl State {
         if !self.function.0.is_live() {
             return None;
         }
-        let poll = Some(Poll { task: self.task, first });
         let enter = |arguments: &[(&str, Value<'_>)]| {
-            self.function.0.enter_with(Details { caller: None, poll, arguments })
+            self.function.0.enter_with(Details::of_poll(self.task, first, arguments))
         };
         let call = if first { self.fields.take_arguments(enter) } else { enter(&[]) };
         self.fields.annotate();

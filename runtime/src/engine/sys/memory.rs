@@ -1,5 +1,6 @@
 //! Memory straight from the kernel, in place of `Box` and `Vec`.
 
+use std::arch::asm;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
@@ -13,6 +14,18 @@ const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORES
 pub(crate) fn page_size() -> usize {
     // SAFETY: no arguments are pointers.
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
+
+/// Asks the CPU to make the cache line at `address` its own.
+#[inline(always)]
+pub(crate) fn prefetch_for_write(address: usize) {
+    // SAFETY: a prefetch never faults, whatever the address, and changes nothing that a program can see.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetchw [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pstl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+    }
 }
 
 /// A range of addresses that is ours until this is dropped.
