@@ -44,12 +44,28 @@ export const counted = (count, noun) => `${count < 1e6 ? number(count) : roughly
 /** @param {number} share */
 export const percent = (share) => `${(share * 100).toFixed(share > 0.995 || share < 0.1 ? 1 : 0)}%`;
 
+/** The brackets in `->` and in the name of a C++ operator enclose nothing. */
+const PATH_TOKEN = /\(anonymous namespace\)|\boperator(?:\(\)|[^\w\s(:]+| [\w ]+)|->|::|\w+|./gs;
+
 /**
- * The parts of a function's path: `<a::B as c::D>::e<f::G>(h)` gives `a`, `B` and `e`.
+ * The parts of a function's path: `<a::B as c::D>::e<f::G>` gives `a`, `B` and `e`, and so does `void a::B::e<f::G>(h) const`.
  * @param {string} name
  */
 export function pathOf(name) {
   const plain = name.replace(/^<(?:&(?:mut )?|dyn )?([\w:]+).*>::/, "$1::");
   if (!plain.includes("::")) return [name];
-  return plain.replace(/<[^<>]*>/g, "").replace(/(?<=\w)\(.*/, "").split("::").filter(Boolean);
+  const mayHaveReturnType = /[\w>]\(/.test(plain);
+  let [path, depth, hasParameters] = [[""], 0, false];
+  for (const token of plain.match(PATH_TOKEN) ?? []) {
+    hasParameters ||= depth === 0 && token === "(";
+    if (token === "<" || token === "(") depth++;
+    else if (token === ">" || token === ")") depth = Math.max(0, depth - 1);
+    else if (depth > 0) continue;
+    else if (token === "::") [path, hasParameters] = [[...path, ""], false];
+    else if (hasParameters) continue;
+    else if (token === " " && mayHaveReturnType) path = [""];
+    else path[path.length - 1] += token;
+  }
+  const parts = path.filter(Boolean);
+  return parts.length ? parts : [name];
 }
