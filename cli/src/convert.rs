@@ -12,8 +12,9 @@ use flightline_analysis::{Selection, Trace};
 use flightline_format::event::Origin;
 
 use self::destination::Destination;
+use crate::files;
 use crate::input::{SelectionArgs, TraceArgs, UsageError};
-use crate::terminal::{note, warn, with_progress};
+use crate::terminal::{warn, with_progress};
 
 const EXAMPLES: &str = "Examples:
   flightline convert -f perfetto -o app.pftrace app.xray
@@ -107,17 +108,12 @@ fn to_file(
     write: impl FnOnce(&mut dyn Write) -> Outcome,
 ) -> Result<Vec<Notice>> {
     let mut out = destination.create()?;
-    Ok(if destination.is_gzipped() { gzipped(&mut out, write) } else { write(&mut out) }?)
+    Ok(if files::is_gzipped(destination.path) { gzipped(&mut out, write) } else { write(&mut out) }?)
 }
 
 fn to_xray(export: Export<'_>, origin: Origin, destination: &Destination<'_>) -> Result<Vec<Notice>> {
     let mut map = Vec::new();
     let notices = to_file(destination, |out| export.xray(origin, out, &mut map))?;
-    match destination.map_path() {
-        Some(path) => destination::create(&path)
-            .and_then(|mut file| file.write_all(&map))
-            .with_context(|| format!("cannot write the name map {}", path.display()))?,
-        None => note(format_args!("{destination} has no place beside it, so no name map was written")),
-    }
+    files::write_map(destination.path, &map)?;
     Ok(notices)
 }

@@ -1,6 +1,7 @@
 //! The `flightline` command.
 
 mod convert;
+mod files;
 mod input;
 mod output;
 mod record;

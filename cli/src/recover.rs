@@ -9,7 +9,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 pub(crate) use self::recording::Recording;
-use crate::input::TraceArgs;
+use crate::files;
+use crate::input::{TraceArgs, UsageError};
 use crate::terminal::{note, warn};
 
 const EXAMPLES: &str = "Examples:
@@ -37,6 +38,13 @@ pub(crate) fn run(Args { input, output }: Args) -> Result<ExitCode> {
     if found.is_empty() {
         bail!("{} holds no persisted rings: a process that ends cleanly leaves none", input.display());
     }
+    if files::is_standard_output(&output) || files::is_gzipped(&output) {
+        bail!(UsageError(
+            "rings are recovered to a plain file: `convert -f xray` can then pack it".to_owned()
+        ));
+    } else if found.len() > 1 && !files::has_place_beside(&output) {
+        bail!("{} holds several processes, and each needs a file: give -o a file's name", input.display());
+    }
     let (mut written, mut failed) = (Vec::<PathBuf>::new(), None);
     for recording in found {
         let result = recording.and_then(|recording| {
@@ -61,6 +69,9 @@ pub(crate) fn run(Args { input, output }: Args) -> Result<ExitCode> {
 
 /// `path`, or if that `is_taken` the name that the runtime would give process `pid` beside it.
 pub(crate) fn first_free(path: &Path, pid: u32, is_taken: impl Fn(&Path) -> bool) -> PathBuf {
+    if !files::has_place_beside(path) {
+        return path.to_owned();
+    }
     let variant = |number: u32| {
         let mut name = path.file_stem().unwrap_or_default().to_owned();
         name.push(if number == 1 { format!(".p{pid}") } else { format!(".p{pid}-{number}") });

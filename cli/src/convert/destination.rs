@@ -1,9 +1,9 @@
 //! Where an export goes, and what it must not overwrite.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fmt, iter};
 
@@ -11,22 +11,13 @@ use anyhow::{Context, Result, bail};
 use flightline_analysis::export::CtfFile;
 
 use super::Format;
+use crate::files::{self, create, identity};
 use crate::input::UsageError;
 
 /// A file, a folder for CTF, or `-`.
 pub(super) struct Destination<'a> {
-    path: &'a Path,
+    pub(super) path: &'a Path,
     inputs: Vec<&'a PathBuf>,
-}
-
-/// Opens what is at `path` in place, be it a link, a pipe or a device. A new file is its owner's alone.
-pub(super) fn create(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
-}
-
-/// The same for every path and link to one file.
-fn identity(metadata: io::Result<fs::Metadata>) -> Option<(u64, u64)> {
-    metadata.ok().filter(fs::Metadata::is_file).map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 fn standard_output() -> io::Result<File> {
@@ -39,20 +30,7 @@ impl<'a> Destination<'a> {
     }
 
     fn is_standard_output(&self) -> bool {
-        self.path == Path::new("-")
-    }
-
-    pub(super) fn is_gzipped(&self) -> bool {
-        self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
-    }
-
-    /// `None` for the likes of `/dev/stdout`.
-    pub(super) fn map_path(&self) -> Option<PathBuf> {
-        let is_device =
-            self.path.parent().is_some_and(|folder| ["/dev", "/dev/fd"].map(Path::new).contains(&folder));
-        let mut path = self.path.as_os_str().to_owned();
-        path.push(flightline_format::map::SUFFIX);
-        (!self.is_standard_output() && !is_device && !self.path.starts_with("/proc")).then(|| path.into())
+        files::is_standard_output(self.path)
     }
 
     /// Refuses, before anything is read or written, what would lose data or make no sense.
@@ -68,7 +46,7 @@ impl<'a> Destination<'a> {
         let companions = match format {
             Format::Ctf => self.earlier_export()?,
             _ if self.path.is_dir() => bail!("{self} is a folder: give -o the name of a file"),
-            Format::Xray => self.map_path().into_iter().collect(),
+            Format::Xray => files::map_path(self.path).into_iter().collect(),
             _ => Vec::new(),
         };
         iter::once(self.path)

@@ -2,8 +2,6 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
@@ -15,8 +13,11 @@ use flightline_ring::{
     Damaged, LayoutError, NO_CALLS, Output, Position, Ring, Totals, TraceBuilder, Track, WORD, capture,
     persisted,
 };
+use rustix::fs::FlockOperation;
+use rustix::io::Errno;
 
 use super::streamed::{BLOCK_SIZE, Streamed};
+use crate::files::{self, identity};
 use crate::terminal::{note, warn};
 
 /// The limits of what the runtime writes. Anything past them is damage.
@@ -60,19 +61,12 @@ fn events(mut bytes: &[u8]) -> impl Iterator<Item = Event<'_>> {
 }
 
 fn is_locked(file: &File) -> bool {
-    // SAFETY: no arguments are pointers, and the descriptor is open.
-    let refused = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB) } != 0;
-    refused && io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
+    rustix::fs::flock(file, FlockOperation::NonBlockingLockShared) == Err(Errno::WOULDBLOCK)
 }
 
 fn listing(directory: &Path) -> Result<Vec<PathBuf>> {
     let paths = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     paths.with_context(|| format!("cannot read {}", directory.display()))
-}
-
-/// Opens what is at `path` in place. A new file is its owner's alone.
-fn open_output(path: &Path, truncate: bool) -> io::Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(truncate).mode(0o600).open(path)
 }
 
 impl Recording {
@@ -180,24 +174,24 @@ impl Recording {
             names.push(NO_CALLS);
         }
         blocks.output.1?;
-        if !path.starts_with("/dev") || path.starts_with("/dev/shm") {
-            let (mut map_path, mut bytes) = (path.as_os_str().to_owned(), Vec::new());
-            map_path.push(map::SUFFIX);
-            map::encode(names.len() as u32, |id| names[id as usize - 1], &mut bytes);
-            open_output(map_path.as_ref(), true)?.write_all(&bytes)?;
-        }
+        let mut bytes = Vec::new();
+        map::encode(names.len() as u32, |id| names[id as usize - 1], &mut bytes);
+        files::write_map(path, &bytes)?;
         Ok(blocks.totals)
     }
 
     /// Opens `path` with the header and the first `kept` bytes of the `stream` in it.
     fn begin(&self, path: &Path, stream: Option<File>, kept: u64) -> Result<File> {
-        let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));
-        let in_place =
-            stream.as_ref().is_some_and(|stream| identity(stream.metadata()) == identity(path.metadata()));
+        let is_output = |metadata| identity(metadata).is_some_and(|it| identity(path.metadata()) == Some(it));
+        let in_place = stream.as_ref().is_some_and(|stream| is_output(stream.metadata()));
+        if listing(&self.directory)?.iter().any(|own| is_output(own.symlink_metadata())) {
+            bail!("it is one of the files that are being read");
+        }
         if File::open(path).ok().filter(|_| path.is_file()).is_some_and(|file| is_locked(&file)) {
             bail!("a running process is recording to it");
         }
-        let mut file = open_output(path, !in_place)?;
+        let mut file =
+            if in_place { OpenOptions::new().write(true).open(path) } else { files::create(path) }?;
         file.write_all(&self.header.encode())?;
         let kept = kept.max(Header::SIZE as u64);
         if in_place {

@@ -13,7 +13,7 @@ pub(super) const BLOCK_SIZE: usize = 256 << 10;
 
 /// What the file holds of one thread.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Progress {
+pub(super) struct StreamedThread {
     pub(super) resume: Resume,
     pub(super) position: Option<Position>,
     /// Its last block has no position: the writer was closing the thread, and has written its held calls.
@@ -27,7 +27,7 @@ pub(super) struct Streamed {
     pub(super) size: u64,
     pub(super) totals: Totals,
     /// By the thread's id in the file.
-    pub(super) threads: HashMap<u32, Progress>,
+    pub(super) threads: HashMap<u32, StreamedThread>,
 }
 
 /// One whole block.

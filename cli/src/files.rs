@@ -1,0 +1,55 @@
+//! The files that commands write.
+
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use flightline_format::map;
+
+use crate::terminal::note;
+
+/// The name that stands for standard output.
+pub(crate) fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+pub(crate) fn is_gzipped(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+/// Whether other files can stand beside `path`, as they cannot beside `/dev/stdout`.
+pub(crate) fn has_place_beside(path: &Path) -> bool {
+    !is_standard_output(path)
+        && (!path.starts_with("/dev") || path.starts_with("/dev/shm"))
+        && !path.starts_with("/proc")
+}
+
+/// Opens what is at `path` in place, be it a link, a pipe or a device. A new file is its owner's alone.
+pub(crate) fn create(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+/// The same for every path and link to one regular file.
+pub(crate) fn identity(metadata: io::Result<Metadata>) -> Option<(u64, u64)> {
+    metadata.ok().filter(Metadata::is_file).map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// Where the name map of the trace at `path` goes, if it has a place.
+pub(crate) fn map_path(path: &Path) -> Option<PathBuf> {
+    let mut map_path = path.as_os_str().to_owned();
+    map_path.push(map::SUFFIX);
+    has_place_beside(path).then(|| map_path.into())
+}
+
+/// Writes `map` beside the trace at `path`, or says that it cannot stand there.
+pub(crate) fn write_map(path: &Path, map: &[u8]) -> Result<()> {
+    let Some(map_path) = map_path(path) else {
+        note(format_args!("`{}` has no place beside it, so no name map was written", path.display()));
+        return Ok(());
+    };
+    create(&map_path)
+        .and_then(|mut file| file.write_all(map))
+        .with_context(|| format!("cannot write the name map {}", map_path.display()))
+}
