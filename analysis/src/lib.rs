@@ -9,6 +9,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cores;
 mod error;
 pub mod export;
 pub mod inlining;
@@ -18,6 +19,7 @@ mod selection;
 pub mod symbols;
 #[cfg(test)]
 pub(crate) mod testing;
+pub mod text;
 mod time;
 pub mod timeline;
 pub mod trace;

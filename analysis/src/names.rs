@@ -14,7 +14,7 @@ impl FunctionId {
     }
 }
 
-/// A site's index in [`crate::Trace::sites`].
+/// A site's index, for [`crate::Trace::site`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SiteId(pub u32);
 

@@ -23,13 +23,13 @@ impl Window {
 
     /// Whether all of `start..=end` lies in the window.
     #[inline]
-    pub fn holds(self, start: u64, end: u64) -> bool {
+    pub(crate) fn holds(self, start: u64, end: u64) -> bool {
         self.since <= start && end <= self.until
     }
 
     /// Whether any of `start..=end` lies in the window.
     #[inline]
-    pub fn touches(self, start: u64, end: u64) -> bool {
+    pub(crate) fn touches(self, start: u64, end: u64) -> bool {
         self.since <= end && start <= self.until
     }
 }

@@ -1,6 +1,6 @@
 //! From the ticks of a recording to the trace's one time axis.
 
-const NS_PER_SECOND: u64 = 1_000_000_000;
+pub(crate) const NS_PER_SECOND: u64 = 1_000_000_000;
 
 /// `ticks` of a clock with this frequency, to the nearest nanosecond.
 pub(crate) fn exact_ns(ticks: u64, frequency: u64) -> u64 {

@@ -1,9 +1,12 @@
 //! The `flightline` command.
 
+#![deny(unsafe_code)]
+
 mod convert;
 mod files;
 mod input;
 mod output;
+#[allow(unsafe_code, reason = "it passes signals on")]
 mod record;
 mod recover;
 mod reports;
@@ -18,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::reports::{account, callers, diff, dump, frames, info, slowest, tree};
+use crate::reports::{ReportArgs, account, callers, diff, dump, frames, info, slowest, tree};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,7 +40,8 @@ enum Command {
     /// Run a program with recording on
     Record(record::Args),
     /// What is in this trace, and is it whole?
-    Info(info::Args),
+    #[command(after_help = info::EXAMPLES)]
+    Info(ReportArgs),
     /// Where did the time go?
     Account(account::Args),
     /// What does each function call, and was it inlined?
@@ -51,7 +55,8 @@ enum Command {
     /// What changed between two runs?
     Diff(diff::Args),
     /// Print every event, in order of time
-    Dump(dump::Args),
+    #[command(after_help = dump::EXAMPLES)]
+    Dump(ReportArgs),
     /// Write the trace, or a window of it, for another tool
     Convert(convert::Args),
     /// Make a whole trace from a cut file or persisted rings

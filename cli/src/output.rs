@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
+use flightline_analysis::text::{is_unprintable, printable};
 use serde::Serialize;
 use serde_json::Value;
-
-use crate::terminal::{is_unsafe, safe};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -32,8 +31,8 @@ struct SafeJson;
 
 impl serde_json::ser::Formatter for SafeJson {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
-        for piece in fragment.split_inclusive(is_unsafe) {
-            match piece.char_indices().next_back().filter(|&(_, last)| is_unsafe(last)) {
+        for piece in fragment.split_inclusive(is_unprintable) {
+            match piece.char_indices().next_back().filter(|&(_, last)| is_unprintable(last)) {
                 Some((at, last)) => write!(out, "{}\\u{:04x}", &piece[..at], u32::from(last))?,
                 None => out.write_all(piece.as_bytes())?,
             }
@@ -70,10 +69,10 @@ pub(crate) fn csv_row(out: &mut impl Write, columns: &str, row: &impl Serialize)
         Value::Null => Cow::from(""),
         // A spreadsheet would run it as a formula.
         Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
-            format!("'{}", safe(text)).into()
+            format!("'{}", printable(text)).into()
         }
-        Value::String(text) => safe(text),
-        other => safe(&other.to_string()).into_owned().into(),
+        Value::String(text) => printable(text),
+        other => printable(&other.to_string()).into_owned().into(),
     };
     for (at, cell) in columns.split(',').map(cell).enumerate() {
         let separator = if at == 0 { "" } else { "," };

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use console::{Style, Term};
-
-use crate::terminal::safe;
+use flightline_analysis::text::printable;
 
 const GAP: &str = "  ";
 
@@ -94,7 +93,7 @@ impl Table {
     pub(crate) fn row<const N: usize>(&mut self, cells: [&str; N]) {
         assert_eq!(N, self.columns.len());
         for (cell, width) in cells.into_iter().zip(&mut self.widths) {
-            let cell = safe(cell);
+            let cell = printable(cell);
             let cell_width = text_width(&cell);
             *width = cell_width.max(*width);
             self.text.push_str(&cell);

@@ -1,12 +1,12 @@
-//! Standard error, and users' text on a terminal.
+//! Standard error: messages and progress.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
 use console::style;
 use flightline_analysis::Progress;
+use flightline_analysis::text::printable;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 /// Work that takes less than this shows no progress.
@@ -18,28 +18,6 @@ pub(crate) fn heed_no_color() {
         console::set_colors_enabled(false);
         console::set_colors_enabled_stderr(false);
     }
-}
-
-/// Whether a terminal would act on the character, or reorder its neighbours, instead of showing it.
-pub(crate) fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Whether all of `text` is printable ASCII. It never stops early, which lets it test many bytes at once.
-fn is_plain(text: &str) -> bool {
-    text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
-}
-
-/// `text` with its control characters escaped, as `\n` or `\u{1b}`.
-pub(crate) fn safe(text: &str) -> Cow<'_, str> {
-    if is_plain(text) || !text.contains(is_unsafe) {
-        return text.into();
-    }
-    let mut escaped = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if is_unsafe(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
-    }
-    escaped.into()
 }
 
 /// Prints one line that starts with `warning:`.
@@ -59,7 +37,7 @@ pub(crate) fn note(message: impl Display) {
 
 fn tell(label: impl Display, message: impl Display) {
     // There is nowhere to report that standard error is closed.
-    let _ = writeln!(std::io::stderr(), "{label} {}", safe(&message.to_string()));
+    let _ = writeln!(std::io::stderr(), "{label} {}", printable(&message.to_string()));
 }
 
 /// Runs `work`, with a bar on standard error if that is a terminal and the work is slow.

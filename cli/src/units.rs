@@ -1,5 +1,7 @@
 //! Times, sizes and counts, as people write and read them.
 
+pub(crate) use flightline_analysis::text::duration;
+
 const TIME_UNITS: [(&str, u64); 8] = [
     ("ns", 1),
     ("us", 1_000),
@@ -34,22 +36,6 @@ pub(crate) fn parse_time(text: &str) -> Result<u64, String> {
     scaled
         .and_then(|scaled| u64::try_from(scaled.checked_add(divisor / 2)? / divisor).ok())
         .ok_or_else(|| "the time is longer than the limit of 584 years".to_owned())
-}
-
-/// A duration with three significant digits, such as `12.3 ms`.
-pub(crate) fn duration(ns: u64) -> String {
-    let (scale, unit) = match ns {
-        0..1_000 => return format!("{ns} ns"),
-        1_000..999_500 => (1_000, "µs"),
-        999_500..999_500_000 => (1_000_000, "ms"),
-        _ => (1_000_000_000, "s"),
-    };
-    let rounded = |step: u64| ns.saturating_add(step / 2) / step;
-    match (rounded(scale / 100), rounded(scale / 10)) {
-        (hundredths @ ..1_000, _) => format!("{}.{:02} {unit}", hundredths / 100, hundredths % 100),
-        (_, tenths @ ..1_000) => format!("{}.{} {unit}", tenths / 10, tenths % 10),
-        _ => format!("{} {unit}", rounded(scale)),
-    }
 }
 
 /// A count with its digits in threes, such as `1,234,567`.
@@ -121,11 +107,5 @@ mod tests {
             [0, 999, 1_000, 123_456, 1_234_567].map(count),
             ["0", "999", "1,000", "123,456", "1,234,567"]
         );
-    }
-
-    #[test]
-    fn rounding_moves_to_the_next_unit() {
-        let shown = [999, 1_000, 9_996, 99_960, 999_499, 999_500, 1_234_000_000_000].map(duration);
-        assert_eq!(shown, ["999 ns", "1.00 µs", "10.0 µs", "100 µs", "999 µs", "1.00 ms", "1234 s"]);
     }
 }

@@ -8,11 +8,12 @@ use serde::Serialize;
 
 use super::off_cpu::{Coverage, OffClock, OffTime};
 use super::scratch::{Batch, ByDepth};
+use super::summing::{Summing, sum_up};
 use super::tasks::each_task;
 use super::totals::{Functions, Timing, Totals};
-use super::{Partial, Summing, TimeSplit, counted, sum_up};
-use crate::walk::{self, Call, Entry, Event, Visitor};
-use crate::{Error, FunctionId, Progress, Selection, Thread, ThreadId, Trace, Window};
+use super::{TimeSplit, Uncounted, counted};
+use crate::walk::{self, Call, Entry, Event};
+use crate::{Error, FunctionId, Progress, Selection, Thread, ThreadId, Trace, Window, cores};
 
 /// While this many batches wait for the helper, the walk adds up its own.
 const BATCHES_IN_FLIGHT: usize = 8;
@@ -54,7 +55,7 @@ pub struct Row<'a> {
     pub max_ns: u64,
     /// The calls that are in none of the figures above.
     #[serde(flatten)]
-    pub uncounted: Partial,
+    pub uncounted: Uncounted,
     /// The budget muted the function for a time, so calls are missing.
     pub partial: bool,
     /// The parts of `total_ns`, if context switches were recorded.
@@ -126,7 +127,7 @@ pub fn account<'a>(
             ledger.add(accountant);
         }
         if let Some(helper) = helper {
-            ledger.add(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            ledger.add(cores::join(helper));
         }
         Ok::<_, Error>(())
     })?;
@@ -198,7 +199,7 @@ impl Accountant {
 
 impl Summing for Accountant {
     #[inline(always)]
-    fn on_entry<const PLAIN: bool>(&mut self, entry: &Entry) {
+    fn enter<const PLAIN: bool>(&mut self, entry: &Entry) {
         self.totals_before.set(entry.depth, self.totals[entry.function.index()]);
         if !PLAIN && self.coverage.is_some() {
             let before = self.functions.touch(entry.function).off_cpu;
@@ -207,12 +208,12 @@ impl Summing for Accountant {
     }
 
     #[inline(always)]
-    fn on_exit<const PLAIN: bool>(&mut self, call: &Call) {
+    fn exit<const PLAIN: bool>(&mut self, call: &Call) {
         let window = if PLAIN { Window::ALL } else { self.window };
         if !counted(call, window) {
-            let partial = Partial::of(call, window);
-            if call.poll.is_none() && !partial.is_empty() {
-                self.functions.touch(call.function).uncounted.add(partial);
+            let uncounted = Uncounted::of(call, window);
+            if call.poll.is_none() && !uncounted.is_empty() {
+                self.functions.touch(call.function).uncounted.add(uncounted);
             }
             return;
         }
@@ -228,21 +229,9 @@ impl Summing for Accountant {
             self.add_batch();
         }
     }
-}
 
-impl Visitor for Accountant {
     fn begin_thread(&mut self, thread: &Thread) {
         self.off_clock = self.coverage.as_ref().map(|coverage| coverage.clock(thread)).unwrap_or_default();
-    }
-
-    #[inline(always)]
-    fn enter(&mut self, entry: &Entry) {
-        self.on_entry::<false>(entry);
-    }
-
-    #[inline(always)]
-    fn exit(&mut self, call: &Call) {
-        self.on_exit::<false>(call);
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Partial, counted, membership, weight};
+use super::{Uncounted, counted, membership, weight};
 use crate::walk::{self, Call, Entry, Event, Visitor};
 use crate::{Error, FunctionId, Progress, Selection, SiteId, Trace, Window};
 
@@ -27,7 +27,7 @@ pub struct Caller {
     /// Their time, without calls that lie in another of them.
     pub total_ns: u64,
     /// The calls that are in neither figure.
-    pub uncounted: Partial,
+    pub uncounted: Uncounted,
 }
 
 /// The origins of the calls of `functions`, the most costly first.
@@ -65,7 +65,7 @@ pub fn callers(
 struct Totals {
     count: u64,
     ticks: u64,
-    uncounted: Partial,
+    uncounted: Uncounted,
 }
 
 struct Finder<'a> {
@@ -101,7 +101,7 @@ impl Visitor for Finder<'_> {
             totals.count += weight(call);
             totals.ticks = before.saturating_add(call.ticks);
         } else if self.window.touches(call.start, call.end) {
-            self.origins.entry(origin).or_default().uncounted.add(Partial::of(call, self.window));
+            self.origins.entry(origin).or_default().uncounted.add(Uncounted::of(call, self.window));
         }
     }
 

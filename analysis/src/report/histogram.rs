@@ -25,6 +25,15 @@ pub struct Histogram {
     values: Vec<u64>,
 }
 
+/// The values above `from_ns` and up to `to_ns`. The first bin also has those at its `from_ns`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[allow(missing_docs, reason = "the type describes its fields")]
+pub struct Bin {
+    pub from_ns: u64,
+    pub to_ns: u64,
+    pub count: u64,
+}
+
 impl Default for Histogram {
     fn default() -> Self {
         Self {
@@ -52,7 +61,7 @@ fn middle_of(bucket: usize) -> u64 {
 impl Histogram {
     /// Adds one value.
     #[inline]
-    pub fn record(&mut self, value: u64) {
+    pub(crate) fn record(&mut self, value: u64) {
         self.min = self.min.min(value);
         self.max = self.max.max(value);
         match self.buckets.get_mut(bucket_of(value).wrapping_sub(self.first)) {
@@ -92,7 +101,7 @@ impl Histogram {
     }
 
     /// Adds the values of `other`.
-    pub fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         other.values.iter().for_each(|&value| self.record(value));
         for (bucket, count) in other.counts() {
             self.add_to_bucket(bucket, count);
@@ -113,7 +122,7 @@ impl Histogram {
 
     /// Whether there are no values.
     #[inline]
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.min > self.max
     }
 
@@ -128,12 +137,32 @@ impl Histogram {
     }
 
     /// Values in rising order, each with the number that it stands for.
-    pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
         let mut values = self.values.clone();
         values.sort_unstable();
         let buckets =
             self.counts().map(|(bucket, count)| (middle_of(bucket).clamp(self.min, self.max), count));
         values.into_iter().map(|value| (value, 1)).chain(buckets)
+    }
+
+    /// Up to `most` bins whose ends rise by one factor, so that a lone large value does not squeeze the rest into
+    /// the first.
+    pub fn bins(&self, most: u32) -> Vec<Bin> {
+        let (min, max) = (self.min(), self.max());
+        let (least, ratio) = (min.max(1) as f64, max.max(1) as f64 / min.max(1) as f64);
+        // A bin narrower than two buckets might stay empty, and make a comb of an even spread.
+        let count = ((ratio.ln() * f64::from(1 << PRECISION) / 2.0) as u32).min(most);
+        let inner = (1..count).map(|bin| (least * ratio.powf(f64::from(bin) / f64::from(count))) as u64);
+        let mut ends: Vec<u64> = inner.filter(|&end| min < end && end < max).collect();
+        ends.dedup();
+        ends.extend((!self.is_empty()).then_some(max));
+        let starts = std::iter::once(min).chain(ends.iter().copied());
+        let mut bins: Vec<Bin> =
+            starts.zip(&ends).map(|(from_ns, &to_ns)| Bin { from_ns, to_ns, count: 0 }).collect();
+        for (value, count) in self.iter() {
+            bins[ends.partition_point(|&end| end < value)].count += count;
+        }
+        bins
     }
 
     /// The value that has `percent`% of the values below it, as `llvm-xray` picks it, or 0 if there is none.
@@ -181,6 +210,9 @@ mod tests {
             sorted.sort_unstable();
             let count = sorted.len();
             prop_assert_eq!((left.count(), left.min(), left.max()), (count as u64, sorted[0], sorted[count - 1]));
+            let bins = left.bins(12);
+            prop_assert_eq!(bins.iter().map(|bin| bin.count).sum::<u64>(), count as u64);
+            prop_assert!(bins.len() <= 12 && bins.windows(2).all(|pair| pair[0].to_ns == pair[1].from_ns));
             for percent in [0, 50, 90, 99] {
                 let exact = sorted[count * usize::from(percent) / 100];
                 let allowed = if count <= EXACT { 0 } else { exact / 250 };

@@ -76,10 +76,10 @@ impl OffClock {
 
 /// For each recording, whether it recorded context switches.
 #[derive(Clone, Debug)]
-pub(super) struct Coverage(Vec<bool>);
+pub(crate) struct Coverage(Vec<bool>);
 
 impl Coverage {
-    pub(super) fn of(trace: &Trace) -> Self {
+    pub(crate) fn of(trace: &Trace) -> Self {
         let mut recorded = vec![false; trace.recordings.len()];
         for file in trace.files() {
             let mut counters = file.settings.iter().filter(|setting| setting.name == "FLIGHTLINE_COUNTERS");
@@ -93,7 +93,7 @@ impl Coverage {
         self.0.contains(&true)
     }
 
-    pub(super) fn has(&self, thread: &Thread) -> bool {
+    pub(crate) fn has(&self, thread: &Thread) -> bool {
         self.0[thread.recording as usize]
     }
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::off_cpu::{Coverage, OffClock, OffTime};
 use super::tasks::{TaskKey, each_task, polling_threads};
 use super::top::Top;
-use super::{Partial, TimeSplit, membership, value_json};
+use super::{TimeSplit, Uncounted, membership, value_json};
 use crate::walk::{self, Call, Entry, Event, Visitor};
 use crate::{Error, FunctionId, Progress, Selection, SiteId, Thread, ThreadId, Trace, Window};
 
@@ -27,7 +27,7 @@ pub struct SlowCall {
     /// Its wall time, or as much of it as was seen.
     pub duration_ns: u64,
     /// Whether it is clipped or open, so that its times are only lower bounds.
-    pub partial: Partial,
+    pub uncounted: Uncounted,
     /// Its time outside callees and gaps.
     pub self_ns: u64,
     /// The parts of its time on a thread, if context switches were recorded.
@@ -111,7 +111,7 @@ struct Pick {
     thread: ThreadId,
     key: Key,
     task: Option<SlowTask>,
-    partial: Partial,
+    uncounted: Uncounted,
 }
 
 impl Pick {
@@ -120,7 +120,7 @@ impl Pick {
             thread: self.thread,
             start_ns: self.start.0,
             duration_ns: self.duration,
-            partial: self.partial,
+            uncounted: self.uncounted,
             self_ns: 0,
             split: None,
             stack: Vec::new(),
@@ -169,7 +169,7 @@ fn pick(
                     polls: task.polls,
                     outcome: task.outcome,
                 }),
-                partial: task.partial(window),
+                uncounted: task.uncounted(window),
             });
         }
     })?;
@@ -179,28 +179,28 @@ fn pick(
 struct Picks {
     limit: usize,
     whole: Top<Pick>,
-    partial: Top<Pick>,
+    uncounted: Top<Pick>,
 }
 
 impl Picks {
     fn new(limit: usize) -> Self {
-        Self { limit, whole: Top::new(limit), partial: Top::new(limit) }
+        Self { limit, whole: Top::new(limit), uncounted: Top::new(limit) }
     }
 
     #[inline]
     fn offer(&mut self, pick: Pick) {
         // An abandoned call may have ended at once, so nothing is known of its length.
-        if pick.partial.is_empty() {
+        if pick.uncounted.is_empty() {
             self.whole.offer(pick);
-        } else if pick.partial.abandoned == 0 {
-            self.partial.offer(pick);
+        } else if pick.uncounted.abandoned == 0 {
+            self.uncounted.offer(pick);
         }
     }
 
     fn into_sorted(self) -> Vec<Pick> {
         let mut picks: Vec<Pick> = self.whole.into_sorted().collect();
         let least = picks.last().filter(|_| picks.len() == self.limit).map_or(0, |pick| pick.duration);
-        picks.extend(self.partial.into_sorted().filter(|pick| pick.duration >= least));
+        picks.extend(self.uncounted.into_sorted().filter(|pick| pick.duration >= least));
         picks.sort_unstable_by_key(|&pick| Reverse(pick));
         picks
     }
@@ -234,11 +234,11 @@ impl Visitor for Picker<'_> {
         if call.poll.is_some() || !self.window.touches(call.start, call.end) {
             return;
         }
-        let partial = Partial::of(call, self.window);
+        let uncounted = Uncounted::of(call, self.window);
         let duration =
             if call.end > self.window.until { self.window.until - call.start } else { call.duration };
         let (thread, key) = (self.thread, Key::Entry(self.thread, entry));
-        self.picks.offer(Pick { duration, start: Reverse(call.start), thread, key, task: None, partial });
+        self.picks.offer(Pick { duration, start: Reverse(call.start), thread, key, task: None, uncounted });
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use flightline_format::event::TaskOutcome;
 use rustc_hash::FxHashMap;
 
-use super::Partial;
+use super::Uncounted;
 use crate::walk::{self, Call, CallEnd, Event, Visitor};
 use crate::{Error, FunctionId, Progress, Selection, Thread, ThreadId, Trace, Window};
 
@@ -31,17 +31,17 @@ pub(super) struct Task {
     pub(super) outcome: Option<TaskOutcome>,
     saw_first_poll: bool,
     /// The length of one of its polls is not known.
-    has_partial_poll: bool,
+    has_untimed_poll: bool,
     open_polls: u32,
 }
 
 impl Task {
     /// Why it is not counted and timed, if it is not.
-    pub(super) fn partial(&self, window: Window) -> Partial {
+    pub(super) fn uncounted(&self, window: Window) -> Uncounted {
         let open = self.outcome.is_none() || self.end > window.until;
-        Partial {
+        Uncounted {
             clipped: (!self.saw_first_poll || self.start < window.since).into(),
-            abandoned: (!open && self.saw_first_poll && self.has_partial_poll).into(),
+            abandoned: (!open && self.saw_first_poll && self.has_untimed_poll).into(),
             open: open.into(),
         }
     }
@@ -109,7 +109,7 @@ impl Tasks {
             busy_ticks: 0,
             outcome: None,
             saw_first_poll: false,
-            has_partial_poll: false,
+            has_untimed_poll: false,
             open_polls: 0,
         })
     }
@@ -141,7 +141,7 @@ impl Visitor for Tasks {
         task.open_polls = task.open_polls.saturating_sub(1);
         task.busy_ticks = task.busy_ticks.saturating_add(call.ticks);
         task.saw_first_poll |= poll.first && !call.clipped;
-        task.has_partial_poll |= !call.is_whole();
+        task.has_untimed_poll |= !call.is_whole();
         if call.ending == CallEnd::Open {
             task.outcome = None;
         }

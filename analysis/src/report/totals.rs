@@ -4,7 +4,7 @@ use flightline_format::event::TaskOutcome;
 
 use super::off_cpu::OffTime;
 use super::tasks::Task;
-use super::{Histogram, Partial};
+use super::{Histogram, Uncounted};
 use crate::{FunctionId, Window};
 
 /// A whole call: its function, ticks and self ticks.
@@ -19,7 +19,7 @@ pub(super) struct Totals {
     pub(super) durations: Histogram,
     pub(super) total: u64,
     touched: bool,
-    pub(super) uncounted: Partial,
+    pub(super) uncounted: Uncounted,
     pub(super) off_cpu: OffTime,
     pub(super) tasks: Option<Box<TaskTotals>>,
 }
@@ -59,9 +59,9 @@ impl Totals {
     }
 
     pub(super) fn add_task(&mut self, task: &Task, window: Window) {
-        let (tasks, partial) = (self.tasks.get_or_insert_default(), task.partial(window));
-        self.uncounted.add(partial);
-        if partial.is_empty() {
+        let (tasks, uncounted) = (self.tasks.get_or_insert_default(), task.uncounted(window));
+        self.uncounted.add(uncounted);
+        if uncounted.is_empty() {
             self.durations.record(task.busy_ticks);
             tasks.polls += task.polls;
             tasks.cancelled += u64::from(task.outcome == Some(TaskOutcome::Cancelled));

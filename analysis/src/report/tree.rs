@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::scratch::{Batch, ByDepth};
-use super::{Partial, Summing, counted, membership, sum_up, weight};
-use crate::walk::{Call, Entry, Visitor};
+use super::summing::{Summing, sum_up};
+use super::{Uncounted, counted, membership, weight};
+use crate::walk::{Call, Entry};
 use crate::{Error, FunctionId, Progress, Selection, Trace, Window};
 
 /// The calls that share one path.
@@ -23,7 +24,7 @@ pub struct Node {
     /// Their time outside callees and gaps.
     pub self_ns: u64,
     /// The calls that are in none of these figures, though their whole callees are in the children's.
-    pub uncounted: Partial,
+    pub uncounted: Uncounted,
 }
 
 /// Which part of the tree to build.
@@ -83,7 +84,7 @@ pub(crate) struct Grower {
     near: Vec<Near>,
     /// Those that their parents have no room for.
     children: FxHashMap<(u32, FunctionId), u32>,
-    uncounted: FxHashMap<u32, Partial>,
+    uncounted: FxHashMap<u32, Uncounted>,
     /// The branch of each open call.
     path: ByDepth<u32>,
     /// The depth at which calls are too deep, while a root is open.
@@ -155,8 +156,8 @@ impl Grower {
             self.branches[index as usize].add(theirs.count, theirs.total, theirs.own);
             ours.push(index);
         }
-        for (theirs, partial) in other.uncounted {
-            self.uncounted.entry(ours[theirs as usize]).or_default().add(partial);
+        for (theirs, uncounted) in other.uncounted {
+            self.uncounted.entry(ours[theirs as usize]).or_default().add(uncounted);
         }
         self
     }
@@ -223,7 +224,7 @@ impl Branch {
 
 impl Summing for Grower {
     #[inline(always)]
-    fn on_entry<const PLAIN: bool>(&mut self, entry: &Entry) {
+    fn enter<const PLAIN: bool>(&mut self, entry: &Entry) {
         // Above depth 0 there is nothing, which reads as the top.
         let branch = match self.path.get(entry.depth.wrapping_sub(1)) {
             TOP if self.is_root.as_ref().is_some_and(|is_root| !is_root[entry.function.index()]) => TOP,
@@ -238,7 +239,7 @@ impl Summing for Grower {
     }
 
     #[inline(always)]
-    fn on_exit<const PLAIN: bool>(&mut self, call: &Call) {
+    fn exit<const PLAIN: bool>(&mut self, call: &Call) {
         let index = self.path.get(call.depth);
         if index == TOP || index == TOO_DEEP {
             return;
@@ -249,19 +250,7 @@ impl Summing for Grower {
                 self.add_calls();
             }
         } else if window.touches(call.start, call.end) {
-            self.uncounted.entry(index).or_default().add(Partial::of(call, window));
+            self.uncounted.entry(index).or_default().add(Uncounted::of(call, window));
         }
-    }
-}
-
-impl Visitor for Grower {
-    #[inline(always)]
-    fn enter(&mut self, entry: &Entry) {
-        self.on_entry::<false>(entry);
-    }
-
-    #[inline(always)]
-    fn exit(&mut self, call: &Call) {
-        self.on_exit::<false>(call);
     }
 }

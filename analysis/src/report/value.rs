@@ -3,7 +3,7 @@
 use flightline_format::Value;
 
 /// The value as text. A string that was cut ends in `…`.
-pub fn value_text(value: Value<'_>) -> String {
+pub(crate) fn value_text(value: Value<'_>) -> String {
     match value {
         Value::Unsigned(number) => number.to_string(),
         Value::Signed(number) => number.to_string(),

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
+use super::Timeline;
 use super::forest::Forest;
 use super::frames::FrameSeries;
 use super::functions::Tallier;
@@ -14,9 +15,9 @@ use super::gather::Gatherer;
 use super::lane::{LaneKey, Names};
 use super::run::{Run, Samples, Span, join};
 use super::segment::{Carried, Segment};
-use super::{Timeline, on_all_cores};
+use crate::report::Coverage;
 use crate::walk::{Cursor, Walker};
-use crate::{Error, Progress, Thread, ThreadId, Trace, Window};
+use crate::{Error, Progress, Thread, ThreadId, Trace, Window, cores};
 
 /// Most records have this size.
 const RECORD_SIZE: u64 = 8;
@@ -92,7 +93,7 @@ impl Timeline {
         let mut queue: Vec<&Thread> = trace.threads().iter().collect();
         queue.sort_by_key(|thread| Reverse(thread.bytes));
         let new_worker = || Worker::new(&plan, &names);
-        let workers = on_all_cores(&queue, 1, new_worker, |worker, thread| {
+        let workers = cores::share_out(&queue, queue.len(), new_worker, |worker, thread| {
             worker.index(thread, &threads[thread.id.index()])
         })?;
 
@@ -110,8 +111,20 @@ impl Timeline {
         let (spans, samples) = (spans.into_forests(), samples.into_forests());
         let (functions, counters) = (Tallier::finish(&trace, talliers), samples.keys().copied().collect());
         let frames = frames.into_values().filter(FrameSeries::is_worth_showing).collect();
-        let mut timeline =
-            Self { trace, limits, names, processes, threads, spans, samples, frames, counters, functions };
+        let coverage = Coverage::of(&trace);
+        let mut timeline = Self {
+            trace,
+            limits,
+            coverage,
+            names,
+            processes,
+            threads,
+            spans,
+            samples,
+            frames,
+            counters,
+            functions,
+        };
         timeline.sort_series();
         Ok(timeline)
     }

@@ -1,53 +1,41 @@
 //! Frames, and their causes as `flightline frames` gives them, from only the segments that they touch.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::hash::BuildHasher;
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
-use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
 use super::item::OffCpu;
 use super::lane::{LaneKey, Names};
 use super::run::{Extent, ItemId};
-use super::{NO_SUCH_ITEM, QueryError, Timeline, on_all_cores};
+use super::{NO_SUCH_ITEM, QueryError, Timeline};
 use crate::report::Histogram;
-use crate::report::frames::{Frame, Profiler, SAMPLE, Usual};
+use crate::report::frames::{Frame, Profiler, Sample, Usual};
 use crate::walk::Walker;
-use crate::{Selection, Window};
+use crate::{Selection, Window, cores};
 
 /// The frames of one name in one process.
 pub(super) struct FrameSeries {
     pub(super) key: LaneKey,
     pub(super) durations: Histogram,
-    /// Those with the greatest hashes, as in the report.
-    sample: BTreeSet<(u64, Frame)>,
+    sample: Sample,
     usual: OnceLock<Usual>,
 }
 
 impl FrameSeries {
     pub(super) fn new(key: LaneKey) -> Self {
-        Self { key, durations: Histogram::default(), sample: BTreeSet::new(), usual: OnceLock::new() }
+        Self { key, durations: Histogram::default(), sample: Sample::new(), usual: OnceLock::new() }
     }
 
     pub(super) fn add(&mut self, frame: Frame) {
         self.durations.record(frame.duration);
-        self.offer((FxBuildHasher.hash_one(frame), frame));
+        self.sample.offer(frame);
     }
 
     pub(super) fn merge(&mut self, other: Self) {
         self.durations.merge(&other.durations);
-        other.sample.into_iter().for_each(|entry| self.offer(entry));
-    }
-
-    fn offer(&mut self, entry: (u64, Frame)) {
-        if self.sample.len() < SAMPLE || self.sample.first().is_some_and(|least| *least < entry) {
-            self.sample.insert(entry);
-        }
-        if self.sample.len() > SAMPLE {
-            self.sample.pop_first();
-        }
+        other.sample.frames().into_iter().for_each(|frame| self.sample.offer(frame));
     }
 
     /// A mark that comes only a few times is hardly meant to make frames.
@@ -74,6 +62,7 @@ pub(super) struct Cause {
     name: String,
     partial: bool,
     pub(super) excess: u64,
+    awaiting: u64,
 }
 
 impl Timeline {
@@ -92,15 +81,16 @@ impl Timeline {
             || "this frame holds too many events to explain here: use `flightline frames`".to_owned();
         let profiles = |frames: &[Frame]| {
             let new_worker = || (Walker::new(&self.trace), Vec::new());
-            let workers = on_all_cores(frames, 4, new_worker, |(walker, profiles), frame| {
-                let (selection, mut profiler) =
-                    (selection_of(frame), Profiler::new(&self.trace, &name, std::slice::from_ref(frame)));
-                for &thread in &selection.threads {
-                    self.replay(walker, thread, selection.window, cancelled, &mut profiler)?;
-                }
-                profiles.extend(Profiler::finish(vec![profiler]));
-                Ok::<_, QueryError>(())
-            });
+            let workers =
+                cores::share_out(frames, frames.len() / 4, new_worker, |(walker, profiles), frame| {
+                    let (selection, mut profiler) =
+                        (selection_of(frame), Profiler::new(&self.trace, &name, std::slice::from_ref(frame)));
+                    for &thread in &selection.threads {
+                        self.replay(walker, thread, selection.window, cancelled, &mut profiler)?;
+                    }
+                    profiles.extend(Profiler::finish(vec![profiler]));
+                    Ok::<_, QueryError>(())
+                });
             Ok::<Vec<_>, QueryError>(workers?.into_iter().flat_map(|(_, profiles)| profiles).collect())
         };
 
@@ -108,13 +98,13 @@ impl Timeline {
         let usual = match series.usual.get() {
             Some(usual) => usual,
             None => {
-                let mut spent = 0;
-                let affordable = series.sample.iter().map(|&(_, frame)| frame).take_while(|frame| {
+                let (wanted, mut spent) = (series.sample.frames(), 0);
+                let affordable = wanted.iter().copied().take_while(|frame| {
                     spent += self.cost_of(&selection_of(frame));
                     spent <= self.limits.records_per_question
                 });
                 let sample = profiles(&affordable.collect::<Vec<_>>())?;
-                if sample.len() < series.sample.len().min(5) {
+                if sample.len() < wanted.len().min(5) {
                     return Err(QueryError::TooMuch(too_long()));
                 }
                 series.usual.get_or_init(|| Usual::of(&sample))
@@ -128,11 +118,12 @@ impl Timeline {
                 name: function.name.clone(),
                 partial: function.muted,
                 excess: cause.excess_ns,
+                awaiting: cause.awaiting_ns,
             }
         });
         let excess = explanation.untraced_excess_ns;
-        let untraced =
-            Cause { function: None, name: "(outside all traced calls)".to_owned(), partial: false, excess };
+        let name = "(outside traced calls)".to_owned();
+        let untraced = Cause { function: None, name, partial: false, excess, awaiting: 0 };
         let mut causes: Vec<Cause> = causes.chain((excess > 0).then_some(untraced)).collect();
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.excess));
         Ok(Causes {

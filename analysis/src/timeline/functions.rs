@@ -6,11 +6,12 @@ use super::gather::{Beside, Gatherer};
 use super::run::{ItemId, Span};
 use crate::report::Histogram;
 use crate::report::account::{Accountant, Grouping, Ledger};
-use crate::walk::{Call, Entry, Poll, Visitor};
+use crate::report::summing::Summing;
+use crate::walk::{Call, Entry, Poll};
 use crate::{FunctionId, Trace, Window};
 
 /// With this, a call adds its time to an account or a tree, but is not counted.
-pub(super) const UNCOUNTED: Option<Poll> = Some(Poll { task: 0, first: false });
+pub(super) const TIME_ONLY: Option<Poll> = Some(Poll { task: 0, first: false });
 
 /// The timeline draws polls, so here each poll is a call.
 #[derive(Clone, Default)]
@@ -112,12 +113,12 @@ impl Tallier {
 impl Beside for Tallier {
     #[inline(always)]
     fn enter(&mut self, _: ItemId, entry: &Entry) {
-        self.accountant.enter(entry);
+        self.accountant.enter::<true>(entry);
     }
 
     #[inline(always)]
     fn exit(&mut self, _: ItemId, call: &Call) {
         // The page draws the histogram, so it is kept here, and not a second time in the account.
-        self.accountant.exit(&Call { poll: UNCOUNTED, ..*call });
+        self.accountant.exit::<true>(&Call { poll: TIME_ONLY, ..*call });
     }
 }

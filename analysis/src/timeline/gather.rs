@@ -13,13 +13,13 @@ use crate::report::frames::Frame;
 use crate::walk::{Call, CallEnd, Cursor, Entry, Event, Visitor};
 
 /// Calls below this many rows are counted, but not drawn.
-pub(super) const MOST_ROWS: u32 = 1024;
+pub(super) const MAX_ROWS: u32 = 1024;
 
 /// The label of a mark whose text has no id. [`Gatherer::spilled`] has the text.
 pub(super) const SPILLED: u32 = u32::MAX;
 
 /// The first so many texts that a thread marks can make frames, and `frame` always does.
-const MOST_MARKED_SERIES: usize = 16;
+const MAX_MARKED_SERIES: usize = 16;
 
 pub(super) struct Gatherer<'a> {
     names: &'a Names,
@@ -128,7 +128,7 @@ impl<'a> Gatherer<'a> {
     /// Every call, mark, frame and stretch, in no set order.
     pub(super) fn items(&self) -> impl Iterator<Item = (LaneKey, &Span)> {
         let deep =
-            self.too_deep.iter().map(|span| (LaneKey::Calls { thread: self.thread, depth: MOST_ROWS }, span));
+            self.too_deep.iter().map(|span| (LaneKey::Calls { thread: self.thread, depth: MAX_ROWS }, span));
         self.span_lanes().flat_map(|(key, lane)| lane.iter().map(move |span| (key, span))).chain(deep)
     }
 
@@ -178,7 +178,7 @@ impl<'a> Gatherer<'a> {
                     duration,
                 );
             }
-        } else if marks.len() < MOST_MARKED_SERIES || name == Names::FRAME {
+        } else if marks.len() < MAX_MARKED_SERIES || name == Names::FRAME {
             marks.push((name, time));
         }
     }
@@ -233,7 +233,7 @@ impl Visitor for Gatherer<'_> {
         }
         let depth = call.depth as usize;
         if depth >= self.rows {
-            if call.depth >= MOST_ROWS {
+            if call.depth >= MAX_ROWS {
                 return self.too_deep.push(span);
             }
             self.rows = depth + 1;

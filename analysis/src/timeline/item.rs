@@ -12,11 +12,11 @@ use crate::report::{TimeSplit, value_text};
 use crate::walk::{Call, CallEnd, Entry, Event};
 use crate::{FunctionId, ThreadId, Window};
 
-const MOST_CALLERS: usize = 64;
-const MOST_NOTES: usize = 200;
+const MAX_CALLERS: usize = 64;
+const MAX_NOTES: usize = 200;
 /// A long call may have properties in any number of segments.
-const MOST_SEGMENTS_OF_NOTES: usize = 128;
-const LONGEST_MARK: usize = 10_000;
+const MAX_SEGMENTS_OF_NOTES: usize = 128;
+const MAX_MARK_CHARS: usize = 10_000;
 
 type Pairs = Vec<(String, String)>;
 
@@ -110,7 +110,7 @@ impl Timeline {
                 Details::Frame { series, distribution: Distribution::of(&self.frames[series].durations) }
             }
         };
-        let name = match name.char_indices().nth(LONGEST_MARK) {
+        let name = match name.char_indices().nth(MAX_MARK_CHARS) {
             Some((end, _)) => format!("{}…", &name[..end]),
             None => name.to_string(),
         };
@@ -135,7 +135,7 @@ impl Timeline {
         let function = self.trace.function(call.function);
         let Notes { arguments, properties, more, outcome, .. } =
             self.notes(reader, thread, id, call.depth)?;
-        let has_off_cpu = call.is_whole() && self.trace.thread(thread).tally.off_cpu_events > 0;
+        let has_off_cpu = call.is_whole() && self.coverage.has(self.trace.thread(thread));
         let window = Window { since: call.start, until: call.end };
         Ok(CallDetails {
             depth: call.depth,
@@ -159,7 +159,7 @@ impl Timeline {
             stack: stack
                 .iter()
                 .rev()
-                .take(MOST_CALLERS)
+                .take(MAX_CALLERS)
                 .map(|&id| self.trace.function(id).name.clone())
                 .collect(),
             task: call.poll.map(|poll| Task { id: poll.task.to_string(), first: poll.first, outcome }),
@@ -183,7 +183,7 @@ impl Timeline {
             .filter(|&(index, segment)| index == 0 || segment.may_hold(Key::Note(depth)))
             .map(|(_, segment)| segment);
         let mut notes = Notes { id, depth, ..Notes::default() };
-        for segment in noted.by_ref().take(MOST_SEGMENTS_OF_NOTES).chain(self.segment(id.segment)) {
+        for segment in noted.by_ref().take(MAX_SEGMENTS_OF_NOTES).chain(self.segment(id.segment)) {
             notes.open = segment.cursor.depth() as u32;
             reader.gather_beside(segment.number, &mut notes)?;
         }
@@ -211,7 +211,7 @@ impl Timeline {
                 );
             }
             // Stretches that overlap, as only a wrong file has them, could all be at an edge.
-            for leaf in edges.iter().take(MOST_SEGMENTS_OF_NOTES) {
+            for leaf in edges.iter().take(MAX_SEGMENTS_OF_NOTES) {
                 for Span { extent, .. } in leaf.extent.items(reader.gather(leaf.id.segment)?.spans(key)) {
                     time = time.saturating_add(
                         extent.end.min(window.until).saturating_sub(extent.start.max(window.since)),
@@ -263,7 +263,7 @@ impl Beside for Finder {
                 ]
             }
             Event::Stall { .. } => vec![fact("Cause", &"The thread waited for room in its ring.")],
-            Event::Damage => vec![fact("Cause", &"The file is damaged here, and records were lost.")],
+            Event::Damage => vec![fact("Cause", &"Records are lost here, to damage or between two files.")],
             _ => return,
         };
     }
@@ -308,8 +308,8 @@ impl Beside for Notes {
             }
             _ => return,
         };
-        self.more |= list.len() == MOST_NOTES;
-        if list.len() < MOST_NOTES {
+        self.more |= list.len() == MAX_NOTES;
+        if list.len() < MAX_NOTES {
             list.push((name.to_owned(), value_text(value)));
         }
     }

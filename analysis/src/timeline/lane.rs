@@ -76,14 +76,14 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) const MOST_SERIES: usize = 1024;
+    pub(super) const MAX_SERIES: usize = 1024;
     /// The id of the text `frame` among the marks.
     pub(super) const FRAME: u32 = 0;
 
     pub(super) fn new(most_marks: usize) -> Self {
         let marks = Texts { table: RwLock::default(), most: most_marks };
         marks.id("frame");
-        Self { marks, series: Texts { table: RwLock::default(), most: Self::MOST_SERIES } }
+        Self { marks, series: Texts { table: RwLock::default(), most: Self::MAX_SERIES } }
     }
 }
 
@@ -101,7 +101,7 @@ struct Table {
 }
 
 impl Texts {
-    const MOST_BYTES: usize = 8 << 20;
+    const MAX_BYTES: usize = 8 << 20;
 
     pub(super) fn id(&self, text: &str) -> Option<u32> {
         {
@@ -122,7 +122,7 @@ impl Texts {
     }
 
     fn is_full_at(&self, table: &Table) -> bool {
-        table.texts.len() >= self.most || table.bytes >= Self::MOST_BYTES
+        table.texts.len() >= self.most || table.bytes >= Self::MAX_BYTES
     }
 
     pub(super) fn is_full(&self) -> bool {

@@ -16,15 +16,13 @@ mod item;
 mod lane;
 mod range;
 mod run;
+mod search;
 mod segment;
 mod step;
 mod summary;
 #[cfg(test)]
 mod tests;
 mod viewport;
-
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
@@ -39,10 +37,12 @@ use self::lane::{LaneKey, Names};
 pub use self::range::RangeReport;
 pub use self::run::ItemId;
 use self::run::{Samples, Span};
+pub use self::search::Matches;
 use self::segment::Segment;
 pub use self::step::Step;
-pub use self::summary::{Matches, Summary};
+pub use self::summary::Summary;
 pub use self::viewport::{Picture, Viewport};
+use crate::report::Coverage;
 use crate::walk::Walker;
 use crate::{Error, ThreadId, Trace};
 
@@ -50,6 +50,7 @@ use crate::{Error, ThreadId, Trace};
 pub struct Timeline {
     trace: Trace,
     limits: Limits,
+    coverage: Coverage,
     names: Names,
     processes: Vec<Process>,
     threads: Vec<ThreadIndex>,
@@ -128,36 +129,4 @@ impl<'a> Reader<'a> {
         self.gatherer.end();
         Ok(&self.gatherer)
     }
-}
-
-/// Does `jobs` on as many cores as get at least `jobs_per_worker` of them, and gives each worker's state.
-fn on_all_cores<Job: Sync, State: Send, Failure: Send>(
-    jobs: &[Job],
-    jobs_per_worker: usize,
-    new_state: impl Fn() -> State + Sync,
-    work: impl Fn(&mut State, &Job) -> Result<(), Failure> + Sync,
-) -> Result<Vec<State>, Failure> {
-    const MOST_WORKERS: usize = 8;
-    // The counter orders nothing: the jobs are read-only, and joining the workers publishes their results.
-    let next = AtomicUsize::new(0);
-    let worker = || {
-        let mut state = new_state();
-        while let Some(job) = jobs.get(next.fetch_add(1, Relaxed)) {
-            work(&mut state, job).inspect_err(|_| next.store(jobs.len(), Relaxed))?;
-        }
-        Ok(state)
-    };
-    let workers = match (jobs.len() / jobs_per_worker).min(MOST_WORKERS) {
-        0 | 1 => 1,
-        wanted => std::thread::available_parallelism().map_or(1, usize::from).min(wanted),
-    };
-    std::thread::scope(|scope| {
-        let others: Vec<_> =
-            (1..workers).flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, worker)).collect();
-        let own = worker();
-        let others = others
-            .into_iter()
-            .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        std::iter::once(own).chain(others).collect()
-    })
 }

@@ -5,18 +5,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
-use super::functions::{FunctionRow, UNCOUNTED};
+use super::functions::{FunctionRow, TIME_ONLY};
 use super::segment::Segment;
-use super::{QueryError, Timeline, on_all_cores};
+use super::{QueryError, Timeline};
 use crate::report::account::{Accountant, Grouping, Ledger};
+use crate::report::summing::Summing;
 use crate::report::tree::{Grower, Node, Scope};
+use crate::time::NS_PER_SECOND;
 use crate::walk::{Call, CallEnd, Entry, Event, Visitor, Walker};
-use crate::{Selection, ThreadId, Trace, Window};
+use crate::{Selection, ThreadId, Trace, Window, cores};
 
 /// Past this many distinct stacks for one worker, the flame graph is given up, and only the table is made.
-const MOST_STACKS: usize = 500_000;
-const MOST_FLAME_NODES: usize = 5000;
-const DEEPEST_FLAME: u32 = 256;
+const MAX_STACKS: usize = 500_000;
+const MAX_FLAME_NODES: usize = 5000;
+const MAX_FLAME_DEPTH: u32 = 256;
 
 /// The functions and the flame graph of a range.
 #[derive(Debug, Serialize)]
@@ -39,13 +41,13 @@ impl Timeline {
     /// Adds up `selection`. A call that it cuts, or that is clipped or open, adds the time that it was seen
     /// to run there, but is not counted and is never the slowest.
     pub fn range(&self, selection: &Selection, cancelled: &AtomicBool) -> Result<RangeReport, QueryError> {
-        let (trace, window) = (&self.trace, selection.window);
+        let (trace, threads, window) = (&self.trace, &selection.threads, selection.window);
         self.allow(self.cost_of(selection), || {
             "this range holds too many events to add up here: select less, or use `flightline account`"
                 .to_owned()
         })?;
         let new_worker = || (Walker::new(trace), Cropper::new(trace, window));
-        let workers = on_all_cores(&selection.threads, 1, new_worker, |(walker, cropper), &thread| {
+        let workers = cores::share_out(threads, threads.len(), new_worker, |(walker, cropper), &thread| {
             self.replay(walker, thread, window, cancelled, cropper)
         })?;
         let (mut ledger, mut growers) = (Ledger::new(trace, Grouping::Function), Vec::new());
@@ -115,8 +117,9 @@ impl Timeline {
         let segments = self.covering(thread, window);
         let Some(mut cursor) = segments.first().map(|segment| segment.cursor.clone()) else { return Ok(()) };
         visitor.begin_thread(self.trace.thread(thread));
-        cursor.open_calls(&self.trace).for_each(|entry| visitor.enter(&entry));
+        cursor.enter_open_calls(&self.trace, visitor);
         for segment in segments {
+            // The flag publishes nothing but itself.
             if cancelled.load(Relaxed) {
                 return Err(QueryError::Cancelled);
             }
@@ -140,7 +143,7 @@ struct Cropper {
 
 impl Cropper {
     fn new(trace: &Trace, window: Window) -> Self {
-        let grower = Grower::new(trace, window, Scope { from: None, depth: Some(DEEPEST_FLAME) });
+        let grower = Grower::new(trace, window, Scope { from: None, depth: Some(MAX_FLAME_DEPTH) });
         let accountant = Accountant::new(trace, window);
         Self { window, frequency: trace.frequency(), accountant, grower: Some(grower), open: Vec::new() }
     }
@@ -152,7 +155,8 @@ impl Cropper {
     #[cold]
     fn cropped(&self, call: &Call, elsewhere: u64) -> Call {
         let ticks = |ns: u64| {
-            u64::try_from(u128::from(ns) * u128::from(self.frequency) / 1_000_000_000).unwrap_or(u64::MAX)
+            u64::try_from(u128::from(ns) * u128::from(self.frequency) / u128::from(NS_PER_SECOND))
+                .unwrap_or(u64::MAX)
         };
         let (start, length) = (call.start.max(self.window.since), self.crop(call.start, call.end));
         Call {
@@ -162,7 +166,7 @@ impl Cropper {
             self_ticks: ticks(length.saturating_sub(elsewhere)),
             clipped: false,
             ending: CallEnd::Exit,
-            poll: UNCOUNTED,
+            poll: TIME_ONLY,
             ..*call
         }
     }
@@ -172,9 +176,9 @@ impl Visitor for Cropper {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         self.open.push((entry.time, 0));
-        self.accountant.enter(entry);
-        self.grower.take_if(|grower| grower.path_count() > MOST_STACKS);
-        self.grower.iter_mut().for_each(|grower| grower.enter(entry));
+        self.accountant.enter::<false>(entry);
+        self.grower.take_if(|grower| grower.path_count() > MAX_STACKS);
+        self.grower.iter_mut().for_each(|grower| grower.enter::<false>(entry));
     }
 
     #[inline(always)]
@@ -186,8 +190,8 @@ impl Visitor for Cropper {
             && call.ending != CallEnd::Abandoned
             && !(call.is_whole() && self.window.holds(call.start, call.end));
         let call = if is_cut { self.cropped(call, elsewhere) } else { Call { poll: None, ..*call } };
-        self.accountant.exit(&call);
-        self.grower.iter_mut().for_each(|grower| grower.exit(&call));
+        self.accountant.exit::<false>(&call);
+        self.grower.iter_mut().for_each(|grower| grower.exit::<false>(&call));
     }
 
     fn event(&mut self, _: u64, event: &Event<'_>) {
@@ -205,14 +209,14 @@ impl Visitor for Cropper {
 
 /// Lays out the widest nodes of a tree. One without a total of its own is as wide as its children.
 fn flame(trace: &Trace, nodes: &[Node]) -> Vec<FlameNode> {
-    let (mut widths, mut below) = (vec![0; nodes.len()], vec![0u64; DEEPEST_FLAME as usize + 2]);
+    let (mut widths, mut below) = (vec![0; nodes.len()], vec![0u64; MAX_FLAME_DEPTH as usize + 2]);
     for (node, width) in nodes.iter().zip(&mut widths).rev() {
         let depth = node.depth as usize;
         *width = node.total_ns.max(std::mem::take(&mut below[depth + 1]));
         below[depth] = below[depth].saturating_add(*width);
     }
-    let too_narrow = match widths.len() > MOST_FLAME_NODES {
-        true => *widths.clone().select_nth_unstable_by(MOST_FLAME_NODES, |a, b| b.cmp(a)).1,
+    let too_narrow = match widths.len() > MAX_FLAME_NODES {
+        true => *widths.clone().select_nth_unstable_by(MAX_FLAME_NODES, |a, b| b.cmp(a)).1,
         false => 0,
     };
     let mut flame =

@@ -1,19 +1,18 @@
-//! What the page needs to know of the whole trace, and the search by name.
+//! What the page needs to know of the whole trace.
 
 use serde::Serialize;
 
 use super::Timeline;
 use super::forest::Forest;
 use super::functions::FunctionRow;
-use super::gather::MOST_ROWS;
+use super::gather::MAX_ROWS;
 use super::lane::{LaneKey, Names, Stretch};
 use super::run::Span;
 use crate::{FunctionId, Thread, ThreadId, Window};
 
 /// The overview has this many parts.
 const PARTS: usize = 2048;
-const MOST_MATCHES: usize = 50;
-const MOST_LINES: usize = 50;
+const MAX_LINES: usize = 50;
 
 /// The trace's processes, threads and series, by whose indexes the page asks for lanes.
 #[derive(Debug, Serialize)]
@@ -22,7 +21,8 @@ pub struct Summary {
     files: Vec<String>,
     duration: u64,
     events: u64,
-    dropped_calls: u64,
+    /// clang's runtime does not count what it loses.
+    dropped_calls: Option<u64>,
     pub(super) warnings: Vec<String>,
     notes: Vec<String>,
     processes: Vec<ProcessSummary>,
@@ -76,21 +76,6 @@ struct FramesSummary {
     max: u64,
 }
 
-/// The functions and marks with some text in their names.
-#[derive(Debug, Serialize)]
-pub struct Matches {
-    functions: Vec<FunctionRow>,
-    marks: Vec<MarkMatch>,
-    /// How many more there are.
-    more: usize,
-}
-
-#[derive(Debug, Serialize)]
-struct MarkMatch {
-    label: u32,
-    name: String,
-}
-
 impl Timeline {
     /// Describes the trace.
     pub fn summary(&self) -> Summary {
@@ -126,7 +111,7 @@ impl Timeline {
             files: trace.files().iter().map(|file| file.path.display().to_string()).collect(),
             duration,
             events: tally.events,
-            dropped_calls: tally.dropped_calls,
+            dropped_calls: (tally.dropped_calls > 0 || trace.counts_losses()).then_some(tally.dropped_calls),
             warnings: self.warnings(),
             notes: self.notes_of_recording(),
             processes: processes.collect(),
@@ -138,29 +123,8 @@ impl Timeline {
         }
     }
 
-    /// Case does not matter. The functions that took the most time come first.
-    pub fn search(&self, text: &str) -> Matches {
-        let text = text.to_lowercase();
-        let matches = |name: &str| name.to_lowercase().contains(&text);
-        let mut functions = self.function_rows(matches);
-        functions.sort_by_key(|row| std::cmp::Reverse(row.total));
-        let texts = (0..).map_while(|label| Some((label, self.names.marks.get(label)?)));
-        let marks =
-            texts.filter(|(label, name)| matches(name) && (*label != Names::FRAME || self.is_marked(*label)));
-        let mut marks: Vec<_> =
-            marks.map(|(label, name)| MarkMatch { label, name: name.chars().take(300).collect() }).collect();
-        let more = functions.len().saturating_sub(MOST_MATCHES) + marks.len().saturating_sub(MOST_MATCHES);
-        functions.truncate(MOST_MATCHES);
-        marks.truncate(MOST_MATCHES);
-        Matches { functions, marks, more }
-    }
-
-    fn is_marked(&self, label: u32) -> bool {
-        self.first_mark(label).is_ok_and(|first| first.is_some())
-    }
-
     /// Of the functions that were called.
-    fn function_rows(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<FunctionRow> {
+    pub(super) fn function_rows(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<FunctionRow> {
         let called =
             (0..).map(FunctionId).zip(&self.functions).filter(|(_, totals)| totals.slowest.is_some());
         let wanted = called.filter(|&(id, _)| is_wanted(&self.trace.function(id).name));
@@ -200,9 +164,7 @@ impl Timeline {
 
     fn thread_summary(&self, thread: &Thread) -> ThreadSummary {
         let (index, alive) = (&self.threads[thread.id.index()], self.alive(thread.id));
-        let has = |kinds: [Stretch; 3]| {
-            kinds.iter().any(|&kind| self.spans.contains_key(&LaneKey::Stretches(thread.id, kind)))
-        };
+        let has = |&kind: &Stretch| self.spans.contains_key(&LaneKey::Stretches(thread.id, kind));
         ThreadSummary {
             process: index.process,
             tid: thread.tid,
@@ -217,8 +179,8 @@ impl Timeline {
                 .map(|all| u64::from(all.extent.count))
                 .sum(),
             marks: self.spans.contains_key(&LaneKey::Marks(thread.id)),
-            off_cpu: has(Stretch::OFF_CPU),
-            gaps: has(Stretch::LOSSES),
+            off_cpu: self.coverage.has(thread),
+            gaps: Stretch::LOSSES.iter().any(has),
         }
     }
 
@@ -248,15 +210,17 @@ impl Timeline {
         let muted = self.trace.functions().iter().filter(|function| function.muted).count() as u64;
         let too_deep = self.threads.iter().map(|thread| thread.too_deep).sum();
         let left_out = self.threads.iter().map(|thread| thread.left_out).sum();
+        let unnamed = self.trace.functions().iter().filter(|it| it.called && !it.named).count() as u64;
         let counted = [
+            (unnamed, "function", "not named. For a trace of clang's, pass the program with -m.".to_owned()),
             (tally.dropped_calls, "call", "dropped. Hatching shows the gaps.".to_owned()),
             (tally.dropped_events, "other event", "dropped.".to_owned()),
             (muted, "function", "muted by the budget for a time, and flagged as partial.".to_owned()),
-            (too_deep, "call", format!("more than {MOST_ROWS} deep: counted, but not drawn.")),
+            (too_deep, "call", format!("more than {MAX_ROWS} deep: counted, but not drawn.")),
             (
                 left_out,
                 "frame or sample",
-                format!("not drawn: not a finite number, or past {} names.", Names::MOST_SERIES),
+                format!("not drawn: not a finite number, or past {} names.", Names::MAX_SERIES),
             ),
         ];
         let counted =
@@ -272,7 +236,7 @@ impl Timeline {
         counted
             .chain(unsearched)
             .chain(self.trace.warnings().iter().map(ToString::to_string))
-            .take(MOST_LINES)
+            .take(MAX_LINES)
             .collect()
     }
 
@@ -292,7 +256,7 @@ impl Timeline {
         }
         notes.sort_unstable_by(|a, b| b.cmp(a));
         notes.dedup();
-        notes.truncate(MOST_LINES);
+        notes.truncate(MAX_LINES);
         notes
     }
 }

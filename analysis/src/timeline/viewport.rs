@@ -14,15 +14,15 @@ use super::forest::Forest;
 use super::gather::{Gatherer, SPILLED};
 use super::lane::{LaneKey, Stretch};
 use super::run::{ItemId, Run, Samples, Span, join};
-use super::{QueryError, Timeline, on_all_cores};
-use crate::{FunctionId, ThreadId, Window};
+use super::{QueryError, Timeline};
+use crate::{FunctionId, ThreadId, Window, cores};
 
-const MOST_COLUMNS: u64 = 4096;
-const MOST_LANES: usize = 512;
+const MAX_COLUMNS: u64 = 4096;
+const MAX_LANES: usize = 512;
 /// Of columns times lanes. It bounds the size of a reply.
-const MOST_CELLS: u64 = 400_000;
+const MAX_CELLS: u64 = 400_000;
 /// No screen has room for more of a mark's text.
-const LONGEST_TEXT: usize = 300;
+pub(super) const MAX_LABEL_CHARS: usize = 300;
 
 /// A row that the page can ask for. Threads and series are indexes into the lists of [`super::Summary`].
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -123,9 +123,9 @@ impl Timeline {
     /// What to draw for `viewport`.
     pub fn picture(&self, viewport: &Viewport) -> Result<Picture, QueryError> {
         let &Viewport { from, to, columns, ref lanes } = viewport;
-        if from >= to || !(1..=MOST_COLUMNS).contains(&columns) {
+        if from >= to || !(1..=MAX_COLUMNS).contains(&columns) {
             return Err(QueryError::Invalid("a viewport needs a length, and from 1 to 4,096 columns"));
-        } else if lanes.len() > MOST_LANES || columns * lanes.len() as u64 > MOST_CELLS {
+        } else if lanes.len() > MAX_LANES || columns * lanes.len() as u64 > MAX_CELLS {
             return Err(QueryError::Invalid(
                 "a viewport holds at most 512 lanes, and 400,000 columns in all",
             ));
@@ -224,22 +224,25 @@ impl Timeline {
             before < budget
         });
         let new_worker = || (self.reader(), Vec::new(), Spilled::default());
-        let workers = on_all_cores(&coarse, 8, new_worker, |(reader, finer, spilled), (number, segment)| {
-            let gatherer = reader.gather(*number)?;
-            for &(lane, place) in &segment.leaves {
-                let items = lanes[lane][place].extent().items(R::gathered(gatherer, keys[lane]));
-                let skipped = items.partition_point(|item| item.extent().end < window.since);
-                let skipped = skipped.saturating_sub(R::LASTS.into());
-                let mut runs = Vec::new();
-                join(&items[skipped..], grain, |run| {
-                    runs.extend((run.extent().start <= window.until).then_some(run))
-                });
-                let texts = runs.iter().filter_map(|run| gatherer.spilled.get_key_value(&run.spilled()?));
-                spilled.extend(texts.map(|(&id, text)| (id, text.chars().take(LONGEST_TEXT).collect())));
-                finer.push(((lane, place), runs));
-            }
-            Ok::<_, QueryError>(())
-        })?;
+        let wanted = coarse.len() / 8;
+        let workers =
+            cores::share_out(&coarse, wanted, new_worker, |(reader, finer, spilled), (number, segment)| {
+                let gatherer = reader.gather(*number)?;
+                for &(lane, place) in &segment.leaves {
+                    let items = lanes[lane][place].extent().items(R::gathered(gatherer, keys[lane]));
+                    let skipped = items.partition_point(|item| item.extent().end < window.since);
+                    let skipped = skipped.saturating_sub(R::LASTS.into());
+                    let mut runs = Vec::new();
+                    join(&items[skipped..], grain, |run| {
+                        runs.extend((run.extent().start <= window.until).then_some(run))
+                    });
+                    let texts = runs.iter().filter_map(|run| gatherer.spilled.get_key_value(&run.spilled()?));
+                    spilled
+                        .extend(texts.map(|(&id, text)| (id, text.chars().take(MAX_LABEL_CHARS).collect())));
+                    finer.push(((lane, place), runs));
+                }
+                Ok::<_, QueryError>(())
+            })?;
         let (mut finer, mut spilled) = (Vec::new(), Spilled::default());
         for (_, runs, texts) in workers {
             finer.extend(runs);
@@ -298,7 +301,7 @@ impl Labels<'_> {
         }
         *self.indexes.entry(((!is_call).then_some(key), span.label)).or_insert_with(|| {
             let name = self.timeline.name_in(key, span.label).unwrap_or_else(|| "…".into());
-            let name = name.chars().take(if is_call { usize::MAX } else { LONGEST_TEXT }).collect();
+            let name = name.chars().take(if is_call { usize::MAX } else { MAX_LABEL_CHARS }).collect();
             let partial = is_call && self.timeline.trace.function(FunctionId(span.label)).muted;
             self.list.push(Label { name, partial });
             next

@@ -2,7 +2,7 @@
 
 use super::assemble::Scanned;
 use super::info::ClockSample;
-use crate::time::{Clock, exact_ns};
+use crate::time::{Clock, NS_PER_SECOND, exact_ns};
 
 /// What places one recording.
 pub(super) struct Timing<'a> {
@@ -29,7 +29,7 @@ impl<'a> Timing<'a> {
         let frequency = parts.iter().rev().map(|part| part.source.header.frequency).find(|&hertz| hertz != 0);
         Self {
             first_ticks: parts.iter().filter_map(|part| Some(part.span?.0)).min(),
-            frequency: frequency.unwrap_or(1_000_000_000),
+            frequency: frequency.unwrap_or(NS_PER_SECOND),
             sample: parts.iter().find_map(|part| part.contents.clock),
             boot_id: parts[0].contents.process.as_ref().map(|process| process.boot_id.as_str()),
         }

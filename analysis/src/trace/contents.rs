@@ -132,11 +132,10 @@ impl Contents {
             Event::Gap { cause, calls, events, .. } => {
                 tally.add(&Tally { dropped_calls: calls, dropped_events: events, ..Tally::default() });
                 let at = self.losses.iter().position(|loss| loss.cause == cause).unwrap_or_else(|| {
-                    self.losses.push(Loss { cause, gaps: 0, calls: 0, events: 0 });
+                    self.losses.push(Loss { cause, calls: 0, events: 0 });
                     self.losses.len() - 1
                 });
                 let loss = &mut self.losses[at];
-                loss.gaps += 1;
                 loss.calls = loss.calls.saturating_add(calls);
                 loss.events = loss.events.saturating_add(events);
             }

@@ -33,7 +33,7 @@ pub struct Thread {
     /// The kernel's id for it, which a later thread may have too.
     pub tid: u32,
     /// Its id in the file, as `llvm-xray` shows it.
-    pub xray_tid: u32,
+    pub(crate) xray_tid: u32,
     /// Its last name, or nothing.
     pub name: String,
     /// The time of its first event.
@@ -43,7 +43,7 @@ pub struct Thread {
     /// Its totals.
     pub tally: Tally,
     /// The size of its records.
-    pub bytes: u64,
+    pub(crate) bytes: u64,
     pub(crate) blocks: Vec<Block>,
 }
 
@@ -155,8 +155,6 @@ pub struct End {
 pub struct Loss {
     /// Why.
     pub cause: GapCause,
-    /// How many gaps.
-    pub gaps: u64,
     /// The calls in them.
     pub calls: u64,
     /// The other events in them.

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The largest payload of an event. One that claims more is taken for damage.
-pub const MAX_PAYLOAD: usize = 16 << 20;
+pub(crate) const MAX_PAYLOAD: usize = 16 << 20;
 
 /// One or more trace files, open and on one time axis.
 #[derive(Debug, Default)]
@@ -131,7 +131,7 @@ impl Trace {
     }
 
     /// Every call site.
-    pub fn sites(&self) -> &[Site] {
+    pub(crate) fn sites(&self) -> &[Site] {
         &self.sites
     }
 
@@ -151,17 +151,17 @@ impl Trace {
     }
 
     /// Time 0 in nanoseconds since 1970, if a file tells.
-    pub fn wall_clock_start(&self) -> Option<u64> {
+    pub(crate) fn wall_clock_start(&self) -> Option<u64> {
         self.wall_clock_start
     }
 
     /// Time 0 on `CLOCK_MONOTONIC`, if a file tells and all are of one boot.
-    pub fn monotonic_start(&self) -> Option<u64> {
+    pub(crate) fn monotonic_start(&self) -> Option<u64> {
         self.monotonic_start
     }
 
     /// How many of [`crate::walk::Call::ticks`] make a second.
-    pub fn frequency(&self) -> u64 {
+    pub(crate) fn frequency(&self) -> u64 {
         self.frequency
     }
 
@@ -177,8 +177,13 @@ impl Trace {
         self.files.iter().all(FileInfo::is_complete)
     }
 
+    /// Whether every file counts the calls that were dropped. Those of clang's runtime do not.
+    pub fn counts_losses(&self) -> bool {
+        self.files.iter().all(|file| file.header.is_flightline())
+    }
+
     /// A sum of [`crate::walk::Call::ticks`], to the nearest nanosecond.
-    pub fn ns(&self, ticks: u64) -> u64 {
+    pub(crate) fn ns(&self, ticks: u64) -> u64 {
         exact_ns(ticks, self.frequency)
     }
 

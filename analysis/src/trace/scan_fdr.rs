@@ -18,7 +18,7 @@ const NOT_A_CALL: u64 = 0b1001;
 /// The highest kind of metadata record.
 const LAST_KIND: u8 = 9;
 /// BufferExtents, NewBuffer, WallTime, Pid and NewCPUId.
-const LONGEST_PREAMBLE: usize = 5 * METADATA;
+const MAX_PREAMBLE: usize = 5 * METADATA;
 
 pub(super) fn scan(source: &Source, progress: &dyn Fn(u64)) -> Result<Contents, Error> {
     let mut scanner = Scanner {
@@ -105,7 +105,7 @@ impl Scanner<'_> {
     /// Reads one block, or gets past what is none.
     fn next_block(&mut self) -> Result<(), Error> {
         let (source, version) = (self.source, self.source.header.version);
-        let bytes = self.buffer.get(source, self.offset, source.size, LONGEST_PREAMBLE, PIECE)?;
+        let bytes = self.buffer.get(source, self.offset, source.size, MAX_PREAMBLE, PIECE)?;
         let in_extent = version < 3 || self.extent_end.is_some_and(|end| self.offset < end);
         let stop = if let Ok((Record::BufferExtents { size }, _)) = Record::decode(bytes, version) {
             self.offset += METADATA as u64;
@@ -115,7 +115,7 @@ impl Scanner<'_> {
             self.close(false);
             self.begin(&preamble);
             self.records()?
-        } else if bytes.len() < LONGEST_PREAMBLE && matches!(bytes[0], 0x01 | 0x0f) {
+        } else if bytes.len() < MAX_PREAMBLE && matches!(bytes[0], 0x01 | 0x0f) {
             self.close(false);
             Stop::Cut
         } else if bytes[0] == 0x01 || !in_extent || self.open.is_none() {
@@ -171,9 +171,9 @@ impl Scanner<'_> {
         let mut only_filler = true;
         self.extent_end = None;
         while self.offset < source.size {
-            let bytes = self.buffer.get(source, self.offset, source.size, 2 * LONGEST_PREAMBLE, PIECE)?;
+            let bytes = self.buffer.get(source, self.offset, source.size, 2 * MAX_PREAMBLE, PIECE)?;
             let is_last_piece = self.offset + bytes.len() as u64 == source.size;
-            let searched = if is_last_piece { bytes.len() } else { bytes.len() - LONGEST_PREAMBLE };
+            let searched = if is_last_piece { bytes.len() } else { bytes.len() - MAX_PREAMBLE };
             let found = (0..searched).find(|&at| {
                 bytes[at] == first_byte
                     && bytes.get(at + lead..).and_then(|rest| Preamble::decode(rest, version)).is_some()

@@ -2,21 +2,17 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::{Cursor, Visitor, Walker};
-use crate::{Error, Progress, Selection, ThreadId, Trace};
+use crate::{Error, Progress, Selection, ThreadId, Trace, cores};
 
 /// Records between two looks at the progress, the window and [`Visitor::is_done`].
 const STRIDE: usize = 1 << 14;
 
 /// Less than this is walked sooner than a worker starts and its results are merged.
 const BYTES_PER_WORKER: u64 = 4 << 20;
-
-/// Each worker has its own visitor, so this bounds memory on large machines.
-const MAX_WORKERS: usize = 8;
 
 /// Walks the selected threads in order.
 ///
@@ -34,7 +30,7 @@ pub fn threads<V: Visitor>(
 
 /// As [`threads`], but on several cores. Each worker gets a visitor from `new_visitor` and takes threads in no
 /// set order. Gives the visitors, of which there is at least one.
-pub fn parallel<V: Visitor + Send>(
+pub(crate) fn parallel<V: Visitor + Send>(
     trace: &Trace,
     selection: &Selection,
     progress: Progress<'_>,
@@ -43,38 +39,19 @@ pub fn parallel<V: Visitor + Send>(
     let job = Job::new(trace, selection, progress);
     let mut queue = selection.threads.clone();
     queue.sort_by_key(|&thread| Reverse(trace.thread(thread).bytes));
-    // The counters order nothing: the queue is read-only, and joining the workers publishes their results.
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let (mut walker, mut visitor) = (Walker::new(trace), new_visitor());
-        while let Some(&thread) = queue.get(next.fetch_add(1, Relaxed)) {
-            job.walk(&mut walker, thread, &mut visitor).inspect_err(|_| next.store(queue.len(), Relaxed))?;
-        }
-        Ok(visitor)
-    };
-    let workers = cores().min(MAX_WORKERS).min(queue.len()).min((job.total / BYTES_PER_WORKER) as usize);
-    std::thread::scope(|scope| {
-        // A worker that cannot be started leaves its share to the others.
-        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-        let others: Vec<_> = (1..workers).filter_map(spawn).collect();
-        let own = work();
-        let joined =
-            others.into_iter().map(|w| w.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        std::iter::once(own).chain(joined).collect()
-    })
-}
-
-fn cores() -> usize {
-    // Asking reads several files.
-    static CORES: OnceLock<usize> = OnceLock::new();
-    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+    let wanted = (job.total / BYTES_PER_WORKER) as usize;
+    let new_worker = || (Walker::new(trace), new_visitor());
+    let workers = cores::share_out(&queue, wanted, new_worker, |(walker, visitor), &thread| {
+        job.walk(walker, thread, visitor)
+    })?;
+    Ok(workers.into_iter().map(|(_, visitor)| visitor).collect())
 }
 
 /// Whether [`parallel`] would leave a core with nothing to do for long, because one thread is most of the work.
 pub(crate) fn leaves_a_core_idle(trace: &Trace, selection: &Selection) -> bool {
     let sizes = || selection.threads.iter().map(|&thread| trace.thread(thread).bytes);
     let largest = sizes().max().unwrap_or(0);
-    largest >= BYTES_PER_WORKER && largest.saturating_mul(cores() as u64 - 1) >= sizes().sum()
+    largest >= BYTES_PER_WORKER && largest.saturating_mul(cores::count() as u64 - 1) >= sizes().sum()
 }
 
 /// Walks the selected threads in turns, so that none gets far ahead of the others.
@@ -143,6 +120,7 @@ impl<'a> Job<'a> {
             && cursor.time(self.trace) <= self.until
             && !visitor.is_done();
         let step = if more { cursor.bytes_done() } else { self.trace.thread(cursor.thread()).bytes } - before;
+        // The counter is only shown.
         (self.progress)(self.done.fetch_add(step, Relaxed) + step, self.total);
         Ok(more)
     }

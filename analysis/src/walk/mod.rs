@@ -1,6 +1,6 @@
 //! Turns a thread's records into calls and events, for a [`Visitor`].
 //!
-//! [`threads`] and [`parallel`] walk whole threads. Under them, a [`Walker`] moves a [`Cursor`] by any number of
+//! [`threads`] and [`interleaved`] walk whole threads. Under them, a `Walker` moves a `Cursor` by any number of
 //! records; a clone of the cursor is a checkpoint from which the walk can go on later.
 
 mod decode;
@@ -13,8 +13,8 @@ mod visitor;
 use flightline_format::{FunctionRecord, Mode, Record};
 
 use self::decode::{Decoder, Halt, Notes};
-pub(crate) use self::drive::leaves_a_core_idle;
-pub use self::drive::{interleaved, parallel, threads};
+pub use self::drive::{interleaved, threads};
+pub(crate) use self::drive::{leaves_a_core_idle, parallel};
 use self::stack::{Census, Stack};
 pub use self::visitor::{Call, CallEnd, Entry, Event, Poll, Visitor};
 use crate::trace::layout::{BasicRecord, Block, claimed_size};
@@ -23,11 +23,11 @@ use crate::trace::{MAX_PAYLOAD, Recording};
 use crate::{Error, Thread, ThreadId, Trace};
 
 /// The most calls that a thread can have open.
-pub const MAX_DEPTH: usize = 1 << 20;
+pub(crate) const MAX_DEPTH: usize = 1 << 20;
 
 /// A place in a thread, with the calls that are open there. A clone takes about 130 bytes, and 48 for each call.
 #[derive(Clone, Debug)]
-pub struct Cursor {
+pub(crate) struct Cursor {
     thread: ThreadId,
     block: usize,
     /// The bytes of the block that are done.
@@ -41,35 +41,43 @@ pub struct Cursor {
 
 impl Cursor {
     /// The start of a thread.
-    pub fn new(thread: ThreadId) -> Self {
+    pub(crate) fn new(thread: ThreadId) -> Self {
         let (stack, notes) = Default::default();
         Self { thread, block: 0, within: 0, done: 0, follows_argument: false, stack, notes }
     }
 
     /// The thread.
-    pub fn thread(&self) -> ThreadId {
+    pub(crate) fn thread(&self) -> ThreadId {
         self.thread
     }
 
     /// How many of [`Thread::bytes`] lie behind it.
-    pub fn bytes_done(&self) -> u64 {
+    pub(crate) fn bytes_done(&self) -> u64 {
         self.done
     }
 
     /// The number of open calls.
-    pub fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         self.stack.calls.len()
     }
 
     /// No entry or exit behind it is later than this, and none ahead of it is earlier.
-    pub fn time(&self, trace: &Trace) -> u64 {
+    pub(crate) fn time(&self, trace: &Trace) -> u64 {
         recording_of(trace, self.thread).clock.time(self.stack.time.now)
     }
 
     /// The open calls, outermost first. A visitor that starts here gets their exits, but not their entries.
-    pub fn open_calls(&self, trace: &Trace) -> impl ExactSizeIterator<Item = Entry> {
+    pub(crate) fn open_calls(&self, trace: &Trace) -> impl ExactSizeIterator<Item = Entry> {
         let clock = &recording_of(trace, self.thread).clock;
         self.stack.calls.iter().enumerate().map(|(depth, call)| call.entry(depth, clock))
+    }
+
+    /// Shows a visitor that starts here the entries of the open calls, and which of them are polls.
+    pub(crate) fn enter_open_calls(&self, trace: &Trace, visitor: &mut impl Visitor) {
+        for (entry, call) in self.open_calls(trace).zip(self.stack.calls.iter()) {
+            visitor.enter(&entry);
+            call.poll().into_iter().for_each(|poll| visitor.event(entry.time, &Event::Poll(poll)));
+        }
     }
 }
 
@@ -79,7 +87,7 @@ fn recording_of(trace: &Trace, thread: ThreadId) -> &Recording {
 
 /// Moves cursors. It holds a buffer, so keep one for each thread of the program.
 #[derive(Debug)]
-pub struct Walker<'a> {
+pub(crate) struct Walker<'a> {
     trace: &'a Trace,
     buffer: Buffer,
     buffered_file: u32,
@@ -88,13 +96,13 @@ pub struct Walker<'a> {
 
 impl<'a> Walker<'a> {
     /// A walker for any threads of `trace`.
-    pub fn new(trace: &'a Trace) -> Self {
+    pub(crate) fn new(trace: &'a Trace) -> Self {
         Self { trace, buffer: Buffer::default(), buffered_file: 0, census: Census::default() }
     }
 
     /// Feeds `visitor` the next `records` records, and tells whether more may follow. At the thread's end it
     /// closes the open calls. It calls only `enter`, `exit` and `event`.
-    pub fn advance<V: Visitor>(
+    pub(crate) fn advance<V: Visitor>(
         &mut self,
         cursor: &mut Cursor,
         mut records: usize,
@@ -118,7 +126,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Closes the open calls as [`CallEnd::Open`], for a walk that stops early.
-    pub fn stop(&self, mut cursor: Cursor, visitor: &mut impl Visitor) {
+    pub(crate) fn stop(&self, mut cursor: Cursor, visitor: &mut impl Visitor) {
         cursor.stack.close(0, CallEnd::Open, &recording_of(self.trace, cursor.thread).clock, visitor);
     }
 

@@ -40,6 +40,10 @@ impl OpenCall {
         Entry { function: self.function, depth: depth as u32, time, clipped: self.clipped }
     }
 
+    pub(super) fn poll(&self) -> Option<Poll> {
+        self.poll
+    }
+
     pub(super) fn set_poll(&mut self, poll: Poll) {
         (self.poll, self.plain_exit) = (Some(poll), 0);
     }

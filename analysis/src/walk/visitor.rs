@@ -83,7 +83,7 @@ pub struct Call {
     pub duration: u64,
     /// Its length less its callees and the gaps in it.
     pub self_time: u64,
-    /// `duration` without rounding. Add these up, and give the sum to [`crate::Trace::ns`].
+    /// `duration` without rounding. Add these up, and round the sum.
     pub ticks: u64,
     /// `self_time` without rounding.
     pub self_ticks: u64,

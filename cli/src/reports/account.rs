@@ -8,13 +8,14 @@ use anyhow::Result;
 use flightline_analysis::Trace;
 use flightline_analysis::report::account::{Grouping, Row, account};
 use flightline_analysis::report::permanent_filter;
+use flightline_analysis::text::printable;
 use serde::Serialize;
 
 use super::{ReportArgs, remarks, time_cell};
 use crate::input::thread_label;
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
-use crate::terminal::{note, safe, with_progress};
+use crate::terminal::{note, with_progress};
 use crate::units;
 
 const EXAMPLES: &str = "\
@@ -85,7 +86,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let grouping = if args.per_thread { Grouping::FunctionAndThread } else { Grouping::Function };
     let rows = with_progress("accounting", |bar| account(&trace, &selection, grouping, bar))?;
     let sheet = Sheet::new(&trace, rows, args.sort, args.top);
-    let format = args.report.view.format;
+    let format = args.report.options.format;
     output::to_stdout(|out| match format {
         Format::Table => sheet.write_tables(out, Screen::stdout()),
         Format::Csv => output::csv(out, CSV_COLUMNS, sheet.lines()),
@@ -149,12 +150,10 @@ impl<'a> Sheet<'a> {
     pub(crate) fn write_tables(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
         for (index, rows) in self.groups().enumerate() {
             if let Some(thread) = rows[0].thread.map(|id| self.trace.thread(id)) {
-                let title = format!("thread {} of process {}", safe(&thread_label(thread)), thread.pid);
+                let title = format!("thread {} of process {}", printable(&thread_label(thread)), thread.pid);
                 writeln!(out, "{}{}", if index > 0 { "\n" } else { "" }, screen.bold().apply_to(title))?;
             }
             let (shown, rest) = rows.split_at(self.top.min(rows.len()));
-            let self_time =
-                |rows: &[Row<'_>]| rows.iter().fold(0u64, |sum, row| sum.saturating_add(row.self_ns));
             time_table(shown, self_time(rows)).write(out, screen)?;
             if !rest.is_empty() {
                 let (count, share) = (rest.len() as u64, units::share(self_time(rest), self_time(rows)));
@@ -173,10 +172,15 @@ impl<'a> Sheet<'a> {
             }
         }
         match filter_hint(self.trace) {
-            Some(hint) => writeln!(out, "\n{}", screen.alert().apply_to(safe(&hint))),
+            Some(hint) => writeln!(out, "\n{}", screen.alert().apply_to(printable(&hint))),
             None => Ok(()),
         }
     }
+}
+
+/// The self time of all `rows`.
+pub(super) fn self_time(rows: &[Row<'_>]) -> u64 {
+    rows.iter().fold(0, |sum, row| sum.saturating_add(row.self_ns))
 }
 
 fn time_table(rows: &[Row<'_>], all_self_ns: u64) -> Table {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use flightline_analysis::report::Partial;
+use flightline_analysis::report::Uncounted;
 use flightline_analysis::report::callers::callers;
 use serde::Serialize;
 
@@ -40,7 +40,7 @@ struct Line<'a> {
     count: u64,
     total_ns: u64,
     #[serde(flatten)]
-    uncounted: Partial,
+    uncounted: Uncounted,
     partial: bool,
 }
 
@@ -66,7 +66,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         }
     });
     let lines: Vec<Line<'_>> = lines.collect();
-    output::to_stdout(|out| match args.report.view.format {
+    output::to_stdout(|out| match args.report.options.format {
         Format::Table => table(&lines).write(out, Screen::stdout()),
         Format::Json => output::json(out, &BTreeMap::from([("callers", &lines)])),
         Format::Csv => {

@@ -12,8 +12,9 @@ use flightline_analysis::report::tree::{Scope, tree};
 use flightline_analysis::{Selection, Trace};
 use serde::Serialize;
 
+use super::account::self_time;
 use super::inlining::Overlay;
-use super::{UNKNOWN, ViewArgs, time_cell};
+use super::{ReportOptions, UNKNOWN, time_cell};
 use crate::input::{TraceArgs, UsageError};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
@@ -60,7 +61,7 @@ pub(crate) struct Args {
     inlining: Vec<PathBuf>,
 
     #[command(flatten)]
-    view: ViewArgs,
+    options: ReportOptions,
 }
 
 fn parse_percent(text: &str) -> Result<f64, String> {
@@ -85,10 +86,12 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         bail!(UsageError("-m is given once for both traces, or once for each".to_owned()));
     } else if !matches!(args.inlining.len(), 0 | 2) {
         bail!(UsageError("--inlining needs two binaries: that of A and that of B".to_owned()));
+    } else if !args.inlining.is_empty() && args.options.format == Format::Csv {
+        bail!(UsageError("--inlining needs --format table or json".to_owned()));
     }
     let open = |path: &PathBuf, map: Option<&PathBuf>| {
         let (trace, selection) =
-            args.view.open(&TraceArgs { traces: vec![path.clone()], map: map.cloned() })?;
+            args.options.open(&TraceArgs { traces: vec![path.clone()], map: map.cloned() })?;
         if trace.functions().iter().any(|function| !function.named) {
             warn(format_args!(
                 "{}: functions without names are matched by id, which a rebuild changes",
@@ -107,7 +110,6 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             bail!("{} holds no whole calls, so --fail-above has nothing to judge", path.display());
         }
     }
-    let self_time = |rows: &[Row<'_>]| rows.iter().fold(0u64, |sum, row| sum.saturating_add(row.self_ns));
     let (before_self_ns, after_self_ns) = (self_time(&before), self_time(&after));
     let changes = diff(before, after);
     let report = Report {
@@ -116,7 +118,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         after_self_ns,
         inlining: if let [a, b] = &args.inlining[..] { Some(inlining_changes(&runs, [a, b])?) } else { None },
     };
-    let printed = output::to_stdout(|out| match args.view.format {
+    let printed = output::to_stdout(|out| match args.options.format {
         Format::Table => write_tables(out, Screen::stdout(), &report),
         Format::Json => output::json(out, &report),
         Format::Csv => output::csv(out, CSV_COLUMNS, report.functions),

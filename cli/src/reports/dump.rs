@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use flightline_analysis::report::value_json;
+use flightline_analysis::text::{hexadecimal, printable};
 use flightline_analysis::walk::{self, Call, CallEnd, Entry, Event, Visitor};
 use flightline_analysis::{Thread, ThreadId, Trace, Window};
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -14,10 +15,10 @@ use serde_json::Value;
 
 use super::ReportArgs;
 use crate::output::{self, Format};
-use crate::terminal::{safe, with_progress};
+use crate::terminal::with_progress;
 use crate::units;
 
-const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   flightline dump app.xray --since 1.2s --until 1.21s --thread main
   flightline dump app.xray --format json | jq 'select(.kind == \"mark\")'";
@@ -28,16 +29,9 @@ const CSV_COLUMNS: &str = "kind,name,pid,tid,time_ns,depth,duration_ns,value,cli
 /// The table indents no further than this.
 const MAX_INDENT: u32 = 40;
 
-#[derive(clap::Args, Debug)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
-    #[command(flatten)]
-    report: ReportArgs,
-}
-
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let (trace, selection) = args.report.open()?;
-    let (format, window) = (args.report.view.format, selection.window);
+pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
+    let (trace, selection) = args.open()?;
+    let (format, window) = (args.options.format, selection.window);
     let mut dumper = Dumper {
         trace: &trace,
         format,
@@ -100,7 +94,8 @@ impl Line<'_> {
     }
 
     fn write_text(&self, out: &mut Vec<u8>) -> io::Result<()> {
-        let (time, tid, kind, name) = (units::moment(self.time), self.thread.tid, self.kind, safe(self.name));
+        let (time, tid, kind, name) =
+            (units::moment(self.time), self.thread.tid, self.kind, printable(self.name));
         let indent = 2 * self.depth.min(MAX_INDENT) as usize;
         write!(out, "{time:>14} {tid:>7}  {:indent$}{kind} {name}", "")?;
         for (key, value) in self.fields() {
@@ -109,7 +104,7 @@ impl Line<'_> {
                 ("from_ns" | "to_ns", Some(ns)) => {
                     write!(out, "  {} {}", &key[..key.len() - 3], units::moment(ns))?
                 }
-                ("value", _) => write!(out, " = {}", safe(&value.to_string()))?,
+                ("value", _) => write!(out, " = {}", printable(&value.to_string()))?,
                 _ if value.is_boolean() => write!(out, "  ({key})")?,
                 _ => write!(out, "  {key} {value}")?,
             }
@@ -153,10 +148,6 @@ impl Dumper<'_> {
     }
 }
 
-fn hexadecimal(bytes: &[u8]) -> Value {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
-}
-
 impl Visitor for Dumper<'_> {
     fn begin_thread(&mut self, thread: &Thread) {
         if let Some(previous) = self.thread.replace(self.trace.thread(thread.id)).filter(|_| self.depth > 0) {
@@ -194,11 +185,12 @@ impl Visitor for Dumper<'_> {
         let span = |from: u64, to: u64| [("from_ns", from.into()), ("to_ns", to.into())];
         match *event {
             Event::Mark { text, payload, cut } => {
-                let bytes = if text.as_bytes() == payload { Value::Null } else { hexadecimal(payload) };
+                let bytes =
+                    if text.as_bytes() == payload { Value::Null } else { hexadecimal(payload).into() };
                 add("mark", text, &[("cut", cut.into()), ("payload", bytes)]);
             }
             Event::Typed { event_type, payload } => {
-                let fields = [("type", event_type.into()), ("payload", hexadecimal(payload))];
+                let fields = [("type", event_type.into()), ("payload", hexadecimal(payload).into())];
                 add("typed", &String::from_utf8_lossy(payload), &fields);
             }
             Event::Counter { name, value } => add("counter", name, &[("value", value_json(value))]),
@@ -223,7 +215,7 @@ impl Visitor for Dumper<'_> {
                 let [from, to] = span(from, to);
                 add("gap", cause.name(), &[("calls", calls.into()), ("events", events.into()), from, to]);
             }
-            Event::Damage => add("missing", "", &[]),
+            Event::Damage => add("damage", "", &[]),
             Event::Stall { from, to } => add("stall", "", &span(from, to)),
             Event::OffCpu { state, from, to } => add("off_cpu", state.name(), &span(from, to)),
             Event::PerfSample { counter, total } => {

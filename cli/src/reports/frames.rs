@@ -5,16 +5,17 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use flightline_analysis::report::frames::{self, Frames, SlowFrame, Source};
-use flightline_analysis::report::{Histogram, TimeSplit};
-use flightline_analysis::{Progress, Selection, Trace};
+use flightline_analysis::report::frames::{self, Cause, Frames, SlowFrame, Source};
+use flightline_analysis::report::{Bin, TimeSplit};
+use flightline_analysis::text::printable;
+use flightline_analysis::{Function, Progress, Selection, Trace};
 use serde::Serialize;
 
 use super::{ReportArgs, off_cpu_ns, split_text, write_detail};
 use crate::input::thread_label;
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
-use crate::terminal::{note, safe, warn, with_progress};
+use crate::terminal::{note, warn, with_progress};
 use crate::units;
 
 const EXAMPLES: &str = "\
@@ -57,7 +58,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         warn(format_args!("left out: {broken} in which events were lost, perhaps marks among them"));
     }
     let report = Report::new(&trace, &name, &frames);
-    output::to_stdout(|out| match args.report.view.format {
+    output::to_stdout(|out| match args.report.options.format {
         Format::Table => write_tables(out, Screen::stdout(), &trace, &report, &frames),
         Format::Json => output::json(out, &report),
         Format::Csv => output::csv(out, CSV_COLUMNS, &report.slowest),
@@ -111,13 +112,6 @@ struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct Bin {
-    from_ns: u64,
-    to_ns: u64,
-    count: u64,
-}
-
-#[derive(Serialize)]
 struct Line<'a> {
     index: u64,
     pid: u32,
@@ -137,6 +131,7 @@ struct CauseFields<'a> {
     name: &'a str,
     excess_ns: u64,
     self_ns: u64,
+    awaiting_ns: u64,
     partial: bool,
 }
 
@@ -144,9 +139,9 @@ impl<'a> Report<'a> {
     fn new(trace: &'a Trace, name: &'a str, frames: &'a Frames) -> Self {
         let line = |SlowFrame { index, frame, explanation }: &'a SlowFrame| {
             let causes = explanation.causes.iter().map(|cause| {
-                let (function, excess_ns, self_ns) =
-                    (trace.function(cause.function), cause.excess_ns, cause.self_ns);
-                CauseFields { name: &function.name, excess_ns, self_ns, partial: function.muted }
+                let Cause { function, self_ns, awaiting_ns, excess_ns } = *cause;
+                let Function { name, muted, .. } = trace.function(function);
+                CauseFields { name, excess_ns, self_ns, awaiting_ns, partial: *muted }
             });
             Line {
                 index: *index,
@@ -172,28 +167,11 @@ impl<'a> Report<'a> {
             p90_ns: durations.percentile(90),
             p99_ns: durations.percentile(99),
             max_ns: durations.max(),
-            histogram: bins(durations),
+            histogram: durations.bins(BINS),
             usual_counters: &frames.usual_counters,
             slowest: frames.slowest.iter().map(line).collect(),
         }
     }
-}
-
-/// Bins whose ends rise by one factor, so that a lone slow frame does not squeeze the rest into the first.
-fn bins(durations: &Histogram) -> Vec<Bin> {
-    let (min, max) = (durations.min(), durations.max());
-    let factor = (max as f64 / min.max(1) as f64).powf(1.0 / f64::from(BINS));
-    let inner = (1..BINS).map(|step| (min.max(1) as f64 * factor.powi(step as i32)) as u64);
-    let mut ends: Vec<u64> = inner.filter(|&end| min < end && end < max).collect();
-    ends.dedup();
-    ends.extend((durations.count() > 0).then_some(max));
-    let starts = std::iter::once(min).chain(ends.iter().copied());
-    let mut bins: Vec<Bin> =
-        starts.zip(&ends).map(|(from_ns, &to_ns)| Bin { from_ns, to_ns, count: 0 }).collect();
-    for (duration, count) in durations.iter() {
-        bins[ends.partition_point(|&end| end < duration)].count += count;
-    }
-    bins
 }
 
 fn write_tables(
@@ -207,7 +185,7 @@ fn write_tables(
         "{} from the {} `{}`",
         units::counted(report.count, "frame"),
         report.source,
-        safe(report.name)
+        printable(report.name)
     );
     writeln!(out, "{}\n", screen.bold().apply_to(screen.fit(&title)))?;
     if report.count == 0 {
@@ -229,15 +207,16 @@ fn write_tables(
     }
     histogram.write(out, screen)?;
 
-    let untraced = match trace.tally().task_events {
-        0 => "outside traced calls",
-        _ => "outside traced calls, perhaps awaiting: see `flightline slowest`",
-    };
+    let may_await = frames.source == Source::Guards && trace.tally().task_events > 0;
     for (line, slow) in report.slowest.iter().zip(&frames.slowest) {
         let (duration, start) = (units::duration(line.duration_ns), units::moment(line.start_ns));
         let thread = thread_label(trace.thread(slow.frame.thread));
-        let title = format!("{duration}  frame {} at {start} on thread {}", line.index, safe(&thread));
+        let title = format!("{duration}  frame {} at {start} on thread {}", line.index, printable(&thread));
         writeln!(out, "\n{}", screen.bold().apply_to(screen.fit(&title)))?;
+        let untraced = match may_await && !slow.explanation.knows_tasks {
+            true => "outside traced calls; if it awaits, trace the async fn that holds its guard",
+            false => "outside traced calls",
+        };
         write_explanation(out, screen, line, untraced, report.usual_counters)?;
     }
     Ok(())
@@ -253,7 +232,14 @@ fn write_explanation(
     let mut causes: Vec<(u64, String)> = vec![(line.untraced_excess_ns, untraced.to_owned())];
     causes.extend(line.causes.iter().map(|cause| {
         let partial = if cause.partial { ", partial" } else { "" };
-        (cause.excess_ns, format!("{} (self {}{partial})", cause.name, units::duration(cause.self_ns)))
+        let awaiting = match cause.awaiting_ns {
+            0 => String::new(),
+            ns => format!("awaiting {}, ", units::duration(ns)),
+        };
+        (
+            cause.excess_ns,
+            format!("{} ({awaiting}self {}{partial})", cause.name, units::duration(cause.self_ns)),
+        )
     }));
     causes.sort_by_key(|(excess, _)| std::cmp::Reverse(*excess));
     // Beside the greatest cause, a hundredth of it is noise.

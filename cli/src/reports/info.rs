@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use flightline_analysis::text::printable;
 use flightline_analysis::trace::{End, FileInfo, Tally};
 use flightline_analysis::{Selection, Thread, Trace, report};
 use flightline_format::Mode;
@@ -15,10 +16,10 @@ use serde_json::{Value, json};
 use super::ReportArgs;
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
-use crate::terminal::{safe, with_progress};
+use crate::terminal::with_progress;
 use crate::units;
 
-const EXAMPLES: &str = "\
+pub(crate) const EXAMPLES: &str = "\
 Examples:
   flightline info app.xray
   flightline info app.*.xray --format json";
@@ -29,16 +30,9 @@ const CSV_COLUMNS: &str =
 /// The table lists only the busiest threads beyond this.
 const SHOWN_THREADS: usize = 100;
 
-#[derive(clap::Args, Debug)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
-    #[command(flatten)]
-    report: ReportArgs,
-}
-
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let trace = args.report.input.open()?;
-    let selection = args.report.view.selection.resolve(&trace)?;
+pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
+    let trace = args.input.open()?;
+    let selection = args.options.selection.resolve(&trace)?;
     let tallies = with_progress("counting", |bar| report::tallies(&trace, &selection, bar))?;
     let mut total = Tally::default();
     tallies.iter().for_each(|tally| total.add(tally));
@@ -50,7 +44,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         .zip(tallies)
         .map(|(&id, tally)| ThreadLine::new(trace.thread(id), tally))
         .collect();
-    output::to_stdout(|out| match args.report.view.format {
+    output::to_stdout(|out| match args.options.format {
         Format::Csv => output::csv(out, CSV_COLUMNS, &threads),
         Format::Json => output::json(out, &Report::new(&trace, &total, threads)),
         Format::Table => {
@@ -149,7 +143,7 @@ fn file_json(trace: &Trace, file: &FileInfo) -> Value {
 }
 
 fn fact(out: &mut dyn Write, screen: Screen, label: &str, text: &str) -> io::Result<()> {
-    writeln!(out, "{}  {}", screen.bold().apply_to(format_args!("{label:<8}")), safe(text))
+    writeln!(out, "{}  {}", screen.bold().apply_to(format_args!("{label:<8}")), printable(text))
 }
 
 fn write_file(out: &mut dyn Write, screen: Screen, trace: &Trace, file: &FileInfo) -> io::Result<()> {
@@ -228,7 +222,7 @@ pub(crate) fn write_overview(
         let (calls, events) = losses.entry(loss.cause).or_default();
         (*calls, *events) = (calls.saturating_add(loss.calls), events.saturating_add(loss.events));
     }
-    if losses.is_empty() && trace.files().iter().all(|file| file.header.is_flightline()) {
+    if losses.is_empty() && trace.counts_losses() {
         fact("dropped", "nothing")?;
     }
     for (cause, (calls, events)) in losses {

@@ -13,13 +13,14 @@ pub(crate) mod tree;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use flightline_analysis::report::{Partial, TimeSplit};
+use flightline_analysis::report::{TimeSplit, Uncounted};
+use flightline_analysis::text::printable;
 use flightline_analysis::{Selection, Trace};
 
 use crate::input::{SelectionArgs, TraceArgs};
 use crate::output::Format;
 use crate::table::Screen;
-use crate::terminal::{safe, warn};
+use crate::terminal::warn;
 use crate::units;
 
 /// Stands in a table for a figure that is not known.
@@ -27,17 +28,17 @@ const UNKNOWN: &str = "-";
 
 /// The arguments that reports share.
 #[derive(clap::Args, Debug)]
-struct ReportArgs {
+pub(crate) struct ReportArgs {
     #[command(flatten)]
     input: TraceArgs,
 
     #[command(flatten)]
-    view: ViewArgs,
+    options: ReportOptions,
 }
 
 /// What a report covers, and its form.
 #[derive(clap::Args, Debug)]
-struct ViewArgs {
+struct ReportOptions {
     /// The form of the output
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
@@ -46,7 +47,7 @@ struct ViewArgs {
     selection: SelectionArgs,
 }
 
-impl ViewArgs {
+impl ReportOptions {
     /// Opens the traces for a report on calls, whose figures lack whatever was dropped.
     fn open(&self, input: &TraceArgs) -> Result<(Trace, Selection)> {
         let trace = input.open()?;
@@ -64,7 +65,7 @@ impl ViewArgs {
 
 impl ReportArgs {
     fn open(&self) -> Result<(Trace, Selection)> {
-        self.view.open(&self.input)
+        self.options.open(&self.input)
     }
 }
 
@@ -74,7 +75,7 @@ fn time_cell(ns: u64, count: u64) -> String {
 }
 
 /// What a row's figures leave out, such as `+1 clipped, +2 open, partial`.
-fn remarks(uncounted: Partial, muted: bool) -> String {
+fn remarks(uncounted: Uncounted, muted: bool) -> String {
     if uncounted.is_empty() && !muted {
         return String::new();
     }
@@ -100,5 +101,5 @@ fn off_cpu_ns(split: Option<TimeSplit>) -> Option<u64> {
 
 /// Writes an indented line of a report that is a list, not a table.
 fn write_detail(out: &mut dyn Write, screen: Screen, label: &str, text: &str) -> io::Result<()> {
-    writeln!(out, "{}", screen.fit(&format!("  {label:>9}  {}", safe(text))))
+    writeln!(out, "{}", screen.fit(&format!("  {label:>9}  {}", printable(text))))
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use flightline_analysis::Trace;
 use flightline_analysis::report::TimeSplit;
 use flightline_analysis::report::slowest::{SlowCall, Values, slowest};
+use flightline_analysis::text::printable;
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
@@ -15,7 +16,7 @@ use super::{ReportArgs, off_cpu_ns, split_text, write_detail};
 use crate::input::thread_label;
 use crate::output::{self, Format};
 use crate::table::Screen;
-use crate::terminal::{note, safe, with_progress};
+use crate::terminal::{note, with_progress};
 use crate::units;
 
 const EXAMPLES: &str = "\
@@ -85,7 +86,7 @@ impl<'a> Line<'a> {
     fn new(trace: &'a Trace, call: &'a SlowCall) -> Self {
         let (thread, site) = (trace.thread(call.thread), call.site.map(|site| trace.site(site)));
         let stack: Vec<&str> = call.stack.iter().map(|&function| &*trace.function(function).name).collect();
-        let is_whole = call.partial.is_empty();
+        let is_whole = call.uncounted.is_empty();
         Self {
             name: stack.last().copied().unwrap_or_default(),
             pid: thread.pid,
@@ -95,8 +96,8 @@ impl<'a> Line<'a> {
             self_ns: is_whole.then_some(call.self_ns),
             bound: (!is_whole).then_some(BoundFields {
                 at_least_ns: call.duration_ns,
-                clipped: call.partial.clipped > 0,
-                open: call.partial.open > 0,
+                clipped: call.uncounted.clipped > 0,
+                open: call.uncounted.open > 0,
             }),
             off_cpu_ns: off_cpu_ns(call.split).filter(|_| is_whole),
             split: call.split.filter(|_| is_whole),
@@ -125,7 +126,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         note(format_args!("the budget muted `{}` for a time, so these calls are a partial list", muted.name));
     }
     let lines = calls.iter().map(|call| Line::new(&trace, call));
-    output::to_stdout(|out| match args.report.view.format {
+    output::to_stdout(|out| match args.report.options.format {
         Format::Table => calls.iter().try_for_each(|call| write_call(out, Screen::stdout(), &trace, call)),
         Format::Json => {
             let (whole, unfinished): (Vec<_>, Vec<_>) = lines.partition(|line| line.bound.is_none());
@@ -138,7 +139,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 
 fn write_call(out: &mut dyn Write, screen: Screen, trace: &Trace, call: &SlowCall) -> io::Result<()> {
     let line = Line::new(trace, call);
-    let (duration, name) = (units::duration(call.duration_ns), safe(line.name));
+    let (duration, name) = (units::duration(call.duration_ns), printable(line.name));
     let title = match line.bound {
         None => format!("{duration}  {name}"),
         Some(BoundFields { open: true, .. }) => format!("at least {duration}  {name} (still open)"),

@@ -8,12 +8,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use flightline_analysis::inlining::{self, Binary, CallSite, Edge, Inlined};
 use flightline_analysis::match_names;
-use flightline_analysis::report::Partial;
+use flightline_analysis::report::Uncounted;
 use flightline_analysis::report::tree::{Scope, tree};
 use serde::Serialize;
 
 use super::inlining::Overlay;
-use super::{ViewArgs, remarks, time_cell};
+use super::{ReportOptions, remarks, time_cell};
 use crate::input::{TraceArgs, UsageError};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table, spaces};
@@ -50,7 +50,7 @@ pub(crate) struct Args {
     input: TraceArgs,
 
     #[command(flatten)]
-    view: ViewArgs,
+    options: ReportOptions,
 }
 
 /// A node without its children. The figures are `None` where there is no trace.
@@ -61,8 +61,8 @@ struct Line<'a> {
     count: Option<u64>,
     total_ns: Option<u64>,
     self_ns: Option<u64>,
-    #[serde(flatten, skip_serializing_if = "Partial::is_empty")]
-    uncounted: Partial,
+    #[serde(flatten, skip_serializing_if = "Uncounted::is_empty")]
+    uncounted: Uncounted,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     partial: bool,
     inlined: Inlined,
@@ -82,7 +82,7 @@ impl<'a> Line<'a> {
             count: None,
             total_ns: None,
             self_ns: None,
-            uncounted: Partial::default(),
+            uncounted: Uncounted::default(),
             partial: false,
             inlined: edge.map_or(Inlined::Unknown, |edge| edge.inlined),
             call_sites: edge.map(|edge| &edge.call_sites[..]),
@@ -102,7 +102,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
-    let (trace, selection) = args.view.open(&args.input)?;
+    let (trace, selection) = args.options.open(&args.input)?;
     let from = args.from.as_deref().map(|pattern| trace.find_functions(pattern)).transpose()?;
     let scope = Scope { from: from.as_deref(), depth: args.depth };
     let nodes = with_progress("summing", |bar| tree(&trace, &selection, scope, bar))?;
@@ -127,12 +127,12 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
             ..Line::new(&function.name, node.depth, pair.and_then(|pair| edges.get(&pair)))
         }
     });
-    Ok(print(args.view.format, lines)?)
+    Ok(print(args.options.format, lines)?)
 }
 
 fn of_binary(args: &Args, binary: &Binary) -> Result<()> {
     fn flatten<'a>(node: &'a inlining::Node, depth: u32, lines: &mut Vec<Line<'a>>) {
-        lines.push(Line::new(&node.name, depth, (depth > 0).then_some(&node.edge)));
+        lines.push(Line::new(&node.name, depth, Some(&node.edge)));
         node.children.iter().for_each(|child| flatten(child, depth + 1, lines));
     }
     let from =
@@ -142,7 +142,7 @@ fn of_binary(args: &Args, binary: &Binary) -> Result<()> {
         match_names(&names, from)?.into_iter().filter_map(|at| binary.tree(names[at], depth)).collect();
     let mut lines = Vec::new();
     roots.iter().for_each(|root| flatten(root, 0, &mut lines));
-    Ok(print(args.view.format, lines.into_iter())?)
+    Ok(print(args.options.format, lines.into_iter())?)
 }
 
 fn print<'a>(format: Format, lines: impl Iterator<Item = Line<'a>>) -> io::Result<()> {
@@ -201,7 +201,7 @@ fn table<'a>(lines: impl Iterator<Item = Line<'a>>) -> Table {
             &time(line.total_ns),
             &time(line.self_ns),
             &line.count.map(units::count).unwrap_or_default(),
-            &line.edge.map(|edge| edge.inlined.to_string()).unwrap_or_default(),
+            &line.edge.filter(|_| line.depth > 0).map(|edge| edge.inlined.to_string()).unwrap_or_default(),
             &name,
             &note,
         ]);

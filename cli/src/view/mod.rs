@@ -24,7 +24,7 @@ use crate::terminal::{note, warn, with_progress};
 const USUAL_PORT: u16 = 7447;
 
 /// Questions are answered on this many threads. More wait their turn.
-const MOST_AT_ONCE: usize = 8;
+const MAX_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -89,7 +89,7 @@ fn serve(listener: TcpListener, app: Arc<App>) -> io::Result<std::thread::JoinHa
     // The server waits with a timer when it has run out of file descriptors.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .max_blocking_threads(MOST_AT_ONCE)
+        .max_blocking_threads(MAX_AT_ONCE)
         .build()?;
     std::thread::Builder::new().name("server".to_owned()).spawn(move || {
         runtime.block_on(async {

@@ -20,9 +20,9 @@ use tokio::sync::Semaphore;
 
 use super::loading::Loading;
 use super::watch::{Health, Watch};
-use super::{MOST_AT_ONCE, assets, download, guard};
+use super::{MAX_AT_ONCE, assets, download, guard};
 
-const LARGEST_BODY: usize = 64 << 10;
+const MAX_BODY: usize = 64 << 10;
 
 pub(super) struct App {
     pub(super) loading: Loading,
@@ -42,7 +42,7 @@ impl App {
             timeline: OnceLock::new(),
             watch: Watch::new(paths),
             run: run.into(),
-            slow_work: Arc::new(Semaphore::new(MOST_AT_ONCE / 2)),
+            slow_work: Arc::new(Semaphore::new(MAX_AT_ONCE / 2)),
         }
     }
 
@@ -119,7 +119,7 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .route("/api/export", get(download::export))
         .route_layer(middleware::from_fn_with_state(Arc::clone(&app), unless_changed))
         .fallback(get(asset))
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(middleware::from_fn(guard::guard))
         .with_state(app)
 }

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::view::Server;
 use crate::{Desk, Outcome, fields};
 
 fn run(desk: &Desk, program: &str, arguments: &[&str]) -> String {
@@ -50,6 +51,23 @@ fn assert_llvm_xray_agrees(desk: &Desk) {
     }
 }
 
+/// The timeline's server must name and count the calls as `account` does, and find the slowest of them.
+fn assert_timeline_agrees(desk: &Desk) {
+    let server = Server::on(desk, "t.xray -m program");
+    let (trace, account) = (server.ask("trace"), desk.json("account t.xray -m program"));
+    assert_eq!((&trace["warnings"], &trace["droppedCalls"]), (&json!([]), &Value::Null));
+    for row in account["functions"].as_array().unwrap() {
+        let shown =
+            trace["functions"].as_array().unwrap().iter().find(|shown| shown["name"] == row["name"]).unwrap();
+        assert_eq!([&shown["count"], &shown["self"]], [&row["count"], &row["self_ns"]], "{row}");
+        let slowest = server.ask(&format!("slowest?function={}", shown["id"]));
+        assert!(slowest["source"].as_str().unwrap().contains("clang.cpp:"), "{slowest}");
+        // The two round ticks to nanoseconds in different ways.
+        let error = slowest["duration"].as_u64().unwrap().abs_diff(row["max_ns"].as_u64().unwrap());
+        assert!(error <= 1 || slowest["abandoned"] == true, "{slowest} against {row}");
+    }
+}
+
 /// One test, because the program is built once.
 #[test]
 #[ignore = "needs clang-22 and llvm-xray-22: run `cargo xtask test`"]
@@ -83,16 +101,20 @@ fn traces_of_clangs_runtime_are_read() {
     for mode in ["xray-basic", "xray-fdr"] {
         record(&desk, mode, "buffer_size=4096 buffer_max=1000", &["4", "2000"]);
         assert_eq!(counts(&desk, "name,count"), expected(8000), "{mode}");
+        assert_timeline_agrees(&desk);
     }
 
     record(&desk, "xray-fdr", "buffer_size=4096 buffer_max=30", &["1", "2000"]);
     assert_eq!(desk.json("info t.xray")["warnings"], json!([]));
+    assert_timeline_agrees(&desk);
+    assert!(Server::on(&desk, "t.xray").ask("trace")["warnings"][0].as_str().unwrap().contains("-m"));
     let lines = desk.dump("t.xray");
     let arguments: Vec<u64> = lines.iter().filter_map(|line| line["value"].as_u64()).collect();
     assert!((500..2000).contains(&arguments.len()) && arguments.last() == Some(&99));
     assert!(arguments.windows(2).all(|pair| pair[1] == (pair[0] + 1) % 100));
 
     record(&desk, "xray-fdr", "", &["1", "100", "throw"]);
+    assert_timeline_agrees(&desk);
     let rows = counts(&desk, "name,count,abandoned");
     assert_eq!([&rows[0], &rows[4]], [&json!(["app::fail()", 0, 100]), &json!(["app::round(long)", 100, 0])]);
 }

@@ -42,6 +42,7 @@ fn each_mistake_has_its_message_and_status() {
         ("diff t.xray t.xray --fail-above 0.1", 2, "such as 10%"),
         ("diff t.xray t.xray --fail-above NaN%", 2, "such as 10%"),
         ("diff t.xray t.xray --inlining app", 2, "two binaries"),
+        ("diff t.xray t.xray --inlining app app --format csv", 2, "table or json"),
     ] {
         let outcome = desk.run(arguments);
         assert!(outcome.stderr.contains(message), "{arguments}: {}", outcome.stderr);

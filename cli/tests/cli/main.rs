@@ -2,6 +2,8 @@
 
 mod clang;
 mod errors;
+mod manual;
+mod recover;
 mod reports;
 #[path = "../../../analysis/src/testing.rs"]
 mod testing;
@@ -32,6 +34,17 @@ impl Desk {
     fn with(trace: &testing::TraceBuilder) -> Self {
         let desk = Self::new();
         desk.write("t.xray", &trace.bytes());
+        desk
+    }
+
+    /// A desk with a copy of a folder of the files that the runtime once wrote.
+    fn with_kept(folder: &str) -> Self {
+        let desk = Self::new();
+        let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/kept/version-1").join(folder);
+        for path in kept.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file())
+        {
+            std::fs::copy(&path, desk.path().join(path.file_name().unwrap())).unwrap();
+        }
         desk
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use flightline_format::event::{Ending, GapCause};
+use flightline_format::event::{Ending, GapCause, TaskOutcome};
 use flightline_format::{Event, Text, Value};
 use serde_json::json;
 
@@ -114,6 +114,48 @@ fn tree_callers_slowest_and_frames_find_the_hitch() {
     assert_eq!(fields(&frames["slowest"], "index,start_ns,duration_ns"), json!([[2, 2000, 6000]]));
     assert_eq!(fields(&frames["slowest"][0]["causes"], "name,excess_ns"), json!([["app::load", 5000]]));
     assert!(desk.text("frames t.xray").contains("+5.00 µs  app::load"));
+}
+
+#[test]
+fn account_slowest_and_frames_split_wall_time_and_frames_gives_counters() {
+    let desk = Desk::with(&crate::view::scene::game());
+    let split = "running_ns,preempted_ns,blocked_ns,unknown_ns";
+    let load = json!([[700_000, 300_000, 4_000_000, 0]]);
+    assert_eq!(
+        fields(&desk.json("account t.xray --sort name --top 3 --thread main")["functions"], split)[1],
+        load[0]
+    );
+    assert_eq!(fields(&desk.json("slowest t.xray --of load")["calls"], split), load);
+    let frames = desk.json("frames t.xray --top 1");
+    assert_eq!(fields(&frames["slowest"], split), json!([[1_700_000, 300_000, 4_000_000, 0]]));
+    assert_eq!(fields(&frames["slowest"], "off_cpu_ns,counters"), json!([[4_300_000, {"page-faults": 302}]]));
+    for (report, text) in [
+        ("account", "running  preempted  blocked"),
+        ("slowest --of load", "running 700 µs, preempted 300 µs, blocked 4.00 ms"),
+        ("frames", "running 1.70 ms, preempted 300 µs, blocked 4.00 ms"),
+        ("frames", "302  page-faults (usually 2)"),
+    ] {
+        let table = desk.text(&format!("{report} t.xray"));
+        assert!(table.contains(text), "{text} is not in\n{table}");
+    }
+}
+
+#[test]
+fn frames_names_what_a_request_awaited() {
+    let (mut trace, name) = (TraceBuilder::new(), Text::new("request"));
+    let end = Event::TaskEnd { task: 1, function: trace.id("db::query"), outcome: TaskOutcome::Completed };
+    trace.event(Event::FrameBegin { id: 1, name });
+    trace.enter("db::query", 0).event(Event::Poll { task: 1, first: true }).exit("db::query", 10);
+    trace
+        .enter("db::query", 5010)
+        .event(Event::Poll { task: 1, first: false })
+        .event(end)
+        .exit("db::query", 5020);
+    let desk = Desk::with(trace.event(Event::FrameEnd { id: 1, duration: 5020, name }));
+    let causes = &desk.json("frames t.xray")["slowest"][0]["causes"];
+    assert_eq!(fields(causes, "name,excess_ns,self_ns,awaiting_ns"), json!([["db::query", 5020, 20, 5000]]));
+    let table = desk.text("frames t.xray");
+    assert!(table.ends_with("+5.02 µs  db::query (awaiting 5.00 µs, self 20 ns)\n"), "{table}");
 }
 
 #[test]

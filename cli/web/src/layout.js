@@ -18,7 +18,7 @@ export const CALL_HEIGHT = 18;
 /** An expanded thread shows this many rows of calls until more are asked for. */
 export const USUAL_DEPTH = 24;
 const PADDING = 3;
-const LEAST_HEIGHT = 24;
+const MIN_HEIGHT = 24;
 
 /** @param {Lane} lane */
 export const keyOf = (lane) => Object.values(lane).join();
@@ -50,7 +50,7 @@ export function layOut() {
   const add = (kind, index, lanes) => {
     let bottom = top + PADDING;
     const rows = lanes.map(([lane, height]) => ({ lane, top: (bottom += height) - height, height }));
-    const height = Math.max(LEAST_HEIGHT, bottom + PADDING - top);
+    const height = Math.max(MIN_HEIGHT, bottom + PADDING - top);
     if (kind === "thread" && threads[index].gaps) rows.push({ lane: { kind: "gaps", thread: index }, top, height: height - 1 });
     tracks.push({ kind, index, top, height, rows });
     top += height;

@@ -9,9 +9,9 @@ import { report } from "./notice.js";
 /** @typedef {{range: Range, columns: number, lanes: Lane[]}} Wanted */
 
 /** The server's limits for one request. */
-const MOST_COLUMNS = 4096;
-const MOST_LANES = 512;
-const MOST_CELLS = 400_000;
+const MAX_COLUMNS = 4096;
+const MAX_LANES = 512;
+const MAX_CELLS = 400_000;
 
 export class Loader {
   /** @type {Map<string, LaneData>} */
@@ -48,10 +48,10 @@ export class Loader {
     this.busy = true;
     while (this.#next) {
       const { range, columns } = this.#next;
-      const lanes = this.#next.lanes.slice(0, MOST_LANES);
+      const lanes = this.#next.lanes.slice(0, MAX_LANES);
       this.#next = null;
       try {
-        const allowed = Math.min(columns, MOST_COLUMNS, Math.floor(MOST_CELLS / lanes.length));
+        const allowed = Math.min(columns, MAX_COLUMNS, Math.floor(MAX_CELLS / lanes.length));
         const { origin, labels, lanes: lists } = await api.viewport(range, allowed, lanes);
         this.#lanes = new Map(lanes.map((lane, index) => [keyOf(lane), { origin, labels, numbers: lists[index] }]));
       } catch (error) {

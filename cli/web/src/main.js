@@ -42,7 +42,7 @@ async function start() {
   await waitForIndex();
   state.trace = await api.trace();
   fillBar();
-  if (!state.trace.threads.length || state.trace.events + state.trace.droppedCalls === 0) {
+  if (!state.trace.threads.length || !(state.trace.events || state.trace.droppedCalls)) {
     const advice = "It holds no calls, marks, frames or counters. Check that traced code ran, and that no filter left it out.";
     return showNotice("This trace is empty", [advice, ...state.trace.warnings, ...state.trace.notes].join("\n\n"), null);
   }

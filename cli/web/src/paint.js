@@ -12,15 +12,15 @@ import { colorOf, isDark, paintOf, theme } from "./theme.js";
 
 const NARROW = 3;
 const NARROWEST_LABEL = 26;
-const MOST_STACKED_FRAMES = 4;
-const MOST_REMEMBERED = 5000;
+const MAX_STACKED_FRAMES = 4;
+const MAX_REMEMBERED = 5000;
 
 /** @type {Map<string, number>} */
 const widths = new Map();
 
 /** @type {(surface: Surface, text: string) => number} */
 function widthOf({ pen }, text) {
-  if (widths.size >= MOST_REMEMBERED) widths.clear();
+  if (widths.size >= MAX_REMEMBERED) widths.clear();
   if (!widths.has(text)) widths.set(text, pen.measureText(text).width);
   return widths.get(text) ?? 0;
 }
@@ -190,7 +190,7 @@ export function stackFrames({ top, height }, spans) {
   const levels = spans.map(({ left, right, count }) => {
     if (count > 1 || right - left < 3) return null;
     const free = ends.findIndex((end) => end <= left + 0.5);
-    const level = free >= 0 ? free : Math.min(ends.length, MOST_STACKED_FRAMES - 1);
+    const level = free >= 0 ? free : Math.min(ends.length, MAX_STACKED_FRAMES - 1);
     ends[level] = right;
     return level;
   });

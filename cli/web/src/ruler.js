@@ -6,14 +6,14 @@ import { theme } from "./theme.js";
 
 /** @import { Surface } from "./surface.js" */
 
-const LEAST_TICK_DISTANCE = 100;
+const MIN_TICK_DISTANCE = 100;
 
 /**
  * Round moments on the surface, 1, 2 or 5 times a power of ten apart.
  * @param {Surface} surface
  */
 export function ticksOn(surface) {
-  const least = Math.max(1, surface.nsPerPixel * LEAST_TICK_DISTANCE);
+  const least = Math.max(1, surface.nsPerPixel * MIN_TICK_DISTANCE);
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
   const first = Math.floor(surface.nsAt(0) / step);

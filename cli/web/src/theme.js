@@ -12,7 +12,7 @@ const VARIABLES = /** @type {const} */ ([
 const STORED = "flightline-theme";
 const HUES = 16;
 const SHADES = 5;
-const MOST_REMEMBERED = 20_000;
+const MAX_REMEMBERED = 20_000;
 
 /** The style sheet's variables, for the canvases. */
 export const theme = /** @type {Record<typeof VARIABLES[number], string>} */ ({});
@@ -79,7 +79,7 @@ export function paintOf(name) {
     const path = pathOf(name);
     const [hue, shade] = [hash(path.slice(0, path.length > 2 ? 2 : 1).join("::")) % HUES, hash(name) % SHADES];
     color = palette[hue * SHADES + shade] ??= mix(hue, shade);
-    if (colors.size >= MOST_REMEMBERED) colors.clear();
+    if (colors.size >= MAX_REMEMBERED) colors.clear();
     colors.set(name, color);
   }
   return color;

@@ -26,7 +26,9 @@ export interface FrameSeries { name: string; process: number; guards: boolean; c
 export interface FunctionRow { id: number; name: string; partial: boolean; count: number; total: number; self: number; max: number }
 
 export interface Trace {
-  files: string[]; duration: number; events: number; droppedCalls: number;
+  files: string[]; duration: number; events: number;
+  /** Null if the files do not count them. */
+  droppedCalls: number | null;
   warnings: string[];
   /** Settings and triggers that the recording states. */
   notes: string[];
@@ -49,7 +51,7 @@ export interface ViewportReply { labels: Label[]; lanes: number[][] }
 
 export interface Distribution {
   count: number; p50: number; p99: number; max: number;
-  bars: { from: number; to: number; count: number }[];
+  bins: { from_ns: number; to_ns: number; count: number }[];
 }
 
 export interface OffCpu { preempted: number; blocked: number; unknown: number }
@@ -83,7 +85,7 @@ export type Item = Call | Frame | Mark | Stretch;
 
 export interface FrameCauses {
   index: number;
-  causes: { function: number | null; name: string; partial: boolean; excess: number }[];
+  causes: { function: number | null; name: string; partial: boolean; excess: number; awaiting: number }[];
   offCpu: OffCpu | null;
   counters: Record<string, number>;
 }

@@ -8,14 +8,14 @@ import { changed, on, scrollTo, select, setView, state, wholeTrace } from "./sta
 /** @import { Range } from "./types.js" */
 
 /** With more threads than this, only the busiest start out expanded. */
-const MOST_EXPANDED = 12;
+const MAX_EXPANDED = 12;
 /** Browsers refuse to have the address rewritten very often. */
 const WRITE_DELAY_MS = 200;
 
 /** @returns {Fold[]} */
 function firstFolds() {
   const { threads } = state.trace;
-  const busiest = new Set(threads.toSorted((a, b) => b.calls - a.calls).slice(0, MOST_EXPANDED));
+  const busiest = new Set(threads.toSorted((a, b) => b.calls - a.calls).slice(0, MAX_EXPANDED));
   return threads.map((thread) => (busiest.has(thread) ? "expanded" : "collapsed"));
 }
 

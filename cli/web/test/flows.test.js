@@ -106,6 +106,21 @@ flow("the tallest bar leads to its frame, and the frame's cause to the call", as
   await tab.shows("#panel h2", "game::assets::load");
 });
 
+flow("each thread has its bar of time off the CPU, also one that never left it, and counters have tracks", async (tab) => {
+  const [load, script, tracks] = [await tab.find("game::assets::load"), await tab.find("<script>alert(1)</script>"), await tab.box("#tracks")];
+  /** @type {(ms: number) => number} */
+  const xOf = (ms) => Math.round((tracks.width * (ms - 120)) / 15);
+  /** @type {(y: number, moments: number[]) => Promise<string[]>} */
+  const colors = (y, moments) => tab.columns("#tracks", y).then((columns) => moments.map((ms) => columns[xOf(ms)].color.join()));
+  const [running, blocked, preempted] = ["82,183,136", "170,178,191", "238,154,31"];
+  assert.deepEqual(await colors(load.y + 2 * 18 - 5, [121, 123, 125.65]), [running, blocked, preempted]);
+  assert.deepEqual(await colors(script.y + 18 - 5, [132]), [running]);
+  for (const [counter, value] of [["page-faults", "302"], ["entities", "1,120"]]) {
+    const { y, height } = await tab.box(`.label.counter:has-text('${counter}')`);
+    assert.equal(await tab.tooltipAt(tracks.x + xOf(123), y + height / 2), `${counter}|${value}`);
+  }
+}, { hash: "#view=120000000-135000000" });
+
 flow("a call shows all that is known of it", async (tab) => {
   await tab.clickOn("game::assets::load");
   const facts = {

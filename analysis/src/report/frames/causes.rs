@@ -20,7 +20,9 @@ pub struct Cause {
     pub function: FunctionId,
     /// Its self time in the frame.
     pub self_ns: u64,
-    /// How much of that is more than usual.
+    /// For how long the frame awaited it, and no traced function under it.
+    pub awaiting_ns: u64,
+    /// How much of the two is more than usual.
     pub excess_ns: u64,
 }
 
@@ -29,8 +31,10 @@ pub struct Cause {
 pub struct Explanation {
     /// The greatest causes, greatest first.
     pub causes: Vec<Cause>,
-    /// How much more than usual its thread spent outside all traced calls.
+    /// How much more than usual it spent outside all traced calls.
     pub untraced_excess_ns: u64,
+    /// The trace tells which asynchronous calls the frame awaited.
+    pub knows_tasks: bool,
     /// The parts of its time, if context switches were recorded and it stayed on one thread.
     pub split: Option<TimeSplit>,
     /// How much each kernel counter grew in it, if it stayed on one thread.
@@ -45,6 +49,8 @@ pub(crate) struct Usual {
     /// On other threads, the share of the frame's duration in [`WHOLE`]ths. A thread that is always busy or
     /// always waiting fills a long frame as it does a short one, and is not to blame for it.
     elsewhere: SelfTimes,
+    awaiting: FxHashMap<FunctionId, u64>,
+    untraced: u64,
     pub(super) counters: BTreeMap<&'static str, u64>,
 }
 
@@ -80,7 +86,12 @@ impl Usual {
                 .iter()
                 .map(|(&function, &time)| (function, scaled(time, WHOLE, profile.duration)))
         });
+        let awaited = sample.iter().filter_map(|profile| profile.awaited.as_ref());
+        let awaiting = awaited.flat_map(|awaited| awaited.by_function.clone());
+        let untraced = medians(sample.iter().map(|profile| ((), profile.untraced())), 0);
         Self {
+            awaiting: medians(awaiting, sample.len()),
+            untraced: untraced.into_values().sum(),
             own: medians(own, sample.len()),
             elsewhere: medians(elsewhere, sample.len()),
             counters: medians(sample.iter().flat_map(named_counters), 0).into_iter().collect(),
@@ -89,23 +100,31 @@ impl Usual {
 
     pub(crate) fn explain(&self, profile: &Profile) -> Explanation {
         let time = |times: &SelfTimes, key| times.get(&key).copied().unwrap_or(0);
+        let awaited = profile.awaited.as_ref();
         let cause = |function: FunctionId| {
             let key = Some(function);
             let self_ns = time(&profile.own, key).saturating_add(time(&profile.elsewhere, key));
             let usual_elsewhere = scaled(time(&self.elsewhere, key), profile.duration, WHOLE);
-            let excess_ns = self_ns.saturating_sub(time(&self.own, key)).saturating_sub(usual_elsewhere);
-            Cause { function, self_ns, excess_ns }
+            let more_self = self_ns.saturating_sub(time(&self.own, key)).saturating_sub(usual_elsewhere);
+            let awaiting_ns =
+                awaited.and_then(|awaited| awaited.by_function.get(&function)).map_or(0, |&ns| ns);
+            let more_awaiting = awaiting_ns.saturating_sub(self.awaiting.get(&function).map_or(0, |&ns| ns));
+            Cause { function, self_ns, awaiting_ns, excess_ns: more_self.saturating_add(more_awaiting) }
         };
-        let functions = profile.own.keys().chain(profile.elsewhere.keys()).flatten().copied();
+        let ran = profile.own.keys().chain(profile.elsewhere.keys()).flatten();
+        let functions =
+            ran.chain(awaited.into_iter().flat_map(|awaited| awaited.by_function.keys())).copied();
         let mut causes: Vec<Cause> = functions.map(cause).filter(|cause| cause.excess_ns > 0).collect();
         causes.sort_unstable_by_key(|cause| (Reverse(cause.excess_ns), cause.function));
         causes.dedup();
         causes.truncate(MAX_CAUSES);
+        let stayed = awaited.is_none_or(|awaited| !awaited.has_moved);
         Explanation {
             causes,
-            untraced_excess_ns: time(&profile.own, None).saturating_sub(time(&self.own, None)),
-            split: profile.split,
-            counters: named_counters(profile).collect(),
+            untraced_excess_ns: profile.untraced().saturating_sub(self.untraced),
+            knows_tasks: awaited.is_some(),
+            split: profile.split.filter(|_| stayed),
+            counters: named_counters(profile).filter(|_| stayed).collect(),
         }
     }
 }

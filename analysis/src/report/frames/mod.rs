@@ -3,27 +3,25 @@
 //! A frame is the life of a frame guard, or the time between two marks of one name on one thread. One walk finds
 //! the frames and keeps the slowest and a sample. A second measures what ran in those.
 
+mod awaits;
 mod causes;
 mod find;
 mod profile;
+mod sample;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
-
-use rustc_hash::FxBuildHasher;
 
 pub(crate) use self::causes::Usual;
 pub use self::causes::{Cause, Explanation};
 use self::find::Finder;
 pub(crate) use self::profile::Profiler;
+pub(crate) use self::sample::Sample;
 use super::Histogram;
+use super::tasks::polling_threads;
 use super::top::Top;
 use crate::walk::{self, Event, Visitor};
 use crate::{Error, Progress, Selection, ThreadId, Trace};
-
-/// How many frames are measured to learn what is usual.
-pub(crate) const SAMPLE: usize = 101;
 
 /// What frames are made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,12 +96,16 @@ pub fn frames(
 
     let slow: Vec<Frame> = survey.slowest.into_sorted().map(|(_, Reverse(frame))| frame).collect();
     let mut measured = slow.clone();
-    measured.extend(survey.sample.into_sorted().map(|(_, frame)| frame));
+    measured.extend(survey.sample.frames());
     let mut window = selection.window;
     window.until = measured.iter().map(|frame| frame.end).max().unwrap_or(0);
     let selection = Selection { window, threads: selection.threads.clone() };
     let profilers = walk::parallel(trace, &selection, progress, || Profiler::new(trace, name, &measured))?;
-    let profiles = Profiler::finish(profilers);
+    let mut profiles = Profiler::finish(profilers);
+    if !polling_threads(trace).all(|thread| selection.threads.binary_search(&thread).is_ok()) {
+        // A poll on a thread that is left out would pass for awaiting.
+        profiles.iter_mut().for_each(|profile| profile.awaited = None);
+    }
     let usual = Usual::of(&profiles[slow.len()..]);
 
     // A frame's index takes one more look at the frames, which spares keeping them all.
@@ -137,19 +139,18 @@ fn threads_with_frames(trace: &Trace, selection: &Selection) -> Selection {
 struct Survey {
     durations: Histogram,
     slowest: Top<(u64, Reverse<Frame>)>,
-    /// Chosen by a hash, so that no rhythm in the program lines up with it, and every run picks the same.
-    sample: Top<(u64, Frame)>,
+    sample: Sample,
 }
 
 impl Survey {
     fn new(limit: usize) -> Self {
-        Self { durations: Histogram::default(), slowest: Top::new(limit), sample: Top::new(SAMPLE) }
+        Self { durations: Histogram::default(), slowest: Top::new(limit), sample: Sample::new() }
     }
 
     fn add(&mut self, frame: Frame) {
         self.durations.record(frame.duration);
         self.slowest.offer((frame.duration, Reverse(frame)));
-        self.sample.offer((FxBuildHasher.hash_one(frame), frame));
+        self.sample.offer(frame);
     }
 }
 

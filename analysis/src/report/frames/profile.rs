@@ -6,6 +6,7 @@ use flightline_format::event::PerfCounter;
 use rustc_hash::FxHashMap;
 
 use super::Frame;
+use super::awaits::{Awaited, TaskLog};
 use crate::report::TimeSplit;
 use crate::report::off_cpu::{Coverage, OffClock, OffTime};
 use crate::walk::{Call, CallEnd, Entry, Event, Visitor};
@@ -21,9 +22,19 @@ pub(crate) struct Profile {
     /// On the threads that it began and ended on.
     pub(super) own: SelfTimes,
     pub(super) elsewhere: SelfTimes,
-    /// The rest is known only for a frame that stayed on one thread.
+    pub(super) awaited: Option<Awaited>,
+    /// The rest is known only for a frame that began and ended on one thread.
     pub(super) split: Option<TimeSplit>,
     pub(super) counters: BTreeMap<PerfCounter, u64>,
+}
+
+impl Profile {
+    /// The frame's time outside all traced calls. A task that is suspended is still in its call.
+    pub(super) fn untraced(&self) -> u64 {
+        // It may have been seen on two threads at once.
+        let most = self.awaited.as_ref().map_or(self.duration, |awaited| awaited.outside);
+        self.own.get(&None).map_or(0, |&time| time.min(most))
+    }
 }
 
 /// What one thread did in one frame.
@@ -50,6 +61,7 @@ pub(crate) struct Profiler<'a> {
     /// Each frame's beginning and end, as time, edge and frame, in order.
     edges: Vec<(u64, usize, usize)>,
     by_guard: FxHashMap<u64, Vec<usize>>,
+    tasks: TaskLog,
 
     thread: Option<&'a Thread>,
     stack: Vec<FunctionId>,
@@ -83,6 +95,7 @@ impl<'a> Profiler<'a> {
             coverage: Coverage::of(trace),
             edges,
             by_guard,
+            tasks: TaskLog::default(),
             thread: None,
             stack: Vec::new(),
             now: 0,
@@ -98,6 +111,7 @@ impl<'a> Profiler<'a> {
 
     /// The profiles of the frames, in their order, from profilers that were shown different threads.
     pub(crate) fn finish(profilers: Vec<Self>) -> Vec<Profile> {
+        let Some(&Self { trace, frames, .. }) = profilers.first() else { return Vec::new() };
         let merge = |mut profiles: Vec<Profile>, others: Vec<Profile>| {
             for (profile, mut other) in profiles.iter_mut().zip(others) {
                 add_times(&mut profile.own, other.own);
@@ -107,7 +121,34 @@ impl<'a> Profiler<'a> {
             }
             profiles
         };
-        profilers.into_iter().map(|profiler| profiler.profiles).reduce(merge).unwrap_or_default()
+        let (profiles, logs): (Vec<_>, Vec<_>) =
+            profilers.into_iter().map(|it| (it.profiles, it.tasks)).unzip();
+        let mut profiles = profiles.into_iter().reduce(merge).unwrap_or_default();
+        let tasks = TaskLog::merged(logs.into_iter());
+        for (profile, frame) in profiles.iter_mut().zip(frames) {
+            profile.awaited = tasks.awaited(trace.thread(frame.thread).recording, frame);
+        }
+        profiles
+    }
+
+    /// Whether a frame that has a guard may touch this stretch, which reaches up to the present or past it.
+    fn touches_a_guard(&self, start: u64, end: u64) -> bool {
+        let (passed, ahead) = self.edges.split_at(self.next_edge);
+        let has_edge = passed.last().is_some_and(|edge| start <= edge.0)
+            || ahead.first().is_some_and(|edge| edge.0 <= end);
+        !self.by_guard.is_empty() && (has_edge || !self.active.is_empty())
+    }
+
+    fn log_event(&mut self, time: u64, event: &Event<'_>) {
+        let (start, end) = match *event {
+            Event::FrameBegin { name, .. } | Event::FrameEnd { name, .. } if name != self.name => return,
+            Event::Gap { from, to, .. } => (from, to),
+            // A frame's beginning and its duration are rounded apart.
+            _ => (time, time.saturating_add(1)),
+        };
+        if let Some(thread) = self.thread {
+            self.tasks.event(thread, self.stack.len(), time, event, self.touches_a_guard(start, end));
+        }
     }
 
     /// Gives the time up to `time` to the innermost open call if `is_known`, and else to nobody.
@@ -191,6 +232,7 @@ impl Visitor for Profiler<'_> {
         self.thread = Some(self.trace.thread(thread.id));
         (self.now, self.next_edge, self.off_clock) = (thread.start, 0, self.coverage.clock(thread));
         self.sampled.clear();
+        self.tasks.begin_thread();
     }
 
     #[inline(always)]
@@ -203,9 +245,13 @@ impl Visitor for Profiler<'_> {
     fn exit(&mut self, call: &Call) {
         self.advance(call.end, call.ending != CallEnd::Abandoned);
         self.stack.pop();
+        if let Some((poll, thread)) = call.poll.zip(self.thread) {
+            self.tasks.exit(thread, call, poll, self.touches_a_guard(call.start, call.end));
+        }
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
+        self.log_event(time, event);
         match *event {
             Event::Mark { .. } | Event::FrameBegin { .. } | Event::FrameEnd { .. } => {
                 self.find_edges(time, event)

@@ -2,16 +2,18 @@
 
 use std::cmp::Reverse;
 
+use flightline_format::{Event, Text};
 use proptest::prelude::*;
 
 use super::twin::{Thing, scripts};
-use super::{NEVER, check, index, small_limits, window_in, windows};
+use super::{Lane, Limits, NEVER, check, draw, index, small_limits, window_in, windows};
 use crate::report::frames::frames;
+use crate::testing::TraceBuilder;
 use crate::timeline::item::Details;
 use crate::timeline::lane::LaneKey;
 use crate::timeline::range::FlameNode;
 use crate::timeline::{ItemId, Step, Timeline};
-use crate::{FunctionId, Selection, Window};
+use crate::{FunctionId, Selection, Trace, Window};
 
 /// The ids of all calls, in the twin's order.
 fn call_ids(timeline: &Timeline) -> Vec<ItemId> {
@@ -179,4 +181,21 @@ fn a_frame_has_the_causes_that_the_report_gives() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn a_frame_awaits_the_same_wherever_segments_begin() {
+    let (mut builder, name) = (TraceBuilder::new(), Text::new("request"));
+    builder.enter("serve", 0).event(Event::Poll { task: 1, first: true }).script("f>1 f<2 f>3 f<4");
+    builder.event_at(Event::FrameBegin { id: 1, name }, 10).script("serve<11 serve>511");
+    builder.event(Event::Poll { task: 1, first: false });
+    builder.event_at(Event::FrameEnd { id: 1, duration: 502, name }, 512).exit("serve", 513);
+    for segment_records in 1..20 {
+        let (trace, limits) =
+            (Trace::from_bytes([builder.bytes()]), Limits { segment_records, ..Limits::USUAL });
+        let timeline = Timeline::with_limits(trace.unwrap(), limits, &|_, _| {}).unwrap();
+        let frame = draw(&timeline, Lane::Frames { series: 0 }, (0, 513), 513)[0].id;
+        let causes = timeline.causes(frame, &NEVER).unwrap().causes;
+        assert_eq!(causes.iter().map(|cause| cause.excess).collect::<Vec<_>>(), [502], "{segment_records}");
+    }
 }

@@ -1,6 +1,6 @@
 //! `flightline view`: its server from outside, and its page in a browser.
 
-mod scene;
+pub(crate) mod scene;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -8,21 +8,26 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::{fs, io};
 
+use crate::Desk;
+
 const BINARY: &str = env!("CARGO_BIN_EXE_flightline");
 
-struct Server {
+pub(crate) struct Server {
     child: Child,
     port: u16,
-    folder: tempfile::TempDir,
 }
 
 impl Server {
-    fn start() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("game.xray"), scene::game().bytes()).unwrap();
-        let mut command = Command::new(BINARY);
-        command.args(["view", "game.xray", "--no-open", "--port", "0"]).current_dir(&folder);
-        let mut server = Self { child: command.stdout(Stdio::piped()).spawn().unwrap(), port: 0, folder };
+    /// Serves the game, from a desk that must outlive the server.
+    fn start() -> (Self, Desk) {
+        let desk = Desk::new();
+        desk.write("game.xray", &scene::game().bytes());
+        (Self::on(&desk, "game.xray"), desk)
+    }
+
+    pub(crate) fn on(desk: &Desk, arguments: &str) -> Self {
+        let mut command = desk.command(&format!("view {arguments} --no-open --port 0"));
+        let mut server = Self { child: command.stdout(Stdio::piped()).spawn().unwrap(), port: 0 };
         let url = BufReader::new(server.child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         server.port = url.strip_prefix("http://127.0.0.1:").unwrap().trim_end_matches('/').parse().unwrap();
         server
@@ -41,6 +46,13 @@ impl Server {
     fn get(&self, path: &str) -> (u16, String) {
         self.send(&format!("GET {path}"), "Host: localhost\r\n", "")
     }
+
+    /// The reply to a question that must have one.
+    pub(crate) fn ask(&self, question: &str) -> serde_json::Value {
+        let (status, reply) = self.get(&format!("/api/{question}"));
+        assert_eq!(status, 200, "{question}: {reply}");
+        serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap()
+    }
 }
 
 impl Drop for Server {
@@ -52,7 +64,7 @@ impl Drop for Server {
 
 #[test]
 fn only_its_own_page_on_loopback_gets_the_trace() {
-    let server = Server::start();
+    let (server, _desk) = Server::start();
     for (headers, expected) in [
         ("Host: 127.0.0.1:8000\r\n", 200),
         ("Host: [::1]:8000\r\n", 200),
@@ -75,7 +87,7 @@ fn only_its_own_page_on_loopback_gets_the_trace() {
 #[test]
 #[cfg(target_os = "linux")]
 fn it_listens_on_loopback_alone() {
-    let server = Server::start();
+    let (server, _desk) = Server::start();
     let (sockets, port) = (fs::read_to_string("/proc/net/tcp").unwrap(), format!(":{:04X}", server.port));
     let rows = sockets.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
     let listening: Vec<_> =
@@ -85,7 +97,7 @@ fn it_listens_on_loopback_alone() {
 
 #[test]
 fn it_serves_each_module_of_the_page_and_no_file() -> io::Result<()> {
-    let server = Server::start();
+    let (server, _desk) = Server::start();
     for folder in ["src", "src/panel"] {
         for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("web").join(folder))? {
             let path = entry?.path();
@@ -103,7 +115,7 @@ fn it_serves_each_module_of_the_page_and_no_file() -> io::Result<()> {
 
 #[test]
 fn a_bad_question_gets_a_reason_and_the_server_goes_on() {
-    let server = Server::start();
+    let (server, _desk) = Server::start();
     for (path, reason) in [
         ("/api/item?id=9007199254740991", "no such item"),
         ("/api/item?id=x", "invalid digit"),
@@ -126,8 +138,8 @@ fn a_bad_question_gets_a_reason_and_the_server_goes_on() {
 
 #[test]
 fn a_trace_may_grow_but_not_change() {
-    let server = Server::start();
-    let path = server.folder.path().join("game.xray");
+    let (server, desk) = Server::start();
+    let path = desk.path().join("game.xray");
     let mut bytes = [fs::read(&path).unwrap(), vec![0; 16]].concat();
     fs::write(&path, &bytes).unwrap();
     assert!(server.get("/api/trace").1.contains("flightline-grown"));
@@ -144,15 +156,9 @@ fn a_busy_port_and_a_missing_trace_are_named() {
     for (port, message) in
         [(&*port, format!("port {port} is already in use")), ("0", "cannot read missing.xray".into())]
     {
-        let output = Command::new(BINARY)
-            .args(["view", "missing.xray", "--no-open", "--port", port])
-            .output()
-            .unwrap();
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        assert!(
-            output.status.code() == Some(1) && output.stdout.is_empty() && stderr.contains(&message),
-            "{stderr}"
-        );
+        let outcome = Desk::new().run(&format!("view missing.xray --no-open --port {port}"));
+        assert!(outcome.stderr.contains(&message), "{}", outcome.stderr);
+        assert_eq!((outcome.status, &*outcome.stdout), (1, ""));
     }
 }
 
@@ -162,7 +168,7 @@ fn the_page_works_in_a_browser() {
     let folder = tempfile::tempdir().unwrap();
     scene::write_all(folder.path());
     let output = Command::new("node")
-        .args(["--test", "--test-reporter=spec", "test/flows.test.js"])
+        .args(["--test", "--test-reporter=spec", "test/flows.test.js", "test/format.test.js"])
         .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("web"))
         .env("FLIGHTLINE_TEST_BINARY", BINARY)
         .env("FLIGHTLINE_TEST_TRACES", folder.path())

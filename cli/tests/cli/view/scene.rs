@@ -24,7 +24,7 @@ fn ticks(time: u64) -> u64 {
 }
 
 /// 200 frames of 1 ms, of which one takes 5 ms more, beside a worker.
-pub(super) fn game() -> TraceBuilder {
+pub(crate) fn game() -> TraceBuilder {
     let mut trace = TraceBuilder::new();
     trace.event(Event::Thread { os_tid: 101, name: Text::new("main") });
     trace.event(Event::Clipped { count: 1 }).enter("game::main", 0);

@@ -8,7 +8,7 @@ import { colorOf } from "../theme.js";
 /** @import { FlameNode } from "../types.js" */
 
 const ROW_HEIGHT = 18;
-const LEAST_SHARE = 0.001;
+const MIN_SHARE = 0.001;
 
 /** @param {FlameNode[]} nodes Parents before their children; the first is the root. */
 export function flameGraph(nodes) {
@@ -19,7 +19,7 @@ export function flameGraph(nodes) {
     const boxes = nodes.flatMap((node) => {
       const left = Math.max(0, (node.offset - focus.offset) / focus.total);
       const share = Math.min(1, (node.offset + node.total - focus.offset) / focus.total) - left;
-      if (!(share >= LEAST_SHARE)) return [];
+      if (!(share >= MIN_SHARE)) return [];
       depth = Math.max(depth, node.depth);
       const box = element("div", "", share > 0.35 ? node.name : share > 0.04 && pathOf(node.name).slice(share > 0.18 ? -2 : -1).join("::"));
       Object.assign(box.style, {

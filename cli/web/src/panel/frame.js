@@ -15,11 +15,11 @@ import { facts, functionName, header, heading, hint, load, meter, offCpuFacts, t
 /** @type {(causes: FrameCauses["causes"], range: Range) => HTMLElement} */
 function causeTable(causes, range) {
   const telling = causes.filter(({ excess }) => excess >= causes[0].excess / 1000);
-  const rows = telling.map(({ function: id, name, partial, excess }) => Object.assign(element("tr", "",
-    element("td", "", functionName(name, partial)),
+  const rows = telling.map(({ function: id, name, partial, excess, awaiting }) => Object.assign(element("tr", "",
+    element("td", "", functionName(name, partial, awaiting > 0 && element("small", "", `awaiting ${duration(awaiting)}`))),
     element("td", "", `+${duration(excess)}`),
     element("td", "", meter(excess / causes[0].excess))), { onclick: () => id !== null && selectSlowestCall(id, range) }));
-  const head = element("tr", "", element("th", "", "Self time above the usual"), element("th", "", "Excess"), element("th", "share"));
+  const head = element("tr", "", element("th", "", "Self time or awaiting, above the usual"), element("th", "", "Excess"), element("th", "share"));
   return element("table", "causes", element("thead", "", head), element("tbody", "", ...rows));
 }
 

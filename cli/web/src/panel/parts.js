@@ -31,9 +31,9 @@ export const warning = (text, why) => Object.assign(element("span", "badge warni
 export const facts = (pairs) =>
   element("dl", "", ...pairs.flatMap(([term, value]) => (typeof value === "string" ? [element("dt", "", term), element("dd", "", value)] : [])));
 
-/** @type {(text: string, partial: boolean) => HTMLElement} */
-export const functionName = (text, partial) =>
-  element("div", "function", swatch(colorOf(text)), name(text), partial && warning("partial", PARTIAL));
+/** @type {(text: string, partial: boolean, note?: Child) => HTMLElement} */
+export const functionName = (text, partial, note) =>
+  element("div", "function", swatch(colorOf(text)), name(text), note, partial && warning("partial", PARTIAL));
 
 /** @param {number} share */
 export function meter(share) {

@@ -31,7 +31,7 @@ export function traceView() {
           [files.length > 1 ? "Files" : "File", files.join("\n")],
           ["Duration", duration(length)],
           ["Events", number(events)],
-          ["Dropped calls", number(droppedCalls)],
+          ["Dropped calls", droppedCalls !== null && number(droppedCalls)],
           ["Threads", number(threads.length)],
         ]),
         ...notes.map(hint)),

@@ -7,7 +7,7 @@ import { functionName, hint, meter } from "./parts.js";
 /** @import { FunctionRow } from "../types.js" */
 /** @typedef {"count" | "total" | "self" | "max"} Column */
 
-const MOST_ROWS = 200;
+const MAX_ROWS = 200;
 
 /** @type {[Column, string, (value: number) => string][]} */
 const COLUMNS = [
@@ -22,7 +22,7 @@ export function functionTable(functions, choose) {
   const table = element("div", "");
   /** @param {Column} by */
   const sort = (by) => {
-    const sorted = functions.toSorted((a, b) => b[by] - a[by]).slice(0, MOST_ROWS);
+    const sorted = functions.toSorted((a, b) => b[by] - a[by]).slice(0, MAX_ROWS);
     const heads = COLUMNS.map(([column, text]) =>
       Object.assign(element("th", "", button(text, "Sort by this", () => sort(column))), { ariaSort: column === by ? "descending" : null }));
     const rows = sorted.map((row) => Object.assign(element("tr", "",
@@ -34,7 +34,7 @@ export function functionTable(functions, choose) {
       element("table", "",
         element("thead", "", element("tr", "", element("th", "", "Function"), ...heads, element("th", "share"))),
         element("tbody", "", ...rows)),
-      functions.length > MOST_ROWS && hint(`These are the first ${MOST_ROWS}. Search finds the others.`));
+      functions.length > MAX_ROWS && hint(`These are the first ${MAX_ROWS}. Search finds the others.`));
   };
   sort("self");
   return table;

@@ -1,12 +1,16 @@
-use flightline_format::event::{GapCause, OffCpuState, PerfCounter, TaskOutcome};
+//! The reports, on traces whose figures can be worked out by eye.
+
+mod frames;
+
+use flightline_format::event::{GapCause, OffCpuState, TaskOutcome};
 use flightline_format::{Event, Text, Value};
 use serde_json::json;
 
 use super::account::{Grouping, Row, account};
-use super::frames::{Frames, frames};
 use super::tree::{Scope, tree};
 use super::*;
 use crate::testing::TraceBuilder;
+use crate::{Progress, Selection};
 
 const O: u64 = TraceBuilder::ORIGIN;
 const QUIET: Progress<'static> = &|_, _| {};
@@ -31,8 +35,8 @@ fn times(row: &Row<'_>) -> [u64; 4] {
     [row.count, row.sum_ns, row.total_ns, row.self_ns]
 }
 
-fn partial(clipped: u64, abandoned: u64, open: u64) -> Partial {
-    Partial { clipped, abandoned, open }
+fn uncounted(clipped: u64, abandoned: u64, open: u64) -> Uncounted {
+    Uncounted { clipped, abandoned, open }
 }
 
 fn gap(calls: u64, events: u64, from: u64, to: u64) -> Event<'static> {
@@ -68,10 +72,10 @@ fn calls_with_an_unknown_end_are_tallied_and_not_timed() {
     let trace = open(&builder);
     let found = ["main", "f", "g", "h"].map(|name| row(&trace, name)).map(|row| (times(&row), row.uncounted));
     let expected = [
-        ([0, 0, 0, 0], partial(1, 0, 1)),
-        ([1, 20, 20, 20], partial(1, 0, 1)),
-        ([1, 100, 100, 10], partial(0, 0, 0)),
-        ([0, 0, 0, 0], partial(0, 2, 0)),
+        ([0, 0, 0, 0], uncounted(1, 0, 1)),
+        ([1, 20, 20, 20], uncounted(1, 0, 1)),
+        ([1, 100, 100, 10], uncounted(0, 0, 0)),
+        ([0, 0, 0, 0], uncounted(0, 2, 0)),
     ];
     assert_eq!(found, expected);
 }
@@ -79,7 +83,7 @@ fn calls_with_an_unknown_end_are_tallied_and_not_timed() {
 #[test]
 fn an_exit_without_its_entry_is_clipped_and_closes_nothing() {
     let trace = open(TraceBuilder::new().script("f<0 g>10 h<20 g<30"));
-    assert_eq!(row(&trace, "f").uncounted, partial(1, 0, 0));
+    assert_eq!(row(&trace, "f").uncounted, uncounted(1, 0, 0));
     assert_eq!(times(&row(&trace, "g")), [1, 20, 20, 20]);
 }
 
@@ -97,7 +101,7 @@ fn a_gap_is_nobodys_self_time() {
 fn a_window_counts_only_the_calls_inside_it() {
     let trace = open(TraceBuilder::new().script("f>0 f<5 f>8 f<12 f>14 f<17 f>19 f<25 f>30 f<31"));
     let row = row_in(&trace, Window { since: 10, until: 20 }, "f");
-    assert_eq!((times(&row), row.uncounted), ([1, 3, 3, 3], partial(1, 0, 1)));
+    assert_eq!((times(&row), row.uncounted), ([1, 3, 3, 3], uncounted(1, 0, 1)));
 }
 
 /// Task 1 moves between threads and completes, 2 is cancelled elsewhere, 3 never ends, 4 began earlier.
@@ -130,7 +134,7 @@ fn a_future_counts_once_with_busy_and_wall_time_apart() {
     let trace = tasks();
     let row = row(&trace, "fetch");
     assert_eq!((times(&row), row.min_ns, row.max_ns), ([2, 68, 68, 68], 5, 60));
-    assert_eq!(row.uncounted, partial(1, 0, 1));
+    assert_eq!(row.uncounted, uncounted(1, 0, 1));
     let tasks = row.tasks.unwrap();
     assert_eq!((tasks.polls, tasks.cancelled, tasks.busy_ns, tasks.wall_ns), (4, 1, 65, 9_000_530));
 }
@@ -143,8 +147,8 @@ fn the_slowest_futures_are_those_with_the_most_wall_time() {
     let expected =
         json!([[9_000_030, 60, {"id": 1}], [9_000_000, 1, {"id": 3}], [500, 5, {"id": 2}], [2, 2, {}]]);
     assert_eq!(json!(found), expected);
-    let partials = [partial(0, 0, 0), partial(0, 0, 1), partial(0, 0, 0), partial(1, 0, 0)];
-    assert_eq!(calls.iter().map(|call| call.partial).collect::<Vec<_>>(), partials);
+    let tallies = [uncounted(0, 0, 0), uncounted(0, 0, 1), uncounted(0, 0, 0), uncounted(1, 0, 0)];
+    assert_eq!(calls.iter().map(|call| call.uncounted).collect::<Vec<_>>(), tallies);
     assert_eq!(calls[2].task.unwrap().outcome, Some(TaskOutcome::Cancelled));
 }
 
@@ -261,71 +265,6 @@ fn a_large_thread_sums_the_same_with_a_helper() {
         let found = account(&trace, &Selection::all(&trace), grouping, QUIET).unwrap();
         assert_eq!(found.iter().map(times).collect::<Vec<_>>(), rows);
     }
-}
-
-fn find_frames(trace: &Trace, limit: usize) -> Frames {
-    frames(trace, &Selection::all(trace), "frame", limit, QUIET).unwrap()
-}
-
-fn causes<'a>(trace: &'a Trace, frames: &Frames) -> Vec<(&'a str, u64)> {
-    let causes = frames.slowest[0].explanation.causes.iter();
-    causes.map(|cause| (&*trace.function(cause.function).name, cause.excess_ns)).collect()
-}
-
-#[test]
-fn a_slow_frame_is_blamed_on_what_grew_not_on_what_is_large_or_always_busy() {
-    let (mut builder, mut now) = (TraceBuilder::new(), 0);
-    let faults = |total| Event::PerfSample { counter: PerfCounter::PageFaults, total };
-    builder.mark("frame", 0).event(faults(0));
-    for index in 0..300 {
-        let (load, extra_faults) = (if index == 170 { 310 } else { 10 }, if index < 170 { 0 } else { 40 });
-        builder.call("render", now, now + 1000).enter("load", now + 1000);
-        if index == 170 {
-            builder.event(off_cpu(OffCpuState::Blocked, now + 1005, now + 1305));
-        }
-        now += 1000 + load;
-        builder.exit("load", now).mark("frame", now).event(faults(2 * (index + 1) + extra_faults));
-    }
-    let trace = open(builder.block(2, 0).call("background", 0, now));
-    let frames = find_frames(&trace, 3);
-    assert_eq!((frames.durations.count(), frames.durations.max()), (300, 1310));
-    assert_eq!(frames.slowest.iter().map(|slow| slow.index).collect::<Vec<_>>(), [170, 0, 1]);
-    assert_eq!(causes(&trace, &frames), [("load", 300)]);
-    let explanation = &frames.slowest[0].explanation;
-    assert_eq!((explanation.counters["page-faults"], frames.usual_counters["page-faults"]), (42, 2));
-    assert_eq!(explanation.split.map(|split| (split.running_ns, split.blocked_ns)), Some((1010, 300)));
-}
-
-#[test]
-fn frames_of_guards_overlap_and_cross_threads() {
-    let (mut builder, name) = (TraceBuilder::new(), Text::new("frame"));
-    for id in 0..3 {
-        builder.event_at(Event::FrameBegin { id, name }, id * 100);
-    }
-    builder.block(2, 0).event_at(Event::FrameEnd { id: 0, duration: 120, name }, 120);
-    builder.event_at(Event::FrameEnd { id: 2, duration: 120, name }, 320).call("upload", 400, 900);
-    let trace = open(builder.event(Event::FrameEnd { id: 1, duration: 800, name }));
-    let frames = find_frames(&trace, 1);
-    let slow = &frames.slowest[0];
-    assert_eq!((frames.durations.count(), slow.index, slow.frame.start), (3, 1, 100));
-    assert_eq!(causes(&trace, &frames), [("upload", 500)]);
-}
-
-#[test]
-fn a_lone_frame_is_explained_by_all_that_ran_in_it() {
-    let trace = open(TraceBuilder::new().mark("frame", 0).script("f>0 g>5 g<25 f<30").mark("frame", 30));
-    assert_eq!(causes(&trace, &find_frames(&trace, 1)), [("g", 20), ("f", 10)]);
-}
-
-#[test]
-fn lost_marks_do_not_make_a_long_frame() {
-    let mut builder = TraceBuilder::new();
-    builder.mark("frame", 0).mark("frame", 10).event(gap(0, 5, 15, 65)).mark("frame", 70);
-    builder.enter("f", 70).event(gap(3, 0, 72, 80)).exit("f", 90).mark("frame", 90);
-    let trace = open(&builder);
-    let frames = find_frames(&trace, 1);
-    assert_eq!((frames.durations.count(), frames.durations.max(), frames.broken), (2, 20, 1));
-    assert_eq!(causes(&trace, &frames), [("f", 12)]);
 }
 
 #[test]

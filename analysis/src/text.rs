@@ -1,0 +1,58 @@
+//! Users' text, bytes and durations, as every report and export shows them.
+
+use std::borrow::Cow;
+
+/// Whether a terminal would act on the character or reorder its neighbours, or XML forbids it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Whether all of `text` is printable ASCII. It never stops early, which lets it test many bytes at once.
+fn is_plain(text: &str) -> bool {
+    text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
+}
+
+/// `text` with its control characters escaped, as `\n` or `\u{1b}`.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if is_plain(text) || !text.contains(is_unprintable) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_unprintable(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+/// Two digits for each byte.
+pub fn hexadecimal(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+}
+
+/// A duration with three significant digits, such as `12.3 ms`.
+pub fn duration(ns: u64) -> String {
+    let (scale, unit) = match ns {
+        0..1_000 => return format!("{ns} ns"),
+        1_000..999_500 => (1_000, "µs"),
+        999_500..999_500_000 => (1_000_000, "ms"),
+        _ => (1_000_000_000, "s"),
+    };
+    let rounded = |step: u64| ns.saturating_add(step / 2) / step;
+    match (rounded(scale / 100), rounded(scale / 10)) {
+        (hundredths @ ..1_000, _) => format!("{}.{:02} {unit}", hundredths / 100, hundredths % 100),
+        (_, tenths @ ..1_000) => format!("{}.{} {unit}", tenths / 10, tenths % 10),
+        _ => format!("{} {unit}", rounded(scale)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_moves_to_the_next_unit() {
+        let shown = [999, 1_000, 9_996, 99_960, 999_499, 999_500, 1_234_000_000_000].map(duration);
+        assert_eq!(shown, ["999 ns", "1.00 µs", "10.0 µs", "100 µs", "999 µs", "1.00 ms", "1234 s"]);
+    }
+}
