@@ -1,12 +1,11 @@
 //! The `flightline` command.
 
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
 mod convert;
 mod files;
 mod input;
 mod output;
-#[allow(unsafe_code, reason = "it passes signals on")]
 mod record;
 mod recover;
 mod reports;

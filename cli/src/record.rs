@@ -3,13 +3,15 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use flightline_format::{Header, glob_matches};
+use flightline_format::{Header, glob_matches, path};
+use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
@@ -25,7 +27,6 @@ const EXAMPLES: &str = "Examples:
 The other FLIGHTLINE_* variables apply as usual. The report goes to stderr. The exit status is the command's, or
 128 plus the signal that ended it.";
 
-const DEFAULT_NAME: &str = "%e.%p.xray";
 const PASSED_ON: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
 #[derive(clap::Args)]
@@ -46,9 +47,9 @@ fn variable(name: &str) -> Option<OsString> {
 
 pub(crate) fn run(Args { output, command: words }: Args) -> Result<ExitCode> {
     let mut output =
-        output.or(variable("FLIGHTLINE_OUTPUT").map(PathBuf::from)).unwrap_or(DEFAULT_NAME.into());
+        output.or(variable("FLIGHTLINE_OUTPUT").map(PathBuf::from)).unwrap_or(path::DEFAULT.into());
     if output.is_dir() {
-        output.push(DEFAULT_NAME);
+        output.push(path::DEFAULT);
     }
     // In memory if possible: a ring on a disk stalls its thread whenever the kernel writes it back.
     let new_in = |parent| tempfile::Builder::new().prefix("flightline-record-").tempdir_in(parent);
@@ -83,18 +84,19 @@ pub(crate) fn run(Args { output, command: words }: Args) -> Result<ExitCode> {
     Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
 }
 
-fn is_ignored(signal: i32) -> bool {
-    // SAFETY: all zeros is the default action.
-    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
-    // SAFETY: with no new action, the call only fills the struct.
-    unsafe { libc::sigaction(signal, std::ptr::null(), &mut action) };
-    action.sa_sigaction == libc::SIG_IGN
+/// The signals that this process ignores, as bits from signal 1 up.
+fn ignored_signals() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let bits =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    bits.unwrap_or(0)
 }
 
 /// Runs `command` to its end, and passes on the signals that other processes send to this one.
 fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
     // One that is ignored, as under `nohup`, must stay so for the command.
-    let caught = PASSED_ON.into_iter().filter(|&signal| !is_ignored(signal));
+    let ignored = ignored_signals();
+    let caught = PASSED_ON.into_iter().filter(|&signal| ignored >> (signal - 1) & 1 == 0);
     let mut signals = SignalsInfo::<WithOrigin>::new(caught.chain([SIGCHLD]))?;
     let mut child = command.spawn()?;
     loop {
@@ -107,17 +109,18 @@ fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
         for origin in
             signals.wait().filter(|it| it.signal != SIGCHLD && it.process.is_some_and(from_elsewhere))
         {
-            // SAFETY: no arguments are pointers, and the child has not been waited for, so the id is still its own.
-            unsafe { libc::kill(child.id() as i32, origin.signal) };
+            // The child has not been waited for, so the id is still its own.
+            let _ = Signal::from_named_raw(origin.signal)
+                .map(|signal| kill_process(Pid::from_child(&child), signal));
         }
     }
 }
 
 /// `output` with each `%e` and `%p` replaced.
 fn expand(output: &Path, program: &str, pid: &str) -> PathBuf {
-    let Some(text) = output.to_str() else { return output.to_owned() };
-    let parts: Vec<_> = text.split("%%").map(|part| part.replace("%p", pid).replace("%e", program)).collect();
-    parts.join("%").into()
+    let mut expanded = Vec::new();
+    path::expand(output.as_os_str().as_bytes(), program.as_bytes(), pid.as_bytes(), &mut expanded);
+    OsString::from_vec(expanded).into()
 }
 
 /// Recovers each process that left rings, and says whether none are needed any more.

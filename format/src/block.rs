@@ -9,6 +9,10 @@ pub const PROCESS_TID: u32 = 0;
 /// The time of every anchor. No record of a file is earlier.
 pub const ANCHOR_TICKS: u64 = 1;
 
+/// The most bytes in a block that Flightline writes: enough that a write's fixed cost vanishes, and few enough to
+/// stay in the second-level cache.
+pub const MAX_SIZE: usize = 256 << 10;
+
 /// The opening records of a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Preamble {

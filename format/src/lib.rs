@@ -14,6 +14,7 @@ mod field;
 mod glob;
 mod header;
 pub mod map;
+pub mod path;
 mod record;
 
 pub use bytes::Sink;

@@ -10,6 +10,15 @@ use crate::field::Field;
 /// What is appended to a trace's path to name its map.
 pub const SUFFIX: &str = ".map";
 
+/// The name of an id that no function of the trace has.
+pub const UNUSED: &str = "(unused)";
+
+/// The name of the stand-in that keeps `llvm-xray stack` from refusing a file without calls.
+pub const NO_CALLS: &str = "(no calls)";
+
+/// The highest id that the runtime gives out. A map has an entry for each id up to its trace's highest.
+pub const MAX_ID: u32 = 1 << 20;
+
 const ELF_HEADER_SIZE: u64 = 64;
 const SECTION_HEADER_SIZE: u16 = 64;
 const SLED_SIZE: u64 = 32;

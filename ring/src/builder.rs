@@ -4,10 +4,8 @@ use std::ops::DerefMut;
 
 use flightline_format::block::{self, ANCHOR_TICKS, PROCESS_TID, Preamble};
 use flightline_format::event::{Ending, GapCause};
+use flightline_format::map::NO_CALLS;
 use flightline_format::{CallKind, Event, FunctionRecord, Record, Sink, Text};
-
-/// The name of the stand-in that keeps `llvm-xray stack` from refusing a file without calls.
-pub const NO_CALLS: &str = "(no calls)";
 
 /// Where a file's blocks go. It keeps its own errors.
 pub trait Output {

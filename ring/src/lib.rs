@@ -24,7 +24,7 @@ mod tail;
 mod track;
 mod window;
 
-pub use builder::{NO_CALLS, Output, Totals, TraceBuilder};
+pub use builder::{Output, Totals, TraceBuilder};
 pub use layout::{Geometry, Identity, LayoutError, Position, Ring};
 pub use loss::Losses;
 pub use producer::{Draft, Exit, Host, Keep, LeaveOut, Producer, Reading, Token, WhenFull};

@@ -10,8 +10,7 @@ use flightline_format::block::PROCESS_TID;
 use flightline_format::event::Ending;
 use flightline_format::{Event, Header, Record, Value, map};
 use flightline_ring::{
-    Damaged, LayoutError, NO_CALLS, Output, Position, Ring, Totals, TraceBuilder, Track, WORD, capture,
-    persisted,
+    Damaged, LayoutError, Output, Position, Ring, Totals, TraceBuilder, Track, WORD, capture, persisted,
 };
 use rustix::fs::FlockOperation;
 use rustix::io::Errno;
@@ -171,7 +170,7 @@ impl Recording {
             }
         }
         if blocks.finish(Ending::Recovery, 0, latest, names.len() as u32 + 1) {
-            names.push(NO_CALLS);
+            names.push(flightline_format::map::NO_CALLS);
         }
         blocks.output.1?;
         let mut bytes = Vec::new();

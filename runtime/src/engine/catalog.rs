@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
-use flightline_format::{Event, Text};
+use flightline_format::{Event, Text, map};
 
 use super::sys::SysResult;
 use super::sys::memory::{PageBox, Pages, Zeroable};
@@ -13,7 +13,7 @@ use super::sys::memory::{PageBox, Pages, Zeroable};
 pub(super) static FUNCTIONS: Catalog = Catalog::new(Kind::Function);
 pub(super) static SITES: Catalog = Catalog::new(Kind::Site);
 
-pub(super) const MAX_ENTRIES: usize = 1 << 20;
+pub(super) const MAX_ENTRIES: usize = map::MAX_ID as usize;
 const MAX_TEXT: usize = 96 << 20;
 const BUCKETS: usize = 1 << 14;
 

@@ -4,11 +4,12 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use flightline_format::path::DEFAULT as DEFAULT_OUTPUT;
 use flightline_ring::{Geometry, WhenFull};
 
 use super::clock::Ticker;
+use super::sys;
 use super::sys::process::{self, Binary};
-use super::sys::{self};
 use super::trigger::Rule;
 use crate::config::{rules, values};
 use crate::{Config, Mode, OnFull, Result};
@@ -23,7 +24,6 @@ const FLIGHT_BUFFER: usize = 4 << 20;
 const STREAM_DEPTH: usize = 1 << 17;
 const FIXED_DEPTH: usize = 1 << 12;
 
-const DEFAULT_OUTPUT: &str = "%e.%p.xray";
 const LONGEST_PATH: usize = 4000;
 
 /// Holds the `FLIGHTLINE_OUTPUT` that an ancestor of this process is writing to.

@@ -131,6 +131,8 @@ pub(super) struct ThreadState {
     left: AtomicBool,
     next_arrival: AtomicPtr<ThreadState>,
     pub(super) os_tid: u32,
+    /// The counter just before its first event.
+    pub(super) began: u64,
     /// The thread's CPU time at its first event, if there is a budget.
     pub(super) cpu_ns_at_start: u64,
 }
@@ -352,6 +354,7 @@ impl ThreadState {
             left: AtomicBool::new(false),
             next_arrival: AtomicPtr::new(ptr::null_mut()),
             os_tid,
+            began: settings.ticker.now(),
             cpu_ns_at_start: settings.budget.map_or(0, |_| sys::thread::cpu_time_ns(os_tid)),
         })?;
         state.gate().session.store(session, Relaxed);

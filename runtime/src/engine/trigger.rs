@@ -12,8 +12,8 @@ use super::mailbox::MAILBOX;
 use super::session::{self, SETTINGS};
 use super::settings::Settings;
 use super::shared::Lock;
+use super::sys;
 use super::sys::text::{Buffer, Shown, say};
-use super::sys::{self};
 use super::thread::Recorder;
 use crate::config::rules;
 

@@ -11,6 +11,7 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 use flightline_format::Text;
 use ittapi_sys as sys;
 
+use crate::engine::variable;
 use crate::value::TEXT_LIMIT;
 
 /// The most distinct texts and function names. A collector never frees one, and searches them in turn.
@@ -95,13 +96,16 @@ struct Collector {
 
 impl Collector {
     fn load() -> Option<Self> {
+        // A set-uid program has no variables, and so loads no library that its caller names.
+        variable(c"INTEL_LIBITTNOTIFY64")?;
         let domain = create_domain(c"flightline")?;
         // Making a domain only checks that a collector is named. Any other function loads it, and if that fails, sets
         // every pointer to null.
         call!(__itt_get_timestamp_ptr__3_0());
         // SAFETY: the loading is over, so nothing writes the pointer any more.
         unsafe { sys::__itt_string_handle_create_ptr__3_0 }?;
-        let setting = std::env::var("FLIGHTLINE_ITT").unwrap_or_default();
+        let setting = variable(c"FLIGHTLINE_ITT").unwrap_or_default();
+        let setting = setting.to_string_lossy();
         let wants_calls = setting.trim().eq_ignore_ascii_case("calls");
         if !wants_calls && !setting.trim().is_empty() && !setting.trim().eq_ignore_ascii_case("marks") {
             use std::io::Write;

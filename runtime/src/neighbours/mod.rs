@@ -3,6 +3,7 @@
 #[cfg(all(
     feature = "itt",
     not(feature = "off"),
+    not(miri),
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]

@@ -1,3 +1,5 @@
+use std::process::Command;
+
 use flightline_format::Event;
 use flightline_format::event::PerfCounter;
 use flightline_tests::{Trace, cli_json};
@@ -16,22 +18,38 @@ fn a_backward_step_of_the_counter_gives_no_negative_or_huge_duration() {
     }
 }
 
+/// The part of a function's time, in an `account` report, that it spent in `state`.
+fn share(report: &serde_json::Value, function: &str, state: &str) -> f64 {
+    let rows = report["functions"].as_array().unwrap();
+    let row =
+        rows.iter().find(|row| row["name"].as_str().unwrap().ends_with(&format!("::{function}"))).unwrap();
+    row[state].as_f64().unwrap() / row["total_ns"].as_f64().unwrap()
+}
+
 #[test]
 #[ignore = "needs perf_event_open: run `cargo xtask test`"]
 fn time_off_the_cpu_is_told_apart() {
     for mode in ["stream", "flight"] {
         let finished = scenario("sleeps_and_spins").mode(mode).set("COUNTERS", "off-cpu").succeed();
         let report = cli_json("account", &[&finished.trace().path]);
-        let shares = |name: &str| {
-            let rows = report["functions"].as_array().unwrap();
-            let row = rows.iter().find(|row| row["name"].as_str().unwrap().ends_with(name)).unwrap();
-            ["running_ns", "preempted_ns", "blocked_ns"]
-                .map(|state| row[state].as_f64().unwrap() / row["total_ns"].as_f64().unwrap())
-        };
+        let shares =
+            |name| ["running_ns", "preempted_ns", "blocked_ns"].map(|state| share(&report, name, state));
         // Other tests may take the CPU from the spinner, but nothing makes it block.
         let ([_, _, asleep], [spinning, _, stuck], [_, contended, _]) =
             (shares("sleeper"), shares("spinner"), shares("rival"));
         assert!(asleep > 0.9 && stuck < 0.1 && spinning > 0.0 && contended > 0.3, "{report}");
+    }
+}
+
+#[test]
+#[ignore = "needs perf_event_open: run `cargo xtask test`"]
+fn time_off_the_cpu_is_unknown_for_a_thread_that_was_refused() {
+    for mode in ["stream", "flight"] {
+        let finished = scenario("sleeps_unwatched").mode(mode).set("COUNTERS", "off-cpu").succeed();
+        assert_eq!(finished.stderr.matches("off-cpu is not recorded").count(), 1, "{}", finished.stderr);
+        let report = cli_json("account", &[&finished.trace().path]);
+        assert!(share(&report, "watched", "blocked_ns") > 0.5, "{report}");
+        assert!(share(&report, "unwatched", "running_ns") < 0.001, "{report}");
     }
 }
 
@@ -62,5 +80,27 @@ fn counters_are_read_at_marks_and_frames_or_refused_once() {
             "{}",
             finished.stderr
         );
+    }
+}
+
+#[test]
+#[ignore = "needs perf_event_open: run `cargo xtask test`"]
+fn hardware_counters_are_read_if_the_kernel_grants_them() {
+    let run = scenario("touches_pages").stream().set("COUNTERS", "instructions,cycles,cache-misses");
+    let library = run.path("software_counters.so");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recording/software_counters.c");
+    assert!(
+        Command::new("cc")
+            .args(["-shared", "-fPIC", "-w", source, "-o"])
+            .arg(&library)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let finished = run.env("LD_PRELOAD", library).succeed();
+    for counter in [PerfCounter::Instructions, PerfCounter::Cycles, PerfCounter::CacheMisses] {
+        let faults = totals(&finished.trace(), counter);
+        assert_eq!(faults.len(), 6, "{}", finished.stderr);
+        assert!(faults[1] - faults[0] < 250 && (500..750).contains(&(faults[3] - faults[2])), "{faults:?}");
     }
 }

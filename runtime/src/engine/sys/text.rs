@@ -3,6 +3,8 @@
 use std::ffi::CStr;
 use std::fmt::{self, Write};
 
+use flightline_format::Sink;
+
 use super::{Errno, SysResult};
 
 /// Fewer than `N` bytes, always followed by a zero. What does not fit is left off, and remembered.
@@ -57,6 +59,12 @@ impl<const N: usize> Buffer<N> {
             return Err(Errno(libc::ENAMETOOLONG));
         }
         CStr::from_bytes_with_nul(&self.bytes[..=self.len]).map_err(|_| Errno(libc::EINVAL))
+    }
+}
+
+impl<const N: usize> Sink for Buffer<N> {
+    fn put(&mut self, bytes: &[u8]) {
+        self.push(bytes);
     }
 }
 

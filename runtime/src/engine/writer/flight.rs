@@ -1,7 +1,7 @@
 //! Flight mode: keeping the rings of ended threads for a while, and writing snapshots.
 
 use flightline_format::event::{Ending, GapCause, Origin};
-use flightline_format::{Event, Text};
+use flightline_format::{Event, Text, block};
 use flightline_ring::{Damaged, Losses, Position, Track, WORD, capture};
 
 use super::disk::{Disk, Numbered};
@@ -9,7 +9,6 @@ use super::file::{Destination, Replace, TraceFile};
 use super::path::TracePath;
 use super::roster::{Member, Roster};
 use super::run::Run;
-use super::stream::BLOCK_SIZE;
 use super::{map, report};
 use crate::engine::mailbox::{Failure, MAILBOX, Report};
 use crate::engine::sys::memory::Pages;
@@ -63,7 +62,8 @@ impl Flight {
         self.write_due(run, roster);
         if let Some(path) = MAILBOX.take_snapshot_path() {
             let reason = Reason { ending: Ending::Request, signal: 0, fired: None };
-            let destination = Destination::open(run, TracePath::given(path), Replace::AsAsked, BLOCK_SIZE);
+            let destination =
+                Destination::open(run, TracePath::given(path), Replace::AsAsked, block::MAX_SIZE);
             MAILBOX.post_report(destination.and_then(|it| self.write(run, roster, it, reason, usize::MAX)));
         }
         self.forget_oldest(run, roster)
@@ -142,7 +142,7 @@ impl Flight {
             &mut skipped,
             |skipped| TracePath::of(run, 0, number + skipped),
             Replace::OthersOnly,
-            BLOCK_SIZE,
+            block::MAX_SIZE,
         )?;
         self.last.number = number + skipped;
         let report = self.write(run, roster, destination, reason, share);

@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use flightline_format::{Sink, map};
-use flightline_ring::NO_CALLS;
 
 use super::path::TracePath;
 use crate::engine::catalog::FUNCTIONS;
@@ -67,9 +66,9 @@ impl Sink for Writing {
 fn encode(file: Option<Descriptor>, count: u32, stand_in: Option<u32>) -> SysResult<u64> {
     // Only the writer sets `told`, so each pass over the names gets the same ones.
     let name_of = |id| match FUNCTIONS.get(id).filter(|entry| entry.told.load(Relaxed) != 0) {
-        _ if Some(id) == stand_in => NO_CALLS,
+        _ if Some(id) == stand_in => map::NO_CALLS,
         Some(entry) => entry.name(),
-        None => "(unused)",
+        None => map::UNUSED,
     };
     let mut writing = Writing { file, buffer: [0; 16 << 10], buffered: 0, size: 0, result: Ok(()) };
     map::encode(count, name_of, &mut writing);

@@ -26,8 +26,17 @@ pub(super) struct Stretches {
 }
 
 impl Stretches {
-    pub(super) fn new() -> SysResult<Self> {
-        Ok(Self { slots: Pages::zeroed(KEPT as usize)?, count: 0, open: None, latest: 0 })
+    /// Those of a thread whose first event was at the tick `began`.
+    pub(super) fn new(began: u64) -> SysResult<Self> {
+        Ok(Self { slots: Pages::zeroed(KEPT as usize)?, count: 0, open: None, latest: began })
+    }
+
+    /// Notes that nothing is known of the thread up to `now`. Without a stretch, it would be taken for running.
+    pub(super) fn pass_unseen(&mut self, now: u64) {
+        let now = now.max(self.latest);
+        self.open = Some((OffCpuState::Unknown, self.latest));
+        self.end_open(now);
+        self.latest = now;
     }
 
     pub(super) fn read(&mut self, log: &SwitchLog, calibration: &Calibration) {
@@ -39,10 +48,7 @@ impl Stretches {
                 Switch::In(_) => self.end_open(at),
                 Switch::Out { preempted: true, .. } => self.open = Some((OffCpuState::Preempted, at)),
                 Switch::Out { preempted: false, .. } => self.open = Some((OffCpuState::Blocked, at)),
-                Switch::Lost(_) => {
-                    self.open = Some((OffCpuState::Unknown, self.latest));
-                    self.end_open(at);
-                }
+                Switch::Lost(_) => self.pass_unseen(at),
             }
             self.latest = at;
         });

@@ -1,20 +1,16 @@
 //! The names of a recording's files.
 
-use flightline_format::map;
+use flightline_format::{map, path};
 
 use super::run::Run;
 use crate::engine::sys::process;
-use crate::engine::sys::text::PathBuffer;
+use crate::engine::sys::text::{Buffer, PathBuffer};
 
 /// A file's path, and how much of it the user did not write.
 #[derive(Clone)]
 pub(super) struct TracePath {
     pub(super) full: PathBuffer,
     base_len: usize,
-}
-
-fn is_of_the_system(path: &[u8]) -> bool {
-    (path.starts_with(b"/dev/") && !path.starts_with(b"/dev/shm/")) || path.starts_with(b"/proc/")
 }
 
 impl TracePath {
@@ -31,11 +27,11 @@ impl TracePath {
         if output.given == b"/dev/null" {
             return Self::given(PathBuffer::formatted(format_args!("/dev/null")));
         }
-        // No file can be made beside a device.
-        if is_of_the_system(&output.given) && (variant != 0 || number != 0) {
+        if !path::allows_siblings(&output.given) && (variant != 0 || number != 0) {
             (output, variant) = (&run.settings.fallback_output, attempt);
         }
-        let expanded = expand(&output.given, run.pid);
+        let (mut expanded, pid) = (PathBuffer::new(), Buffer::<12>::formatted(format_args!("{}", run.pid)));
+        path::expand(&output.given, process::program_name(), pid.bytes(), &mut expanded);
         let name_at = expanded.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
         let dot = expanded.bytes().iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > name_at);
         let (stem, extension) = expanded.bytes().split_at(dot.unwrap_or(expanded.bytes().len()));
@@ -66,21 +62,8 @@ impl TracePath {
 
     /// The path of the file's name map, unless the file is a device.
     pub(super) fn map(&self) -> Option<Self> {
-        let mut map = (!is_of_the_system(self.full.bytes())).then(|| self.clone())?;
+        let mut map = path::allows_siblings(self.full.bytes()).then(|| self.clone())?;
         map.full.push(map::SUFFIX.as_bytes());
         Some(map)
     }
-}
-
-fn expand(template: &[u8], pid: u32) -> PathBuffer {
-    let mut path = PathBuffer::new();
-    let mut bytes = template.iter().copied().peekable();
-    while let Some(byte) = bytes.next() {
-        match bytes.next_if(|next| byte == b'%' && b"ep%".contains(next)) {
-            Some(b'e') => path.push(process::program_name()),
-            Some(b'p') => path.push_formatted(format_args!("{pid}")),
-            _ => path.push(&[byte]),
-        }
-    }
-    path
 }

@@ -22,6 +22,8 @@ pub(super) struct Member {
     pub(super) has_ended: bool,
     /// When that was found out, on `CLOCK_MONOTONIC`.
     pub(super) ended_ns: u64,
+    /// Its switches have been read since then.
+    is_read_to_its_end: bool,
     seen_end: Position,
     idle_passes: u32,
 }
@@ -49,9 +51,12 @@ impl Member {
     }
 
     pub(super) fn read_switches(&mut self, run: &Run) {
-        if let (Some(stretches), Some(log)) = (&mut self.stretches, &self.state.counters.switches) {
-            stretches.read(log, &run.calibration);
+        match (&mut self.stretches, &self.state.counters.switches) {
+            (Some(stretches), Some(log)) => stretches.read(log, &run.calibration),
+            (Some(stretches), None) if !self.is_read_to_its_end => stretches.pass_unseen(run.now()),
+            _ => {}
         }
+        self.is_read_to_its_end = self.has_ended;
     }
 
     /// Gives the thread's name if it has changed. A thread may record before it is named.
@@ -87,14 +92,15 @@ impl Roster {
                 drop(self.leftovers.push(state));
                 continue;
             }
-            let stretches = run.settings.counters.off_cpu.then(Stretches::new).and_then(Result::ok);
+            let stretches = run.settings.counters.off_cpu.then(|| Stretches::new(state.began));
             let member = Member {
-                stretches: stretches.filter(|_| state.counters.switches.is_some()),
+                stretches: stretches.and_then(Result::ok),
                 state,
                 following: None,
                 usage: budget::Usage::default(),
                 has_ended: false,
                 ended_ns: 0,
+                is_read_to_its_end: false,
                 seen_end: Position(0),
                 idle_passes: 0,
             };

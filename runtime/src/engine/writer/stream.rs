@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use flightline_format::Event;
 use flightline_format::event::{Ending, GapCause, Origin};
+use flightline_format::{Event, block};
 use flightline_ring::{Damaged, Piece, Position, Tail, Totals, Track, WORD};
 
 use super::disk::{Disk, Numbered};
@@ -16,9 +16,6 @@ use crate::engine::settings::Starter;
 use crate::engine::sys::Errno;
 use crate::engine::sys::memory::Pages;
 use crate::engine::{persist, session};
-
-/// Large enough that a write's fixed cost vanishes, and small enough to stay in the second-level cache.
-pub(super) const BLOCK_SIZE: usize = 256 << 10;
 
 /// A disk budget is spent in this many parts, so that deleting one loses no more than that share of the history.
 const PARTS: u64 = 4;
@@ -49,8 +46,10 @@ pub(super) struct Stream {
 
 fn open_part(run: &Run, name: &mut Numbered) -> Result<Destination, Failure> {
     let smallest = flightline_ring::TraceBuilder::<Destination>::MIN_BUFFER;
-    let block_size =
-        run.settings.max_size.map_or(BLOCK_SIZE, |size| (size / PARTS / 4).min(BLOCK_SIZE as u64) as usize);
+    let block_size = run
+        .settings
+        .max_size
+        .map_or(block::MAX_SIZE, |size| (size / PARTS / 4).min(block::MAX_SIZE as u64) as usize);
     let replace =
         if run.settings.starter == Starter::Program { Replace::AsAsked } else { Replace::OthersOnly };
     let number = name.number;

@@ -6,7 +6,7 @@ use flightline::{frame, mark, traced};
 
 use crate::{leaves, number, sleep_ms, spawn, spin};
 
-crate::scenarios![backward_step, sleeps_and_spins, touches_pages];
+crate::scenarios![backward_step, sleeps_and_spins, sleeps_unwatched, touches_pages];
 
 /// Steps the counter back by so many ticks in the middle of a call. It makes `rdtsc` fault, and answers for it.
 #[cfg(target_arch = "x86_64")]
@@ -75,6 +75,31 @@ fn sleeps_and_spins() {
         libc::sched_setaffinity(0, size_of_val(&set), &set);
     }
     [spawn("rival", rival), spawn("rival", rival)].into_iter().for_each(|thread| thread.join().unwrap());
+}
+
+/// Two threads sleep. The second can open no descriptor at its first event.
+fn sleeps_unwatched() {
+    #[traced]
+    fn watched() {
+        sleep_ms(60);
+    }
+    #[traced]
+    fn unwatched() {
+        sleep_ms(60);
+    }
+    watched();
+    let without_descriptors = || {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: each pointer is to an `rlimit`.
+        unsafe {
+            libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: 3, ..limit });
+            leaves(1);
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+        unwatched();
+    };
+    spawn("second", without_descriptors).join().unwrap();
 }
 
 /// A frame that touches no new page, one that touches 500, and a sleep between two marks.
