@@ -3,10 +3,14 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::fields::{Sample, Scalar, hexadecimal, incompleteness, printable, with_ellipsis};
+use flightline_format::Value;
+
+use super::fields::{Sample, Scalar, incompleteness, with_ellipsis};
 use super::output::Output;
 use super::window::{self, Windowed};
 use super::{Export, Notice, Outcome};
+use crate::text::{hexadecimal, printable};
+use crate::time::NS_PER_SECOND;
 use crate::walk::{Call, Entry, Event, Visitor};
 use crate::{FunctionId, Selection, Thread, Trace};
 
@@ -67,12 +71,13 @@ kinds! {
     Wait "flightline:wait" "string _reason; uint64_t _from_ns; uint64_t _to_ns;"
 }
 
-enum Field<'a> {
+/// One of the fields that an event declares.
+enum Member<'a> {
     Word(u64),
     Text(&'a str),
 }
 
-use self::Field::{Text, Word};
+use self::Member::{Text, Word};
 
 pub(super) fn write<W: Write>(
     export: Export<'_>,
@@ -83,8 +88,8 @@ pub(super) fn write<W: Write>(
     let mut out = Output::new(create(CtfFile::Metadata)?);
     out.put(
         include_str!("ctf.tsdl")
-            .replace("$SECONDS", &(start / 1_000_000_000).to_string())
-            .replace("$NANOSECONDS", &(start % 1_000_000_000).to_string()),
+            .replace("$SECONDS", &(start / NS_PER_SECOND).to_string())
+            .replace("$NANOSECONDS", &(start % NS_PER_SECOND).to_string()),
     );
     for (id, (name, fields)) in DECLARATIONS.iter().enumerate() {
         writeln!(
@@ -149,7 +154,7 @@ impl<'a, W: Write> Stream<'a, W> {
     }
 
     #[inline]
-    fn put(&mut self, kind: Kind, time: u64, fields: &[Field<'_>]) {
+    fn put(&mut self, kind: Kind, time: u64, fields: &[Member<'_>]) {
         // Readers refuse a stream whose time goes back.
         self.now = self.now.max(time);
         if self.out.bytes.is_empty() {
@@ -185,7 +190,7 @@ impl<'a, W: Write> Stream<'a, W> {
         self.put(Kind::Property, time, &[Text(key), Text(&value.to_string())]);
     }
 
-    fn counter(&mut self, time: u64, name: &str, value: flightline_format::Value<'_>) {
+    fn counter(&mut self, time: u64, name: &str, value: Value<'_>) {
         match Sample::new(value) {
             Some(Sample::Integer(value)) => {
                 self.put(Kind::IntegerCounter, time, &[Text(name), Word(value as u64)])
@@ -220,7 +225,7 @@ impl<W: Write> Visitor for Stream<'_, W> {
             }
             Event::Counter { name, value } => self.counter(time, name, value),
             Event::PerfSample { counter, total } => {
-                self.counter(time, counter.name(), flightline_format::Value::Unsigned(total));
+                self.counter(time, counter.name(), Value::Unsigned(total));
             }
             Event::FrameBegin { id, name } => self.put(Kind::FrameBegin, time, &[Text(name), Word(id)]),
             Event::FrameEnd { id, name, duration } => {

@@ -1,7 +1,7 @@
 //! Users' values and text, as the formats need them.
 
 use std::borrow::Cow;
-use std::fmt::{self, Write};
+use std::fmt;
 
 use flightline_format::Value;
 
@@ -118,26 +118,4 @@ pub(super) fn missing_ends(clipped: bool, open: bool) -> Option<&'static str> {
 /// `text`, with a sign of it if it was `cut`.
 pub(super) fn with_ellipsis(text: &str, cut: bool) -> Cow<'_, str> {
     if cut { format!("{text}…").into() } else { text.into() }
-}
-
-pub(super) fn hexadecimal(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        _ = write!(text, "{byte:02x}");
-        text
-    })
-}
-
-/// `text` for a format that has no escapes: on one line, and with nothing that a terminal acts on or XML forbids.
-pub(super) fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-        {
-            printable.extend(character.escape_default());
-        } else {
-            printable.push(character);
-        }
-    }
-    printable
 }

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 use rustc_hash::FxBuildHasher;
 
 use super::stacks::{Node, Stacks};
+use crate::text::duration;
 
 // In pixels.
 const WIDTH: f64 = 1200.0;
@@ -95,15 +96,6 @@ fn label(name: &str, width: f64) -> Option<String> {
 fn colour(name: &str) -> String {
     let [red, green, blue, ..] = FxBuildHasher.hash_one(name).to_le_bytes();
     format!("#{:02x}{:02x}{:02x}", 224 + red / 8, 112 + green / 2, 48 + blue / 4)
-}
-
-fn duration(ns: u64) -> String {
-    match ns {
-        0..1_000 => format!("{ns} ns"),
-        1_000..1_000_000 => format!("{:.2} µs", ns as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.2} ms", ns as f64 / 1e6),
-        _ => format!("{:.2} s", ns as f64 / 1e9),
-    }
 }
 
 fn escape(text: &str) -> String {

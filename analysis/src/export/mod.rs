@@ -27,6 +27,9 @@ pub use self::ctf::CtfFile;
 use self::stacks::Stacks;
 use crate::{Progress, Selection, Trace};
 
+/// Where ids start for threads whose own cannot be used. Linux gives none so large.
+const FIRST_SPARE_TID: u32 = 1 << 23;
+
 /// Part of a trace, to be written in any format. Writers need no buffer, and the first failed write ends the work.
 #[derive(Clone, Copy)]
 pub struct Export<'a> {
@@ -50,6 +53,9 @@ pub enum ExportError {
     /// The output could not be written.
     #[error("cannot write the export")]
     Write(#[from] io::Error),
+    /// What did not fit in memory could not be kept.
+    #[error("cannot use a temporary file (TMPDIR says where)")]
+    Spool(#[source] io::Error),
 }
 
 impl Export<'_> {

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::fields::printable;
 use super::output::Output;
 use super::window::{self, Windowed};
 use super::{Export, Notice};
 use crate::Error;
+use crate::text::printable;
 use crate::walk::{Call, CallEnd, Entry, Event, Visitor};
 
 /// Each line repeats its callers, so the output of a recursion grows with the square of its depth.
@@ -37,7 +37,8 @@ pub(super) struct Stacks {
 
 impl Stacks {
     pub(super) fn collect(export: Export<'_>) -> Result<Self, Error> {
-        let printed: Vec<String> = export.trace.functions().iter().map(|it| printable(&it.name)).collect();
+        let printed: Vec<String> =
+            export.trace.functions().iter().map(|it| printable(&it.name).into_owned()).collect();
         let mut names = printed.clone();
         names.sort_unstable();
         names.dedup();

@@ -6,7 +6,7 @@ use flightline_format::{Event, Text};
 use serde_json::{Value, json};
 
 use crate::samples::{self, HOSTILE};
-use crate::support::{Folder, rows};
+use crate::support::{Folder, rows, text};
 use crate::testing::TraceBuilder;
 
 fn events(folder: &Folder, options: &str, phases: &str) -> Value {
@@ -84,6 +84,25 @@ fn a_long_call_keeps_the_properties_that_come_late() {
     let main = &events(&Folder::with(trace.exit("main", 20_000).bytes()), "", "X")[0];
     assert_eq!(main["dur"], 20.0);
     assert_eq!(rows(&json!([main["args"]]), &["n", "n #256", "more fields"]), ["0 255 left out"]);
+}
+
+#[test]
+fn very_many_long_calls_go_through_a_temporary_file() {
+    let mut trace = TraceBuilder::new();
+    (0..20_000).for_each(|time| _ = trace.enter("r", time));
+    (20_000..40_000).for_each(|time| _ = trace.exit("r", time));
+    let folder = Folder::with(trace.bytes());
+    assert!(calls(&folder, "").into_iter().eq((0..20_000).map(|start| (
+        1,
+        start,
+        39_999 - start,
+        "r".into()
+    ))));
+
+    let mut command = folder.command("flightline convert -f chrome -o - t.xray");
+    let output = command.env("TMPDIR", folder.path("missing")).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(text(&output.stderr).contains("TMPDIR says where"));
 }
 
 #[test]

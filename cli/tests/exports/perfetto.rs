@@ -1,9 +1,12 @@
 //! Both timeline formats, as Perfetto's trace processor understands them.
 
+use flightline_format::event::{OffCpuState, PerfCounter};
+use flightline_format::{Event, Text};
 use serde_json::Value;
 
 use crate::samples::{self, HOSTILE};
 use crate::support::{Folder, rows, succeed, text, workspace};
+use crate::testing::TraceBuilder;
 
 const COMPLAINTS: &str = "select name from stats where value > 0 and severity in ('error', 'data_loss')";
 
@@ -87,6 +90,59 @@ fn every_kind_of_event_is_on_its_track() {
             assert!(args.iter().any(|arg| arg == expected), "{format}: {expected} is not in {args:?}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs node and Perfetto's trace processor: run `cargo xtask test`"]
+fn each_thread_has_its_own_time_off_the_cpu() {
+    let mut trace = TraceBuilder::new();
+    let off = |state, from, to| Event::OffCpu {
+        state,
+        from: TraceBuilder::ORIGIN + from,
+        to: TraceBuilder::ORIGIN + to,
+    };
+    // The writer learns of a switch late, so its record may follow the call that it lies in.
+    trace.call("sleep", 0, 100).event(off(OffCpuState::Blocked, 10, 90)).call("spin", 100, 200);
+    trace.event(off(OffCpuState::Preempted, 120, 150));
+    trace.block(2, 0).call("spin", 0, 200).event(off(OffCpuState::Preempted, 50, 120));
+    let slices = "select tid, thread_track.name as track, slice.name, ts, dur, depth from slice \
+                  join thread_track on track_id = thread_track.id join thread using (utid) \
+                  where category = 'off-cpu' order by tid, ts";
+    let [found] = query(&Folder::with(trace.bytes()), "perfetto", [slices]);
+    assert_eq!(
+        rows(&found, &["tid", "track", "name", "ts", "dur", "depth"]),
+        ["1 off CPU blocked 10 80 0", "1 off CPU preempted 120 30 0", "2 off CPU preempted 50 70 0"]
+    );
+}
+
+#[test]
+#[ignore = "needs node and Perfetto's trace processor: run `cargo xtask test`"]
+fn performance_counters_are_tracks_of_their_thread_and_others_of_the_process() {
+    let mut trace = TraceBuilder::new();
+    let sample = |counter, total| Event::PerfSample { counter, total };
+    let queue =
+        |value| Event::Counter { name: Text::new("queue"), value: flightline_format::Value::Unsigned(value) };
+    trace
+        .mark("frame", 0)
+        .event(sample(PerfCounter::PageFaults, 3))
+        .event(sample(PerfCounter::Cycles, 1 << 40));
+    trace.mark("frame", 20).event(sample(PerfCounter::PageFaults, 8)).event(queue(1));
+    trace.block(2, 10).mark("frame", 10).event(sample(PerfCounter::PageFaults, 5)).event(queue(2));
+    let [of_threads, of_process] = query(
+        &Folder::with(trace.bytes()),
+        "perfetto",
+        [
+            "select tid, track.name, ts, value from counter join thread_counter_track track on track_id = track.id \
+             join thread using (utid) order by tid, track.name, ts",
+            "select pid, track.name, ts, value from counter join process_counter_track track on track_id = track.id \
+             join process using (upid) order by ts",
+        ],
+    );
+    assert_eq!(
+        rows(&of_threads, &["tid", "name", "ts", "value"]),
+        ["1 cycles 0 1099511627776", "1 page-faults 0 3", "1 page-faults 20 8", "2 page-faults 10 5"]
+    );
+    assert_eq!(rows(&of_process, &["pid", "name", "ts", "value"]), ["42 queue 10 2", "42 queue 20 1"]);
 }
 
 #[test]

@@ -1,15 +1,15 @@
 //! Puts calls in order of entry, each with its end and all its fields, in bounded memory.
 //!
 //! Calls are gathered in batches. One that is still open when its batch is full cannot wait for its exit, so an
-//! earlier pass, the [`Survey`], keeps just those.
+//! earlier pass, the [`Survey`], keeps just those, as [`LongCalls`].
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-
-use rustc_hash::FxHashMap;
+use std::io;
 
 use super::Canvas;
+use super::long_calls::{LongCalls, Place};
 use crate::export::Notice;
 use crate::export::fields::{Field, MAX_FIELDS, Scalar, field, incompleteness};
 use crate::export::window::Windowed;
@@ -86,10 +86,12 @@ fn describes_a_call(event: &Event<'_>) -> bool {
 /// The first pass.
 pub(super) struct Survey<'a> {
     trace: &'a Trace,
-    /// With the number of calls that entered before each.
-    open: Vec<(u64, Slice)>,
+    open: Vec<Slice>,
+    /// Those of the outermost open calls, which have outlasted their batch.
+    places: Vec<Place>,
     entered: u64,
-    long: FxHashMap<u64, Slice>,
+    long: LongCalls,
+    failure: Option<io::Error>,
     max_calls: Option<u64>,
     /// The greatest lengths so far, at most `max_calls` of them.
     longest: BinaryHeap<Reverse<u64>>,
@@ -100,8 +102,9 @@ impl<'a> Survey<'a> {
     pub(super) fn new(trace: &'a Trace, max_calls: Option<u64>) -> Self {
         // A limit that cannot be reached needs no heap.
         let max_calls = max_calls.filter(|&max| max < trace.tally().events);
-        let (open, long, longest) = Default::default();
-        Self { trace, open, entered: 0, long, max_calls, longest, longest_left_out: 0 }
+        let (open, places, longest) = Default::default();
+        let long = LongCalls::new();
+        Self { trace, open, places, entered: 0, long, failure: None, max_calls, longest, longest_left_out: 0 }
     }
 
     fn rank(&mut self, length: u64, max_calls: u64) {
@@ -113,7 +116,7 @@ impl<'a> Survey<'a> {
         self.longest_left_out = self.longest_left_out.max(left_out);
     }
 
-    pub(super) fn finish(self) -> (Calls<'a>, Option<Notice>) {
+    pub(super) fn finish(self) -> io::Result<(Calls<'a>, Option<Notice>)> {
         let notice = self.max_calls.filter(|&kept| kept < self.entered).map(|kept| {
             Notice::ShortCallsLeftOut { kept, left_out: self.entered - kept, longest: self.longest_left_out }
         });
@@ -124,34 +127,47 @@ impl<'a> Survey<'a> {
                 (shortest.0, self.longest.iter().filter(|it| *it == shortest).count() as u64)
             }
         };
-        let Self { trace, long, .. } = self;
-        (Calls { trace, batch: Vec::new(), open: Vec::new(), entered: 0, long, shortest, ties }, notice)
+        let Self { trace, long, failure, .. } = self;
+        let (batch, open) = Default::default();
+        failure.map_or(
+            Ok((Calls { trace, batch, open, entered: 0, long, failure: None, shortest, ties }, notice)),
+            Err,
+        )
     }
 }
 
 impl Visitor for Survey<'_> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
-        self.open.push((self.entered, Slice::new(entry)));
+        if self.entered.is_multiple_of(BATCH) {
+            self.places.resize_with(self.open.len(), || self.long.reserve());
+        }
+        self.open.push(Slice::new(entry));
         self.entered += 1;
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
-        let Some((number, mut slice)) = self.open.pop() else { return };
+        let Some(mut slice) = self.open.pop() else { return };
         if let Some(max_calls) = self.max_calls {
             self.rank(call.end - call.start, max_calls);
         }
-        if number / BATCH != (self.entered - 1) / BATCH {
+        if self.places.len() > self.open.len()
+            && let Some(place) = self.places.pop().filter(|_| self.failure.is_none())
+        {
             slice.close(call);
-            self.long.insert(number, slice);
+            self.failure = self.long.put(place, slice.end, &slice.fields).err();
         }
     }
 
     fn event(&mut self, _: u64, event: &Event<'_>) {
-        if let Some((_, slice)) = self.open.last_mut() {
+        if let Some(slice) = self.open.last_mut() {
             slice.describe(self.trace, event);
         }
+    }
+
+    fn is_done(&self) -> bool {
+        self.failure.is_some()
     }
 }
 
@@ -164,7 +180,9 @@ pub(super) struct Calls<'a> {
     /// The number of each open call.
     open: Vec<u64>,
     entered: u64,
-    long: FxHashMap<u64, Slice>,
+    long: LongCalls,
+    /// Why `long` could not be read.
+    pub(super) failure: Option<io::Error>,
     /// Longer calls are drawn, and the first `ties` of just this length. Callers go first, so none is missing.
     shortest: u64,
     ties: u64,
@@ -205,9 +223,11 @@ impl Calls<'_> {
 
     pub(super) fn draw(&mut self, canvas: &mut impl Canvas) {
         let first = self.entered - self.batch.len() as u64;
-        for &number in self.open.iter().rev().take_while(|&&number| number >= first) {
-            if let Some(slice) = self.long.remove(&number) {
-                self.batch[(number - first) as usize] = slice;
+        for &number in &self.open[self.open.partition_point(|&number| number < first)..] {
+            let slice = &mut self.batch[(number - first) as usize];
+            match self.long.take() {
+                Ok((end, fields)) => (slice.end, slice.fields) = (end.max(slice.start), fields),
+                Err(error) => self.failure = Some(error),
             }
         }
         for slice in self.batch.drain(..) {

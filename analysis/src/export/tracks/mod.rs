@@ -1,6 +1,7 @@
 //! A trace as timeline viewers draw it: calls on threads, instants, counters, and stretches on side tracks.
 
 mod calls;
+mod long_calls;
 mod pairs;
 
 use flightline_format::Value;
@@ -9,14 +10,12 @@ use rustc_hash::FxHashSet;
 pub(super) use self::calls::Slice;
 use self::calls::{Calls, Survey};
 use self::pairs::Pairs;
-use super::fields::{Field, Sample, Scalar, field, hexadecimal, with_ellipsis};
+use super::fields::{Field, Sample, Scalar, field, with_ellipsis};
 use super::window::{self, Windowed};
-use super::{Export, Notice};
+use super::{Export, ExportError, FIRST_SPARE_TID, Outcome};
+use crate::text::hexadecimal;
 use crate::walk::{Call, Entry, Event, Visitor};
-use crate::{Error, Thread, Trace};
-
-/// Where ids start for threads whose own cannot be used. Linux gives none so large.
-const FIRST_SPARE_TID: u32 = 1 << 23;
+use crate::{Thread, Trace};
 
 /// A format for a timeline viewer. All but stretches belong to the thread that began last.
 pub(super) trait Canvas {
@@ -52,18 +51,14 @@ pub(super) struct Stretch<'a> {
 }
 
 /// Draws the selection in two passes. The first finds the ends of long calls, and which calls are the longest.
-pub(super) fn draw<C: Canvas>(
-    export: Export<'_>,
-    max_calls: Option<u64>,
-    canvas: &mut C,
-) -> Result<Vec<Notice>, Error> {
+pub(super) fn draw<C: Canvas>(export: Export<'_>, max_calls: Option<u64>, canvas: &mut C) -> Outcome {
     // The second pass takes about nine tenths of the time.
     let mut survey = Survey::new(export.trace, max_calls);
     window::walk(
         Export { progress: &|done, total| (export.progress)(done, 10 * total), ..export },
         &mut survey,
     )?;
-    let (calls, left_out) = survey.finish();
+    let (calls, left_out) = survey.finish().map_err(ExportError::Spool)?;
 
     let trace = export.trace;
     let pairs = Pairs::new(export);
@@ -78,6 +73,9 @@ pub(super) fn draw<C: Canvas>(
     };
     let progress = |done, total| (export.progress)(total + 9 * done, 10 * total);
     let orphans = window::walk(Export { progress: &progress, ..export }, &mut painter)?;
+    if let Some(error) = painter.calls.failure {
+        return Err(ExportError::Spool(error));
+    }
     painter.pairs.finish(painter.canvas);
     painter.draw_triggers(export);
     Ok(left_out.into_iter().chain(orphans).collect())
@@ -217,7 +215,7 @@ impl<C: Canvas> Visitor for Painter<'_, C> {
     }
 
     fn is_done(&self) -> bool {
-        self.canvas.has_failed()
+        self.canvas.has_failed() || self.calls.failure.is_some()
     }
 }
 

@@ -14,6 +14,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use self::blocks::{Blocks, MAX_BLOCK_SIZE};
 use self::threads::Rewriter;
 use super::{Export, Notice, Outcome, window};
+use crate::time::NS_PER_SECOND;
 use crate::{FunctionId, Selection, Trace};
 
 /// A map has an entry for every id up to the largest, so a function keeps its id only up to here. Those of clang's
@@ -22,8 +23,6 @@ const MAX_KEPT_ID: u32 = 1 << 20;
 
 /// The name of the one entry in a file without calls.
 const NO_CALLS: &str = "(no calls)";
-
-const NS_PER_SECOND: u128 = 1_000_000_000;
 
 pub(super) fn write(
     export: Export<'_>,
@@ -102,7 +101,8 @@ struct Ticks {
 impl Ticks {
     #[inline]
     fn length(self, ns: u64) -> u64 {
-        let ticks = (u128::from(ns) * u128::from(self.frequency) + NS_PER_SECOND / 2) / NS_PER_SECOND;
+        let second = u128::from(NS_PER_SECOND);
+        let ticks = (u128::from(ns) * u128::from(self.frequency) + second / 2) / second;
         ticks.try_into().unwrap_or(u64::MAX)
     }
 

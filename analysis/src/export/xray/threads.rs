@@ -7,11 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::blocks::Blocks;
 use super::{Ids, Ticks};
 use crate::Thread;
+use crate::export::FIRST_SPARE_TID;
 use crate::export::window::Windowed;
 use crate::walk::{Call, CallEnd, Entry, Event, Poll, Visitor};
-
-/// Where ids start for threads whose own is taken.
-const FIRST_SPARE_TID: u32 = 1 << 23;
 
 pub(super) struct Rewriter<'a> {
     pub(super) blocks: Blocks<'a>,
