@@ -56,6 +56,10 @@ pub struct Edge {
 }
 
 impl Edge {
+    pub(super) fn unknown(note: &str) -> Self {
+        Self { inlined: Inlined::Unknown, call_sites: Vec::new(), note: Some(note.to_owned()) }
+    }
+
     /// The call sites and the note on one line: `inlined at main.rs:12, 14; called at main.rs:20`.
     pub fn detail(&self) -> String {
         const SHOWN: usize = 4;

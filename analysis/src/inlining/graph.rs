@@ -20,6 +20,8 @@ pub struct Graph<'a> {
     /// For each of the binary's functions, the traced function that it is.
     assigned: Vec<Option<usize>>,
     functions: Vec<Found<'a>>,
+    /// All that a call through a pointer to an untraced function may lead to.
+    behind_pointers: OnceCell<Reach>,
 }
 
 /// What the binary holds of one traced function.
@@ -32,31 +34,31 @@ struct Found<'a> {
     reach: OnceCell<Reach>,
 }
 
+/// The copy, out of line, of an untraced function between caller and callee, or `None` for the caller's own code.
+type Holder = Option<usize>;
+
 /// All that a caller leads to before the next traced function.
 #[derive(Default)]
 struct Reach {
     callees: FxHashMap<usize, Callee>,
-    /// The caller's own code calls through a pointer.
-    calls_pointer: bool,
-    /// It does, or an untraced function that it calls does.
-    leads_to_pointer: bool,
+    /// Whose code calls through a pointer.
+    pointer_callers: FxHashSet<Holder>,
 }
 
 #[derive(Default)]
 struct Callee {
     calls: Calls,
-    /// An untraced function, really called, that holds an inlined copy.
-    inlined_into: Option<usize>,
-    /// The caller's own code takes its address.
-    address_taken: bool,
+    /// Whose code has an inlined copy.
+    inlined_into: FxHashSet<Holder>,
+    /// Whose code takes its address.
+    address_taken_by: FxHashSet<Holder>,
 }
 
 /// An instance that the search has come to.
 #[derive(Clone, Copy, Default)]
 struct Visit {
     instance: usize,
-    /// The really called function that holds it, unless that is the caller.
-    helper: Option<usize>,
+    holder: Holder,
     /// It is there for the runtime's sake.
     in_runtime: bool,
     /// The last line of the user's on the way, which says more than one in a library.
@@ -79,13 +81,13 @@ impl<'a> Graph<'a> {
             if let Some(id) = assigned[instance.function] {
                 functions[id].copies.push(index);
             } else if instance.address.is_some()
-                && function.short.starts_with('{')
+                && function.is_closure()
                 && let Some(&id) = function.path.as_ref().and_then(|path| by_path.get(&enclosing(path)))
             {
                 functions[id].closures.push(index);
             }
         }
-        Self { program, assigned, functions }
+        Self { program, assigned, functions, behind_pointers: OnceCell::new() }
     }
 
     /// Whether the binary has code for the function. It has none for a `span!`, so the caller of an edge is
@@ -96,11 +98,25 @@ impl<'a> Graph<'a> {
 
     /// The answer for an edge that the trace has.
     pub fn edge(&self, caller: usize, callee: usize) -> Edge {
-        let reach = self.functions[caller].reach.get_or_init(|| self.search(&self.functions[caller]));
-        let nothing = Callee::default();
-        let found = reach.callees.get(&callee).unwrap_or(&nothing);
-        let (inlined, note) = self.decide(&self.functions[caller], &self.functions[callee], reach, found);
-        found.calls.edge(self.program, inlined, note)
+        let found = &self.functions[caller];
+        let reach = found.reach.get_or_init(|| {
+            let starts = found.copies.iter().chain(&found.closures);
+            self.search(starts.map(|&instance| Visit { instance, ..Visit::default() }).collect())
+        });
+        let is_described = found.copies.iter().all(|&copy| self.program.described_as(copy).extent.is_some());
+        match reach.callees.get(&callee).filter(|seen| seen.calls.answer() != Inlined::Unknown) {
+            _ if !self.knows(callee) => {
+                Edge::unknown("not in the binary: a span, of another binary, or optimised away")
+            }
+            // Without it, the caller's own inlined copies are not seen.
+            seen if !is_described && seen.is_none_or(|seen| !seen.inlined_into.contains(&None)) => {
+                Edge::unknown(
+                    "the caller has no debug information: build its crate with `debug = 1` in Cargo.toml",
+                )
+            }
+            Some(seen) => self.by_calls_seen(callee, reach, seen),
+            None => self.by_elimination(caller, callee, reach),
+        }
     }
 
     /// The edges that both traces have and whose answers differ, sorted by name. An edge is a caller and a callee.
@@ -131,61 +147,101 @@ impl<'a> Graph<'a> {
         (self.functions[caller].name, self.functions[callee].name)
     }
 
-    fn decide(
-        &self,
-        caller: &Found<'_>,
-        callee: &Found<'_>,
-        reach: &Reach,
-        found: &Callee,
-    ) -> (Inlined, Option<String>) {
-        let program = self.program;
-        let noted = |inlined, note: &str| (inlined, Some(note.to_owned()));
-        let entry_points = || callee.copies.iter().filter_map(|&copy| program.instances[copy].address);
-        let may_be_pointed_to = entry_points().any(|address| program.address_taken.contains(&address));
-        let is_described =
-            |found: &Found<'_>| found.copies.iter().all(|&copy| program.function_of(copy).extent.is_some());
-        let elsewhere = found.inlined_into.map(|helper| {
-            format!(
-                "inlined into {}, which is not traced and is really called",
-                program.function_of(helper).name()
-            )
-        });
+    /// The caller's code leads to the callee.
+    fn by_calls_seen(&self, callee: usize, reach: &Reach, seen: &Callee) -> Edge {
+        let calls_pointer = |holders: &FxHashSet<Holder>| !holders.is_disjoint(&reach.pointer_callers);
+        let may_call_pointer = reach.pointer_callers.contains(&None)
+            || calls_pointer(&seen.inlined_into)
+            || !seen.address_taken_by.is_empty() && !reach.pointer_callers.is_empty();
+        let (inlined, note) = match seen.calls.answer() {
+            Inlined::Yes if calls_pointer(&seen.address_taken_by) => {
+                (Inlined::Partly, Some("also called through a pointer".to_owned()))
+            }
+            Inlined::Yes if may_call_pointer && self.is_pointed_to(callee) => {
+                (Inlined::Unknown, Some("may also be called through a pointer".to_owned()))
+            }
+            Inlined::Yes if !self.program.has_code && self.entry_points(callee).next().is_some() => {
+                (Inlined::Unknown, Some("may also be called: the file's code cannot be read".to_owned()))
+            }
+            answer => (answer, self.holders(seen).map(|names| format!("inlined into untraced {names}"))),
+        };
+        seen.calls.edge(self.program, inlined, note)
+    }
 
-        match found.calls.answer() {
-            _ if callee.copies.is_empty() => {
-                noted(Inlined::Unknown, "not in the binary: a span, of another binary, or optimised away")
+    /// The caller's code shows no way to the callee, yet the trace has one. There is an answer if all the ways that
+    /// remain give the same.
+    fn by_elimination(&self, caller: usize, callee: usize, reach: &Reach) -> Edge {
+        let program = self.program;
+        let real = |note: &str| Calls::default().edge(program, Inlined::No, Some(note.to_owned()));
+        // Without tracing, the call may have been optimised away, whatever other callers do.
+        let is_made = program.holds_runtime || reach.pointer_callers.contains(&None);
+        if !reach.pointer_callers.is_empty() {
+            let nothing = Callee::default();
+            let seen = self.behind_pointers().callees.get(&callee).unwrap_or(&nothing);
+            match (seen.calls.answer(), self.is_pointed_to(callee)) {
+                (Inlined::Yes, false) => {
+                    let note =
+                        self.holders(seen).map(|it| format!("inlined into untraced {it}, behind a pointer"));
+                    return seen.calls.edge(program, Inlined::Yes, note);
+                }
+                (Inlined::Yes | Inlined::Partly, _) => {
+                    return Edge::unknown(
+                        "reached through a pointer, behind which it is both inlined and called",
+                    );
+                }
+                (_, true) => return real("called through a pointer"),
+                (Inlined::No, _) if is_made => {
+                    return real("called by an untraced function behind a pointer");
+                }
+                _ => {}
             }
-            Inlined::Yes if found.address_taken && reach.calls_pointer => {
-                noted(Inlined::Partly, "also called through a pointer")
-            }
-            Inlined::Yes if may_be_pointed_to && reach.calls_pointer => {
-                noted(Inlined::Unknown, "may also be called through a pointer")
-            }
-            Inlined::Yes if !program.has_code && entry_points().next().is_some() => {
-                noted(Inlined::Unknown, "may also be called: the file's code cannot be read")
-            }
-            Inlined::Yes => (Inlined::Yes, elsewhere),
-            Inlined::Partly => (Inlined::Partly, elsewhere),
-            _ if !is_described(caller) => noted(
-                Inlined::Unknown,
-                "the caller has no debug information: build its crate with `debug = 1` in Cargo.toml",
-            ),
-            Inlined::No if elsewhere.is_some() => (Inlined::Partly, elsewhere),
-            Inlined::No => (Inlined::No, None),
-            Inlined::Unknown if elsewhere.is_some() => (Inlined::Unknown, elsewhere),
-            Inlined::Unknown if may_be_pointed_to && reach.leads_to_pointer => {
-                noted(Inlined::No, "called through a pointer")
-            }
-            Inlined::Unknown
-                if (program.holds_runtime || reach.leads_to_pointer) && self.is_never_inlined(callee) =>
-            {
-                noted(Inlined::No, "not inlined anywhere")
-            }
-            Inlined::Unknown if caller.copies.is_empty() => {
-                noted(Inlined::Unknown, "the caller is not in the binary")
-            }
-            Inlined::Unknown => noted(Inlined::Unknown, "the caller's code shows neither a copy nor a call"),
         }
+        if is_made && self.is_never_inlined(&self.functions[callee]) {
+            real("not inlined anywhere")
+        } else if self.knows(caller) {
+            Edge::unknown("the caller's code shows neither a copy nor a call")
+        } else {
+            Edge::unknown("the caller is not in the binary")
+        }
+    }
+
+    fn behind_pointers(&self) -> &Reach {
+        self.behind_pointers.get_or_init(|| {
+            let program = self.program;
+            let mut addresses: Vec<_> = program.address_taken.iter().collect();
+            addresses.sort_unstable();
+            let targets = addresses.into_iter().flat_map(|address| &program.entry_points[address]);
+            let untraced = targets.filter(|&&target| self.traced(target).is_none());
+            self.search(
+                untraced
+                    .map(|&instance| Visit { instance, holder: Some(instance), ..Visit::default() })
+                    .collect(),
+            )
+        })
+    }
+
+    fn traced(&self, instance: usize) -> Option<usize> {
+        self.assigned[self.program.instances[instance].function]
+    }
+
+    fn entry_points(&self, function: usize) -> impl Iterator<Item = u64> {
+        self.functions[function].copies.iter().filter_map(|&copy| self.program.instances[copy].address)
+    }
+
+    fn is_pointed_to(&self, function: usize) -> bool {
+        self.entry_points(function).any(|address| self.program.address_taken.contains(&address))
+    }
+
+    /// The untraced functions that hold inlined copies, if any do: `app::helper and 2 more`.
+    fn holders(&self, callee: &Callee) -> Option<String> {
+        let names: BTreeSet<&str> =
+            callee.inlined_into.iter().flatten().map(|&it| self.program.function_of(it).name()).collect();
+        let first = names.first()?;
+        Some(if names.len() == 1 {
+            (*first).to_owned()
+        } else {
+            format!("{first} and {} more", names.len() - 1)
+        })
     }
 
     fn is_never_inlined(&self, function: &Found<'_>) -> bool {
@@ -197,46 +253,42 @@ impl<'a> Graph<'a> {
                 .any(|(other, _)| other.path.is_none() && other.extent.is_none() && other.short == *short)
     }
 
-    fn search(&self, caller: &Found<'_>) -> Reach {
+    fn search(&self, mut pending: Vec<Visit>) -> Reach {
         let program = self.program;
-        let traced = |instance: usize| self.assigned[program.instances[instance].function];
         let mut reach = Reach::default();
-        let starts = caller.copies.iter().chain(&caller.closures).copied();
-        let mut visited: FxHashSet<usize> = starts.clone().collect();
-        let mut pending: Vec<Visit> = starts.map(|instance| Visit { instance, ..Visit::default() }).collect();
-        while let Some(Visit { instance, helper, in_runtime, site }) = pending.pop() {
+        let mut visited: FxHashSet<usize> = pending.iter().map(|start| start.instance).collect();
+        while let Some(Visit { instance, holder, in_runtime, site }) = pending.pop() {
             let function = program.function_of(instance);
             let is_users = program.is_users(function);
             let in_runtime = function.is_runtime || in_runtime && !is_users;
             let site_of = |own: Option<Location>| if is_users { own } else { site.or(own) };
             for &instance in &program.instances[instance].inlined {
                 let site = site_of(program.instances[instance].call_site);
-                match (traced(instance).map(|id| reach.callees.entry(id).or_default()), helper) {
-                    (Some(callee), None) => callee.calls.inlined.push(site),
-                    (Some(callee), Some(_)) => callee.inlined_into = helper,
-                    (None, _) => pending.push(Visit { instance, helper, in_runtime, site }),
+                if let Some(id) = self.traced(instance) {
+                    let callee = reach.callees.entry(id).or_default();
+                    callee.calls.inlined.push(site);
+                    callee.inlined_into.insert(holder);
+                } else {
+                    pending.push(Visit { instance, holder, in_runtime, site });
                 }
             }
             for &(reference, location) in &program.instances[instance].references {
                 let site = site_of(location);
                 match reference {
-                    Reference::PointerCall => {
-                        reach.calls_pointer |= !in_runtime && helper.is_none();
-                        reach.leads_to_pointer |= !in_runtime;
-                    }
+                    Reference::PointerCall => reach.pointer_callers.extend((!in_runtime).then_some(holder)),
                     Reference::Address(address) => {
-                        for id in program.entry_points[&address].iter().filter_map(|&target| traced(target)) {
-                            reach.callees.entry(id).or_default().address_taken |= helper.is_none();
+                        for id in program.entry_points[&address].iter().filter_map(|&it| self.traced(it)) {
+                            reach.callees.entry(id).or_default().address_taken_by.insert(holder);
                         }
                     }
                     Reference::Call(address) => {
                         for instance in
                             program.entry_points[&address].iter().flat_map(|&it| program.called(it))
                         {
-                            if let Some(id) = traced(instance) {
+                            if let Some(id) = self.traced(instance) {
                                 reach.callees.entry(id).or_default().calls.real.push(site);
                             } else if visited.insert(instance) {
-                                pending.push(Visit { instance, helper: Some(instance), in_runtime, site });
+                                pending.push(Visit { instance, holder: Some(instance), in_runtime, site });
                             }
                         }
                     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::names;
 use super::program::{Extent, Function, Program};
@@ -50,8 +50,6 @@ struct Index<'a> {
     by_path: FxHashMap<String, Vec<usize>>,
     /// By the last segment of the file's path.
     by_file_name: FxHashMap<&'a std::ffi::OsStr, Vec<(usize, Extent)>>,
-    /// The blocks that `#[traced]` made of the bodies of asynchronous functions.
-    polled: FxHashSet<usize>,
 }
 
 /// The first line of a function's own code, if the function may be the one declared on `line`.
@@ -59,19 +57,10 @@ fn opening(extent: Extent, line: u32) -> Option<u32> {
     [extent.first, extent.second].into_iter().find(|&opening| opening >= line)
 }
 
-fn is_closure(function: &Function) -> bool {
-    function.short.starts_with('{')
-}
-
 impl<'a> Index<'a> {
     fn new(program: &'a Program, traced: &'a [Traced<'a>]) -> Self {
-        let of_runtime = (0..program.instances.len()).filter(|&it| program.function_of(it).is_runtime);
-        let polled = of_runtime
-            .flat_map(|it| program.polled_by(it))
-            .map(|it| program.instances[it].function)
-            .collect();
         let (by_path, by_file_name) = Default::default();
-        let mut index = Self { program, traced, by_path, by_file_name, polled };
+        let mut index = Self { program, traced, by_path, by_file_name };
         for (id, function) in program.functions.iter().enumerate() {
             if let Some(path) = &function.path {
                 index.by_path.entry(names::enclosing(&names::plain(path)).to_owned()).or_default().push(id);
@@ -113,7 +102,7 @@ impl<'a> Index<'a> {
     }
 
     fn by_name(&self, traced: &Traced<'a>) -> Vec<usize> {
-        self.under_path(traced.name).filter(|&id| !is_closure(self.function(id))).collect()
+        self.under_path(traced.name).filter(|&id| !self.function(id).is_closure()).collect()
     }
 
     /// With line tables only, an inlined function has just its last segment, and the lines that kept some code.
@@ -126,7 +115,7 @@ impl<'a> Index<'a> {
             .min();
         let next_function = (self.neighbours(traced))
             .filter(|&(id, at)| {
-                at.first > line && self.function(id).short != short && !is_closure(self.function(id))
+                at.first > line && self.function(id).short != short && !self.function(id).is_closure()
             })
             .map(|(_, at)| at.last)
             .min();
@@ -143,23 +132,26 @@ impl<'a> Index<'a> {
     fn by_line(&self, traced: &Traced<'a>) -> Vec<usize> {
         let Some(line) = traced.line else { return Vec::new() };
         let candidates =
-            self.neighbours(traced).filter(|&(id, at)| at.first <= line && !is_closure(self.function(id)));
-        let found = nearest(candidates, line);
+            self.neighbours(traced).filter(|&(id, at)| at.first <= line && !self.function(id).is_closure());
+        // `#[traced]` learns the default name from an item that it puts inside the function, on the same line.
+        let inside = format!("{}::", names::plain(traced.name));
+        let is_inside =
+            |id| self.function(id).path.as_ref().is_some_and(|it| names::plain(it).starts_with(&inside));
+        let found = nearest(candidates.filter(|&(id, _)| !is_inside(id)), line);
         let identity = |&id: &usize| (&self.function(id).short, self.function(id).extent.map(|at| at.file));
         let is_one = found.iter().all(|other| identity(other) == identity(&found[0]));
         if is_one { found } else { Vec::new() }
     }
 
     fn asynchronous_bodies(&self, traced: &Traced<'a>, makers: &[usize]) -> Vec<usize> {
-        let is_body =
-            |id: &usize| self.polled.contains(id) || self.function(*id).short.starts_with("{async_fn#");
+        let is_body = |id: &usize| self.program.is_asynchronous_body(*id);
         let paths = makers.iter().filter_map(|&id| self.function(id).path.as_deref()).chain([traced.name]);
         let mut bodies: Vec<usize> = paths.flat_map(|path| self.under_path(path)).filter(is_body).collect();
         if let Some(line) = traced.line {
             // A body without a path starts by the next line, and no function ends before it.
             let ends = self
                 .neighbours(traced)
-                .filter(|&(id, _)| !is_closure(self.function(id)))
+                .filter(|&(id, _)| !self.function(id).is_closure())
                 .map(|(_, at)| at.last);
             let next_end = ends.filter(|&end| end >= line).min().unwrap_or(u32::MAX);
             let candidates = self.neighbours(traced).filter(|&(id, at)| {

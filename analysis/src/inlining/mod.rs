@@ -7,13 +7,16 @@ mod code;
 mod dwarf;
 mod edge;
 mod graph;
+mod identify;
 mod matching;
 mod names;
 mod program;
+mod runtime;
+mod split;
 mod tree;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use flightline_format::Header;
@@ -59,16 +62,25 @@ enum Problem {
     )]
     NoDebugInfo,
     #[error(
-        "its debug information is split off into other files: set `split-debuginfo = \"off\"` under \
-         [profile.release] in Cargo.toml; with clang, leave out -gsplit-dwarf"
+        "its debug information was moved to {0}, and neither its folder nor /usr/lib/debug has that file from \
+         the same build"
     )]
-    SplitDebugInfo,
+    DebugFileMissing(String),
+    #[error(
+        "its debug information is split, and a part is missing or from another build: put its .dwp file beside \
+         it, or restore {0}"
+    )]
+    SplitFileMissing(PathBuf),
+    #[error(
+        "dwz moved some of its debug information to a shared file, which is not read: pass the binary as built"
+    )]
+    Supplemented,
 }
 
 impl Binary {
     /// Reads the ELF file at `path`.
     pub fn open(path: &Path) -> Result<Self, BinaryError> {
-        match read(path).and_then(|bytes| Program::parse(&bytes)) {
+        match read(path).and_then(|bytes| Program::parse(path, &bytes)) {
             Ok(program) => Ok(Self { path: path.to_owned(), program }),
             Err(problem) => Err(BinaryError { path: path.to_owned(), problem }),
         }
@@ -101,7 +113,12 @@ impl Binary {
 
     /// The names that [`Binary::tree`] knows, sorted.
     pub fn names(&self) -> Vec<&str> {
-        let mut names: Vec<&str> = self.program.own_functions().map(|function| function.name()).collect();
+        let mut names = Vec::new();
+        for (index, function) in self.program.functions.iter().enumerate().filter(|(_, it)| !it.is_runtime) {
+            names.push(function.name());
+            // Often nothing is left of an `async fn` but its body.
+            names.extend(self.program.is_asynchronous_body(index).then(|| names::enclosing(function.name())));
+        }
         names.sort_unstable();
         names.dedup();
         names
@@ -114,14 +131,10 @@ impl Binary {
     }
 }
 
-/// Reads the whole file only if it is a binary: a trace given by mistake may be very large.
 fn read(path: &Path) -> Result<Vec<u8>, Problem> {
-    let mut file = File::open(path)?;
-    let mut bytes = Vec::new();
-    file.by_ref().take(Header::SIZE as u64).read_to_end(&mut bytes)?;
-    if !bytes.starts_with(elf::MAGIC) {
-        return Err(if Header::decode(&bytes).is_ok() { Problem::Trace } else { Problem::NotElf });
+    match elf::read(&mut File::open(path)?)? {
+        bytes if bytes.starts_with(elf::MAGIC) => Ok(bytes),
+        start if Header::decode(&start).is_ok() => Err(Problem::Trace),
+        _ => Err(Problem::NotElf),
     }
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -38,8 +38,11 @@ pub(super) fn short(name: &str) -> String {
 }
 
 /// The function in which the closure or asynchronous body at the plain `path` is written, or else `path`.
-pub(super) fn enclosing(path: &str) -> &str {
-    path.split_once("::{").map_or(path, |(function, _)| function)
+pub(super) fn enclosing(mut path: &str) -> &str {
+    while let Some((outer, _)) = path.rsplit_once("::").filter(|(_, last)| last.starts_with('{')) {
+        path = outer;
+    }
+    path
 }
 
 #[cfg(test)]
@@ -62,5 +65,6 @@ mod tests {
         }
         assert_eq!(short("{closure#0}<u8>"), "{closure#0}");
         assert_eq!(enclosing("app::run::{{closure}}::{{closure}}"), "app::run");
+        assert_eq!(enclosing("app::run::{{closure}}::inner::{closure#0}"), "app::run::{{closure}}::inner");
     }
 }

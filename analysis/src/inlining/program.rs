@@ -1,17 +1,17 @@
 //! A binary as functions, their copies, and the calls that each copy makes.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use object::{Object, ObjectKind, ObjectSection, SectionFlags};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Problem;
 use super::code::{Code, Reference};
-use super::dwarf::{self, Declaration, Description, Scope};
-use super::{Problem, names};
-use crate::symbols::demangle;
+use super::dwarf::{self, Description};
+use super::identify::{Owners, add_symbols, identify, in_effect};
+use super::runtime::Runtime;
+use crate::symbols::debug_file;
 use crate::symbols::elf::{self, DebugInfo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -48,6 +48,11 @@ impl Function {
     pub(super) fn name(&self) -> &str {
         self.path.as_deref().unwrap_or(&self.short)
     }
+
+    /// An asynchronous block or body counts as one.
+    pub(super) fn is_closure(&self) -> bool {
+        self.short.starts_with('{')
+    }
 }
 
 /// One copy of a function's code.
@@ -75,20 +80,20 @@ pub(super) struct Program {
     pub(super) holds_runtime: bool,
     pub(super) build_id: String,
     files: Vec<PathBuf>,
+    /// The blocks that `#[traced]` made of the bodies of asynchronous functions.
+    polled: FxHashSet<usize>,
 }
 
 impl Program {
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Problem> {
+    /// `bytes` are those of the file at `path`, from which its other files are found.
+    pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Problem> {
         let file = object::File::parse(bytes)?;
         if file.kind() == ObjectKind::Relocatable {
             return Err(Problem::NotLinked);
         }
-        let executable = executable_ranges(&file);
-        let is_code = |address| executable.iter().any(|range| range.contains(&address));
-        let mut description = dwarf::read(&DebugInfo::load(&file)?.dwarf(), is_code)?;
-        add_symbols(&file, &mut description.scopes);
-        let owners = Owners::new(&description.scopes);
-        let (functions, mut instances) = identify(&description, &owners);
+        let description = describe(path, &file)?;
+        let (owners, runtime) = (Owners::new(&description.scopes), Runtime::find(&description.files));
+        let (functions, mut instances) = identify(&description, &owners, &runtime);
 
         let mut entry_points: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
         for (index, instance) in instances.iter().enumerate() {
@@ -99,17 +104,21 @@ impl Program {
         let code = Code::new(&file, entry_points.keys().copied().collect());
         let has_code = code.is_some();
         let address_taken = code.map(|code| add_references(code, &description, &owners, &mut instances));
-        let build_id = file.build_id().ok().flatten().unwrap_or_default();
-        Ok(Self {
-            holds_runtime: functions.iter().any(|function| function.is_runtime),
+        let mut program = Self {
             functions,
             instances,
             entry_points,
             address_taken: address_taken.unwrap_or_default(),
             has_code,
-            build_id: build_id.iter().map(|byte| format!("{byte:02x}")).collect(),
+            holds_runtime: runtime.is_present(),
+            build_id: elf::build_id(&file),
             files: description.files,
-        })
+            polled: FxHashSet::default(),
+        };
+        let of_runtime = (0..program.instances.len()).filter(|&it| program.function_of(it).is_runtime);
+        let polled = of_runtime.flat_map(|it| program.polled_by(it));
+        program.polled = polled.map(|it| program.instances[it].function).collect();
+        Ok(program)
     }
 
     pub(super) fn file(&self, id: FileId) -> &Path {
@@ -120,9 +129,14 @@ impl Program {
         &self.functions[self.instances[instance].function]
     }
 
-    /// Every function but those of the runtime.
-    pub(super) fn own_functions(&self) -> impl Iterator<Item = &Function> {
-        self.functions.iter().filter(|function| !function.is_runtime)
+    /// The function that DWARF gives the code of `instance` to: its own, unless identical functions were merged.
+    pub(super) fn described_as(&self, instance: usize) -> &Function {
+        self.function_of(self.instances[instance].address.map_or(instance, |it| self.entry_points[&it][0]))
+    }
+
+    /// Whether the function with this index is what runs when an `async fn` is polled.
+    pub(super) fn is_asynchronous_body(&self, function: usize) -> bool {
+        self.polled.contains(&function) || self.functions[function].short.starts_with("{async_fn#")
     }
 
     /// What a real call of `target` is a call of: that, or if it is the runtime's, whatever that polls.
@@ -131,7 +145,7 @@ impl Program {
     }
 
     /// The bodies of traced asynchronous functions that an instance of the runtime polls, inlined or not.
-    pub(super) fn polled_by(&self, instance: usize) -> Vec<usize> {
+    fn polled_by(&self, instance: usize) -> Vec<usize> {
         let (mut bodies, mut pending) = (Vec::new(), vec![instance]);
         while let Some(instance) = pending.pop() {
             let Instance { inlined, references, .. } = &self.instances[instance];
@@ -154,6 +168,25 @@ impl Program {
     }
 }
 
+/// What DWARF and the symbols say of the binary, be they in it or in a debug file.
+fn describe(path: &Path, binary: &object::File<'_>) -> Result<Description, Problem> {
+    let bytes = debug_file::read(path, binary);
+    let separate = bytes.as_deref().map(object::File::parse).transpose()?;
+    let file = separate.as_ref().unwrap_or(binary);
+    if let Ok(Some((name, _))) = binary.gnu_debuglink()
+        && !file.has_debug_symbols()
+    {
+        return Err(Problem::DebugFileMissing(String::from_utf8_lossy(name).into_owned()));
+    } else if file.section_by_name(".gnu_debugaltlink").is_some() {
+        return Err(Problem::Supplemented);
+    }
+    let executable = executable_ranges(binary);
+    let is_code = |address| executable.iter().any(|range| range.contains(&address));
+    let mut description = dwarf::read(path, &DebugInfo::load(file)?.dwarf(), is_code)?;
+    add_symbols(if file.symbol_table().is_some() { file } else { binary }, &mut description.scopes);
+    Ok(description)
+}
+
 fn executable_ranges(file: &object::File<'_>) -> Vec<Range<u64>> {
     let executable = u64::from(object::elf::SHF_EXECINSTR);
     file.sections()
@@ -162,162 +195,6 @@ fn executable_ranges(file: &object::File<'_>) -> Vec<Range<u64>> {
         )
         .map(|section| section.address()..section.address().saturating_add(section.size()))
         .collect()
-}
-
-/// Line tables name a function by its last segment, and omit one that inlines nothing. Symbols fill that in.
-fn add_symbols(file: &object::File<'_>, scopes: &mut Vec<Scope>) {
-    let mut by_address: FxHashMap<u64, usize> = (scopes.iter().enumerate())
-        .filter(|(_, scope)| scope.parent.is_none())
-        .map(|(index, scope)| (scope.ranges[0].start, index))
-        .collect();
-    for symbol in elf::function_symbols(file) {
-        let path = demangle(&symbol.name);
-        let name = names::short(&path);
-        let mut size = symbol.size;
-        if let Some(&index) = by_address.get(&symbol.address) {
-            let known = &scopes[index].declaration;
-            let is_same = name.starts_with('{') || names::short(&known.name) == name;
-            if known.path.is_none() && is_same {
-                let (name, location) = (known.name.clone(), known.location);
-                scopes[index].declaration = Rc::new(Declaration { name, path: Some(path), location });
-                continue;
-            } else if known.path.as_ref() == Some(&path) {
-                continue;
-            }
-            // Another name for code that is already described: identical functions were merged.
-            size = 0;
-        }
-        by_address.entry(symbol.address).or_insert(scopes.len());
-        let declaration = Rc::new(Declaration { name, path: Some(path), location: None });
-        let range = symbol.address..symbol.address.saturating_add(size);
-        scopes.push(Scope { declaration, parent: None, call_site: None, ranges: vec![range] });
-    }
-}
-
-/// Each address at which the innermost scope changes, sorted.
-struct Owners(Vec<(u64, Option<usize>)>);
-
-impl Owners {
-    fn new(scopes: &[Scope]) -> Self {
-        let mut ranges: Vec<(u64, Reverse<u64>, usize)> = (scopes.iter().enumerate())
-            .flat_map(|(index, scope)| scope.ranges.iter().map(move |at| (at.start, Reverse(at.end), index)))
-            .filter(|&(start, Reverse(end), _)| start < end)
-            .collect();
-        ranges.sort_unstable();
-        let mut changes = Vec::new();
-        let mut open: Vec<(u64, usize)> = Vec::new();
-        for (start, Reverse(end), scope) in ranges.into_iter().chain([(u64::MAX, Reverse(u64::MAX), 0)]) {
-            while let Some((closed_at, _)) = open.pop_if(|&mut (end, _)| end <= start) {
-                changes.push((closed_at, open.last().map(|&(_, scope)| scope)));
-            }
-            changes.push((start, Some(scope)));
-            open.push((open.last().map_or(end, |&(outer_end, _)| end.min(outer_end)), scope));
-        }
-        changes.pop();
-        Self(changes)
-    }
-
-    fn at(&self, address: u64) -> Option<usize> {
-        in_effect(&self.0, address)
-    }
-}
-
-fn in_effect<T: Copy>(changes: &[(u64, Option<T>)], address: u64) -> Option<T> {
-    changes[..changes.partition_point(|&(from, _)| from <= address)].last()?.1
-}
-
-/// The extent of each scope's function.
-fn extents(description: &Description, owners: &Owners) -> Vec<Option<Extent>> {
-    let scopes = &description.scopes;
-    let mut seen: Vec<Vec<Location>> = vec![Vec::new(); scopes.len()];
-    let of_instructions = description.lines.iter().enumerate().map(|(index, &(address, location))| {
-        // A row without instructions gives the opening line of the function that starts there.
-        let is_empty = description.lines.get(index + 1).is_some_and(|&(next, _)| next == address);
-        let mut owner = owners.at(address);
-        while let Some(parent) = owner.filter(|_| is_empty).and_then(|scope| scopes[scope].parent) {
-            owner = Some(parent);
-        }
-        (owner.filter(|&scope| !is_empty || scopes[scope].ranges[0].start == address), location)
-    });
-    let of_calls = scopes.iter().map(|scope| (scope.parent, scope.call_site));
-    for (scope, location) in of_instructions.chain(of_calls) {
-        if let Some(scope) = scope.filter(|&scope| scopes[scope].declaration.location.is_none()) {
-            seen[scope].extend(location);
-        }
-    }
-    (scopes.iter().zip(seen))
-        .map(|(scope, mut seen)| {
-            seen.extend(scope.declaration.location);
-            seen.sort_unstable();
-            // Macros bring in lines of other files.
-            let own = seen.chunk_by(|a, b| a.file == b.file).max_by_key(|lines| lines.len())?;
-            let (first, last) = (own[0].line, own[own.len() - 1].line);
-            let second = own.iter().map(|at| at.line).find(|&line| line > first).unwrap_or(first);
-            Some(Extent { file: own[0].file, first, second, last })
-        })
-        .collect()
-}
-
-/// Decides which scopes are copies of the same function. An instance has the index of its scope.
-fn identify(description: &Description, owners: &Owners) -> (Vec<Function>, Vec<Instance>) {
-    let candidates: Vec<Function> = (description.scopes.iter().zip(extents(description, owners)))
-        .map(|(scope, extent)| Function {
-            path: scope.declaration.path.clone(),
-            short: names::short(&scope.declaration.name),
-            extent,
-            is_runtime: is_runtime(description, &scope.declaration, extent),
-        })
-        .collect();
-    let mut with_paths: FxHashMap<(&str, FileId), Vec<(Extent, &Function)>> = FxHashMap::default();
-    for function in candidates.iter().filter(|function| function.path.is_some()) {
-        if let Some(extent) = function.extent {
-            let namesakes = with_paths.entry((&function.short, extent.file)).or_default();
-            if namesakes.last().is_none_or(|&(_, last)| last != function) {
-                namesakes.push((extent, function));
-            }
-        }
-    }
-    // An inlined copy without a path takes that of the namesake whose lines it lies in.
-    let namesake = |function: &Function| {
-        let own = function.extent.filter(|_| function.path.is_none())?;
-        (with_paths.get(&(function.short.as_str(), own.file))?.iter())
-            .filter(|(other, _)| (other.first..=other.last).contains(&own.last))
-            .min_by_key(|(other, _)| other.last)
-            .map(|&(_, other)| other)
-    };
-
-    let mut ids: FxHashMap<&Function, usize> = FxHashMap::default();
-    let mut functions = Vec::new();
-    let mut instances: Vec<Instance> = Vec::with_capacity(candidates.len());
-    for (index, (scope, candidate)) in description.scopes.iter().zip(&candidates).enumerate() {
-        let function = *ids.entry(namesake(candidate).unwrap_or(candidate)).or_insert_with_key(|&function| {
-            functions.push(function.clone());
-            functions.len() - 1
-        });
-        if let Some(parent) = scope.parent {
-            instances[parent].inlined.push(index);
-        }
-        instances.push(Instance {
-            function,
-            address: scope.parent.is_none().then(|| scope.ranges[0].start),
-            call_site: scope.call_site,
-            inlined: Vec::new(),
-            references: Vec::new(),
-        });
-    }
-    (functions, instances)
-}
-
-fn is_runtime(description: &Description, declaration: &Declaration, extent: Option<Extent>) -> bool {
-    let name = declaration.path.as_ref().unwrap_or(&declaration.name);
-    let owner = name.split_once("drop_in_place").map_or(&**name, |(_, dropped)| dropped);
-    let owner = owner.trim_start_matches([':', '<']);
-    let is_in =
-        |folder: &PathBuf| extent.is_some_and(|at| description.files[at.file.0 as usize].starts_with(folder));
-    ["flightline::", "flightline_ring::", "flightline_format::"]
-        .iter()
-        .any(|prefix| owner.starts_with(prefix))
-        || description.runtime_folders.iter().any(is_in)
 }
 
 /// Gives each instance the references of its instructions, and returns the entry points whose address is taken.

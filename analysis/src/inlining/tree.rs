@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::code::Reference;
 use super::edge::{Calls, Edge, Inlined};
-use super::program::{FileId, Program};
+use super::names;
+use super::program::{FileId, Location, Program};
 
 /// Real calls fan out without end, so they are followed only until the tree has this many nodes.
 const MAX_NODES: usize = 200_000;
@@ -24,8 +25,13 @@ pub struct Node {
 }
 
 pub(super) fn build(program: &Program, name: &str, depth: Option<usize>) -> Option<Node> {
-    let copies: Vec<usize> =
-        (0..program.instances.len()).filter(|&copy| program.function_of(copy).name() == name).collect();
+    // An `async fn` only makes a future. What it does is in its body.
+    let is_root = |&copy: &usize| {
+        let own = program.function_of(copy).name();
+        own == name
+            || program.is_asynchronous_body(program.instances[copy].function) && names::enclosing(own) == name
+    };
+    let copies = (0..program.instances.len()).filter(is_root).collect();
     let mut builder =
         Builder { program, follows_calls: depth.is_some(), nodes: 0, open: FxHashSet::default() };
     let root = Group { name, copies, ..Group::default() };
@@ -57,7 +63,7 @@ impl<'a> Builder<'a> {
         let is_root = inlined == Inlined::Unknown;
         let mut note = None;
         if inlined == Inlined::Yes && group.address_taken {
-            (inlined, note) = (Inlined::Partly, Some("also called through a pointer"));
+            (inlined, note) = (Inlined::Partly, Some("also called through a pointer".to_owned()));
         }
         if depth > 0 {
             let is_full = self.nodes > MAX_NODES;
@@ -66,20 +72,22 @@ impl<'a> Builder<'a> {
                 let obstacle = if is_call && !self.follows_calls {
                     return false;
                 } else if self.open.contains(&copy) {
-                    "recursive"
+                    "recursive".to_owned()
                 } else if is_call && is_full {
-                    "not followed: the tree is too large, so lower the depth"
+                    "not followed: the tree is too large, so lower the depth".to_owned()
+                } else if is_root && program.described_as(copy).name() != program.function_of(copy).name() {
+                    format!("its code is that of {}", program.described_as(copy).name())
                 } else if is_root && program.function_of(copy).extent.is_none() {
-                    "no debug information: build its crate with `debug = 1` in Cargo.toml"
+                    "no debug information: build its crate with `debug = 1` in Cargo.toml".to_owned()
                 } else {
                     return true;
                 };
-                note = note.or(Some(obstacle));
+                note.get_or_insert(obstacle);
                 false
             });
         }
         if is_root && !program.has_code {
-            note = Some("real calls are not listed: the file's code cannot be read");
+            note = Some("real calls are not listed: the file's code cannot be read".to_owned());
         }
 
         let mut children = Vec::new();
@@ -89,7 +97,7 @@ impl<'a> Builder<'a> {
                 .extend(self.callees(&group.copies).into_iter().map(|callee| self.node(callee, depth - 1)));
             group.copies.iter().for_each(|copy| _ = self.open.remove(copy));
         }
-        let edge = group.calls.edge(program, inlined, note.map(str::to_owned));
+        let edge = group.calls.edge(program, inlined, note);
         Node { name: group.name.to_owned(), edge, children }
     }
 
@@ -98,19 +106,23 @@ impl<'a> Builder<'a> {
         let program = self.program;
         let mut groups = Groups { program, by_name: FxHashMap::default() };
         let mut calls_pointer = false;
-        let mut pending: Vec<(usize, bool)> = copies.iter().map(|&copy| (copy, false)).collect();
-        while let Some((instance, in_runtime)) = pending.pop() {
+        // Inside the runtime, the user's line that led there stands for its own.
+        let mut pending: Vec<(usize, bool, Option<Location>)> =
+            copies.iter().map(|&copy| (copy, false, None)).collect();
+        while let Some((instance, in_runtime, outer_site)) = pending.pop() {
+            let site_of = |own| if in_runtime { outer_site } else { own };
             let is_listed = |callee: usize| {
                 let function = program.function_of(callee);
                 if in_runtime { program.is_users(function) } else { !function.is_runtime }
             };
             for &child in &program.instances[instance].inlined {
+                let site = site_of(program.instances[child].call_site);
                 if is_listed(child) {
                     let group = groups.of(child);
                     group.copies.push(child);
-                    group.calls.inlined.push(program.instances[child].call_site);
+                    group.calls.inlined.push(site);
                 } else {
-                    pending.push((child, true));
+                    pending.push((child, true, site));
                 }
             }
             for &(reference, location) in &program.instances[instance].references {
@@ -120,7 +132,7 @@ impl<'a> Builder<'a> {
                         for target in targets.into_iter().filter(|&target| is_listed(target)) {
                             let group = groups.of(target);
                             group.copies.push(target);
-                            group.calls.real.push(location);
+                            group.calls.real.push(site_of(location));
                         }
                     }
                     Reference::PointerCall => calls_pointer |= !in_runtime,

@@ -1,9 +1,14 @@
 //! What naming functions and explaining inlining both need from an ELF file.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
+use flightline_format::Header;
 use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, SymbolKind};
+
+use crate::text::hexadecimal;
 
 pub(crate) const MAGIC: &[u8] = b"\x7fELF";
 
@@ -11,45 +16,76 @@ pub(crate) const MAGIC: &[u8] = b"\x7fELF";
 const MAX_COMPRESSION_RATIO: u64 = 1032;
 
 pub(crate) type Reader<'data> = gimli::EndianSlice<'data, gimli::RunTimeEndian>;
+pub(crate) type Dwarf<'data> = gimli::Dwarf<Reader<'data>>;
+pub(crate) type Unit<'data> = gimli::Unit<Reader<'data>>;
 
-/// A file's DWARF sections, decompressed where need be.
+/// All of an ELF file. Of any other, only enough to tell what it is: a trace given by mistake may be very large.
+pub(crate) fn read(file: &mut File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(Header::SIZE as u64).read_to_end(&mut bytes)?;
+    if bytes.starts_with(MAGIC) {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
+
+/// The ELF file at a place that a binary points to, if there is one. A pipe or a device is never opened.
+pub(crate) fn read_companion(path: &Path) -> Option<Vec<u8>> {
+    let mut file = path.is_file().then(|| File::open(path))?.ok()?;
+    read(&mut file).ok().filter(|bytes| bytes.starts_with(MAGIC))
+}
+
+/// In hexadecimal, as a trace has it. It is empty if the linker gave none.
+pub(crate) fn build_id(file: &object::File<'_>) -> String {
+    hexadecimal(file.build_id().ok().flatten().unwrap_or_default())
+}
+
+/// A section's contents, decompressed where need be. They are empty if the file lacks it.
+pub(crate) fn section<'data>(
+    file: &object::File<'data>,
+    name: &str,
+) -> Result<Cow<'data, [u8]>, object::Error> {
+    let Some(section) = file.section_by_name(name) else { return Ok(Cow::default()) };
+    let stored = section.compressed_data()?;
+    if stored.uncompressed_size / MAX_COMPRESSION_RATIO > stored.data.len() as u64 {
+        return Ok(Cow::default());
+    }
+    stored.decompress()
+}
+
+/// A file's DWARF sections.
 pub(crate) struct DebugInfo<'data> {
     sections: gimli::DwarfSections<Cow<'data, [u8]>>,
     endian: gimli::RunTimeEndian,
 }
 
 impl<'data> DebugInfo<'data> {
-    /// Sections that the file lacks are empty.
     pub(crate) fn load(file: &object::File<'data>) -> Result<Self, object::Error> {
-        let sections = gimli::DwarfSections::load(|id| {
-            let Some(section) = file.section_by_name(id.name()) else {
-                return Ok(Cow::default());
-            };
-            let stored = section.compressed_data()?;
-            if stored.uncompressed_size / MAX_COMPRESSION_RATIO > stored.data.len() as u64 {
-                return Ok(Cow::default());
-            }
-            stored.decompress()
-        })?;
+        let sections = gimli::DwarfSections::load(|id| section(file, id.name()))?;
         let endian =
             if file.is_little_endian() { gimli::RunTimeEndian::Little } else { gimli::RunTimeEndian::Big };
         Ok(Self { sections, endian })
     }
 
-    pub(crate) fn dwarf(&self) -> gimli::Dwarf<Reader<'_>> {
+    pub(crate) fn dwarf(&self) -> Dwarf<'_> {
         self.sections.borrow(|section| Reader::new(section, self.endian))
     }
 }
 
+pub(crate) fn units<'data>(dwarf: &Dwarf<'data>) -> gimli::Result<Vec<Unit<'data>>> {
+    let mut headers = dwarf.units();
+    std::iter::from_fn(|| headers.next().transpose()).map(|header| dwarf.unit(header?)).collect()
+}
+
 /// The folder that a unit was compiled in.
-pub(crate) fn compile_folder(unit: &gimli::Unit<Reader<'_>>) -> PathBuf {
+pub(crate) fn compile_folder(unit: &Unit<'_>) -> PathBuf {
     unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default().into()
 }
 
 /// The whole path of a file in a unit's line table.
 pub(crate) fn source_path<'data>(
-    dwarf: &gimli::Dwarf<Reader<'data>>,
-    unit: &gimli::Unit<Reader<'data>>,
+    dwarf: &Dwarf<'data>,
+    unit: &Unit<'data>,
     header: &gimli::LineProgramHeader<Reader<'data>>,
     file: &gimli::FileEntry<Reader<'data>>,
 ) -> gimli::Result<PathBuf> {

@@ -1,6 +1,7 @@
 //! Names for the function ids of a trace that holds none: from a clang binary's `xray_instr_map`, from
 //! `llvm-xray extract`'s YAML, or from the map written beside a Flightline trace.
 
+pub(crate) mod debug_file;
 pub(crate) mod elf;
 mod sleds;
 #[cfg(test)]
@@ -72,15 +73,16 @@ pub enum MapProblem {
 impl SymbolMap {
     /// Reads the map at `path`, whose kind is told from its contents.
     pub fn open(path: &Path) -> Result<Self, MapError> {
-        read(path)
-            .and_then(|bytes| Self::parse(&bytes))
-            .map_err(|problem| MapError { path: path.to_owned(), problem })
+        let parse = |bytes: Vec<u8>| {
+            if bytes.starts_with(elf::MAGIC) { sleds::parse(&bytes, Some(path)) } else { Self::parse(&bytes) }
+        };
+        read(path).and_then(parse).map_err(|problem| MapError { path: path.to_owned(), problem })
     }
 
     /// Reads a map of any kind from memory.
     pub fn parse(bytes: &[u8]) -> Result<Self, MapProblem> {
         if bytes.starts_with(elf::MAGIC) {
-            return sleds::parse(bytes);
+            return sleds::parse(bytes, None);
         }
         refuse_by_start(bytes)?;
         yaml::parse(str::from_utf8(bytes).map_err(|_| MapProblem::Unrecognised)?)
@@ -91,24 +93,17 @@ impl SymbolMap {
         self.symbols.get(&id)
     }
 
-    /// Every function, in order of id.
-    pub fn iter(&self) -> impl Iterator<Item = (u32, &Symbol)> {
-        self.symbols.iter().map(|(&id, symbol)| (id, symbol))
-    }
-
     /// Why names are missing, if they are, and how to get them.
     pub fn warning(&self) -> Option<&'static str> {
         self.warning
     }
 }
 
-/// Reads the whole file, unless its start already shows that it is no map: a trace may be very large.
+/// Reads the whole file, unless its start already shows that it is no map.
 fn read(path: &Path) -> Result<Vec<u8>, MapProblem> {
     let mut file = File::open(path)?;
-    let mut bytes = Vec::new();
-    file.by_ref().take(Header::SIZE as u64).read_to_end(&mut bytes)?;
+    let mut bytes = elf::read(&mut file)?;
     if bytes.starts_with(elf::MAGIC) {
-        file.read_to_end(&mut bytes)?;
         return Ok(bytes);
     }
     refuse_by_start(&bytes)?;

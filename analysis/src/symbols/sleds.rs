@@ -3,18 +3,23 @@
 //! An entry is four words: the sled's address, the function's address, then the sled's kind, a flag, the
 //! entry's version and padding. The kind plays no part in numbering, so any kind is accepted.
 
+use std::path::Path;
+
 use object::{Endian, Object, ObjectKind, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::elf::{self, DebugInfo, Reader};
-use super::{MapProblem, Symbol, SymbolMap, demangle, name_by_address};
+use super::elf::{self, DebugInfo, Dwarf};
+use super::{MapProblem, Symbol, SymbolMap, debug_file, demangle, name_by_address};
 
 /// From this version on, an entry's addresses are offsets from their own fields.
 const RELATIVE_VERSION: u8 = 2;
 
-pub(super) fn parse(bytes: &[u8]) -> Result<SymbolMap, MapProblem> {
-    let file = object::File::parse(bytes)?;
-    let addresses = function_addresses(&file)?;
+/// With the `path` that the bytes came from, a separate debug file is found too.
+pub(super) fn parse(bytes: &[u8], path: Option<&Path>) -> Result<SymbolMap, MapProblem> {
+    let binary = object::File::parse(bytes)?;
+    let addresses = function_addresses(&binary)?;
+    let separate = path.and_then(|path| debug_file::read(path, &binary));
+    let file = separate.as_deref().map(object::File::parse).transpose()?.unwrap_or(binary);
     let mut names = FxHashMap::default();
     for symbol in elf::function_symbols(&file) {
         names.insert(symbol.address, symbol.name);
@@ -42,13 +47,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<SymbolMap, MapProblem> {
 
 /// Fills in the file and line of each address. The line table's first row there is the function's opening line;
 /// a symbolizer gives the last, which after a sled is often line 0.
-fn locate(
-    dwarf: &gimli::Dwarf<Reader<'_>>,
-    locations: &mut FxHashMap<u64, Option<(String, u32)>>,
-) -> gimli::Result<()> {
-    let mut units = dwarf.units();
-    while let Some(header) = units.next()? {
-        let unit = dwarf.unit(header)?;
+fn locate(dwarf: &Dwarf<'_>, locations: &mut FxHashMap<u64, Option<(String, u32)>>) -> gimli::Result<()> {
+    for unit in elf::units(dwarf)? {
         let Some(mut rows) = unit.line_program.clone().map(|program| program.rows()) else { continue };
         while let Some((header, row)) = rows.next_row()? {
             if let Some(location @ None) = locations.get_mut(&row.address()).filter(|_| !row.end_sequence())

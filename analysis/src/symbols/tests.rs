@@ -14,7 +14,7 @@ const YAML: &str = "---
 ";
 
 fn names(bytes: &[u8]) -> Vec<(u32, String)> {
-    SymbolMap::parse(bytes).unwrap().iter().map(|(id, symbol)| (id, symbol.name.clone())).collect()
+    SymbolMap::parse(bytes).unwrap().symbols.into_iter().map(|(id, symbol)| (id, symbol.name)).collect()
 }
 
 fn problem(bytes: &[u8]) -> String {
@@ -92,7 +92,7 @@ proptest! {
                 *at.get_mut(&mut bytes) = *byte;
             }
             if let Ok(map) = SymbolMap::parse(&bytes) {
-                prop_assert!(map.iter().count() <= bytes.len() / 8);
+                prop_assert!(map.symbols.len() <= bytes.len() / 8);
             }
         }
     }

@@ -55,6 +55,8 @@ fn every_kind_of_map_names_the_functions() {
     folder.stdout("llvm-objcopy-22 --strip-all shapes stripped");
     assert!(folder.stderr("flightline account t.xray -m stripped").contains("the binary is stripped"));
     folder.stdout("llvm-objcopy-22 --only-keep-debug shapes debug");
+    folder.stdout("llvm-objcopy-22 --add-gnu-debuglink=debug stripped");
+    assert_eq!(functions(&folder, "stripped"), located);
     folder.refuses("flightline account t.xray -m debug", 1, "separate debug file");
     folder.refuses("flightline account shapes -m t.xray", 1, "swapped");
     folder.refuses("flightline account t.xray -m /bin/sh", 1, "-fxray-instrument");

@@ -96,6 +96,38 @@ fn untraced(x: u64) -> u64 {
 }
 
 #[traced]
+#[inline(always)]
+fn distant(x: u64) -> u64 {
+    black_box(x) * 23
+}
+
+#[inline(never)]
+fn pointed_to(x: u64) -> u64 {
+    distant(x) + 1
+}
+
+#[traced]
+mod whole {
+    #[flightline::traced(caller)]
+    #[inline(always)]
+    pub fn placed(x: u64) -> u64 {
+        std::hint::black_box(x) * 29
+    }
+}
+
+trait Weigh {
+    fn weigh() -> u64;
+}
+
+/// The user's function, whose path starts with the runtime's name.
+impl Weigh for flightline::Config {
+    #[inline(never)]
+    fn weigh() -> u64 {
+        black_box(31)
+    }
+}
+
+#[traced]
 async fn task(x: u64) -> u64 {
     black_box(always(x)) + black_box(never(x))
 }
@@ -115,6 +147,7 @@ fn root(x: u64) -> u64 {
     sum +=
         Stack(x).get() + u64::from(Stack(x as u8).get()) + Queue(x).get() + u64::from(Queue(x as u8).get());
     sum += Circle.draw() + black_box::<&dyn Draw>(&Square).draw();
+    sum += black_box(pointed_to as fn(u64) -> u64)(x) + whole::placed(x) + flightline::Config::weigh();
     let _span = span!("phase");
     sum + (0..x).map(never).sum::<u64>()
 }
