@@ -109,7 +109,10 @@ impl Usual {
             let awaiting_ns =
                 awaited.and_then(|awaited| awaited.by_function.get(&function)).map_or(0, |&ns| ns);
             let more_awaiting = awaiting_ns.saturating_sub(self.awaiting.get(&function).map_or(0, |&ns| ns));
-            Cause { function, self_ns, awaiting_ns, excess_ns: more_self.saturating_add(more_awaiting) }
+            // Other tasks of the function may run while the frame's own waits, and that time must not count twice.
+            let most = if awaiting_ns > 0 { profile.duration } else { u64::MAX };
+            let excess_ns = more_self.saturating_add(more_awaiting).min(most);
+            Cause { function, self_ns, awaiting_ns, excess_ns }
         };
         let ran = profile.own.keys().chain(profile.elsewhere.keys()).flatten();
         let functions =

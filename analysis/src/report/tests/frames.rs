@@ -174,3 +174,9 @@ fn only_the_awaiting_that_is_more_than_usual_is_an_excess() {
     let trace = serve(&[request(0, 100), request(1, 700), request(2, 100)].concat());
     assert_eq!(causes(&trace, &find_frames(&trace, 1)), [("f", 600)]);
 }
+
+#[test]
+fn awaiting_and_the_work_of_other_tasks_meanwhile_do_not_exceed_the_frame() {
+    let trace = serve("[1:0 f/1>0 f/1<0 f/9>10 f/9!90 f/1+100 f/1!100 ]1:100");
+    assert_eq!(causes(&trace, &find_frames(&trace, 1)), [("f", 100)]);
+}
