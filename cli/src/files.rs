@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -20,10 +21,8 @@ pub(crate) fn is_gzipped(path: &Path) -> bool {
 }
 
 /// Whether other files can stand beside `path`, as they cannot beside `/dev/stdout`.
-pub(crate) fn has_place_beside(path: &Path) -> bool {
-    !is_standard_output(path)
-        && (!path.starts_with("/dev") || path.starts_with("/dev/shm"))
-        && !path.starts_with("/proc")
+pub(crate) fn allows_siblings(path: &Path) -> bool {
+    !is_standard_output(path) && flightline_format::path::allows_siblings(path.as_os_str().as_bytes())
 }
 
 /// Opens what is at `path` in place, be it a link, a pipe or a device. A new file is its owner's alone.
@@ -40,7 +39,7 @@ pub(crate) fn identity(metadata: io::Result<Metadata>) -> Option<(u64, u64)> {
 pub(crate) fn map_path(path: &Path) -> Option<PathBuf> {
     let mut map_path = path.as_os_str().to_owned();
     map_path.push(map::SUFFIX);
-    has_place_beside(path).then(|| map_path.into())
+    allows_siblings(path).then(|| map_path.into())
 }
 
 /// Writes `map` beside the trace at `path`, or says that it cannot stand there.

@@ -42,7 +42,7 @@ pub(crate) fn run(Args { input, output }: Args) -> Result<ExitCode> {
         bail!(UsageError(
             "rings are recovered to a plain file: `convert -f xray` can then pack it".to_owned()
         ));
-    } else if found.len() > 1 && !files::has_place_beside(&output) {
+    } else if found.len() > 1 && !files::allows_siblings(&output) {
         bail!("{} holds several processes, and each needs a file: give -o a file's name", input.display());
     }
     let (mut written, mut failed) = (Vec::<PathBuf>::new(), None);
@@ -69,7 +69,7 @@ pub(crate) fn run(Args { input, output }: Args) -> Result<ExitCode> {
 
 /// `path`, or if that `is_taken` the name that the runtime would give process `pid` beside it.
 pub(crate) fn first_free(path: &Path, pid: u32, is_taken: impl Fn(&Path) -> bool) -> PathBuf {
-    if !files::has_place_beside(path) {
+    if !files::allows_siblings(path) {
         return path.to_owned();
     }
     let variant = |number: u32| {

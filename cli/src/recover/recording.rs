@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
 use anyhow::{Context, Result, anyhow, bail};
-use flightline_format::block::PROCESS_TID;
+use flightline_format::block::{self, PROCESS_TID};
 use flightline_format::event::Ending;
 use flightline_format::{Event, Header, Record, Value, map};
 use flightline_ring::{
@@ -15,12 +15,11 @@ use flightline_ring::{
 use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 
-use super::streamed::{BLOCK_SIZE, Streamed};
+use super::streamed::Streamed;
 use crate::files::{self, identity};
 use crate::terminal::{note, warn};
 
-/// The limits of what the runtime writes. Anything past them is damage.
-const MAX_FUNCTION_ID: u32 = 1 << 20;
+/// The runtime writes no larger event, so one that is larger is damage.
 const MAX_EVENT_SIZE: usize = 4 << 10;
 
 pub(crate) struct Recording {
@@ -108,8 +107,12 @@ impl Recording {
         let (run, program) = events(&names).find_map(process).ok_or_else(unusable)?;
         let (pid, origin) = (number(persisted::PID)? as u32, number(persisted::ORIGIN)?);
         let invariant = number(persisted::INVARIANT)? != 0;
-        let header =
-            Header::flightline(number(persisted::FREQUENCY)?.max(1), invariant, invariant, BLOCK_SIZE as u64);
+        let header = Header::flightline(
+            number(persisted::FREQUENCY)?.max(1),
+            invariant,
+            invariant,
+            block::MAX_SIZE as u64,
+        );
         Ok(Self { directory, names, pid, program, run, origin, header })
     }
 
@@ -140,14 +143,14 @@ impl Recording {
             ));
         }
         let file = Appending(self.begin(path, stream, streamed.size)?, Ok(()));
-        let mut blocks = TraceBuilder::new(vec![0; BLOCK_SIZE], file, self.pid, self.origin);
+        let mut blocks = TraceBuilder::new(vec![0; block::MAX_SIZE], file, self.pid, self.origin);
         blocks.resume(streamed.totals, streamed.threads.get(&PROCESS_TID).map_or(0, |it| it.resume.blocks));
 
         let mut names = Vec::new();
         for event in events(&self.names) {
             match event {
-                Event::Function { id: id @ 1..=MAX_FUNCTION_ID, name, .. } => {
-                    names.resize(names.len().max(id as usize), "(unused)");
+                Event::Function { id: id @ 1..=map::MAX_ID, name, .. } => {
+                    names.resize(names.len().max(id as usize), map::UNUSED);
                     names[id as usize - 1] = name.as_str();
                 }
                 Event::Site { .. } => {}
@@ -170,7 +173,7 @@ impl Recording {
             }
         }
         if blocks.finish(Ending::Recovery, 0, latest, names.len() as u32 + 1) {
-            names.push(flightline_format::map::NO_CALLS);
+            names.push(map::NO_CALLS);
         }
         blocks.output.1?;
         let mut bytes = Vec::new();

@@ -4,12 +4,9 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufReader, Read};
 
-use flightline_format::block::PROCESS_TID;
+use flightline_format::block::{self, PROCESS_TID};
 use flightline_format::{Event, Header, Record};
 use flightline_ring::{Position, Resume, Totals};
-
-/// No block of ours is larger.
-pub(super) const BLOCK_SIZE: usize = 256 << 10;
 
 /// What the file holds of one thread.
 #[derive(Clone, Copy, Default)]
@@ -84,7 +81,7 @@ fn next_block<'a>(file: &mut impl Read, room: &'a mut [u8]) -> Option<&'a [u8]> 
 impl Streamed {
     /// Reads `file` up to its last block that leaves every thread at a known place in its ring.
     pub(super) fn read(file: &File, run: u64) -> Self {
-        let (mut file, mut room) = (BufReader::new(file), vec![0; BLOCK_SIZE]);
+        let (mut file, mut room) = (BufReader::new(file), vec![0; block::MAX_SIZE]);
         let (mut streamed, mut header) = (Self::default(), [0; Header::SIZE]);
         if file.read_exact(&mut header).is_err()
             || !Header::decode(&header).is_ok_and(|it| it.is_flightline())
