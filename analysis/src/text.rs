@@ -33,17 +33,25 @@ pub fn hexadecimal(bytes: &[u8]) -> String {
 /// A duration with three significant digits, such as `12.3 ms`.
 pub fn duration(ns: u64) -> String {
     let (scale, unit) = match ns {
-        0..1_000 => return format!("{ns} ns"),
-        1_000..999_500 => (1_000, "µs"),
-        999_500..999_500_000 => (1_000_000, "ms"),
-        _ => (1_000_000_000, "s"),
+        0..1_000 => return decimal(ns, 0, " ns"),
+        1_000..999_500 => (1_000, " µs"),
+        999_500..999_500_000 => (1_000_000, " ms"),
+        _ => (1_000_000_000, " s"),
     };
     let rounded = |step: u64| ns.saturating_add(step / 2) / step;
     match (rounded(scale / 100), rounded(scale / 10)) {
-        (hundredths @ ..1_000, _) => format!("{}.{:02} {unit}", hundredths / 100, hundredths % 100),
-        (_, tenths @ ..1_000) => format!("{}.{} {unit}", tenths / 10, tenths % 10),
-        _ => format!("{} {unit}", rounded(scale)),
+        (hundredths @ ..1_000, _) => decimal(hundredths, 2, unit),
+        (_, tenths @ ..1_000) => decimal(tenths, 1, unit),
+        _ => decimal(rounded(scale), 0, unit),
     }
+}
+
+/// `digits` with a point before the last `places`. It avoids `format!`, since a tree can have millions.
+fn decimal(digits: u64, places: usize, unit: &str) -> String {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(digits);
+    let (whole, fraction) = digits.split_at(digits.len() - places);
+    [whole, if places > 0 { "." } else { "" }, fraction, unit].concat()
 }
 
 #[cfg(test)]

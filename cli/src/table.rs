@@ -57,7 +57,7 @@ pub(crate) struct Column {
 }
 
 impl Column {
-    /// Aligned to the right, and never cut.
+    /// Aligned to the right, and never cut. It must hold none of users' text.
     pub(crate) fn number(title: &'static str) -> Self {
         Self { title, is_text: false, spare: 0 }
     }
@@ -92,9 +92,9 @@ impl Table {
     /// Adds a row with one cell for each column.
     pub(crate) fn row<const N: usize>(&mut self, cells: [&str; N]) {
         assert_eq!(N, self.columns.len());
-        for (cell, width) in cells.into_iter().zip(&mut self.widths) {
-            let cell = printable(cell);
-            let cell_width = text_width(&cell);
+        for ((cell, width), column) in cells.into_iter().zip(&mut self.widths).zip(&self.columns) {
+            let cell = if column.is_text { printable(cell) } else { cell.into() };
+            let cell_width = if column.is_text { text_width(&cell) } else { cell.chars().count() };
             *width = cell_width.max(*width);
             self.text.push_str(&cell);
             self.cells.push((cell.len() as u32, cell_width as u32));

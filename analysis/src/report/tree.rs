@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::scratch::{Batch, ByDepth};
+use super::scratch::ByDepth;
 use super::summing::{Summing, sum_up};
 use super::{Uncounted, counted, membership, weight};
 use crate::walk::{Call, Entry};
@@ -54,23 +54,23 @@ const TOO_DEEP: u32 = u32::MAX;
 
 /// A node while it grows, in ticks. A parent's index is below its children's.
 #[derive(Clone, Copy, Debug)]
+#[repr(align(64))] // One cache line, so that a call's callees and its exit share one miss.
 struct Branch {
     parent: u32,
     function: FunctionId,
     count: u64,
     total: u64,
     own: u64,
+    near: Near,
 }
 
-/// A branch's first children, in half a cache line, so that most entries need no hash table.
+/// A branch's first children, so that most entries need no hash table.
 #[derive(Clone, Copy, Debug)]
-#[repr(align(32))]
 struct Near {
     functions: [FunctionId; NEAR],
     indexes: [u32; NEAR],
 }
 
-const NO_CHILDREN: Near = Near { functions: [NO_FUNCTION; NEAR], indexes: [TOP; NEAR] };
 const NEAR: usize = 4;
 const NO_FUNCTION: FunctionId = FunctionId(u32::MAX);
 
@@ -81,7 +81,6 @@ pub(crate) struct Grower {
     is_root: Option<Vec<bool>>,
     levels: u32,
     branches: Vec<Branch>,
-    near: Vec<Near>,
     /// Those that their parents have no room for.
     children: FxHashMap<(u32, FunctionId), u32>,
     uncounted: FxHashMap<u32, Uncounted>,
@@ -89,8 +88,6 @@ pub(crate) struct Grower {
     path: ByDepth<u32>,
     /// The depth at which calls are too deep, while a root is open.
     too_deep: u32,
-    /// Branch, count, total and own time.
-    batch: Batch<(u32, u32, u64, u64)>,
 }
 
 impl Grower {
@@ -100,18 +97,16 @@ impl Grower {
             is_root: scope.from.map(|functions| membership(trace, functions)),
             levels: scope.depth.map_or(u32::MAX, |depth| depth.saturating_add(1)),
             branches: vec![Branch::new(TOP, NO_FUNCTION)],
-            near: vec![NO_CHILDREN],
             children: FxHashMap::default(),
             uncounted: FxHashMap::default(),
             path: ByDepth::default(),
             too_deep: 0,
-            batch: Batch::new((TOP, 0, 0, 0)),
         }
     }
 
     #[inline(always)]
     fn child(&mut self, parent: u32, function: FunctionId) -> u32 {
-        let near = &self.near[parent as usize];
+        let near = &self.branches[parent as usize].near;
         // Which child it is cannot be predicted, so all are compared, without a branch.
         let near = near.functions.iter().zip(near.indexes);
         match near.fold(TOP, |found, (&known, index)| found | (index * u32::from(known == function))) {
@@ -123,7 +118,7 @@ impl Grower {
     #[inline(never)]
     fn other_child(&mut self, parent: u32, function: FunctionId) -> u32 {
         let new = self.branches.len() as u32;
-        let near = &mut self.near[parent as usize];
+        let near = &mut self.branches[parent as usize].near;
         if let Some(free) = near.functions.iter().position(|&known| known == NO_FUNCTION) {
             (near.functions[free], near.indexes[free]) = (function, new);
         } else if let Some(&known) = self.children.get(&(parent, function)) {
@@ -132,15 +127,7 @@ impl Grower {
             self.children.insert((parent, function), new);
         }
         self.branches.push(Branch::new(parent, function));
-        self.near.push(NO_CHILDREN);
         new
-    }
-
-    #[inline(never)]
-    fn add_calls(&mut self) {
-        for &(index, count, total, own) in self.batch.take() {
-            self.branches[index as usize].add(count.into(), total, own);
-        }
     }
 
     /// The number of paths so far.
@@ -148,8 +135,7 @@ impl Grower {
         self.branches.len() - 1
     }
 
-    pub(crate) fn merged(mut self, mut other: Self) -> Self {
-        other.add_calls();
+    pub(crate) fn merged(mut self, other: Self) -> Self {
         let mut ours = vec![TOP];
         for theirs in &other.branches[1..] {
             let index = self.child(ours[theirs.parent as usize], theirs.function);
@@ -162,10 +148,9 @@ impl Grower {
         self
     }
 
-    pub(crate) fn into_nodes(mut self, trace: &Trace) -> Vec<Node> {
-        self.add_calls();
-        let Self { branches, uncounted, near, children, .. } = self;
-        drop((near, children));
+    pub(crate) fn into_nodes(self, trace: &Trace) -> Vec<Node> {
+        let Self { branches, uncounted, children, .. } = self;
+        drop(children);
         // A call that is not whole has no total, but it should still stand where its callees' time puts it.
         let mut costs = vec![0u64; branches.len()];
         let mut kept = vec![false; branches.len()];
@@ -211,7 +196,8 @@ impl Grower {
 
 impl Branch {
     fn new(parent: u32, function: FunctionId) -> Self {
-        Self { parent, function, count: 0, total: 0, own: 0 }
+        let near = Near { functions: [NO_FUNCTION; NEAR], indexes: [TOP; NEAR] };
+        Self { parent, function, count: 0, total: 0, own: 0, near }
     }
 
     #[inline(always)]
@@ -246,9 +232,7 @@ impl Summing for Grower {
         }
         let window = if PLAIN { Window::ALL } else { self.window };
         if counted(call, window) {
-            if self.batch.fill((index, weight(call) as u32, call.ticks, call.self_ticks)) {
-                self.add_calls();
-            }
+            self.branches[index as usize].add(weight(call), call.ticks, call.self_ticks);
         } else if window.touches(call.start, call.end) {
             self.uncounted.entry(index).or_default().add(Uncounted::of(call, window));
         }
