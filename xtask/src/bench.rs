@@ -1,5 +1,6 @@
 //! What tracing costs, beside other tracers. The programs are in `benches/peers`.
 
+mod cases;
 mod figures;
 mod programs;
 mod whole_program;
@@ -8,16 +9,18 @@ use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
-use self::figures::{Figures, Spread};
-use self::programs::{Programs, Tracer};
+use self::cases::{Case, MOST_PROCESSES, Tracer, name};
+use self::figures::{Figures, NOTHING_TO_RECORD, Spread, most_dropped};
+use self::programs::Programs;
+use crate::chosen_or_all;
 
 /// Measures Flightline beside other tracers, in turns.
 ///
 /// A cost is the time added to a call, as a multiple of the floor: what two bare reads of the CPU's counter add to
-/// the same call in the same process. Each is a median over the rounds, with their least and greatest.
+/// the same call in the same process. Each is a median over processes, with their least and greatest. What a
+/// tracer dropped is what its own output lacks, in the worst process.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// What to measure [default: everything]
@@ -27,68 +30,13 @@ pub(crate) struct Args {
     #[arg(long, short, value_delimiter = ',')]
     tracers: Vec<Tracer>,
 
-    /// How many processes each figure comes from
+    /// How often every tracer takes its turn at every case
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
 
     /// Only build, so that a later run starts on a quiet machine
     #[arg(long)]
     build_only: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-enum Case {
-    /// A function that does one multiplication, called in a loop
-    Leaf,
-    /// The same, flat out for 15 million calls, in stream mode
-    Sustained,
-    /// The same with recording off
-    Off,
-    /// The same with the function filtered out
-    Filtered,
-    /// The same on two threads at once
-    Threads,
-    /// The same inside a library loaded with dlopen
-    Cdylib,
-    /// A tree of 512 functions, 16 deep
-    Tree,
-    /// An instant named "frame"
-    Marks,
-    /// A call with an integer and a string
-    Arguments,
-    /// A poll of a future that is polled ten times
-    Polls,
-    /// The first, typical and slowest calls of a new thread
-    Tail,
-    /// The time that recording adds before a program's first call returns
-    Startup,
-    /// The machine code added to a function
-    Size,
-    /// serde_json and regex-syntax with every function traced
-    WholeProgram,
-}
-
-impl Case {
-    fn applies_to(self, tracer: Tracer) -> bool {
-        use Tracer::{Fastrace, Flight, Layer, Stream, TracingChrome, Xray};
-        match self {
-            Self::Sustained => tracer == Stream,
-            Self::Filtered | Self::Size => tracer == Flight,
-            Self::Startup | Self::WholeProgram => matches!(tracer, Flight | Stream),
-            Self::Off => !matches!(tracer, Stream | Layer),
-            Self::Cdylib => !matches!(tracer, Xray | Layer),
-            Self::Polls => matches!(tracer, Flight | Stream | Fastrace | Layer | TracingChrome),
-            Self::Leaf | Self::Threads | Self::Tree | Self::Marks | Self::Arguments | Self::Tail => true,
-        }
-    }
-}
-
-fn name(value: &impl ValueEnum) -> String {
-    value.to_possible_value().expect("no variant is skipped").get_name().to_owned()
-}
-
-fn chosen_or_all<T: ValueEnum>(chosen: Vec<T>) -> Vec<T> {
-    if chosen.is_empty() { T::value_variants().to_vec() } else { chosen }
 }
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
@@ -108,8 +56,9 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let mut results = BTreeMap::<_, Vec<Figures>>::new();
     for round in 1..=args.rounds {
         eprintln!("round {round} of {}", args.rounds);
-        for &(case, tracer) in pairs.iter().filter(|pair| !matches!(pair.0, Case::Size | Case::WholeProgram))
-        {
+        let passes = (0..MOST_PROCESSES)
+            .flat_map(|pass| pairs.iter().filter(move |&&(case, tracer)| pass < case.processes(tracer)));
+        for &(case, tracer) in passes {
             let figures = match case {
                 Case::Startup => time_startup(sh, &programs, tracer),
                 _ => programs.measure(sh, case, tracer),
@@ -141,38 +90,37 @@ fn print_costs(results: &Results) -> Result<()> {
         results.iter().filter(|(key, _)| !matches!(key.0, Case::Tail | Case::Startup)).collect();
     if !rows.is_empty() {
         println!(
-            "\n{:10} {:15} {:24} {:>9} {:>9} {:>10}",
-            "case", "tracer", "times the floor", "added ns", "floor ns", "dropped"
+            "\n{:10} {:15} {:26} {:>9} {:>9}  dropped",
+            "case", "tracer", "times the floor", "added ns", "floor ns"
         );
     }
-    for ((case, tracer), rounds) in rows {
-        let digits = if matches!(case, Case::Off | Case::Filtered) { 3 } else { 2 };
-        let ratio = format!("{:.digits$}", Spread::of(rounds, "ratio")?);
-        let (added, floor) = (Spread::of(rounds, "added_ns")?.median, Spread::of(rounds, "floor_ns")?.median);
-        let dropped = figures::most_dropped(rounds);
-        println!("{:10} {:15} {ratio:24} {added:9.1} {floor:9.1} {dropped:>10}", name(case), name(tracer));
+    for ((case, tracer), runs) in rows {
+        let digits = if case.records() { 2 } else { 3 };
+        let ratio = format!("{:.digits$}", Spread::of(runs, "ratio")?);
+        let (added, floor) = (Spread::of(runs, "added_ns")?.median, Spread::of(runs, "floor_ns")?.median);
+        let dropped =
+            if case.records() { most_dropped(runs, *tracer)? } else { NOTHING_TO_RECORD.to_owned() };
+        println!("{:10} {:15} {ratio:26} {added:9.1} {floor:9.1}  {dropped}", name(case), name(tracer));
     }
     Ok(())
 }
 
 fn print_tails(results: &Results) -> Result<()> {
     const COLUMNS: [&str; 5] = ["first", "p50", "p99.9", "p99.99", "worst"];
-    let print = |label: &str, rounds: &[Figures], prefix: &str| -> Result<()> {
-        print!("{label:26}");
+    let print = |label: &str, runs: &[Figures], prefix: &str, dropped: &str| -> Result<()> {
+        print!("{label:16}");
         for column in COLUMNS {
-            print!(" {:10.0}", Spread::of(rounds, &format!("{prefix}{column}"))?.median);
+            print!(" {:30}", format!("{:.0}", Spread::of(runs, &format!("{prefix}{column}"))?));
         }
-        println!();
+        println!(" {dropped}");
         Ok(())
     };
-    for (index, ((_, tracer), rounds)) in results.iter().filter(|(key, _)| key.0 == Case::Tail).enumerate() {
+    for (index, ((_, tracer), runs)) in results.iter().filter(|(key, _)| key.0 == Case::Tail).enumerate() {
         if index == 0 {
-            println!("\n{:26}{}", "one call, in ns", COLUMNS.map(|column| format!(" {column:>10}")).concat());
-            if *tracer != Tracer::Xray {
-                print("untraced", rounds, "plain_")?;
-            }
+            println!("\none call, in ns {} dropped", COLUMNS.map(|column| format!(" {column:30}")).concat());
+            print("untraced", runs, "plain_", "")?;
         }
-        print(&name(tracer), rounds, "")?;
+        print(&name(tracer), runs, "", &most_dropped(runs, *tracer)?)?;
     }
     Ok(())
 }
@@ -181,7 +129,7 @@ fn print_tails(results: &Results) -> Result<()> {
 fn time_startup(sh: &Shell, programs: &Programs, tracer: Tracer) -> Result<Figures> {
     const PROCESSES: usize = 21;
     let time = |is_on: bool| -> Result<f64> {
-        let (command, scratch) = (programs.command(sh, Case::Startup, tracer, is_on), tempfile::tempdir()?);
+        let (command, scratch) = (programs.command(sh, Case::Startup, tracer, is_on)?, tempfile::tempdir()?);
         let spawned = SystemTime::now().duration_since(UNIX_EPOCH)?;
         Ok(Figures::from_run(command, scratch.path())?.get("ready_ns")? - spawned.as_nanos() as f64)
     };

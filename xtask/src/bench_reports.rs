@@ -6,8 +6,14 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
+use crate::clang;
+use crate::cli::call_counts;
+use crate::judges::{self, Tool};
+use crate::workspace::build_release_cli;
+
 const CALLS: u64 = 10_000_000;
 const LARGE_FACTOR: u64 = 10;
+const GNU_TIME: Tool = Tool::new("time", "test -x /usr/bin/time");
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -49,7 +55,7 @@ impl Cost {
     fn add_run(&mut self, sh: &Shell, program: &Path, arguments: &str, trace: &Path) -> Result<()> {
         let (arguments, started) = (arguments.split(' '), Instant::now());
         let command = cmd!(sh, "/usr/bin/time -f %M -o peak {program} {arguments...} {trace} -m tree");
-        command.quiet().ignore_stdout().ignore_stderr().run().context("GNU time and llvm-22 are needed")?;
+        command.quiet().ignore_stdout().ignore_stderr().run()?;
         self.seconds = self.seconds.min(started.elapsed().as_secs_f64());
         self.peak_mib = self.peak_mib.max(sh.read_file("peak")?.trim().parse::<f64>()? / 1024.0);
         Ok(())
@@ -63,13 +69,11 @@ impl std::fmt::Display for Cost {
 }
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
-    cmd!(sh, "cargo build --release --package flightline-cli").run()?;
-    let ours = crate::target_directory(sh)?.join("release/flightline");
+    judges::require(sh, judges::XRAY.iter().chain(&judges::CLANG).chain([&GNU_TIME]))?;
+    let ours = build_release_cli(sh)?;
     let (source, scratch) = (sh.current_dir().join("benches/xray/tree.cpp"), tempfile::tempdir()?);
     let _inside = sh.push_dir(scratch.path());
-    // Only the functions that ask for it are instrumented.
-    let xray = ["-fxray-instrument", "-fxray-ignore-loops", "-fxray-instruction-threshold=100000"];
-    cmd!(sh, "clang++-22 -std=c++17 -O2 -g {xray...} {source} -o tree").quiet().run()?;
+    clang::with_xray(sh).args(["-O2", "-g", "-o", "tree"]).arg(source).run()?;
     let trace = record(sh, &ours, CALLS)?;
 
     for (_, our_arguments, their_arguments) in COMMANDS.iter().filter(|(case, ..)| args.cases.contains(case))
@@ -78,7 +82,6 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         for _ in 0..args.rounds {
             our_cost.add_run(sh, &ours, our_arguments, &trace)?;
             their_cost.add_run(sh, Path::new("llvm-xray-22"), their_arguments, &trace)?;
-            our_cost.add_run(sh, &ours, our_arguments, &trace)?;
         }
         let ratio = their_cost.seconds / our_cost.seconds;
         println!("{our_arguments:<32} {our_cost}   llvm-xray {their_cost}   {ratio:.1} times faster");
@@ -109,11 +112,9 @@ fn record(sh: &Shell, flightline: &Path, calls: u64) -> Result<PathBuf> {
         cmd!(sh, "./tree {wanted} {options}").env("XRAY_OPTIONS", format!("xray_logfile_base={wanted}/"));
     let made: u64 = command.ignore_stderr().read()?.parse()?;
     let trace = sh.read_dir(directory)?.pop().context("XRay wrote no trace")?;
-    let account: serde_json::Value =
-        serde_json::from_str(&cmd!(sh, "{flightline} account {trace} --format json").read()?)?;
-    let rows = account["functions"].as_array().context("the account has no functions")?;
-    let counted: u64 = rows.iter().filter_map(|row| row["count"].as_u64()).sum();
+    let counts = call_counts(sh, flightline, &trace)?;
+    let counted: u64 = counts.values().sum();
     ensure!(counted == made, "the program made {made} calls, but the account has {counted}");
-    println!("{} events of {} functions, {} MB", 2 * made, rows.len(), trace.metadata()?.len() / 1_000_000);
+    println!("{} events of {} functions, {} MB", 2 * made, counts.len(), trace.metadata()?.len() / 1_000_000);
     Ok(trace)
 }

@@ -1,11 +1,11 @@
 //! Other processors, other systems and the oldest Rust that we support.
 
 use anyhow::{Result, ensure};
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 use crate::judges::{self, Tool};
-use crate::test;
 use crate::toolchain::{HOST, Toolchain};
+use crate::workspace::build_as_tested;
 
 /// Runs on x86-64 Linux, and installs its toolchains from conda-forge with micromamba.
 #[derive(clap::Args)]
@@ -15,14 +15,14 @@ pub(crate) struct Args {
     checks: Vec<Check>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Check {
-    /// Run the recording tests for AArch64 Linux under qemu-user, built with the minimum Rust
-    Aarch64,
     /// Compile the whole API for macOS, Windows and wasm32, and run their engine on this machine
     Portable,
     /// Compile the published packages with the minimum Rust
     MinimumRust,
+    /// Run the recording tests for AArch64 Linux under qemu-user, built with the minimum Rust
+    Aarch64,
 }
 
 const MINIMUM_RUST: &str = concat!(env!("CARGO_PKG_RUST_VERSION"), ".0");
@@ -52,19 +52,17 @@ const INERT_TARGETS: [&str; 3] = ["aarch64-apple-darwin", "x86_64-pc-windows-msv
 const INERT_RUST: &str = "1.90.0";
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
-    let wanted = |check| args.checks.is_empty() || args.checks.contains(&check);
-    if wanted(Check::Portable) {
-        let rust = Toolchain::install(sh, INERT_RUST, &INERT_TARGETS)?;
-        compile_for_inert_targets(sh, &rust)?;
-        run_inert_engine(sh, &rust)?;
-    }
-    if wanted(Check::MinimumRust) {
-        compile_published(sh, &Toolchain::install(sh, MINIMUM_RUST, &[AARCH64])?)?;
-    }
-    if wanted(Check::Aarch64) {
-        test_aarch64(sh, &Toolchain::install(sh, MINIMUM_RUST, &[AARCH64])?)?;
-    }
-    Ok(())
+    let checks = crate::chosen_or_all(args.checks);
+    // They take long, so one that fails does not keep the others from running.
+    crate::all_succeed(checks.into_iter().map(|check| match check {
+        Check::Portable => {
+            let rust = Toolchain::install(sh, INERT_RUST, &INERT_TARGETS)?;
+            compile_for_inert_targets(sh, &rust)?;
+            run_inert_engine(sh, &rust)
+        }
+        Check::MinimumRust => compile_published(sh, &Toolchain::install(sh, MINIMUM_RUST, &[AARCH64])?),
+        Check::Aarch64 => test_aarch64(sh, &Toolchain::install(sh, MINIMUM_RUST, &[AARCH64])?),
+    }))
 }
 
 fn compile_for_inert_targets(sh: &Shell, rust: &Toolchain) -> Result<()> {
@@ -122,8 +120,7 @@ fn compile_published(sh: &Shell, rust: &Toolchain) -> Result<()> {
 
 fn test_aarch64(sh: &Shell, rust: &Toolchain) -> Result<()> {
     judges::require(sh, AARCH64_TOOLS.iter().chain(&judges::XRAY))?;
-    // The whole workspace gives the dependencies the features that they have been built with for the tests.
-    cmd!(sh, "cargo build --workspace --bin flightline").run()?;
+    let flightline = build_as_tested(sh)?.join("flightline");
     rust.cargo(sh)
         .args(["test", "--locked", "--target", AARCH64, "--package=flightline-tests", "--test=recording"])
         .args(["--", "--include-ignored", "--exact"])
@@ -131,7 +128,7 @@ fn test_aarch64(sh: &Shell, rust: &Toolchain) -> Result<()> {
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", EMULATOR)
         .env("FLIGHTLINE_TEST_RUNNER", EMULATOR)
-        .env("FLIGHTLINE_TEST_CLI", test::debug_cli(sh)?)
+        .env("FLIGHTLINE_TEST_CLI", flightline)
         .run()?;
     println!("Run under qemu-user, with Rust {MINIMUM_RUST}: the recording tests for {AARCH64}");
     for (test, reason) in BEYOND_EMULATION {

@@ -3,13 +3,10 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::target_directory;
+use crate::workspace::target_directory;
 
 /// Records a small game loop that stutters, and prints where its time went and why its slow frames were slow.
-#[derive(clap::Args)]
-pub(crate) struct Args {}
-
-pub(crate) fn run(sh: &Shell, Args {}: Args) -> Result<()> {
+pub(crate) fn run(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo build --release -p flightline --example demo -p flightline-cli --bin flightline")
         .run()?;
     let target = target_directory(sh)?;

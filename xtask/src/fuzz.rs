@@ -17,7 +17,7 @@ pub(crate) struct Args {
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let installed = cmd!(sh, "cargo fuzz --version").quiet().ignore_stderr().read();
     installed.context("cargo-fuzz is missing: run `cargo install --locked cargo-fuzz`")?;
-    cmd!(sh, "cargo run --quiet --manifest-path fuzz/Cargo.toml --example seeds").run()?;
+    cmd!(sh, "cargo run --quiet --locked --manifest-path fuzz/Cargo.toml --example seeds").run()?;
     // An input that takes seconds, or one allocation far beyond its size, is a finding like a panic.
     let limits = format!(
         "-max_total_time={} -max_len=8192 -timeout=10 -print_funcs=0 -malloc_limit_mb=64",

@@ -1,15 +1,12 @@
 //! Installing as a stranger would: outside the checkout, with nothing but what is published or committed.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::target_directory;
+use crate::cli::{Viewer, call_counts};
+use crate::workspace::{packages, target_directory};
 
 /// Installs the command, adds the crate to a new program, then records it and reads the trace.
 #[derive(clap::Args)]
@@ -19,7 +16,7 @@ pub(crate) struct Args {
     sources: Vec<Source>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Source {
     /// The output of `cargo package` for the working tree; needs Cargo 1.90
     Packages,
@@ -28,14 +25,9 @@ enum Source {
 }
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const PUBLISHED: [&str; 6] = [
-    "flightline",
-    "flightline-analysis",
-    "flightline-cli",
-    "flightline-format",
-    "flightline-macros",
-    "flightline-ring",
-];
+
+/// What each published package must say of itself.
+const METADATA: [&str; 6] = ["description", "license", "readme", "keywords", "categories", "rust_version"];
 
 const PROGRAM: &str = r#"
 use flightline::{mark, traced};
@@ -58,10 +50,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let _builds = sh.push_env("CARGO_TARGET_DIR", &builds);
     let _profile = [sh.push_env("CARGO_PROFILE_DEV_DEBUG", "0"), sh.push_env("CARGO_INCREMENTAL", "0")];
 
-    for source in [Source::Packages, Source::Git] {
-        if !args.sources.is_empty() && !args.sources.contains(&source) {
-            continue;
-        }
+    for source in crate::chosen_or_all(args.sources) {
         let scratch = tempfile::tempdir()?;
         let scratch = scratch.path();
         let (origin, command, library) = match source {
@@ -84,8 +73,11 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         cmd!(sh, "cargo build --quiet").run()?;
 
         let flightline = scratch.join("bin/flightline");
-        record_and_account(sh, &flightline, &builds.join("debug/app"))?;
-        view(sh, &flightline)?;
+        let (app, trace) = (builds.join("debug/app"), scratch.join("app.xray"));
+        cmd!(sh, "{flightline} record -o {trace} -- {app}").run()?;
+        let counts = call_counts(sh, &flightline, &trace)?;
+        ensure!(counts.get("app::render") == Some(&60), "expected 60 calls of render: {counts:?}");
+        visit(&Viewer::start(&flightline, &trace)?)?;
         println!("Flightline, installed from {origin}: record, account and view work");
     }
     Ok(())
@@ -93,11 +85,12 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
 
 /// Unpacks the published packages into `scratch`, and has them stand in for the registry's below it.
 fn unpack_packages(sh: &Shell, builds: &Path, scratch: &Path) -> Result<()> {
-    let packages = PUBLISHED.map(|name| format!("--package={name}"));
+    let published = published_packages(sh)?;
+    let packages = published.iter().map(|name| format!("--package={name}"));
     // Installing them is the verification.
     cmd!(sh, "cargo package --no-verify --allow-dirty {packages...}").run()?;
     let mut config = String::from("[patch.crates-io]\n");
-    for name in PUBLISHED {
+    for name in &published {
         let folder = format!("{name}-{VERSION}");
         cmd!(sh, "tar --extract --touch --file {builds}/package/{folder}.crate --directory {scratch}")
             .quiet()
@@ -111,49 +104,32 @@ fn unpack_packages(sh: &Shell, builds: &Path, scratch: &Path) -> Result<()> {
     Ok(sh.write_file(scratch.join(".cargo/config.toml"), config)?)
 }
 
-fn record_and_account(sh: &Shell, flightline: &Path, app: &Path) -> Result<()> {
-    cmd!(sh, "{flightline} record -o app.xray -- {app}").run()?;
-    let account = cmd!(sh, "{flightline} account app.xray --format json").read()?;
-    let render = &serde_json::from_str::<serde_json::Value>(&account)?["functions"][0];
-    ensure!(
-        render["name"] == "app::render" && render["count"] == 60,
-        "expected 60 calls of render: {account}"
-    );
-    Ok(())
+/// Their names. Fails if one's metadata is incomplete.
+fn published_packages(sh: &Shell) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    // `publish = false` shows as an empty list of registries.
+    for package in packages(sh, "Cargo.toml")?.iter().filter(|package| package["publish"].is_null()) {
+        let name = package["name"].as_str().context("a package has a name")?;
+        for key in METADATA {
+            ensure!(
+                package[key].is_string() || package[key].get(0).is_some(),
+                "the package {name} has no {key}"
+            );
+        }
+        names.push(name.to_owned());
+    }
+    Ok(names)
 }
 
-fn view(sh: &Shell, flightline: &Path) -> Result<()> {
-    let mut viewer = Command::new(flightline)
-        .args(["view", "app.xray", "--no-open", "--port=0"])
-        .current_dir(sh.current_dir())
-        .stdout(Stdio::piped())
-        .spawn()?;
-    let verdict = viewer.stdout.take().context("its output is piped").and_then(visit);
-    viewer.kill()?;
-    viewer.wait()?;
-    verdict
-}
-
-/// Fetches the page at the URL that the viewer prints, what the page links to, and the trace's functions.
-fn visit(viewer_output: impl Read) -> Result<()> {
-    let url = BufReader::new(viewer_output).lines().next().context("the viewer printed no URL")??;
-    let address = url.trim_start_matches("http://").trim_end_matches('/');
-    let page = get(address, "")?;
+/// Fetches the page, what the page links to, and the trace's functions.
+fn visit(viewer: &Viewer) -> Result<()> {
+    let page = viewer.get("")?;
     let links = |attribute| page.split(attribute).skip(1).filter_map(|rest| rest.split('"').next());
     ensure!(links(" src=\"").count() > 0, "the page has no script: {page}");
     for link in links(" src=\"").chain(links(" href=\"")) {
-        get(address, link)?;
+        viewer.get(link)?;
     }
-    let found = get(address, "api/search?text=render")?;
+    let found = viewer.get("api/search?text=render")?;
     ensure!(found.contains("app::render"), "the viewer does not find the function: {found}");
     Ok(())
-}
-
-fn get(address: &str, path: &str) -> Result<String> {
-    let mut stream = TcpStream::connect(address)?;
-    stream.set_read_timeout(Some(Duration::from_secs(60)))?;
-    write!(stream, "GET /{} HTTP/1.0\r\nHost: {address}\r\n\r\n", path.trim_start_matches('/'))?;
-    let response = std::io::read_to_string(stream)?;
-    ensure!(response.split(' ').nth(1) == Some("200"), "GET /{path}: {response}");
-    Ok(response)
 }

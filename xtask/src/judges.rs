@@ -31,12 +31,15 @@ pub(crate) const XRAY: [Tool; 2] = [
     Tool::new("llvm-22", "command -v llvm-xray-22 && command -v llvm-dwarfdump-22"),
 ];
 
-const OTHERS: [Tool; 9] = [
+pub(crate) const CLANG: [Tool; 2] = [
     Tool::new("clang-22", "command -v clang-22"),
     Tool::new(
         "libclang-rt-22-dev",
         r#"find "$(clang-22 --print-resource-dir)/lib" -name 'libclang_rt.xray-fdr*' | grep ."#,
     ),
+];
+
+const OTHERS: [Tool; 7] = [
     Tool::new("babeltrace2", "command -v babeltrace2"),
     Tool::new("binutils", "command -v strip && command -v objcopy"),
     Tool::new("chromium", r#"command -v "${CHROMIUM:-chromium}""#),
@@ -48,7 +51,7 @@ const OTHERS: [Tool; 9] = [
 
 /// Makes sure that every judge is there.
 pub(crate) fn install(sh: &Shell) -> Result<()> {
-    require(sh, XRAY.iter().chain(&NODE).chain(&OTHERS))?;
+    require(sh, XRAY.iter().chain(&NODE).chain(&CLANG).chain(&OTHERS))?;
     cmd!(sh, "node tools/perfetto/query.mjs --install").run()?;
     web::install(sh)
 }

@@ -3,6 +3,8 @@
 mod bench;
 mod bench_reports;
 mod bench_viewer;
+mod clang;
+mod cli;
 mod cross;
 mod demo;
 mod fuzz;
@@ -14,25 +16,27 @@ mod stress;
 mod test;
 mod third_party;
 mod toolchain;
+mod traced_crates;
 mod web;
+mod workspace;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::Parser;
-use xshell::{Shell, cmd};
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+use xshell::Shell;
 
 /// Flightline's automation
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Record a small game loop, and print its reports
-    Demo(demo::Args),
+    Demo,
     /// Install the judges that are missing, and run every test
     Test(test::Args),
-    /// Check formatting, lints and documentation
-    Lint(lint::Args),
+    /// Check formatting, lints, documentation and unused dependencies
+    Lint,
     /// Count the instructions of a traced call, and fail if they have grown
     Instructions,
     /// Test AArch64 under an emulator, compile for other systems, and try the minimum Rust
@@ -64,9 +68,9 @@ fn run(task: Task) -> Result<()> {
     let sh = &Shell::new()?;
     sh.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask is in the workspace")?);
     match task {
-        Task::Demo(args) => demo::run(sh, args),
+        Task::Demo => demo::run(sh),
         Task::Test(args) => test::run(sh, args),
-        Task::Lint(args) => lint::run(sh, args),
+        Task::Lint => lint::run(sh),
         Task::Instructions => instructions::run(sh),
         Task::Cross(args) => cross::run(sh, args),
         Task::InstallCheck(args) => install_check::run(sh, args),
@@ -79,9 +83,14 @@ fn run(task: Task) -> Result<()> {
     }
 }
 
-/// Where Cargo builds the workspace, which the user's configuration may have moved.
-fn target_directory(sh: &Shell) -> Result<PathBuf> {
-    let metadata = cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?;
-    let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
-    Ok(metadata["target_directory"].as_str().context("cargo metadata names the target directory")?.into())
+/// The values that the command line names, or all if it names none.
+fn chosen_or_all<T: ValueEnum>(chosen: Vec<T>) -> Vec<T> {
+    if chosen.is_empty() { T::value_variants().to_vec() } else { chosen }
+}
+
+/// Goes through every check, and fails at the end if any did.
+fn all_succeed(checks: impl Iterator<Item = Result<()>>) -> Result<()> {
+    let failures: String = checks.filter_map(Result::err).map(|error| format!("\n  {error:#}")).collect();
+    ensure!(failures.is_empty(), "these checks failed:{failures}");
+    Ok(())
 }

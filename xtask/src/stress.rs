@@ -3,6 +3,8 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::workspace::{build_as_tested, target_directory};
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// 100 kills and 20,000 short-lived threads in a debug build, not 1,000 and 100,000 in an optimised one
@@ -15,15 +17,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(sh: &Shell, Args { short, seed }: Args) -> Result<()> {
-    let (profile, sizes) = if short {
-        // As the tests are built, so that after them there is nothing to do.
-        cmd!(sh, "cargo build --workspace --tests --bins").run()?;
-        ("debug", ["100", "20000"])
+    let (programs, sizes) = if short {
+        (build_as_tested(sh)?, ["100", "20000"])
     } else {
         cmd!(sh, "cargo build --release --package flightline-tests --package flightline-cli --bins").run()?;
-        ("release", ["1000", "100000"])
+        (target_directory(sh)?.join("release"), ["1000", "100000"])
     };
-    let programs = crate::target_directory(sh)?.join(profile);
     let (stress, seed) = (programs.join("stress"), seed.to_string());
     Ok(cmd!(sh, "{stress} {seed} {sizes...}")
         .env("FLIGHTLINE_TEST_CLI", programs.join("flightline"))

@@ -1,11 +1,10 @@
 //! Every test, with the outside judges, and the ring's models under loom.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{judges, target_directory};
+use crate::judges;
+use crate::workspace::target_directory;
 
 /// Installs the judges that are missing, then runs every test, the ones that plain `cargo test` ignores included.
 #[derive(clap::Args)]
@@ -16,20 +15,15 @@ pub(crate) struct Args {
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     judges::install(sh)?;
-    let filter = &args.filter;
+    let (filter, target) = (&args.filter, target_directory(sh)?);
     cmd!(sh, "cargo test --workspace --no-fail-fast -- --include-ignored {filter...}")
-        .env("FLIGHTLINE_TEST_CLI", debug_cli(sh)?)
+        .env("FLIGHTLINE_TEST_CLI", target.join("debug/flightline"))
         .run()?;
 
     // The flag would invalidate every other build in the same directory.
     cmd!(sh, "cargo test --release --package flightline-ring --test loom -- {filter...}")
         .env("RUSTFLAGS", "--cfg loom")
-        .env("CARGO_TARGET_DIR", target_directory(sh)?.join("loom"))
+        .env("CARGO_TARGET_DIR", target.join("loom"))
         .run()?;
     Ok(())
-}
-
-/// Where a debug build puts the `flightline` command.
-pub(crate) fn debug_cli(sh: &Shell) -> Result<PathBuf> {
-    Ok(target_directory(sh)?.join("debug/flightline"))
 }

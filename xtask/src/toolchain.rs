@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::target_directory;
+use crate::workspace::target_directory;
 
 pub(crate) const HOST: &str = "x86_64-unknown-linux-gnu";
 

@@ -1,3 +1,3 @@
 //! The same program as a shared library.
 
-peers::plugin!("../src/bin/tracy-bench.rs");
+peers::plugin!("../src/bin/tracy-bench/main.rs");

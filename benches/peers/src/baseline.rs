@@ -1,29 +1,7 @@
 //! What a tracer is compared with: the same functions with nothing added, and with two reads of the counter.
 
-use std::arch::asm;
-use std::future::poll_fn;
-use std::pin::pin;
-
-use crate::{Tracer, polled, tree, work};
-
-/// Reads the CPU's counter, without waiting for earlier instructions.
-#[inline(always)]
-pub(crate) fn ticks() -> u64 {
-    #[cfg(target_arch = "x86_64")]
-    {
-        let (low, high): (u64, u64);
-        // SAFETY: `rdtsc` writes these two registers and nothing else.
-        unsafe { asm!("rdtsc", out("rax") low, out("rdx") high, options(nomem, nostack, preserves_flags)) };
-        high << 32 | low
-    }
-    #[cfg(target_arch = "aarch64")]
-    {
-        let ticks;
-        // SAFETY: Linux lets user code read the virtual counter, and only the output register changes.
-        unsafe { asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack, preserves_flags)) };
-        ticks
-    }
-}
+use crate::clock::ticks;
+use crate::{Kept, Load, Tracer, scoped_polls, tree, work};
 
 /// Reads the counter when it is made, and when it is dropped.
 struct TwoReads;
@@ -48,20 +26,17 @@ macro_rules! baseline {
         pub(crate) mod $module {
             use super::*;
 
-            pub(crate) struct Baseline;
+            /// Generic, so that it is compiled beside the tracer `T`. From another crate it would be called through a
+            /// pointer, which is slower than the direct call that the tracer gets.
+            pub(crate) struct Baseline<T>(T);
 
-            tree!({
-                let _guard = $guard;
-            });
-
-            impl Tracer for Baseline {
+            impl<T> Tracer for Baseline<T> {
                 type Session = ();
-                const TREE: &tree::Nodes = &NODES;
 
-                fn start(_on: bool) {}
+                fn start(_load: Load) {}
 
-                fn finish((): (), _made: u64) -> Option<u64> {
-                    None
+                fn finish((): (), _load: Load, _made: u64) -> Kept {
+                    Kept::All(0)
                 }
 
                 #[inline(never)]
@@ -80,15 +55,12 @@ macro_rules! baseline {
                     Self::leaf(x)
                 }
 
-                fn future(polls: u64) -> Option<impl Future<Output = u64>> {
-                    Some(async move {
-                        let mut future = pin!(polled(polls));
-                        poll_fn(|context| {
-                            let _guard = $guard;
-                            future.as_mut().poll(context)
-                        })
-                        .await
-                    })
+                tree!({
+                    let _guard = $guard;
+                });
+
+                fn future() -> impl Future<Output = u64> {
+                    scoped_polls(|| $guard)
                 }
             }
         }

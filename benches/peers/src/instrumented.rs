@@ -4,38 +4,35 @@ use tracing::{Instrument, info, info_span};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry};
 
-use crate::{Tracer, polled, tree, work};
+use crate::{Kept, Load, POLLS, Tracer, polled, tree, work};
 
 /// A layer of `tracing-subscriber`.
 pub trait Recorder: Sized {
     /// Starts recording.
-    fn start() -> (impl Layer<Registry> + Send + Sync, Self);
+    fn start(load: Load) -> (impl Layer<Registry> + Send + Sync, Self);
 
-    /// As [`Tracer::finish`].
-    fn finish(self, made: u64) -> u64;
+    /// Flushes, and counts the marks or the times that a span was entered.
+    fn finish(self, load: Load) -> Kept;
 }
 
 /// Spans and events that go to the layer of `R`. When off, there is no subscriber.
 pub struct Instrumented<R>(R);
 
-tree!({
-    let _span = info_span!("node").entered();
-});
-
 impl<R: Recorder + 'static> Tracer for Instrumented<R> {
-    type Session = Option<R>;
-    const TREE: &tree::Nodes = &NODES;
+    type Session = R;
 
-    fn start(on: bool) -> Option<R> {
-        on.then(|| {
-            let (layer, recorder) = R::start();
-            tracing_subscriber::registry().with(layer).init();
-            recorder
-        })
+    fn start(load: Load) -> R {
+        let (layer, recorder) = R::start(load);
+        tracing_subscriber::registry().with(layer).init();
+        recorder
     }
 
-    fn finish(recorder: Option<R>, made: u64) -> Option<u64> {
-        recorder.map(|recorder| recorder.finish(made))
+    fn finish(recorder: R, load: Load, made: u64) -> Kept {
+        match recorder.finish(load) {
+            // An instrumented future enters its span once more, to be dropped.
+            Kept::All(entries) if load == Load::Polls => Kept::All(entries.saturating_sub(made / POLLS)),
+            kept => kept,
+        }
     }
 
     #[inline(never)]
@@ -56,7 +53,11 @@ impl<R: Recorder + 'static> Tracer for Instrumented<R> {
         work(x)
     }
 
-    fn future(polls: u64) -> Option<impl Future<Output = u64>> {
-        Some(polled(polls).instrument(info_span!("future")))
+    tree!({
+        let _span = info_span!("node").entered();
+    });
+
+    fn future() -> impl Future<Output = u64> {
+        polled(work).instrument(info_span!("future"))
     }
 }

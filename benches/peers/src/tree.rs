@@ -17,7 +17,7 @@ pub struct Walk {
 
 impl Walk {
     /// Makes exactly `calls` calls.
-    pub(crate) fn run(nodes: &'static Nodes, calls: u64) {
+    pub fn run(nodes: &'static Nodes, calls: u64) {
         let mut walk = Self { nodes, random: 1, calls_left: calls };
         while walk.calls_left > 0 {
             walk.call(walk.random as usize >> 61);
@@ -47,20 +47,24 @@ impl Walk {
     }
 }
 
-/// Defines `NODES`. Each of its functions has the given attributes, and begins with the given statements.
+/// Defines [`Tracer::tree`](crate::Tracer::tree). Each function has the given attributes, and begins with the given
+/// statements.
 #[macro_export]
 macro_rules! tree {
     ($(#[$attribute:meta])* { $($prologue:tt)* }) => {
-        $crate::seq!(N in 0..512 {
-            #(
-                $(#[$attribute])*
-                #[inline(never)]
-                fn node~N(walk: &mut $crate::tree::Walk) {
-                    $($prologue)*
-                    walk.visit(N);
-                }
-            )*
-            static NODES: $crate::tree::Nodes = [#(node~N,)*];
-        });
+        fn tree(calls: u64) {
+            $crate::seq!(N in 0..512 {
+                #(
+                    $(#[$attribute])*
+                    #[inline(never)]
+                    fn node~N(walk: &mut $crate::tree::Walk) {
+                        $($prologue)*
+                        walk.visit(N);
+                    }
+                )*
+                static NODES: $crate::tree::Nodes = [#(node~N,)*];
+            });
+            $crate::tree::Walk::run(&NODES, calls);
+        }
     };
 }

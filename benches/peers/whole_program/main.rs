@@ -1,12 +1,16 @@
 //! Two real libraries at work, each as published and with `#[traced]` on everything. `cargo xtask bench` makes the
 //! traced copies, and a manifest for this file.
 //!
-//! It takes `serde_json|regex-syntax traced|untraced MILLISECONDS`, and prints the mean time of a pass over the input
-//! and the number of outer calls that it made.
+//! It takes `serde_json|regex-syntax traced|untraced THREADS`, and all threads but one are idle. Each line of its input
+//! is a number of milliseconds: it works for so long, and answers with an empty line. At the end of its input it prints
+//! the mean time of a pass over the library's inputs, and the number of outer calls that it made.
 
 use std::fmt::Write;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
+
+#[cfg(feature = "stand-ins")]
+use {regex_syntax as traced_regex_syntax, serde_json as traced_serde_json};
 
 const WORDS: [&str; 16] = [
     "invoice",
@@ -83,7 +87,7 @@ fn documents() -> Vec<String> {
 
 fn main() {
     let arguments: Vec<String> = std::env::args().collect();
-    let [_, library, copy, milliseconds] = arguments.as_slice() else { panic!("expected three arguments") };
+    let [_, library, copy, threads] = arguments.as_slice() else { panic!("expected three arguments") };
     let patterns = || PATTERNS.map(String::from).to_vec();
     let (inputs, parse): (Vec<String>, fn(&str)) = match (library.as_str(), copy == "traced") {
         ("serde_json", false) => {
@@ -99,17 +103,22 @@ fn main() {
         _ => panic!("no such library: {library}"),
     };
 
-    // Before pinning, which the writer's thread would inherit.
-    let is_on = flightline::is_enabled();
-    assert!(core_affinity::set_for_current(core_affinity::get_core_ids().unwrap()[0]));
-    let (start, limit) = (Instant::now(), Duration::from_millis(milliseconds.parse().unwrap()));
-    let mut passes = 0;
-    while start.elapsed() < limit {
-        inputs.iter().for_each(|input| parse(input));
-        passes += 1;
+    for _ in 1..threads.parse().unwrap() {
+        std::thread::spawn(|| std::thread::sleep(Duration::MAX));
     }
-    println!("pass_ns={} outer_calls={}", start.elapsed().as_nanos() / passes, passes * inputs.len() as u128);
-    if is_on {
+    assert!(core_affinity::set_for_current(core_affinity::get_core_ids().unwrap()[0]));
+    let (mut worked, mut passes) = (Duration::ZERO, 0);
+    for line in std::io::stdin().lines() {
+        let (turn, start) = (Duration::from_millis(line.unwrap().parse().unwrap()), Instant::now());
+        while start.elapsed() < turn {
+            inputs.iter().for_each(|input| parse(input));
+            passes += 1;
+        }
+        worked += start.elapsed();
+        println!();
+    }
+    println!("pass_ns={} outer_calls={}", worked.as_nanos() / passes, passes * inputs.len() as u128);
+    if flightline::is_enabled() {
         println!("dropped={}", flightline::stop().unwrap().dropped_calls);
     }
 }

@@ -7,6 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::cases::Tracer;
+
 /// The `name=number` pairs of one run.
 pub(super) struct Figures(HashMap<String, f64>);
 
@@ -19,11 +21,15 @@ impl Figures {
     pub(super) fn from_run(command: xshell::Cmd<'_>, directory: &Path) -> Result<Self> {
         let output = Command::from(command).current_dir(directory).output()?;
         ensure!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+        Self::parse(&String::from_utf8(output.stdout)?)
+    }
+
+    pub(super) fn parse(printed: &str) -> Result<Self> {
         let parse = |pair: &str| {
             let (name, value) = pair.split_once('=').with_context(|| format!("`{pair}` is not a figure"))?;
             Ok((name.to_owned(), value.parse()?))
         };
-        String::from_utf8(output.stdout)?.split_whitespace().map(parse).collect::<Result<_>>().map(Self)
+        printed.split_whitespace().map(parse).collect::<Result<_>>().map(Self)
     }
 
     pub(super) fn get(&self, name: &str) -> Result<f64> {
@@ -31,11 +37,19 @@ impl Figures {
     }
 }
 
-/// The most events that any round dropped, or a dash for a tracer that has no way to drop one.
-pub(super) fn most_dropped(rounds: &[Figures]) -> String {
-    Spread::of(rounds, "dropped").map_or_else(|_| "-".to_owned(), |dropped| dropped.greatest.to_string())
+/// What stands in the place of [`most_dropped`] when recording is off.
+pub(super) const NOTHING_TO_RECORD: &str = "nothing to record";
+
+/// The most that any run dropped. A ring's output does not show it, so there it is the tracer's own count.
+pub(super) fn most_dropped(runs: &[Figures], tracer: Tracer) -> Result<String> {
+    let most = match tracer {
+        Tracer::Xray => "cannot tell".to_owned(),
+        _ => Spread::of(runs, "dropped")?.greatest.to_string(),
+    };
+    Ok(if tracer.overwrites() { most + "; overwrites the oldest" } else { most })
 }
 
+/// The median, least and greatest of some values.
 pub(super) struct Spread {
     pub(super) median: f64,
     least: f64,
@@ -45,11 +59,13 @@ pub(super) struct Spread {
 impl Spread {
     pub(super) fn new(mut values: Vec<f64>) -> Self {
         values.sort_by(f64::total_cmp);
-        Self { median: values[values.len() / 2], least: values[0], greatest: values[values.len() - 1] }
+        let last = values.len() - 1;
+        let median = values[last / 2].midpoint(values[last.div_ceil(2)]);
+        Self { median, least: values[0], greatest: values[last] }
     }
 
-    pub(super) fn of(rounds: &[Figures], name: &str) -> Result<Self> {
-        rounds.iter().map(|figures| figures.get(name)).collect::<Result<_>>().map(Self::new)
+    pub(super) fn of(runs: &[Figures], name: &str) -> Result<Self> {
+        runs.iter().map(|figures| figures.get(name)).collect::<Result<_>>().map(Self::new)
     }
 }
 

@@ -1,21 +1,34 @@
 //! Real libraries with every function traced: what that costs when off, when on, and under a budget.
+//!
+//! A run and the run that it is compared with are two processes that take short turns on one core, so that changes in
+//! the machine's speed fall on both alike. A stream's writer may thus catch up while the other process has its turn.
 
-use std::path::{Path, PathBuf};
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 use xshell::{Shell, cmd};
 
-use super::figures::{Figures, Spread, most_dropped};
-use super::programs::Tracer;
-use crate::third_party::{CRATES, traced_copy};
+use super::cases::Tracer;
+use super::figures::{Figures, NOTHING_TO_RECORD, Spread, most_dropped};
+use super::programs::builds;
+use crate::cli::call_counts;
+use crate::traced_crates::{CRATES, traced_copy};
+use crate::workspace::build_release_cli;
 
 /// The function that the program calls for each input, for each of [`CRATES`].
 const OUTER_FUNCTIONS: [&str; 2] = ["serde_json::de::from_str", "regex_syntax::parser::parse"];
 
 const BUDGET: &str = "2%";
 
-/// How long a run lasts. It includes the time that the budget takes to settle.
-const MILLISECONDS: &str = "500";
+/// The first turn is long, so that the budget has to settle while the program works, and is charged for it.
+const FIRST_TURN_MS: u32 = 50;
+const TURN_MS: u32 = 5;
+const TURNS: usize = 90;
+
+const TRACE: &str = "trace.xray";
 
 pub(super) struct Built {
     program: PathBuf,
@@ -24,89 +37,147 @@ pub(super) struct Built {
 }
 
 pub(super) fn build(sh: &Shell) -> Result<Built> {
-    let root = sh.current_dir();
-    let (package, target) = (root.join("target/whole-program"), root.join("target/peers"));
+    let (root, target) = (sh.current_dir(), builds(sh)?);
     let (source, runtime) = (root.join("benches/peers/whole_program/main.rs"), root.join("runtime"));
     let mut manifest = format!(
         "[workspace]\n[package]\nname = \"whole-program\"\nedition = \"2024\"\n\
          [[bin]]\nname = \"whole-program\"\npath = {source:?}\n\
+         [features]\nstand-ins = []\n\
          [dependencies]\ncore_affinity = \"0.8\"\nflightline.path = {runtime:?}\n"
     );
     for (name, version) in CRATES {
         // Outside the package, or Cargo would make it a member and build its tests' dependencies.
-        let copy = traced_copy(sh, name, version, &root.join("target/traced-crates"))?;
+        let copy = traced_copy(sh, name, version, &target.join("traced-crates"))?;
         manifest +=
             &format!("{name} = \"={version}\"\ntraced-{name} = {{ package = {name:?}, path = {copy:?} }}\n");
     }
-    let manifest_path = package.join("Cargo.toml");
+    let manifest_path = target.join("whole-program/Cargo.toml");
     sh.write_file(&manifest_path, manifest)?;
     cmd!(sh, "cargo build --quiet --release --manifest-path {manifest_path} --target-dir {target}").run()?;
-    cmd!(sh, "cargo build --quiet --release --package flightline-cli --target-dir target").run()?;
-    Ok(Built {
-        program: target.join("release/whole-program"),
-        reader: root.join("target/release/flightline"),
-    })
+    Ok(Built { program: target.join("release/whole-program"), reader: build_release_cli(sh)? })
+}
+
+/// Which copy of a library runs, and how it is recorded.
+#[derive(Clone, Copy)]
+enum Setting {
+    Untraced,
+    Off,
+    /// glibc's allocator takes locks once a process has a second thread, as any that has a writer does.
+    OffWithIdleThread,
+    On {
+        tracer: Tracer,
+        budget: Option<&'static str>,
+    },
+}
+
+impl Setting {
+    fn label(self) -> String {
+        match self {
+            Self::Untraced => "untraced".to_owned(),
+            Self::Off => "off".to_owned(),
+            Self::OffWithIdleThread => "off with an idle thread".to_owned(),
+            Self::On { tracer, budget } => {
+                format!("{} with {} budget", tracer.mode(), budget.unwrap_or("no"))
+            }
+        }
+    }
 }
 
 impl Built {
     pub(super) fn measure(&self, sh: &Shell, tracers: &[Tracer], rounds: u32) -> Result<()> {
-        let settings: Vec<_> =
-            tracers.iter().flat_map(|tracer| [(tracer.mode(), ""), (tracer.mode(), BUDGET)]).collect();
-        println!("\n{:13} {:38} {:24} {:>10}", "library", "comparison", "ratio of times", "dropped");
+        let on = |&tracer| [None, Some(BUDGET)].map(|budget| (Setting::On { tracer, budget }, Setting::Off));
+        let off = [(Setting::Off, Setting::Untraced), (Setting::OffWithIdleThread, Setting::Off)];
+        let comparisons: Vec<_> = off.into_iter().chain(tracers.iter().flat_map(on)).collect();
+        println!("\n{:13} {:38} {:27} dropped", "library", "comparison", "ratio of times");
         for ((library, _), outer) in CRATES.into_iter().zip(OUTER_FUNCTIONS) {
-            // Each run is compared with one made just before it, since the machine's speed drifts.
-            let compare = |label: &str, run: [&str; 3], reference: [&str; 3]| -> Result<()> {
-                let (mut ratios, mut runs) = (Vec::new(), Vec::new());
-                for _ in 0..rounds {
-                    let reference = self.run(sh, library, outer, reference)?;
-                    let run = self.run(sh, library, outer, run)?;
-                    ratios.push(run.get("pass_ns")? / reference.get("pass_ns")?);
-                    runs.push(run);
-                }
-                let ratio = format!("{:.3}", Spread::new(ratios));
-                println!("{library:13} {label:38} {ratio:24} {:>10}", most_dropped(&runs));
-                Ok(())
-            };
-            let off = ["traced", "off", ""];
-            compare("off against untraced", off, ["untraced", "off", ""])?;
-            for &(mode, budget) in &settings {
-                let limit = if budget.is_empty() { "no" } else { budget };
-                compare(&format!("{mode} with {limit} budget against off"), ["traced", mode, budget], off)?;
+            for &(setting, reference) in &comparisons {
+                let rounds = (0..rounds).map(|_| self.compare(sh, library, outer, setting, reference));
+                let (ratios, runs): (Vec<_>, Vec<_>) = rounds.collect::<Result<_>>()?;
+                let label = format!("{} against {}", setting.label(), reference.label());
+                let dropped = match setting {
+                    Setting::On { tracer, .. } => most_dropped(&runs, tracer)?,
+                    _ => NOTHING_TO_RECORD.to_owned(),
+                };
+                println!("{library:13} {label:38} {:27} {dropped}", format!("{:.3}", Spread::new(ratios)));
             }
         }
         Ok(())
     }
 
-    fn run(
+    /// The ratio of the two runs' times, and the figures of the first.
+    fn compare(
         &self,
         sh: &Shell,
         library: &str,
         outer: &str,
-        [copy, mode, budget]: [&str; 3],
-    ) -> Result<Figures> {
-        let scratch = tempfile::tempdir()?;
-        let trace = scratch.path().join("trace.xray");
-        let command = sh.cmd(&self.program).args([library, copy, MILLISECONDS]);
-        let command = command
-            .envs([("FLIGHTLINE", mode), ("FLIGHTLINE_BUDGET", budget)])
-            .env("FLIGHTLINE_OUTPUT", &trace);
-        let figures = Figures::from_run(command, scratch.path())?;
+        setting: Setting,
+        reference: Setting,
+    ) -> Result<(f64, Figures)> {
+        let mut reference = self.start(library, reference)?;
+        let mut run = self.start(library, setting)?;
+        for _ in 0..TURNS {
+            reference.work(TURN_MS)?;
+            run.work(TURN_MS)?;
+        }
+        let ((reference, _), (figures, scratch)) = (reference.finish()?, run.finish()?);
         // A flight recorder keeps only the recent past, so only a stream can hold every outer call.
-        if mode == "stream" && !budget.is_empty() {
-            let (made, found) = (figures.get("outer_calls")?, self.count_calls(sh, &trace, outer)?);
+        if let Setting::On { tracer: Tracer::Stream, budget: Some(_) } = setting {
+            let counts = call_counts(sh, &self.reader, &scratch.path().join(TRACE))?;
+            let (made, found) = (figures.get("outer_calls")?, counts.get(outer).copied().unwrap_or(0));
             ensure!(
-                made == found,
+                made == found as f64,
                 "{made} calls of {outer} were made under the budget, and the trace has {found}"
             );
         }
-        Ok(figures)
+        Ok((figures.get("pass_ns")? / reference.get("pass_ns")?, figures))
     }
 
-    fn count_calls(&self, sh: &Shell, trace: &Path, function: &str) -> Result<f64> {
-        let reader = &self.reader;
-        let account = cmd!(sh, "{reader} account --format json {trace}").quiet().ignore_stderr().read()?;
-        let account: serde_json::Value = serde_json::from_str(&account)?;
-        let row = account["functions"].as_array().into_iter().flatten().find(|row| row["name"] == function);
-        row.and_then(|row| row["count"].as_f64()).with_context(|| format!("{function} is not in the trace"))
+    /// Starts the program, and lets it have its first turn.
+    fn start(&self, library: &str, setting: Setting) -> Result<Run> {
+        let (copy, mode, budget) = match setting {
+            Setting::Untraced => ("untraced", "off", None),
+            Setting::Off | Setting::OffWithIdleThread => ("traced", "off", None),
+            Setting::On { tracer, budget } => ("traced", tracer.mode(), budget),
+        };
+        let scratch = tempfile::tempdir()?;
+        let mut child = Command::new(&self.program)
+            .args([library, copy, if matches!(setting, Setting::OffWithIdleThread) { "2" } else { "1" }])
+            .envs([
+                ("FLIGHTLINE", mode),
+                ("FLIGHTLINE_BUDGET", budget.unwrap_or("")),
+                ("FLIGHTLINE_QUIET", "1"),
+            ])
+            .env("FLIGHTLINE_OUTPUT", scratch.path().join(TRACE))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let (turns, answers) = child.stdin.take().zip(child.stdout.take()).context("both are piped")?;
+        let mut run = Run { child, turns, answers: BufReader::new(answers), scratch };
+        run.work(FIRST_TURN_MS)?;
+        Ok(run)
+    }
+}
+
+/// A program that works when it is told to, and ends when its input does.
+struct Run {
+    child: Child,
+    turns: ChildStdin,
+    answers: BufReader<ChildStdout>,
+    scratch: TempDir,
+}
+
+impl Run {
+    fn work(&mut self, milliseconds: u32) -> Result<()> {
+        self.turns.write_all(format!("{milliseconds}\n").as_bytes())?;
+        ensure!(self.answers.read_line(&mut String::new())? > 0, "the program has ended");
+        Ok(())
+    }
+
+    /// Its figures, and the folder with its trace.
+    fn finish(mut self) -> Result<(Figures, TempDir)> {
+        drop(self.turns);
+        let (printed, status) = (std::io::read_to_string(self.answers)?, self.child.wait()?);
+        ensure!(status.success(), "the program failed: {status}");
+        Ok((Figures::parse(&printed)?, self.scratch))
     }
 }

@@ -2,25 +2,23 @@
 
 mod synthetic;
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use xshell::{Shell, cmd};
 
 use self::synthetic::Random;
+use crate::cli::Viewer;
+use crate::workspace::{build_release_cli, target_directory};
 
 /// What the page asks for on a screen 1,920 pixels wide and 1,080 high.
 const COLUMNS: u64 = 2050;
 const ROWS: usize = 48;
 const MIB: f64 = (1 << 20) as f64;
 
-/// Time the browser timeline's server on a synthetic trace, which takes 8 bytes of disk an event while it
-/// runs
+/// Times the viewer on a synthetic trace, which takes 8 bytes of disk an event while it runs.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Millions of events
@@ -41,20 +39,17 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
-    cmd!(sh, "cargo build --quiet --release --package flightline-cli").run()?;
-    let metadata: Value =
-        serde_json::from_str(&cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?)?;
-    let target = Path::new(metadata["target_directory"].as_str().context("cargo names no target directory")?);
-    let scratch = tempfile::tempdir_in(target)?;
+    let flightline = build_release_cli(sh)?;
+    let scratch = tempfile::tempdir_in(target_directory(sh)?)?;
     let trace = args.trace.unwrap_or_else(|| scratch.path().join("large.xray"));
     if !trace.exists() {
         synthetic::write(&trace, args.millions * 1_000_000, args.threads)?;
     }
 
     let started = Instant::now();
-    let server = Server::start(&target.join("release/flightline"), &trace)?;
+    let viewer = Viewer::start(&flightline, &trace)?;
     let ready = started.elapsed();
-    let summary: Value = serde_json::from_slice(&server.request("GET /api/trace", "")?)?;
+    let summary: Value = serde_json::from_str(&viewer.get("api/trace")?)?;
     let gigabytes = trace.metadata()?.len() as f64 / 1e9;
     let threads = summary["threads"].as_array().map_or(0, Vec::len);
     println!("trace:     {} events, {threads} threads, {gigabytes:.2} GB", summary["events"]);
@@ -65,7 +60,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         let viewport =
             random_viewport(&summary, &mut random).context("the summary lacks a field")?.to_string();
         let started = Instant::now();
-        largest = largest.max(server.request("POST /api/viewport", &viewport)?.len());
+        largest = largest.max(viewer.post("api/viewport", &viewport)?.len());
         times.push(started.elapsed());
     }
     times.sort_unstable();
@@ -73,10 +68,10 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let ms = |time: Duration| time.as_secs_f64() * 1e3;
     println!("viewports: p50 {:.1} ms, p99 {:.1} ms, max {:.1} ms", ms(p50), ms(p99), ms(max));
     println!("reply:     at most {:.1} MiB", largest as f64 / MIB);
-    println!("memory:    at most {:.0} MiB resident", server.peak_resident()? / MIB);
+    println!("memory:    at most {:.0} MiB resident", peak_resident(viewer.pid())? / MIB);
     if args.tab {
         crate::web::install(sh)?;
-        let url = format!("http://{}/", server.address);
+        let url = viewer.url();
         let heap: f64 = cmd!(sh, "node cli/web/test/memory.js {url}").read()?.parse()?;
         println!("tab:       at most {:.1} MiB of heap", heap / MIB);
     }
@@ -102,51 +97,9 @@ fn random_viewport(summary: &Value, random: &mut Random) -> Option<Value> {
     Some(json!({"from": from, "to": from + length, "columns": COLUMNS, "lanes": lanes}))
 }
 
-struct Server {
-    child: Child,
-    address: String,
-}
-
-impl Server {
-    /// Returns once it is ready.
-    fn start(binary: &Path, trace: &Path) -> Result<Self> {
-        let mut command = Command::new(binary);
-        command.args(["view", "--no-open", "--port", "0"]).arg(trace).stdout(Stdio::piped());
-        let mut server = Self { child: command.spawn()?, address: String::new() };
-        let mut url = String::new();
-        BufReader::new(server.child.stdout.take().context("no pipe")?).read_line(&mut url)?;
-        let address = url.trim_end().trim_end_matches('/').strip_prefix("http://");
-        server.address = address.context("the server printed no URL")?.to_owned();
-        Ok(server)
-    }
-
-    fn request(&self, line: &str, body: &str) -> Result<Vec<u8>> {
-        let mut stream = TcpStream::connect(&self.address)?;
-        let head = format!(
-            "Host: {}\r\nContent-Type: application/json\r\nContent-Length: {}",
-            self.address,
-            body.len()
-        );
-        stream.write_all(format!("{line} HTTP/1.0\r\n{head}\r\n\r\n{body}").as_bytes())?;
-        let mut reply = Vec::new();
-        stream.read_to_end(&mut reply)?;
-        ensure!(reply.get(9..12) == Some(b"200"), "{line} failed: {}", String::from_utf8_lossy(&reply));
-        let head_end =
-            reply.windows(4).position(|bytes| bytes == b"\r\n\r\n").context("the reply has no body")?;
-        Ok(reply.split_off(head_end + 4))
-    }
-
-    /// In bytes. The heap is part of it.
-    fn peak_resident(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
+/// In bytes. The heap is part of it.
+fn peak_resident(pid: u32) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
 }

@@ -1,11 +1,16 @@
 //! fastrace: local spans under one root per batch, with a reporter that counts and discards.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use fastrace::collector::{Config, Reporter, SpanRecord};
 use fastrace::prelude::*;
-use peers::{Tracer, polled, tree, work};
+use peers::{Kept, Load, Tracer, polled, tree, work};
 
+/// With the default of a second, a whole run's spans would wait in fresh memory, and cost a page fault each few dozen.
+const REPORT_INTERVAL: Duration = Duration::from_millis(10);
+
+// Relaxed: `ON` is set before the measuring threads are spawned, and `REPORTED` is read after `flush` has joined.
 static ON: AtomicBool = AtomicBool::new(false);
 static REPORTED: AtomicU64 = AtomicU64::new(0);
 
@@ -18,31 +23,23 @@ impl Reporter for Fastrace {
     }
 }
 
-tree!(
-    #[fastrace::trace]
-    {}
-);
-
 impl Tracer for Fastrace {
     type Session = ();
-    const TREE: &tree::Nodes = &NODES;
 
-    fn start(on: bool) {
-        ON.store(on, Relaxed);
-        if on {
-            fastrace::set_reporter(Fastrace, Config::default());
-        }
+    fn start(_load: Load) {
+        ON.store(true, Relaxed);
+        fastrace::set_reporter(Fastrace, Config::default().report_interval(REPORT_INTERVAL));
     }
 
-    fn finish((): (), made: u64) -> Option<u64> {
+    fn finish((): (), _load: Load, _made: u64) -> Kept {
         fastrace::flush();
-        ON.load(Relaxed).then(|| made - REPORTED.load(Relaxed))
+        Kept::All(REPORTED.load(Relaxed))
     }
 
-    fn batch(events: impl FnOnce()) {
+    fn batch(calls: impl FnOnce()) {
         let root = ON.load(Relaxed).then(|| Span::root("batch", SpanContext::random()));
         let _parent = root.as_ref().map(Span::set_local_parent);
-        events();
+        calls();
     }
 
     #[inline(never)]
@@ -64,8 +61,13 @@ impl Tracer for Fastrace {
         work(x)
     }
 
-    fn future(polls: u64) -> Option<impl Future<Output = u64>> {
-        Some(polled(polls).enter_on_poll("future"))
+    tree!(
+        #[fastrace::trace]
+        {}
+    );
+
+    fn future() -> impl Future<Output = u64> {
+        polled(work).enter_on_poll("future")
     }
 }
 

@@ -1,31 +1,24 @@
-//! Flightline. Its mode comes from the environment, as in a user's program.
+//! Flightline's attribute.
 
 use flightline::traced;
-use peers::{Tracer, polled, tree, work};
+use peers::{Kept, Load, Tracer, polled, tree, work};
 
 struct Flightline;
 
-tree!(
-    #[traced]
-    {}
-);
-
 #[traced]
-async fn future(polls: u64) -> u64 {
-    polled(polls).await
+async fn future() -> u64 {
+    polled(work).await
 }
 
 impl Tracer for Flightline {
-    type Session = bool;
-    const TREE: &tree::Nodes = &NODES;
+    type Session = ();
 
-    fn start(on: bool) -> bool {
-        assert_eq!(flightline::is_enabled(), on, "FLIGHTLINE does not agree with the mode");
-        on
+    fn start(_load: Load) {
+        peers::flightline::start();
     }
 
-    fn finish(on: bool, _made: u64) -> Option<u64> {
-        on.then(|| flightline::stop().expect("the trace is written").dropped_calls)
+    fn finish((): (), load: Load, _made: u64) -> Kept {
+        peers::flightline::finish(load)
     }
 
     #[traced]
@@ -46,8 +39,13 @@ impl Tracer for Flightline {
         work(x)
     }
 
-    fn future(polls: u64) -> Option<impl Future<Output = u64>> {
-        Some(future(polls))
+    tree!(
+        #[traced]
+        {}
+    );
+
+    fn future() -> impl Future<Output = u64> {
+        future()
     }
 }
 

@@ -1,18 +1,19 @@
-//! `tracing` with Flightline's layer. Its mode comes from the environment.
+//! `tracing` with Flightline's layer.
 
 use peers::instrumented::{Instrumented, Recorder};
+use peers::{Kept, Load};
 use tracing_subscriber::{Layer, Registry};
 
 struct Flightline;
 
 impl Recorder for Flightline {
-    fn start() -> (impl Layer<Registry> + Send + Sync, Self) {
-        assert!(flightline::is_enabled(), "FLIGHTLINE does not agree with the mode");
+    fn start(_load: Load) -> (impl Layer<Registry> + Send + Sync, Self) {
+        peers::flightline::start();
         (flightline::layer(), Self)
     }
 
-    fn finish(self, _made: u64) -> u64 {
-        flightline::stop().expect("the trace is written").dropped_calls
+    fn finish(self, load: Load) -> Kept {
+        peers::flightline::finish(load)
     }
 }
 

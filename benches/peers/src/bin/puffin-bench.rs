@@ -1,39 +1,36 @@
-//! puffin: one outer scope and one frame per batch, with a sink that counts and discards. It has no instants, so a
-//! mark is an empty scope.
+//! puffin: one outer scope and one frame per batch, with a sink that counts and discards. It has no marks, so a mark
+//! is a scope.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use peers::{Tracer, tree, work};
+use peers::{Kept, Load, Tracer, scoped_polls, tree, work};
 use puffin::GlobalProfiler;
 
+// Relaxed: they are read after the measuring threads are joined.
 static SCOPES: AtomicU64 = AtomicU64::new(0);
 static BATCHES: AtomicU64 = AtomicU64::new(0);
 
 struct Puffin;
 
-tree!({
-    puffin::profile_function!();
-});
-
 impl Tracer for Puffin {
     type Session = ();
-    const TREE: &tree::Nodes = &NODES;
 
-    fn start(on: bool) {
-        puffin::set_scopes_on(on);
+    fn start(_load: Load) {
+        puffin::set_scopes_on(true);
         GlobalProfiler::lock().add_sink(Box::new(|frame| {
             SCOPES.fetch_add(frame.meta().num_scopes as u64, Relaxed);
         }));
     }
 
-    fn finish((): (), made: u64) -> Option<u64> {
-        puffin::are_scopes_on().then(|| made + BATCHES.load(Relaxed) - SCOPES.load(Relaxed))
+    fn finish((): (), _load: Load, _made: u64) -> Kept {
+        Kept::All(SCOPES.load(Relaxed).saturating_sub(BATCHES.load(Relaxed)))
     }
 
-    fn batch(events: impl FnOnce()) {
+    fn batch(calls: impl FnOnce()) {
         {
+            // A thread takes the global lock whenever its outermost scope ends.
             puffin::profile_scope!("batch");
-            events();
+            calls();
         }
         BATCHES.fetch_add(1, Relaxed);
         GlobalProfiler::lock().new_frame();
@@ -55,6 +52,14 @@ impl Tracer for Puffin {
     fn with_arguments(x: u64, text: &str) -> u64 {
         puffin::profile_function!(format!("{x} {text}"));
         work(x)
+    }
+
+    tree!({
+        puffin::profile_function!();
+    });
+
+    fn future() -> impl Future<Output = u64> {
+        scoped_polls(|| puffin::profile_scope_custom!("future"))
     }
 }
 

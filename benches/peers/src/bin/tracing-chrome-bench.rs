@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 use peers::instrumented::{Instrumented, Recorder};
+use peers::{Kept, Load};
 use tracing_chrome::{ChromeLayerBuilder, FlushGuard};
 use tracing_subscriber::{Layer, Registry};
 
@@ -12,18 +13,17 @@ const OUTPUT: &str = "trace.json";
 struct Chrome(FlushGuard);
 
 impl Recorder for Chrome {
-    fn start() -> (impl Layer<Registry> + Send + Sync, Self) {
-        let with_arguments = std::env::args().any(|argument| argument == "arguments");
-        let (layer, guard) = ChromeLayerBuilder::new().file(OUTPUT).include_args(with_arguments).build();
+    fn start(load: Load) -> (impl Layer<Registry> + Send + Sync, Self) {
+        let builder = ChromeLayerBuilder::new().file(OUTPUT).include_locations(false);
+        let (layer, guard) = builder.include_args(load == Load::Arguments).build();
         (layer, Self(guard))
     }
 
-    fn finish(self, made: u64) -> u64 {
+    fn finish(self, load: Load) -> Kept {
         drop(self.0);
+        let phase = if load == Load::Marks { r#""ph":"i""# } else { r#""ph":"E""# };
         let lines = BufReader::new(File::open(OUTPUT).expect("the trace is written")).lines();
-        let is_event = |line: &String| line.contains(r#""ph":"E""#) || line.contains(r#""ph":"i""#);
-        // An instrumented future enters its span once more, to be dropped.
-        made.saturating_sub(lines.map(Result::unwrap).filter(is_event).count() as u64)
+        Kept::All(lines.filter(|line| line.as_ref().expect("it is text").contains(phase)).count() as u64)
     }
 }
 
