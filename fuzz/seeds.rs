@@ -1,5 +1,7 @@
 //! Writes the inputs that the fuzzers start from, into `corpus/` beside this file.
 
+#[path = "fuzz_targets/separator.rs"]
+mod separator;
 #[path = "../analysis/src/testing.rs"]
 mod testing;
 
@@ -10,6 +12,7 @@ use flightline_analysis::{Selection, Trace};
 use flightline_format::event::{Ending, GapCause, OffCpuState, Origin, PerfCounter, TaskOutcome};
 use flightline_format::{Event, Header, Mode, Record, Text, Value};
 
+use crate::separator::SEPARATOR;
 use crate::testing::TraceBuilder;
 
 const YAML: &str =
@@ -64,7 +67,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     write(
         "trace",
         "parts",
-        &[trace.bytes(), b"--NEXT--".to_vec(), next.script("main>50 main<60").bytes()].concat(),
+        &[trace.bytes(), SEPARATOR.to_vec(), next.script("main>50 main<60").bytes()].concat(),
     )?;
     for version in 1..=5 {
         trace.header = Header { version, free_form: [0; 16], ..trace.header };

@@ -1,14 +1,16 @@
 //! Takes a fuzzer's bytes for one or two traces.
 
+#[path = "separator.rs"]
+mod separator;
+
 use flightline_analysis::{Progress, Selection, Trace, Window};
 
-/// Parts the files of one input. `seeds.rs` has it too.
-const SEPARATOR: &[u8] = b"--NEXT--";
+use self::separator::SEPARATOR;
 
-pub const QUIET: Progress<'static> = &|_, _| {};
+pub(crate) const QUIET: Progress<'static> = &|_, _| {};
 
 /// If the bytes open, calls `check` for the whole trace and for a window of it.
-pub fn each_selection(bytes: &[u8], check: impl Fn(&Trace, &Selection)) {
+pub(crate) fn each_selection(bytes: &[u8], check: impl Fn(&Trace, &Selection)) {
     let files = match bytes.windows(SEPARATOR.len()).position(|window| window == SEPARATOR) {
         Some(at) => vec![bytes[..at].to_vec(), bytes[at + SEPARATOR.len()..].to_vec()],
         None => vec![bytes.to_vec()],
