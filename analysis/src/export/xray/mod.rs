@@ -17,13 +17,6 @@ use super::{Export, Notice, Outcome, window};
 use crate::time::NS_PER_SECOND;
 use crate::{FunctionId, Selection, Trace};
 
-/// A map has an entry for every id up to the largest, so a function keeps its id only up to here. Those of clang's
-/// shared objects start at 2^24.
-const MAX_KEPT_ID: u32 = 1 << 20;
-
-/// The name of the one entry in a file without calls.
-const NO_CALLS: &str = "(no calls)";
-
 pub(super) fn write(
     export: Export<'_>,
     origin: Origin,
@@ -57,10 +50,10 @@ pub(super) fn write(
         ids.0.iter().copied().zip(trace.functions().iter().map(|it| &*it.name)).collect();
     if !has_calls {
         let id = names.keys().max().map_or(1, |largest| largest + 1);
-        names.insert(id, NO_CALLS);
+        names.insert(id, map::NO_CALLS);
         blocks.event(
             ANCHOR_TICKS,
-            Event::Function { id, line: 0, name: Text::new(NO_CALLS), file: Text::default() },
+            Event::Function { id, line: 0, name: Text::new(map::NO_CALLS), file: Text::default() },
         );
         blocks.call(CallKind::Enter, id, ANCHOR_TICKS);
     }
@@ -85,7 +78,11 @@ pub(super) fn write(
     blocks.finish()?;
 
     let mut bytes = Vec::new();
-    map::encode(names.keys().copied().max().unwrap_or(0), |id| names.get(&id).unwrap_or(&""), &mut bytes);
+    map::encode(
+        names.keys().copied().max().unwrap_or(0),
+        |id| names.get(&id).unwrap_or(&map::UNUSED),
+        &mut bytes,
+    );
     map_out.write_all(&bytes)?;
     map_out.flush()?;
     let reserved = (reserved_events > 0).then_some(Notice::ReservedEvents { events: reserved_events });
@@ -119,7 +116,8 @@ impl Ids {
     fn new(trace: &Trace) -> Self {
         let mut holders = FxHashMap::default();
         for (index, function) in trace.functions().iter().enumerate() {
-            if (1..=MAX_KEPT_ID).contains(&function.xray_id) {
+            // Those of clang's shared objects start at 2^24, which would make the map huge.
+            if (1..=map::MAX_ID).contains(&function.xray_id) {
                 holders.entry(function.xray_id).or_insert(index);
             }
         }
