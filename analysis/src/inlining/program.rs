@@ -92,7 +92,8 @@ impl Program {
             return Err(Problem::NotLinked);
         }
         let description = describe(path, &file)?;
-        let (owners, runtime) = (Owners::new(&description.scopes), Runtime::find(&description.files));
+        let paths = description.scopes.iter().filter_map(|scope| scope.declaration.path.as_deref());
+        let (owners, runtime) = (Owners::new(&description.scopes), Runtime::find(&description.files, paths));
         let (functions, mut instances) = identify(&description, &owners, &runtime);
 
         let mut entry_points: FxHashMap<u64, Vec<usize>> = FxHashMap::default();

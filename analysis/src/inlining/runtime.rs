@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-/// A file of the runtime from which every build with tracing has code.
-const LANDMARK: &str = "src/engine/callsite.rs";
+/// The runtime's folder from which every build with tracing has code.
+const ENGINE: &str = "src/engine";
+/// The crate that only a build with tracing has functions of.
+const RING: &str = "flightline_ring";
 
 /// The sources of the runtime in one binary. With feature `off` there are none.
 #[derive(Default)]
@@ -19,10 +21,21 @@ pub(super) struct Runtime {
 }
 
 impl Runtime {
-    /// `files` are all those that the binary has code from.
-    pub(super) fn find(files: &[PathBuf]) -> Self {
+    /// `files` are all those that the binary has code from, and `paths` those of its functions.
+    pub(super) fn find<'a>(files: &[PathBuf], mut paths: impl Iterator<Item = &'a str>) -> Self {
         let mut runtime = Self::default();
-        for (name, folder) in files.iter().filter_map(|file| crates_around(file)).flatten() {
+        if !paths.any(|path| path.trim_start_matches('<').split("::").next() == Some(RING)) {
+            return runtime;
+        }
+        let mut candidates: Vec<_> = files.iter().filter_map(|file| crates_around(file)).collect();
+        candidates.sort_unstable();
+        candidates.dedup();
+        // A user's crate may look alike, but has no ring beside it. Nor has the runtime, if it lacks debug information.
+        let has_ring = |[_, (_, ring), _]: &Crates| files.iter().any(|file| file.starts_with(ring));
+        if candidates.iter().any(has_ring) {
+            candidates.retain(has_ring);
+        }
+        for (name, folder) in candidates.into_iter().flatten() {
             let modules =
                 files.iter().filter_map(|file| file.strip_prefix(&folder).ok()?.iter().next()?.to_str());
             runtime
@@ -49,11 +62,13 @@ impl Runtime {
     }
 }
 
-/// The name and the source folder of each of the runtime's crates, if `file` is the landmark. They stand side by
-/// side: as `runtime` and `ring` in a checkout, and as `flightline-0.1.0` and `flightline-ring-0.1.0` from a registry.
-fn crates_around(file: &Path) -> Option<[(&'static str, PathBuf); 3]> {
-    let package =
-        file.ancestors().nth(Path::new(LANDMARK).iter().count()).filter(|_| file.ends_with(LANDMARK))?;
+/// The name and the source folder of the runtime, its ring and its format.
+type Crates = [(&'static str, PathBuf); 3];
+
+/// Where the crates are, if `file` is one of the engine's. They stand side by side: as `runtime` and `ring` in a
+/// checkout, and as `flightline-0.1.0` and `flightline-ring-0.1.0` from a registry.
+fn crates_around(file: &Path) -> Option<Crates> {
+    let package = file.ancestors().find(|folder| folder.ends_with(ENGINE))?.parent()?.parent()?;
     let version = match package.file_name()?.to_str()? {
         "runtime" => None,
         name => Some(name.strip_prefix("flightline")?),
@@ -64,7 +79,7 @@ fn crates_around(file: &Path) -> Option<[(&'static str, PathBuf); 3]> {
     };
     Some([
         ("flightline", package.join("src")),
-        ("flightline_ring", sibling("ring")),
+        (RING, sibling("ring")),
         ("flightline_format", sibling("format")),
     ])
 }
@@ -79,6 +94,10 @@ fn dropped_type(name: &str) -> Option<&str> {
 mod tests {
     use super::*;
 
+    fn find(files: &[PathBuf]) -> Runtime {
+        Runtime::find(files, ["<flightline_ring::track::Track>::write"].into_iter())
+    }
+
     #[test]
     fn the_runtime_is_found_in_a_checkout_a_registry_and_a_vendor_folder() {
         for [runtime, ring] in [
@@ -86,8 +105,8 @@ mod tests {
             ["/registry/flightline-0.1.0", "/registry/flightline-ring-0.1.0"],
             ["vendor/flightline", "vendor/flightline-ring"],
         ] {
-            let files = [Path::new(runtime).join(LANDMARK), Path::new(ring).join("src/track.rs")];
-            let found = Runtime::find(&files);
+            let files = [Path::new(runtime).join("src/engine/hot.rs"), Path::new(ring).join("src/track.rs")];
+            let found = find(&files);
             assert!(files.iter().all(|file| found.owns("f", Some(file))), "{runtime}");
             assert!(found.owns("<flightline_ring::track::Track>::write", None));
             assert!(found.owns("core::ptr::drop_in_place::<flightline::engine::Call>", None));
@@ -96,8 +115,10 @@ mod tests {
 
     #[test]
     fn nothing_of_the_users_is_taken_for_the_runtime() {
-        let own = Path::new("/game/src/engine/callsite.rs");
-        let runtime = Runtime::find(&[Path::new("/git/runtime").join(LANDMARK), own.into()]);
+        let own = Path::new("/games/flightline/src/engine/hot.rs");
+        assert!(!Runtime::find(&[own.into()], ["flightline::engine::start"].into_iter()).is_present());
+        let runtime =
+            find(&["/git/runtime/src/engine/hot.rs".into(), "/git/ring/src/track.rs".into(), own.into()]);
         for name in [
             "flightline::engine::start",
             "<flightline::engine::Call as game::Show>::show",
