@@ -15,7 +15,7 @@ use crate::report::tasks::TaskKey;
 use crate::walk::{Call, Event, Poll};
 use crate::{FunctionId, Thread, ThreadId, Window};
 
-/// A worker keeps this many polls, in about 100 MB. Past that, no frame is said to await anything.
+/// A worker keeps this many polls, in at most about 250 MB. Past that, no frame is said to await anything.
 const MAX_POLLS: usize = 1 << 21;
 
 /// A start and an end.
