@@ -1,8 +1,11 @@
-//! One leaf function three ways: plain, with two bare readings of the counter (the floor), and traced.
+//! One leaf function several ways: plain, with two bare readings of the counter (the floor), and traced.
 //!
 //! They are in a library, as most traced code is.
 
 use std::arch::asm;
+use std::hint::black_box;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 
 #[inline(always)]
 fn work(number: u64) -> u64 {
@@ -53,4 +56,27 @@ pub fn traced(number: u64) -> u64 {
 pub fn marked(number: u64) -> u64 {
     flightline::mark("frame");
     work(number)
+}
+
+/// The work in a function that records an integer and a string.
+#[inline(never)]
+pub fn with_arguments(number: u64) -> u64 {
+    #[flightline::traced(args(number, path))]
+    fn described(number: u64, path: &str) -> u64 {
+        work(number)
+    }
+    described(number, black_box("textures/stone.png"))
+}
+
+/// The work in a traced future that is ready at its first poll.
+#[inline(never)]
+pub fn polled(number: u64) -> u64 {
+    #[flightline::traced]
+    async fn future(number: u64) -> u64 {
+        work(number)
+    }
+    match pin!(future(number)).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(number) => number,
+        Poll::Pending => unreachable!("it awaits nothing"),
+    }
 }

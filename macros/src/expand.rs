@@ -152,10 +152,10 @@ impl Function<'_> {
         quote!(#runtime::__private)
     }
 
-    /// An expression for this function's `&'static Callsite`.
-    fn callsite(&self) -> TokenStream {
+    /// An expression for this function's `&'static Probe`.
+    fn probe(&self) -> TokenStream {
         let (private, name) = (self.private(), &self.options.name);
-        written_at(self.signature.ident.span(), quote!(#private::callsite!(#name)))
+        written_at(self.signature.ident.span(), quote!(#private::probe!(#name)))
     }
 
     fn references(&self) -> Vec<TokenStream> {
@@ -177,9 +177,9 @@ impl Function<'_> {
 
     /// The statement that enters the call. `location` names what `Location::caller()` gave.
     fn guard(&self, location: Option<&Ident>) -> TokenStream {
-        let (private, callsite, call) = (self.private(), self.callsite(), local("__flightline_call"));
+        let (private, probe, call) = (self.private(), self.probe(), local("__flightline_call"));
         if location.is_none() && self.arguments.is_empty() {
-            return quote!(let #call = #callsite.enter(););
+            return quote!(let #call = #probe.enter(););
         }
         let caller = match location {
             Some(location) => {
@@ -190,9 +190,9 @@ impl Function<'_> {
             }
             None => quote!(#private::None),
         };
-        let (live, arguments) = (local("__flightline_callsite"), self.recorded(&self.references()));
+        let (live, arguments) = (local("__flightline_probe"), self.recorded(&self.references()));
         quote! {
-            let #call = match #callsite {
+            let #call = match #probe {
                 #live if #live.is_live() => #private::enter_with(#live, #caller, #arguments),
                 _ => #private::Call::none(),
             };
@@ -211,10 +211,10 @@ impl Function<'_> {
 
     /// An expression for the future that runs `block`. `captures` are statements that take hold of the parameters.
     fn task(&self, captures: &TokenStream, references: &[TokenStream], block: &TokenStream) -> TokenStream {
-        let (private, callsite, arguments) = (self.private(), self.callsite(), self.recorded(references));
+        let (private, probe, arguments) = (self.private(), self.probe(), self.recorded(references));
         let poll = local("__flightline_poll");
         quote! {
-            #private::task(#callsite, move |#poll| {
+            #private::task(#probe, move |#poll| {
                 #captures
                 if #poll.is_live() {
                     #poll.enter(#arguments);

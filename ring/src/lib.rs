@@ -27,7 +27,7 @@ mod window;
 pub use builder::{Output, Totals, TraceBuilder};
 pub use layout::{Geometry, Identity, LayoutError, Position, Ring};
 pub use loss::Losses;
-pub use producer::{Draft, Exit, Host, Keep, LeaveOut, Producer, Reading, Token, WhenFull};
+pub use producer::{Draft, Exit, Halves, Host, Keep, LeaveOut, Producer, Token, WhenFull};
 pub use tail::{Piece, Tail};
 pub use track::{Damaged, OffCpu, Resume, Track};
 pub use window::{Window, capture};

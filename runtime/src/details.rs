@@ -5,7 +5,7 @@ use flightline_format::{self as format, Event, Text};
 use crate::engine::SiteId;
 use crate::value::{NAME_LIMIT, Value};
 
-/// What `Callsite::enter_with` records with an entry.
+/// What `Probe::enter_with` records with an entry.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Details<'a> {
     /// Where the call came from.

@@ -62,10 +62,10 @@ impl Call {
 }
 
 #[doc(hidden)]
-pub struct Callsite;
+pub struct Probe;
 
 #[allow(missing_docs, reason = "the engine that records documents them")]
-impl Callsite {
+impl Probe {
     pub const fn new(_name: fn() -> &'static str, _file: &'static str, _line: u32) -> Self {
         Self
     }

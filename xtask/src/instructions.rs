@@ -3,22 +3,25 @@
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
+use crate::workspace::target_directory;
+
 const CALLS: u64 = 400_000;
 
 /// The leaf, the mode, and the most instructions that it may add to a plain call on x86-64. The limits leave a few
 /// for the compiler's whims, and include each call's share of the changes of chunk.
-const LIMITS: [(&str, &str, f64); 5] = [
+const LIMITS: [(&str, &str, f64); 7] = [
     ("traced", "off", 10.0),
     ("traced", "flight", 118.0),
     ("traced", "stream", 118.0),
     ("marked", "off", 9.0),
     ("marked", "flight", 88.0),
+    ("with_arguments", "flight", 1000.0),
+    ("polled", "flight", 1000.0),
 ];
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo build --release --package flightline-benches --bin calls").run()?;
-    let target = sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    let program = sh.current_dir().join(target).join("release/calls");
+    let program = target_directory(sh)?.join("release/calls");
     let scratch = tempfile::tempdir()?;
     let (counts, calls) = (scratch.path().join("counts"), CALLS.to_string());
     let per_call = |leaf: &str, mode: &str| -> Result<f64> {

@@ -1,6 +1,6 @@
-//! `calls plain|traced|marked COUNT`: the program whose instructions `cargo xtask instructions` counts.
+//! `calls plain|traced|marked|with_arguments|polled COUNT`: the program whose instructions `cargo xtask instructions` counts.
 
-use flightline_benches::{marked, plain, traced};
+use flightline_benches::{marked, plain, polled, traced, with_arguments};
 
 /// Callgrind counts only inside this, so that the writer and start-up are left out.
 #[inline(never)]
@@ -15,6 +15,8 @@ fn main() {
         "plain" => plain,
         "traced" => traced,
         "marked" => marked,
+        "with_arguments" => with_arguments,
+        "polled" => polled,
         other => panic!("no leaf is called {other}"),
     };
     // The first call registers the function and makes the ring.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use flightline_format::{Event, Record};
 
 use super::words::{METADATA_WORDS, WordSink, metadata_words, words_of};
-use super::{Host, Producer, Reading, WhenFull};
+use super::{Halves, Host, Producer, WhenFull};
 use crate::WORD;
 use crate::layout::Field;
 use crate::sync::{AtomicU64, fence};
@@ -119,7 +119,7 @@ impl<H: Host> Producer<'_, H> {
         if !self.claim(words + if fits { 0 } else { METADATA_WORDS }, reserve) {
             return None;
         }
-        self.last = Reading::new(self.last.get().wrapping_add(delta));
+        self.last = Halves::new(self.last.get().wrapping_add(delta));
         if fits {
             return Some(delta as u32);
         }

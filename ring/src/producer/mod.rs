@@ -35,14 +35,14 @@ pub enum WhenFull {
 
 /// A reading of the counter, in the halves that `rdtsc` gives. The hot path then never has to join them.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading {
+pub struct Halves {
     /// Bits 0 to 31.
     pub low: u32,
     /// Bits 32 to 63.
     pub high: u32,
 }
 
-impl Reading {
+impl Halves {
     /// The halves of `counter`.
     #[inline(always)]
     pub fn new(counter: u64) -> Self {
@@ -61,8 +61,8 @@ pub trait Host {
     /// The counter, as it is given to the producer's methods.
     fn now(&self) -> u64;
     /// The same for the hot path, which reads it only under a limit other than 0.
-    fn counter(&self) -> Reading {
-        Reading::new(self.now())
+    fn counter(&self) -> Halves {
+        Halves::new(self.now())
     }
     /// A hint that the hot path will soon write at `address`, which need not be valid.
     fn prefetch(&self, _address: *const AtomicU64) {}
@@ -109,7 +109,7 @@ pub struct Producer<'a, H> {
     /// The highest slot that `top` may reach: within `ring.stack`.
     top_limit: *const AtomicU64,
     /// The counter at the latest record.
-    last: Reading,
+    last: Halves,
     /// The current chunk's `end`.
     published: &'a AtomicU64,
 
@@ -159,7 +159,7 @@ impl<'a, H: Host> Producer<'a, H> {
             cursor: first.words.as_ptr(),
             top: ring.stack.as_ptr(),
             top_limit: ring.stack.as_ptr().wrapping_add(depth_limit.unwrap_or(ring.geometry.max_depth)),
-            last: Reading::new(now),
+            last: Halves::new(now),
             published: first.end,
             ring,
             host,
@@ -220,7 +220,7 @@ impl<'a, H: Host> Producer<'a, H> {
         // Time stands still through a small step. After a reset it goes on from where it was.
         if step_back > Self::RESET_TICKS {
             self.skew = self.skew.wrapping_add(step_back);
-            self.last = Reading::new(self.last.get().wrapping_sub(step_back));
+            self.last = Halves::new(self.last.get().wrapping_sub(step_back));
         }
         self.latest = time.max(floor);
         self.latest

@@ -25,7 +25,7 @@ enum Kind {
 
 /// One function or site. The fields from `line` to `cut` are set once, before `id`.
 pub(super) struct Entry {
-    /// As in a `Callsite`, for a function that was registered at run time.
+    /// As in a `Probe`, for a function that was registered at run time.
     pub(super) word: AtomicU32,
     /// Zero until the entry is complete.
     id: AtomicU32,
@@ -177,7 +177,7 @@ impl Catalog {
         }
         entry.text.store(room.as_ptr().cast_mut().cast(), Relaxed);
         entry.line.store(line, Relaxed);
-        entry.word.store(super::callsite::UNRESOLVED, Relaxed);
+        entry.word.store(super::probe::UNRESOLVED, Relaxed);
         // SeqCst, with `ids`: a recording that starts now either lists this entry, or is seen by `added` and by
         // whoever resolves the word. As a release, it publishes the fields above.
         entry.id.store(index as u32 + 1, SeqCst);

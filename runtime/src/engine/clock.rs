@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use flightline_format::Header;
 use flightline_format::event::ClockSource;
-use flightline_ring::Reading;
+use flightline_ring::Halves;
 
 use super::sys::{self, text::Buffer};
 use crate::Clock;
@@ -14,20 +14,20 @@ const NS_PER_SECOND: u64 = 1_000_000_000;
 
 /// The CPU's counter. The read is not ordered: a barrier would cost more than the few cycles that it corrects.
 #[inline(always)]
-pub(super) fn counter() -> Reading {
+pub(super) fn counter() -> Halves {
     #[cfg(target_arch = "x86_64")]
     {
         let (low, high);
         // SAFETY: every x86-64 CPU has the instruction, and it writes only these two registers.
         unsafe { asm!("rdtsc", out("eax") low, out("edx") high, options(nomem, nostack, preserves_flags)) };
-        Reading { low, high }
+        Halves { low, high }
     }
     #[cfg(target_arch = "aarch64")]
     {
         let ticks;
         // SAFETY: Linux lets every process read this register, and reading it changes nothing.
         unsafe { asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack, preserves_flags)) };
-        Reading::new(ticks)
+        Halves::new(ticks)
     }
 }
 

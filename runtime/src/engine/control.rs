@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use flightline_format::event::Ending;
 
+use super::current::{self, SETTINGS, WRITER};
 use super::filter::{FILTER, Filter};
 use super::mailbox::{MAILBOX, Stalled};
-use super::session::{self, SETTINGS, WRITER};
 use super::settings::{Settings, Starter};
 use super::shared::Lock;
 use super::sys::text::PathBuffer;
-use super::{callsite, lifetime, signals, sys};
+use super::{lifetime, probe, signals, sys};
 use crate::{Config, Error, Mode, Result, Summary};
 
 /// Lets one thread at a time start, stop or take a snapshot. It holds whether the filter is a finished recording's.
@@ -24,7 +24,7 @@ static CONTROL: Lock<bool> = Lock::new(false);
 /// The process was just forked.
 pub(super) unsafe fn after_fork() {
     // SAFETY: the caller's promise.
-    unsafe { CONTROL.reset(session::is_enabled()) };
+    unsafe { CONTROL.reset(current::is_enabled()) };
 }
 
 pub(crate) fn start(config: Config) -> Result<()> {
@@ -34,7 +34,7 @@ pub(crate) fn start(config: Config) -> Result<()> {
 pub(super) fn start_by(starter: Starter, config: Config) -> Result<()> {
     static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
     let mut filter_is_spent = CONTROL.lock();
-    if session::is_enabled() {
+    if current::is_enabled() {
         return Err(Error::AlreadyRecording);
     }
     if config.mode == Mode::Off {
@@ -58,11 +58,11 @@ pub(super) fn start_by(starter: Starter, config: Config) -> Result<()> {
     }
     // Relaxed: the lock orders it.
     if !WATCHES_FORKS.swap(true, Relaxed) {
-        sys::process::on_fork_in_child(session::after_fork);
+        sys::process::on_fork_in_child(current::after_fork);
     }
     // First, so that there is no moment with events in a ring and no handler to save them.
     signals::install();
-    session::launch(false).inspect_err(|_| signals::uninstall())?;
+    current::launch(false).inspect_err(|_| signals::uninstall())?;
     Ok(())
 }
 
@@ -73,14 +73,14 @@ pub(super) fn join_writer() -> bool {
 
 pub(crate) fn stop() -> Result<Summary> {
     let _only_us = CONTROL.lock();
-    session::current_in_this_process();
+    current::recording_in_this_process();
     if WRITER.lock().is_none() {
         return Err(Error::NotRecording);
     }
     let finished = MAILBOX.finish(Ending::Stop, 0);
     signals::uninstall();
     if finished.is_err() {
-        session::switch_off();
+        current::switch_off();
         return Err(MAILBOX.stall().into());
     }
     join_writer();
@@ -100,7 +100,7 @@ pub(crate) fn flush() -> Result<()> {
 
 pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
     let _only_us = CONTROL.lock();
-    if session::current_in_this_process() == 0 {
+    if current::recording_in_this_process() == 0 {
         return Err(Error::NotRecording);
     }
     if !SETTINGS.read().is_some_and(|settings| settings.is_flight()) {
@@ -118,8 +118,8 @@ pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
 pub(crate) fn set_filter(filter: &str) -> Result<()> {
     let filter = Filter::parse(filter)?;
     let mut filter_is_spent = CONTROL.lock();
-    *filter_is_spent = session::is_enabled();
+    *filter_is_spent = current::is_enabled();
     FILTER.replace(Some(filter));
-    callsite::invalidate();
+    probe::invalidate();
     Ok(())
 }

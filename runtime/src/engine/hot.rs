@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use flightline_format::{Event, Text};
 use flightline_ring::Token;
 
-use super::callsite::{ID_SHIFT, OFF, SLOW, Traced};
-use super::{Details, Outcome, record, thread};
+use super::probe::{ID_SHIFT, OFF, SLOW, Traced};
+use super::{Details, Outcome, slow, thread};
 use crate::details::Poll;
 use crate::value::{NAME_LIMIT, Value};
 
@@ -90,7 +90,7 @@ extern "C" fn record_entry<F: Traced>(function: &'static F, word: u32) -> Token 
 #[cold]
 #[inline(never)]
 extern "C" fn enter_slowly<F: Traced>(function: &'static F) -> Token {
-    record::enter(function, &Details::default()).into_token()
+    slow::enter(function, &Details::default()).into_token()
 }
 
 #[inline(never)]
@@ -108,7 +108,7 @@ extern "C" fn record_exit<InCallersCrate>(token: Token) {
 #[cold]
 #[inline(never)]
 extern "C" fn exit_slowly(token: Token) {
-    record::exit(token);
+    slow::exit(token);
 }
 
 #[inline(always)]
@@ -127,7 +127,7 @@ fn record_mark<InCallersCrate>(text: &str) {
         unsafe { producer.try_mark(limit, text.as_bytes()) }
     });
     if recorded.is_none() {
-        record::mark(text);
+        slow::mark(text);
     }
 }
 
@@ -141,7 +141,7 @@ pub(super) fn enter_with(function: &'static impl Traced, details: Details<'_>) -
         Details { poll: Some(poll), arguments: [], site } if site.get().is_none() => record_poll(word, poll),
         _ => record_details(word, &details),
     };
-    token.map_or_else(|| record::enter(function, &details), Call::new)
+    token.map_or_else(|| slow::enter(function, &details), Call::new)
 }
 
 #[inline(never)]
@@ -185,14 +185,14 @@ pub(super) fn end_task(function: &'static dyn Traced, task: u64, outcome: Outcom
     let word = function.word().load(Relaxed);
     let event = Event::TaskEnd { task, function: word >> ID_SHIFT, outcome };
     if word != OFF && (word & SLOW != 0 || try_event(&event).is_none()) {
-        record::end_task(function, task, outcome);
+        slow::end_task(function, task, outcome);
     }
 }
 
 pub(crate) fn counter(name: &str, value: Value<'_>) {
     let event = || Event::Counter { name: Text::limited(name, NAME_LIMIT), value: value.0 };
     if try_event(&event()).is_none() {
-        record::event(&event());
+        slow::event(&event());
     }
 }
 
@@ -200,7 +200,7 @@ pub(crate) fn annotate(key: &str, value: Value<'_>) {
     let event = || Event::Property { key: Text::limited(key, NAME_LIMIT), value: value.0 };
     // SAFETY: `quickly` gives the producer's current limit, or 0.
     if thread::quickly(|producer, limit| unsafe { producer.try_detail(limit, &event()) }).is_none() {
-        record::detail(&event());
+        slow::detail(&event());
     }
 }
 

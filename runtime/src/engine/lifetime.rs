@@ -2,12 +2,12 @@
 
 use flightline_format::event::Ending;
 
+use super::current::SETTINGS;
 use super::mailbox::MAILBOX;
-use super::session::SETTINGS;
 use super::settings::{OUTPUT_IN_USE, Starter};
 use super::sys::text::say;
 use super::sys::{self, KeepErrno};
-use super::thread::{self, Held};
+use super::thread::{self, Custody};
 use super::{control, signals};
 use crate::Config;
 
@@ -54,9 +54,9 @@ extern "C" fn on_unload() {
     }
     // The library's code is about to be unmapped, so nothing may be left that would run it.
     signals::detach();
-    if super::session::is_this_process() {
+    if super::current::is_this_process() {
         control::join_writer();
         thread::leave();
-        Held::take_arrivals().for_each(drop);
+        Custody::take_arrivals().for_each(drop);
     }
 }

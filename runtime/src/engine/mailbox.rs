@@ -12,7 +12,7 @@ use std::{fmt, io};
 use flightline_format::event::Ending;
 use flightline_ring::Totals;
 
-use super::session;
+use super::current;
 use super::shared::Lock;
 use super::sys::file::Descriptor;
 use super::sys::text::{PathBuffer, Shown, say};
@@ -150,7 +150,7 @@ pub(super) struct Mailbox {
 impl Mailbox {
     /// Whether this process has a writer that has not finished.
     pub(super) fn is_running(&self) -> bool {
-        self.running.load(SeqCst) && session::is_this_process()
+        self.running.load(SeqCst) && current::is_this_process()
     }
 
     pub(super) fn wake(&self) {
@@ -171,7 +171,7 @@ impl Mailbox {
         self.room_wanted.store(true, SeqCst);
         self.wake();
         sys::thread::wait(&self.progress, progress, Duration::from_millis(1));
-        session::current() == recording
+        current::recording() == recording
     }
 
     fn wait_until(&self, done: impl Fn() -> bool, patience: Duration) -> Result<(), Stalled> {

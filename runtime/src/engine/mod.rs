@@ -5,36 +5,37 @@
 
 #![allow(clippy::result_large_err, reason = "a failure holds its path, and the writer cannot box it")]
 
-mod callsite;
 mod catalog;
 mod clock;
 mod control;
 mod counters;
+mod current;
 mod filter;
 mod hot;
 mod lifetime;
 mod mailbox;
 mod names;
 mod persist;
-mod record;
-mod session;
+mod probe;
+mod registered;
 mod settings;
 mod shared;
 mod signals;
+mod slow;
 mod sys;
 mod thread;
 mod trigger;
 mod writer;
 
-pub use callsite::Callsite;
-pub(crate) use callsite::{FunctionId, SiteId};
 pub(crate) use control::{flush, set_filter, snapshot, start, stop};
+pub(crate) use current::is_enabled;
 pub(crate) use flightline_format::event::TaskOutcome as Outcome;
 pub use hot::Call;
 pub(crate) use hot::{annotate, counter, mark};
-pub(crate) use record::{OpenFrame, new_task_id};
-pub(crate) use session::is_enabled;
+pub use probe::Probe;
+pub(crate) use registered::{FunctionId, SiteId};
 pub(crate) use settings::is_snapshot_signal;
+pub(crate) use slow::{OpenFrame, new_task_id};
 pub(crate) use sys::process::variable;
 
 pub(crate) use crate::details::Details;

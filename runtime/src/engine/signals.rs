@@ -11,8 +11,8 @@ use std::time::Duration;
 use flightline_format::event::Ending;
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGQUIT, SIGSEGV, SIGTERM, SIGTRAP};
 
+use super::current::SETTINGS;
 use super::mailbox::MAILBOX;
-use super::session::SETTINGS;
 use super::shared::Lock;
 use super::sys::signal::{self, Action, Delivery, Handler};
 use super::sys::trampoline::Trampolines;

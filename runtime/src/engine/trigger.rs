@@ -8,8 +8,8 @@ use flightline_format::glob_matches;
 use flightline_ring::Exit;
 
 use super::catalog::{Entry, FUNCTIONS};
+use super::current::{self, SETTINGS};
 use super::mailbox::MAILBOX;
-use super::session::{self, SETTINGS};
 use super::settings::Settings;
 use super::shared::Lock;
 use super::sys;
@@ -147,7 +147,7 @@ pub(super) struct Watch {
 
 impl Watch {
     pub(super) fn new(rule: &Rule) -> Self {
-        Self { rough_limit: session::rate().ticks(rule.rule.limit) / 8 * 7, last_mark: 0 }
+        Self { rough_limit: current::rate().ticks(rule.rule.limit) / 8 * 7, last_mark: 0 }
     }
 }
 
@@ -156,7 +156,7 @@ fn check<'a>(recorder: &mut Recorder, rule: usize, duration: u64, name: impl FnO
         return;
     }
     let limit = SETTINGS.read().and_then(|settings| Some(settings.triggers.get(rule)?.rule.limit));
-    if limit.is_some_and(|limit| session::rate().duration(duration) > limit) {
+    if limit.is_some_and(|limit| current::rate().duration(duration) > limit) {
         fire(recorder, rule, duration, name());
     }
 }

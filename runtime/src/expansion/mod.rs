@@ -17,10 +17,10 @@ pub use caller::known_site;
 pub use flightline_macros::traced_by_parent;
 pub use task::task;
 
-pub use crate::engine::{Call, Callsite};
+pub use crate::engine::{Call, Probe};
 use crate::engine::{Details, SiteId};
 use crate::value::{Recordable, Value};
-pub use crate::{__flightline_callsite as callsite, __flightline_position as position};
+pub use crate::{__flightline_position as position, __flightline_probe as probe};
 
 /// What a traced `mod` imports.
 pub mod prelude {
@@ -49,7 +49,7 @@ macro_rules! span {
 #[macro_export]
 macro_rules! __flightline_span {
     ($name:literal) => {
-        $crate::__flightline_callsite!($name).enter()
+        $crate::__flightline_probe!($name).enter()
     };
 }
 
@@ -63,29 +63,23 @@ macro_rules! __flightline_span {
     }};
 }
 
-/// The `&'static Callsite` of the enclosing function, under its own name or the given one.
+/// The `&'static Probe` of the enclosing function, under its own name or the given one.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __flightline_callsite {
+macro_rules! __flightline_probe {
     () => {{
         // The compiler knows the enclosing function's path only as a part of the type of an item inside it.
         fn path() -> &'static $crate::__private::Str {
             $crate::__private::type_name_of_val(&path)
         }
-        static CALLSITE: $crate::__private::Callsite = $crate::__private::Callsite::of_item(
-            path,
-            $crate::__private::file!(),
-            $crate::__private::line!(),
-        );
-        &CALLSITE
+        static PROBE: $crate::__private::Probe =
+            $crate::__private::Probe::of_item(path, $crate::__private::file!(), $crate::__private::line!());
+        &PROBE
     }};
     ($name:literal) => {{
-        static CALLSITE: $crate::__private::Callsite = $crate::__private::Callsite::new(
-            || $name,
-            $crate::__private::file!(),
-            $crate::__private::line!(),
-        );
-        &CALLSITE
+        static PROBE: $crate::__private::Probe =
+            $crate::__private::Probe::new(|| $name, $crate::__private::file!(), $crate::__private::line!());
+        &PROBE
     }};
 }
 
@@ -114,11 +108,11 @@ impl<T> Returns for fn() -> T {
 /// Enters a call that has a site or arguments.
 #[inline]
 pub fn enter_with(
-    callsite: &'static Callsite,
+    probe: &'static Probe,
     caller: Option<&'static Location<'static>>,
     arguments: &[(&str, Value<'_>)],
 ) -> Call {
-    callsite.enter_with(Details { site: caller.map(SiteId::of).unwrap_or_default(), poll: None, arguments })
+    probe.enter_with(Details { site: caller.map(SiteId::of).unwrap_or_default(), poll: None, arguments })
 }
 
 /// Reads one argument.

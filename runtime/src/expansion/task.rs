@@ -4,19 +4,19 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{self, Context};
 
-use crate::engine::{Call, Callsite, Details, Outcome, new_task_id};
+use crate::engine::{Call, Details, Outcome, Probe, new_task_id};
 use crate::value::Value;
 
 /// The future of a traced `async fn`.
 ///
 /// `start` owns the function's parameters. The first poll calls it, to record arguments and make the body.
 #[inline]
-pub fn task<S, F>(callsite: &'static Callsite, start: S) -> Traced<S, F>
+pub fn task<S, F>(probe: &'static Probe, start: S) -> Traced<S, F>
 where
     S: FnOnce(&mut FirstPoll) -> F,
     F: Future,
 {
-    Traced::Unpolled { start: Some(start), callsite }
+    Traced::Unpolled { start: Some(start), probe }
 }
 
 /// See [`task()`].
@@ -25,14 +25,14 @@ where
 /// direct field of this one.
 #[allow(missing_docs, reason = "only this module builds or matches it")]
 pub enum Traced<S, F> {
-    Unpolled { start: Option<S>, callsite: &'static Callsite },
+    Unpolled { start: Option<S>, probe: &'static Probe },
     // `task` is dropped last, so that a cancelled call ends after the body's destructors have run.
     Polled { body: F, task: Task },
 }
 
 /// What links the polls of one call. Dropping it before the call has ended records a cancellation.
 pub struct Task {
-    callsite: &'static Callsite,
+    probe: &'static Probe,
     /// Zero until a poll is recorded, and again once the end is.
     id: u64,
 }
@@ -43,13 +43,13 @@ impl Task {
         if self.id == 0 {
             self.id = new_task_id();
         }
-        self.callsite.enter_with(Details::of_poll(self.id, first, arguments))
+        self.probe.enter_with(Details::of_poll(self.id, first, arguments))
     }
 
     #[inline]
     fn end(&mut self, outcome: Outcome) {
         if self.id != 0 {
-            self.callsite.end_task(mem::take(&mut self.id), outcome);
+            self.probe.end_task(mem::take(&mut self.id), outcome);
         }
     }
 }
@@ -71,7 +71,7 @@ impl FirstPoll {
     /// Whether the poll is to be recorded. If not, the arguments are not read.
     #[inline]
     pub fn is_live(&self) -> bool {
-        self.task.callsite.is_live()
+        self.task.probe.is_live()
     }
 
     /// Records the entry, with the function's arguments.
@@ -103,9 +103,9 @@ where
         // SAFETY: only `body` is ever treated as pinned, and `this` is overwritten only while it has none.
         let this = unsafe { self.get_unchecked_mut() };
         let _call = match this {
-            Self::Polled { task, .. } => task.callsite.is_live().then(|| task.enter(false, &[])),
-            Self::Unpolled { start, callsite } => {
-                let mut first = FirstPoll { task: Task { callsite, id: 0 }, call: None };
+            Self::Polled { task, .. } => task.probe.is_live().then(|| task.enter(false, &[])),
+            Self::Unpolled { start, probe } => {
+                let mut first = FirstPoll { task: Task { probe, id: 0 }, call: None };
                 let start = start.take().expect("only the first poll takes it");
                 *this = Self::Polled { body: start(&mut first), task: first.task };
                 first.call

@@ -108,8 +108,8 @@ fn never_called() {}
 fn shadowing(path: u32, call: u32) -> u32 {
     #[allow(non_camel_case_types, dead_code)]
     struct str;
-    const CALLSITE: u32 = 10;
-    path + call + CALLSITE
+    const PROBE: u32 = 10;
+    path + call + PROBE
 }
 
 macro_rules! make_function {

@@ -47,6 +47,10 @@ static CONSTRUCTOR: extern "C" fn() = before_main;
 extern "C" fn before_main() {
     drop(std::hint::black_box(Box::new(1)));
     mark("before main");
+    if std::env::var_os("SLOW_CONSTRUCTOR").is_some() {
+        std::thread::sleep(std::time::Duration::from_millis(2200));
+        mark("still before main");
+    }
 }
 
 fn overflow(depth: u64) -> u64 {

@@ -141,7 +141,10 @@ fn a_crash_inside_the_allocator_is_recorded() {
 
 #[test]
 fn an_event_before_main_does_not_cost_rust_its_overflow_message() {
-    let finished = early("overflow").stream().finish();
-    assert_eq!(as_seen(&finished), as_seen(&early("overflow").finish()));
-    assert_eq!(finished.trace().ending(), Some((Ending::FatalSignal, libc::SIGABRT)));
+    let untraced = early("overflow").finish();
+    for run in [early("overflow"), early("overflow").env("SLOW_CONSTRUCTOR", "1")] {
+        let finished = run.stream().finish();
+        assert_eq!(as_seen(&finished), as_seen(&untraced));
+        assert_eq!(finished.trace().ending(), Some((Ending::FatalSignal, libc::SIGABRT)));
+    }
 }

@@ -42,6 +42,15 @@ fn forked_children() {
 }
 
 #[test]
+fn no_thread_of_a_forked_child_loses_its_first_calls() {
+    for _ in 0..10 {
+        let finished = scenario("forks_threads").stream().succeed();
+        let child = finished.read(&format!("t.p{}.xray", finished.number("child")));
+        assert_eq!((child.entries("leaf"), child.dropped_calls()), (20, 0));
+    }
+}
+
+#[test]
 fn a_child_that_is_forked_behind_libcs_back() {
     assert_children_have_their_own_files("forks 1 raw", 1);
 }

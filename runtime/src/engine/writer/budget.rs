@@ -3,22 +3,23 @@
 //! All of it runs on the writer. How far a ring has moved, against the CPU time of its thread, tells whether the
 //! thread is over the budget. Only then is a sample of the ring read to find out which functions are to blame.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use flightline_format::{CallKind, Event, Record};
+use flightline_format::{CallKind, Record};
 use flightline_ring::{Position, WORD, capture};
 
+use super::muting;
+use super::recording::Recording;
 use super::roster::{Member, Roster};
-use super::run::Run;
 use crate::engine::catalog::{Entry, FUNCTIONS, MAX_ENTRIES};
 use crate::engine::sys::memory::{PageVec, Pages, Zeroable};
 use crate::engine::sys::{self, SysResult};
-use crate::engine::{callsite, persist, session};
+use crate::engine::{current, probe};
 
-/// A call costs two readings of the clock and this much again, its share of cache misses included.
-const COST_OVER_CLOCK: f64 = 1.5;
+/// What a call costs, in pairs of readings of the clock. In a loop it is little more than one pair, but the calls
+/// that a budget leaves are far apart, and find their code and their branches cold: so measured on regex-syntax.
+const COST_OVER_CLOCK: f64 = 3.0;
 /// Muting aims this far below the budget, so that noise does not carry the thread over it again at once.
 const AIM: f64 = 0.7;
 /// A function is never muted if tracing adds less than this share of the budget to its own calls: outer calls stay.
@@ -31,14 +32,13 @@ const LEAST_CPU_NS: u64 = 500_000;
 /// A muted function is let in again after this long, twice as long each time that it has to be muted anew.
 const FIRST_RETRIAL: Duration = Duration::from_secs(1);
 const MOST_DOUBLINGS: u32 = 6;
-/// Retrials come a few at a time, so that together they cost a small part of any budget.
-const RETRIALS_AT_ONCE: usize = 4;
-const RETRIAL_SPACING: Duration = Duration::from_millis(250);
+/// A round of retrials can cost the thread about this long, until the next verdict, however many functions are in it.
+const RETRIAL_COST: Duration = Duration::from_millis(1);
+const RETRIALS_AT_ONCE: usize = 16;
+/// The part of the budget that retrials may take.
+const RETRIAL_SHARE: f64 = 0.1;
 /// How long the writer keeps a close watch after a change.
 const WATCH: Duration = Duration::from_millis(8);
-
-/// The time of the latest change, in ticks. Relaxed, as the entries' times are: only the writer changes them.
-static LAST_CHANGE: AtomicU64 = AtomicU64::new(0);
 
 /// Where one thread stood at the latest verdict.
 #[derive(Clone, Copy, Default)]
@@ -70,52 +70,26 @@ pub(super) struct Budget {
     retried_at: Duration,
 }
 
-/// Gives `put` the state of each function that has changed after the time `known`, and gives the latest such time.
-pub(super) fn describe_mutings(run: &Run, known: u64, mut put: impl FnMut(&Event<'_>)) -> u64 {
-    let latest = LAST_CHANGE.load(Relaxed);
-    for entry in FUNCTIONS.entries().take(if latest == known { 0 } else { usize::MAX }) {
-        for (muted, at) in [(true, entry.muted_at.load(Relaxed)), (false, entry.unmuted_at.load(Relaxed))] {
-            if at > known {
-                put(&Event::Muted { function: entry.id(), muted, at: run.file_ticks(at) });
-            }
-        }
-    }
-    latest
-}
-
-fn set_muted(run: &Run, entry: &Entry, muted: bool) {
-    let now = run.now().max(LAST_CHANGE.load(Relaxed) + 1);
-    if muted {
-        entry.muted_at.store(now, Relaxed);
-    }
-    entry.unmuted_at.store(if muted { 0 } else { now }, Relaxed);
-    LAST_CHANGE.store(now, Relaxed);
-    persist::append(&Event::Muted { function: entry.id(), muted, at: run.file_ticks(now) });
-}
-
 /// The nanoseconds that tracing adds to a call on this machine.
-fn measure_cost(run: &Run) -> f64 {
+fn measure_cost(recording: &Recording) -> f64 {
     const READINGS: u32 = 256;
     let time_readings = |_| {
-        let began = run.now();
-        (1..READINGS).for_each(|_| _ = std::hint::black_box(run.now()));
-        run.now().saturating_sub(began)
+        let began = recording.now();
+        (1..READINGS).for_each(|_| _ = std::hint::black_box(recording.now()));
+        recording.now().saturating_sub(began)
     };
     let ticks = (0..4).map(time_readings).min().unwrap_or(0);
-    let reading_ns = session::rate().duration(ticks).as_nanos() as f64 / f64::from(READINGS);
+    let reading_ns = current::rate().duration(ticks).as_nanos() as f64 / f64::from(READINGS);
     (2.0 * reading_ns * COST_OVER_CLOCK).max(10.0)
 }
 
 impl Budget {
     /// Lets in what the last recording muted, and makes the budget of this one if it has one.
-    pub(super) fn new(run: &Run) -> SysResult<Option<Self>> {
-        if LAST_CHANGE.swap(0, Relaxed) != 0 {
-            FUNCTIONS
-                .entries()
-                .flat_map(|entry| [&entry.muted_at, &entry.unmuted_at])
-                .for_each(|at| at.store(0, Relaxed));
-        }
-        let (Some(share), geometry) = (run.settings.budget, run.settings.geometry) else { return Ok(None) };
+    pub(super) fn new(recording: &Recording) -> SysResult<Option<Self>> {
+        muting::forget();
+        let (Some(share), geometry) = (recording.settings.budget, recording.settings.geometry) else {
+            return Ok(None);
+        };
         Ok(Some(Self {
             share,
             cost_ns: None,
@@ -131,25 +105,25 @@ impl Budget {
     }
 
     /// Mutes and lets in what is due, and says whether the next look should come soon.
-    pub(super) fn review(&mut self, run: &Run, roster: &mut Roster) -> bool {
-        let before = LAST_CHANGE.load(Relaxed);
+    pub(super) fn review(&mut self, recording: &Recording, roster: &mut Roster) -> bool {
+        let before = muting::last_change();
         for member in roster.members.iter_mut().filter(|member| !member.has_ended) {
-            self.judge(run, member);
+            self.judge(recording, member);
         }
-        self.retry(run);
-        if LAST_CHANGE.load(Relaxed) != before {
-            self.changed_at = run.age();
-            callsite::invalidate();
+        self.retry(recording);
+        if muting::last_change() != before {
+            self.changed_at = recording.age();
+            probe::invalidate();
             // What was recorded before the change says nothing about what comes after it.
             for member in roster.members.iter_mut().filter(|member| member.usage.0.is_some()) {
                 member.usage =
                     Usage(Some((member.state.ring().end(), sys::thread::cpu_time_ns(member.state.os_tid))));
             }
         }
-        run.age() < self.changed_at + WATCH
+        recording.age() < self.changed_at + WATCH
     }
 
-    fn judge(&mut self, run: &Run, member: &mut Member) {
+    fn judge(&mut self, recording: &Recording, member: &mut Member) {
         let ring = member.state.ring();
         let (since, cpu_before) = member.usage.0.unwrap_or((Position::START, member.state.cpu_ns_at_start));
         let (end, words) = (ring.end(), ring.words_between(since, ring.end()));
@@ -162,7 +136,7 @@ impl Budget {
             return;
         }
         member.usage = Usage(Some((end, cpu)));
-        let cost_ns = *self.cost_ns.get_or_insert_with(|| measure_cost(run));
+        let cost_ns = *self.cost_ns.get_or_insert_with(|| measure_cost(recording));
         // Each call takes two words. What is left of the CPU time is the program's own.
         let share = self.share;
         let allowed =
@@ -176,7 +150,7 @@ impl Budget {
         let mut calls = self.sampled.iter().map(|&id| tallies[id as usize].calls).sum::<u64>() as f64 * scale;
         let aim = if calls > allowed(calls) { AIM * allowed(calls) } else { calls };
         let harmless =
-            session::rate().ticks(Duration::from_nanos((cost_ns / (HARMLESS * self.share)) as u64));
+            current::rate().ticks(Duration::from_nanos((cost_ns / (HARMLESS * self.share)) as u64));
         // Shortest first, and a hot one before a rarer one that is as short.
         let rank = |tally: &Tally| tally.ticks as f64 / (tally.calls as f64).powf(1.5);
         self.sampled
@@ -194,7 +168,7 @@ impl Budget {
             calls -= count as f64 * scale;
             if !entry.is_muted() && self.muted.push(entry).is_ok() {
                 tally.times_muted += 1;
-                set_muted(run, entry, true);
+                muting::set(recording, entry, true);
             }
         }
     }
@@ -237,21 +211,22 @@ impl Budget {
     }
 
     /// Lets a few functions in again. If they are still too hot, the next verdict mutes them for longer.
-    fn retry(&mut self, run: &Run) {
-        if run.age() < self.retried_at + RETRIAL_SPACING {
+    fn retry(&mut self, recording: &Recording) {
+        if recording.age() < self.retried_at + RETRIAL_COST.div_f64((RETRIAL_SHARE * self.share).max(1e-6)) {
             return;
         }
-        self.retried_at = run.age();
+        self.retried_at = recording.age();
         let mut left = RETRIALS_AT_ONCE;
         self.muted.retain(|entry| {
             let doublings =
                 self.tallies[entry.id() as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
-            let muted_for = session::rate().duration(run.now().saturating_sub(entry.muted_at.load(Relaxed)));
+            let muted_for =
+                current::rate().duration(recording.now().saturating_sub(entry.muted_at.load(Relaxed)));
             if left == 0 || muted_for < FIRST_RETRIAL * (1 << doublings) {
                 return true;
             }
             left -= 1;
-            set_muted(run, entry, false);
+            muting::set(recording, entry, false);
             false
         });
     }

@@ -27,16 +27,16 @@ impl Disk {
         Ok(Self { limit, files: PageVec::new()? })
     }
 
-    pub(super) fn add(&mut self, run: &super::Run, file: Numbered) {
+    pub(super) fn add(&mut self, recording: &super::Recording, file: Numbered) {
         let regular = |path: TracePath| Status::of(&path.full).ok().filter(Status::is_regular);
-        let sizes = || with_map(TracePath::of(run, file.attempt, file.number)).filter_map(regular);
+        let sizes = || with_map(TracePath::of(recording, file.attempt, file.number)).filter_map(regular);
         if self.limit.is_some() {
             let _ = self.files.push((file, sizes().map(|status| status.size()).sum()));
         }
     }
 
     /// Deletes the oldest files until `wanted` more bytes fit, but spares the newest `kept`.
-    pub(super) fn make_room(&mut self, run: &super::Run, wanted: u64, kept: usize) {
+    pub(super) fn make_room(&mut self, recording: &super::Recording, wanted: u64, kept: usize) {
         let Some(limit) = self.limit else { return };
         let mut total = wanted + self.files.iter().map(|&(_, size)| size).sum::<u64>();
         let mut deletable = self.files.len().saturating_sub(kept);
@@ -44,7 +44,7 @@ impl Disk {
             if total <= limit || deletable == 0 {
                 return true;
             }
-            with_map(TracePath::of(run, file.attempt, file.number)).for_each(|path| delete(&path));
+            with_map(TracePath::of(recording, file.attempt, file.number)).for_each(|path| delete(&path));
             (total, deletable) = (total - size, deletable - 1);
             false
         });

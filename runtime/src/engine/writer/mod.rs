@@ -1,15 +1,17 @@
 //! The background thread that does all of a recording's file work.
 
 mod budget;
+mod destination;
 mod disk;
 mod file;
 mod flight;
 mod map;
+mod muting;
 mod off_cpu;
 mod path;
+mod recording;
 mod report;
 mod roster;
-mod run;
 mod stream;
 
 use std::time::Duration;
@@ -18,15 +20,15 @@ use flightline_format::event::Ending;
 
 use self::budget::Budget;
 use self::flight::Flight;
+use self::recording::Recording;
 use self::roster::Roster;
-use self::run::Run;
 use self::stream::Stream;
 use super::mailbox::{Failure, MAILBOX, Report, Requests};
 use super::settings::Settings;
 use super::shared::Reading;
 use super::sys::memory::PageBox;
 use super::sys::thread::Job;
-use super::{persist, session, signals};
+use super::{current, persist, signals};
 
 /// The time between passes while much is happening. A thread that is flat out fills a chunk in half of it.
 const BUSY_INTERVAL: Duration = Duration::from_millis(1);
@@ -36,61 +38,62 @@ const INTERVAL: Duration = Duration::from_millis(20);
 const IDLE_INTERVAL: Duration = Duration::from_millis(250);
 
 #[allow(clippy::large_enum_variant, reason = "there is one, and the writer cannot box it")]
-enum Sink {
+enum Saver {
     Stream(Stream),
     Flight(Flight),
 }
 
 pub(super) struct Writer {
-    run: Run,
+    recording: Recording,
     roster: Roster,
-    sink: Sink,
+    saver: Saver,
     budget: Option<Budget>,
 }
 
 impl Writer {
-    /// Opens all that recording number `session` needs, so that a failure is known at once.
+    /// Opens all that recording number `recording_number` needs, so that a failure is known at once.
     pub(super) fn new(
         settings: Reading<'static, Settings>,
-        session: u32,
+        recording_number: u32,
         is_forked: bool,
     ) -> Result<PageBox<Self>, Failure> {
-        let mut run = Run::new(settings, is_forked);
-        let roster = Roster::new(session).map_err(Failure::Resources)?;
-        let budget = Budget::new(&run).map_err(Failure::Resources)?;
-        run.begin_persisting()?;
-        let sink = if run.settings.is_flight() {
-            Sink::Flight(Flight::new(&run)?)
+        let mut recording = Recording::new(settings, is_forked);
+        let roster = Roster::new(recording_number).map_err(Failure::Resources)?;
+        let budget = Budget::new(&recording).map_err(Failure::Resources)?;
+        recording.begin_persisting()?;
+        let saver = if recording.settings.is_flight() {
+            Saver::Flight(Flight::new(&recording)?)
         } else {
-            Sink::Stream(Stream::new(&mut run)?)
+            Saver::Stream(Stream::new(&mut recording)?)
         };
-        let mut writer = PageBox::new(Self { run, roster, sink, budget }).map_err(Failure::Resources)?;
-        writer.run.calibrate();
+        let mut writer =
+            PageBox::new(Self { recording, roster, saver, budget }).map_err(Failure::Resources)?;
+        writer.recording.calibrate();
         Ok(writer)
     }
 
     /// Does what is due, and says whether the threads are busy.
     fn pass(&mut self, requests: &Requests) -> Result<bool, Failure> {
-        let Self { run, roster, sink, budget } = self;
-        run.calibrate();
-        roster.admit(run);
-        let watching = budget.as_mut().is_some_and(|budget| budget.review(run, roster));
-        let busy = match sink {
-            Sink::Stream(stream) => stream.pass(run, roster, requests.is_awaited)?,
-            Sink::Flight(flight) => flight.pass(run, roster),
+        let Self { recording, roster, saver, budget } = self;
+        recording.calibrate();
+        roster.admit(recording);
+        let watching = budget.as_mut().is_some_and(|budget| budget.review(recording, roster));
+        let busy = match saver {
+            Saver::Stream(stream) => stream.pass(recording, roster, requests.is_awaited)?,
+            Saver::Flight(flight) => flight.pass(recording, roster),
         };
         Ok(busy || watching)
     }
 
     fn interval(&self, busy: bool) -> Duration {
-        let settings = &self.run.settings;
+        let settings = &self.recording.settings;
         if !signals::install_fault_handlers_when_due() || busy {
             BUSY_INTERVAL
         } else if settings.is_flight() && !settings.counters.off_cpu && self.budget.is_none() {
             // Short at first, while each sample still improves the counter's rate.
-            IDLE_INTERVAL.min(self.run.age() + BUSY_INTERVAL)
+            IDLE_INTERVAL.min(self.recording.age() + BUSY_INTERVAL)
         } else {
-            INTERVAL.min(self.run.age() + BUSY_INTERVAL)
+            INTERVAL.min(self.recording.age() + BUSY_INTERVAL)
         }
     }
 
@@ -111,17 +114,17 @@ impl Writer {
     }
 
     fn close_rings(&mut self) {
-        session::switch_off();
-        self.roster.admit(&self.run);
+        current::switch_off();
+        self.roster.admit(&self.recording);
         self.roster.close();
     }
 
     fn finish(&mut self, ending: Ending, signal: u8) -> Report {
         self.close_rings();
-        self.run.calibrate();
-        match &mut self.sink {
-            Sink::Stream(stream) => stream.finish(&self.run, &mut self.roster, ending, signal),
-            Sink::Flight(flight) => flight.finish(&self.run, &mut self.roster, ending, signal),
+        self.recording.calibrate();
+        match &mut self.saver {
+            Saver::Stream(stream) => stream.finish(&self.recording, &mut self.roster, ending, signal),
+            Saver::Flight(flight) => flight.finish(&self.recording, &mut self.roster, ending, signal),
         }
     }
 }
@@ -130,17 +133,17 @@ impl Job for Writer {
     fn run(&mut self) {
         let report = self.record();
         match &report {
-            Ok(written) => report::closing(&self.run, written),
+            Ok(written) => report::closing(&self.recording, written),
             Err(failure) => {
                 self.close_rings();
-                if let Sink::Stream(stream) = &mut self.sink {
+                if let Saver::Stream(stream) = &mut self.saver {
                     stream.abandon();
                 }
                 failure.report();
             }
         }
         // Rings that no snapshot could save are all that is left of the recording.
-        if report.is_err() && self.run.settings.is_flight() {
+        if report.is_err() && self.recording.settings.is_flight() {
             persist::close();
         } else {
             persist::remove();

@@ -2,7 +2,7 @@
 
 use flightline_format::{map, path};
 
-use super::run::Run;
+use super::recording::Recording;
 use crate::engine::sys::process;
 use crate::engine::sys::text::{Buffer, PathBuffer};
 
@@ -18,19 +18,20 @@ impl TracePath {
         Self { full, base_len: 0 }
     }
 
-    /// The output of `run`, with a `number` unless that is 0. Each `attempt` after the first gives another name,
+    /// The output of `recording`, with a `number` unless that is 0. Each `attempt` after the first gives another name,
     /// for when the one before belongs to another recording.
-    pub(super) fn of(run: &Run, attempt: u32, number: u32) -> Self {
-        let mut output = &run.settings.output;
+    pub(super) fn of(recording: &Recording, attempt: u32, number: u32) -> Self {
+        let mut output = &recording.settings.output;
         let mut variant =
-            attempt + u32::from(run.is_child && !output.given.windows(2).any(|pair| pair == b"%p"));
+            attempt + u32::from(recording.is_child && !output.given.windows(2).any(|pair| pair == b"%p"));
         if output.given == b"/dev/null" {
             return Self::given(PathBuffer::formatted(format_args!("/dev/null")));
         }
         if !path::allows_siblings(&output.given) && (variant != 0 || number != 0) {
-            (output, variant) = (&run.settings.fallback_output, attempt);
+            (output, variant) = (&recording.settings.fallback_output, attempt);
         }
-        let (mut expanded, pid) = (PathBuffer::new(), Buffer::<12>::formatted(format_args!("{}", run.pid)));
+        let (mut expanded, pid) =
+            (PathBuffer::new(), Buffer::<12>::formatted(format_args!("{}", recording.pid)));
         path::expand(&output.given, process::program_name(), pid.bytes(), &mut expanded);
         let name_at = expanded.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
         let dot = expanded.bytes().iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > name_at);
@@ -40,8 +41,8 @@ impl TracePath {
         full.push(stem);
         match variant {
             0 => {}
-            1 => full.push_formatted(format_args!(".p{}", run.pid)),
-            _ => full.push_formatted(format_args!(".p{}-{variant}", run.pid)),
+            1 => full.push_formatted(format_args!(".p{}", recording.pid)),
+            _ => full.push_formatted(format_args!(".p{}-{variant}", recording.pid)),
         }
         if number != 0 {
             full.push_formatted(format_args!(".{number}"));

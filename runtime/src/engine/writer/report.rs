@@ -6,11 +6,11 @@ use flightline_format::event::GapCause;
 use flightline_ring::Totals;
 
 use super::flight::Reason;
-use super::run::Run;
+use super::recording::Recording;
 use crate::engine::catalog::FUNCTIONS;
 use crate::engine::mailbox::{Report, Written};
 use crate::engine::sys::text::{Buffer, Shown, say};
-use crate::engine::{filter, session, trigger};
+use crate::engine::{current, filter, trigger};
 
 /// A number and the noun that it counts.
 struct Counted(u64, &'static str);
@@ -24,7 +24,7 @@ impl fmt::Display for Counted {
 type Line = Buffer<1024>;
 
 /// Adds each kind of loss, with its remedy.
-fn push_losses(line: &mut Line, run: &Run, totals: &Totals) {
+fn push_losses(line: &mut Line, recording: &Recording, totals: &Totals) {
     for &cause in GapCause::ALL {
         let (calls, events) = (totals.dropped_calls[cause as usize], totals.dropped_events[cause as usize]);
         if calls == 0 && events == 0 {
@@ -38,7 +38,7 @@ fn push_losses(line: &mut Line, run: &Run, totals: &Totals) {
             GapCause::RingFull => line.push(b" because a ring was full (raise FLIGHTLINE_BUFFER, set FLIGHTLINE_ON_FULL=wait or narrow FLIGHTLINE_FILTER)"),
             GapCause::TooDeep => line.push_formatted(format_args!(
                 " more than {} deep (set FLIGHTLINE_MAX_DEPTH to leave them out)",
-                run.settings.geometry.max_depth
+                recording.settings.geometry.max_depth
             )),
             GapCause::Reentered => line.push(b" in signal handlers that interrupted a record (leave the handlers untraced)"),
             GapCause::NoResources | GapCause::Other => {
@@ -49,14 +49,14 @@ fn push_losses(line: &mut Line, run: &Run, totals: &Totals) {
 }
 
 /// The closing line, and the warnings that only the end of a recording can give.
-pub(super) fn closing(run: &Run, Written { path, totals }: &Written) {
+pub(super) fn closing(recording: &Recording, Written { path, totals }: &Written) {
     filter::report_unmatched(FUNCTIONS.entries().next().map(|entry| entry.name()));
-    trigger::report_unmatched(&run.settings);
-    if run.settings.quiet {
+    trigger::report_unmatched(&recording.settings);
+    if recording.settings.quiet {
         return;
     }
     let mut line = Line::new();
-    push_losses(&mut line, run, totals);
+    push_losses(&mut line, recording, totals);
     if totals.stalls != 0 {
         line.push_formatted(format_args!(
             "; threads waited {} (raise FLIGHTLINE_BUFFER)",
@@ -82,15 +82,15 @@ pub(super) fn closing(run: &Run, Written { path, totals }: &Written) {
 }
 
 /// The line for a snapshot that the program did not ask for itself.
-pub(super) fn snapshot(run: &Run, report: &Report, reason: Reason<'_>) {
+pub(super) fn snapshot(recording: &Recording, report: &Report, reason: Reason<'_>) {
     let Written { path, totals } = match report {
-        Ok(_) if run.settings.quiet => return,
+        Ok(_) if recording.settings.quiet => return,
         Ok(written) => written,
         Err(failure) => return say(format_args!("{failure}; that snapshot is lost, and recording goes on")),
     };
     let mut line = match reason.fired {
         Some(fired) => {
-            let duration = session::rate().duration(fired.duration);
+            let duration = current::rate().duration(fired.duration);
             Line::formatted(format_args!("{} took {duration:.1?}", Shown(fired.name.as_str().as_bytes())))
         }
         None => Line::formatted(format_args!("signal {}", reason.signal)),

@@ -4,16 +4,16 @@ use flightline_ring::Position;
 
 use super::budget;
 use super::off_cpu::Stretches;
-use super::run::Run;
+use super::recording::Recording;
 use super::stream::Following;
 use crate::engine::persist;
 use crate::engine::sys::memory::PageVec;
 use crate::engine::sys::{self, SysResult};
-use crate::engine::thread::Held;
+use crate::engine::thread::Custody;
 
 /// One thread of the recording.
 pub(super) struct Member {
-    pub(super) state: Held,
+    pub(super) state: Custody,
     /// In stream mode, once the thread has been read from.
     pub(super) following: Option<Following>,
     pub(super) stretches: Option<Stretches>,
@@ -50,19 +50,19 @@ impl Member {
         self.idle_passes == 4
     }
 
-    pub(super) fn read_switches(&mut self, run: &Run) {
+    pub(super) fn read_switches(&mut self, recording: &Recording) {
         match (&mut self.stretches, &self.state.counters.switches) {
-            (Some(stretches), Some(log)) => stretches.read(log, &run.calibration),
-            (Some(stretches), None) if !self.is_read_to_its_end => stretches.pass_unseen(run.now()),
+            (Some(stretches), Some(log)) => stretches.read(log, &recording.calibration),
+            (Some(stretches), None) if !self.is_read_to_its_end => stretches.pass_unseen(recording.now()),
             _ => {}
         }
         self.is_read_to_its_end = self.has_ended;
     }
 
     /// Gives the thread's name if it has changed. A thread may record before it is named.
-    pub(super) fn new_name(&self, run: &Run) -> Option<[u8; 16]> {
+    pub(super) fn new_name(&self, recording: &Recording) -> Option<[u8; 16]> {
         let (ring, tid) = (self.state.ring(), self.state.os_tid);
-        let name = (!self.has_ended && tid != run.pid).then(|| sys::thread::name_of(tid))??;
+        let name = (!self.has_ended && tid != recording.pid).then(|| sys::thread::name_of(tid))??;
         (name != ring.identity().name).then(|| ring.rename(name)).map(|()| name)
     }
 
@@ -73,26 +73,26 @@ impl Member {
 }
 
 pub(super) struct Roster {
-    session: u32,
+    recording_number: u32,
     pub(super) members: PageVec<Member>,
     /// Rings of earlier recordings, whose threads may still touch them. They are freed or handed on with this.
-    leftovers: PageVec<Held>,
+    leftovers: PageVec<Custody>,
 }
 
 impl Roster {
-    pub(super) fn new(session: u32) -> SysResult<Self> {
-        Ok(Self { session, members: PageVec::new()?, leftovers: PageVec::new()? })
+    pub(super) fn new(recording_number: u32) -> SysResult<Self> {
+        Ok(Self { recording_number, members: PageVec::new()?, leftovers: PageVec::new()? })
     }
 
     /// Takes in the threads that have made their first event.
-    pub(super) fn admit(&mut self, run: &Run) {
+    pub(super) fn admit(&mut self, recording: &Recording) {
         let known = self.members.len();
-        for state in Held::take_arrivals() {
-            if state.session() != self.session {
+        for state in Custody::take_arrivals() {
+            if state.recording() != self.recording_number {
                 drop(self.leftovers.push(state));
                 continue;
             }
-            let stretches = run.settings.counters.off_cpu.then(|| Stretches::new(state.began));
+            let stretches = recording.settings.counters.off_cpu.then(|| Stretches::new(state.began));
             let member = Member {
                 stretches: stretches.and_then(Result::ok),
                 state,

@@ -6,16 +6,17 @@ use flightline_format::event::{Ending, GapCause, Origin};
 use flightline_format::{Event, block};
 use flightline_ring::{Damaged, Piece, Position, Tail, Totals, Track, WORD};
 
+use super::destination::{Destination, Replace};
 use super::disk::{Disk, Numbered};
-use super::file::{Destination, Replace, TraceFile};
+use super::file::TraceFile;
 use super::path::TracePath;
+use super::recording::Recording;
 use super::roster::{Member, Roster};
-use super::run::Run;
 use crate::engine::mailbox::{Failure, MAILBOX, Report, Written};
 use crate::engine::settings::Starter;
 use crate::engine::sys::Errno;
 use crate::engine::sys::memory::Pages;
-use crate::engine::{persist, session};
+use crate::engine::{current, persist};
 
 /// A disk budget is spent in this many parts, so that deleting one loses no more than that share of the history.
 const PARTS: u64 = 4;
@@ -37,24 +38,24 @@ pub(super) struct Stream {
     disk: Disk,
     /// The totals of the parts before this one.
     earlier: Totals,
-    homeless: [u64; 2],
+    ringless: [u64; 2],
     /// The age at which the file is next told the time.
     clock_due: Duration,
     /// Room for one chunk. It is taken out while records in it are being written.
     scratch: Option<Pages<u8>>,
 }
 
-fn open_part(run: &Run, name: &mut Numbered) -> Result<Destination, Failure> {
+fn open_part(recording: &Recording, name: &mut Numbered) -> Result<Destination, Failure> {
     let smallest = flightline_ring::TraceBuilder::<Destination>::MIN_BUFFER;
-    let block_size = run
+    let block_size = recording
         .settings
         .max_size
         .map_or(block::MAX_SIZE, |size| (size / PARTS / 4).min(block::MAX_SIZE as u64) as usize);
     let replace =
-        if run.settings.starter == Starter::Program { Replace::AsAsked } else { Replace::OthersOnly };
+        if recording.settings.starter == Starter::Program { Replace::AsAsked } else { Replace::OthersOnly };
     let number = name.number;
-    let path_for = |attempt| TracePath::of(run, attempt, number);
-    Destination::open_first_free(run, &mut name.attempt, path_for, replace, block_size.max(smallest))
+    let path_for = |attempt| TracePath::of(recording, attempt, number);
+    Destination::open_first_free(recording, &mut name.attempt, path_for, replace, block_size.max(smallest))
 }
 
 /// Writes the first block of a part, and only then leads `recover` to it. Finding an empty file, that would
@@ -67,34 +68,41 @@ fn establish(file: &mut TraceFile) {
 }
 
 impl Stream {
-    pub(super) fn new(run: &mut Run) -> Result<Self, Failure> {
-        let scratch = Pages::zeroed(run.settings.geometry.chunk_words * WORD).map_err(Failure::Resources)?;
-        let disk = Disk::new(run.settings.max_size).map_err(Failure::Resources)?;
+    pub(super) fn new(recording: &mut Recording) -> Result<Self, Failure> {
+        let scratch =
+            Pages::zeroed(recording.settings.geometry.chunk_words * WORD).map_err(Failure::Resources)?;
+        let disk = Disk::new(recording.settings.max_size).map_err(Failure::Resources)?;
         let mut name = Numbered { attempt: 0, number: 0 };
-        let destination = open_part(run, &mut name)?;
-        let part_size = run.settings.max_size.filter(|_| destination.is_regular()).map(|size| size / PARTS);
-        run.calibrate();
-        let mut file = TraceFile::begin(run, destination, Origin::Stream, 0)?;
+        let destination = open_part(recording, &mut name)?;
+        let part_size =
+            recording.settings.max_size.filter(|_| destination.is_regular()).map(|size| size / PARTS);
+        recording.calibrate();
+        let mut file = TraceFile::begin(recording, destination, Origin::Stream, 0)?;
         // From now on the file is a trace, however the process ends. A pipe could keep the program waiting.
         if !file.blocks.output.is_pipe() {
             establish(&mut file);
             file.check().inspect_err(|_| file.abandon())?;
         }
         let (earlier, clock_due) = (Totals::default(), Duration::ZERO);
-        Ok(Self { file, name, part_size, disk, earlier, homeless: [0; 2], clock_due, scratch: Some(scratch) })
+        Ok(Self { file, name, part_size, disk, earlier, ringless: [0; 2], clock_due, scratch: Some(scratch) })
     }
 
     /// Writes all that the rings hold, and says whether that was a lot.
-    pub(super) fn pass(&mut self, run: &Run, roster: &mut Roster, is_awaited: bool) -> Result<bool, Failure> {
+    pub(super) fn pass(
+        &mut self,
+        recording: &Recording,
+        roster: &mut Roster,
+        is_awaited: bool,
+    ) -> Result<bool, Failure> {
         let mut moved = 0;
         for member in roster.members.iter_mut() {
             member.look();
-            moved += self.drain(run, member, member.has_ended)?;
+            moved += self.drain(recording, member, member.has_ended)?;
         }
-        self.write_process_events(run);
-        if run.age() >= self.clock_due {
-            self.clock_due = run.age() + run.age().min(Duration::from_secs(10));
-            self.file.tell_time(run);
+        self.write_process_events(recording);
+        if recording.age() >= self.clock_due {
+            self.clock_due = recording.age() + recording.age().min(Duration::from_secs(10));
+            self.file.tell_time(recording);
         }
         self.file.update_map(is_awaited);
         self.file.blocks.flush();
@@ -105,27 +113,28 @@ impl Stream {
             }
             !member.has_ended
         });
-        Ok(moved >= run.settings.geometry.chunk_words * WORD)
+        Ok(moved >= recording.settings.geometry.chunk_words * WORD)
     }
 
-    fn write_process_events(&mut self, run: &Run) {
+    fn write_process_events(&mut self, recording: &Recording) {
         self.file.tell_names();
-        self.file.tell_settings(run);
-        let [calls, events] = session::homeless();
-        let [old_calls, old_events] = std::mem::replace(&mut self.homeless, [calls, events]);
+        self.file.tell_settings(recording);
+        let [calls, events] = current::ringless();
+        let [old_calls, old_events] = std::mem::replace(&mut self.ringless, [calls, events]);
         if (calls, events) != (old_calls, old_events) {
-            let (calls, events, at) = (calls - old_calls, events - old_events, run.file_ticks(run.now()));
+            let (calls, events, at) =
+                (calls - old_calls, events - old_events, recording.file_ticks(recording.now()));
             self.file.put(&Event::Gap { cause: GapCause::NoResources, calls, events, from: at, to: at });
         }
     }
 
     /// Writes what `member`'s ring holds now, and gives its size. If that is the `last`, it ends the thread.
-    fn drain(&mut self, run: &Run, member: &mut Member, last: bool) -> Result<usize, Failure> {
+    fn drain(&mut self, recording: &Recording, member: &mut Member, last: bool) -> Result<usize, Failure> {
         let stretches_before = member.stretches.as_ref().map_or(0, |stretches| stretches.count());
         // In this order, so that the losses are not later than the records, and the switches not earlier.
         let (losses, end) = (member.state.ring().losses(), member.state.ring().end());
-        member.read_switches(run);
-        let new_name = (last || member.has_settled()).then(|| member.new_name(run)).flatten();
+        member.read_switches(recording);
+        let new_name = (last || member.has_settled()).then(|| member.new_name(recording)).flatten();
         let ring = member.state.ring();
         let following = match &mut member.following {
             Some(following) => following,
@@ -159,7 +168,7 @@ impl Stream {
                 MAILBOX.note_progress();
             }
             while !piece.bytes.is_empty() {
-                self.write_block(run, following, &mut piece, &mut off_cpu)?;
+                self.write_block(recording, following, &mut piece, &mut off_cpu)?;
                 if persist::is_on() {
                     self.file.blocks.flush();
                     tail.release(piece.position);
@@ -188,7 +197,7 @@ impl Stream {
             // Those of this pass may still have records before them that were not published yet.
             let settled =
                 if last { stretches.count() } else { stretches_before.max(following.stretches_written) };
-            let unfinished = stretches.unfinished(run.now()).filter(|_| last && !member.has_ended);
+            let unfinished = stretches.unfinished(recording.now()).filter(|_| last && !member.has_ended);
             let ended = stretches.ended(following.stretches_written..settled, track.ticks());
             track.write_off_cpu(ended.chain(unfinished), &mut file.blocks);
             following.stretches_written = settled;
@@ -205,14 +214,14 @@ impl Stream {
 
     fn write_block(
         &mut self,
-        run: &Run,
+        recording: &Recording,
         following: &mut Following,
         piece: &mut Piece<'_>,
         off_cpu: &mut std::iter::Peekable<impl Iterator<Item = flightline_ring::OffCpu>>,
     ) -> Result<(), Failure> {
         let next_size = self.file.size() + self.file.blocks.capacity() as u64;
         if self.part_size.is_some_and(|size| next_size > size) && self.file.blocks.totals.events != 0 {
-            self.rotate(run)?;
+            self.rotate(recording)?;
         }
         self.enter_file(following);
         self.file.tell_names();
@@ -224,28 +233,39 @@ impl Stream {
         self.file.check()
     }
 
-    fn rotate(&mut self, run: &Run) -> Result<(), Failure> {
-        self.earlier.add(&self.file.finish(run, Ending::Rotation, 0)?.totals);
-        self.disk.add(run, self.name);
+    fn rotate(&mut self, recording: &Recording) -> Result<(), Failure> {
+        self.earlier.add(&self.file.finish(recording, Ending::Rotation, 0)?.totals);
+        self.disk.add(recording, self.name);
         // The next part will be about as large as this one, map and all.
-        self.disk.make_room(run, self.part_size.unwrap_or(0) + super::map::size(), 0);
+        self.disk.make_room(recording, self.part_size.unwrap_or(0) + super::map::size(), 0);
         self.name.number += 1;
-        self.file = TraceFile::begin(run, open_part(run, &mut self.name)?, Origin::Stream, self.name.number)?;
+        self.file = TraceFile::begin(
+            recording,
+            open_part(recording, &mut self.name)?,
+            Origin::Stream,
+            self.name.number,
+        )?;
         self.file.tell_names();
         establish(&mut self.file);
         self.file.update_map(true);
         Ok(())
     }
 
-    pub(super) fn finish(&mut self, run: &Run, roster: &mut Roster, ending: Ending, signal: u8) -> Report {
+    pub(super) fn finish(
+        &mut self,
+        recording: &Recording,
+        roster: &mut Roster,
+        ending: Ending,
+        signal: u8,
+    ) -> Report {
         for member in roster.members.iter_mut() {
-            self.drain(run, member, true)?;
+            self.drain(recording, member, true)?;
         }
-        self.write_process_events(run);
-        let Written { path, totals } = self.file.finish(run, ending, signal)?;
+        self.write_process_events(recording);
+        let Written { path, totals } = self.file.finish(recording, ending, signal)?;
         self.earlier.add(&totals);
-        self.disk.add(run, self.name);
-        self.disk.make_room(run, 0, 1);
+        self.disk.add(recording, self.name);
+        self.disk.make_room(recording, 0, 1);
         Ok(Written { path, totals: self.earlier })
     }
 

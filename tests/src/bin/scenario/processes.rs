@@ -9,7 +9,7 @@ use flightline::{mark, traced};
 
 use crate::{argument, leaves, number, numbered, pause, sleep_ms, spawn};
 
-crate::scenarios![forks, child_process, plugin, plugin_then_signal, plugin_then_wait];
+crate::scenarios![forks, forks_threads, child_process, plugin, plugin_then_signal, plugin_then_wait];
 
 /// Forks so many children, while another thread records flat out. `raw` forks without libc's knowledge.
 #[traced]
@@ -39,14 +39,30 @@ fn forks() {
             leaves(7);
             std::process::exit(0);
         }
-        let mut status = 0;
-        // SAFETY: the pointer is to an integer.
-        unsafe { libc::waitpid(child, &mut status, 0) };
-        assert_eq!(status, 0);
-        println!("child={child}");
+        await_child(child);
     }
     DONE.store(true, Relaxed);
     busy.into_iter().for_each(|busy| busy.join().unwrap());
+}
+
+/// Forks a child in which four threads race to make its first event.
+fn forks_threads() {
+    // SAFETY: the child starts threads, makes traced calls and exits.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        let together = std::sync::Barrier::new(4);
+        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| (together.wait(), leaves(5)))));
+        std::process::exit(0);
+    }
+    await_child(child);
+}
+
+fn await_child(child: i32) {
+    let mut status = 0;
+    // SAFETY: the pointer is to an integer.
+    unsafe { libc::waitpid(child, &mut status, 0) };
+    assert_eq!(status, 0);
+    println!("child={child}");
 }
 
 fn child_process() {

@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use flightline_format::{Event, Text};
 use flightline_ring::{Keep, Token};
 
-use super::callsite::{ID_SHIFT, MIRRORED, OFF, TIMED, Traced, UNRECORDED, UNRESOLVED};
 use super::hot::Call;
+use super::probe::{ID_SHIFT, MIRRORED, OFF, TIMED, Traced, UNRECORDED, UNRESOLVED};
 use super::sys::text::Buffer;
 use super::thread::{self, Lost};
-use super::{Details, Outcome, session, trigger};
+use super::{Details, Outcome, current, trigger};
 use crate::value::{NAME_LIMIT, TEXT_LIMIT};
 
 /// Begins a call of `function`.
@@ -48,8 +48,8 @@ fn record_entry(word: u32, details: &Details<'_>) -> Token {
 
 /// Counts a call of a function that could get no id.
 pub(super) fn enter_nameless() -> Call {
-    if session::is_enabled() {
-        session::count_homeless(Lost::Call);
+    if current::is_enabled() {
+        current::count_ringless(Lost::Call);
     }
     Call::none()
 }
@@ -85,6 +85,7 @@ pub(super) fn end_task(function: &'static dyn Traced, task: u64, outcome: Outcom
 }
 
 /// An id for a task or a frame: never 0, and unique in the process.
+#[inline]
 pub(crate) fn new_task_id() -> u64 {
     const BATCH: u64 = 1 << 16;
     static BATCHES: AtomicU64 = AtomicU64::new(0);
@@ -97,7 +98,7 @@ pub(crate) fn new_task_id() -> u64 {
 
 #[inline(never)]
 pub(super) fn mark(text: &str) {
-    if session::is_enabled() {
+    if current::is_enabled() {
         thread::record(Lost::Event, |recorder| {
             let now = recorder.now();
             recorder.producer.mark(Text::limited(text, TEXT_LIMIT), now);
@@ -139,12 +140,12 @@ impl OpenFrame {
         frame.name.push(name.as_bytes());
         #[cfg(feature = "itt")]
         crate::neighbours::itt::frame_begin(frame.id, frame.name.as_str());
-        if session::is_enabled() {
+        if current::is_enabled() {
             frame.began = thread::record(Lost::Event, |recorder| {
                 let now = recorder.now();
                 recorder.producer.event(&Event::FrameBegin { id: frame.id, name: frame.name() }, now);
                 recorder.sample_counters(now);
-                (recorder.session(), now)
+                (recorder.recording(), now)
             });
         }
         Some(frame)
@@ -153,7 +154,7 @@ impl OpenFrame {
     pub(crate) fn end(&self) {
         #[cfg(feature = "itt")]
         crate::neighbours::itt::frame_end(self.id, self.name.as_str());
-        let Some((_, began)) = self.began.filter(|&(session, _)| session == session::current()) else {
+        let Some((_, began)) = self.began.filter(|&(recording, _)| recording == current::recording()) else {
             return;
         };
         thread::record(Lost::Event, |recorder| {

@@ -9,18 +9,17 @@
 //!
 //! Whatever changes the answer, be it `start`, a filter or the budget, only sets every word to unresolved.
 
-use std::panic::Location;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use flightline_format::Text;
 
-use super::catalog::{Entry, FUNCTIONS, SITES};
+use super::catalog::{Entry, FUNCTIONS};
 use super::hot::{self, Call};
 use super::sys::KeepErrno;
 use super::sys::text::Buffer;
-use super::{Details, Outcome, filter, names, persist, record, session, trigger};
+use super::{Details, Outcome, current, filter, names, persist, trigger};
 use crate::value::TEXT_LIMIT;
 
 pub(super) const OFF: u32 = 0;
@@ -34,8 +33,8 @@ pub(super) const MIRRORED: u32 = 1 << 2;
 pub(super) const UNRECORDED: u32 = 1 << 3;
 pub(super) const ID_SHIFT: u32 = 4;
 
-/// The callsites that have been reached, linked through `next`.
-static REACHED: AtomicPtr<Callsite> = AtomicPtr::new(ptr::null_mut());
+/// The probes that have been reached, linked through `next`.
+static REACHED: AtomicPtr<Probe> = AtomicPtr::new(ptr::null_mut());
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 /// Makes every function work out its word again.
@@ -44,9 +43,9 @@ pub(super) fn invalidate() {
     // store below, or its thread then sees the new generation and starts over.
     GENERATION.fetch_add(1, SeqCst);
     // SAFETY: the list holds only statics.
-    let link = |link: &AtomicPtr<Callsite>| unsafe { link.load(SeqCst).as_ref() };
-    let callsites = std::iter::successors(link(&REACHED), |callsite| link(&callsite.next));
-    for word in callsites.map(|callsite| &callsite.word).chain(FUNCTIONS.entries().map(|entry| &entry.word)) {
+    let link = |link: &AtomicPtr<Probe>| unsafe { link.load(SeqCst).as_ref() };
+    let probes = std::iter::successors(link(&REACHED), |probe| link(&probe.next));
+    for word in probes.map(|probe| &probe.word).chain(FUNCTIONS.entries().map(|entry| &entry.word)) {
         word.store(UNRESOLVED, SeqCst);
     }
 }
@@ -85,7 +84,7 @@ fn decide(entry: impl FnOnce() -> Option<&'static Entry>) -> u32 {
     let mirrored = crate::neighbours::itt::wants_calls();
     #[cfg(not(feature = "itt"))]
     let mirrored = false;
-    let recording = session::is_enabled();
+    let recording = current::is_enabled();
     if !recording && !mirrored {
         return OFF;
     }
@@ -103,17 +102,17 @@ fn decide(entry: impl FnOnce() -> Option<&'static Entry>) -> u32 {
     }
 }
 
-fn intern_function(name: Text<'_>, file: &str, line: u32) -> Option<&'static Entry> {
+pub(super) fn intern_function(name: Text<'_>, file: &str, line: u32) -> Option<&'static Entry> {
     FUNCTIONS.intern(name, Text::limited(file, TEXT_LIMIT), line, persist::append)
 }
 
 /// The static that `#[traced]` and `span!` declare for each function.
 #[doc(hidden)]
 #[repr(C)]
-pub struct Callsite {
+pub struct Probe {
     word: AtomicU32,
     id: AtomicU32,
-    next: AtomicPtr<Callsite>,
+    next: AtomicPtr<Probe>,
     name: fn() -> &'static str,
     file: &'static str,
     line: u32,
@@ -121,7 +120,7 @@ pub struct Callsite {
     enlisted: AtomicBool,
 }
 
-impl Callsite {
+impl Probe {
     /// A function that is shown as `name`.
     pub const fn new(name: fn() -> &'static str, file: &'static str, line: u32) -> Self {
         Self {
@@ -167,7 +166,7 @@ impl Callsite {
 }
 
 #[inline(always)]
-fn is_live(function: &'static impl Traced) -> bool {
+pub(super) fn is_live(function: &'static impl Traced) -> bool {
     // Relaxed: a stale word only means one call more or less at the moment of a change.
     match function.word().load(Relaxed) {
         OFF => false,
@@ -182,7 +181,7 @@ fn resolve_first(function: &'static dyn Traced) -> u32 {
     function.resolve()
 }
 
-impl Traced for Callsite {
+impl Traced for Probe {
     #[inline(always)]
     fn word(&self) -> &AtomicU32 {
         &self.word
@@ -227,104 +226,5 @@ impl Traced for Entry {
 
     fn entry(&'static self) -> Option<&'static Entry> {
         Some(self)
-    }
-}
-
-/// A function that was registered at run time, or `None` if the catalog was full.
-#[derive(Clone, Copy)]
-pub(crate) struct FunctionId(Option<&'static Entry>);
-
-impl FunctionId {
-    pub(crate) fn register(name: &str, file: &str, line: u32) -> Self {
-        let _errno = KeepErrno::new();
-        Self(intern_function(Text::limited(name, TEXT_LIMIT), file, line))
-    }
-
-    #[inline]
-    pub(crate) fn is_live(self) -> bool {
-        self.0.map_or_else(session::is_enabled, is_live)
-    }
-
-    #[inline]
-    pub(crate) fn enter(self) -> Call {
-        self.0.map_or_else(record::enter_nameless, hot::enter)
-    }
-
-    #[inline]
-    pub(crate) fn enter_from(self, site: SiteId) -> Call {
-        if self.is_live() { self.enter_with(Details { site, ..Details::default() }) } else { Call::none() }
-    }
-
-    #[inline]
-    pub(crate) fn enter_with(self, details: Details<'_>) -> Call {
-        self.0.map_or_else(record::enter_nameless, |entry| hot::enter_with(entry, details))
-    }
-
-    #[cfg(feature = "tracing")]
-    pub(crate) fn end_task(self, task: u64, outcome: Outcome) {
-        if let Some(entry) = self.0 {
-            hot::end_task(entry, task, outcome);
-        }
-    }
-
-    fn number(self) -> u32 {
-        self.0.map_or(0, Entry::id)
-    }
-}
-
-impl PartialEq for FunctionId {
-    fn eq(&self, other: &Self) -> bool {
-        self.number() == other.number()
-    }
-}
-
-impl Eq for FunctionId {}
-
-impl std::hash::Hash for FunctionId {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.number().hash(state);
-    }
-}
-
-impl std::fmt::Debug for FunctionId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.map_or("", Entry::name).fmt(f)
-    }
-}
-
-/// A call site's id, or 0 if there is none or the catalog was full.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct SiteId(u32);
-
-impl SiteId {
-    #[inline(always)]
-    pub(crate) fn get(self) -> Option<u32> {
-        (self.0 != 0).then_some(self.0)
-    }
-
-    pub(crate) fn register(file: &str, line: u32) -> Self {
-        let _errno = KeepErrno::new();
-        Self(
-            SITES
-                .intern(Text::default(), Text::limited(file, TEXT_LIMIT), line, persist::append)
-                .map_or(0, Entry::id),
-        )
-    }
-
-    /// The site of `location`. A small cache by address spares most calls the hashing of a file's name.
-    pub(crate) fn of(location: &'static Location<'static>) -> Self {
-        const ID_BITS: u32 = 21;
-        static RECENT: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
-        let address = ptr::from_ref(location).addr() as u64 / align_of::<Location<'_>>() as u64;
-        // The slot stands for the low bits of the address, so that the rest fit beside the id.
-        let (slot, tag) = (&RECENT[address as usize % RECENT.len()], address / RECENT.len() as u64);
-        // Acquire and release: the site's entry is complete before any record can carry its id.
-        let cached = slot.load(Acquire);
-        if cached >> ID_BITS == tag && cached != 0 {
-            return Self(cached as u32 & ((1 << ID_BITS) - 1));
-        }
-        let site = Self::register(location.file(), location.line());
-        slot.store(tag << ID_BITS | u64::from(site.0), Release);
-        site
     }
 }

@@ -11,7 +11,7 @@ use super::sys::thread::Handle;
 use super::sys::{self, Errno};
 use super::thread::{self, Lost};
 use super::writer::Writer;
-use super::{callsite, control, persist, signals, trigger};
+use super::{control, persist, probe, signals, trigger};
 
 pub(super) static SETTINGS: Published<Settings> = Published::new();
 
@@ -20,7 +20,7 @@ pub(super) static WRITER: Lock<Option<Handle>> = Lock::new(None);
 
 /// The number of the recording, or 0. SeqCst on stores: see `ThreadState::set_limit`.
 static CURRENT: AtomicU32 = AtomicU32::new(0);
-/// A recording is under way, or is due in this forked child. SeqCst on stores: see `callsite::invalidate`.
+/// A recording is under way, or is due in this forked child. SeqCst on stores: see `probe::invalidate`.
 static ENABLED: AtomicBool = AtomicBool::new(false);
 /// This is a forked child that starts its own recording at its first event. Most only call `exec`.
 static DUE_IN_CHILD: AtomicBool = AtomicBool::new(false);
@@ -31,7 +31,7 @@ static RECORDINGS: AtomicU32 = AtomicU32::new(0);
 static RATE: AtomicU64 = AtomicU64::new(1);
 static RINGS: AtomicU32 = AtomicU32::new(0);
 /// Calls and other events that had no ring to be counted in.
-static HOMELESS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+static RINGLESS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 /// A bit for each kernel thread id that a ring has had. The kernel's ids end at 2^22.
 static USED_TIDS: [AtomicU64; 1 << 16] = [const { AtomicU64::new(0) }; 1 << 16];
 
@@ -41,7 +41,7 @@ pub(crate) fn is_enabled() -> bool {
 }
 
 #[inline]
-pub(super) fn current() -> u32 {
+pub(super) fn recording() -> u32 {
     CURRENT.load(SeqCst)
 }
 
@@ -50,13 +50,13 @@ pub(super) fn is_this_process() -> bool {
     PID.load(Relaxed) == sys::process::id()
 }
 
-/// As [`current`], but a forked child first gets a recording of its own.
-pub(super) fn current_in_this_process() -> u32 {
+/// As [`recording`], but a forked child first gets a recording of its own.
+pub(super) fn recording_in_this_process() -> u32 {
     if is_enabled() && !is_this_process() {
         after_fork();
     }
     // Starting takes more stack than a handler may have, and calls that are not safe in one.
-    if current() == 0 && sys::signal::is_on_alternate_stack() {
+    if recording() == 0 && sys::signal::is_on_alternate_stack() {
         return 0;
     }
     // Relaxed: the swap only picks the one thread that starts the recording.
@@ -67,10 +67,10 @@ pub(super) fn current_in_this_process() -> u32 {
         failure.report();
     }
     // Another thread of the child may be starting it just now.
-    for _ in (0..10_000).take_while(|_| is_enabled() && current() == 0) {
+    for _ in (0..10_000).take_while(|_| is_enabled() && recording() == 0) {
         sys::thread::sleep(std::time::Duration::from_micros(50));
     }
-    current()
+    recording()
 }
 
 /// Drops all that a forked child has inherited of its parent's recording. It runs on the child's only thread.
@@ -78,7 +78,7 @@ pub(super) extern "C" fn after_fork() {
     let _errno = sys::KeepErrno::new();
     PID.store(sys::process::id(), Relaxed);
     CURRENT.store(0, SeqCst);
-    forget_homeless();
+    forget_ringless();
     DUE_IN_CHILD.store(is_enabled(), Relaxed);
     thread::after_fork();
     // SAFETY: the process was just forked, and none of these locks is held around a call of the program's.
@@ -105,7 +105,7 @@ fn launch_undisturbed(is_forked: bool) -> Result<(), Failure> {
     let (number, writer_cpu) = (RECORDINGS.fetch_add(1, Relaxed) + 1, settings.writer_cpu);
     PID.store(sys::process::id(), Relaxed);
     if !is_forked {
-        forget_homeless();
+        forget_ringless();
     }
     if RINGS.swap(0, Relaxed) != 0 {
         USED_TIDS.iter().filter(|bits| bits.load(Relaxed) != 0).for_each(|bits| bits.store(0, Relaxed));
@@ -115,7 +115,7 @@ fn launch_undisturbed(is_forked: bool) -> Result<(), Failure> {
     let spawned = Writer::new(settings, number, is_forked).and_then(|writer| {
         CURRENT.store(number, SeqCst);
         ENABLED.store(true, SeqCst);
-        callsite::invalidate();
+        probe::invalidate();
         sys::thread::spawn(writer, writer_cpu).map_err(Failure::Resources)
     });
     if spawned.is_err() {
@@ -131,7 +131,7 @@ fn launch_undisturbed(is_forked: bool) -> Result<(), Failure> {
 pub(super) fn switch_off() {
     ENABLED.store(false, SeqCst);
     CURRENT.store(0, SeqCst);
-    callsite::invalidate();
+    probe::invalidate();
 }
 
 pub(super) fn rate() -> Rate {
@@ -152,17 +152,17 @@ pub(super) fn new_ring(os_tid: u32) -> (u32, u32) {
     (id, if is_new { os_tid } else { FIRST_STAND_IN + id % (1 << 31) })
 }
 
-fn forget_homeless() {
-    HOMELESS.iter().for_each(|count| count.store(0, Relaxed));
+fn forget_ringless() {
+    RINGLESS.iter().for_each(|count| count.store(0, Relaxed));
 }
 
-pub(super) fn count_homeless(lost: Lost) {
+pub(super) fn count_ringless(lost: Lost) {
     if is_enabled() && lost != Lost::Nothing {
-        HOMELESS[usize::from(lost == Lost::Event)].fetch_add(1, Relaxed);
+        RINGLESS[usize::from(lost == Lost::Event)].fetch_add(1, Relaxed);
     }
 }
 
 /// The calls and the other events that had no ring to be counted in.
-pub(super) fn homeless() -> [u64; 2] {
-    HOMELESS.each_ref().map(|count| count.load(Relaxed))
+pub(super) fn ringless() -> [u64; 2] {
+    RINGLESS.each_ref().map(|count| count.load(Relaxed))
 }

@@ -15,9 +15,9 @@ use crate::engine::mailbox::Failure;
 use crate::engine::settings::Settings;
 use crate::engine::shared::Reading;
 use crate::engine::sys::text::Buffer;
-use crate::engine::{persist, session, sys};
+use crate::engine::{current, persist, sys};
 
-pub(super) struct Run {
+pub(super) struct Recording {
     pub(super) settings: Reading<'static, Settings>,
     pub(super) pid: u32,
     /// The output belongs to an ancestor, so this process needs a name of its own.
@@ -29,7 +29,7 @@ pub(super) struct Run {
     persist_rate_at: Duration,
 }
 
-impl Run {
+impl Recording {
     pub(super) fn new(settings: Reading<'static, Settings>, is_forked: bool) -> Self {
         let first = settings.ticker.sample();
         Self {
@@ -57,7 +57,7 @@ impl Run {
 
     pub(super) fn calibrate(&mut self) {
         self.calibration.add(self.settings.ticker.sample());
-        session::set_rate(self.calibration.rate());
+        current::set_rate(self.calibration.rate());
         if self.age() >= self.persist_rate_at {
             self.persist_rate_at = 2 * self.age();
             persist::append_number(persisted::FREQUENCY, self.calibration.rate().0);

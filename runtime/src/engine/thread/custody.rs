@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use flightline_ring::Ring;
 
-use super::{ROOM, ThreadState};
+use super::state::{ROOM, ThreadState};
 use crate::engine::sys;
 use crate::engine::sys::memory::PageBox;
 
@@ -16,13 +16,13 @@ pub(super) static ARRIVALS: AtomicPtr<ThreadState> = AtomicPtr::new(ptr::null_mu
 pub(super) static ARRIVALS_WAITING: AtomicUsize = AtomicUsize::new(0);
 
 /// The duty to free a state. Dropping it does so if the thread is done with it, and else hands the duty on.
-pub(in crate::engine) struct Held(pub(super) NonNull<ThreadState>);
+pub(in crate::engine) struct Custody(pub(super) NonNull<ThreadState>);
 
 // SAFETY: all that it gives access to is atomic or never changes, and the recorder is dropped only once its thread
 // is done with it.
-unsafe impl Send for Held {}
+unsafe impl Send for Custody {}
 
-impl Held {
+impl Custody {
     /// Leaves it for the next look at the arrivals.
     pub(in crate::engine) fn postpone(self) {
         Self::push(std::mem::ManuallyDrop::new(self).0);
@@ -44,9 +44,9 @@ impl Held {
         ARRIVALS_WAITING.store(0, Relaxed);
         let mut next = NonNull::new(ARRIVALS.swap(ptr::null_mut(), SeqCst));
         std::iter::from_fn(move || {
-            let held = Self(next?);
-            next = NonNull::new(held.next_arrival.load(Relaxed));
-            Some(held)
+            let custody = Self(next?);
+            next = NonNull::new(custody.next_arrival.load(Relaxed));
+            Some(custody)
         })
     }
 
@@ -62,7 +62,7 @@ impl Held {
     }
 }
 
-impl std::ops::Deref for Held {
+impl std::ops::Deref for Custody {
     type Target = ThreadState;
 
     fn deref(&self) -> &ThreadState {
@@ -71,7 +71,7 @@ impl std::ops::Deref for Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for Custody {
     fn drop(&mut self) {
         if self.is_done() {
             // SAFETY: it came from `into_raw` with this room, and neither its thread nor a writer has it any more.

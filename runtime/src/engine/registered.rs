@@ -1,0 +1,114 @@
+//! The handles of functions and call sites that are registered at run time.
+
+use std::panic::Location;
+use std::ptr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use flightline_format::Text;
+
+use super::catalog::{Entry, SITES};
+use super::hot::{self, Call};
+use super::probe::{intern_function, is_live};
+use super::sys::KeepErrno;
+use super::{Details, current, persist, slow};
+use crate::value::TEXT_LIMIT;
+
+/// A function that was registered at run time, or `None` if the catalog was full.
+#[derive(Clone, Copy)]
+pub(crate) struct FunctionId(Option<&'static Entry>);
+
+impl FunctionId {
+    pub(crate) fn register(name: &str, file: &str, line: u32) -> Self {
+        let _errno = KeepErrno::new();
+        Self(intern_function(Text::limited(name, TEXT_LIMIT), file, line))
+    }
+
+    #[inline]
+    pub(crate) fn is_live(self) -> bool {
+        self.0.map_or_else(current::is_enabled, is_live)
+    }
+
+    #[inline]
+    pub(crate) fn enter(self) -> Call {
+        self.0.map_or_else(slow::enter_nameless, hot::enter)
+    }
+
+    #[inline]
+    pub(crate) fn enter_from(self, site: SiteId) -> Call {
+        if self.is_live() { self.enter_with(Details { site, ..Details::default() }) } else { Call::none() }
+    }
+
+    #[inline]
+    pub(crate) fn enter_with(self, details: Details<'_>) -> Call {
+        self.0.map_or_else(slow::enter_nameless, |entry| hot::enter_with(entry, details))
+    }
+
+    #[cfg(feature = "tracing")]
+    pub(crate) fn end_task(self, task: u64, outcome: super::Outcome) {
+        if let Some(entry) = self.0 {
+            hot::end_task(entry, task, outcome);
+        }
+    }
+
+    fn number(self) -> u32 {
+        self.0.map_or(0, Entry::id)
+    }
+}
+
+impl PartialEq for FunctionId {
+    fn eq(&self, other: &Self) -> bool {
+        self.number() == other.number()
+    }
+}
+
+impl Eq for FunctionId {}
+
+impl std::hash::Hash for FunctionId {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.number().hash(state);
+    }
+}
+
+impl std::fmt::Debug for FunctionId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.map_or("", Entry::name).fmt(f)
+    }
+}
+
+/// A call site's id, or 0 if there is none or the catalog was full.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct SiteId(u32);
+
+impl SiteId {
+    #[inline(always)]
+    pub(crate) fn get(self) -> Option<u32> {
+        (self.0 != 0).then_some(self.0)
+    }
+
+    pub(crate) fn register(file: &str, line: u32) -> Self {
+        let _errno = KeepErrno::new();
+        Self(
+            SITES
+                .intern(Text::default(), Text::limited(file, TEXT_LIMIT), line, persist::append)
+                .map_or(0, Entry::id),
+        )
+    }
+
+    /// The site of `location`. A small cache by address spares most calls the hashing of a file's name.
+    pub(crate) fn of(location: &'static Location<'static>) -> Self {
+        const ID_BITS: u32 = 21;
+        static RECENT: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+        let address = ptr::from_ref(location).addr() as u64 / align_of::<Location<'_>>() as u64;
+        // The slot stands for the low bits of the address, so that the rest fit beside the id.
+        let (slot, tag) = (&RECENT[address as usize % RECENT.len()], address / RECENT.len() as u64);
+        // Acquire and release: the site's entry is complete before any record can carry its id.
+        let cached = slot.load(Acquire);
+        if cached >> ID_BITS == tag && cached != 0 {
+            return Self(cached as u32 & ((1 << ID_BITS) - 1));
+        }
+        let site = Self::register(location.file(), location.line());
+        slot.store(tag << ID_BITS | u64::from(site.0), Release);
+        site
+    }
+}

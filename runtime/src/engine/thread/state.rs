@@ -1,0 +1,184 @@
+//! All that one thread has for one recording, in one mapping.
+
+use std::cell::UnsafeCell;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+
+use flightline_format::Event;
+use flightline_ring::{Host, Identity, LeaveOut, Producer, Ring, Token};
+
+use super::surroundings::Surroundings;
+use crate::config::rules::MAX_TRIGGERS;
+use crate::engine::counters::Counters;
+use crate::engine::settings::Settings;
+use crate::engine::sys::memory::{PageBox, Pages};
+use crate::engine::sys::signal::AlternateStack;
+use crate::engine::sys::{self, SysResult};
+use crate::engine::{current, persist, signals, trigger};
+
+/// A state's mapping is two pages: the state and room for the details of held calls, and then its [`Gate`].
+const PAGE: usize = 4096;
+const HELD_BYTES: usize = PAGE - size_of::<ThreadState>();
+pub(super) const ROOM: usize = HELD_BYTES + PAGE;
+/// In the middle of its page: a load waits for a recent store that is a multiple of 4 KiB away, such as the cursor's.
+const GATE_OFFSET: usize = PAGE + PAGE / 2;
+
+/// What only the thread itself touches.
+#[repr(C)]
+pub(in crate::engine) struct Recorder {
+    pub(in crate::engine) producer: Producer<'static, Surroundings>,
+    /// The task and the token of the latest poll, if that was the task's first.
+    pub(in crate::engine) first_poll_of: (u64, Token),
+    pub(in crate::engine) has_triggers: bool,
+    pub(in crate::engine) triggers: [trigger::Watch; MAX_TRIGGERS],
+    /// Those of the state that holds this recorder.
+    pub(super) counters: *const Counters,
+    pub(super) alternate_stack: Option<AlternateStack>,
+}
+
+impl Recorder {
+    #[inline]
+    pub(in crate::engine) fn now(&self) -> u64 {
+        self.producer.host().now()
+    }
+
+    pub(in crate::engine) fn recording(&self) -> u32 {
+        self.producer.host().recording
+    }
+
+    pub(in crate::engine) fn sample_counters(&mut self, now: u64) {
+        // SAFETY: a recorder is only used inside its state, which `attach` pointed this to.
+        unsafe { &*self.counters }.sample(|counter, total| {
+            self.producer.event(&Event::PerfSample { counter, total }, now);
+        });
+    }
+}
+
+/// A page that reads as zeros in a forked child, even after a raw `clone` that runs no handler of ours.
+struct Gate {
+    /// The producer's limit for the hot path, or 0 to send the thread down the slow one.
+    limit: AtomicUsize,
+    /// The recording that the ring belongs to.
+    recording: AtomicU32,
+}
+
+/// One thread's part in one recording.
+#[repr(C)]
+pub(in crate::engine) struct ThreadState {
+    pub(super) recorder: UnsafeCell<Recorder>,
+    /// It borrows `memory`, as the producer does.
+    pub(super) ring: Ring<'static>,
+    pub(super) memory: Pages<AtomicU64>,
+    pub(in crate::engine) counters: Counters,
+    /// The thread has moved on to another ring.
+    pub(super) left: AtomicBool,
+    pub(super) next_arrival: AtomicPtr<ThreadState>,
+    pub(in crate::engine) os_tid: u32,
+    /// The counter just before its first event.
+    pub(in crate::engine) began: u64,
+    /// The thread's CPU time at its first event, if there is a budget.
+    pub(in crate::engine) cpu_ns_at_start: u64,
+}
+
+impl ThreadState {
+    #[inline(never)]
+    pub(super) fn new(settings: &Settings, recording: u32) -> SysResult<PageBox<Self>> {
+        let os_tid = sys::thread::id();
+        let mut name = sys::thread::own_name();
+        if os_tid == sys::process::id() {
+            name = *b"main\0\0\0\0\0\0\0\0\0\0\0\0";
+        }
+        let (id, tid) = current::new_ring(os_tid);
+        let geometry = settings.geometry;
+        let memory = match persist::ring_memory(id, geometry.words()) {
+            Some(memory) => memory,
+            None => Pages::zeroed(geometry.words()).inspect(Pages::wipe_on_fork)?,
+        };
+        // SAFETY: the mapping never moves, and is dropped with the ring and the producer, which borrow it.
+        let words: &'static [AtomicU64] = unsafe { &*ptr::from_ref(&*memory) };
+        let ring = Ring::create(words, geometry, Identity { id, tid, os_tid, name });
+        let counters = Counters::open(&settings.counters);
+        let host = Surroundings::new(settings, recording);
+        let leave_out = LeaveOut {
+            shorter_than: current::rate().ticks(settings.min_duration),
+            deeper_than: settings.max_depth,
+        };
+        let state = PageBox::new_with_room(ROOM, |room| Self {
+            recorder: UnsafeCell::new(Recorder {
+                // SAFETY: the room is ours alone, and lives as long as the producer.
+                producer: Producer::new(ring, host, settings.when_full, leave_out, unsafe {
+                    std::slice::from_raw_parts_mut(room, HELD_BYTES)
+                }),
+                first_poll_of: (0, 0),
+                has_triggers: !settings.triggers.is_empty(),
+                triggers: std::array::from_fn(|index| {
+                    settings.triggers.get(index).map(trigger::Watch::new).unwrap_or_default()
+                }),
+                counters: ptr::null(),
+                alternate_stack: None,
+            }),
+            ring,
+            memory,
+            counters,
+            left: AtomicBool::new(false),
+            next_arrival: AtomicPtr::new(ptr::null_mut()),
+            os_tid,
+            began: settings.ticker.now(),
+            cpu_ns_at_start: settings.budget.map_or(0, |_| sys::thread::cpu_time_ns(os_tid)),
+        })?;
+        state.gate().recording.store(recording, Relaxed);
+        state.wipe_on_fork(PAGE, PAGE);
+        Ok(state)
+    }
+
+    /// It is not a field, because a value of two aligned pages would not fit on a signal handler's stack.
+    #[inline(always)]
+    fn gate(&self) -> &Gate {
+        // SAFETY: a state only exists in its mapping, whose second page holds nothing else. Zeros are a `Gate`.
+        unsafe { &*ptr::with_exposed_provenance(ptr::from_ref(self).addr() + GATE_OFFSET) }
+    }
+
+    pub(in crate::engine) fn recording(&self) -> u32 {
+        self.gate().recording.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn is_current(&self) -> bool {
+        self.recording() == current::recording() && self.recording() != 0
+    }
+
+    /// The producer's limit for the hot path, or 0.
+    #[inline(always)]
+    pub(super) fn limit(&self) -> usize {
+        // Relaxed: other threads only ever store 0, and a few records after that do no harm.
+        self.gate().limit.load(Relaxed)
+    }
+
+    /// Does in a forked child what the kernel does to the gate, in case that cannot.
+    pub(super) fn disown(&self) {
+        // Relaxed: the child has one thread.
+        self.gate().recording.store(0, Relaxed);
+        self.gate().limit.store(0, Relaxed);
+    }
+
+    /// Opens the hot path as far as the producer allows, after the slow path has used it.
+    #[inline]
+    pub(super) fn set_limit(&self, recorder: &Recorder) {
+        let open = recorder.producer.host().ticker.is_counter() && signals::install_fault_handlers_when_due();
+        let limit = if open { recorder.producer.limit() } else { 0 };
+        if limit != self.limit() {
+            // SeqCst, with `close` and the end of the recording: either that store of 0 comes after this one, or
+            // this thread sees that the recording is over.
+            self.gate().limit.store(limit, SeqCst);
+            if !self.is_current() {
+                self.close();
+            }
+        }
+    }
+
+    /// Sends the thread down the slow path, where it finds that the recording is over.
+    pub(in crate::engine) fn close(&self) {
+        self.gate().limit.store(0, SeqCst);
+    }
+}
