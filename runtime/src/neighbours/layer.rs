@@ -38,10 +38,10 @@ pub fn layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    Recorder { spans: Table::new(), has_late_fields: AtomicBool::new(false) }
+    SpanLayer { spans: Table::new(), has_late_fields: AtomicBool::new(false) }
 }
 
-struct Recorder {
+struct SpanLayer {
     /// Those that were made while recording was on.
     spans: Table<State>,
     /// Whether any span was ever given a field after it was made. Until then an exit need not look its span up.
@@ -61,17 +61,26 @@ struct State {
 }
 
 impl State {
+    #[inline]
     fn enter(&mut self) -> Option<Call> {
         let first = std::mem::take(&mut self.is_unpolled);
         if !self.function.0.is_live() {
             return None;
         }
+        Some(if self.fields.is_empty() {
+            self.function.0.enter_with(Details::of_poll(self.task, first, &[]))
+        } else {
+            self.enter_with_fields(first)
+        })
+    }
+
+    fn enter_with_fields(&mut self, first: bool) -> Call {
         let enter = |arguments: &[(&str, Value<'_>)]| {
             self.function.0.enter_with(Details::of_poll(self.task, first, arguments))
         };
         let call = if first { self.fields.take_arguments(enter) } else { enter(&[]) };
         self.fields.annotate();
-        Some(call)
+        call
     }
 }
 
@@ -80,7 +89,7 @@ thread_local! {
     static ENTERED: RefCell<Vec<(Id, Call)>> = const { RefCell::new(Vec::new()) };
 }
 
-impl<S> Layer<S> for Recorder
+impl<S> Layer<S> for SpanLayer
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
@@ -91,7 +100,9 @@ where
         let function = function_of(attributes.metadata());
         if function.0.is_live() {
             let mut fields = Fields::default();
-            attributes.record(&mut fields);
+            if !attributes.fields().is_empty() {
+                attributes.record(&mut fields);
+            }
             self.spans.insert(id, State { function, task: engine::new_task_id(), is_unpolled: true, fields });
         }
     }
@@ -144,6 +155,7 @@ where
 }
 
 /// Registering hashes names and may lock, so each thread remembers the functions of the spans it met lately.
+#[inline]
 fn function_of(metadata: &'static Metadata<'static>) -> Function {
     const SLOTS: usize = 128;
     type Slot = Cell<Option<(&'static Metadata<'static>, Function)>>;

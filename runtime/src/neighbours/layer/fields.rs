@@ -32,6 +32,7 @@ impl Owned {
 }
 
 impl Fields {
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -44,9 +45,6 @@ impl Fields {
 
     /// Removes as many fields as can be arguments, and lends them to `enter`.
     pub(super) fn take_arguments<R>(&mut self, enter: impl FnOnce(&[(&str, Value<'_>)]) -> R) -> R {
-        if self.is_empty() {
-            return enter(&[]);
-        }
         let mut arguments = [("", false.to_value()); MAX_ARGUMENTS];
         for (argument, (name, value)) in arguments.iter_mut().zip(&self.0) {
             *argument = (name, value.to_value());

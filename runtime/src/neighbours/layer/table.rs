@@ -15,11 +15,15 @@ const SHARD_BITS: u32 = 8;
 /// the same few slots over and over, on the same few shards. Only speed depends on this.
 const GENERATION_BITS: u32 = 13;
 
-type Map<T> = HashMap<u64, T, BuildHasherDefault<IdHasher>>;
-
-/// On its own cache line.
+/// On cache lines of its own.
 #[repr(align(64))]
-struct Shard<T>(Mutex<Map<T>>);
+struct Shard<T>(Mutex<Values<T>>);
+
+struct Values<T> {
+    /// Most shards never hold two spans at once, and so never hash.
+    first: Option<(u64, T)>,
+    others: HashMap<u64, T, BuildHasherDefault<IdHasher>>,
+}
 
 /// It takes no memory and no lock until the first value is inserted.
 pub(super) struct Table<T>(OnceLock<Box<[Shard<T>]>>);
@@ -29,21 +33,36 @@ impl<T> Table<T> {
         Self(OnceLock::new())
     }
 
+    #[inline]
     pub(super) fn insert(&self, id: &Id, value: T) {
-        let shards = self.0.get_or_init(|| (0..1 << SHARD_BITS).map(|_| Shard(Mutex::default())).collect());
-        lock(shards, id).insert(id.into_u64(), value);
+        let shard = |_| Shard(Mutex::new(Values { first: None, others: HashMap::default() }));
+        let values = &mut *lock(self.0.get_or_init(|| (0..1 << SHARD_BITS).map(shard).collect()), id);
+        match values.first {
+            None => values.first = Some((id.into_u64(), value)),
+            Some(_) => drop(values.others.insert(id.into_u64(), value)),
+        }
     }
 
+    #[inline]
     pub(super) fn with<R>(&self, id: &Id, action: impl FnOnce(&mut T) -> R) -> Option<R> {
-        lock(self.0.get()?, id).get_mut(&id.into_u64()).map(action)
+        let values = &mut *lock(self.0.get()?, id);
+        let value = match &mut values.first {
+            Some((first, value)) if *first == id.into_u64() => value,
+            _ => values.others.get_mut(&id.into_u64())?,
+        };
+        Some(action(value))
     }
 
+    #[inline]
     pub(super) fn remove(&self, id: &Id) -> Option<T> {
-        lock(self.0.get()?, id).remove(&id.into_u64())
+        let values = &mut *lock(self.0.get()?, id);
+        let first = values.first.take_if(|(first, _)| *first == id.into_u64());
+        first.map(|(_, value)| value).or_else(|| values.others.remove(&id.into_u64()))
     }
 }
 
-fn lock<'a, T>(shards: &'a [Shard<T>], id: &Id) -> MutexGuard<'a, Map<T>> {
+#[inline]
+fn lock<'a, T>(shards: &'a [Shard<T>], id: &Id) -> MutexGuard<'a, Values<T>> {
     let slot = id.into_u64() & u64::MAX >> GENERATION_BITS;
     let index = slot.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHARD_BITS);
     shards[index as usize].0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -67,5 +86,20 @@ impl Hasher for IdHasher {
     #[inline]
     fn finish(&self) -> u64 {
         self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_that_share_a_shard_keep_their_values() {
+        let (table, ids) = (Table::new(), 1..=8 << SHARD_BITS);
+        ids.clone().for_each(|id| table.insert(&Id::from_u64(id), id));
+        assert!(ids.clone().step_by(2).all(|id| table.remove(&Id::from_u64(id)) == Some(id)));
+        for id in ids {
+            assert_eq!(table.with(&Id::from_u64(id), |value| *value), (id % 2 == 0).then_some(id));
+        }
     }
 }
