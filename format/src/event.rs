@@ -185,9 +185,9 @@ macro_rules! events {
 events! {
     /// Opens each thread, and gives the `version` of these events.
     0 Anchor { version: u16 }
-    /// The process. Files of one recording share `run`, and `part` numbers them. The ids are in hexadecimal.
+    /// The process. Files of one recording share `recording`, and `part` numbers them. The ids are in hexadecimal.
     1 Process {
-        origin: Origin, clock: ClockSource, run: u64, part: u32,
+        origin: Origin, clock: ClockSource, recording: u64, part: u32,
         program: Text<'a>, build_id: Text<'a>, boot_id: Text<'a>
     }
     /// The block's thread: the kernel's id for it, and its name. A later one replaces an earlier one.

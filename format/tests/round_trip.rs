@@ -42,7 +42,7 @@ fn every_event<'a>([a, b, c, d]: [u64; 4], name: Text<'a>, file: Text<'a>, lette
         Event::Process {
             origin: pick(Origin::ALL, a),
             clock: pick(ClockSource::ALL, b),
-            run: c,
+            recording: c,
             part: id,
             program: name,
             build_id: file,

@@ -52,8 +52,11 @@ impl Scanned {
         Self { source, contents, span }
     }
 
-    fn run(&self) -> Option<(u32, u64, &str)> {
-        self.contents.process.as_ref().map(|process| (process.pid, process.run, process.boot_id.as_str()))
+    fn recording(&self) -> Option<(u32, u64, &str)> {
+        self.contents
+            .process
+            .as_ref()
+            .map(|process| (process.pid, process.recording, process.boot_id.as_str()))
     }
 
     fn part(&self) -> Option<u32> {
@@ -66,15 +69,18 @@ fn span_of(thread: &ThreadContents) -> Option<(u64, u64)> {
 }
 
 pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
-    let mut runs: Vec<Vec<Scanned>> = Vec::new();
+    let mut recordings: Vec<Vec<Scanned>> = Vec::new();
     for file in files {
-        match runs.iter_mut().find(|run| file.run().is_some() && run[0].run() == file.run()) {
-            Some(run) => run.push(file),
-            None => runs.push(vec![file]),
+        match recordings
+            .iter_mut()
+            .find(|recording| file.recording().is_some() && recording[0].recording() == file.recording())
+        {
+            Some(recording) => recording.push(file),
+            None => recordings.push(vec![file]),
         }
     }
-    runs.iter_mut().for_each(|run| run.sort_by_key(Scanned::part));
-    let axis = align(&runs.iter().map(|run| Timing::of(run)).collect::<Vec<_>>());
+    recordings.iter_mut().for_each(|recording| recording.sort_by_key(Scanned::part));
+    let axis = align(&recordings.iter().map(|recording| Timing::of(recording)).collect::<Vec<_>>());
     let trace = Trace {
         frequency: axis.frequency,
         wall_clock_start: axis.wall_clock_start,
@@ -82,11 +88,11 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
         ..Trace::default()
     };
     let mut assembler = Assembler { trace, functions: FxHashMap::default(), sites: FxHashMap::default() };
-    for (mut run, (clock, aligned)) in runs.into_iter().zip(axis.clocks) {
+    for (mut recording, (clock, aligned)) in recordings.into_iter().zip(axis.clocks) {
         if !aligned {
-            run[0].contents.problems.push((None, Problem::Unaligned));
+            recording[0].contents.problems.push((None, Problem::Unaligned));
         }
-        assembler.add_recording(run, clock);
+        assembler.add_recording(recording, clock);
     }
     let mut trace = assembler.trace;
     trace.threads.sort_by_key(|thread| (thread.recording, thread.pid, thread.start));

@@ -45,7 +45,7 @@ impl<'a> Timing<'a> {
 
 pub(super) fn align(timings: &[Timing<'_>]) -> Axis {
     let frequency = timings.iter().map(|timing| timing.frequency).max().unwrap_or(1);
-    // clang's processes on one machine read one counter. Flightline's ticks have an origin for each run.
+    // clang's processes on one machine read one counter. Flightline's ticks have an origin for each recording.
     let share_ticks = timings.iter().all(|timing| timing.boot_id.is_none() && timing.frequency == frequency);
     let mut boots = timings.iter().filter_map(|timing| timing.boot_id).filter(|id| !id.is_empty());
     let share_boot = boots.next().is_none_or(|first| boots.all(|id| id == first));

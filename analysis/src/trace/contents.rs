@@ -113,10 +113,11 @@ impl Contents {
         match event {
             // The first anchor speaks for the file, so that damage to another does not have it all refused.
             Event::Anchor { version } => _ = self.version.get_or_insert(version),
-            Event::Process { origin, clock, run, part, program, build_id, boot_id } => {
+            Event::Process { origin, clock, recording, part, program, build_id, boot_id } => {
                 let (program, build_id, boot_id) = (owned(program), owned(build_id), owned(boot_id));
                 let pid = thread.pid;
-                self.process = Some(Process { pid, origin, clock, run, part, program, build_id, boot_id });
+                self.process =
+                    Some(Process { pid, origin, clock, recording, part, program, build_id, boot_id });
             }
             Event::Thread { os_tid, name } => (thread.os_tid, thread.name) = (Some(os_tid), owned(name)),
             Event::Function { id, line, name, file } => {

@@ -25,7 +25,7 @@ impl ThreadId {
 pub struct Thread {
     /// Its index.
     pub id: ThreadId,
-    /// The number of its recording: one of clang's files, or all files of one run. Task ids and frame ids are
+    /// The number of its recording, which is one of clang's files or any number of ours. Task ids and frame ids are
     /// unique in a recording.
     pub recording: u32,
     /// Its process, or 0 if the file does not say.
@@ -132,7 +132,7 @@ pub struct Process {
     pub pid: u32,
     pub origin: Origin,
     pub clock: ClockSource,
-    pub run: u64,
+    pub recording: u64,
     pub part: u32,
     pub program: String,
     pub build_id: String,

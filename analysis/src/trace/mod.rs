@@ -52,7 +52,7 @@ pub(crate) struct Part {
     pub(crate) last_ticks: u64,
 }
 
-/// What the files of one run share.
+/// What the files of one recording share.
 #[derive(Debug)]
 pub(crate) struct Recording {
     pub(crate) clock: Clock,

@@ -28,7 +28,7 @@ pub(crate) struct Recording {
     names: Vec<u8>,
     pub(crate) pid: u32,
     pub(crate) program: String,
-    run: u64,
+    id: u64,
     origin: u64,
     header: Header,
 }
@@ -77,7 +77,7 @@ impl Recording {
         let directories = listing(directory)?.into_iter().filter(is_ours).chain([directory.to_owned()]);
         let mut found: Vec<_> =
             directories.filter(|path| path.join(persisted::NAMES).is_file()).map(Self::open).collect();
-        found.sort_by_key(|recording| recording.as_ref().map_or(0, |recording| recording.run));
+        found.sort_by_key(|recording| recording.as_ref().map_or(0, |recording| recording.id));
         Ok(found)
     }
 
@@ -101,10 +101,10 @@ impl Recording {
             events(&names).filter_map(value).last().ok_or_else(unusable)
         };
         let process = |event| match event {
-            Event::Process { run, program, .. } => Some((run, program.as_str().to_owned())),
+            Event::Process { recording, program, .. } => Some((recording, program.as_str().to_owned())),
             _ => None,
         };
-        let (run, program) = events(&names).find_map(process).ok_or_else(unusable)?;
+        let (id, program) = events(&names).find_map(process).ok_or_else(unusable)?;
         let (pid, origin) = (number(persisted::PID)? as u32, number(persisted::ORIGIN)?);
         let invariant = number(persisted::INVARIANT)? != 0;
         let header = Header::flightline(
@@ -113,7 +113,7 @@ impl Recording {
             invariant,
             block::MAX_SIZE as u64,
         );
-        Ok(Self { directory, names, pid, program, run, origin, header })
+        Ok(Self { directory, names, pid, program, id, origin, header })
     }
 
     /// The file that the process was streaming to, if it was.
@@ -135,7 +135,7 @@ impl Recording {
 
     fn write(&self, path: &Path) -> Result<Totals> {
         let stream = self.stream_path().filter(|path| path.is_file()).map(File::open).transpose()?;
-        let streamed = stream.as_ref().map(|file| Streamed::read(file, self.run)).unwrap_or_default();
+        let streamed = stream.as_ref().map(|file| Streamed::read(file, self.id)).unwrap_or_default();
         if let Some(lost) = self.stream_path().filter(|_| streamed.size == 0) {
             warn(format_args!(
                 "{} no longer holds this recording, so only what the rings hold is recovered",

@@ -35,8 +35,8 @@ struct Block {
     position: Option<Position>,
 }
 
-/// Sums up a block of recording `run`. One that ends the file, or is damaged, gives `None`.
-fn summarize(mut bytes: &[u8], run: u64) -> Option<Block> {
+/// Sums up a block of `recording`. One that ends the file, or is damaged, gives `None`.
+fn summarize(mut bytes: &[u8], recording: u64) -> Option<Block> {
     let mut block = Block { tid: PROCESS_TID, totals: Totals::default(), gaps: Vec::new(), position: None };
     while !bytes.is_empty() {
         let (record, size) = Record::decode(bytes, Header::FDR_VERSION).ok()?;
@@ -53,8 +53,8 @@ fn summarize(mut bytes: &[u8], run: u64) -> Option<Block> {
                 block.totals.count(&event);
                 match event {
                     Event::End { .. } => return None,
-                    // A later run may have taken the path over.
-                    Event::Process { run: of, .. } if of != run => return None,
+                    // A later recording may have taken the path over.
+                    Event::Process { recording: of, .. } if of != recording => return None,
                     Event::RingPosition { position, .. } => block.position = Some(Position(position)),
                     Event::Gap { cause, calls, events, from, to } => {
                         block.gaps.push(Event::Gap { cause, calls, events, from, to });
@@ -80,7 +80,7 @@ fn next_block<'a>(file: &mut impl Read, room: &'a mut [u8]) -> Option<&'a [u8]> 
 
 impl Streamed {
     /// Reads `file` up to its last block that leaves every thread at a known place in its ring.
-    pub(super) fn read(file: &File, run: u64) -> Self {
+    pub(super) fn read(file: &File, recording: u64) -> Self {
         let (mut file, mut room) = (BufReader::new(file), vec![0; block::MAX_SIZE]);
         let (mut streamed, mut header) = (Self::default(), [0; Header::SIZE]);
         if file.read_exact(&mut header).is_err()
@@ -90,7 +90,7 @@ impl Streamed {
         }
         let (mut size, mut unsettled) = (Header::SIZE as u64, Vec::new());
         while let Some(bytes) = next_block(&mut file, &mut room) {
-            let Some(block) = summarize(bytes, run) else { break };
+            let Some(block) = summarize(bytes, recording) else { break };
             size += (Record::METADATA_SIZE + bytes.len()) as u64;
             let settles = block.tid == PROCESS_TID || block.position.is_some();
             unsettled.push(block);

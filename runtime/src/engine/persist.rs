@@ -52,8 +52,8 @@ fn ring_name(id: u32) -> Name {
     Name::formatted(format_args!("{id}.{}", persisted::RING_EXTENSION))
 }
 
-/// Makes the directory of recording `run` of process `pid` inside `parent`.
-pub(super) fn create(parent: &Anchored, pid: u32, run: u64) -> Result<(), Failure> {
+/// Makes the directory of `recording` of process `pid` inside `parent`.
+pub(super) fn create(parent: &Anchored, pid: u32, recording: u64) -> Result<(), Failure> {
     let mut path = PathBuffer::new();
     path.push(&parent.base);
     for part in parent.given.split_inclusive(|&byte| byte == b'/') {
@@ -61,7 +61,7 @@ pub(super) fn create(parent: &Anchored, pid: u32, run: u64) -> Result<(), Failur
         // If it matters that this failed, the step below says why.
         let _ = file::make_directory(&path);
     }
-    path.push_formatted(format_args!("/{}{pid}-{run:x}", persisted::DIRECTORY_PREFIX));
+    path.push_formatted(format_args!("/{}{pid}-{recording:x}", persisted::DIRECTORY_PREFIX));
     let open = || {
         file::make_directory(&path)?;
         let directory = File::open(&path, libc::O_RDONLY | libc::O_DIRECTORY)?;

@@ -146,14 +146,14 @@ fn write_process(Export { trace, selection, .. }: Export<'_>, origin: Origin, bl
     let sources: Vec<_> = trace
         .files()
         .iter()
-        .map(|file| (file.size, file.process.as_ref().map(|it| (it.run, it.part))))
+        .map(|file| (file.size, file.process.as_ref().map(|it| (it.recording, it.part))))
         .collect();
-    let run =
+    let recording =
         FxBuildHasher.hash_one((sources, &selection.threads, selection.window.since, selection.window.until));
     let process = Event::Process {
         origin,
         clock: processes.first().map_or(ClockSource::Other, |process| process.clock),
-        run,
+        recording,
         part: 0,
         program: shared(|process| &process.program),
         build_id: shared(|process| &process.build_id),

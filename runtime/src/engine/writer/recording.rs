@@ -90,7 +90,7 @@ impl Recording {
         put(&Event::Process {
             origin,
             clock: settings.ticker.source,
-            run: self.first.wall_ns,
+            recording: self.first.wall_ns,
             part,
             program: Text::limited(&settings.program, 256),
             build_id: Text::new(&settings.binary.build_id),
