@@ -1,6 +1,7 @@
 //! `flightline recover`: a whole trace from a cut file, or from the rings of a process that was killed.
 
 mod recording;
+mod ring;
 mod streamed;
 
 use std::path::{Path, PathBuf};

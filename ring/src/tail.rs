@@ -27,13 +27,14 @@ impl<'a> Piece<'a> {
         Ok(())
     }
 
-    /// Its records, up to any that is damaged.
-    pub fn records(&self) -> impl Iterator<Item = Record<'a>> + use<'a> {
-        let mut bytes = self.bytes;
+    /// Its records, up to any that is damaged, each with the number of words before it.
+    pub fn records(&self) -> impl Iterator<Item = (usize, Record<'a>)> + use<'a> {
+        let (bytes, mut words) = (self.bytes, 0);
         std::iter::from_fn(move || {
-            let (record, size) = Record::decode(bytes, Header::FDR_VERSION).ok()?;
-            bytes = bytes.get(size.next_multiple_of(WORD)..)?;
-            Some(record)
+            let (record, size) = Record::decode(bytes.get(words * WORD..)?, Header::FDR_VERSION).ok()?;
+            let before = words;
+            words += size.div_ceil(WORD);
+            Some((before, record))
         })
     }
 }

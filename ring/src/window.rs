@@ -43,7 +43,7 @@ pub fn capture<'s>(
     let Head { number, ticks, cpu, .. } = copied.head;
     let piece = Piece { bytes, position: Position::new(number, 0), chunk_ticks: ticks, cpu };
     let (mut depth, mut lowest) = (open.len(), open.len());
-    for record in piece.records() {
+    for (_, record) in piece.records() {
         match record {
             Record::Function(call) if call.kind == CallKind::Exit => {
                 depth = depth.checked_sub(1)?;
@@ -128,6 +128,13 @@ fn copy_to_end(chunk: Chunk<'_>, number: u64, room: &mut [u8]) -> Option<Head> {
 }
 
 impl Ring<'_> {
+    /// Whether a call is open whose entry is not in the ring. If not, and this is read before [`Ring::end`], no
+    /// entry beyond that end is written late.
+    pub fn holds_calls(&self) -> bool {
+        // Acquire: the entries of the calls that were held are published before the depths are cleared.
+        self.field(Field::Depths).load(Acquire) != 0
+    }
+
     /// Calls `visit` with the function and the entry time of each open call whose entry is not in the ring,
     /// outermost first, provided that the ring ends at `end`, where `written` calls are open.
     pub fn each_held_call(&self, end: Position, written: usize, mut visit: impl FnMut(u32, u64)) {

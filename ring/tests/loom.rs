@@ -140,7 +140,7 @@ fn steps_in(piece: &Piece<'_>, mut now: u64) -> Vec<(Step, u64)> {
         now += u64::from(call.delta);
         Some((if call.kind == CallKind::Exit { -1 } else { 1 } * call.function as Step, now))
     };
-    piece.records().filter_map(step).collect()
+    piece.records().filter_map(|(_, record)| step(record)).collect()
 }
 
 fn timed(script: &[Step]) -> Vec<(Step, u64)> {

@@ -36,7 +36,7 @@ const AARCH64_TOOLS: [Tool; 3] = [
 ];
 
 /// The tests that an emulator cannot run, and why.
-const BEYOND_EMULATION: [(&str, &str); 11] = [
+const BEYOND_EMULATION: [(&str, &str); 13] = [
     ("endings::ignored_signals_stay_ignored", "an emulated program cannot exec another"),
     ("processes::a_child_process_that_inherits_the_variables", "an emulated program cannot exec another"),
     ("machine::time_off_the_cpu_is_told_apart", "the emulator has no perf_event_open"),
@@ -45,6 +45,8 @@ const BEYOND_EMULATION: [(&str, &str); 11] = [
         "the emulator has no perf_event_open",
     ),
     ("machine::hardware_counters_are_read_if_the_kernel_grants_them", "the emulator has no perf_event_open"),
+    ("machine::time_off_the_cpu_keeps_to_the_disk_budget", "the emulator has no perf_event_open"),
+    ("machine::a_recovered_sleep_is_not_taken_for_running", "the emulator has no perf_event_open"),
     ("settings::a_set_id_program_ignores_the_environment", "the emulator does not honour the set-id bit"),
     ("processes::forked_children", "qemu 7.2 aborts when the child of a threaded program starts a thread"),
     ("processes::no_thread_of_a_forked_child_loses_its_first_calls", "it forks in the same way"),

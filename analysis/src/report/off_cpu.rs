@@ -1,6 +1,6 @@
 //! Splits wall time into running, preempted and blocked.
 
-use flightline_format::event::OffCpuState;
+use flightline_format::event::{OFF_CPU_SETTING, OffCpuState};
 
 use crate::{Thread, Trace};
 
@@ -82,9 +82,9 @@ impl Coverage {
     pub(crate) fn of(trace: &Trace) -> Self {
         let mut recorded = vec![false; trace.recordings.len()];
         for file in trace.files() {
-            let mut counters = file.settings.iter().filter(|setting| setting.name == "FLIGHTLINE_COUNTERS");
+            let mut counters = file.settings.iter().filter(|setting| setting.name == OFF_CPU_SETTING.0);
             recorded[file.recording as usize] |=
-                file.tally.off_cpu_events > 0 || counters.any(|setting| setting.value.contains("off-cpu"));
+                file.tally.off_cpu_events > 0 || counters.any(|setting| setting.value == OFF_CPU_SETTING.1);
         }
         Self(recorded)
     }

@@ -3,15 +3,12 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
 
 use anyhow::{Context, Result, anyhow, bail};
 use flightline_format::block::{self, PROCESS_TID};
 use flightline_format::event::Ending;
 use flightline_format::{Event, Header, Record, Value, map};
-use flightline_ring::{
-    Damaged, LayoutError, Output, Position, Ring, Totals, TraceBuilder, Track, WORD, capture, persisted,
-};
+use flightline_ring::{Output, Totals, TraceBuilder, persisted};
 use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 
@@ -165,7 +162,7 @@ impl Recording {
         rings.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
         let mut latest = self.origin;
         for ring in rings {
-            match write_ring(&ring, &streamed, &mut blocks) {
+            match super::ring::write(&ring, &streamed, self.origin, &mut blocks) {
                 Ok(ticks) => latest = latest.max(ticks),
                 Err(error) => {
                     warn(format_args!("{}: {error:#}; the rest of that thread is missing", ring.display()))
@@ -205,52 +202,4 @@ impl Recording {
         }
         Ok(file)
     }
-}
-
-/// Writes what the ring at `path` holds and the stream does not, and gives the time of its last record.
-fn write_ring(path: &Path, streamed: &Streamed, blocks: &mut TraceBuilder<Appending>) -> Result<u64> {
-    let bytes = fs::read(path)?;
-    let words: Vec<_> =
-        bytes.as_chunks::<WORD>().0.iter().map(|&word| AtomicU64::new(u64::from_le_bytes(word))).collect();
-    let ring = match Ring::open(&words) {
-        // The process was killed while it made the ring.
-        Err(LayoutError::NotARing) if bytes.iter().take(WORD).all(|&byte| byte == 0) => return Ok(0),
-        ring => ring?,
-    };
-    drop(bytes);
-    if ring.end() == Position::START && ring.losses() == Default::default() && !holds_calls(ring) {
-        return Ok(0);
-    }
-    let progress = streamed.threads.get(&ring.identity().tid).copied().unwrap_or_default();
-    // What was released but is not in this file is in an earlier part.
-    let from =
-        progress.position.unwrap_or(if streamed.size == 0 { Position::START } else { ring.consumed() });
-    let damaged = |Damaged| anyhow!("it is damaged");
-    let geometry = ring.geometry();
-    let (mut room, mut open) = (vec![0; geometry.window_bytes()], vec![0; geometry.max_depth + 1]);
-    let window = capture(ring, 0, from, &mut room, &mut open).ok_or(Damaged).map_err(damaged)?;
-    let (mut track, mut piece) =
-        (Track::new(ring.identity(), vec![0; geometry.max_depth + 1], false), window.piece);
-    track.start_at(&piece, window.open);
-    track.resume(progress.resume);
-    track
-        .skip((from.0.saturating_sub(piece.position.0) as usize).saturating_mul(WORD), &mut piece)
-        .map_err(damaged)?;
-    loop {
-        track.write_block(&mut piece, &mut std::iter::empty().peekable(), blocks).map_err(damaged)?;
-        if piece.bytes.is_empty() {
-            break;
-        }
-    }
-    track.write_losses(&ring.losses(), blocks);
-    if !progress.is_closed {
-        track.write_held_calls(ring, window.end, blocks);
-    }
-    Ok(track.ticks())
-}
-
-fn holds_calls(ring: Ring<'_>) -> bool {
-    let mut holds = false;
-    ring.each_held_call(ring.end(), 0, |_, _| holds = true);
-    holds
 }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 
 use flightline_format::block::{self, PROCESS_TID};
+use flightline_format::event::OFF_CPU_SETTING;
 use flightline_format::{Event, Header, Record};
 use flightline_ring::{Position, Resume, Totals};
 
@@ -15,6 +16,8 @@ pub(super) struct StreamedThread {
     pub(super) position: Option<Position>,
     /// Its last block has no position: the writer was closing the thread, and has written its held calls.
     pub(super) is_closed: bool,
+    /// The end of its last stretch off the CPU, in the file's ticks.
+    pub(super) off_cpu_until: u64,
 }
 
 /// The part of a stream's file that can be carried on.
@@ -23,21 +26,26 @@ pub(super) struct Streamed {
     /// Its bytes, header included, or 0 if there is none.
     pub(super) size: u64,
     pub(super) totals: Totals,
+    /// It says that time off the CPU is recorded.
+    pub(super) has_off_cpu: bool,
     /// By the thread's id in the file.
     pub(super) threads: HashMap<u32, StreamedThread>,
 }
 
 /// One whole block.
+#[derive(Default)]
 struct Block {
     tid: u32,
     totals: Totals,
     gaps: Vec<Event<'static>>,
     position: Option<Position>,
+    declares_off_cpu: bool,
+    off_cpu_until: u64,
 }
 
 /// Sums up a block of `recording`. One that ends the file, or is damaged, gives `None`.
 fn summarize(mut bytes: &[u8], recording: u64) -> Option<Block> {
-    let mut block = Block { tid: PROCESS_TID, totals: Totals::default(), gaps: Vec::new(), position: None };
+    let mut block = Block { tid: PROCESS_TID, ..Block::default() };
     while !bytes.is_empty() {
         let (record, size) = Record::decode(bytes, Header::FDR_VERSION).ok()?;
         bytes = &bytes[size..];
@@ -49,13 +57,18 @@ fn summarize(mut bytes: &[u8], recording: u64) -> Option<Block> {
             }
             Record::Custom { .. } => block.totals.events += 1,
             Record::Typed { event_type, payload, .. } => {
-                let Some(event) = Event::decode(event_type, payload).ok()? else { continue };
+                // One damaged payload is no reason to give up all that follows it.
+                let Ok(Some(event)) = Event::decode(event_type, payload) else { continue };
                 block.totals.count(&event);
                 match event {
                     Event::End { .. } => return None,
                     // A later recording may have taken the path over.
                     Event::Process { recording: of, .. } if of != recording => return None,
                     Event::RingPosition { position, .. } => block.position = Some(Position(position)),
+                    Event::OffCpu { to, .. } => block.off_cpu_until = to,
+                    Event::Setting { name, value, .. } => {
+                        block.declares_off_cpu |= (name.as_str(), value.as_str()) == OFF_CPU_SETTING;
+                    }
                     Event::Gap { cause, calls, events, from, to } => {
                         block.gaps.push(Event::Gap { cause, calls, events, from, to });
                     }
@@ -104,7 +117,9 @@ impl Streamed {
 
     fn add(&mut self, block: Block) {
         self.totals.add(&block.totals);
+        self.has_off_cpu |= block.declares_off_cpu;
         let thread = self.threads.entry(block.tid).or_default();
+        thread.off_cpu_until = thread.off_cpu_until.max(block.off_cpu_until);
         thread.resume.blocks = thread.resume.blocks.saturating_add(1);
         thread.is_closed = block.position.is_none();
         thread.position = block.position.or(thread.position);

@@ -79,7 +79,7 @@ pub trait Host {
 }
 
 /// Stands for one open call: the record word of its function in the low half, and in the high half a number that
-/// tells it from other calls of that function. Zero is no call.
+/// other calls of that function are most unlikely to have: a serial, or the address of its entry. Zero is no call.
 pub type Token = u64;
 
 /// What a producer leaves out on request, without counting it as lost.
@@ -172,7 +172,8 @@ impl<'a, H: Host> Producer<'a, H> {
             latest: now,
             held_calls: 0,
             held_bytes: 0,
-            serial: 1,
+            // A guard may outlive its recording, so it should not match the first calls of the next.
+            serial: now as u32 | 1,
             gap: None,
             stall: None,
             frozen: (0, 0),

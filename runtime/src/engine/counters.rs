@@ -26,7 +26,7 @@ pub(super) struct Counters {
 }
 
 /// Says why `counter`, or else `off-cpu`, is missing, the first time that it is.
-fn unless_refused<T>(counter: Option<PerfCounter>, result: SysResult<T>) -> Option<T> {
+pub(super) fn unless_refused<T>(counter: Option<PerfCounter>, result: SysResult<T>) -> Option<T> {
     static SAID: AtomicU32 = AtomicU32::new(0);
     let error = match result {
         Ok(value) => return Some(value),

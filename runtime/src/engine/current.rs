@@ -9,7 +9,7 @@ use super::settings::Settings;
 use super::shared::{Lock, Published};
 use super::sys::thread::Handle;
 use super::sys::{self, Errno};
-use super::thread::{self, Lost};
+use super::thread::{self, Custody, Lost};
 use super::writer::Writer;
 use super::{control, persist, probe, signals, trigger};
 
@@ -120,6 +120,8 @@ fn launch_undisturbed(is_forked: bool) -> Result<(), Failure> {
     });
     if spawned.is_err() {
         switch_off();
+        // A thread may have got a ring meanwhile, which no writer will close.
+        Custody::take_arrivals().for_each(drop);
         persist::remove();
         MAILBOX.close(None);
     }

@@ -84,16 +84,16 @@ fn decide(entry: impl FnOnce() -> Option<&'static Entry>) -> u32 {
     let mirrored = crate::neighbours::itt::wants_calls();
     #[cfg(not(feature = "itt"))]
     let mirrored = false;
-    let recording = current::is_enabled();
-    if !recording && !mirrored {
+    let is_enabled = current::is_enabled();
+    if !is_enabled && !mirrored {
         return OFF;
     }
     let Some(entry) = entry() else { return UNRESOLVED };
     if !filter::records(entry.name()) {
         return OFF;
     }
-    let timed = recording && trigger::watch(entry);
-    let recorded = recording && !entry.is_muted();
+    let timed = is_enabled && trigger::watch(entry);
+    let recorded = is_enabled && !entry.is_muted();
     let flags = [(timed, TIMED), (mirrored, MIRRORED), (!recorded, UNRECORDED)];
     match flags.into_iter().filter(|&(set, _)| set).fold(0, |flags, (_, flag)| flags | flag) {
         _ if !recorded && !mirrored => OFF,

@@ -8,6 +8,7 @@ mod state;
 mod surroundings;
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::compiler_fence;
@@ -56,18 +57,42 @@ impl Local {
         unsafe { &*LOCAL.with(ptr::from_ref) }
     }
 
-    /// Runs `work` on `state`, which was in `free`, while signal handlers find `free` empty.
+    /// The thread's state, if it has one that is not in use.
     #[inline(always)]
-    fn borrow<T>(&self, state: &ThreadState, work: impl FnOnce(&mut Recorder) -> T) -> T {
+    fn borrow(&'static self) -> Option<Borrowed> {
+        // Nothing is stored if it is empty: a handler may fill it at any moment.
+        if self.free.get().is_null() {
+            return None;
+        }
         self.free.set(ptr::null());
-        // The fences keep the use of the recorder between the two stores, as a handler on this thread sees them.
+        // The fence, and the one in the drop, keep the use of the state between the two stores to `free`, as a
+        // handler on this thread sees them.
         compiler_fence(SeqCst);
-        // SAFETY: only its own thread uses a recorder, and only here, where `free` keeps out a second use.
-        let result = work(unsafe { &mut *state.recorder.get() });
+        // SAFETY: `own` is set whenever `free` is. It is read only now, because until `free` was empty a handler
+        // could move the thread to a new ring. A state is freed only after its thread has ended or has left it.
+        Some(Borrowed { local: self, state: unsafe { &*self.own.get() } })
+    }
+}
+
+/// The use of a thread's state, during which signal handlers find `free` empty.
+struct Borrowed {
+    local: &'static Local,
+    state: &'static ThreadState,
+}
+
+impl Borrowed {
+    #[inline(always)]
+    fn recorder(&mut self) -> &mut Recorder {
+        // SAFETY: only its own thread uses a recorder, and only through the one `Borrowed` that there is at a time.
+        unsafe { &mut *self.state.recorder.get() }
+    }
+}
+
+impl Drop for Borrowed {
+    #[inline(always)]
+    fn drop(&mut self) {
         compiler_fence(SeqCst);
-        // Not `state`: a handler may have moved the thread to a new ring just before `free` was emptied.
-        self.free.set(self.own.get());
-        result
+        self.local.free.set(self.state);
     }
 }
 
@@ -76,14 +101,9 @@ impl Local {
 pub(super) fn quickly<T>(
     work: impl FnOnce(&mut Producer<'static, Surroundings>, usize) -> Option<T>,
 ) -> Option<T> {
-    let local = Local::get();
-    // SAFETY: a state is freed only after its thread has ended or has taken it out of `LOCAL`.
-    let state = unsafe { local.free.get().as_ref() }?;
-    local.borrow(
-        state,
-        #[inline(always)]
-        |recorder| work(&mut recorder.producer, state.limit()),
-    )
+    let mut borrowed = Local::get().borrow()?;
+    let limit = borrowed.state.limit();
+    work(&mut borrowed.recorder().producer, limit)
 }
 
 /// What is lost if a record cannot be made.
@@ -100,45 +120,42 @@ pub(super) enum Lost {
 pub(super) fn record<T>(lost: Lost, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     let _errno = KeepErrno::new();
     let local = Local::get();
-    // SAFETY: as in `quickly`.
-    let current = unsafe { local.free.get().as_ref() }.filter(|state| state.is_current());
-    let state = match current {
-        Some(state) => state,
+    let mut borrowed = match local.borrow().filter(|borrowed| borrowed.state.is_current()) {
+        Some(borrowed) => borrowed,
         None if lost == Lost::Nothing => return None,
         None => local.attach_or_count(lost)?,
     };
-    Some(local.borrow(state, |recorder| {
-        let result = work(recorder);
-        state.set_limit(recorder);
-        result
-    }))
+    let state = borrowed.state;
+    let result = work(borrowed.recorder());
+    state.set_limit(borrowed.recorder());
+    Some(result)
 }
 
 impl Local {
     #[cold]
-    fn attach_or_count(&self, lost: Lost) -> Option<&'static ThreadState> {
+    fn attach_or_count(&'static self, lost: Lost) -> Option<Borrowed> {
         let (calls, events) = (u64::from(lost == Lost::Call), u64::from(lost == Lost::Event));
         if self.attaching.replace(true) {
             current::count_ringless(lost);
             return None;
         }
         compiler_fence(SeqCst);
-        // SAFETY: as in `quickly`.
-        let state = match unsafe { self.own.get().as_ref() } {
+        // SAFETY: the thread leaves its state only here, and `attaching` keeps handlers out.
+        let borrowed = match unsafe { self.own.get().as_ref() } {
             Some(in_use) if self.free.get().is_null() => {
                 in_use.ring.count_reentered(calls, events);
                 None
             }
-            Some(attached_by_a_handler) if attached_by_a_handler.is_current() => Some(attached_by_a_handler),
+            Some(attached_by_a_handler) if attached_by_a_handler.is_current() => self.borrow(),
             _ => self.attach().inspect_err(|_| current::count_ringless(lost)).ok(),
         };
         compiler_fence(SeqCst);
         self.attaching.set(false);
-        state
+        borrowed
     }
 
     /// Leaves any ring of an earlier recording, and gets one in the current recording.
-    fn attach(&self) -> Result<&'static ThreadState, ()> {
+    fn attach(&'static self) -> Result<Borrowed, ()> {
         let recording = current::recording_in_this_process();
         if recording == 0 || self.patience.replace(self.patience.get().saturating_sub(1)) != 0 {
             return Err(());
@@ -154,27 +171,26 @@ impl Local {
         let new: &'static ThreadState = unsafe { state.as_ref() };
         let inherited = self.leave();
         self.own.set(new);
-        self.borrow(new, |recorder| {
-            recorder.counters = &new.counters;
-            recorder.alternate_stack = inherited.or_else(AlternateStack::install_if_missing);
-            Custody(state).postpone();
-        });
+        // `free` is empty, as it was before the thread's first ring and is after `leave`.
+        let mut borrowed = Borrowed { local: self, state: new };
+        borrowed.recorder().counters = &new.counters;
+        borrowed.recorder().alternate_stack = inherited.or_else(AlternateStack::install_if_missing);
+        Custody(state).postpone();
         if ARRIVALS_WAITING.fetch_add(1, Relaxed) % 64 == 63 {
             MAILBOX.wake_if_asleep();
         }
-        Ok(new)
+        Ok(borrowed)
     }
 
     /// Gives up the thread's ring, unless it is in use. The alternate stack must stay with the thread.
-    fn leave(&self) -> Option<AlternateStack> {
-        // SAFETY: as in `quickly`.
-        let old = unsafe { self.free.get().as_ref() }?;
-        let stack = self.borrow(old, |recorder| recorder.alternate_stack.take());
-        self.free.set(ptr::null());
+    fn leave(&'static self) -> Option<AlternateStack> {
+        // It is never given back.
+        let mut old = ManuallyDrop::new(self.borrow()?);
+        let stack = old.recorder().alternate_stack.take();
         self.own.set(ptr::null());
         compiler_fence(SeqCst);
         // Release: all that this thread did with the state comes before the writer frees it.
-        old.left.store(true, Release);
+        old.state.left.store(true, Release);
         stack
     }
 }
@@ -186,7 +202,7 @@ pub(super) fn leave() {
 
 /// Makes sure that the one thread of a forked child no longer writes to the parent's ring.
 pub(super) fn after_fork() {
-    // SAFETY: as in `quickly`.
+    // SAFETY: the child has no writer that could free the state.
     if let Some(state) = unsafe { Local::get().own.get().as_ref() } {
         state.disown();
     }

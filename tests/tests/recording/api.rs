@@ -210,6 +210,13 @@ fn a_budget_mutes_the_hot_leaf_and_keeps_the_outer_calls() {
 }
 
 #[test]
+fn a_budget_mutes_a_hot_function_that_records_arguments() {
+    let trace = scenario("hot_leaf 100 0 numbered").stream().set("BUDGET", "2%").succeed().trace();
+    assert_eq!(mutings(&trace)[0], ("numbered", true));
+    assert!(trace.entries("numbered") < 100 * 20_000 / 4, "{}", trace.entries("numbered"));
+}
+
+#[test]
 fn a_function_that_has_cooled_is_let_in_again() {
     let trace = scenario("hot_leaf 50 300").stream().set("BUDGET", "2%").succeed().trace();
     assert_eq!(mutings(&trace).last(), Some(&("leaf", false)));

@@ -2,7 +2,7 @@ use std::process::Command;
 
 use flightline_format::Event;
 use flightline_format::event::PerfCounter;
-use flightline_tests::{Trace, cli_json};
+use flightline_tests::{Trace, cli, cli_json};
 
 use crate::scenario;
 
@@ -29,8 +29,10 @@ fn share(report: &serde_json::Value, function: &str, state: &str) -> f64 {
 #[test]
 #[ignore = "needs perf_event_open: run `cargo xtask test`"]
 fn time_off_the_cpu_is_told_apart() {
-    for mode in ["stream", "flight"] {
-        let finished = scenario("sleeps_and_spins").mode(mode).set("COUNTERS", "off-cpu").succeed();
+    // Under a minimum duration, a call's entry is written only after the stretches inside it are known.
+    for (mode, min_duration) in [("stream", ""), ("stream", "1ms"), ("flight", "")] {
+        let run = scenario("sleeps_and_spins").mode(mode).set("MIN_DURATION", min_duration);
+        let finished = run.set("COUNTERS", "off-cpu").succeed();
         let report = cli_json("account", &[&finished.trace().path]);
         let shares =
             |name| ["running_ns", "preempted_ns", "blocked_ns"].map(|state| share(&report, name, state));
@@ -51,6 +53,25 @@ fn time_off_the_cpu_is_unknown_for_a_thread_that_was_refused() {
         assert!(share(&report, "watched", "blocked_ns") > 0.5, "{report}");
         assert!(share(&report, "unwatched", "running_ns") < 0.001, "{report}");
     }
+}
+
+#[test]
+#[ignore = "needs perf_event_open: run `cargo xtask test`"]
+fn time_off_the_cpu_keeps_to_the_disk_budget() {
+    let finished = scenario("naps 6000").stream().set("COUNTERS", "off-cpu").set("MAX_SIZE", "64k").succeed();
+    let size: u64 = finished.files().iter().map(|name| finished.path(name).metadata().unwrap().len()).sum();
+    assert!(size <= 64 << 10 && finished.trace_names().len() > 1, "{size} bytes in {:?}", finished.files());
+}
+
+#[test]
+#[ignore = "needs perf_event_open: run `cargo xtask test`"]
+fn a_recovered_sleep_is_not_taken_for_running() {
+    let finished =
+        scenario("naps 0 die").stream().set("COUNTERS", "off-cpu").set("PERSIST", "rings").finish();
+    let whole = finished.path("whole.xray");
+    assert!(cli("recover -o", &[&whole, &finished.path("rings")]).status.success());
+    let report = cli_json("account", &[&whole]);
+    assert!(share(&report, "last_nap", "running_ns") < 0.5, "{report}");
 }
 
 fn totals(trace: &Trace, wanted: PerfCounter) -> Vec<u64> {

@@ -183,9 +183,8 @@ impl Budget {
         };
         let available = (window.piece.bytes.len() / WORD) as u64;
         let (mut ticks, mut depth) = (window.piece.chunk_ticks, 0usize);
-        // Close enough: most records are one word.
         let too_old = available.saturating_sub(words) as usize;
-        for (index, record) in window.piece.records().enumerate() {
+        for (offset, record) in window.piece.records() {
             match record {
                 Record::Function(call) => ticks += u64::from(call.delta),
                 Record::Custom { delta, .. } | Record::Typed { delta, .. } => {
@@ -201,7 +200,7 @@ impl Budget {
             } else if let Some(outer) = depth.checked_sub(1) {
                 depth = outer;
                 let tally = &mut self.tallies[call.function as usize];
-                if index >= too_old && (tally.calls != 0 || self.sampled.push(call.function).is_ok()) {
+                if offset >= too_old && (tally.calls != 0 || self.sampled.push(call.function).is_ok()) {
                     tally.calls += 1;
                     tally.ticks += ticks.saturating_sub(self.entered[depth]);
                 }

@@ -3,14 +3,13 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use flightline_format::Event;
-use flightline_format::event::{Ending, Origin};
+use flightline_format::event::{Ending, OFF_CPU_SETTING, Origin};
+use flightline_format::{Event, Text};
 use flightline_ring::TraceBuilder;
 
 use super::destination::Destination;
-use super::recording::{Recording, setting_event};
+use super::recording::Recording;
 use super::{map, muting};
-use crate::config::values;
 use crate::engine::catalog::{Catalog, FUNCTIONS, SITES};
 use crate::engine::mailbox::{Failure, Report, Written};
 use crate::engine::sys::memory::Pages;
@@ -95,7 +94,8 @@ impl TraceFile {
     /// Notes that context switches are recorded, so that a trace without any is not taken for one without the log.
     pub(super) fn tell_off_cpu(&mut self) {
         if !std::mem::replace(&mut self.has_off_cpu, true) {
-            self.blocks.process_event(&setting_event(values::COUNTERS, self.blocks.file_ticks(0), "off-cpu"));
+            let (name, value) = (Text::new(OFF_CPU_SETTING.0), Text::new(OFF_CPU_SETTING.1));
+            self.put(&Event::Setting { at: self.blocks.file_ticks(0), name, value });
         }
     }
 

@@ -217,6 +217,7 @@ impl Flight {
         let window =
             capture(member.state.ring(), epoch, Position::START, &mut self.window, open).ok_or(Damaged)?;
         member.read_switches(recording);
+        member.cover_unwatched_time(recording);
         member.new_name(recording);
         let (ring, mut piece) = (member.state.ring(), window.piece);
         let mut track = Track::new(ring.identity(), stack, false);

@@ -33,10 +33,11 @@ impl Stretches {
 
     /// Notes that nothing is known of the thread up to `now`. Without a stretch, it would be taken for running.
     pub(super) fn pass_unseen(&mut self, now: u64) {
-        let now = now.max(self.latest);
-        self.open = Some((OffCpuState::Unknown, self.latest));
-        self.end_open(now);
-        self.latest = now;
+        if now > self.latest {
+            self.open = Some((OffCpuState::Unknown, self.latest));
+            self.end_open(now);
+            self.latest = now;
+        }
     }
 
     pub(super) fn read(&mut self, log: &SwitchLog, calibration: &Calibration) {

@@ -123,6 +123,6 @@ impl Recording {
     }
 }
 
-pub(super) fn setting_event(setting: Setting, at: u64, value: &str) -> Event<'_> {
+fn setting_event(setting: Setting, at: u64, value: &str) -> Event<'_> {
     Event::Setting { at, name: Text::new(setting.name()), value: Text::limited(value, 2048) }
 }

@@ -6,10 +6,10 @@ use super::budget;
 use super::off_cpu::Stretches;
 use super::recording::Recording;
 use super::stream::Following;
-use crate::engine::persist;
 use crate::engine::sys::memory::PageVec;
 use crate::engine::sys::{self, SysResult};
 use crate::engine::thread::Custody;
+use crate::engine::{counters, persist};
 
 /// One thread of the recording.
 pub(super) struct Member {
@@ -22,8 +22,6 @@ pub(super) struct Member {
     pub(super) has_ended: bool,
     /// When that was found out, on `CLOCK_MONOTONIC`.
     pub(super) ended_ns: u64,
-    /// Its switches have been read since then.
-    is_read_to_its_end: bool,
     seen_end: Position,
     idle_passes: u32,
 }
@@ -51,12 +49,17 @@ impl Member {
     }
 
     pub(super) fn read_switches(&mut self, recording: &Recording) {
-        match (&mut self.stretches, &self.state.counters.switches) {
-            (Some(stretches), Some(log)) => stretches.read(log, &recording.calibration),
-            (Some(stretches), None) if !self.is_read_to_its_end => stretches.pass_unseen(recording.now()),
-            _ => {}
+        if let (Some(stretches), Some(log)) = (&mut self.stretches, &self.state.counters.switches) {
+            stretches.read(log, &recording.calibration);
         }
-        self.is_read_to_its_end = self.has_ended;
+    }
+
+    /// If the kernel refused the thread its log of switches, notes that all of its time so far is unknown.
+    pub(super) fn cover_unwatched_time(&mut self, recording: &Recording) {
+        if let (Some(stretches), None) = (&mut self.stretches, &self.state.counters.switches) {
+            let ended = self.has_ended.then(|| recording.calibration.ticks_at(self.ended_ns));
+            stretches.pass_unseen(ended.unwrap_or_else(|| recording.now()));
+        }
     }
 
     /// Gives the thread's name if it has changed. A thread may record before it is named.
@@ -94,13 +97,12 @@ impl Roster {
             }
             let stretches = recording.settings.counters.off_cpu.then(|| Stretches::new(state.began));
             let member = Member {
-                stretches: stretches.and_then(Result::ok),
+                stretches: stretches.and_then(|stretches| counters::unless_refused(None, stretches)),
                 state,
                 following: None,
                 usage: budget::Usage::default(),
                 has_ended: false,
                 ended_ns: 0,
-                is_read_to_its_end: false,
                 seen_end: Position(0),
                 idle_passes: 0,
             };

@@ -9,6 +9,7 @@ use flightline_ring::{Damaged, Piece, Position, Tail, Totals, Track, WORD};
 use super::destination::{Destination, Replace};
 use super::disk::{Disk, Numbered};
 use super::file::TraceFile;
+use super::off_cpu::Stretches;
 use super::path::TracePath;
 use super::recording::Recording;
 use super::roster::{Member, Roster};
@@ -35,6 +36,8 @@ pub(super) struct Stream {
     name: Numbered,
     /// The size at which the file is rotated.
     part_size: Option<u64>,
+    /// The current part holds time off the CPU, which a thread adds even while it records nothing.
+    part_has_stretches: bool,
     disk: Disk,
     /// The totals of the parts before this one.
     earlier: Totals,
@@ -84,7 +87,17 @@ impl Stream {
             file.check().inspect_err(|_| file.abandon())?;
         }
         let (earlier, clock_due) = (Totals::default(), Duration::ZERO);
-        Ok(Self { file, name, part_size, disk, earlier, ringless: [0; 2], clock_due, scratch: Some(scratch) })
+        Ok(Self {
+            file,
+            name,
+            part_size,
+            part_has_stretches: false,
+            disk,
+            earlier,
+            ringless: [0; 2],
+            clock_due,
+            scratch: Some(scratch),
+        })
     }
 
     /// Writes all that the rings hold, and says whether that was a lot.
@@ -130,10 +143,19 @@ impl Stream {
 
     /// Writes what `member`'s ring holds now, and gives its size. If that is the `last`, it ends the thread.
     fn drain(&mut self, recording: &Recording, member: &mut Member, last: bool) -> Result<usize, Failure> {
-        let stretches_before = member.stretches.as_ref().map_or(0, |stretches| stretches.count());
+        // The stretches of this pass may have records before them that are not published yet, and so may any
+        // while an entry is held back.
+        let settled_stretches = member
+            .stretches
+            .as_ref()
+            .filter(|_| !member.state.ring().holds_calls())
+            .map_or(0, Stretches::count);
         // In this order, so that the losses are not later than the records, and the switches not earlier.
         let (losses, end) = (member.state.ring().losses(), member.state.ring().end());
         member.read_switches(recording);
+        if last || member.following.as_ref().is_none_or(|following| following.position != end) {
+            member.cover_unwatched_time(recording);
+        }
         let new_name = (last || member.has_settled()).then(|| member.new_name(recording)).flatten();
         let ring = member.state.ring();
         let following = match &mut member.following {
@@ -182,6 +204,12 @@ impl Stream {
         let peeked = u64::from(off_cpu.peek().is_some());
         drop(off_cpu);
         following.stretches_written += taken - peeked;
+        let all_stretches = stretches.map_or(0, Stretches::count);
+        let settled = if last { all_stretches } else { settled_stretches.max(following.stretches_written) };
+        if settled > following.stretches_written {
+            self.rotate_if_full(recording)?;
+            self.part_has_stretches = true;
+        }
         self.enter_file(following);
         let (track, file) = (&mut following.track, &mut self.file);
         track.write_losses(&losses, &mut file.blocks);
@@ -194,9 +222,6 @@ impl Stream {
         }
         if let Some(stretches) = stretches {
             file.tell_off_cpu();
-            // Those of this pass may still have records before them that were not published yet.
-            let settled =
-                if last { stretches.count() } else { stretches_before.max(following.stretches_written) };
             let unfinished = stretches.unfinished(recording.now()).filter(|_| last && !member.has_ended);
             let ended = stretches.ended(following.stretches_written..settled, track.ticks());
             track.write_off_cpu(ended.chain(unfinished), &mut file.blocks);
@@ -219,10 +244,7 @@ impl Stream {
         piece: &mut Piece<'_>,
         off_cpu: &mut std::iter::Peekable<impl Iterator<Item = flightline_ring::OffCpu>>,
     ) -> Result<(), Failure> {
-        let next_size = self.file.size() + self.file.blocks.capacity() as u64;
-        if self.part_size.is_some_and(|size| next_size > size) && self.file.blocks.totals.events != 0 {
-            self.rotate(recording)?;
-        }
+        self.rotate_if_full(recording)?;
         self.enter_file(following);
         self.file.tell_names();
         let written = following.track.write_block(piece, off_cpu, &mut self.file.blocks);
@@ -233,7 +255,14 @@ impl Stream {
         self.file.check()
     }
 
-    fn rotate(&mut self, recording: &Recording) -> Result<(), Failure> {
+    fn rotate_if_full(&mut self, recording: &Recording) -> Result<(), Failure> {
+        let next_size = self.file.size() + self.file.blocks.capacity() as u64;
+        // A part that is full of names alone would only be followed by another.
+        let has_content = self.file.blocks.totals.events != 0 || self.part_has_stretches;
+        if !has_content || self.part_size.is_none_or(|size| next_size <= size) {
+            return Ok(());
+        }
+        self.part_has_stretches = false;
         self.earlier.add(&self.file.finish(recording, Ending::Rotation, 0)?.totals);
         self.disk.add(recording, self.name);
         // The next part will be about as large as this one, map and all.

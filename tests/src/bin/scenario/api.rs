@@ -256,7 +256,11 @@ fn slow_often() {
 fn hot_leaf() {
     #[traced]
     fn outer() {
-        leaves(20_000);
+        if crate::argument(2) == "numbered" {
+            (0..20_000).for_each(crate::numbered)
+        } else {
+            leaves(20_000)
+        }
         spin(Duration::from_micros(500));
     }
     (0..number(0)).for_each(|_| outer());

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use flightline::{frame, mark, traced};
 
-use crate::{leaves, number, sleep_ms, spawn, spin};
+use crate::{argument, leaves, number, sleep_ms, spawn, spin};
 
-crate::scenarios![backward_step, sleeps_and_spins, sleeps_unwatched, touches_pages];
+crate::scenarios![backward_step, sleeps_and_spins, sleeps_unwatched, naps, touches_pages];
 
 /// Steps the counter back by so many ticks in the middle of a call. It makes `rdtsc` fault, and answers for it.
 #[cfg(target_arch = "x86_64")]
@@ -56,7 +56,7 @@ fn backward_step() {
 fn sleeps_and_spins() {
     #[traced]
     fn sleeper() {
-        sleep_ms(60);
+        (0..6).for_each(|_| sleep_ms(25));
     }
     #[traced]
     fn spinner() {
@@ -100,6 +100,22 @@ fn sleeps_unwatched() {
         unwatched();
     };
     spawn("second", without_descriptors).join().unwrap();
+}
+
+/// One call, and then so many short sleeps in which nothing is recorded. If asked, it then dies just after a sleep.
+fn naps() {
+    #[traced]
+    fn last_nap() {
+        sleep_ms(2);
+    }
+    leaves(1);
+    (0..number(0)).for_each(|_| std::thread::sleep(Duration::from_micros(100)));
+    if argument(1) == "die" {
+        sleep_ms(100);
+        last_nap();
+        // SAFETY: no arguments are pointers.
+        unsafe { libc::raise(libc::SIGKILL) };
+    }
 }
 
 /// A frame that touches no new page, one that touches 500, and a sleep between two marks.
