@@ -135,12 +135,12 @@ impl Model {
 
 /// The steps in `piece`, with their times.
 fn steps_in(piece: &Piece<'_>, mut now: u64) -> Vec<(Step, u64)> {
-    let step = |record| {
+    let step = |(_, record)| {
         let Record::Function(call) = record else { return None };
         now += u64::from(call.delta);
         Some((if call.kind == CallKind::Exit { -1 } else { 1 } * call.function as Step, now))
     };
-    piece.records().filter_map(|(_, record)| step(record)).collect()
+    piece.records().filter_map(step).collect()
 }
 
 fn timed(script: &[Step]) -> Vec<(Step, u64)> {
@@ -264,7 +264,7 @@ fn frozen_chunks_and_their_stack_stay_until_the_thaw() {
     Model::new(WhenFull::Overwrite, 2, 2, 1).check(
         |traced| {
             traced.run(&SCRIPT[..4]);
-            traced.producer.host().epoch.store(1, Relaxed);
+            traced.producer.host().shared.epoch.store(1, Relaxed);
             traced.producer.freeze_now();
         },
         |traced| traced.run(&SCRIPT[4..]),
@@ -282,7 +282,7 @@ fn a_ring_that_freezes_during_a_snapshot_gives_a_true_window() {
     Model::new(WhenFull::Overwrite, 2, 2, 1).check(
         |traced| {
             traced.run(&SCRIPT[..3]);
-            traced.producer.host().epoch.store(1, Relaxed);
+            traced.producer.host().shared.epoch.store(1, Relaxed);
         },
         |traced| traced.run(&SCRIPT[3..]),
         |ring, _| checked_window(ring, 1, &SCRIPT),

@@ -11,12 +11,12 @@ const CALLS: u64 = 400_000;
 /// for the compiler's whims, and include each call's share of the changes of chunk.
 const LIMITS: [(&str, &str, f64); 7] = [
     ("traced", "off", 10.0),
-    ("traced", "flight", 118.0),
-    ("traced", "stream", 118.0),
+    ("traced", "flight", 112.0),
+    ("traced", "stream", 112.0),
     ("marked", "off", 9.0),
-    ("marked", "flight", 88.0),
-    ("with_arguments", "flight", 1000.0),
-    ("polled", "flight", 1000.0),
+    ("marked", "flight", 90.0),
+    ("with_arguments", "flight", 565.0),
+    ("polled", "flight", 270.0),
 ];
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {
