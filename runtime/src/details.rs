@@ -19,7 +19,7 @@ pub(crate) struct Details<'a> {
 /// One poll of an asynchronous call.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Poll {
-    /// From `new_task_id`.
+    /// From `begin_task`.
     pub(crate) task: u64,
     /// The task was not polled before.
     pub(crate) first: bool,

@@ -90,12 +90,15 @@ impl Probe {
     }
 
     #[inline(always)]
-    pub(crate) fn end_task(&'static self, _task: u64, _outcome: Outcome) {}
-}
+    pub(crate) fn begin_task(&'static self) -> u64 {
+        FunctionId.begin_task()
+    }
 
-#[inline(always)]
-pub(crate) fn new_task_id() -> u64 {
-    1
+    #[inline(always)]
+    pub(crate) fn judge_task(&'static self, _task: u64) {}
+
+    #[inline(always)]
+    pub(crate) fn end_task(&'static self, _task: u64, _outcome: Outcome) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -129,7 +132,12 @@ impl FunctionId {
     }
 
     #[inline(always)]
-    pub(crate) fn end_task(self, _task: u64, _outcome: Outcome) {}
+    pub(crate) fn begin_task(self) -> u64 {
+        1
+    }
+
+    #[inline(always)]
+    pub(crate) fn end_task(self, _task: u64, _last_poll: Option<Call>) {}
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

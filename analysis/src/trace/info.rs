@@ -110,7 +110,7 @@ pub struct FileInfo {
     pub tally: Tally,
     /// Its gaps, summed by cause.
     pub losses: Vec<Loss>,
-    /// The settings that left calls out.
+    /// The settings that left calls out, or that bear on the times.
     pub settings: Vec<Setting>,
     /// What set off this snapshot.
     pub triggers: Vec<Trigger>,

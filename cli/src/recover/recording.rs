@@ -3,6 +3,8 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use flightline_format::block::{self, PROCESS_TID};
@@ -59,6 +61,14 @@ fn is_locked(file: &File) -> bool {
     rustix::fs::flock(file, FlockOperation::NonBlockingLockShared) == Err(Errno::WOULDBLOCK)
 }
 
+/// A process that was killed along with its parent may take a moment longer to go.
+fn stays_locked(file: &File) -> bool {
+    for _ in (0..50).take_while(|_| is_locked(file)) {
+        sleep(Duration::from_millis(10));
+    }
+    is_locked(file)
+}
+
 fn listing(directory: &Path) -> Result<Vec<PathBuf>> {
     let paths = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     paths.with_context(|| format!("cannot read {}", directory.display()))
@@ -81,7 +91,7 @@ impl Recording {
     fn open(directory: PathBuf) -> Result<Self> {
         let (path, mut names) = (directory.join(persisted::NAMES), Vec::new());
         let mut file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        if is_locked(&file) {
+        if stays_locked(&file) {
             bail!("{} belongs to a process that is still running", directory.display());
         }
         file.read_to_end(&mut names).with_context(|| format!("cannot read {}", path.display()))?;

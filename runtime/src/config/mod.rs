@@ -189,8 +189,8 @@ impl Config {
     }
 
     /// `FLIGHTLINE_TRIGGER`: in flight mode, takes a snapshot when a function, a frame or the gap between two
-    /// marks is slow, as in `frame>20ms,app::handle>5ms`. The limit of an `async fn` applies to each poll: for
-    /// the whole of a request, hold a [`frame`](crate::frame) guard and name that.
+    /// marks is slow, as in `frame>20ms,app::handle>5ms`. An `async fn` or a `tracing` span is slow if one poll
+    /// is, or the whole of it.
     #[inline]
     pub fn trigger(mut self, rules: &str) -> Self {
         self.trigger = Some(rules.to_owned());

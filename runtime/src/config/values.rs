@@ -52,7 +52,7 @@ pub(crate) const BUDGET: Setting =
     Setting::new(c"FLIGHTLINE_BUDGET", "a share above 0% and up to 100%, such as 2%");
 pub(crate) const TRIGGER: Setting = Setting::new(
     c"FLIGHTLINE_TRIGGER",
-    "up to 16 rules of the form NAME>DURATION with commas between, such as frame>20ms,app::handle>5ms",
+    "up to 16 rules of the form NAME>DURATION with commas between, such as 'frame>20ms,app::handle>5ms' (a shell needs the quotes)",
 );
 pub(crate) const SIGNAL: Setting = Setting::new(
     c"FLIGHTLINE_SIGNAL",
@@ -71,6 +71,33 @@ pub(crate) const WRITER_CPU: Setting =
     Setting::new(c"FLIGHTLINE_WRITER_CPU", "the number of a core that this process may use, from 0");
 pub(crate) const QUIET: Setting =
     Setting::new(c"FLIGHTLINE_QUIET", "1 (on, true, yes) or 0 (off, false, no)");
+
+/// The variable that `name` may be a slip for: one that it shortens or lengthens.
+pub(crate) fn perhaps_meant_by(name: &str) -> Option<&'static str> {
+    const SHORTEST: usize = "FLIGHTLINE_OUT".len();
+    let known = [
+        OUTPUT,
+        BUFFER,
+        ON_FULL,
+        FILTER,
+        MIN_DURATION,
+        MAX_DEPTH,
+        BUDGET,
+        TRIGGER,
+        SIGNAL,
+        PERSIST,
+        MAX_SIZE,
+        COUNTERS,
+        CLOCK,
+        WRITER_CPU,
+        QUIET,
+    ];
+    let is_near = |known: &&str| {
+        *known != name
+            && ((name.len() >= SHORTEST && known.starts_with(name)) || name.strip_suffix('S') == Some(known))
+    };
+    known.map(Setting::name).into_iter().find(is_near)
+}
 
 pub(crate) const BUFFER_RANGE: RangeInclusive<u64> = 1 << 10..=4 << 30;
 pub(crate) const SMALLEST_MAX_SIZE: u64 = 64 << 10;

@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
-use flightline_format::{Event, Text, map};
+use flightline_format::{Event, Text, glob_matches, map};
 
 use super::sys::SysResult;
 use super::sys::memory::{PageBox, Pages, Zeroable};
@@ -198,6 +198,13 @@ impl Catalog {
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &'static Entry> {
         (1..=self.len()).filter_map(|id| self.get(id))
+    }
+
+    /// A name of which `pattern` matches the last segments, as it would on the command line.
+    pub(super) fn perhaps_meant_by(&self, pattern: &str) -> Option<&'static str> {
+        let ends_so =
+            |name: &&str| name.match_indices("::").any(|(at, _)| glob_matches(pattern, &name[at + 2..]));
+        self.entries().map(Entry::name).find(ends_so)
     }
 
     pub(super) fn revision(&self) -> u64 {

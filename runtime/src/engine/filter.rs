@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use flightline_format::glob_matches;
 
+use super::catalog::{Entry, FUNCTIONS};
 use super::shared::Published;
 use super::sys::text::{Shown, say};
 use crate::Result;
@@ -49,11 +50,13 @@ pub(super) fn records(name: &str) -> bool {
 }
 
 /// Says which globs were of no use, since a mistyped one gives an empty trace.
-pub(super) fn report_unmatched(example: Option<&str>) {
+pub(super) fn report_unmatched() {
     let Some(filter) = FILTER.read() else { return };
     let mut unmatched = filter.globs.iter().filter(|(_, matched)| !matched.load(Relaxed));
     if let Some((glob, _)) = unmatched.next() {
         let others = unmatched.count();
+        let example =
+            FUNCTIONS.perhaps_meant_by(&glob.pattern).or(FUNCTIONS.entries().next().map(Entry::name));
         say(format_args!(
             "FLIGHTLINE_FILTER: \"{}\"{} matched nothing; a glob must match a called function's whole name, such as {}",
             Shown(glob.pattern.as_bytes()),

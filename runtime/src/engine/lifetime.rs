@@ -10,6 +10,7 @@ use super::sys::{self, KeepErrno};
 use super::thread::{self, Custody};
 use super::{control, signals};
 use crate::Config;
+use crate::config::values;
 
 /// First among this binary's constructors, so that recording is on before any of its code has run. No event then
 /// has to start a recording from inside an allocator or a handler.
@@ -25,10 +26,21 @@ static ON_UNLOAD: extern "C" fn() = on_unload;
 extern "C" fn on_load() {
     let _errno = KeepErrno::new();
     signals::note_load();
-    let start = |config| control::start_by(Starter::Environment, config);
+    let start = |config| {
+        report_mistyped_variables();
+        control::start_by(Starter::Environment, config)
+    };
     let started = Config::requested().and_then(|config| config.map_or(Ok(()), start));
     if let Err(error) = started {
         say(format_args!("{error}; nothing is recorded, and the program goes on"));
+    }
+}
+
+fn report_mistyped_variables() {
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if let Some(meant) = values::perhaps_meant_by(&name) {
+            say(format_args!("{name} is not a setting, and is ignored: is it {meant}?"));
+        }
     }
 }
 

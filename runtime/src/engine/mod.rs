@@ -23,6 +23,7 @@ mod shared;
 mod signals;
 mod slow;
 mod sys;
+mod task;
 mod thread;
 mod trigger;
 mod writer;
@@ -35,7 +36,7 @@ pub(crate) use hot::{annotate, counter, mark};
 pub use probe::Probe;
 pub(crate) use registered::{FunctionId, SiteId};
 pub(crate) use settings::is_snapshot_signal;
-pub(crate) use slow::{OpenFrame, new_task_id};
+pub(crate) use slow::OpenFrame;
 pub(crate) use sys::process::variable;
 
 pub(crate) use crate::details::Details;

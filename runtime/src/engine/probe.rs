@@ -19,7 +19,7 @@ use super::catalog::{Entry, FUNCTIONS};
 use super::hot::{self, Call};
 use super::sys::KeepErrno;
 use super::sys::text::Buffer;
-use super::{Details, Outcome, current, filter, names, persist, trigger};
+use super::{Details, Outcome, current, filter, names, persist, task, trigger};
 use crate::value::TEXT_LIMIT;
 
 pub(super) const OFF: u32 = 0;
@@ -156,6 +156,18 @@ impl Probe {
     #[inline]
     pub(crate) fn enter_with(&'static self, details: Details<'_>) -> Call {
         hot::enter_with(self, details)
+    }
+
+    /// The id of an asynchronous call that is about to be polled.
+    #[inline]
+    pub(crate) fn begin_task(&'static self) -> u64 {
+        task::begin(self)
+    }
+
+    /// Shows an asynchronous call that has ended to the triggers.
+    #[inline]
+    pub(crate) fn judge_task(&'static self, task: u64) {
+        task::judge(self, task);
     }
 
     /// Ends an asynchronous call.

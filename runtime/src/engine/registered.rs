@@ -45,9 +45,19 @@ impl FunctionId {
     }
 
     #[cfg(feature = "tracing")]
-    pub(crate) fn end_task(self, task: u64, outcome: super::Outcome) {
+    #[inline]
+    pub(crate) fn begin_task(self) -> u64 {
+        self.0.map_or_else(super::task::new_id, super::task::begin)
+    }
+
+    /// Ends a task within `last_poll`, if there is one, and then shows it to the triggers.
+    #[cfg(feature = "tracing")]
+    #[inline]
+    pub(crate) fn end_task(self, task: u64, last_poll: Option<Call>) {
         if let Some(entry) = self.0 {
-            hot::end_task(entry, task, outcome);
+            hot::end_task(entry, task, super::Outcome::Completed);
+            drop(last_poll);
+            super::task::judge(entry, task);
         }
     }
 

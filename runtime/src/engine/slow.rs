@@ -1,9 +1,5 @@
 //! What a traced thread does when the hot path declines, and for frames, which never take it.
 
-use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-
 use flightline_format::{Event, Text};
 use flightline_ring::{Keep, Token};
 
@@ -11,7 +7,7 @@ use super::hot::Call;
 use super::probe::{ID_SHIFT, MIRRORED, OFF, TIMED, Traced, UNRECORDED, UNRESOLVED};
 use super::sys::text::Buffer;
 use super::thread::{self, Lost};
-use super::{Details, Outcome, current, trigger};
+use super::{Details, Outcome, current, task, trigger};
 use crate::value::{NAME_LIMIT, TEXT_LIMIT};
 
 /// Begins a call of `function`.
@@ -84,18 +80,6 @@ pub(super) fn end_task(function: &'static dyn Traced, task: u64, outcome: Outcom
     });
 }
 
-/// An id for a task or a frame: never 0, and unique in the process.
-#[inline]
-pub(crate) fn new_task_id() -> u64 {
-    const BATCH: u64 = 1 << 16;
-    static BATCHES: AtomicU64 = AtomicU64::new(0);
-    thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
-    // Relaxed: the counter only shares out numbers.
-    let last = if LAST.get().is_multiple_of(BATCH) { BATCHES.fetch_add(BATCH, Relaxed) } else { LAST.get() };
-    LAST.set(last + 1);
-    last + 1
-}
-
 #[inline(never)]
 pub(super) fn mark(text: &str) {
     if current::is_enabled() {
@@ -136,7 +120,7 @@ impl OpenFrame {
     }
 
     pub(crate) fn begin(name: &str) -> Option<Self> {
-        let mut frame = Self { id: new_task_id(), name: Buffer::new(), began: None };
+        let mut frame = Self { id: task::new_id(), name: Buffer::new(), began: None };
         frame.name.push(name.as_bytes());
         #[cfg(feature = "itt")]
         crate::neighbours::itt::frame_begin(frame.id, frame.name.as_str());

@@ -118,6 +118,14 @@ pub(super) fn call_ended(recorder: &mut Recorder, exit: Exit) {
     }
 }
 
+/// A task of function `id` is over, `wall` after its first poll began.
+pub(super) fn task_ended(recorder: &mut Recorder, id: u32, wall: Duration) {
+    // If its last poll was too slow by itself, that is the same trigger.
+    if sys::since(recorder.trigger_met_ns) > Duration::from_millis(1) {
+        call_ended(recorder, Exit { function: id, duration: current::rate().ticks(wall) });
+    }
+}
+
 pub(super) fn frame_ended(recorder: &mut Recorder, name: &str, duration: u64) {
     if let Some(rule) = rule_for(recorder, name) {
         check(recorder, rule, duration, || name);
@@ -164,6 +172,7 @@ fn check<'a>(recorder: &mut Recorder, rule: usize, duration: u64, name: impl FnO
 #[cold]
 fn fire(recorder: &mut Recorder, rule: usize, duration: u64, name: &str) {
     let now_ns = sys::monotonic_ns();
+    recorder.trigger_met_ns = now_ns;
     // The time serves as the epoch, which must differ from every earlier one.
     if now_ns < NEXT_ALLOWED_NS.load(Relaxed)
         || FREEZE_EPOCH.compare_exchange(0, now_ns, Acquire, Relaxed).is_err()
@@ -180,14 +189,18 @@ fn fire(recorder: &mut Recorder, rule: usize, duration: u64, name: &str) {
     // The writer holds this lock only for the time of a move.
     *FIRED.lock() = Some(fired);
     MAILBOX.wake();
+    // The writer may have taken this thread's core meanwhile.
+    recorder.trigger_met_ns = sys::monotonic_ns();
 }
 
 /// Says which rules were of no use, since a mistyped one never fires.
 pub(super) fn report_unmatched(settings: &Settings) {
     for Rule { rule, .. } in settings.triggers.iter().filter(|rule| !rule.matched.load(Relaxed)) {
-        let rule = Shown(rule.text.as_bytes());
+        let (meant, rule) = (FUNCTIONS.perhaps_meant_by(&rule.pattern), Shown(rule.text.as_bytes()));
         say(format_args!(
-            "FLIGHTLINE_TRIGGER: \"{rule}\" matched the whole name of no function, frame or mark"
+            "FLIGHTLINE_TRIGGER: \"{rule}\" matched the whole name of no function, frame or mark{}{}",
+            if meant.is_some() { ", such as " } else { "" },
+            Shown(meant.unwrap_or_default().as_bytes()),
         ));
     }
 }

@@ -4,7 +4,7 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{self, Context};
 
-use crate::engine::{Call, Details, Outcome, Probe, new_task_id};
+use crate::engine::{Call, Details, Outcome, Probe};
 use crate::value::Value;
 
 /// The future of a traced `async fn`.
@@ -41,15 +41,19 @@ impl Task {
     #[inline]
     fn enter(&mut self, first: bool, arguments: &[(&str, Value<'_>)]) -> Call {
         if self.id == 0 {
-            self.id = new_task_id();
+            self.id = self.probe.begin_task();
         }
         self.probe.enter_with(Details::of_poll(self.id, first, arguments))
     }
 
+    /// Ends the task, and then `last_poll`.
     #[inline]
-    fn end(&mut self, outcome: Outcome) {
+    fn end(&mut self, outcome: Outcome, last_poll: Option<Call>) {
         if self.id != 0 {
-            self.probe.end_task(mem::take(&mut self.id), outcome);
+            let id = mem::take(&mut self.id);
+            self.probe.end_task(id, outcome);
+            drop(last_poll);
+            self.probe.judge_task(id);
         }
     }
 }
@@ -57,7 +61,7 @@ impl Task {
 impl Drop for Task {
     #[inline]
     fn drop(&mut self) {
-        self.end(Outcome::Cancelled);
+        self.end(Outcome::Cancelled, None);
     }
 }
 
@@ -87,7 +91,7 @@ struct Unwinding<'a>(&'a mut Task);
 impl Drop for Unwinding<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.end(Outcome::Panicked);
+        self.0.end(Outcome::Panicked, None);
     }
 }
 
@@ -102,7 +106,7 @@ where
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> task::Poll<F::Output> {
         // SAFETY: only `body` is ever treated as pinned, and `this` is overwritten only while it has none.
         let this = unsafe { self.get_unchecked_mut() };
-        let _call = match this {
+        let call = match this {
             Self::Polled { task, .. } => task.probe.is_live().then(|| task.enter(false, &[])),
             Self::Unpolled { start, probe } => {
                 let mut first = FirstPoll { task: Task { probe, id: 0 }, call: None };
@@ -120,7 +124,7 @@ where
         let progress = body.poll(context);
         mem::forget(unwinding);
         if progress.is_ready() {
-            task.end(Outcome::Completed);
+            task.end(Outcome::Completed, call);
         }
         progress
     }

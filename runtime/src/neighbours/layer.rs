@@ -18,7 +18,7 @@ use tracing_subscriber::registry::LookupSpan;
 use self::fields::{Fields, with_text};
 use self::table::Table;
 use crate::Function;
-use crate::engine::{self, Call, Details, Outcome};
+use crate::engine::{self, Call, Details};
 use crate::value::Value;
 
 /// A layer for `tracing-subscriber` that puts spans, events and their fields in the trace.
@@ -54,8 +54,8 @@ struct SpanLayer {
 /// What is kept with each span.
 struct State {
     function: Function,
+    /// Zero until it is first entered.
     task: u64,
-    is_unpolled: bool,
     /// Those that are not yet in the trace.
     fields: Fields,
 }
@@ -63,8 +63,11 @@ struct State {
 impl State {
     #[inline]
     fn enter(&mut self) -> Option<Call> {
-        let first = std::mem::take(&mut self.is_unpolled);
-        if !self.function.0.is_live() {
+        let (first, is_live) = (self.task == 0, self.function.0.is_live());
+        if first {
+            self.task = self.function.0.begin_task();
+        }
+        if !is_live {
             return None;
         }
         Some(if self.fields.is_empty() {
@@ -103,7 +106,7 @@ where
             if !attributes.fields().is_empty() {
                 attributes.record(&mut fields);
             }
-            self.spans.insert(id, State { function, task: engine::new_task_id(), is_unpolled: true, fields });
+            self.spans.insert(id, State { function, task: 0, fields });
         }
     }
 
@@ -141,9 +144,9 @@ where
     }
 
     fn on_close(&self, id: Id, _context: Context<'_, S>) {
-        if let Some(mut state) = self.spans.remove(&id).filter(|state| !state.is_unpolled) {
-            let _call = if state.fields.is_empty() { None } else { state.enter() };
-            state.function.0.end_task(state.task, Outcome::Completed);
+        if let Some(mut state) = self.spans.remove(&id).filter(|state| state.task != 0) {
+            let last_poll = if state.fields.is_empty() { None } else { state.enter() };
+            state.function.0.end_task(state.task, last_poll);
         }
     }
 

@@ -7,6 +7,7 @@ mod tasks;
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("many-tasks") => tasks::many_tasks(),
+        Some("slow-wait") => tasks::slow_wait(),
         Some("endings") => tasks::endings(),
         Some("async-trait") => tasks::with_async_trait(),
         Some("spans") => spans::main(),

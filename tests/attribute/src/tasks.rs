@@ -7,6 +7,8 @@ use async_trait::async_trait;
 use flightline::traced;
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+use tracing_subscriber::prelude::*;
 
 #[traced]
 fn compute(x: u64) -> u64 {
@@ -33,6 +35,19 @@ pub(crate) async fn many_tasks() {
     let tasks: Vec<_> = (0..200).map(|index| tokio::spawn(request(index))).collect();
     for (index, task) in (0..).zip(tasks) {
         assert_eq!(task.await.unwrap(), index * 2);
+    }
+}
+
+/// A function and a span that each wait for 300 ms, with no slow poll.
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn slow_wait() {
+    #[traced]
+    async fn waits(milliseconds: u64) {
+        sleep(Duration::from_millis(milliseconds)).await;
+    }
+    tracing_subscriber::registry().with(flightline::layer()).init();
+    for milliseconds in [1, 300, 1] {
+        waits(milliseconds).instrument(tracing::info_span!("span")).await;
     }
 }
 

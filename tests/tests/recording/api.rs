@@ -98,7 +98,8 @@ fn a_filter_that_matches_nothing_says_so() {
     let finished = scenario("filtered").stream().set("FILTER", "math::*").succeed();
     assert_eq!(finished.trace().event_count(), 0);
     assert!(
-        finished.stderr.contains(r#"FLIGHTLINE_FILTER: "math::*" matched nothing"#),
+        finished.stderr.contains(r#"FLIGHTLINE_FILTER: "math::*" matched nothing"#)
+            && finished.stderr.contains("such as scenario::api::math::"),
         "{}",
         finished.stderr
     );

@@ -131,6 +131,18 @@ fn record_passes_on_signals() {
 }
 
 #[test]
+fn record_waits_for_a_program_that_dies_just_after_its_wrapper() {
+    let mut run = Run::native(cli_path()).args("record -o t.xray -- sh -c");
+    let runner = std::env::var("FLIGHTLINE_TEST_RUNNER").unwrap_or_default();
+    let script = format!(
+        "{runner} \"$0\" sequence 1 > out & until grep -qs ready out; do sleep 0.01; done; (sleep 0.05; kill -9 $!) &"
+    );
+    run.command.args([&script, SCENARIO]);
+    let finished = run.set("MIN_DURATION", "1s").succeed();
+    assert_eq!(finished.trace().ending(), Some((Ending::Recovery, 0)), "{}", finished.stderr);
+}
+
+#[test]
 fn record_recovers_by_itself() {
     for mode in ["stream", "flight"] {
         let finished = record("die raise main 9").env("FLIGHTLINE", mode).set("PERSIST", "rings").finish();

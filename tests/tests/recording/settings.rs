@@ -77,3 +77,15 @@ fn a_set_id_program_ignores_the_environment() {
         assert_eq!((finished.number("enabled"), finished.trace_names().len() as u64), (recorded, recorded));
     }
 }
+
+#[test]
+fn a_mistyped_variable_is_named() {
+    let run = scenario("calls 1").stream().set("QUIET", "1");
+    let finished = run.set("OUT", "a").set("TRIGGERS", "b").set("OF_ANOTHER_TOOL", "c").succeed();
+    let expected = [("OUT", "OUTPUT"), ("TRIGGERS", "TRIGGER")].map(|(typed, meant)| {
+        format!(
+            "flightline: FLIGHTLINE_{typed} is not a setting, and is ignored: is it FLIGHTLINE_{meant}?\n"
+        )
+    });
+    assert_eq!(finished.stderr, expected.concat());
+}

@@ -73,8 +73,10 @@ fn threads_keep_their_names_and_their_calls() {
 fn an_idle_thread_reaches_the_file_while_the_program_runs() {
     let running = scenario("idle").stream().spawn();
     running.wait_for("ready");
-    running
-        .wait_until(|| fs::read(running.path("t.xray")).unwrap().windows(5).any(|bytes| bytes == b"\0idle"));
+    // Two zeros end a mark's head. With one, this would also find the thread's name.
+    running.wait_until(|| {
+        fs::read(running.path("t.xray")).unwrap().windows(6).any(|bytes| bytes == b"\0\0idle")
+    });
     running.wait_until(|| {
         fs::read(running.path("t.xray.map")).is_ok_and(|map| map.windows(4).any(|it| it == b"leaf"))
     });

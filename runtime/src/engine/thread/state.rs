@@ -31,6 +31,8 @@ pub(in crate::engine) struct Recorder {
     /// The task and the token of the latest poll, if that was the task's first.
     pub(in crate::engine) first_poll_of: (u64, Token),
     pub(in crate::engine) has_triggers: bool,
+    /// When this thread last met a trigger, on `CLOCK_MONOTONIC`.
+    pub(in crate::engine) trigger_met_ns: u64,
     pub(in crate::engine) triggers: [trigger::Watch; MAX_TRIGGERS],
     /// Those of the state that holds this recorder.
     pub(super) counters: *const Counters,
@@ -112,6 +114,7 @@ impl ThreadState {
                 }),
                 first_poll_of: (0, 0),
                 has_triggers: !settings.triggers.is_empty(),
+                trigger_met_ns: 0,
                 triggers: std::array::from_fn(|index| {
                     settings.triggers.get(index).map(trigger::Watch::new).unwrap_or_default()
                 }),

@@ -97,6 +97,13 @@ impl Recording {
             boot_id: Text::new(&settings.boot_id),
         });
         put(&self.clock_event());
+        if cfg!(debug_assertions) {
+            put(&Event::Setting {
+                at: ANCHOR_TICKS,
+                name: Text::new("debug_assertions"),
+                value: Text::new("on"),
+            });
+        }
         let mut put_setting = |setting, value: std::fmt::Arguments<'_>| {
             put(&setting_event(setting, ANCHOR_TICKS, Buffer::<48>::formatted(value).as_str()));
         };

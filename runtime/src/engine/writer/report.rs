@@ -50,7 +50,7 @@ fn push_losses(line: &mut Line, recording: &Recording, totals: &Totals) {
 
 /// The closing line, and the warnings that only the end of a recording can give.
 pub(super) fn closing(recording: &Recording, Written { path, totals }: &Written) {
-    filter::report_unmatched(FUNCTIONS.entries().next().map(|entry| entry.name()));
+    filter::report_unmatched();
     trigger::report_unmatched(&recording.settings);
     if recording.settings.quiet {
         return;

@@ -70,3 +70,17 @@ fn reports_count_one_call_for_each_future_and_keep_busy_time_apart() {
     assert!(query["wall_ns"].as_u64().unwrap() >= 200 * 19_000_000, "{query}");
     assert!(query["busy_ns"].as_u64() < query["wall_ns"].as_u64(), "{query}");
 }
+
+#[test]
+fn a_trigger_fires_on_the_whole_of_a_task_that_only_waits() {
+    for name in ["asynchronous::tasks::slow_wait::waits", "span"] {
+        let run =
+            flightline_tests::Run::new(env!("CARGO_BIN_EXE_asynchronous")).args("slow-wait").mode("flight");
+        let finished = run.set("TRIGGER", format!("{name}>250ms")).succeed();
+        assert_eq!(finished.trace_names(), ["t.1.xray", "t.2.xray"], "{}", finished.stderr);
+        let report =
+            flightline_tests::cli_json(&format!("slowest --of {name}"), &[&finished.path("t.1.xray")]);
+        let calls = report["calls"].as_array().unwrap();
+        assert!(calls.len() == 2 && calls[0]["duration_ns"].as_u64().unwrap() >= 300_000_000, "{report}");
+    }
+}
