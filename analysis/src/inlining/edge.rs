@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::program::{Location, Program};
 
 /// Whether a caller's calls of a callee were inlined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Inlined {
     /// All of them were.
@@ -80,7 +80,7 @@ impl Edge {
     }
 }
 
-/// An edge that two builds decided differently.
+/// A call that two builds decided differently.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Change {
     /// The calling function.

@@ -4,19 +4,19 @@
 //! closures, helpers. So the search starts in every copy of the caller and passes through all that is untraced.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::Reference;
-use super::edge::{Calls, Change, Edge, Inlined};
+use super::edge::{Calls, Edge, Inlined};
 use super::matching::{self, Traced};
 use super::names;
 use super::program::{Location, Program};
 
 /// A binary together with the functions of a trace, which go by their index in [`super::Binary::traced`].
 pub struct Graph<'a> {
-    program: &'a Program,
+    pub(super) program: &'a Program,
     /// For each of the binary's functions, the traced function that it is.
     assigned: Vec<Option<usize>>,
     functions: Vec<Found<'a>>,
@@ -119,32 +119,15 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// The edges that both traces have and whose answers differ, sorted by name. An edge is a caller and a callee.
-    pub fn changes(
-        &self,
-        edges: impl IntoIterator<Item = (usize, usize)>,
-        after: &Graph<'_>,
-        edges_after: impl IntoIterator<Item = (usize, usize)>,
-    ) -> Vec<Change> {
-        let later: FxHashMap<_, _> = edges_after.into_iter().map(|edge| (after.names(edge), edge)).collect();
-        let edges: BTreeSet<_> = edges.into_iter().map(|edge| (self.names(edge), edge)).collect();
-        (edges.into_iter())
-            .filter_map(|(names, (caller, callee))| {
-                let &(later_caller, later_callee) = later.get(&names)?;
-                let before = self.edge(caller, callee).inlined;
-                let after = after.edge(later_caller, later_callee).inlined;
-                (before != after).then(|| Change {
-                    caller: names.0.into(),
-                    callee: names.1.into(),
-                    before,
-                    after,
-                })
-            })
-            .collect()
+    pub(super) fn name(&self, function: usize) -> &'a str {
+        self.functions[function].name
     }
 
-    fn names(&self, (caller, callee): (usize, usize)) -> (&'a str, &'a str) {
-        (self.functions[caller].name, self.functions[callee].name)
+    /// The copies of the traced functions of each name.
+    pub(super) fn copies_by_name(&self) -> BTreeMap<&'a str, Vec<usize>> {
+        let mut copies: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        self.functions.iter().for_each(|found| copies.entry(found.name).or_default().extend(&found.copies));
+        copies
     }
 
     /// The caller's code leads to the callee.
@@ -220,7 +203,7 @@ impl<'a> Graph<'a> {
         })
     }
 
-    fn traced(&self, instance: usize) -> Option<usize> {
+    pub(super) fn traced(&self, instance: usize) -> Option<usize> {
         self.assigned[self.program.instances[instance].function]
     }
 

@@ -4,6 +4,7 @@
 //! are read from the instructions. Whatever neither shows is [`Inlined::Unknown`].
 
 mod code;
+mod compare;
 mod dwarf;
 mod edge;
 mod graph;

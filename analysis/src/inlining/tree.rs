@@ -10,7 +10,7 @@ use super::program::{FileId, Location, Program};
 
 /// Real calls fan out without end, so they are followed only until the tree has this many nodes.
 const MAX_NODES: usize = 200_000;
-const MAX_DEPTH: usize = 200;
+pub(super) const MAX_DEPTH: usize = 200;
 
 /// A function, with what it inlines and calls.
 #[derive(Clone, Debug, Serialize)]
@@ -40,10 +40,10 @@ pub(super) fn build(program: &Program, name: &str, depth: Option<usize>) -> Opti
 
 /// The copies of one function that a parent reaches.
 #[derive(Default)]
-struct Group<'a> {
+pub(super) struct Group<'a> {
     name: &'a str,
-    copies: Vec<usize>,
-    calls: Calls,
+    pub(super) copies: Vec<usize>,
+    pub(super) calls: Calls,
     address_taken: bool,
 }
 
@@ -93,67 +93,66 @@ impl<'a> Builder<'a> {
         let mut children = Vec::new();
         if depth > 0 {
             self.open.extend(&group.copies);
-            children
-                .extend(self.callees(&group.copies).into_iter().map(|callee| self.node(callee, depth - 1)));
+            children.extend(
+                callees(program, &group.copies).into_iter().map(|callee| self.node(callee, depth - 1)),
+            );
             group.copies.iter().for_each(|copy| _ = self.open.remove(copy));
         }
         let edge = group.calls.edge(program, inlined, note);
         Node { name: group.name.to_owned(), edge, children }
     }
+}
 
-    /// What `copies` inline and call. Of what the runtime's frames do, only the user's functions are kept.
-    fn callees(&self, copies: &[usize]) -> Vec<Group<'a>> {
-        let program = self.program;
-        let mut groups = Groups { program, by_name: FxHashMap::default() };
-        let mut calls_pointer = false;
-        // Inside the runtime, the user's line that led there stands for its own.
-        let mut pending: Vec<(usize, bool, Option<Location>)> =
-            copies.iter().map(|&copy| (copy, false, None)).collect();
-        while let Some((instance, in_runtime, outer_site)) = pending.pop() {
-            let site_of = |own| if in_runtime { outer_site } else { own };
-            let is_listed = |callee: usize| {
-                let function = program.function_of(callee);
-                if in_runtime { program.is_users(function) } else { !function.is_runtime }
-            };
-            for &child in &program.instances[instance].inlined {
-                let site = site_of(program.instances[child].call_site);
-                if is_listed(child) {
-                    let group = groups.of(child);
-                    group.copies.push(child);
-                    group.calls.inlined.push(site);
-                } else {
-                    pending.push((child, true, site));
-                }
+/// What `copies` inline and call. Of what the runtime's frames do, only the user's functions are kept.
+pub(super) fn callees<'a>(program: &'a Program, copies: &[usize]) -> Vec<Group<'a>> {
+    let mut groups = Groups { program, by_name: FxHashMap::default() };
+    let mut calls_pointer = false;
+    // Inside the runtime, the user's line that led there stands for its own.
+    let mut pending: Vec<(usize, bool, Option<Location>)> =
+        copies.iter().map(|&copy| (copy, false, None)).collect();
+    while let Some((instance, in_runtime, outer_site)) = pending.pop() {
+        let site_of = |own| if in_runtime { outer_site } else { own };
+        let is_listed = |callee: usize| {
+            let function = program.function_of(callee);
+            if in_runtime { program.is_users(function) } else { !function.is_runtime }
+        };
+        for &child in &program.instances[instance].inlined {
+            let site = site_of(program.instances[child].call_site);
+            if is_listed(child) {
+                let group = groups.of(child);
+                group.copies.push(child);
+                group.calls.inlined.push(site);
+            } else {
+                pending.push((child, true, site));
             }
-            for &(reference, location) in &program.instances[instance].references {
-                match reference {
-                    Reference::Call(address) => {
-                        let targets = program.called(program.entry_points[&address][0]);
-                        for target in targets.into_iter().filter(|&target| is_listed(target)) {
-                            let group = groups.of(target);
-                            group.copies.push(target);
-                            group.calls.real.push(site_of(location));
-                        }
+        }
+        for &(reference, location) in &program.instances[instance].references {
+            match reference {
+                Reference::Call(address) => {
+                    let targets = program.called(program.entry_points[&address][0]);
+                    for target in targets.into_iter().filter(|&target| is_listed(target)) {
+                        let group = groups.of(target);
+                        group.copies.push(target);
+                        group.calls.real.push(site_of(location));
                     }
-                    Reference::PointerCall => calls_pointer |= !in_runtime,
-                    Reference::Address(_) => {}
                 }
+                Reference::PointerCall => calls_pointer |= !in_runtime,
+                Reference::Address(_) => {}
             }
         }
-        if calls_pointer {
-            groups.note_addresses_taken(copies);
-        }
-        let mut groups: Vec<_> =
-            groups.by_name.into_values().filter(|group| !group.copies.is_empty()).collect();
-        for group in &mut groups {
-            group.copies.sort_unstable();
-            group.copies.dedup();
-        }
-        groups.sort_by_cached_key(|group| {
-            (group.calls.inlined.iter().chain(&group.calls.real).flatten().copied().min(), group.copies[0])
-        });
-        groups
     }
+    if calls_pointer {
+        groups.note_addresses_taken(copies);
+    }
+    let mut groups: Vec<_> = groups.by_name.into_values().filter(|group| !group.copies.is_empty()).collect();
+    for group in &mut groups {
+        group.copies.sort_unstable();
+        group.copies.dedup();
+    }
+    groups.sort_by_cached_key(|group| {
+        (group.calls.inlined.iter().chain(&group.calls.real).flatten().copied().min(), group.copies[0])
+    });
+    groups
 }
 
 struct Groups<'a> {

@@ -11,7 +11,7 @@ use flightline_analysis::report::permanent_filter;
 use flightline_analysis::text::printable;
 use serde::Serialize;
 
-use super::{ReportArgs, remarks, time_cell};
+use super::{ReportArgs, advice, remarks, time_cell};
 use crate::input::thread_label;
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
@@ -22,6 +22,7 @@ const EXAMPLES: &str = "\
 Examples:
   flightline account app.xray --top 20
   flightline account app.xray --sort p99 --since 2s --until 3s
+  flightline account server.xray --sort wall
   flightline account app.xray --per-thread --thread 'worker*' --format csv
   flightline account xray-log.app.* -m ./app";
 
@@ -55,6 +56,7 @@ pub(crate) enum Sort {
     Own,
     Total,
     Sum,
+    Wall,
     Count,
     Min,
     P50,
@@ -70,6 +72,7 @@ impl Sort {
             Self::Own => row.self_ns,
             Self::Total => row.total_ns,
             Self::Sum => row.sum_ns,
+            Self::Wall => row.tasks.map_or(row.total_ns, |tasks| tasks.wall_ns),
             Self::Count => row.count,
             Self::Min => row.min_ns,
             Self::P50 => row.p50_ns,
@@ -97,6 +100,11 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     })?;
     if let Some(hint) = filter_hint(&trace).filter(|_| format != Format::Table) {
         note(hint);
+    }
+    if sheet.rows.is_empty() {
+        advice::note_no_calls(&trace);
+    } else if format == Format::Table {
+        advice::note_short_calls(&[(&trace, &sheet.rows)]);
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,7 @@
 //! `flightline diff`.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,7 +16,7 @@ use serde::Serialize;
 
 use super::account::self_time;
 use super::inlining::Overlay;
-use super::{ReportOptions, UNKNOWN, time_cell};
+use super::{ReportOptions, UNKNOWN, advice, time_cell};
 use crate::input::{TraceArgs, UsageError};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
@@ -32,6 +34,9 @@ const CSV_COLUMNS: &str = "name,before.self_ns,after.self_ns,before.total_ns,aft
     before.p50_ns,after.p50_ns,before.p99_ns,after.p99_ns,before.max_ns,after.max_ns,before.partial,after.partial";
 
 const LIMIT_PASSED: u8 = 3;
+
+/// The rows of the table on inlining, unless `--top` says otherwise.
+const INLINING_ROWS: usize = 10;
 
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
@@ -111,19 +116,37 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         }
     }
     let (before_self_ns, after_self_ns) = (self_time(&before), self_time(&after));
-    let changes = diff(before, after);
+    let traces = runs.each_ref().map(|(trace, _)| trace);
+    advice::warn_of_unlike_builds(traces);
+    // Rows would not tell: a function that was muted throughout has none.
+    let functions = traces.iter().flat_map(|trace| trace.functions());
+    let muted: BTreeSet<&str> = functions.filter(|it| it.muted).map(|it| &*it.name).collect();
+    advice::warn_of_muting(&muted, args.fail_above.is_some());
+    let is_table = args.options.format == Format::Table;
+    if is_table {
+        advice::note_short_calls(&[(traces[0], &before), (traces[1], &after)]);
+    }
+    let mut changes = diff(before, after);
+    if is_table {
+        changes.sort_by_key(|change| muted.contains(change.name));
+    }
     let report = Report {
         functions: &changes[..args.top.unwrap_or(usize::MAX).min(changes.len())],
         before_self_ns,
         after_self_ns,
-        inlining: if let [a, b] = &args.inlining[..] { Some(inlining_changes(&runs, [a, b])?) } else { None },
+        inlining: if let [a, b] = &args.inlining[..] {
+            Some(inlining_changes(&runs, [a, b], &changes)?)
+        } else {
+            None
+        },
     };
     let printed = output::to_stdout(|out| match args.options.format {
-        Format::Table => write_tables(out, Screen::stdout(), &report),
+        Format::Table => write_tables(out, Screen::stdout(), &report, &muted, args.top),
         Format::Json => output::json(out, &report),
         Format::Csv => output::csv(out, CSV_COLUMNS, report.functions),
     });
     // The verdict stands even if nobody reads the report to its end.
+    changes.retain(|change| !muted.contains(change.name));
     if args.fail_above.is_some_and(|percent| passes_limit(&changes, before_self_ns, percent)) {
         return Ok(ExitCode::from(LIMIT_PASSED));
     }
@@ -146,9 +169,11 @@ fn passes_limit(changes: &[Change<'_>], before_self_ns: u64, percent: f64) -> bo
     over.inspect(complain).count() > 0
 }
 
+/// Those under the largest change in self time come first.
 fn inlining_changes(
     runs: &[(Trace, Selection); 2],
     binaries: [&PathBuf; 2],
+    functions: &[Change<'_>],
 ) -> Result<Vec<inlining::Change>> {
     let binaries = [Binary::open(binaries[0])?, Binary::open(binaries[1])?];
     let overlay = |run: usize| {
@@ -158,14 +183,23 @@ fn inlining_changes(
         anyhow::Ok((overlay.edges(&nodes).into_iter().flatten(), overlay.graph))
     };
     let ((edges_before, before), (edges_after, after)) = (overlay(0)?, overlay(1)?);
-    Ok(before.changes(edges_before, &after, edges_after))
+    let mut changes = before.changes(edges_before, &after, edges_after);
+    let sizes: HashMap<_, _> = functions.iter().map(|it| (it.name, it.growth_ns().abs())).collect();
+    changes.sort_by_key(|change| Reverse(sizes.get(&*change.caller).copied()));
+    Ok(changes)
 }
 
 fn signed(growth: i128, magnitude: impl Fn(u64) -> String) -> String {
     format!("{}{}", ["-", "", "+"][(growth.signum() + 1) as usize], magnitude(growth.unsigned_abs() as u64))
 }
 
-fn write_tables(out: &mut dyn Write, screen: Screen, report: &Report<'_>) -> io::Result<()> {
+fn write_tables(
+    out: &mut dyn Write,
+    screen: Screen,
+    report: &Report<'_>,
+    muted: &BTreeSet<&str>,
+    top: Option<usize>,
+) -> io::Result<()> {
     let (number, text) = (Column::number, Column::text);
     let mut table = Table::new([
         number("change"),
@@ -188,7 +222,7 @@ fn write_tables(out: &mut dyn Write, screen: Screen, report: &Report<'_>) -> io:
         let [calls_a, calls_b] = &both(|row| units::count(row.count));
         let [p50_a, p50_b] = &both(|row| time_cell(row.p50_ns, row.count));
         let note = match rows {
-            _ if rows.iter().flatten().any(|row| row.partial) => "partial",
+            _ if muted.contains(change.name) => "partial",
             [None, _] => "new",
             [_, None] => "gone",
             _ => "",
@@ -204,8 +238,13 @@ fn write_tables(out: &mut dyn Write, screen: Screen, report: &Report<'_>) -> io:
     let Some(changes) = &report.inlining else { return Ok(()) };
     writeln!(out, "\nInlining differs for {}", units::counted(changes.len() as u64, "call"))?;
     let mut table = Table::new([number("in A"), number("in B"), text("caller"), text("callee")]);
-    for change in changes {
+    let (shown, rest) = changes.split_at(top.unwrap_or(INLINING_ROWS).min(changes.len()));
+    for change in shown {
         table.row([&change.before.to_string(), &change.after.to_string(), &change.caller, &change.callee]);
     }
-    table.write(out, screen)
+    table.write(out, screen)?;
+    if !rest.is_empty() {
+        writeln!(out, "and {} more, which --format json lists", units::count(rest.len() as u64))?;
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The commands that print reports, each as a table, JSON or CSV.
 
 pub(crate) mod account;
+mod advice;
 pub(crate) mod callers;
 pub(crate) mod diff;
 pub(crate) mod dump;

@@ -13,7 +13,7 @@ use flightline_analysis::report::tree::{Scope, tree};
 use serde::Serialize;
 
 use super::inlining::Overlay;
-use super::{ReportOptions, remarks, time_cell};
+use super::{ReportOptions, advice, remarks, time_cell};
 use crate::input::{TraceArgs, UsageError};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table, spaces};
@@ -103,11 +103,19 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 
 fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
     let (trace, selection) = args.options.open(&args.input)?;
+    // This comes first, since it also explains why `--from` matches nothing.
+    let has_calls = advice::has_calls(&trace);
+    if !has_calls {
+        advice::note_no_calls(&trace);
+    }
     let from = args.from.as_deref().map(|pattern| trace.find_functions(pattern)).transpose()?;
     let scope = Scope { from: from.as_deref(), depth: args.depth };
     let nodes = with_progress("summing", |bar| tree(&trace, &selection, scope, bar))?;
-    if let Some(from) = args.from.as_ref().filter(|_| nodes.is_empty()) {
-        note(format_args!("there is no call of `{from}` in the selected threads and time"));
+    if has_calls && nodes.is_empty() {
+        match &args.from {
+            Some(from) => note(format_args!("there is no call of `{from}` in the selected threads and time")),
+            None => advice::note_no_calls(&trace),
+        }
     }
     let (mut pairs, mut edges) = (Vec::new(), HashMap::new());
     if let Some(overlay) = binary.map(|binary| Overlay::new(binary, &trace)) {
@@ -127,7 +135,17 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
             ..Line::new(&function.name, node.depth, pair.and_then(|pair| edges.get(&pair)))
         }
     });
-    Ok(print(args.options.format, lines)?)
+    print(args.options.format, lines)?;
+    let has_only_roots = !nodes.is_empty() && nodes.iter().all(|node| node.depth == 0);
+    if let Some(from) =
+        args.from.as_ref().filter(|_| binary.is_some() && has_only_roots && args.depth != Some(0))
+    {
+        note(format_args!(
+            "`{from}` calls nothing that is in the trace; leave out the trace to see its untraced callees, from \
+             the binary alone"
+        ));
+    }
+    Ok(())
 }
 
 fn of_binary(args: &Args, binary: &Binary) -> Result<()> {

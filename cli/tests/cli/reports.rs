@@ -197,6 +197,115 @@ fn diff_matches_by_name_and_gates() {
     assert_eq!(desk.run("diff t.xray empty.xray --fail-above 10%").status, 1);
 }
 
+fn setting<'a>(name: &'a str, value: &'a str) -> Event<'a> {
+    Event::Setting { at: 0, name: Text::new(name), value: Text::new(value) }
+}
+
+#[test]
+fn diff_judges_the_callers_of_a_muted_function_but_not_itself() {
+    let muted = Event::Muted { function: 2, muted: true, at: O };
+    let desk = Desk::with(TraceBuilder::new().script("f>0 hot>0 hot<100 f<1000").process_event(muted));
+    desk.write("b.xray", &TraceBuilder::new().script("f>0 hot>0 hot<900 f<1850").bytes());
+    let mut silent = TraceBuilder::new();
+    silent.call("f", 0, 900).id("hot");
+    desk.write("silent.xray", &silent.process_event(muted).bytes());
+    for before in ["t.xray", "silent.xray"] {
+        let passed = desk.run(&format!("diff {before} b.xray --fail-above 10%"));
+        assert_eq!(passed.status, 0, "{}", passed.stderr);
+        assert!(
+            passed.stderr.contains("muted hot") && passed.stderr.contains("not judged"),
+            "{}",
+            passed.stderr
+        );
+        assert!(passed.stdout.lines().nth(2).unwrap().ends_with("partial"), "{}", passed.stdout);
+    }
+    let failed = desk.run("diff t.xray b.xray --fail-above 4%");
+    assert_eq!(failed.status, 3);
+    assert!(
+        failed.stderr.contains("of f grew") && !failed.stderr.contains("of hot grew"),
+        "{}",
+        failed.stderr
+    );
+    assert_eq!(desk.json("diff t.xray b.xray")["functions"][0]["name"], "hot");
+}
+
+#[test]
+fn diff_warns_if_only_one_build_is_a_debug_build() {
+    let desk = Desk::with(TraceBuilder::new().call("f", 0, 5));
+    let debug = TraceBuilder::new().call("f", 0, 50).process_event(setting("debug_assertions", "on")).bytes();
+    desk.write("debug.xray", &debug);
+    assert!(desk.run("diff debug.xray t.xray").stderr.contains("A is from a debug build, and B is not"));
+    assert!(desk.run("diff t.xray debug.xray").stderr.contains("B is from a debug build, and A is not"));
+    assert_eq!(desk.run("diff debug.xray debug.xray").stderr, "");
+}
+
+#[test]
+fn tables_note_calls_as_short_as_the_cost_of_tracing() {
+    let notes = |report: &str, each: u64, last: u64| {
+        let mut trace = TraceBuilder::new();
+        (0..2000).for_each(|call| _ = trace.call("tiny", call * each, (call + 1) * each));
+        Desk::with(trace.call("tiny", 2000 * each, 2000 * each + last))
+            .run(&format!("{report} t.xray"))
+            .stderr
+    };
+    for report in ["account", "account --per-thread", "diff t.xray"] {
+        let note = notes(report, 10, 10);
+        assert!(note.contains("calls of tiny are") && note.contains("FLIGHTLINE_BUDGET=2%"), "{note}");
+        assert_eq!(notes(&format!("{report} --format json"), 10, 10), "");
+    }
+    assert_eq!(notes("account", 500, 500), "");
+    assert_eq!(notes("account", 10, 100_000_000), "");
+}
+
+#[test]
+fn a_report_without_calls_says_why() {
+    let mut trace = TraceBuilder::new();
+    trace.process_event(setting("FLIGHTLINE_FILTER", "typo::*")).mark("frame", 0);
+    let desk = Desk::with(trace.process_event(setting("FLIGHTLINE_MIN_DURATION", "5s")));
+    desk.write("b.xray", &TraceBuilder::new().call("f", 0, 5).mark("later", 50).bytes());
+    for report in ["account", "tree", "tree --from f"] {
+        let note = desk.run(&format!("{report} t.xray")).stderr;
+        let settings = "FLIGHTLINE_FILTER='typo::*' and FLIGHTLINE_MIN_DURATION='5s'";
+        assert!(note.contains("holds no calls") && note.contains(settings), "{note}");
+        let note = desk.run(&format!("{report} b.xray --since 20ns")).stderr;
+        assert!(note.contains("in the selected threads and time"), "{note}");
+    }
+}
+
+/// An asynchronous call that is busy for 20 ns of 5,020, and a plain one of 100 ns.
+fn waiting() -> TraceBuilder {
+    let mut trace = TraceBuilder::new();
+    let end = Event::TaskEnd { task: 1, function: trace.id("waits"), outcome: TaskOutcome::Completed };
+    trace
+        .enter("waits", 0)
+        .event(Event::Poll { task: 1, first: true })
+        .exit("waits", 10)
+        .call("works", 10, 110);
+    trace.enter("waits", 5010).event(Event::Poll { task: 1, first: false }).event(end).exit("waits", 5020);
+    trace
+}
+
+#[test]
+fn account_sorts_by_wall_time() {
+    let desk = Desk::with(waiting().call("brief", 5020, 5030));
+    let names = |sort| fields(&desk.json(&format!("account t.xray --sort {sort}"))["functions"], "name");
+    assert_eq!(names("total"), json!([["works"], ["waits"], ["brief"]]));
+    assert_eq!(names("wall"), json!([["waits"], ["works"], ["brief"]]));
+}
+
+#[test]
+fn overlapping_snapshots_double_calls_and_polls_but_not_tasks() {
+    let mut trace = waiting();
+    let desk = Desk::with(&trace);
+    trace.part = 1;
+    desk.write("b.xray", &trace.bytes());
+    assert_eq!(
+        fields(&desk.json("account t.xray b.xray")["functions"], "name,count,polls,busy_ns,wall_ns"),
+        json!([["works", 2, null, null, null], ["waits", 1, 4, 40, 5020]])
+    );
+    assert!(desk.run("account t.xray b.xray").stderr.contains("b.xray: overlaps"));
+}
+
 #[test]
 fn dump_merges_threads_in_order_of_time() {
     let mut trace = TraceBuilder::new();

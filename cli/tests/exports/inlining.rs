@@ -211,13 +211,46 @@ fn a_binary_built_with_tracing_off_answers_for_the_trace() {
 
 #[test]
 fn diff_lists_the_decisions_that_changed() {
-    let folder = recorded();
-    record(&folder, "changed", "-Cdebuginfo=1 --cfg changed");
-    let diff = folder.json("flightline diff --format json app.xray changed.xray --inlining app changed");
-    assert_eq!(
-        rows(&diff["inlining"], &["caller", "callee", "before", "after"]),
-        ["app::root app::fickle yes no"]
-    );
+    let folder = Folder::with_program("inlining.rs");
+    let changes = |before: &str, after: &str, binaries: &str| {
+        let diff = folder
+            .json(&format!("flightline diff --format json {before}.xray {after}.xray --inlining {binaries}"));
+        let changes = rows(&diff["inlining"], &["caller", "callee", "before", "after"]);
+        let callers: Vec<_> = diff["inlining"].as_array().unwrap().iter().map(|it| &it["caller"]).collect();
+        let by_change = diff["functions"].as_array().unwrap().iter().map(|it| &it["name"]);
+        assert_eq!(
+            callers,
+            by_change.filter(|name| callers.contains(name)).collect::<Vec<_>>(),
+            "{changes:?}"
+        );
+        BTreeSet::from_iter(changes)
+    };
+    let expected = |answers: &str| {
+        BTreeSet::from(
+            ["app::root app::fickle", "app::leaf app::helper"].map(|call| format!("{call} {answers}")),
+        )
+    };
+    for level in ["line-tables-only", "1"] {
+        record(&folder, "app", &format!("-Cdebuginfo={level}"));
+        record(&folder, "changed", &format!("-Cdebuginfo={level} --cfg changed"));
+        assert_eq!(changes("app", "changed", "app changed"), expected("yes no"), "{level}");
+        assert_eq!(changes("changed", "app", "changed app"), expected("no yes"), "{level}");
+        assert_eq!(changes("app", "app", "app app"), BTreeSet::new(), "{level}");
+    }
+    for name in ["app", "changed"] {
+        let mut program = folder.command(&format!("./{name}"));
+        program.env("FLIGHTLINE", "on").env("FLIGHTLINE_FILTER", "*,-app::fickle");
+        succeed(program.env("FLIGHTLINE_OUTPUT", format!("filtered-{name}.xray")));
+    }
+    for before in ["app", "filtered-app"] {
+        assert_eq!(changes(before, "filtered-changed", "app changed"), expected("yes no"), "{before}");
+    }
+    let table = folder.stdout("flightline diff app.xray changed.xray --top 1 --inlining app changed");
+    assert!(table.contains("differs for 2 calls") && table.contains("and 1 more"), "{table}");
+
+    let note = folder.stderr("flightline tree app.xray --from leaf --inlining app");
+    assert!(note.contains("leave out the trace"), "{note}");
+    assert_eq!(folder.stderr("flightline tree app.xray --from root --inlining app"), "");
 }
 
 #[test]

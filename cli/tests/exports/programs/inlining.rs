@@ -132,6 +132,18 @@ async fn task(x: u64) -> u64 {
     black_box(always(x)) + black_box(never(x))
 }
 
+#[cfg_attr(changed, inline(never))]
+#[cfg_attr(not(changed), inline(always))]
+fn helper(x: u64) -> u64 {
+    black_box(x).rotate_left(3) * 37
+}
+
+#[traced]
+#[inline(never)]
+fn leaf(x: u64) -> u64 {
+    (0..x).fold(0, |sum, x| sum ^ helper(x))
+}
+
 #[traced]
 #[inline(never)]
 fn executor() {
@@ -155,4 +167,5 @@ fn root(x: u64) -> u64 {
 fn main() {
     black_box(root(black_box(3)));
     executor();
+    black_box(leaf(black_box(3)));
 }

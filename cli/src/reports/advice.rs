@@ -1,0 +1,105 @@
+//! Notes and warnings on what a report's figures do not show by themselves.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use flightline_analysis::Trace;
+use flightline_analysis::report::account::Row;
+
+use super::account::self_time;
+use crate::terminal::{note, warn};
+
+/// About what tracing adds to a call.
+const TRACING_NS: u64 = 50;
+/// Fewer calls than this are too few for the budget or a filter to save anything.
+const MANY_CALLS: u64 = 1000;
+/// The share of all self time from which a function misleads.
+const NOTABLE_PERCENT: u64 = 5;
+
+/// Explains a report without rows.
+pub(super) fn note_no_calls(trace: &Trace) {
+    if has_calls(trace) {
+        return note("there is no call in the selected threads and time");
+    }
+    let limits = ["FLIGHTLINE_FILTER", "FLIGHTLINE_MIN_DURATION", "FLIGHTLINE_MAX_DEPTH"];
+    let settings: BTreeSet<String> = (trace.files().iter().flat_map(|file| &file.settings))
+        .filter(|setting| limits.contains(&&*setting.name) && !setting.value.is_empty())
+        .map(|setting| format!("{}='{}'", setting.name, setting.value))
+        .collect();
+    if settings.is_empty() {
+        note("the trace holds no calls");
+    } else {
+        let settings = Vec::from_iter(settings).join(" and ");
+        note(format_args!(
+            "the trace holds no calls; it was recorded with {settings}, which may have left them out"
+        ));
+    }
+}
+
+pub(super) fn has_calls(trace: &Trace) -> bool {
+    trace.functions().iter().any(|function| function.called)
+}
+
+/// Names the functions of these accounts whose time is largely the cost of tracing them.
+pub(super) fn note_short_calls(accounts: &[(&Trace, &[Row<'_>])]) {
+    let mut names = BTreeSet::new();
+    // The cost and the remedies are those of our runtime, not clang's.
+    for (_, rows) in
+        accounts.iter().filter(|(trace, _)| trace.files().iter().all(|it| it.header.is_flightline()))
+    {
+        let mut short: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
+        for row in rows.iter().filter(|row| row.p50_ns <= TRACING_NS && !row.partial) {
+            let (count, ns) = short.entry(row.name).or_default();
+            *count += row.count;
+            // A few long calls among many short ones are real work.
+            *ns = ns.saturating_add(row.self_ns.min(row.count.saturating_mul(TRACING_NS)));
+        }
+        let notable = self_time(rows) / 100 * NOTABLE_PERCENT;
+        short.retain(|_, &mut (count, ns)| count >= MANY_CALLS && ns >= notable);
+        names.extend(short.into_keys());
+    }
+    if !names.is_empty() {
+        note(format_args!(
+            "most calls of {} are about as short as the cost of tracing one, so much of their time, and some of \
+             their callers', is that cost; leave them out with FLIGHTLINE_BUDGET=2% or FLIGHTLINE_FILTER",
+            some_of(&names)
+        ));
+    }
+}
+
+/// Says what the `muted` functions do to a comparison, which has a limit if it `is_judged`.
+pub(super) fn warn_of_muting(muted: &BTreeSet<&str>, is_judged: bool) {
+    if muted.is_empty() {
+        return;
+    }
+    let (own, callers) =
+        if is_judged { (" and are not judged by --fail-above", ", which is still judged") } else { ("", "") };
+    warn(format_args!(
+        "the budget muted {}, whose figures depend on when that happened{own}. The time of muted calls moves into \
+         their callers' self time{callers}. To compare like with like, record both runs with the \
+         FLIGHTLINE_FILTER that `flightline account` prints",
+        some_of(muted)
+    ));
+}
+
+/// Warns if only one of the traces A and B is from a debug build.
+pub(super) fn warn_of_unlike_builds(traces: [&Trace; 2]) {
+    let is_debug = traces.map(|trace| {
+        let mut settings = trace.files().iter().flat_map(|file| &file.settings);
+        settings.any(|setting| setting.name == "debug_assertions" && setting.value == "on")
+    });
+    let (debug, other) = match is_debug {
+        [true, false] => ("A", "B"),
+        [false, true] => ("B", "A"),
+        _ => return,
+    };
+    warn(format_args!(
+        "{debug} is from a debug build, and {other} is not, so their times are hardly comparable"
+    ));
+}
+
+/// The first few names: `a, b, c and 2 more`.
+fn some_of(names: &BTreeSet<&str>) -> String {
+    const SHOWN: usize = 3;
+    let shown = names.iter().take(SHOWN).copied().collect::<Vec<_>>().join(", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+}
