@@ -1,6 +1,5 @@
 // Light and dark, and the colour of each function.
 
-import { pathOf } from "./format.js";
 import { changed } from "./state.js";
 
 /** @typedef {{css: string, red: number, green: number, blue: number}} Color */
@@ -70,14 +69,19 @@ function mix(hue, shade) {
 }
 
 /**
- * The module gives the hue and the function the shade, so a name has one colour in every trace.
+ * The whole name gives both, so that the functions of one module differ, and each has one colour in every trace.
  * @param {string} name
  */
+export function tintOf(name) {
+  const tint = hash(name) % (HUES * SHADES);
+  return { hue: tint % HUES, shade: Math.floor(tint / HUES) };
+}
+
+/** @param {string} name */
 export function paintOf(name) {
   let color = colors.get(name);
   if (!color) {
-    const path = pathOf(name);
-    const [hue, shade] = [hash(path.slice(0, path.length > 2 ? 2 : 1).join("::")) % HUES, hash(name) % SHADES];
+    const { hue, shade } = tintOf(name);
     color = palette[hue * SHADES + shade] ??= mix(hue, shade);
     if (colors.size >= MAX_REMEMBERED) colors.clear();
     colors.set(name, color);

@@ -1,8 +1,9 @@
-// The names that a narrow call is labelled with, and that its colour comes from.
+// The names that a narrow call is labelled with, and the colours of functions.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { pathOf } from "../src/format.js";
+import { tintOf } from "../src/theme.js";
 
 test("a path leaves out traits, generics, parameters and return types", () => {
   for (const [name, path] of [
@@ -17,4 +18,10 @@ test("a path leaves out traits, generics, parameters and return types", () => {
     ["wait for db::Pool", "wait for db|Pool"],
     ["#5", "#5"],
   ]) assert.equal(pathOf(name).join("|"), path, name);
+});
+
+test("the functions of one module are spread over the hues", () => {
+  const names = ["main", "layout", "paint", "draw_text", "vsync", "loader", "rasterise", "update", "load", "save"];
+  const hues = new Set(names.map((name) => tintOf(`app::${name}`).hue));
+  assert.ok(hues.size >= 6, [...hues].join());
 });
