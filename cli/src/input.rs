@@ -1,10 +1,11 @@
 //! The arguments that say which traces to read and which part of them.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use flightline_analysis::symbols::SymbolMap;
-use flightline_analysis::{Progress, Selection, Thread, Trace, Window};
+use flightline_analysis::{Error, Progress, Selection, Thread, Trace, Window};
 use flightline_format::glob_matches;
 
 use crate::terminal::{note, warn, with_progress};
@@ -42,14 +43,81 @@ impl TraceArgs {
 
     /// As [`Self::open`], and also tells `listener` of the progress.
     pub(crate) fn open_telling(&self, listener: Progress<'_>) -> Result<Trace> {
+        let trace = self.read(listener)?;
+        note_separate_runs(&trace);
+        Ok(trace)
+    }
+
+    /// As [`Self::open`], for files that are known to belong together, even if one ended before the next began.
+    pub(crate) fn open_as_one_run(&self) -> Result<Trace> {
+        self.read(&|_, _| {})
+    }
+
+    fn read(&self, listener: Progress<'_>) -> Result<Trace> {
         let symbols = self.map.as_deref().map(SymbolMap::open).transpose()?;
         let trace = with_progress("reading", |bar| {
             Trace::open(&self.traces, &|done, total| {
                 bar(done, total);
                 listener(done, total);
             })
-        })?;
+        })
+        .map_err(explain_missing)?;
         Ok(name_and_warn(trace, self.map.as_deref().zip(symbols.as_ref())))
+    }
+}
+
+/// Adds the likely reason to the error for a trace that is not there.
+fn explain_missing(error: Error) -> anyhow::Error {
+    let Error::Io { path, source } = &error else { return error.into() };
+    if source.kind() != ErrorKind::NotFound {
+        return error.into();
+    }
+    let hint = match &numbered_files(path)[..] {
+        [] => "a program records only with FLIGHTLINE=1 or FLIGHTLINE=flight set".to_owned(),
+        [only] => format!("snapshots and parts are numbered: try {}", only.display()),
+        [first, .., last] => {
+            format!(
+                "snapshots and parts are numbered: try those from {} to {}",
+                first.display(),
+                last.display()
+            )
+        }
+    };
+    anyhow!("{error}: {source}; {hint}")
+}
+
+/// The files such as `t.1.xray` for the path `t.xray`, in the order of their numbers.
+fn numbered_files(path: &Path) -> Vec<PathBuf> {
+    let Some(stem) = path.file_stem().and_then(|stem| stem.to_str()) else { return Vec::new() };
+    let extension = path.extension().map(|it| format!(".{}", it.display())).unwrap_or_default();
+    let numbered = |name: String| {
+        let number = name.strip_prefix(stem)?.strip_prefix('.')?.strip_suffix(&extension)?;
+        Some((number.parse::<u64>().ok()?, path.with_file_name(&name)))
+    };
+    let entries = path.with_file_name(".").read_dir().into_iter().flatten().flatten();
+    let mut files: Vec<_> =
+        entries.filter_map(|entry| numbered(entry.file_name().into_string().ok()?)).collect();
+    files.sort_unstable();
+    files.into_iter().map(|(_, path)| path).collect()
+}
+
+/// A glob easily takes in a file that an earlier run left behind.
+fn note_separate_runs(trace: &Trace) {
+    let files: Vec<_> = trace.files().iter().filter(|file| file.tally.events > 0).collect();
+    let mut recordings: Vec<_> = files.chunk_by(|a, b| a.recording == b.recording).collect();
+    recordings.sort_by_key(|parts| parts[0].start);
+    let Some(mut latest) = recordings.first().map(|parts| parts[0]) else { return };
+    for parts in recordings {
+        if parts[0].recording != latest.recording && parts[0].start > latest.last {
+            return note(format_args!(
+                "these files are of several recordings that do not overlap in time, and are merged: {} ends {} \
+                 before {} begins, so it may be left from an earlier run",
+                latest.path.display(),
+                units::duration(parts[0].start - latest.last),
+                parts[0].path.display()
+            ));
+        }
+        latest = parts.iter().copied().fold(latest, |a, b| if b.last > a.last { b } else { a });
     }
 }
 

@@ -16,7 +16,7 @@ const FUNCTIONS: usize = 10;
 
 /// Writes what the traces hold, and the functions with the most self time.
 pub(crate) fn print(traces: &[PathBuf], out: &mut dyn Write) -> Result<()> {
-    let trace = TraceArgs { traces: traces.to_vec(), map: None }.open()?;
+    let trace = TraceArgs { traces: traces.to_vec(), map: None }.open_as_one_run()?;
     let selection = Selection::all(&trace);
     let rows = with_progress("accounting", |bar| account(&trace, &selection, Grouping::Function, bar))?;
     info::write_overview(out, Screen::plain(), &trace, &trace.tally())?;

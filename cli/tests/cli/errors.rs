@@ -17,7 +17,13 @@ fn each_mistake_has_its_message_and_status() {
     desk.write("v9", &[&[9, 0, 1, 0][..], &[0; 60]].concat());
     desk.write("app", b"\x7fELF\x02\x01\x01");
     desk.write("empty.xray", &TraceBuilder::new().bytes());
+    for name in ["one.1.xray", "one.2.xray.map", "one.old.xray", "many.10.xray", "many.9.xray"] {
+        desk.write(name, b"");
+    }
     for (arguments, status, message) in [
+        ("account no/such.xray", 1, "records only with FLIGHTLINE=1 or FLIGHTLINE=flight"),
+        ("account one.xray", 1, "numbered: try one.1.xray\n"),
+        ("account ./many.xray", 1, "from ./many.9.xray to ./many.10.xray"),
         ("account missing", 1, "cannot read missing: No such file"),
         ("account .", 1, "is a directory"),
         ("account nothing", 1, "nothing is empty"),
@@ -64,6 +70,26 @@ fn a_cut_file_gives_what_is_there_and_the_offset() {
     );
     desk.write("unended", &bytes);
     assert_eq!(desk.json("info unended")["complete"], false);
+}
+
+#[test]
+fn files_of_separate_runs_are_merged_with_a_note() {
+    let desk = Desk::new();
+    for (name, pid, part, script) in [
+        ("old", 1, 1, "f>0 f<10"),
+        ("new", 2, 1, "f>50 f<60"),
+        ("next", 2, 2, "f>80 f<90"),
+        ("parent", 3, 1, "f>0 f<70"),
+    ] {
+        let mut trace = TraceBuilder::new();
+        (trace.pid, trace.part) = (pid, part);
+        desk.write(name, &trace.script(script).bytes());
+    }
+    let stderr = desk.run("account new old").stderr;
+    assert!(stderr.contains("old ends 40 ns before new begins"), "{stderr}");
+    for together in ["new next", "old new next parent"] {
+        assert_eq!(desk.run(&format!("account {together}")).stderr, "", "{together}");
+    }
 }
 
 #[test]
