@@ -14,6 +14,7 @@ pub(crate) struct TraceBuilder {
     pub(crate) header: Header,
     pub(crate) pid: u32,
     pub(crate) part: u32,
+    pub(crate) origin: Origin,
     /// `CLOCK_MONOTONIC` at tick 0.
     pub(crate) monotonic_origin: u64,
     /// `None` leaves out the end record.
@@ -37,6 +38,7 @@ impl TraceBuilder {
             header: Header::flightline(1_000_000_000, true, true, 1 << 20),
             pid: 42,
             part: 0,
+            origin: Origin::Stream,
             monotonic_origin: 5_000_000_000,
             ending: Some(Ending::Exit),
             names: Vec::new(),
@@ -148,7 +150,7 @@ impl TraceBuilder {
             block
         };
         let mut first = process_block(1);
-        let (origin, clock, part) = (Origin::Stream, ClockSource::Counter, self.part);
+        let (origin, clock, part) = (self.origin, ClockSource::Counter, self.part);
         let (program, build_id, boot_id) = (Text::new("app"), Text::new(""), Text::new("b007"));
         Event::Process { origin, clock, recording: 7, part, program, build_id, boot_id }
             .encode(0, &mut first);

@@ -57,12 +57,16 @@ pub struct Causes {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Cause {
     pub(super) function: Option<u32>,
     name: String,
     partial: bool,
     pub(super) excess: u64,
     awaiting: u64,
+    /// The other thread that it ran on longest, if it is a cause for what it did elsewhere.
+    thread: Option<u32>,
+    more_threads: u64,
 }
 
 impl Timeline {
@@ -119,11 +123,21 @@ impl Timeline {
                 partial: function.muted,
                 excess: cause.excess_ns,
                 awaiting: cause.awaiting_ns,
+                thread: cause.elsewhere.map(|place| place.thread.0),
+                more_threads: cause.elsewhere.map_or(0, |place| place.more_threads),
             }
         });
         let excess = explanation.untraced_excess_ns;
         let name = "(outside traced calls)".to_owned();
-        let untraced = Cause { function: None, name, partial: false, excess, awaiting: 0 };
+        let untraced = Cause {
+            function: None,
+            name,
+            partial: false,
+            excess,
+            awaiting: 0,
+            thread: None,
+            more_threads: 0,
+        };
         let mut causes: Vec<Cause> = causes.chain((excess > 0).then_some(untraced)).collect();
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.excess));
         Ok(Causes {

@@ -152,8 +152,14 @@ impl<'a> Gatherer<'a> {
     }
 
     fn frame(&mut self, key: LaneKey, id: ItemId, guard: Option<u64>, end: u64, duration: u64) {
-        let frame =
-            Frame { start: end.saturating_sub(duration), end, duration, thread: self.thread, id: guard };
+        let frame = Frame {
+            start: end.saturating_sub(duration),
+            end,
+            duration,
+            thread: self.thread,
+            id: guard,
+            is_open: false,
+        };
         self.frames.push((key, id, frame));
         self.keys.insert(Key::Frames(key));
         self.add(key, id, 0, end, duration);

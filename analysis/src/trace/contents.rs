@@ -151,7 +151,7 @@ impl Contents {
                 }
             }
             Event::OffCpu { .. } => tally.off_cpu_events += 1,
-            Event::FrameEnd { .. } => tally.frames += 1,
+            Event::FrameBegin { .. } | Event::FrameEnd { .. } => tally.frames += 1,
             Event::Muted { function, muted, at } => {
                 self.mutings.push(Muting { function: crate::FunctionId(function), muted, at });
             }

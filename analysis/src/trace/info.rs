@@ -54,7 +54,7 @@ pub struct Tally {
     pub events: u64,
     /// Marks.
     pub marks: u64,
-    /// Ends of frames.
+    /// Beginnings and ends of frames.
     pub frames: u64,
     /// Polls, and ends of tasks.
     pub task_events: u64,

@@ -1,20 +1,20 @@
 //! `flightline frames`.
 
+mod table;
+
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use flightline_analysis::report::frames::{self, Cause, Frames, SlowFrame, Source};
+use flightline_analysis::report::frames::{self, Cause, Explanation, Frame, Frames, Source};
+use flightline_analysis::report::slowest::Values;
 use flightline_analysis::report::{Bin, TimeSplit};
-use flightline_analysis::text::printable;
 use flightline_analysis::{Function, Progress, Selection, Trace};
 use serde::Serialize;
 
-use super::{ReportArgs, off_cpu_ns, split_text, write_detail};
-use crate::input::thread_label;
+use super::{ReportArgs, off_cpu_ns};
 use crate::output::{self, Format};
-use crate::table::{Column, Screen, Table};
+use crate::table::Screen;
 use crate::terminal::{note, warn, with_progress};
 use crate::units;
 
@@ -26,11 +26,11 @@ Examples:
 A frame is the life of a frame(\"name\") guard, or the time between two mark(\"name\") on one thread.";
 
 const CSV_COLUMNS: &str = "index,pid,tid,start_ns,duration_ns,untraced_excess_ns,off_cpu_ns,running_ns,preempted_ns,\
-    blocked_ns,unknown_ns,counters,causes";
+    blocked_ns,unknown_ns,counters,causes,calls,at_least_ns";
 
 const DEFAULT_NAME: &str = "frame";
 const BINS: u32 = 12;
-const SHOWN_CAUSES: usize = 5;
+const DEFAULT_TOP: usize = 10;
 
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
@@ -39,9 +39,9 @@ pub(crate) struct Args {
     #[arg(long)]
     name: Option<String>,
 
-    /// How many of the slowest frames to explain
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
+    /// How many of the slowest frames to explain [default: 10, and in the table only the notably slow]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
 
     #[command(flatten)]
     report: ReportArgs,
@@ -59,9 +59,9 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     }
     let report = Report::new(&trace, &name, &frames);
     output::to_stdout(|out| match args.report.options.format {
-        Format::Table => write_tables(out, Screen::stdout(), &trace, &report, &frames),
+        Format::Table => table::write(out, Screen::stdout(), &trace, &report, &frames, args.top.is_none()),
         Format::Json => output::json(out, &report),
-        Format::Csv => output::csv(out, CSV_COLUMNS, &report.slowest),
+        Format::Csv => output::csv(out, CSV_COLUMNS, report.slowest.iter().chain(&report.open)),
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -73,8 +73,9 @@ fn find(
     progress: Progress<'_>,
 ) -> Result<(String, Frames)> {
     let name = args.name.as_deref().unwrap_or(DEFAULT_NAME);
-    let found = frames::frames(trace, selection, name, args.top, progress)?;
-    if found.durations.count() + found.broken > 0 {
+    let top = args.top.unwrap_or(DEFAULT_TOP);
+    let found = frames::frames(trace, selection, name, top, progress)?;
+    if found.durations.count() + found.broken > 0 || !found.open_durations.is_empty() {
         return Ok((name.to_owned(), found));
     }
     let names = frames::names(trace, &Selection::all(trace), progress)?;
@@ -83,7 +84,7 @@ fn find(
         // The name is right, and the selection holds no whole frame.
         Ok((name.to_owned(), found))
     } else if let (None, [(_, only, _)]) = (&args.name, &guards[..]) {
-        Ok((only.clone(), frames::frames(trace, selection, only, args.top, progress)?))
+        Ok((only.clone(), frames::frames(trace, selection, only, top, progress)?))
     } else if names.is_empty() {
         bail!(
             "the trace has no frames: call mark(\"{name}\") once a frame, or hold a frame(\"{name}\") guard"
@@ -109,15 +110,20 @@ struct Report<'a> {
     histogram: Vec<Bin>,
     usual_counters: &'a BTreeMap<&'static str, u64>,
     slowest: Vec<Line<'a>>,
+    open_count: usize,
+    open: Vec<Line<'a>>,
 }
 
 #[derive(Serialize)]
 struct Line<'a> {
-    index: u64,
+    index: Option<u64>,
     pid: u32,
     tid: u32,
     start_ns: u64,
-    duration_ns: u64,
+    duration_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at_least_ns: Option<u64>,
+    calls: Vec<CallFields<'a>>,
     causes: Vec<CauseFields<'a>>,
     untraced_excess_ns: u64,
     off_cpu_ns: Option<u64>,
@@ -133,29 +139,58 @@ struct CauseFields<'a> {
     self_ns: u64,
     awaiting_ns: u64,
     partial: bool,
+    #[serde(flatten)]
+    elsewhere: Option<ThreadFields<'a>>,
+}
+
+#[derive(Serialize)]
+struct ThreadFields<'a> {
+    pid: u32,
+    tid: u32,
+    thread: &'a str,
+    more_threads: u64,
+}
+
+#[derive(Serialize)]
+struct CallFields<'a> {
+    name: &'a str,
+    args: &'a Values,
+}
+
+impl<'a> Line<'a> {
+    fn new(trace: &'a Trace, index: Option<u64>, frame: &Frame, explanation: &'a Explanation) -> Self {
+        let causes = explanation.causes.iter().map(|cause| {
+            let Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere } = *cause;
+            let Function { name, muted, .. } = trace.function(function);
+            let elsewhere = elsewhere.map(|place| {
+                let (thread, more_threads) = (trace.thread(place.thread), place.more_threads);
+                ThreadFields { pid: thread.pid, tid: thread.tid, thread: &thread.name, more_threads }
+            });
+            CauseFields { name, excess_ns, self_ns, awaiting_ns, partial: *muted, elsewhere }
+        });
+        let calls = explanation
+            .calls
+            .iter()
+            .map(|call| CallFields { name: &trace.function(call.function).name, args: &call.arguments });
+        Self {
+            index,
+            pid: trace.thread(frame.thread).pid,
+            tid: trace.thread(frame.thread).tid,
+            start_ns: frame.start,
+            duration_ns: (!frame.is_open).then_some(frame.duration),
+            at_least_ns: frame.is_open.then_some(frame.duration),
+            calls: calls.collect(),
+            causes: causes.collect(),
+            untraced_excess_ns: explanation.untraced_excess_ns,
+            off_cpu_ns: off_cpu_ns(explanation.split),
+            split: explanation.split,
+            counters: &explanation.counters,
+        }
+    }
 }
 
 impl<'a> Report<'a> {
     fn new(trace: &'a Trace, name: &'a str, frames: &'a Frames) -> Self {
-        let line = |SlowFrame { index, frame, explanation }: &'a SlowFrame| {
-            let causes = explanation.causes.iter().map(|cause| {
-                let Cause { function, self_ns, awaiting_ns, excess_ns } = *cause;
-                let Function { name, muted, .. } = trace.function(function);
-                CauseFields { name, excess_ns, self_ns, awaiting_ns, partial: *muted }
-            });
-            Line {
-                index: *index,
-                pid: trace.thread(frame.thread).pid,
-                tid: trace.thread(frame.thread).tid,
-                start_ns: frame.start,
-                duration_ns: frame.duration,
-                causes: causes.collect(),
-                untraced_excess_ns: explanation.untraced_excess_ns,
-                off_cpu_ns: off_cpu_ns(explanation.split),
-                split: explanation.split,
-                counters: &explanation.counters,
-            }
-        };
         let durations = &frames.durations;
         Self {
             name,
@@ -169,90 +204,13 @@ impl<'a> Report<'a> {
             max_ns: durations.max(),
             histogram: durations.bins(BINS),
             usual_counters: &frames.usual_counters,
-            slowest: frames.slowest.iter().map(line).collect(),
+            slowest: frames
+                .slowest
+                .iter()
+                .map(|it| Line::new(trace, Some(it.index), &it.frame, &it.explanation))
+                .collect(),
+            open_count: frames.open_durations.len(),
+            open: frames.open.iter().map(|(frame, why)| Line::new(trace, None, frame, why)).collect(),
         }
     }
-}
-
-fn write_tables(
-    out: &mut dyn Write,
-    screen: Screen,
-    trace: &Trace,
-    report: &Report<'_>,
-    frames: &Frames,
-) -> io::Result<()> {
-    let title = format!(
-        "{} from the {} `{}`",
-        units::counted(report.count, "frame"),
-        report.source,
-        printable(report.name)
-    );
-    writeln!(out, "{}\n", screen.bold().apply_to(screen.fit(&title)))?;
-    if report.count == 0 {
-        return Ok(());
-    }
-    let mut figures = Table::new(["min", "p50", "p90", "p99", "max"].map(Column::number));
-    let times =
-        [report.min_ns, report.p50_ns, report.p90_ns, report.p99_ns, report.max_ns].map(units::duration);
-    figures.row(times.each_ref().map(String::as_str));
-    figures.write(out, screen)?;
-    writeln!(out)?;
-
-    let most = report.histogram.iter().map(|bin| bin.count).max().unwrap_or(1);
-    let room = screen.width.unwrap_or(usize::MAX).saturating_sub(28).clamp(4, 50) as u64;
-    let mut histogram = Table::new([Column::number("up to"), Column::number("frames"), Column::text("")]);
-    for bin in &report.histogram {
-        let bar = "█".repeat((bin.count * room).div_ceil(most) as usize);
-        histogram.row([&units::duration(bin.to_ns), &units::count(bin.count), &bar]);
-    }
-    histogram.write(out, screen)?;
-
-    let may_await = frames.source == Source::Guards && trace.tally().task_events > 0;
-    for (line, slow) in report.slowest.iter().zip(&frames.slowest) {
-        let (duration, start) = (units::duration(line.duration_ns), units::moment(line.start_ns));
-        let thread = thread_label(trace.thread(slow.frame.thread));
-        let title = format!("{duration}  frame {} at {start} on thread {}", line.index, printable(&thread));
-        writeln!(out, "\n{}", screen.bold().apply_to(screen.fit(&title)))?;
-        let untraced = match may_await && !slow.explanation.knows_tasks {
-            true => "outside traced calls; if it awaits, trace the async fn that holds its guard",
-            false => "outside traced calls",
-        };
-        write_explanation(out, screen, line, untraced, report.usual_counters)?;
-    }
-    Ok(())
-}
-
-fn write_explanation(
-    out: &mut dyn Write,
-    screen: Screen,
-    line: &Line<'_>,
-    untraced: &str,
-    usual_counters: &BTreeMap<&'static str, u64>,
-) -> io::Result<()> {
-    let mut causes: Vec<(u64, String)> = vec![(line.untraced_excess_ns, untraced.to_owned())];
-    causes.extend(line.causes.iter().map(|cause| {
-        let partial = if cause.partial { ", partial" } else { "" };
-        let awaiting = match cause.awaiting_ns {
-            0 => String::new(),
-            ns => format!("awaiting {}, ", units::duration(ns)),
-        };
-        (
-            cause.excess_ns,
-            format!("{} ({awaiting}self {}{partial})", cause.name, units::duration(cause.self_ns)),
-        )
-    }));
-    causes.sort_by_key(|(excess, _)| std::cmp::Reverse(*excess));
-    // Beside the greatest cause, a hundredth of it is noise.
-    let least = causes[0].0 / 100;
-    for (excess, cause) in causes.iter().take(SHOWN_CAUSES).filter(|(excess, _)| *excess > least) {
-        write_detail(out, screen, &format!("+{}", units::duration(*excess)), cause)?;
-    }
-    if let Some(split) = line.split {
-        write_detail(out, screen, "time", &split_text(split))?;
-    }
-    for (counter, &growth) in line.counters {
-        let usual = usual_counters.get(counter).map(|&usual| format!(" (usually {})", units::count(usual)));
-        write_detail(out, screen, &units::count(growth), &format!("{counter}{}", usual.unwrap_or_default()))?;
-    }
-    Ok(())
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
-use flightline_analysis::Trace;
-use flightline_analysis::report::TimeSplit;
+use anyhow::{Result, anyhow};
 use flightline_analysis::report::slowest::{SlowCall, Values, slowest};
+use flightline_analysis::report::{TimeSplit, frames};
 use flightline_analysis::text::printable;
+use flightline_analysis::{NameError, Selection, Trace};
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
@@ -117,7 +117,7 @@ impl<'a> Line<'a> {
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let (trace, selection) = args.report.open()?;
-    let functions = trace.find_functions(&args.of)?;
+    let functions = trace.find_functions(&args.of).map_err(|error| point_to_frames(&trace, error))?;
     let calls = with_progress("searching", |bar| slowest(&trace, &selection, &functions, args.top, bar))?;
     if calls.is_empty() && args.top > 0 {
         note(format_args!("no call of `{}` can be timed in the selected threads and time", args.of));
@@ -135,6 +135,20 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         Format::Csv => output::csv(out, CSV_COLUMNS, lines),
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// A trigger names frames as it names functions, so one is easily taken for the other.
+fn point_to_frames(trace: &Trace, error: NameError) -> anyhow::Error {
+    let NameError::Unknown { pattern, .. } = &error else { return error.into() };
+    let names = with_progress("searching", |bar| frames::names(trace, &Selection::all(trace), bar));
+    if !names.is_ok_and(|names| names.iter().any(|(_, name, _)| name == pattern)) {
+        return error.into();
+    }
+    let is_word = pattern.chars().all(|c| c.is_alphanumeric() || "_-.:/".contains(c));
+    let word = if is_word { pattern.clone() } else { format!("'{}'", pattern.replace('\'', r"'\''")) };
+    anyhow!(
+        "no function matches `{pattern}`, but frames have that name: try `flightline frames --name {word}`"
+    )
 }
 
 fn write_call(out: &mut dyn Write, screen: Screen, trace: &Trace, call: &SlowCall) -> io::Result<()> {

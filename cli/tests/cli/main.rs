@@ -2,6 +2,7 @@
 
 mod clang;
 mod errors;
+mod frames;
 mod manual;
 mod recover;
 mod reports;

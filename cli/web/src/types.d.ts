@@ -85,7 +85,10 @@ export type Item = Call | Frame | Mark | Stretch;
 
 export interface FrameCauses {
   index: number;
-  causes: { function: number | null; name: string; partial: boolean; excess: number; awaiting: number }[];
+  causes: {
+    function: number | null; name: string; partial: boolean; excess: number; awaiting: number;
+    thread: number | null; moreThreads: number;
+  }[];
   offCpu: OffCpu | null;
   counters: Record<string, number>;
 }

@@ -106,6 +106,13 @@ flow("the tallest bar leads to its frame, and the frame's cause to the call", as
   await tab.shows("#panel h2", "game::assets::load");
 });
 
+flow("a frame's cause on another thread names that thread", async (tab) => {
+  await tab.page.waitForSelector("#frames[aria-busy=false]");
+  const chart = await tab.box("#frame-chart");
+  await tab.page.mouse.click(chart.x + (chart.width * 150.5) / 205, chart.y + chart.height - 4);
+  await tab.shows("#panel .causes tbody tr:first-child", /<\/script>on thread worker\+1.00 ms/);
+});
+
 flow("each thread has its bar of time off the CPU, also one that never left it, and counters have tracks", async (tab) => {
   const [load, script, tracks] = [await tab.find("game::assets::load"), await tab.find("<script>alert(1)</script>"), await tab.box("#tracks")];
   /** @type {(ms: number) => number} */

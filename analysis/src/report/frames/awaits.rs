@@ -7,6 +7,8 @@
 //! - it is in an unbroken chain: the frame begins, the next poll on that thread is the task's first, its end is
 //!   followed in the same way by the next task of the chain, and the last one's by the frame's end; or
 //! - it is first polled, during the frame, inside a poll of such a task.
+//!
+//! A frame that is still open has no end to confirm this, so its holder or the last of its chain must be pending.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -47,6 +49,7 @@ struct Seen {
     end: u64,
     function: FunctionId,
     thread: ThreadId,
+    is_end: bool,
 }
 
 /// What threads have shown of tasks. Frames and links are keyed by their recording, as tasks are.
@@ -77,7 +80,7 @@ impl TaskLog {
     pub(super) fn exit(&mut self, thread: &Thread, call: &Call, poll: Poll, matters: bool) {
         while self.open.pop_if(|(depth, _)| *depth > call.depth as usize).is_some() {}
         if matters {
-            self.see(thread, poll.task, call.function, (call.start, call.end));
+            self.see(thread, poll.task, call.function, (call.start, call.end), false);
         }
     }
 
@@ -104,7 +107,7 @@ impl TaskLog {
             (Event::Poll(Poll { task, first: true }), None) => self.follow(recording, Link::Task(task)),
             (Event::Poll(_), None) => self.behind.clear(),
             (Event::TaskEnd { task, function, .. }, _) => {
-                self.see(thread, task, function, (time, time));
+                self.see(thread, task, function, (time, time), true);
                 if self.open.first().is_none_or(|&(_, outermost)| outermost == task) {
                     self.behind.push(Link::Task(task));
                 }
@@ -129,10 +132,24 @@ impl TaskLog {
         }
     }
 
-    fn see(&mut self, thread: &Thread, task: u64, function: FunctionId, (start, end): Interval) {
+    fn see(
+        &mut self,
+        thread: &Thread,
+        task: u64,
+        function: FunctionId,
+        (start, end): Interval,
+        is_end: bool,
+    ) {
         self.is_full |= self.seen.len() == MAX_POLLS;
         if !self.is_full {
-            self.seen.push(Seen { task: (thread.recording, task), start, end, function, thread: thread.id });
+            self.seen.push(Seen {
+                task: (thread.recording, task),
+                start,
+                end,
+                function,
+                thread: thread.id,
+                is_end,
+            });
         }
     }
 
@@ -166,8 +183,17 @@ impl TaskLog {
             return None;
         }
         let polls = |task: u64| self.polls_of((recording, task), frame);
-        let life = |task: u64| Some((polls(task).first()?.start, polls(task).iter().map(|it| it.end).max()?));
-        let mut tasks = self.outermost(recording, frame.id?)?;
+        let runs_on = |task: u64| frame.is_open && !polls(task).iter().any(|seen| seen.is_end);
+        // A pending task has been waiting since its last poll.
+        let busy = |task: u64| {
+            let own = polls(task).iter().map(|poll| (poll.start.min(frame.end), poll.end.min(frame.end)));
+            own.chain(runs_on(task).then_some((frame.end, frame.end)))
+        };
+        let life = |task: u64| Some((polls(task).first()?.start, busy(task).map(|(_, end)| end).max()?));
+        let mut tasks = self.outermost(recording, frame.id?, frame.is_open)?;
+        if frame.is_open && !tasks.last().is_some_and(|&task| runs_on(task)) {
+            return None;
+        }
         let outside =
             frame.duration.saturating_sub(covered(tasks.iter().filter_map(|&task| life(task)).collect()));
 
@@ -177,8 +203,7 @@ impl TaskLog {
         while let Some(task) = tasks.pop() {
             let Some(first) = polls(task).first().filter(|_| done.insert(task)) else { continue };
             let children = self.children_of((recording, task), frame);
-            let own = polls(task).iter().map(|poll| (poll.start, poll.end));
-            let holes = holes(own.chain(children.clone().filter_map(life)).collect());
+            let holes = holes(busy(task).chain(children.clone().filter_map(life)).collect());
             suspended.entry(first.function).or_default().extend(holes);
             has_moved |= polls(task).iter().any(|poll| poll.thread != frame.thread);
             tasks.extend(children);
@@ -189,14 +214,16 @@ impl TaskLog {
     }
 
     /// The task that holds the guard `id`, or the chain from its beginning to its end.
-    fn outermost(&self, recording: u32, id: u64) -> Option<Vec<u64>> {
+    fn outermost(&self, recording: u32, id: u64, is_open: bool) -> Option<Vec<u64>> {
         if let Some(holders) = self.holders.get(&(recording, id)) {
-            return matches!(holders[..], [begin, end] if begin == end).then(|| vec![holders[0]]);
+            let is_held = is_open || matches!(holders[..], [begin, end] if begin == end);
+            return is_held.then(|| vec![holders[0]]);
         }
         let (mut chain, mut link) = (Vec::new(), Link::Frame(id));
         // Only a wrong file has a chain that runs in a circle.
-        while chain.len() < self.next.len() {
-            link = *self.next.get(&(recording, link))?;
+        while chain.len() <= self.next.len() {
+            let Some(&next) = self.next.get(&(recording, link)) else { return is_open.then_some(chain) };
+            link = next;
             match link {
                 Link::Task(task) => chain.push(task),
                 Link::Frame(ended) => return (ended == id).then_some(chain),

@@ -6,9 +6,10 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+use super::FrameCall;
 use super::profile::{Profile, SelfTimes};
-use crate::FunctionId;
 use crate::report::TimeSplit;
+use crate::{FunctionId, ThreadId};
 
 /// A frame has at most this many causes.
 const MAX_CAUSES: usize = 10;
@@ -24,6 +25,17 @@ pub struct Cause {
     pub awaiting_ns: u64,
     /// How much of the two is more than usual.
     pub excess_ns: u64,
+    /// Where it ran, if most of the excess is not on the threads that the frame began and ended on.
+    pub elsewhere: Option<Elsewhere>,
+}
+
+/// The other threads that a function ran on during a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Elsewhere {
+    /// The one where it ran longest.
+    pub thread: ThreadId,
+    /// How many more there are.
+    pub more_threads: u64,
 }
 
 /// What was unusual in one frame.
@@ -31,6 +43,8 @@ pub struct Cause {
 pub struct Explanation {
     /// The greatest causes, greatest first.
     pub causes: Vec<Cause>,
+    /// The call that made its guard and its first call with arguments, as far as they are known and have any.
+    pub calls: Vec<FrameCall>,
     /// How much more than usual it spent outside all traced calls.
     pub untraced_excess_ns: u64,
     /// The trace tells which asynchronous calls the frame awaited.
@@ -112,7 +126,9 @@ impl Usual {
             // Other tasks of the function may run while the frame's own waits, and that time must not count twice.
             let most = if awaiting_ns > 0 { profile.duration } else { u64::MAX };
             let excess_ns = more_self.saturating_add(more_awaiting).min(most);
-            Cause { function, self_ns, awaiting_ns, excess_ns }
+            let more_elsewhere = time(&profile.elsewhere, key).saturating_sub(usual_elsewhere);
+            let place = profile.places.get(&function).filter(|_| more_elsewhere > excess_ns / 2);
+            Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere: place.map(|&(_, place)| place) }
         };
         let ran = profile.own.keys().chain(profile.elsewhere.keys()).flatten();
         let functions =
@@ -124,6 +140,7 @@ impl Usual {
         let stayed = awaited.is_none_or(|awaited| !awaited.has_moved);
         Explanation {
             causes,
+            calls: profile.opening.around.iter().chain(&profile.opening.first).cloned().collect(),
             untraced_excess_ns: profile.untraced().saturating_sub(self.untraced),
             knows_tasks: awaited.is_some(),
             split: profile.split.filter(|_| stayed),

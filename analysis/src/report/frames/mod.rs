@@ -3,17 +3,20 @@
 //! A frame is the life of a frame guard, or the time between two marks of one name on one thread. One walk finds
 //! the frames and keeps the slowest and a sample. A second measures what ran in those.
 
+mod arguments;
 mod awaits;
 mod causes;
 mod find;
+mod open;
 mod profile;
 mod sample;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+pub use self::arguments::FrameCall;
 pub(crate) use self::causes::Usual;
-pub use self::causes::{Cause, Explanation};
+pub use self::causes::{Cause, Elsewhere, Explanation};
 use self::find::Finder;
 pub(crate) use self::profile::Profiler;
 pub(crate) use self::sample::Sample;
@@ -45,6 +48,8 @@ pub struct Frame {
     pub thread: ThreadId,
     /// Its guard's id, if it had one.
     pub id: Option<u64>,
+    /// Its guard is still held. Then `end` is where the trace or the window ends, and `thread` is where it began.
+    pub is_open: bool,
 }
 
 /// The frames of one name.
@@ -60,6 +65,10 @@ pub struct Frames {
     pub usual_counters: BTreeMap<&'static str, u64>,
     /// The slowest, slowest first.
     pub slowest: Vec<SlowFrame>,
+    /// The durations so far of all open frames that are already as long as the slowest, longest first.
+    pub open_durations: Vec<u64>,
+    /// The longest of those. In a snapshot, the frame that held up the others has often not ended.
+    pub open: Vec<(Frame, Explanation)>,
 }
 
 /// One of the slowest frames.
@@ -73,7 +82,7 @@ pub struct SlowFrame {
     pub explanation: Explanation,
 }
 
-/// The frames called `name`, with the `limit` slowest explained. Guards are used if there are any.
+/// The frames called `name`, with the `limit` slowest and as many open ones explained. Guards are used if there are any.
 pub fn frames(
     trace: &Trace,
     selection: &Selection,
@@ -87,15 +96,25 @@ pub fn frames(
     });
     let framing = threads_with_frames(trace, selection);
     walk::threads(trace, &framing, progress, &mut finder)?;
-    let broken = finder.broken;
-    let (source, survey, broken) = if guards.durations.count() > 0 {
+    let (broken, may_be_open) = (finder.broken, finder.has_unpaired_edges());
+    let has_marks_only = guards.durations.count() == 0 && marks.durations.count() + broken > 0;
+    let mut open = Vec::new();
+    if may_be_open && !has_marks_only {
+        open = open::open_frames(trace, selection, name, progress)?;
+    }
+    let (source, survey, broken) = if guards.durations.count() > 0 || !open.is_empty() {
         (Source::Guards, guards, 0)
     } else {
         (Source::Marks, marks, broken)
     };
 
     let slow: Vec<Frame> = survey.slowest.into_sorted().map(|(_, Reverse(frame))| frame).collect();
-    let mut measured = slow.clone();
+    let least = slow.last().filter(|_| slow.len() == limit).map_or(0, |frame| frame.duration);
+    open.retain(|frame| frame.duration >= least);
+    open.sort_unstable_by_key(|&frame| (Reverse(frame.duration), frame));
+    let open_durations = open.iter().map(|frame| frame.duration).collect();
+    open.truncate(limit);
+    let mut measured = [&slow[..], &open].concat();
     measured.extend(survey.sample.frames());
     let mut window = selection.window;
     window.until = measured.iter().map(|frame| frame.end).max().unwrap_or(0);
@@ -106,7 +125,8 @@ pub fn frames(
         // A poll on a thread that is left out would pass for awaiting.
         profiles.iter_mut().for_each(|profile| profile.awaited = None);
     }
-    let usual = Usual::of(&profiles[slow.len()..]);
+    let usual = Usual::of(&profiles[slow.len() + open.len()..]);
+    let open = open.into_iter().zip(profiles[slow.len()..].iter().map(|it| usual.explain(it))).collect();
 
     // A frame's index takes one more look at the frames, which spares keeping them all.
     let mut by_start = slow.clone();
@@ -127,7 +147,15 @@ pub fn frames(
         explanation: usual.explain(profile),
     });
     let slowest = slowest.collect();
-    Ok(Frames { source, durations: survey.durations, broken, usual_counters: usual.counters, slowest })
+    Ok(Frames {
+        source,
+        durations: survey.durations,
+        broken,
+        usual_counters: usual.counters,
+        slowest,
+        open_durations,
+        open,
+    })
 }
 
 fn threads_with_frames(trace: &Trace, selection: &Selection) -> Selection {
@@ -167,15 +195,17 @@ pub fn names(
         fn event(&mut self, _: u64, event: &Event<'_>) {
             /// Marks can all differ, and this is only for a hint.
             const MAX_NAMES: usize = 1000;
-            let (names, name) = match *event {
-                Event::FrameEnd { name, .. } => (self.0.entry(Source::Guards).or_default(), name),
-                Event::Mark { text, .. } => (self.0.entry(Source::Marks).or_default(), text),
+            let (source, name, ended) = match *event {
+                Event::FrameBegin { name, .. } => (Source::Guards, name, 0),
+                Event::FrameEnd { name, .. } => (Source::Guards, name, 1),
+                Event::Mark { text, .. } => (Source::Marks, text, 1),
                 _ => return,
             };
+            let names = self.0.entry(source).or_default();
             if let Some(count) = names.get_mut(name) {
-                *count += 1;
+                *count += ended;
             } else if names.len() < MAX_NAMES {
-                names.insert(name.to_owned(), 1);
+                names.insert(name.to_owned(), ended);
             }
         }
     }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use flightline_format::event::PerfCounter;
 use rustc_hash::FxHashMap;
 
-use super::Frame;
+use super::arguments::{ArgumentLog, Opening};
 use super::awaits::{Awaited, TaskLog};
+use super::{Elsewhere, Frame};
 use crate::report::TimeSplit;
 use crate::report::off_cpu::{Coverage, OffClock, OffTime};
 use crate::walk::{Call, CallEnd, Entry, Event, Visitor};
@@ -22,7 +23,10 @@ pub(crate) struct Profile {
     /// On the threads that it began and ended on.
     pub(super) own: SelfTimes,
     pub(super) elsewhere: SelfTimes,
+    /// For each function in `elsewhere`, its threads, and its time on the one where that is greatest.
+    pub(super) places: FxHashMap<FunctionId, (u64, Elsewhere)>,
     pub(super) awaited: Option<Awaited>,
+    pub(super) opening: Opening,
     /// The rest is known only for a frame that began and ended on one thread.
     pub(super) split: Option<TimeSplit>,
     pub(super) counters: BTreeMap<PerfCounter, u64>,
@@ -34,6 +38,16 @@ impl Profile {
         // It may have been seen on two threads at once.
         let most = self.awaited.as_ref().map_or(self.duration, |awaited| awaited.outside);
         self.own.get(&None).map_or(0, |&time| time.min(most))
+    }
+
+    fn add_place(&mut self, function: FunctionId, (time, place): (u64, Elsewhere)) {
+        let merge = |(most, known): &mut (u64, Elsewhere)| {
+            known.more_threads += place.more_threads + 1;
+            if (time, known.thread) > (*most, place.thread) {
+                (*most, known.thread) = (time, place.thread);
+            }
+        };
+        self.places.entry(function).and_modify(merge).or_insert((time, place));
     }
 }
 
@@ -62,6 +76,7 @@ pub(crate) struct Profiler<'a> {
     edges: Vec<(u64, usize, usize)>,
     by_guard: FxHashMap<u64, Vec<usize>>,
     tasks: TaskLog,
+    arguments: ArgumentLog,
 
     thread: Option<&'a Thread>,
     stack: Vec<FunctionId>,
@@ -96,6 +111,7 @@ impl<'a> Profiler<'a> {
             edges,
             by_guard,
             tasks: TaskLog::default(),
+            arguments: ArgumentLog::new(frames.len()),
             thread: None,
             stack: Vec::new(),
             now: 0,
@@ -116,17 +132,29 @@ impl<'a> Profiler<'a> {
             for (profile, mut other) in profiles.iter_mut().zip(others) {
                 add_times(&mut profile.own, other.own);
                 add_times(&mut profile.elsewhere, other.elsewhere);
+                other.places.into_iter().for_each(|(function, place)| profile.add_place(function, place));
+                if other.opening.around.is_some() || other.opening.first.is_some() {
+                    profile.opening = other.opening;
+                }
                 profile.split = profile.split.or(other.split);
                 profile.counters.append(&mut other.counters);
             }
             profiles
         };
-        let (profiles, logs): (Vec<_>, Vec<_>) =
-            profilers.into_iter().map(|it| (it.profiles, it.tasks)).unzip();
+        let split = |Self { mut profiles, arguments, tasks, .. }| {
+            profiles.iter_mut().zip(arguments.openings).for_each(|(it, opening)| it.opening = opening);
+            (profiles, tasks)
+        };
+        let (profiles, logs): (Vec<_>, Vec<_>) = profilers.into_iter().map(split).unzip();
+        let has_tasks = trace.tally().task_events > 0;
         let mut profiles = profiles.into_iter().reduce(merge).unwrap_or_default();
         let tasks = TaskLog::merged(logs.into_iter());
         for (profile, frame) in profiles.iter_mut().zip(frames) {
             profile.awaited = tasks.awaited(trace.thread(frame.thread).recording, frame);
+            if has_tasks && profile.awaited.is_none() && !profile.opening.is_enclosed {
+                // The guard's code may have been suspended at once, and the next call be another task's.
+                profile.opening.first = None;
+            }
         }
         profiles
     }
@@ -201,7 +229,9 @@ impl<'a> Profiler<'a> {
             let frames = self.by_guard.get(&id).into_iter().flatten().copied();
             let is_ours =
                 |&frame: &usize| self.trace.thread(self.frames[frame].thread).recording == thread.recording;
-            self.sampled.extend(frames.filter(is_ours).map(|frame| (frame, edge)));
+            // The end of an open frame lies past the window.
+            let has_edge = |&frame: &usize| edge == BEGIN || !self.frames[frame].is_open;
+            self.sampled.extend(frames.filter(is_ours).filter(has_edge).map(|frame| (frame, edge)));
         };
         match *event {
             Event::FrameBegin { id, .. } => guard(id, BEGIN),
@@ -216,6 +246,13 @@ impl<'a> Profiler<'a> {
         }
         for &(frame, edge) in &self.sampled {
             self.shares.entry(frame).or_default().has_edge[edge] = true;
+        }
+        if matches!(*event, Event::FrameBegin { name, .. } | Event::FrameEnd { name, .. } if name == self.name)
+        {
+            self.arguments.interrupt(self.stack.len());
+            for &(frame, _) in self.sampled.iter().filter(|&&(_, edge)| edge == BEGIN) {
+                self.arguments.begin_frame(frame, self.stack.len());
+            }
         }
     }
 }
@@ -233,6 +270,7 @@ impl Visitor for Profiler<'_> {
         (self.now, self.next_edge, self.off_clock) = (thread.start, 0, self.coverage.clock(thread));
         self.sampled.clear();
         self.tasks.begin_thread();
+        self.arguments.interrupt(0);
     }
 
     #[inline(always)]
@@ -245,6 +283,7 @@ impl Visitor for Profiler<'_> {
     fn exit(&mut self, call: &Call) {
         self.advance(call.end, call.ending != CallEnd::Abandoned);
         self.stack.pop();
+        self.arguments.exit(self.stack.len(), call);
         if let Some((poll, thread)) = call.poll.zip(self.thread) {
             self.tasks.exit(thread, call, poll, self.touches_a_guard(call.start, call.end));
         }
@@ -256,6 +295,10 @@ impl Visitor for Profiler<'_> {
             Event::Mark { .. } | Event::FrameBegin { .. } | Event::FrameEnd { .. } => {
                 self.find_edges(time, event)
             }
+            Event::Argument { name, value } if !self.by_guard.is_empty() => {
+                self.arguments.argument(&self.stack, name, value)
+            }
+            Event::Damage => self.arguments.interrupt(0),
             Event::PerfSample { counter, total } => {
                 for &(frame, edge) in &self.sampled {
                     self.shares.entry(frame).or_default().counters[edge].insert(counter, total);
@@ -268,6 +311,7 @@ impl Visitor for Profiler<'_> {
             Event::Gap { from, to, .. } => {
                 self.advance(from, true);
                 self.advance(to, false);
+                self.arguments.interrupt(0);
             }
             _ => {}
         }
@@ -292,6 +336,9 @@ impl Visitor for Profiler<'_> {
             } else {
                 // Another thread that is outside all traced calls tells nothing about this frame.
                 share.times.remove(&None);
+                for (function, &time) in share.times.iter().filter_map(|(&key, time)| Some((key?, time))) {
+                    profile.add_place(function, (time, Elsewhere { thread: thread.id, more_threads: 0 }));
+                }
                 add_times(&mut profile.elsewhere, share.times);
             }
         }

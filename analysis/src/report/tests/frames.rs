@@ -1,12 +1,12 @@
 //! Frames and their causes.
 
-use flightline_format::event::{OffCpuState, PerfCounter, TaskOutcome};
+use flightline_format::event::{OffCpuState, Origin, PerfCounter, TaskOutcome};
 use flightline_format::{Event, Text};
 
 use super::{QUIET, gap, off_cpu, open};
-use crate::report::frames::{Frames, frames};
+use crate::report::frames::{Explanation, Frame, Frames, frames};
 use crate::testing::TraceBuilder;
-use crate::{Selection, Trace};
+use crate::{Selection, Trace, Window};
 
 fn find_frames(trace: &Trace, limit: usize) -> Frames {
     frames(trace, &Selection::all(trace), "frame", limit, QUIET).unwrap()
@@ -179,4 +179,51 @@ fn only_the_awaiting_that_is_more_than_usual_is_an_excess() {
 fn awaiting_and_the_work_of_other_tasks_meanwhile_do_not_exceed_the_frame() {
     let trace = serve("[1:0 f/1>0 f/1<0 f/9>10 f/9!90 f/1+100 f/1!100 ]1:100");
     assert_eq!(causes(&trace, &find_frames(&trace, 1)), [("f", 100)]);
+}
+
+/// Each open frame's duration so far, and its causes.
+fn still_open(trace: &Trace, selection: &Selection) -> Vec<String> {
+    let frames = frames(trace, selection, "frame", 1, QUIET).unwrap();
+    let describe = |(frame, explanation): &(Frame, Explanation)| {
+        let causes = explanation.causes.iter();
+        let causes = causes.map(|it| format!(", {} {}", trace.function(it.function).name, it.excess_ns));
+        format!("{}{}", frame.duration, causes.collect::<String>())
+    };
+    frames.open.iter().map(describe).collect()
+}
+
+#[test]
+fn an_open_frame_is_explained_if_it_is_already_slow_and_its_end_cannot_be_lost() {
+    for (case, script, expected) in [
+        ("a chain", "[1:0 f/1>0 g/2>1 g/2<2 f/1<3 @2:10 [2:10 ]2:100", &["100, g 99, f 2"][..]),
+        ("a holder", "f/1>0 [1:0 f/1<3 @2:10 [2:10 ]2:100", &["100, f 100"]),
+        ("its task is over", "[1:0 f/1>0 f/1!3 @2:10 [2:10 ]2:100", &["100, f 3"]),
+        ("too short so far", "[1:0 [2:50 ]1:100", &[]),
+        ("ended on another thread", "[1:0 [2:1 ]2:2 [3:500 @2:9 ]1:9", &[]),
+        ("after a loss", "?:5 [1:10 @2:20 [2:20 ]2:100", &["90"]),
+    ] {
+        let trace = serve(script);
+        assert_eq!(still_open(&trace, &Selection::all(&trace)), expected, "{case}");
+    }
+
+    let trace = serve("[1:0 f/1>0 f/1<1 f/1+900 f/1!901 ]1:901");
+    let window = Window { since: 0, until: 500 };
+    assert_eq!(still_open(&trace, &Selection { window, ..Selection::all(&trace) }), ["500, f 500"]);
+
+    let mut builder = TraceBuilder::new();
+    builder.event(Event::FrameBegin { id: 1, name: Text::new("frame") });
+    let trace = open(builder.block(2, 5).event(gap(0, 1, 5, 9)).call("f", 10, 90));
+    assert_eq!(still_open(&trace, &Selection::all(&trace)), [""; 0]);
+}
+
+#[test]
+fn a_frame_that_is_older_than_the_ring_that_may_have_ended_it_is_not_open() {
+    let name = Text::new("frame");
+    for (origin, expected) in [(Origin::Stream, &["100"][..]), (Origin::Snapshot, &[])] {
+        let mut builder = TraceBuilder::new();
+        builder.origin = origin;
+        builder.event(Event::FrameBegin { id: 1, name }).event_at(Event::FrameBegin { id: 2, name }, 90);
+        let trace = open(builder.block(2, 100).event(Event::FrameEnd { id: 2, duration: 10, name }));
+        assert_eq!(still_open(&trace, &Selection::all(&trace)), expected);
+    }
 }

@@ -12,11 +12,19 @@ import { facts, functionName, header, heading, hint, load, meter, offCpuFacts, t
 /** @import { Fact } from "./parts.js" */
 /** @import { Frame, FrameCauses, Range } from "../types.js" */
 
+/** @param {FrameCauses["causes"][number]} cause */
+function remark({ thread, moreThreads, awaiting }) {
+  const other = thread !== null && state.trace.threads[thread];
+  const place = other && `on thread ${other.name || other.tid}${moreThreads ? ` and ${number(moreThreads)} more` : ""}`;
+  const text = [place, awaiting > 0 && `awaiting ${duration(awaiting)}`].filter(Boolean).join(", ");
+  return text !== "" && element("small", "", text);
+}
+
 /** @type {(causes: FrameCauses["causes"], range: Range) => HTMLElement} */
 function causeTable(causes, range) {
   const telling = causes.filter(({ excess }) => excess >= causes[0].excess / 1000);
-  const rows = telling.map(({ function: id, name, partial, excess, awaiting }) => Object.assign(element("tr", "",
-    element("td", "", functionName(name, partial, awaiting > 0 && element("small", "", `awaiting ${duration(awaiting)}`))),
+  const rows = telling.map(({ function: id, name, partial, excess }, at) => Object.assign(element("tr", "",
+    element("td", "", functionName(name, partial, remark(telling[at]))),
     element("td", "", `+${duration(excess)}`),
     element("td", "", meter(excess / causes[0].excess))), { onclick: () => id !== null && selectSlowestCall(id, range) }));
   const head = element("tr", "", element("th", "", "Self time or awaiting, above the usual"), element("th", "", "Excess"), element("th", "share"));

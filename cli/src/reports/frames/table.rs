@@ -1,0 +1,143 @@
+//! The report on frames, for people.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use flightline_analysis::Trace;
+use flightline_analysis::report::frames::{Cause, Elsewhere, Explanation, Frame, Frames, Source};
+use flightline_analysis::text::printable;
+
+use super::Report;
+use crate::input::thread_label;
+use crate::reports::{split_text, write_detail};
+use crate::table::{Column, Screen, Table};
+use crate::units;
+
+const SHOWN_CAUSES: usize = 5;
+
+/// A frame that is no more than this above the median has mostly noise for causes.
+const USUAL_PERCENT: u64 = 25;
+
+/// With `hides_usual`, frames that are hardly slower than the median are left out, except for the slowest.
+pub(super) fn write(
+    out: &mut dyn Write,
+    screen: Screen,
+    trace: &Trace,
+    report: &Report<'_>,
+    frames: &Frames,
+    hides_usual: bool,
+) -> io::Result<()> {
+    let count = units::counted(report.count, "frame");
+    let title = format!("{count} from the {} `{}`", report.source, printable(report.name));
+    writeln!(out, "{}\n", screen.bold().apply_to(screen.fit(&title)))?;
+    if report.count > 0 {
+        write_distribution(out, screen, report)?;
+    }
+
+    let usual = report.p50_ns.saturating_add(report.p50_ns.saturating_mul(USUAL_PERCENT) / 100);
+    let is_shown = |duration: u64| !hides_usual || duration > usual || duration >= report.max_ns;
+    let open = frames.open_durations.iter().filter(|&&duration| is_shown(duration)).count() as u64;
+    if let Some(&longest) = frames.open_durations.first().filter(|_| open > 0) {
+        let (open, longest) = (units::counted(open, "frame"), units::duration(longest));
+        let line = format!(
+            "Still open, and in no figure: {open}, of which the longest has taken at least {longest}."
+        );
+        writeln!(out, "{}{}", if report.count > 0 { "\n" } else { "" }, screen.fit(&line))?;
+    }
+
+    let whole = frames.slowest.iter().map(|slow| (Some(slow.index), &slow.frame, &slow.explanation));
+    let mut all: Vec<_> = frames.open.iter().map(|(frame, why)| (None, frame, why)).chain(whole).collect();
+    all.sort_by_key(|(_, frame, _)| Reverse(frame.duration));
+    let shown = all.partition_point(|(_, frame, _)| is_shown(frame.duration));
+    for &(index, frame, explanation) in &all[..shown] {
+        let (duration, start) = (units::duration(frame.duration), units::moment(frame.start));
+        let place = format!("at {start} on thread {}", printable(&thread_label(trace.thread(frame.thread))));
+        let title = match index {
+            Some(index) => format!("{duration}  frame {index} {place}"),
+            None => format!("at least {duration}  frame {place} (still open)"),
+        };
+        writeln!(out, "\n{}", screen.bold().apply_to(screen.fit(&title)))?;
+        write_explanation(out, screen, trace, frames, frame, explanation)?;
+    }
+    if all[shown..].iter().any(|(index, ..)| index.is_some()) {
+        let line = format!("No other frame is over {USUAL_PERCENT}% above the median; --top N shows more.");
+        writeln!(out, "\n{}", screen.fit(&line))?;
+    }
+    Ok(())
+}
+
+fn write_distribution(out: &mut dyn Write, screen: Screen, report: &Report<'_>) -> io::Result<()> {
+    let mut figures = Table::new(["min", "p50", "p90", "p99", "max"].map(Column::number));
+    let times =
+        [report.min_ns, report.p50_ns, report.p90_ns, report.p99_ns, report.max_ns].map(units::duration);
+    figures.row(times.each_ref().map(String::as_str));
+    figures.write(out, screen)?;
+    writeln!(out)?;
+
+    let most = report.histogram.iter().map(|bin| bin.count).max().unwrap_or(1);
+    let room = screen.width.unwrap_or(usize::MAX).saturating_sub(28).clamp(4, 50) as u64;
+    let mut histogram = Table::new([Column::number("up to"), Column::number("frames"), Column::text("")]);
+    for bin in &report.histogram {
+        let bar = "█".repeat((bin.count * room).div_ceil(most) as usize);
+        histogram.row([&units::duration(bin.to_ns), &units::count(bin.count), &bar]);
+    }
+    histogram.write(out, screen)
+}
+
+fn cause_text(trace: &Trace, frame: &Frame, cause: &Cause) -> String {
+    let function = trace.function(cause.function);
+    let place = cause.elsewhere.map_or_else(String::new, |Elsewhere { thread, more_threads }| {
+        let thread = trace.thread(thread);
+        // The workers of a pool often share one name.
+        let is_telling = !thread.name.is_empty() && thread.name != trace.thread(frame.thread).name;
+        let label = if is_telling { thread.name.clone() } else { thread_label(thread) };
+        match more_threads {
+            0 => format!(" on thread {label}"),
+            more => format!(" on thread {label} and {} more", units::count(more)),
+        }
+    });
+    let awaiting = match cause.awaiting_ns {
+        0 => String::new(),
+        ns => format!("awaiting {}, ", units::duration(ns)),
+    };
+    let partial = if function.muted { ", partial" } else { "" };
+    format!("{}{place} ({awaiting}self {}{partial})", function.name, units::duration(cause.self_ns))
+}
+
+fn write_explanation(
+    out: &mut dyn Write,
+    screen: Screen,
+    trace: &Trace,
+    frames: &Frames,
+    frame: &Frame,
+    explanation: &Explanation,
+) -> io::Result<()> {
+    for call in &explanation.calls {
+        let arguments: Vec<_> =
+            call.arguments.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        let text = format!("{}({})", trace.function(call.function).name, arguments.join(", "));
+        write_detail(out, screen, "call", &text)?;
+    }
+    let may_await = frames.source == Source::Guards && trace.tally().task_events > 0;
+    let untraced = match may_await && !explanation.knows_tasks {
+        true => "outside traced calls; if it awaits, trace the async fn that holds its guard",
+        false => "outside traced calls",
+    };
+    let mut causes = vec![(explanation.untraced_excess_ns, untraced.to_owned())];
+    causes.extend(explanation.causes.iter().map(|cause| (cause.excess_ns, cause_text(trace, frame, cause))));
+    causes.sort_by_key(|(excess, _)| Reverse(*excess));
+    // Beside the greatest cause, a hundredth of it is noise.
+    let least = causes[0].0 / 100;
+    for (excess, cause) in causes.iter().take(SHOWN_CAUSES).filter(|(excess, _)| *excess > least) {
+        write_detail(out, screen, &format!("+{}", units::duration(*excess)), cause)?;
+    }
+    if let Some(split) = explanation.split {
+        write_detail(out, screen, "time", &split_text(split))?;
+    }
+    for (counter, &growth) in &explanation.counters {
+        let usual =
+            frames.usual_counters.get(counter).map(|&usual| format!(" (usually {})", units::count(usual)));
+        write_detail(out, screen, &units::count(growth), &format!("{counter}{}", usual.unwrap_or_default()))?;
+    }
+    Ok(())
+}
