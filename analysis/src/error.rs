@@ -84,7 +84,10 @@ pub enum Problem {
     NoEvents,
     #[error("named more than once, and read once")]
     Repeated,
-    #[error("overlaps another file of the same recording, so calls that both hold count twice")]
+    #[error(
+        "overlaps another file of the same recording, so the calls and polls that both hold count twice; an \
+         asynchronous call still counts once, with too much busy time. For true figures, read one file at a time"
+    )]
     Overlap,
     #[error("shares no clock with the other files, so it is placed at the start")]
     Unaligned,
