@@ -27,6 +27,7 @@ pub(super) static MAILBOX: Mailbox = Mailbox {
     asleep: AtomicBool::new(false),
     running: AtomicBool::new(false),
     progress: AtomicU32::new(0),
+    computing: AtomicBool::new(false),
     asked: AtomicU32::new(0),
     answered: AtomicU32::new(0),
     finish: AtomicU32::new(0),
@@ -132,6 +133,8 @@ pub(super) struct Mailbox {
     running: AtomicBool,
     /// Rises whenever the writer gets something done. Those who wait for the writer sleep on it.
     progress: AtomicU32,
+    /// The writer is at work that is sure to end, however long it takes.
+    computing: AtomicBool,
     /// A pass that begins after `asked` has reached a number ends with `answered` there.
     asked: AtomicU32,
     answered: AtomicU32,
@@ -183,8 +186,8 @@ impl Mailbox {
             sys::thread::wait(&self.progress, seen, STEP);
             let progress = self.progress.load(SeqCst);
             // A step at most, so that time for which the whole process was stopped does not count.
-            waited =
-                if progress == seen { waited + sys::since(before).min(2 * STEP) } else { Duration::ZERO };
+            let is_idle = progress == seen && !self.computing.load(SeqCst);
+            waited = if is_idle { waited + sys::since(before).min(2 * STEP) } else { Duration::ZERO };
             seen = progress;
             if waited >= patience {
                 return Err(Stalled);
@@ -266,6 +269,7 @@ impl Mailbox {
         self.finish.store(0, SeqCst);
         self.snapshot_signal.store(0, SeqCst);
         self.give_up.store(false, SeqCst);
+        self.computing.store(false, SeqCst);
         self.snapshot_path.lock().take();
         self.report.lock().take();
         self.running.store(true, SeqCst);
@@ -302,6 +306,15 @@ impl Mailbox {
         }
     }
 
+    /// Runs `work`, which must not wait for anything. Going through a ring of gigabytes takes longer than
+    /// [`PATIENCE`], and is no stall.
+    pub(super) fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.computing.store(true, SeqCst);
+        let result = work();
+        self.computing.store(false, SeqCst);
+        result
+    }
+
     /// Whether a thread has waited for room since the latest progress.
     pub(super) fn is_room_wanted(&self) -> bool {
         self.room_wanted.load(SeqCst)
@@ -329,5 +342,27 @@ impl Mailbox {
         self.running.store(false, SeqCst);
         self.progress.fetch_add(1, SeqCst);
         sys::thread::wake_all(&self.progress);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_writer_that_computes_is_not_taken_for_stalled() {
+        let (patience, is_done) = (Duration::from_millis(20), AtomicBool::new(false));
+        MAILBOX.open();
+        assert!(MAILBOX.wait_until(|| false, patience).is_err());
+        let waited = MAILBOX.compute(|| {
+            std::thread::scope(|scope| {
+                let waiter = scope.spawn(|| MAILBOX.wait_until(|| is_done.load(SeqCst), patience));
+                std::thread::sleep(10 * patience);
+                is_done.store(true, SeqCst);
+                waiter.join().unwrap()
+            })
+        });
+        MAILBOX.close(None);
+        assert!(waited.is_ok());
     }
 }

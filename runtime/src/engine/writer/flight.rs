@@ -214,15 +214,16 @@ impl Flight {
     ) -> Result<(), Damaged> {
         let (open, stack) = self.stacks.split_at_mut(recording.settings.geometry.max_depth + 1);
         let losses = member.state.ring().losses();
-        let window =
-            capture(member.state.ring(), epoch, Position::START, &mut self.window, open).ok_or(Damaged)?;
+        let window = MAILBOX
+            .compute(|| capture(member.state.ring(), epoch, Position::START, &mut self.window, open))
+            .ok_or(Damaged)?;
         member.read_switches(recording);
         member.cover_unwatched_time(recording);
         member.new_name(recording);
         let (ring, mut piece) = (member.state.ring(), window.piece);
         let mut track = Track::new(ring.identity(), stack, false);
         track.start_at(&piece, window.open);
-        track.skip(piece.bytes.len().saturating_sub(share), &mut piece)?;
+        MAILBOX.compute(|| track.skip(piece.bytes.len().saturating_sub(share), &mut piece))?;
         file.tell_names();
 
         let since = track.ticks();
