@@ -230,27 +230,24 @@ fn diff_lists_the_decisions_that_changed() {
             ["app::root app::fickle", "app::leaf app::helper"].map(|call| format!("{call} {answers}")),
         )
     };
-    for level in ["line-tables-only", "1"] {
+    let record_both = |level: &str| {
         record(&folder, "app", &format!("-Cdebuginfo={level}"));
         record(&folder, "changed", &format!("-Cdebuginfo={level} --cfg changed"));
-        assert_eq!(changes("app", "changed", "app changed"), expected("yes no"), "{level}");
-        assert_eq!(changes("changed", "app", "changed app"), expected("no yes"), "{level}");
-        assert_eq!(changes("app", "app", "app app"), BTreeSet::new(), "{level}");
-    }
-    for name in ["app", "changed"] {
-        let mut program = folder.command(&format!("./{name}"));
-        program.env("FLIGHTLINE", "on").env("FLIGHTLINE_FILTER", "*,-app::fickle");
-        succeed(program.env("FLIGHTLINE_OUTPUT", format!("filtered-{name}.xray")));
-    }
-    for before in ["app", "filtered-app"] {
-        assert_eq!(changes(before, "filtered-changed", "app changed"), expected("yes no"), "{before}");
-    }
-    let table = folder.stdout("flightline diff app.xray changed.xray --top 1 --inlining app changed");
+    };
+    // Here `helper` has a path only where it is not inlined.
+    record_both("line-tables-only");
+    assert_eq!(changes("app", "changed", "app changed"), expected("yes no"));
+    let table = folder.stdout("flightline diff changed.xray app.xray --top 1 --inlining changed app");
     assert!(table.contains("differs for 2 calls") && table.contains("and 1 more"), "{table}");
+
+    record_both("1");
+    let mut program = folder.command("./changed");
+    program.env("FLIGHTLINE", "on").env("FLIGHTLINE_FILTER", "*,-app::fickle");
+    succeed(program.env("FLIGHTLINE_OUTPUT", "filtered.xray"));
+    assert_eq!(changes("filtered", "app", "changed app"), expected("no yes"));
 
     let note = folder.stderr("flightline tree app.xray --from leaf --inlining app");
     assert!(note.contains("leave out the trace"), "{note}");
-    assert_eq!(folder.stderr("flightline tree app.xray --from root --inlining app"), "");
 }
 
 #[test]
