@@ -61,6 +61,8 @@ impl Call {
     }
 }
 
+pub(crate) type OwnCall = Call;
+
 #[doc(hidden)]
 pub struct Probe;
 

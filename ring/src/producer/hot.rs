@@ -3,6 +3,9 @@
 //! Each method takes a `limit`, the address from which the cursor must take the slow path. The caller keeps it,
 //! so that another thread can lower it to zero without touching the producer. A method that declines has changed
 //! nothing that a reader or the slow path can see.
+//!
+//! On Zen 3 a reading of the counter hides about 25 other instructions, and jumps and calls cost nothing beside it.
+//! Each further one in both an entry and an exit adds up to 2% to a call while the core's other thread is busy.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -15,10 +18,6 @@ use crate::sync::AtomicU64;
 
 /// Turns an entry's record word into its exit's.
 pub(super) const EXIT_BIT: u32 = (CallKind::Exit as u32) << 1;
-
-/// How far ahead an entry asks for the ring's memory. In a stream it was last in the consumer's cache, and waiting
-/// for it cost between 5 and 25% of a call.
-const PREFETCH_WORDS: usize = 128;
 
 /// Records that are stored beyond the cursor, and are then published together or not at all.
 pub struct Draft<'a>(WordSink<'a>);
@@ -56,7 +55,7 @@ impl<'a, H: Host> Producer<'a, H> {
         if cursor.addr() >= limit || top >= self.top_limit {
             return None;
         }
-        self.host.prefetch(cursor.wrapping_add(PREFETCH_WORDS));
+        self.host.prefetch_beyond(cursor);
         let (now, delta) = self.read_counter()?;
         self.last.low = now;
         // SAFETY: `top` is below `top_limit`.
@@ -82,7 +81,7 @@ impl<'a, H: Host> Producer<'a, H> {
     ) -> Option<Token> {
         // SAFETY: the caller's promise.
         let mut draft = unsafe { self.draft(limit) }.filter(|_| self.top < self.top_limit)?;
-        self.host.prefetch(self.cursor.wrapping_add(PREFETCH_WORDS));
+        self.host.prefetch_beyond(self.cursor);
         let (now, delta) = self.read_counter()?;
         match argument.map(|value| metadata_words(Record::CallArgument { value })) {
             Some([low, high]) => {

@@ -64,8 +64,9 @@ pub trait Host {
     fn counter(&self) -> Halves {
         Halves::new(self.now())
     }
-    /// A hint that the hot path will soon write at `address`, which need not be valid.
-    fn prefetch(&self, _address: *const AtomicU64) {}
+    /// A hint that the hot path will soon write some way beyond `cursor`. In a stream that memory was last in the
+    /// consumer's cache, and waiting for it cost between 5 and 25% of a call.
+    fn prefetch_beyond(&self, _cursor: *const AtomicU64) {}
     /// The CPU that this thread runs on.
     fn cpu(&self) -> u16;
     /// A chunk is full, and `backlog` full chunks are now waiting for the consumer.

@@ -59,6 +59,29 @@ impl Drop for Call {
     }
 }
 
+/// A [`Call`] for this crate to hold. If it dropped a `Call`, users' crates would take its copy of `record_exit` and
+/// compile none of their own, and in a library the thread-local costs five instructions more.
+#[cfg(feature = "tracing")]
+pub(crate) struct OwnCall(std::mem::ManuallyDrop<Call>);
+
+#[cfg(feature = "tracing")]
+impl From<Call> for OwnCall {
+    #[inline(always)]
+    fn from(call: Call) -> Self {
+        Self(std::mem::ManuallyDrop::new(call))
+    }
+}
+
+#[cfg(feature = "tracing")]
+impl Drop for OwnCall {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0.token != 0 {
+            record_exit::<Self>(self.0.token);
+        }
+    }
+}
+
 #[inline(always)]
 pub(super) fn enter<F: Traced>(function: &'static F) -> Call {
     // Relaxed: a stale word only means one call more or less at the moment of a change.

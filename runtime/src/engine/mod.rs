@@ -32,6 +32,8 @@ pub(crate) use control::{flush, set_filter, snapshot, start, stop};
 pub(crate) use current::is_enabled;
 pub(crate) use flightline_format::event::TaskOutcome as Outcome;
 pub use hot::Call;
+#[cfg(feature = "tracing")]
+pub(crate) use hot::OwnCall;
 pub(crate) use hot::{annotate, counter, mark};
 pub use probe::Probe;
 pub(crate) use registered::{FunctionId, SiteId};

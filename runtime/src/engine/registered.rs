@@ -53,7 +53,7 @@ impl FunctionId {
     /// Ends a task within `last_poll`, if there is one, and then shows it to the triggers.
     #[cfg(feature = "tracing")]
     #[inline]
-    pub(crate) fn end_task(self, task: u64, last_poll: Option<Call>) {
+    pub(crate) fn end_task(self, task: u64, last_poll: Option<hot::OwnCall>) {
         if let Some(entry) = self.0 {
             hot::end_task(entry, task, super::Outcome::Completed);
             drop(last_poll);

@@ -18,7 +18,7 @@ use tracing_subscriber::registry::LookupSpan;
 use self::fields::{Fields, with_text};
 use self::table::Table;
 use crate::Function;
-use crate::engine::{self, Call, Details};
+use crate::engine::{self, Details, OwnCall};
 use crate::value::Value;
 
 /// A layer for `tracing-subscriber` that puts spans, events and their fields in the trace.
@@ -62,7 +62,7 @@ struct State {
 
 impl State {
     #[inline]
-    fn enter(&mut self) -> Option<Call> {
+    fn enter(&mut self) -> Option<OwnCall> {
         let (first, is_live) = (self.task == 0, self.function.0.is_live());
         if first {
             self.task = self.function.0.begin_task();
@@ -71,25 +71,29 @@ impl State {
             return None;
         }
         Some(if self.fields.is_empty() {
-            self.function.0.enter_with(Details::of_poll(self.task, first, &[]))
+            enter_poll(self.function, self.task, first, &[])
         } else {
             self.enter_with_fields(first)
         })
     }
 
-    fn enter_with_fields(&mut self, first: bool) -> Call {
-        let enter = |arguments: &[(&str, Value<'_>)]| {
-            self.function.0.enter_with(Details::of_poll(self.task, first, arguments))
-        };
+    fn enter_with_fields(&mut self, first: bool) -> OwnCall {
+        let enter = |arguments: &[(&str, Value<'_>)]| enter_poll(self.function, self.task, first, arguments);
         let call = if first { self.fields.take_arguments(enter) } else { enter(&[]) };
         self.fields.annotate();
         call
     }
 }
 
+#[inline(always)]
+#[allow(clippy::useless_conversion, reason = "the two types are one only in a build that records nothing")]
+fn enter_poll(function: Function, task: u64, first: bool, arguments: &[(&str, Value<'_>)]) -> OwnCall {
+    function.0.enter_with(Details::of_poll(task, first, arguments)).into()
+}
+
 thread_local! {
     /// The spans that this thread is in, outermost first.
-    static ENTERED: RefCell<Vec<(Id, Call)>> = const { RefCell::new(Vec::new()) };
+    static ENTERED: RefCell<Vec<(Id, OwnCall)>> = const { RefCell::new(Vec::new()) };
 }
 
 impl<S> Layer<S> for SpanLayer

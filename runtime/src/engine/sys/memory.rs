@@ -16,15 +16,15 @@ pub(crate) fn page_size() -> usize {
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }
 
-/// Asks the CPU to make the cache line at `address` its own.
+/// Asks the CPU to make the cache line at `OFFSET` from `address` its own.
 #[inline(always)]
-pub(crate) fn prefetch_for_write(address: usize) {
+pub(crate) fn prefetch_for_write<const OFFSET: usize>(address: usize) {
     // SAFETY: a prefetch never faults, whatever the address, and changes nothing that a program can see.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        asm!("prefetchw [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+        asm!("prefetchw [{} + {}]", in(reg) address, const OFFSET, options(nomem, nostack, preserves_flags));
         #[cfg(target_arch = "aarch64")]
-        asm!("prfm pstl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+        asm!("prfm pstl1keep, [{}, #{}]", in(reg) address, const OFFSET, options(nomem, nostack, preserves_flags));
     }
 }
 

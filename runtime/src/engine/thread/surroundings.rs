@@ -40,8 +40,8 @@ impl Host for Surroundings {
     }
 
     #[inline(always)]
-    fn prefetch(&self, address: *const AtomicU64) {
-        sys::memory::prefetch_for_write(address.addr());
+    fn prefetch_beyond(&self, cursor: *const AtomicU64) {
+        sys::memory::prefetch_for_write::<1024>(cursor.addr());
     }
 
     fn cpu(&self) -> u16 {
