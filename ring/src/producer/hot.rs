@@ -5,7 +5,7 @@
 //! nothing that a reader or the slow path can see.
 //!
 //! On Zen 3 a reading of the counter hides about 25 other instructions, and jumps and calls cost nothing beside it.
-//! Each further one in both an entry and an exit adds up to 2% to a call while the core's other thread is busy.
+//! Each further one in both an entry and an exit adds up to 2% to a call.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
