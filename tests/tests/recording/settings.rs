@@ -87,5 +87,7 @@ fn a_mistyped_variable_is_named() {
             "flightline: FLIGHTLINE_{typed} is not a setting, and is ignored: is it FLIGHTLINE_{meant}?\n"
         )
     });
-    assert_eq!(finished.stderr, expected.concat());
+    let mut said: Vec<_> = finished.stderr.split_inclusive('\n').collect();
+    said.sort_unstable();
+    assert_eq!(said, expected);
 }
