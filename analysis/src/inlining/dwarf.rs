@@ -64,8 +64,10 @@ pub(super) fn read(
     dwarf: &Dwarf<'_>,
     is_code: impl Fn(u64) -> bool,
 ) -> Result<Description, Problem> {
-    let (whole, skeletons): (Vec<_>, Vec<_>) =
-        elf::units(dwarf)?.into_iter().partition(|unit| unit.dwo_id.is_none());
+    let (whole, skeletons): (Vec<_>, Vec<_>) = elf::units(dwarf)
+        .collect::<gimli::Result<Vec<_>>>()?
+        .into_iter()
+        .partition(|unit| unit.dwo_id.is_none());
     if skeletons.is_empty() && !describes_the_program(&whole) {
         return Err(Problem::NoDebugInfo);
     }

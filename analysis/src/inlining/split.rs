@@ -68,9 +68,8 @@ impl SplitFiles {
             candidates.push(dwarf);
         }
         for dwarf in candidates {
-            if let Some(mut unit) =
-                elf::units(&dwarf)?.into_iter().find(|unit| unit.dwo_id == skeleton.dwo_id)
-            {
+            let units = elf::units(&dwarf).collect::<gimli::Result<Vec<_>>>()?;
+            if let Some(mut unit) = units.into_iter().find(|unit| unit.dwo_id == skeleton.dwo_id) {
                 unit.copy_relocated_attributes(skeleton);
                 return Ok((dwarf, unit));
             }

@@ -72,9 +72,9 @@ impl<'data> DebugInfo<'data> {
     }
 }
 
-pub(crate) fn units<'data>(dwarf: &Dwarf<'data>) -> gimli::Result<Vec<Unit<'data>>> {
+pub(crate) fn units<'data>(dwarf: &Dwarf<'data>) -> impl Iterator<Item = gimli::Result<Unit<'data>>> {
     let mut headers = dwarf.units();
-    std::iter::from_fn(|| headers.next().transpose()).map(|header| dwarf.unit(header?)).collect()
+    std::iter::from_fn(move || headers.next().transpose()).map(|header| dwarf.unit(header?))
 }
 
 /// The folder that a unit was compiled in.

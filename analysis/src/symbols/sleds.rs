@@ -48,7 +48,8 @@ pub(super) fn parse(bytes: &[u8], path: Option<&Path>) -> Result<SymbolMap, MapP
 /// Fills in the file and line of each address. The line table's first row there is the function's opening line;
 /// a symbolizer gives the last, which after a sled is often line 0.
 fn locate(dwarf: &Dwarf<'_>, locations: &mut FxHashMap<u64, Option<(String, u32)>>) -> gimli::Result<()> {
-    for unit in elf::units(dwarf)? {
+    for unit in elf::units(dwarf) {
+        let unit = unit?;
         let Some(mut rows) = unit.line_program.clone().map(|program| program.rows()) else { continue };
         while let Some((header, row)) = rows.next_row()? {
             if let Some(location @ None) = locations.get_mut(&row.address()).filter(|_| !row.end_sequence())
