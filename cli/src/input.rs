@@ -140,9 +140,7 @@ fn name_and_warn(mut trace: Trace, map: Option<(&Path, &SymbolMap)>) -> Trace {
                 ));
             }
         }
-        None if console::user_attended_stderr()
-            && !trace.files().iter().all(|f| f.header.is_flightline()) =>
-        {
+        None if console::user_attended_stderr() && !trace.is_flightline() => {
             note("clang's traces hold no function names: pass the program with -m");
         }
         None => {}

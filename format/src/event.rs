@@ -13,6 +13,9 @@ pub const FIRST_TYPE: u16 = 0xf100;
 /// The name and the value of the [`Event::Setting`] after which a thread's time outside any [`Event::OffCpu`] is running.
 pub const OFF_CPU_SETTING: (&str, &str) = ("FLIGHTLINE_COUNTERS", "off-cpu");
 
+/// The name and the value of the [`Event::Setting`] that a debug build writes.
+pub const DEBUG_BUILD_SETTING: (&str, &str) = ("debug_assertions", "on");
+
 /// Declares one-byte codes. A code that this version does not know decodes as `Other`.
 macro_rules! codes {
     ($($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $code:literal $word:literal,)* })*) => {$(

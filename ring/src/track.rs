@@ -257,7 +257,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
             Record::Typed {
                 event_type: event_type @ (event_type::Gap | event_type::Stall), payload, ..
             } => {
-                return self.put_stretch(event_type, payload, file);
+                return self.put_gap_or_stall(event_type, payload, file);
             }
             Record::Typed { event_type, .. } => Event::type_is_counted(event_type),
             _ => matches!(record, Record::Custom { .. }),
@@ -267,9 +267,8 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         Ok(())
     }
 
-    /// Writes a gap or a stall.
     #[cold]
-    fn put_stretch(
+    fn put_gap_or_stall(
         &mut self,
         event_type: u16,
         payload: &[u8],

@@ -233,6 +233,11 @@ impl Finished {
         names
     }
 
+    /// The bytes of all files in its directory.
+    pub fn size_of_files(&self) -> u64 {
+        self.files().iter().map(|name| self.path(name).metadata().unwrap().len()).sum()
+    }
+
     /// The names of the traces in its directory, oldest first.
     pub fn trace_names(&self) -> Vec<String> {
         let mut names: Vec<_> = self.files().into_iter().filter(|name| name.ends_with(".xray")).collect();

@@ -111,7 +111,7 @@ impl Timeline {
             files: trace.files().iter().map(|file| file.path.display().to_string()).collect(),
             duration,
             events: tally.events,
-            dropped_calls: (tally.dropped_calls > 0 || trace.counts_losses()).then_some(tally.dropped_calls),
+            dropped_calls: (tally.dropped_calls > 0 || trace.is_flightline()).then_some(tally.dropped_calls),
             warnings: self.warnings(),
             notes: self.notes_of_recording(),
             processes: processes.collect(),

@@ -177,8 +177,8 @@ impl Trace {
         self.files.iter().all(FileInfo::is_complete)
     }
 
-    /// Whether every file counts the calls that were dropped. Those of clang's runtime do not.
-    pub fn counts_losses(&self) -> bool {
+    /// Whether Flightline wrote every file. Those of clang's runtime count no losses and hold no names.
+    pub fn is_flightline(&self) -> bool {
         self.files.iter().all(|file| file.header.is_flightline())
     }
 

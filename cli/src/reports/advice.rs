@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flightline_analysis::Trace;
 use flightline_analysis::report::account::Row;
+use flightline_format::event::DEBUG_BUILD_SETTING;
 
 use super::account::self_time;
 use crate::terminal::{note, warn};
@@ -43,9 +44,7 @@ pub(super) fn has_calls(trace: &Trace) -> bool {
 pub(super) fn note_short_calls(accounts: &[(&Trace, &[Row<'_>])]) {
     let mut names = BTreeSet::new();
     // The cost and the remedies are those of our runtime, not clang's.
-    for (_, rows) in
-        accounts.iter().filter(|(trace, _)| trace.files().iter().all(|it| it.header.is_flightline()))
-    {
+    for (_, rows) in accounts.iter().filter(|(trace, _)| trace.is_flightline()) {
         let mut short: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
         for row in rows.iter().filter(|row| row.p50_ns <= TRACING_NS && !row.partial) {
             let (count, ns) = short.entry(row.name).or_default();
@@ -85,7 +84,7 @@ pub(super) fn warn_of_muting(muted: &BTreeSet<&str>, is_judged: bool) {
 pub(super) fn warn_of_unlike_builds(traces: [&Trace; 2]) {
     let is_debug = traces.map(|trace| {
         let mut settings = trace.files().iter().flat_map(|file| &file.settings);
-        settings.any(|setting| setting.name == "debug_assertions" && setting.value == "on")
+        settings.any(|setting| (&*setting.name, &*setting.value) == DEBUG_BUILD_SETTING)
     });
     let (debug, other) = match is_debug {
         [true, false] => ("A", "B"),

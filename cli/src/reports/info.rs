@@ -222,7 +222,7 @@ pub(crate) fn write_overview(
         let (calls, events) = losses.entry(loss.cause).or_default();
         (*calls, *events) = (calls.saturating_add(loss.calls), events.saturating_add(loss.events));
     }
-    if losses.is_empty() && trace.counts_losses() {
+    if losses.is_empty() && trace.is_flightline() {
         fact("dropped", "nothing")?;
     }
     for (cause, (calls, events)) in losses {

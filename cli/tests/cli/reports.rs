@@ -39,11 +39,7 @@ fn info_tells_what_is_there_and_what_was_lost() {
     trace.ending = Some(Ending::Trigger);
     let (rule, name) = (Text::new("frame>5us"), Text::new("frame"));
     trace.process_event(Event::Trigger { at: O + 8000, duration: 6000, os_tid: 501, rule, name });
-    trace.process_event(Event::Setting {
-        at: 0,
-        name: Text::new("FLIGHTLINE_MAX_DEPTH"),
-        value: Text::new("12"),
-    });
+    trace.process_event(setting("FLIGHTLINE_MAX_DEPTH", "12"));
     let desk = Desk::with(&trace);
     let info = desk.json("info t.xray");
     assert_eq!(

@@ -111,7 +111,7 @@ fn snapshots_stay_within_the_disk_budget() {
         running.wait_until(|| running.path(&format!("t.{number}.xray.map")).exists());
     }
     let finished = running.succeed();
-    let size: u64 = finished.files().iter().map(|name| finished.path(name).metadata().unwrap().len()).sum();
+    let size = finished.size_of_files();
     assert!((64 << 10..=256 << 10).contains(&size), "{size}");
     assert_eq!(open_calls(&finished.read("t.4.xray"), "stuck"), ["serve", "wait_for_ever"]);
 }

@@ -59,7 +59,7 @@ fn time_off_the_cpu_is_unknown_for_a_thread_that_was_refused() {
 #[ignore = "needs perf_event_open: run `cargo xtask test`"]
 fn time_off_the_cpu_keeps_to_the_disk_budget() {
     let finished = scenario("naps 6000").stream().set("COUNTERS", "off-cpu").set("MAX_SIZE", "64k").succeed();
-    let size: u64 = finished.files().iter().map(|name| finished.path(name).metadata().unwrap().len()).sum();
+    let size = finished.size_of_files();
     assert!(size <= 64 << 10 && finished.trace_names().len() > 1, "{size} bytes in {:?}", finished.files());
 }
 

@@ -103,7 +103,7 @@ fn a_descriptor_that_the_program_took_over_is_left_alone() {
 #[test]
 fn rotation_keeps_the_newest_parts_and_each_stands_alone() {
     let finished = scenario("hung").stream().set("MAX_SIZE", "512k").succeed();
-    let size: u64 = finished.files().iter().map(|name| finished.path(name).metadata().unwrap().len()).sum();
+    let size = finished.size_of_files();
     assert!((256 << 10..=512 << 10).contains(&size), "{size}");
     let parts: Vec<_> = finished.trace_names().iter().map(|name| finished.read(name)).collect();
     let number = |trace: &Trace| {

@@ -81,12 +81,14 @@ fn scaled(value: u64, numerator: u64, denominator: u64) -> u64 {
 fn medians<K: Hash + Eq>(values: impl Iterator<Item = (K, u64)>, count: usize) -> FxHashMap<K, u64> {
     let mut lists: FxHashMap<K, Vec<u64>> = FxHashMap::default();
     values.for_each(|(key, value)| lists.entry(key).or_default().push(value));
-    let median = |(key, mut list): (K, Vec<u64>)| {
-        list.resize(list.len().max(count), 0);
-        list.sort_unstable();
-        (key, list[(list.len() - 1) / 2])
-    };
-    lists.into_iter().map(median).collect()
+    lists.into_iter().map(|(key, list)| (key, median(list, count))).collect()
+}
+
+/// The lower median of `list`, filled up to `count` values with zeros. One of the two must not be empty.
+fn median(mut list: Vec<u64>, count: usize) -> u64 {
+    list.resize(list.len().max(count), 0);
+    list.sort_unstable();
+    list[(list.len() - 1) / 2]
 }
 
 impl Usual {
@@ -102,10 +104,9 @@ impl Usual {
         });
         let awaited = sample.iter().filter_map(|profile| profile.awaited.as_ref());
         let awaiting = awaited.flat_map(|awaited| awaited.by_function.clone());
-        let untraced = medians(sample.iter().map(|profile| ((), profile.untraced())), 0);
         Self {
             awaiting: medians(awaiting, sample.len()),
-            untraced: untraced.into_values().sum(),
+            untraced: median(sample.iter().map(Profile::untraced).collect(), 1),
             own: medians(own, sample.len()),
             elsewhere: medians(elsewhere, sample.len()),
             counters: medians(sample.iter().flat_map(named_counters), 0).into_iter().collect(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flightline_format::block::ANCHOR_TICKS;
-use flightline_format::event::Origin;
+use flightline_format::event::{DEBUG_BUILD_SETTING, Origin};
 use flightline_format::{Event, Text};
 use flightline_ring::persisted;
 
@@ -100,8 +100,8 @@ impl Recording {
         if cfg!(debug_assertions) {
             put(&Event::Setting {
                 at: ANCHOR_TICKS,
-                name: Text::new("debug_assertions"),
-                value: Text::new("on"),
+                name: Text::new(DEBUG_BUILD_SETTING.0),
+                value: Text::new(DEBUG_BUILD_SETTING.1),
             });
         }
         let mut put_setting = |setting, value: std::fmt::Arguments<'_>| {
