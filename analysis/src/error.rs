@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use flightline_format::DecodeError;
 use flightline_format::event::EXTENSION_VERSION;
+use flightline_format::{DecodeError, map};
 
+use crate::signature::{Compression, Packing};
 use crate::trace::MAX_PAYLOAD;
 use crate::walk::MAX_DEPTH;
 
@@ -17,15 +18,26 @@ pub enum Error {
     Io { path: PathBuf, source: io::Error },
     #[error("cannot unpack {path} into a temporary file (TMPDIR says where)")]
     Spool { path: PathBuf, source: io::Error },
-    #[error("{path} is a directory: name the traces in it")]
-    Directory { path: PathBuf },
+    #[error("cannot unpack {path}, which begins as {compression} does")]
+    Unpack { path: PathBuf, compression: Compression, source: io::Error },
+    #[error(
+        "{path} is {}{}, not a trace: unpack it first, with `{}`",
+        packing.kind,
+        outer.map(|outer| format!(" inside {outer}")).unwrap_or_default(),
+        packing.command
+    )]
+    Packed { path: PathBuf, packing: Packing, outer: Option<Compression> },
     #[error("{path} is empty: nothing was written to it")]
     Empty { path: PathBuf },
     #[error(
-        "{path} is an ELF binary or a name map, not a trace: the trace is the plain argument, and a binary \
-         goes after -m"
+        "{path} is an ELF binary, not a trace: the trace is the plain argument, and a binary goes after -m, \
+         with one -m for each"
     )]
     Binary { path: PathBuf },
+    #[error("{path} is a name map, not a trace: the trace has the same name without `{}`", map::SUFFIX)]
+    NameMap { path: PathBuf },
+    #[error("{path} holds a trace that is cut short, and then another: read each from a file of its own")]
+    RunTogether { path: PathBuf },
     #[error("{path} is not an XRay trace: {reason}")]
     NotATrace { path: PathBuf, reason: String },
     #[error(
@@ -35,6 +47,10 @@ pub enum Error {
     TooNew { path: PathBuf, version: u16 },
     #[error("{path} changed while it was being read, at byte {offset}")]
     Changed { path: PathBuf, offset: u64 },
+    #[error(
+        "{path} was deleted or replaced while it was being read; a higher `ulimit -n` keeps more files open"
+    )]
+    Gone { path: PathBuf },
     #[error("{path}: calls nest deeper than the limit of {MAX_DEPTH}, at byte {offset}")]
     TooDeep { path: PathBuf, offset: u64 },
 }
@@ -68,8 +84,8 @@ pub enum Problem {
     Cut,
     #[error("the file has no end record: it is cut short, still being written, or its program was killed")]
     NoEnd,
-    #[error("the gzip stream is cut short or damaged ({0}); what comes before was read")]
-    Gzip(String),
+    #[error("the {0} stream is cut short or damaged ({1}); what comes before was read")]
+    Unpack(Compression, String),
     #[error("damaged ({cause}); {skipped} bytes were skipped")]
     Damaged { cause: Damage, skipped: u64 },
     #[error("damaged in {0} more places")]
@@ -89,6 +105,10 @@ pub enum Problem {
          asynchronous call still counts once, with too much busy time. For true figures, read one file at a time"
     )]
     Overlap,
+    #[error("holds the same calls as {0}, so they count twice: it seems to be a copy")]
+    Copy(PathBuf),
+    #[error("left out, though it may be a trace: {0}")]
+    LeftOut(String),
     #[error("shares no clock with the other files, so it is placed at the start")]
     Unaligned,
 }

@@ -16,6 +16,7 @@ pub mod inlining;
 mod names;
 pub mod report;
 mod selection;
+mod signature;
 pub mod symbols;
 #[cfg(test)]
 pub(crate) mod testing;

@@ -65,9 +65,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     if max_events.is_some() && !matches!(format, Format::Chrome | Format::Perfetto) {
         bail!(UsageError("--max-events is for -f chrome and -f perfetto".to_owned()));
     }
-    let destination = Destination::new(&output, input.traces.iter().chain(&input.map));
+    let listing = input.list()?;
+    let destination = Destination::new(&output, listing.inputs().chain(&input.map));
     destination.check(format)?;
-    let trace = input.open()?;
+    let trace = input.open_listed(&listing, &|_, _| {})?;
     convert(&trace, &selection.resolve(&trace)?, &destination, |export| match format {
         Format::Chrome => to_file(&destination, |out| export.chrome(max_events, out)),
         Format::Perfetto => to_file(&destination, |out| export.perfetto(max_events, out)),

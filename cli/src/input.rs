@@ -1,5 +1,8 @@
 //! The arguments that say which traces to read and which part of them.
 
+mod file_names;
+mod listing;
+
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +11,8 @@ use flightline_analysis::symbols::SymbolMap;
 use flightline_analysis::{Error, Progress, Selection, Thread, Trace, Window};
 use flightline_format::glob_matches;
 
+use self::file_names::numbered_files;
+pub(crate) use self::listing::{Listing, is_standard_input};
 use crate::terminal::{note, warn, with_progress};
 use crate::units;
 
@@ -26,7 +31,7 @@ impl std::error::Error for UsageError {}
 /// The traces, and where their names come from.
 #[derive(clap::Args, Debug)]
 pub(crate) struct TraceArgs {
-    /// XRay or Flightline traces, plain or gzipped; several are merged on one time axis
+    /// Traces (plain, gzip or zstd), directories of them, or - for standard input; all are merged on one time axis
     #[arg(value_name = "TRACE", required = true)]
     pub(crate) traces: Vec<PathBuf>,
 
@@ -38,30 +43,38 @@ pub(crate) struct TraceArgs {
 impl TraceArgs {
     /// Opens the traces with a progress bar, and prints their warnings.
     pub(crate) fn open(&self) -> Result<Trace> {
-        self.open_telling(&|_, _| {})
+        self.open_listed(&self.list()?, &|_, _| {})
     }
 
-    /// As [`Self::open`], and also tells `listener` of the progress.
-    pub(crate) fn open_telling(&self, listener: Progress<'_>) -> Result<Trace> {
-        let trace = self.read(listener)?;
+    /// Finds the files that the arguments stand for.
+    pub(crate) fn list(&self) -> Result<Listing> {
+        Listing::of(&self.traces)
+    }
+
+    /// As [`Self::open`], for files that were listed earlier, and also tells `listener` of the progress.
+    pub(crate) fn open_listed(&self, listing: &Listing, listener: Progress<'_>) -> Result<Trace> {
+        let trace = self.read(listing, listener)?;
         note_separate_runs(&trace);
         Ok(trace)
     }
 
     /// As [`Self::open`], for files that are known to belong together, even if one ended before the next began.
     pub(crate) fn open_as_one_run(&self) -> Result<Trace> {
-        self.read(&|_, _| {})
+        self.read(&self.list()?, &|_, _| {})
     }
 
-    fn read(&self, listener: Progress<'_>) -> Result<Trace> {
+    fn read(&self, listing: &Listing, listener: Progress<'_>) -> Result<Trace> {
         let symbols = self.map.as_deref().map(SymbolMap::open).transpose()?;
-        let trace = with_progress("reading", |bar| {
-            Trace::open(&self.traces, &|done, total| {
+        let mut trace = with_progress("reading", |bar| {
+            Trace::open(&listing.traces, &|done, total| {
                 bar(done, total);
                 listener(done, total);
             })
         })
         .map_err(explain_missing)?;
+        for (path, reason) in &listing.unreadable {
+            trace.leave_out(path.clone(), reason.clone());
+        }
         Ok(name_and_warn(trace, self.map.as_deref().zip(symbols.as_ref())))
     }
 }
@@ -84,21 +97,6 @@ fn explain_missing(error: Error) -> anyhow::Error {
         }
     };
     anyhow!("{error}: {source}; {hint}")
-}
-
-/// The files such as `t.1.xray` for the path `t.xray`, in the order of their numbers.
-fn numbered_files(path: &Path) -> Vec<PathBuf> {
-    let Some(stem) = path.file_stem().and_then(|stem| stem.to_str()) else { return Vec::new() };
-    let extension = path.extension().map(|it| format!(".{}", it.display())).unwrap_or_default();
-    let numbered = |name: String| {
-        let number = name.strip_prefix(stem)?.strip_prefix('.')?.strip_suffix(&extension)?;
-        Some((number.parse::<u64>().ok()?, path.with_file_name(&name)))
-    };
-    let entries = path.with_file_name(".").read_dir().into_iter().flatten().flatten();
-    let mut files: Vec<_> =
-        entries.filter_map(|entry| numbered(entry.file_name().into_string().ok()?)).collect();
-    files.sort_unstable();
-    files.into_iter().map(|(_, path)| path).collect()
 }
 
 /// A glob easily takes in a file that an earlier run left behind.

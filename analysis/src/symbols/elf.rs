@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use flightline_format::Header;
 use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, SymbolKind};
 
+use crate::signature;
 use crate::text::hexadecimal;
 
 pub(crate) const MAGIC: &[u8] = b"\x7fELF";
@@ -22,7 +22,7 @@ pub(crate) type Unit<'data> = gimli::Unit<Reader<'data>>;
 /// All of an ELF file. Of any other, only enough to tell what it is: a trace given by mistake may be very large.
 pub(crate) fn read(file: &mut File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.take(Header::SIZE as u64).read_to_end(&mut bytes)?;
+    file.take(signature::LENGTH as u64).read_to_end(&mut bytes)?;
     if bytes.starts_with(MAGIC) {
         file.read_to_end(&mut bytes)?;
     }

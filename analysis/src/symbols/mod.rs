@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use flightline_format::Header;
 
 use crate::Symbol;
+use crate::signature::Packing;
 
 /// The largest YAML map, in bytes: room for a few million functions.
 const MAX_YAML_SIZE: u64 = 1 << 30;
@@ -45,8 +46,12 @@ pub enum MapProblem {
     Empty,
     #[error("it is a trace, not a binary or a map (are the arguments swapped? -m takes the traced program)")]
     Trace,
-    #[error("it is gzipped, as traces are (are the arguments swapped? if it is a map, gunzip it first)")]
-    Gzipped,
+    #[error(
+        "it is {} (are the arguments swapped? if it holds a map, unpack it first, with `{}`)",
+        .0.kind,
+        .0.command
+    )]
+    Packed(Packing),
     #[error("it is neither an ELF binary nor a YAML map in UTF-8 from `llvm-xray extract --symbolize`")]
     Unrecognised,
     #[error("it is not an ELF binary, and at more than 1 GiB too large for a YAML map")]
@@ -116,9 +121,11 @@ fn read(path: &Path) -> Result<Vec<u8>, MapProblem> {
 }
 
 fn refuse_by_start(bytes: &[u8]) -> Result<(), MapProblem> {
+    if let Some(packing) = Packing::of(bytes) {
+        return Err(MapProblem::Packed(packing));
+    }
     match bytes {
         [] => Err(MapProblem::Empty),
-        [0x1f, 0x8b, ..] => Err(MapProblem::Gzipped),
         _ if Header::decode(bytes).is_ok() => Err(MapProblem::Trace),
         _ if bytes.iter().take(Header::SIZE).any(|&byte| byte == 0) => Err(MapProblem::Unrecognised),
         _ => Ok(()),

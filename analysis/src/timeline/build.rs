@@ -67,7 +67,7 @@ pub(super) struct ThreadIndex {
 }
 
 impl Timeline {
-    /// Indexes `trace`, on all cores.
+    /// Indexes `trace`. Its threads are shared out among the cores, each as a whole.
     pub fn new(trace: Trace, progress: Progress<'_>) -> Result<Self, Error> {
         Self::with_limits(trace, Limits::USUAL, progress)
     }

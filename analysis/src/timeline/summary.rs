@@ -83,10 +83,9 @@ impl Timeline {
         let duration =
             trace.threads().iter().map(|thread| self.alive(thread.id).until).fold(trace.duration(), u64::max);
         let name = |key| self.name_in(key, 0).unwrap_or_default().to_string();
-        let processes = self.processes.iter().map(|process| {
-            let file = trace.files().iter().find(|file| file.recording == process.recording);
-            let name = file.and_then(|file| Some(file.process.as_ref()?.program.clone()));
-            ProcessSummary { pid: process.pid, name: name.unwrap_or_default() }
+        let processes = self.processes.iter().map(|process| ProcessSummary {
+            pid: process.pid,
+            name: trace.program_of(process.recording).to_owned(),
         });
         let mut ends = vec![0; self.processes.len()];
         for (thread, index) in trace.threads().iter().zip(&self.threads) {

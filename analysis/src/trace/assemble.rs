@@ -52,11 +52,11 @@ impl Scanned {
         Self { source, contents, span }
     }
 
-    fn recording(&self) -> Option<(u32, u64, &str)> {
+    fn recording(&self) -> Option<(u32, u64, String)> {
         self.contents
             .process
             .as_ref()
-            .map(|process| (process.pid, process.recording, process.boot_id.as_str()))
+            .map(|process| (process.pid, process.recording, process.boot_id.clone()))
     }
 
     fn part(&self) -> Option<u32> {
@@ -70,13 +70,12 @@ fn span_of(thread: &ThreadContents) -> Option<(u64, u64)> {
 
 pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
     let mut recordings: Vec<Vec<Scanned>> = Vec::new();
+    let mut indexes = FxHashMap::default();
     for file in files {
-        match recordings
-            .iter_mut()
-            .find(|recording| file.recording().is_some() && recording[0].recording() == file.recording())
-        {
-            Some(recording) => recording.push(file),
-            None => recordings.push(vec![file]),
+        let next = recordings.len();
+        match file.recording().map_or(next, |recording| *indexes.entry(recording).or_insert(next)) {
+            index if index == next => recordings.push(vec![file]),
+            index => recordings[index].push(file),
         }
     }
     recordings.iter_mut().for_each(|recording| recording.sort_by_key(Scanned::part));
@@ -99,6 +98,7 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
     for (index, thread) in trace.threads.iter_mut().enumerate() {
         thread.id = ThreadId(index as u32);
     }
+    trace.warnings.extend(super::copies::find(&trace));
     if trace.tally().events == 0 {
         let empty =
             |file: &FileInfo| Warning { path: file.path.clone(), offset: None, problem: Problem::NoEvents };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flightline_format::event::EXTENSION_VERSION;
-use flightline_format::{Event, Text};
+use flightline_format::{Event, Header, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::info::{ClockSample, End, Loss, Muting, Process, Setting, Tally, Trigger};
@@ -21,6 +21,10 @@ pub(super) struct Contents {
     pub(super) symbols: BTreeMap<u32, Symbol>,
     pub(super) sites: BTreeMap<u32, Site>,
     pub(super) process: Option<Process>,
+    /// It names a second process or part, whose header was not found.
+    pub(super) has_other_process: bool,
+    /// Where another trace begins, and its header, as in the output of `cat`.
+    pub(super) next_trace: Option<(u64, Header)>,
     pub(super) clock: Option<ClockSample>,
     pub(super) end: Option<End>,
     pub(super) settings: Vec<Setting>,
@@ -116,6 +120,8 @@ impl Contents {
             Event::Process { origin, clock, recording, part, program, build_id, boot_id } => {
                 let (program, build_id, boot_id) = (owned(program), owned(build_id), owned(boot_id));
                 let pid = thread.pid;
+                self.has_other_process |= (self.process.as_ref())
+                    .is_some_and(|known| (known.pid, known.recording, known.part) != (pid, recording, part));
                 self.process =
                     Some(Process { pid, origin, clock, recording, part, program, build_id, boot_id });
             }

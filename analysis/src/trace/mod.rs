@@ -3,12 +3,15 @@
 mod assemble;
 mod axis;
 mod contents;
+mod copies;
 mod info;
 pub(crate) mod layout;
 mod scan_basic;
 mod scan_fdr;
 pub(crate) mod source;
+mod stream;
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use flightline_format::Mode;
@@ -16,7 +19,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::info::{End, FileInfo, Loss, Muting, Process, Setting, Tally, Thread, ThreadId, Trigger};
 use self::layout::IdMap;
-use self::source::Source;
+use self::source::{Opener, Source};
+pub use self::stream::{STANDARD_INPUT, peek_header};
 use crate::time::{Clock, exact_ns};
 use crate::{
     Error, Function, FunctionId, NameError, Problem, Progress, Site, SiteId, Symbol, Warning, match_names,
@@ -61,14 +65,16 @@ pub(crate) struct Recording {
 }
 
 impl Trace {
-    /// Reads the files, plain or gzipped, in any order. Damage gives [`Trace::warnings`], not an error.
+    /// Reads the files, plain or compressed, in any order. One may be [`STANDARD_INPUT`]. Damage gives
+    /// [`Trace::warnings`], not an error.
     pub fn open(paths: &[impl AsRef<Path>], progress: Progress<'_>) -> Result<Self, Error> {
         let (mut sources, mut repeated, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
+        let mut opener = Opener::new();
         for path in paths.iter().map(AsRef::as_ref) {
-            if path.canonicalize().is_ok_and(|real| !seen.insert(real)) {
+            if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
                 repeated.push(Warning { path: path.to_owned(), offset: None, problem: Problem::Repeated });
             } else {
-                sources.push(Source::open(path)?);
+                sources.push(opener.open(path)?);
             }
         }
         let mut trace = Self::read(sources, progress)?;
@@ -76,7 +82,7 @@ impl Trace {
         Ok(trace)
     }
 
-    /// Reads files that are in memory, and not gzipped.
+    /// Reads files that are in memory, and not compressed.
     pub fn from_bytes(files: impl IntoIterator<Item = Vec<u8>>) -> Result<Self, Error> {
         let sources = files
             .into_iter()
@@ -88,7 +94,8 @@ impl Trace {
     fn read(sources: Vec<Source>, progress: Progress<'_>) -> Result<Self, Error> {
         let total = sources.iter().map(|source| source.size).sum();
         let (mut scanned, mut done) = (Vec::new(), 0);
-        for source in sources {
+        let mut waiting = VecDeque::from(sources);
+        while let Some(mut source) = waiting.pop_front() {
             let progress = |offset| progress(done + offset, total);
             let contents = match source.header.mode {
                 Mode::Basic => scan_basic::scan(&source, &progress)?,
@@ -96,6 +103,10 @@ impl Trace {
             };
             if let Some(version) = contents.too_new() {
                 return Err(Error::TooNew { path: source.path, version });
+            } else if contents.has_other_process {
+                return Err(Error::RunTogether { path: source.path });
+            } else if let Some((offset, header)) = contents.next_trace {
+                waiting.push_front(source.split_off(offset, header));
             }
             done += source.size;
             scanned.push(assemble::Scanned::new(source, contents));
@@ -106,6 +117,12 @@ impl Trace {
     /// The files, with the parts of each recording together and in order.
     pub fn files(&self) -> &[FileInfo] {
         &self.files
+    }
+
+    /// The name of the program that made a recording, or nothing.
+    pub(crate) fn program_of(&self, recording: u32) -> &str {
+        let first = self.files.get(self.files.partition_point(|file| file.recording < recording));
+        first.and_then(|file| file.process.as_ref()).map_or("", |process| &process.program)
     }
 
     /// The threads, by recording and then by their first event.
@@ -145,6 +162,11 @@ impl Trace {
         &self.warnings
     }
 
+    /// Notes that a file which may belong to the trace could not be read. The trace is then not complete.
+    pub fn leave_out(&mut self, path: PathBuf, reason: String) {
+        self.warnings.push(Warning { path, offset: None, problem: Problem::LeftOut(reason) });
+    }
+
     /// The time of the last event; the first is at 0. Gaps and the ends of open calls may lie later.
     pub fn duration(&self) -> u64 {
         self.files.iter().map(|file| file.last).max().unwrap_or(0)
@@ -172,9 +194,10 @@ impl Trace {
         total
     }
 
-    /// Whether every file is complete.
+    /// Whether every file is complete, and none was left out.
     pub fn is_complete(&self) -> bool {
         self.files.iter().all(FileInfo::is_complete)
+            && !self.warnings.iter().any(|warning| matches!(warning.problem, Problem::LeftOut(_)))
     }
 
     /// Whether Flightline wrote every file. Those of clang's runtime count no losses and hold no names.

@@ -31,7 +31,10 @@ pub(super) fn scan(source: &Source, progress: &dyn Fn(u64)) -> Result<Contents, 
         has_short_blocks: false,
         contents: Contents::default(),
     };
-    while scanner.offset < source.size && scanner.contents.too_new().is_none() {
+    while scanner.offset < source.size
+        && scanner.contents.too_new().is_none()
+        && scanner.contents.next_trace.is_none()
+    {
         scanner.next_block()?;
         progress(scanner.offset);
     }
@@ -123,7 +126,7 @@ impl Scanner<'_> {
             let start = self.offset;
             // Zeros are filler between clang's blocks, but Flightline writes none.
             let may_be_filler = all_zeros && (version < 3 || !in_extent) && !source.header.is_flightline();
-            if !(self.seek_block()? && may_be_filler) {
+            if !(self.seek_block()? && may_be_filler || self.next_trace_is_at(start)) {
                 let start = self.take_back_suspects().unwrap_or(start);
                 self.report(start, if all_zeros { Damage::Zeros } else { Damage::NoBlock }, true);
             }
@@ -164,11 +167,11 @@ impl Scanner<'_> {
         self.contents.damage(start, Problem::Damaged { cause, skipped: self.offset - start });
     }
 
-    /// Moves to the next block or the end of the file, and tells whether it passed nothing but filler.
+    /// Moves to the next block or trace, or to the end of the file, and tells whether it passed nothing but filler.
     fn seek_block(&mut self) -> Result<bool, Error> {
         let (source, version) = (self.source, self.source.header.version);
         let (first_byte, lead) = if version == 1 { (0x01, 0) } else { (0x0f, METADATA) };
-        let mut only_filler = true;
+        let (start, mut only_filler) = (self.offset, true);
         self.extent_end = None;
         while self.offset < source.size {
             let bytes = self.buffer.get(source, self.offset, source.size, 2 * MAX_PREAMBLE, PIECE)?;
@@ -182,11 +185,34 @@ impl Scanner<'_> {
             only_filler &= bytes[..passed].iter().all(|&byte| byte == 0 || byte == 0x0f);
             self.offset += passed as u64;
             if found.is_some() {
+                self.step_back_to_header(start)?;
                 break;
             }
             (self.progress)(self.offset);
         }
         Ok(only_filler)
+    }
+
+    /// Ends the scan if the block that was sought from `start` is the first of another trace.
+    fn step_back_to_header(&mut self, start: u64) -> Result<(), Error> {
+        let Some(offset) = self.offset.checked_sub(Header::SIZE as u64).filter(|&offset| offset >= start)
+        else {
+            return Ok(());
+        };
+        let mut bytes = [0; Header::SIZE];
+        self.source.read_at(&mut bytes, offset)?;
+        // A header of clang's has no signature, and damage could pass for one that differs from the first.
+        let kind = |header: &Header| (header.mode, header.version, header.frequency);
+        if let Ok(header) = Header::decode(&bytes)
+            && (header.is_flightline() || kind(&header) == kind(&self.source.header))
+        {
+            (self.offset, self.contents.next_trace) = (offset, Some((offset, header)));
+        }
+        Ok(())
+    }
+
+    fn next_trace_is_at(&self, offset: u64) -> bool {
+        self.contents.next_trace.is_some_and(|(start, _)| start == offset)
     }
 
     fn begin(&mut self, preamble: &Preamble) {

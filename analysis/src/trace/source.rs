@@ -1,27 +1,108 @@
 //! The bytes of one file, read in bounded pieces at any offset.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::FileExt;
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use flate2::read::MultiGzDecoder;
-use flightline_format::{DecodeError, Header};
+use flightline_format::Header;
+use rustix::process::{Resource, getrlimit};
 
+use super::stream::{STANDARD_INPUT, Stream, refusal};
 use crate::{Error, Problem};
 
 /// How much is read at a time: enough to hide the system call, and little enough to stay in the L2 cache.
 pub(crate) const PIECE: usize = 64 << 10;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Bytes {
-    File(File),
-    Memory(Vec<u8>),
+    Open(Arc<File>),
+    /// A file that is opened for each read, to spare a descriptor.
+    Closed(FileIdentity),
+    Memory(Arc<[u8]>),
 }
 
-/// An open trace file whose header is valid. Its size is fixed at opening, even if the file goes on growing.
+/// Tells a file from one that has taken its path, and perhaps its inode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct FileIdentity {
+    device: u64,
+    inode: u64,
+    created: Option<SystemTime>,
+}
+
+impl FileIdentity {
+    fn of(metadata: &Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino(), created: metadata.created().ok() }
+    }
+}
+
+/// Opens any number of inputs with a bounded number of descriptors.
+pub(super) struct Opener {
+    /// How many more files may stay open, and so readable when a recorder deletes its old parts.
+    descriptors_left: u64,
+    /// One unnamed file holds all that was compressed or came through a pipe.
+    spool: Option<Arc<File>>,
+}
+
+impl Opener {
+    pub(super) fn new() -> Self {
+        // A quarter leaves room for a second trace, for outputs and for a server's connections.
+        Self { descriptors_left: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4, spool: None }
+    }
+
+    pub(super) fn open(&mut self, path: &Path) -> Result<Source, Error> {
+        if path == Path::new(STANDARD_INPUT) {
+            return self.copy(path, Stream::new(path, io::stdin().lock())?);
+        }
+        let unreadable = |source| Error::Io { path: path.to_owned(), source };
+        let file = File::open(path).map_err(unreadable)?;
+        let metadata = file.metadata().map_err(unreadable)?;
+        let header = match Stream::new(path, &file)? {
+            Stream { header, compression: None, .. } if metadata.is_file() => header,
+            stream => return self.copy(path, stream),
+        };
+        let bytes = if self.descriptors_left > 0 {
+            self.descriptors_left -= 1;
+            Bytes::Open(Arc::new(file))
+        } else {
+            Bytes::Closed(FileIdentity::of(&metadata))
+        };
+        let size = metadata.len().max(Header::SIZE as u64);
+        Ok(Source { path: path.to_owned(), header, size, problem: None, bytes, start: 0 })
+    }
+
+    /// Appends `stream` to the spool.
+    fn copy(&mut self, path: &Path, mut stream: Stream<'_>) -> Result<Source, Error> {
+        let unwritable = |source| Error::Spool { path: path.to_owned(), source };
+        let spool = match &self.spool {
+            Some(spool) => spool,
+            None => self.spool.insert(Arc::new(tempfile::tempfile().map_err(unwritable)?)),
+        };
+        let mut end: &File = spool;
+        let start = end.stream_position().map_err(unwritable)?;
+        let (mut size, mut piece) = (0, vec![0; PIECE]);
+        let problem = loop {
+            match (stream.bytes.read(&mut piece), stream.compression) {
+                (Ok(0), _) => break None,
+                (Ok(count), _) => {
+                    end.write_all(&piece[..count]).map_err(unwritable)?;
+                    size += count as u64;
+                }
+                (Err(error), _) if error.kind() == io::ErrorKind::Interrupted => {}
+                (Err(error), Some(compression)) => {
+                    break Some(Problem::Unpack(compression, error.to_string()));
+                }
+                (Err(source), None) => return Err(Error::Io { path: path.to_owned(), source }),
+            }
+        };
+        let bytes = Bytes::Open(Arc::clone(spool));
+        Ok(Source { path: path.to_owned(), header: stream.header, size, problem, bytes, start })
+    }
+}
+
+/// A trace file whose header is valid. Its size is fixed at opening, even if the file goes on growing.
 #[derive(Debug)]
 pub(crate) struct Source {
     pub(crate) path: PathBuf,
@@ -30,92 +111,50 @@ pub(crate) struct Source {
     /// What ended unpacking early.
     pub(crate) problem: Option<Problem>,
     bytes: Bytes,
+    /// Where in `bytes` it begins.
+    start: u64,
 }
 
 impl Source {
-    /// Opens `path`. A gzipped file or a pipe is first copied to an unnamed temporary file.
-    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        let unreadable = |source| Error::Io { path: path.to_owned(), source };
-        let file = File::open(path).map_err(unreadable)?;
-        let metadata = file.metadata().map_err(unreadable)?;
-        if metadata.is_dir() {
-            return Err(Error::Directory { path: path.to_owned() });
-        }
-        let mut start = Vec::new();
-        (&file).take(Header::SIZE as u64).read_to_end(&mut start).map_err(unreadable)?;
-        if start.starts_with(&GZIP_MAGIC) {
-            return Self::spool(path, MultiGzDecoder::new(start.chain(file)), true);
-        } else if !metadata.is_file() {
-            return Self::spool(path, start.chain(file), false);
-        }
-        let header = read_header(path, &start)?;
-        let size = metadata.len().max(Header::SIZE as u64);
-        Ok(Self { path: path.to_owned(), header, size, problem: None, bytes: Bytes::File(file) })
-    }
-
     pub(crate) fn in_memory(path: PathBuf, bytes: Vec<u8>) -> Result<Self, Error> {
-        let header = read_header(&path, &bytes)?;
-        Ok(Self { path, header, size: bytes.len() as u64, problem: None, bytes: Bytes::Memory(bytes) })
+        let header = Header::decode(&bytes).map_err(|error| refusal(path.clone(), &bytes, None, error))?;
+        let size = bytes.len() as u64;
+        Ok(Self { path, header, size, problem: None, bytes: Bytes::Memory(bytes.into()), start: 0 })
     }
 
-    fn spool(path: &Path, mut input: impl Read, gzipped: bool) -> Result<Self, Error> {
-        let unreadable = |source| Error::Io { path: path.to_owned(), source };
-        let unwritable = |source| Error::Spool { path: path.to_owned(), source };
-        // The header comes first, so that something endless that is no trace is refused at once.
-        let mut start = Vec::new();
-        input.by_ref().take(Header::SIZE as u64).read_to_end(&mut start).map_err(unreadable)?;
-        let header = read_header(path, &start)?;
-        let mut file = tempfile::tempfile().map_err(unwritable)?;
-        file.write_all(&start).map_err(unwritable)?;
-        let (mut size, mut piece) = (start.len() as u64, vec![0; PIECE]);
-        let problem = loop {
-            match input.read(&mut piece) {
-                Ok(0) => break None,
-                Ok(count) => {
-                    file.write_all(&piece[..count]).map_err(unwritable)?;
-                    size += count as u64;
-                }
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) if gzipped => break Some(Problem::Gzip(error.to_string())),
-                Err(error) => return Err(unreadable(error)),
-            }
+    /// Ends this source at `offset`, and gives the trace that begins there with `header`.
+    pub(super) fn split_off(&mut self, offset: u64, header: Header) -> Self {
+        let size = std::mem::replace(&mut self.size, offset) - offset;
+        let (path, problem, bytes) = (self.path.clone(), self.problem.take(), self.bytes.clone());
+        Self { path, header, size, problem, bytes, start: self.start + offset }
+    }
+
+    pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), Error> {
+        let position = self.start + offset;
+        let unreadable = |source: io::Error| match source.kind() {
+            io::ErrorKind::UnexpectedEof => self.changed(offset),
+            io::ErrorKind::NotFound => Error::Gone { path: self.path.clone() },
+            _ => Error::Io { path: self.path.clone(), source },
         };
-        Ok(Self { path: path.to_owned(), header, size, problem, bytes: Bytes::File(file) })
-    }
-
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), Error> {
         match &self.bytes {
             Bytes::Memory(bytes) => {
-                buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]);
+                buffer.copy_from_slice(&bytes[position as usize..][..buffer.len()]);
                 Ok(())
             }
-            Bytes::File(file) => file.read_exact_at(buffer, offset).map_err(|source| match source.kind() {
-                io::ErrorKind::UnexpectedEof => self.changed(offset),
-                _ => Error::Io { path: self.path.clone(), source },
-            }),
+            Bytes::Open(file) => file.read_exact_at(buffer, position).map_err(unreadable),
+            Bytes::Closed(identity) => {
+                let file = File::open(&self.path).map_err(unreadable)?;
+                if FileIdentity::of(&file.metadata().map_err(unreadable)?) != *identity {
+                    return Err(Error::Gone { path: self.path.clone() });
+                }
+                file.read_exact_at(buffer, position).map_err(unreadable)
+            }
         }
     }
 
     pub(crate) fn changed(&self, offset: u64) -> Error {
         Error::Changed { path: self.path.clone(), offset }
     }
-}
-
-fn read_header(path: &Path, start: &[u8]) -> Result<Header, Error> {
-    let path = path.to_owned();
-    let is_text = || start.iter().take(Header::SIZE).all(|byte| *byte >= b' ' || byte.is_ascii_whitespace());
-    let reason = match Header::decode(start) {
-        Ok(header) => return Ok(header),
-        Err(_) if start.is_empty() => return Err(Error::Empty { path }),
-        Err(_) if start.starts_with(b"\x7fELF") => return Err(Error::Binary { path }),
-        Err(_) if start.starts_with(b"---") => "it is YAML; a YAML map goes after -m".to_owned(),
-        Err(_) if is_text() => "it is text, and a trace is binary".to_owned(),
-        Err(DecodeError::Incomplete) => {
-            format!("it ends at byte {}, inside the {}-byte header", start.len(), Header::SIZE)
-        }
-        Err(error) => error.to_string(),
-    };
-    Err(Error::NotATrace { path, reason })
 }
 
 /// The piece of a file that was read last.
@@ -153,5 +192,34 @@ impl Buffer {
             (self.start, self.end) = (offset, offset + size as u64);
         }
         Ok(&self.bytes[(offset - self.start) as usize..(self.end.min(limit) - self.start) as usize])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::testing::TraceBuilder;
+
+    #[test]
+    fn a_file_that_was_closed_is_read_only_while_it_is_the_same() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, other] = ["t.xray", "other.xray"].map(|name| folder.path().join(name));
+        let bytes = TraceBuilder::new().script("f>0 f<5").bytes();
+        fs::write(&path, &bytes).unwrap();
+        fs::write(&other, &bytes).unwrap();
+        let mut opener = Opener { descriptors_left: 1, spool: None };
+        let [open, closed] = [(); 2].map(|()| opener.open(&path).unwrap());
+        let read = |source: &Source| {
+            let mut buffer = [0; 40];
+            source.read_at(&mut buffer, 8).map(|()| assert_eq!(buffer, bytes[8..48]))
+        };
+        read(&closed).unwrap();
+        fs::rename(&other, &path).unwrap();
+        assert!(matches!(read(&closed), Err(Error::Gone { .. })));
+        fs::remove_file(&path).unwrap();
+        assert!(matches!(read(&closed), Err(Error::Gone { .. })));
+        read(&open).unwrap();
     }
 }

@@ -1,4 +1,4 @@
-//! Walks of whole threads: one after another, or on all cores.
+//! Walks of whole threads: one after another, or on several cores.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

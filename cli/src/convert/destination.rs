@@ -1,5 +1,6 @@
 //! Where an export goes, and what it must not overwrite.
 
+use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -9,6 +10,7 @@ use std::{fmt, iter};
 
 use anyhow::{Context, Result, bail};
 use flightline_analysis::export::CtfFile;
+use flightline_analysis::trace::STANDARD_INPUT;
 
 use super::Format;
 use crate::files::{self, create, identity};
@@ -17,15 +19,25 @@ use crate::input::UsageError;
 /// A file, a folder for CTF, or `-`.
 pub(super) struct Destination<'a> {
     pub(super) path: &'a Path,
-    inputs: Vec<&'a PathBuf>,
+    /// By their [`identity`].
+    inputs: HashMap<(u64, u64), &'a PathBuf>,
 }
 
 fn standard_output() -> io::Result<File> {
     Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }
 
+fn input_metadata(path: &Path) -> io::Result<fs::Metadata> {
+    if path == Path::new(STANDARD_INPUT) {
+        File::from(io::stdin().as_fd().try_clone_to_owned()?).metadata()
+    } else {
+        path.metadata()
+    }
+}
+
 impl<'a> Destination<'a> {
     pub(super) fn new(path: &'a Path, inputs: impl Iterator<Item = &'a PathBuf>) -> Self {
+        let inputs = inputs.filter_map(|input| Some((identity(input_metadata(input))?, input)));
         Self { path, inputs: inputs.collect() }
     }
 
@@ -55,8 +67,7 @@ impl<'a> Destination<'a> {
     }
 
     fn refuse_input(&self, name: impl fmt::Display, metadata: io::Result<fs::Metadata>) -> Result<()> {
-        let Some(output) = identity(metadata) else { return Ok(()) };
-        match self.inputs.iter().find(|input| identity(input.metadata()) == Some(output)) {
+        match identity(metadata).and_then(|output| self.inputs.get(&output)) {
             Some(input) => {
                 bail!("writing {name} would overwrite the input {}: choose another output", input.display())
             }

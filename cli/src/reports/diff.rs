@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::account::self_time;
 use super::inlining::Overlay;
 use super::{ReportOptions, UNKNOWN, advice, time_cell};
-use crate::input::{TraceArgs, UsageError};
+use crate::input::{TraceArgs, UsageError, is_standard_input};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
 use crate::terminal::{self, warn, with_progress};
@@ -41,11 +41,11 @@ const INLINING_ROWS: usize = 10;
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// The trace of the earlier run
+    /// The earlier run: a trace, a directory of them, or - for standard input
     #[arg(value_name = "A")]
     before: PathBuf,
 
-    /// The trace of the later run
+    /// The later run
     #[arg(value_name = "B")]
     after: PathBuf,
 
@@ -89,6 +89,8 @@ struct Report<'a> {
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     if args.map.len() > 2 {
         bail!(UsageError("-m is given once for both traces, or once for each".to_owned()));
+    } else if is_standard_input(&args.before) && is_standard_input(&args.after) {
+        bail!(UsageError("standard input can be A or B, but not both".to_owned()));
     } else if !matches!(args.inlining.len(), 0 | 2) {
         bail!(UsageError("--inlining needs two binaries: that of A and that of B".to_owned()));
     } else if !args.inlining.is_empty() && args.options.format == Format::Csv {

@@ -30,6 +30,7 @@ const MAX_AT_ONCE: usize = 8;
 #[command(after_help = "Examples:
   flightline view game.4711.xray
   flightline view server.*.xray                    several processes or parts on one axis
+  flightline view traces/                          every trace in a directory
   flightline view xray-log.app.Ab12Cd -m ./app     a trace from clang, with names from its binary
   flightline view t.xray --no-open --port 8000     then, from your desk: ssh -L 8000:127.0.0.1:8000 HOST")]
 pub(crate) struct Args {
@@ -49,10 +50,12 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     // Listening comes first, so that a busy port is reported at once and the page can show the progress.
     let listener = listen(args.port)?;
     let url = format!("http://{}/", listener.local_addr()?);
-    let app = Arc::new(App::new(&args.traces.traces));
+    let listing = args.traces.list()?;
+    let app = Arc::new(App::new(&listing.traces));
     let server = serve(listener, Arc::clone(&app))?;
 
-    let trace = args.traces.open_telling(&|done, total| app.loading.advance(Phase::Reading, done, total))?;
+    let trace =
+        args.traces.open_listed(&listing, &|done, total| app.loading.advance(Phase::Reading, done, total))?;
     if !args.no_open {
         open_browser(&url);
     }

@@ -11,6 +11,7 @@ fn each_mistake_has_its_message_and_status() {
     let desk = Desk::with(
         TraceBuilder::new().script("a::render>0 a::load>1 a::load<2 b::load>2 b::load<3 a::render<9"),
     );
+    std::fs::create_dir(desk.path().join("bare")).unwrap();
     desk.write("nothing", b"");
     desk.write("notes.txt", b"These are some notes, and not a trace at all.\n");
     desk.write("short", &TraceBuilder::new().bytes()[..20]);
@@ -25,7 +26,8 @@ fn each_mistake_has_its_message_and_status() {
         ("account one.xray", 1, "numbered: try one.1.xray\n"),
         ("account ./many.xray", 1, "from ./many.9.xray to ./many.10.xray"),
         ("account missing", 1, "cannot read missing: No such file"),
-        ("account .", 1, "is a directory"),
+        ("account bare", 1, "the directory bare holds no traces\n"),
+        ("diff - -", 2, "not both"),
         ("account nothing", 1, "nothing is empty"),
         ("account empty.xray", 0, "holds no events"),
         ("account notes.txt", 1, "not an XRay trace: it is text"),

@@ -3,6 +3,7 @@
 mod clang;
 mod errors;
 mod frames;
+mod inputs;
 mod manual;
 mod recover;
 mod reports;
@@ -54,7 +55,9 @@ impl Desk {
     }
 
     fn write(&self, name: &str, bytes: &[u8]) {
-        std::fs::write(self.path().join(name), bytes).unwrap();
+        let path = self.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
     }
 
     /// The command with these arguments, which are split at spaces.

@@ -146,10 +146,7 @@ impl<C: Canvas> Visitor for Painter<'_, C> {
     fn begin_thread(&mut self, thread: &Thread) {
         self.pid = shown_pid(thread);
         if self.pids.insert(self.pid) {
-            let files = self.trace.files().iter().filter(|file| file.recording == thread.recording);
-            let program =
-                files.filter_map(|file| file.process.as_ref()).next().map(|process| &*process.program);
-            self.canvas.process(self.pid, program.unwrap_or_default());
+            self.canvas.process(self.pid, self.trace.program_of(thread.recording));
         }
         // Threads that share an id would share a stack.
         let is_usable = (1..FIRST_SPARE_TID).contains(&thread.tid) && self.tids.insert(thread.tid);

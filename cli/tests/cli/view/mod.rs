@@ -26,7 +26,11 @@ impl Server {
     }
 
     pub(crate) fn on(desk: &Desk, arguments: &str) -> Self {
-        let mut command = desk.command(&format!("view {arguments} --no-open --port 0"));
+        Self::of(&mut desk.command(&format!("view {arguments}")))
+    }
+
+    pub(crate) fn of(command: &mut Command) -> Self {
+        command.args(["--no-open", "--port=0"]);
         let mut server = Self { child: command.stdout(Stdio::piped()).spawn().unwrap(), port: 0 };
         let url = BufReader::new(server.child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         server.port = url.strip_prefix("http://127.0.0.1:").unwrap().trim_end_matches('/').parse().unwrap();
@@ -43,7 +47,7 @@ impl Server {
         (reply[9..12].parse().unwrap(), reply)
     }
 
-    fn get(&self, path: &str) -> (u16, String) {
+    pub(crate) fn get(&self, path: &str) -> (u16, String) {
         self.send(&format!("GET {path}"), "Host: localhost\r\n", "")
     }
 
