@@ -65,8 +65,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     if max_events.is_some() && !matches!(format, Format::Chrome | Format::Perfetto) {
         bail!(UsageError("--max-events is for -f chrome and -f perfetto".to_owned()));
     }
-    let listing = input.list()?;
-    let destination = Destination::new(&output, listing.inputs().chain(&input.map));
+    let (listing, maps) = (input.list()?, input.map_paths());
+    let destination = Destination::new(&output, listing.inputs().chain(&maps));
     destination.check(format)?;
     let trace = input.open_listed(&listing, &|_, _| {})?;
     convert(&trace, &selection.resolve(&trace)?, &destination, |export| match format {

@@ -2,17 +2,19 @@
 
 mod file_names;
 mod listing;
+mod names;
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
-use flightline_analysis::symbols::SymbolMap;
+use flightline_analysis::symbols::Program;
 use flightline_analysis::{Error, Progress, Selection, Thread, Trace, Window};
 use flightline_format::glob_matches;
 
 use self::file_names::numbered_files;
 pub(crate) use self::listing::{Listing, is_standard_input};
+pub(crate) use self::names::open_programs;
 use crate::terminal::{note, warn, with_progress};
 use crate::units;
 
@@ -35,9 +37,10 @@ pub(crate) struct TraceArgs {
     #[arg(value_name = "TRACE", required = true)]
     pub(crate) traces: Vec<PathBuf>,
 
-    /// Take the names for a clang trace from its binary, or from a YAML or Flightline map
+    /// Take the names for a clang trace from its binary, or from a YAML or Flightline map; repeat it for shared
+    /// libraries, with N=LIBRARY for one whose object number is N
     #[arg(short, long, value_name = "BINARY")]
-    pub(crate) map: Option<PathBuf>,
+    pub(crate) map: Option<Vec<PathBuf>>,
 }
 
 impl TraceArgs {
@@ -51,32 +54,55 @@ impl TraceArgs {
         Listing::of(&self.traces)
     }
 
+    /// The files that `-m` names.
+    pub(crate) fn map_paths(&self) -> Vec<PathBuf> {
+        self.map.iter().flatten().map(|argument| names::split_number(argument).1).collect()
+    }
+
     /// As [`Self::open`], for files that were listed earlier, and also tells `listener` of the progress.
     pub(crate) fn open_listed(&self, listing: &Listing, listener: Progress<'_>) -> Result<Trace> {
-        let trace = self.read(listing, listener)?;
-        note_separate_runs(&trace);
-        Ok(trace)
+        open(listing, self.program()?.as_ref(), listener)
     }
 
     /// As [`Self::open`], for files that are known to belong together, even if one ended before the next began.
     pub(crate) fn open_as_one_run(&self) -> Result<Trace> {
-        self.read(&self.list()?, &|_, _| {})
+        read(&self.list()?, self.program()?.as_ref(), &|_, _| {})
     }
 
-    fn read(&self, listing: &Listing, listener: Progress<'_>) -> Result<Trace> {
-        let symbols = self.map.as_deref().map(SymbolMap::open).transpose()?;
-        let mut trace = with_progress("reading", |bar| {
-            Trace::open(&listing.traces, &|done, total| {
-                bar(done, total);
-                listener(done, total);
-            })
-        })
-        .map_err(explain_missing)?;
-        for (path, reason) in &listing.unreadable {
-            trace.leave_out(path.clone(), reason.clone());
+    fn program(&self) -> Result<Option<Program>> {
+        let mut programs = open_programs(self.map.as_deref().unwrap_or_default())?;
+        if programs.len() > 1 {
+            bail!(UsageError(
+                "-m takes one program and its shared libraries; a library's YAML map needs its object number, as \
+                 in -m 1=lib.yaml"
+                    .to_owned()
+            ));
         }
-        Ok(name_and_warn(trace, self.map.as_deref().zip(symbols.as_ref())))
+        Ok(programs.pop())
     }
+}
+
+/// Opens the listed traces with the names of `program`, and prints their warnings.
+pub(crate) fn open(listing: &Listing, program: Option<&Program>, listener: Progress<'_>) -> Result<Trace> {
+    let trace = read(listing, program, listener)?;
+    note_separate_runs(&trace);
+    Ok(trace)
+}
+
+fn read(listing: &Listing, program: Option<&Program>, listener: Progress<'_>) -> Result<Trace> {
+    let mut trace = with_progress("reading", |bar| {
+        Trace::open(&listing.traces, &|done, total| {
+            bar(done, total);
+            listener(done, total);
+        })
+    })
+    .map_err(explain_missing)?;
+    for (path, reason) in &listing.unreadable {
+        trace.leave_out(path.clone(), reason.clone());
+    }
+    trace.warnings().iter().for_each(warn);
+    names::name_functions(&mut trace, program);
+    Ok(trace)
 }
 
 /// Adds the likely reason to the error for a trace that is not there.
@@ -117,33 +143,6 @@ fn note_separate_runs(trace: &Trace) {
         }
         latest = parts.iter().copied().fold(latest, |a, b| if b.last > a.last { b } else { a });
     }
-}
-
-fn name_and_warn(mut trace: Trace, map: Option<(&Path, &SymbolMap)>) -> Trace {
-    trace.warnings().iter().for_each(warn);
-    let unnamed = trace.functions().iter().filter(|function| !function.named).count();
-    match map {
-        _ if unnamed == 0 => {}
-        Some((path, symbols)) => {
-            let named = trace.name_functions(|id| symbols.get(id).cloned());
-            let path = path.display();
-            if let Some(warning) = symbols.warning() {
-                warn(format_args!("{path}: {warning}"));
-            }
-            if named < unnamed {
-                warn(format_args!(
-                    "{path} lacks {} of the trace's {unnamed} function ids: they are of shared objects, or \
-                     this is another binary",
-                    unnamed - named
-                ));
-            }
-        }
-        None if console::user_attended_stderr() && !trace.is_flightline() => {
-            note("clang's traces hold no function names: pass the program with -m");
-        }
-        None => {}
-    }
-    trace
 }
 
 /// The part of the trace to look at.

@@ -3,6 +3,11 @@
 
 pub(crate) mod debug_file;
 pub(crate) mod elf;
+mod init_order;
+mod linkage;
+mod linked;
+mod naming;
+mod program;
 mod sleds;
 #[cfg(test)]
 mod tests;
@@ -15,17 +20,22 @@ use std::path::{Path, PathBuf};
 
 use flightline_format::Header;
 
+use self::linkage::Linkage;
+pub use self::naming::Remarks;
+pub use self::program::Program;
 use crate::Symbol;
 use crate::signature::Packing;
 
 /// The largest YAML map, in bytes: room for a few million functions.
 const MAX_YAML_SIZE: u64 = 1 << 30;
 
-/// The functions of one program, by XRay function id.
+/// The functions of one program or shared library, by XRay function id.
 #[derive(Clone, Debug, Default)]
 pub struct SymbolMap {
     symbols: BTreeMap<u32, Symbol>,
     warning: Option<&'static str>,
+    /// That of a binary which is linked dynamically.
+    linkage: Option<Linkage>,
 }
 
 /// A file that cannot serve as a map.
@@ -71,6 +81,8 @@ pub enum MapProblem {
     DebugFile,
     #[error("its xray_instr_map section is damaged: {size} bytes are not a whole number of sleds")]
     CutSled { size: usize },
+    #[error("{} is already given as that library", .0.display())]
+    SameLibrary(PathBuf),
     #[error("line {line} of the YAML map: {reason}")]
     Yaml { line: usize, reason: String },
 }
@@ -143,7 +155,24 @@ pub(crate) fn demangle(symbol: &str) -> String {
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return format!("{rust:#}");
     }
+    if let Some(rust) = legacy_rust_name(symbol) {
+        return rust;
+    }
     // Without its prefix, a C function called `f` would be read as the type `float`.
     let cpp = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     cpp.and_then(|cpp| cpp.demangle(&Default::default()).ok()).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// LLVM takes a legacy Rust symbol for C++, which leaves its escapes and its hash, as in
+/// `_$LT$app..Scene$GT$::draw::h0123456789abcdef`. This puts the symbol together again and demangles that.
+fn legacy_rust_name(half_demangled: &str) -> Option<String> {
+    // A suffix such as `.llvm.123` comes in parentheses.
+    let with_suffix = half_demangled.strip_suffix(')').and_then(|name| name.split_once(" ("));
+    let (path, suffix) = with_suffix.unwrap_or((half_demangled, ""));
+    let (_, hash) = path.rsplit_once("::h")?;
+    if hash.len() != 16 || !hash.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        return None;
+    }
+    let segments: String = path.split("::").map(|segment| format!("{}{segment}", segment.len())).collect();
+    Some(format!("{:#}", rustc_demangle::try_demangle(&format!("_ZN{segments}E{suffix}")).ok()?))
 }

@@ -9,7 +9,10 @@ use object::{Endian, Object, ObjectKind, ObjectSection};
 use rustc_hash::FxHashMap;
 
 use super::elf::{self, DebugInfo, Dwarf};
+use super::linkage::Linkage;
 use super::{MapProblem, Symbol, SymbolMap, debug_file, demangle, name_by_address};
+
+pub(super) const SECTION: &str = "xray_instr_map";
 
 /// From this version on, an entry's addresses are offsets from their own fields.
 const RELATIVE_VERSION: u8 = 2;
@@ -17,7 +20,14 @@ const RELATIVE_VERSION: u8 = 2;
 /// With the `path` that the bytes came from, a separate debug file is found too.
 pub(super) fn parse(bytes: &[u8], path: Option<&Path>) -> Result<SymbolMap, MapProblem> {
     let binary = object::File::parse(bytes)?;
-    let addresses = function_addresses(&binary)?;
+    let mut map = SymbolMap { linkage: Linkage::of(&binary), ..SymbolMap::default() };
+    let addresses = match function_addresses(&binary) {
+        // What it needs still bears on the numbers of other libraries.
+        Err(MapProblem::NotInstrumented) if map.linkage.as_ref().is_some_and(|it| it.is_library) => {
+            return Ok(map);
+        }
+        addresses => addresses?,
+    };
     let separate = path.and_then(|path| debug_file::read(path, &binary));
     let file = separate.as_deref().map(object::File::parse).transpose()?.unwrap_or(binary);
     let mut names = FxHashMap::default();
@@ -30,7 +40,6 @@ pub(super) fn parse(bytes: &[u8], path: Option<&Path>) -> Result<SymbolMap, MapP
         _ = locate(&debug_info.dwarf(), &mut locations);
     }
 
-    let mut map = SymbolMap::default();
     for (id, address) in (1..).zip(addresses) {
         let name = names.get(&address).map(|name| demangle(name)).unwrap_or_else(|| {
             if file.symbol_table().is_none() {
@@ -65,7 +74,7 @@ fn locate(dwarf: &Dwarf<'_>, locations: &mut FxHashMap<u64, Option<(String, u32)
 
 /// The address of each function, in order of id. The id rises whenever the address changes.
 fn function_addresses(file: &object::File<'_>) -> Result<Vec<u64>, MapProblem> {
-    let section = file.section_by_name("xray_instr_map").ok_or(MapProblem::NotInstrumented)?;
+    let section = file.section_by_name(SECTION).ok_or(MapProblem::NotInstrumented)?;
     if file.kind() == ObjectKind::Relocatable {
         return Err(MapProblem::NotLinked);
     }

@@ -44,6 +44,25 @@ fn a_yaml_map_without_names_says_how_to_get_them() {
 }
 
 #[test]
+fn legacy_rust_names_that_llvm_took_for_cpp_are_demangled() {
+    for (in_yaml, expected) in [
+        ("app::main::h086b0cfd890a8ea9", "app::main"),
+        ("app::run::_$u7b$$u7b$closure$u7d$$u7d$::h52d7daabc7423919", "app::run::{{closure}}"),
+        (
+            "_$LT$app..S$LT$T$GT$$u20$as$u20$core..clone..Clone$GT$::clone::haddcd4511c945a49",
+            "<app::S<T> as core::clone::Clone>::clone",
+        ),
+        ("app::hash::h086b0cfd890a8ea9 (.llvm.1234567)", "app::hash"),
+        ("app::load::h086b0cfd890a8ea9 (.cold)", "app::load.cold"),
+        ("geo::head", "geo::head"),
+        ("geo::h086b0cfd890a8ea9(int)", "geo::h086b0cfd890a8ea9(int)"),
+    ] {
+        let yaml = format!("- {{ id: 1, function-name: '{in_yaml}' }}");
+        assert_eq!(names(yaml.as_bytes()), [(1, expected.to_owned())]);
+    }
+}
+
+#[test]
 fn our_own_map_reads_back() {
     assert_eq!(names(&own_map()), [(1, "app::main".into()), (2, "<app::Scene as app::Draw>::draw".into())]);
 }

@@ -211,7 +211,11 @@ impl Timeline {
         let left_out = self.threads.iter().map(|thread| thread.left_out).sum();
         let unnamed = self.trace.functions().iter().filter(|it| it.called && !it.named).count() as u64;
         let counted = [
-            (unnamed, "function", "not named. For a trace of clang's, pass the program with -m.".to_owned()),
+            (
+                unnamed,
+                "function",
+                "not named. For a trace of clang's, pass the program and its libraries with -m.".to_owned(),
+            ),
             (tally.dropped_calls, "call", "dropped. Hatching shows the gaps.".to_owned()),
             (tally.dropped_events, "other event", "dropped.".to_owned()),
             (muted, "function", "muted by the budget for a time, and flagged as partial.".to_owned()),

@@ -94,6 +94,7 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
         assembler.add_recording(recording, clock);
     }
     let mut trace = assembler.trace;
+    trace.duration = trace.files.iter().map(|file| file.last).max().unwrap_or(0);
     trace.threads.sort_by_key(|thread| (thread.recording, thread.pid, thread.start));
     for (index, thread) in trace.threads.iter_mut().enumerate() {
         thread.id = ThreadId(index as u32);

@@ -39,6 +39,7 @@ pub struct Trace {
     functions: Vec<Function>,
     sites: Vec<Site>,
     warnings: Vec<Warning>,
+    duration: u64,
     frequency: u64,
     wall_clock_start: Option<u64>,
     monotonic_start: Option<u64>,
@@ -169,7 +170,7 @@ impl Trace {
 
     /// The time of the last event; the first is at 0. Gaps and the ends of open calls may lie later.
     pub fn duration(&self) -> u64 {
-        self.files.iter().map(|file| file.last).max().unwrap_or(0)
+        self.duration
     }
 
     /// Time 0 in nanoseconds since 1970, if a file tells.
@@ -210,16 +211,13 @@ impl Trace {
         exact_ns(ticks, self.frequency)
     }
 
-    /// Names the functions that the files leave unnamed, by their XRay ids. Gives the number that got a name.
-    pub fn name_functions(&mut self, mut symbol_of: impl FnMut(u32) -> Option<Symbol>) -> usize {
-        let mut count = 0;
+    /// Names the functions that the files leave unnamed, by their XRay ids.
+    pub(crate) fn name_functions(&mut self, mut symbol_of: impl FnMut(u32) -> Option<Symbol>) {
         for function in self.functions.iter_mut().filter(|function| !function.named) {
             if let Some(Symbol { name, file, line }) = symbol_of(function.xray_id) {
                 *function = Function { name, named: true, file, line, ..*function };
-                count += 1;
             }
         }
-        count
     }
 
     /// The functions that `pattern` picks, as [`match_names`] does.

@@ -33,7 +33,7 @@ pub(crate) fn is_standard_input(argument: &Path) -> bool {
 
 impl Listing {
     /// Says what it passes over, apart from maps, and fails if no trace is left.
-    pub(super) fn of(arguments: &[PathBuf]) -> Result<Self> {
+    pub(crate) fn of(arguments: &[PathBuf]) -> Result<Self> {
         let (mut listing, mut without_traces) = (Self::default(), Vec::new());
         for argument in arguments {
             if is_standard_input(argument) {

@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::account::self_time;
 use super::inlining::Overlay;
 use super::{ReportOptions, UNKNOWN, advice, time_cell};
-use crate::input::{TraceArgs, UsageError, is_standard_input};
+use crate::input::{self, Listing, UsageError, is_standard_input};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
 use crate::terminal::{self, warn, with_progress};
@@ -57,7 +57,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N")]
     top: Option<usize>,
 
-    /// Take the names for clang traces from this binary or map; given twice, for A and for B
+    /// Take the names for clang traces from this binary or map; two programs are for A and for B, each followed by
+    /// its shared libraries
     #[arg(short, long, value_name = "BINARY")]
     map: Vec<PathBuf>,
 
@@ -87,18 +88,20 @@ struct Report<'a> {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    if args.map.len() > 2 {
-        bail!(UsageError("-m is given once for both traces, or once for each".to_owned()));
-    } else if is_standard_input(&args.before) && is_standard_input(&args.after) {
+    if is_standard_input(&args.before) && is_standard_input(&args.after) {
         bail!(UsageError("standard input can be A or B, but not both".to_owned()));
     } else if !matches!(args.inlining.len(), 0 | 2) {
         bail!(UsageError("--inlining needs two binaries: that of A and that of B".to_owned()));
     } else if !args.inlining.is_empty() && args.options.format == Format::Csv {
         bail!(UsageError("--inlining needs --format table or json".to_owned()));
     }
-    let open = |path: &PathBuf, map: Option<&PathBuf>| {
-        let (trace, selection) =
-            args.options.open(&TraceArgs { traces: vec![path.clone()], map: map.cloned() })?;
+    let programs = input::open_programs(&args.map)?;
+    if programs.len() > 2 {
+        bail!(UsageError("-m takes one program for both traces, or one for each".to_owned()));
+    }
+    let open = |path: &PathBuf, program| {
+        let listing = Listing::of(std::slice::from_ref(path))?;
+        let (trace, selection) = args.options.select(input::open(&listing, program, &|_, _| {})?)?;
         if trace.functions().iter().any(|function| !function.named) {
             warn(format_args!(
                 "{}: functions without names are matched by id, which a rebuild changes",
@@ -107,7 +110,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         }
         anyhow::Ok((trace, selection))
     };
-    let runs = [open(&args.before, args.map.first())?, open(&args.after, args.map.last())?];
+    let runs = [open(&args.before, programs.first())?, open(&args.after, programs.last())?];
     let [before, after] = runs.each_ref().map(|(trace, selection)| {
         with_progress("accounting", |bar| account(trace, selection, Grouping::Name, bar))
     });

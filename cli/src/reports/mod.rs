@@ -49,9 +49,12 @@ struct ReportOptions {
 }
 
 impl ReportOptions {
-    /// Opens the traces for a report on calls, whose figures lack whatever was dropped.
     fn open(&self, input: &TraceArgs) -> Result<(Trace, Selection)> {
-        let trace = input.open()?;
+        self.select(input.open()?)
+    }
+
+    /// Readies `trace` for a report on calls, whose figures lack whatever was dropped.
+    fn select(&self, trace: Trace) -> Result<(Trace, Selection)> {
         let selection = self.selection.resolve(&trace)?;
         for file in trace.files().iter().filter(|file| file.tally.dropped_calls > 0) {
             let calls = units::counted(file.tally.dropped_calls, "call");

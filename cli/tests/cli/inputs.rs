@@ -182,6 +182,19 @@ fn a_trace_beside_its_copy_gives_a_warning() {
 }
 
 #[test]
+fn one_programs_names_are_not_given_to_the_traces_of_another() {
+    let desk = Desk::new();
+    desk.write("map", &name_map());
+    desk.write("d/xray-log.app.Ab12Cd", &clang_trace(1));
+    desk.write("d/xray-log.app.Ef34Gh.gz", &gzip(&clang_trace(2)));
+    desk.write("xray-log.tool.Ij56Kl", &clang_trace(3));
+    let outcome = account(&desk, "d/xray-log.app.Ab12Cd xray-log.tool.Ij56Kl -m map");
+    assert_eq!(counts_in(&outcome), json!([["#1", 2]]));
+    assert!(outcome.stderr.contains("different programs, such as app and tool"), "{}", outcome.stderr);
+    assert_eq!(counts_in(&account(&desk, "d -m map")), json!([["f", 2]]));
+}
+
+#[test]
 fn every_command_reads_standard_input() {
     let (desk, bytes) = (Desk::new(), trace(1, "f"));
     for bytes in [&bytes, &gzip(&bytes), &zstd(&bytes)] {

@@ -1,7 +1,5 @@
 //! Names for the traces of clang's runtime, and their repair.
 
-use std::fs;
-
 use crate::support::{Folder, rows, succeed, text};
 use crate::xray::{LLVM_XRAY, judge, our_counts};
 
@@ -12,9 +10,7 @@ const COMPILE: &str = "clang++-22 -O1 -fxray-instrument -fxray-modes=xray-fdr -f
 fn record(folder: &Folder, buffers: u32) {
     let line = format!("./shapes func_duration_threshold_us=0:buffer_size=1024:buffer_max={buffers}");
     succeed(folder.command(&line).env("XRAY_OPTIONS", "xray_logfile_base=log."));
-    let mut names = fs::read_dir(folder.path("")).unwrap().map(|entry| entry.unwrap().file_name());
-    let log = names.find(|name| name.to_string_lossy().starts_with("log.")).unwrap();
-    fs::rename(folder.path(log.to_str().unwrap()), folder.path("t.xray")).unwrap();
+    folder.rename_log();
 }
 
 fn functions(folder: &Folder, map: &str) -> Vec<String> {

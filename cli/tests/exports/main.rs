@@ -5,6 +5,7 @@ mod clang;
 mod ctf;
 mod files;
 mod inlining;
+mod libraries;
 mod perfetto;
 mod samples;
 mod stacks;

@@ -55,6 +55,13 @@ impl Folder {
         fs::read(self.path(name)).unwrap()
     }
 
+    /// Renames the trace that clang's runtime wrote with `xray_logfile_base=log.` to `t.xray`.
+    pub(crate) fn rename_log(&self) {
+        let mut names = fs::read_dir(self.0.path()).unwrap().map(|entry| entry.unwrap().file_name());
+        let log = names.find(|name| name.to_string_lossy().starts_with("log.")).unwrap();
+        fs::rename(self.0.path().join(log), self.path("t.xray")).unwrap();
+    }
+
     /// A command line of plain words. `flightline` is the one under test.
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
