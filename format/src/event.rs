@@ -90,6 +90,8 @@ codes! {
         Reentered = 3 "reentered",
         /// The thread could not get a ring, or the function an id.
         NoResources = 4 "no-resources",
+        /// The process was killed, and not all that it had done was persisted. Nobody knows how much is missing.
+        Unsaved = 5 "unsaved",
     }
     /// How an asynchronous call ended.
     TaskOutcome {

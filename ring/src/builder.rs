@@ -32,9 +32,9 @@ pub struct Totals {
     /// Entries.
     pub calls: u64,
     /// Dropped calls, by the code of their `GapCause`.
-    pub dropped_calls: [u64; 5],
+    pub dropped_calls: [u64; GapCause::ALL.len() + 1],
     /// Other dropped events, by the code of their `GapCause`.
-    pub dropped_events: [u64; 5],
+    pub dropped_events: [u64; GapCause::ALL.len() + 1],
     /// How often a thread waited for room.
     pub stalls: u64,
 }

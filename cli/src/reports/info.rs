@@ -231,6 +231,7 @@ pub(crate) fn write_overview(
             GapCause::TooDeep => "they were deeper than the stack that is kept",
             GapCause::Reentered => "a signal handler interrupted a record",
             GapCause::NoResources => "there was no memory for a ring, or no id for a function",
+            GapCause::Unsaved => "they were not persisted when the process was killed",
             GapCause::Other => "for a reason that this version does not know",
         };
         let (calls, events) = (units::counted(calls, "call"), units::counted(events, "other event"));

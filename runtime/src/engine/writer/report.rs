@@ -41,7 +41,7 @@ fn push_losses(line: &mut Line, recording: &Recording, totals: &Totals) {
                 recording.settings.geometry.max_depth
             )),
             GapCause::Reentered => line.push(b" in signal handlers that interrupted a record (leave the handlers untraced)"),
-            GapCause::NoResources | GapCause::Other => {
+            GapCause::NoResources | GapCause::Unsaved | GapCause::Other => {
                 line.push(b" for want of a ring or an id (lower FLIGHTLINE_BUFFER, or write to a faster output)");
             }
         }
