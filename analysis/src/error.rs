@@ -84,6 +84,8 @@ pub enum Problem {
     Cut,
     #[error("the file has no end record: it is cut short, still being written, or its program was killed")]
     NoEnd,
+    #[error("an unknown amount is missing, so counts and times may be too low; `flightline info` says why")]
+    UnknownLoss,
     #[error("the {0} stream is cut short or damaged ({1}); what comes before was read")]
     Unpack(Compression, String),
     #[error("damaged ({cause}); {skipped} bytes were skipped")]

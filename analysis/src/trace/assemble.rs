@@ -46,6 +46,9 @@ impl Scanned {
             }
             _ => {}
         }
+        if contents.losses.iter().any(|loss| loss.unknown_amount) {
+            contents.problems.push((None, Problem::UnknownLoss));
+        }
         if header.frequency == 0 {
             contents.problems.push((None, Problem::NoFrequency));
         }

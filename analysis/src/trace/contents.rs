@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use flightline_format::event::EXTENSION_VERSION;
+use flightline_format::block::PROCESS_TID;
+use flightline_format::event::{EXTENSION_VERSION, GapCause};
 use flightline_format::{Event, Header, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -138,13 +139,9 @@ impl Contents {
             }
             Event::Gap { cause, calls, events, .. } => {
                 tally.add(&Tally { dropped_calls: calls, dropped_events: events, ..Tally::default() });
-                let at = self.losses.iter().position(|loss| loss.cause == cause).unwrap_or_else(|| {
-                    self.losses.push(Loss { cause, calls: 0, events: 0 });
-                    self.losses.len() - 1
-                });
-                let loss = &mut self.losses[at];
-                loss.calls = loss.calls.saturating_add(calls);
-                loss.events = loss.events.saturating_add(events);
+                let unknown_amount =
+                    cause == GapCause::Unsaved || thread.xray_tid == PROCESS_TID && (calls, events) == (0, 0);
+                Loss { cause, calls, events, unknown_amount }.add_to(&mut self.losses);
             }
             Event::Stall { from, to } => {
                 tally.add(&Tally { stalls: 1, stalled: to.saturating_sub(from), ..Tally::default() });

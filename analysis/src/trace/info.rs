@@ -120,8 +120,20 @@ pub struct FileInfo {
 
 impl FileInfo {
     /// Whether the file is undamaged and, if Flightline wrote it, has its end record.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_intact(&self) -> bool {
         !self.damaged && (self.end.is_some() || !self.header.is_flightline())
+    }
+
+    /// Whether the file is intact, and has no gap of unknown size.
+    pub fn is_complete(&self) -> bool {
+        self.is_intact() && !self.losses.iter().any(|loss| loss.unknown_amount)
+    }
+
+    /// Whether `recover` or `convert` wrote it from a source that may have been cut. Only a stream that `recover`
+    /// finished from its rings is sure to have a gap for whatever it lacks.
+    pub fn is_mended(&self) -> bool {
+        self.end.is_some_and(|end| end.ending == Ending::Recovery)
+            && self.process.as_ref().is_none_or(|process| process.origin != Origin::Stream)
     }
 }
 
@@ -159,6 +171,31 @@ pub struct Loss {
     pub calls: u64,
     /// The other events in them.
     pub events: u64,
+    /// More is missing than the counts say, and nobody knows how much.
+    pub unknown_amount: bool,
+}
+
+impl Loss {
+    /// Adds this to the entry for its cause in `losses`.
+    pub(crate) fn add_to(self, losses: &mut Vec<Self>) {
+        let Some(sum) = losses.iter_mut().find(|sum| sum.cause == self.cause) else {
+            return losses.push(self);
+        };
+        sum.calls = sum.calls.saturating_add(self.calls);
+        sum.events = sum.events.saturating_add(self.events);
+        sum.unknown_amount |= self.unknown_amount;
+    }
+}
+
+/// Consecutive parts of a rotated stream that are not among a trace's files.
+#[derive(Clone, Copy, Debug)]
+pub struct MissingParts<'a> {
+    /// The process that wrote the stream.
+    pub process: &'a Process,
+    /// The number of the first missing part.
+    pub first: u32,
+    /// The number of the last, unless they come after all the given parts.
+    pub last: Option<u32>,
 }
 
 /// A setting that left calls out from time `at` on.

@@ -15,9 +15,12 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use flightline_format::Mode;
+use flightline_format::event::{Ending, Origin};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::info::{End, FileInfo, Loss, Muting, Process, Setting, Tally, Thread, ThreadId, Trigger};
+pub use self::info::{
+    End, FileInfo, Loss, MissingParts, Muting, Process, Setting, Tally, Thread, ThreadId, Trigger,
+};
 use self::layout::IdMap;
 use self::source::{Opener, Source};
 pub use self::stream::{STANDARD_INPUT, peek_header};
@@ -197,8 +200,41 @@ impl Trace {
 
     /// Whether every file is complete, and none was left out.
     pub fn is_complete(&self) -> bool {
-        self.files.iter().all(FileInfo::is_complete)
+        self.is_intact() && self.files.iter().all(FileInfo::is_complete)
+    }
+
+    /// Whether every file could be read, from its header to its end record.
+    pub fn is_intact(&self) -> bool {
+        self.files.iter().all(FileInfo::is_intact)
             && !self.warnings.iter().any(|warning| matches!(warning.problem, Problem::LeftOut(_)))
+    }
+
+    /// The gaps of all files, summed by cause.
+    pub fn losses(&self) -> Vec<Loss> {
+        let mut losses = Vec::new();
+        self.files.iter().flat_map(|file| &file.losses).for_each(|loss| loss.add_to(&mut losses));
+        losses.sort_by_key(|loss| loss.cause);
+        losses
+    }
+
+    /// The parts that rotated streams must have had before, between and after those that were given.
+    pub fn missing_parts(&self) -> Vec<MissingParts<'_>> {
+        let mut missing = Vec::new();
+        for files in self.files.chunk_by(|a, b| a.recording == b.recording) {
+            let (mut first, mut unfinished) = (0, None);
+            for file in files {
+                let Some(process) = file.process.as_ref().filter(|it| it.origin == Origin::Stream) else {
+                    continue;
+                };
+                if process.part > first {
+                    missing.push(MissingParts { process, first, last: Some(process.part - 1) });
+                }
+                first = process.part.saturating_add(1);
+                unfinished = file.end.filter(|end| end.ending == Ending::Rotation).map(|_| process);
+            }
+            missing.extend(unfinished.map(|process| MissingParts { process, first, last: None }));
+        }
+        missing
     }
 
     /// Whether Flightline wrote every file. Those of clang's runtime count no losses and hold no names.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use flightline_analysis::text::printable;
-use flightline_analysis::trace::{End, FileInfo, Tally};
+use flightline_analysis::trace::{End, FileInfo, Loss, MissingParts, Tally};
 use flightline_analysis::{Selection, Thread, Trace, report};
 use flightline_format::Mode;
 use flightline_format::event::{Ending, GapCause};
@@ -216,17 +216,35 @@ pub(crate) fn write_overview(
         (units::counted(trace.threads().len() as u64, "thread"), units::duration(trace.duration()));
     fact("trace", &format!("{duration}, {threads}, {functions}"))?;
     fact("events", &units::count(total.events))?;
-    fact("complete", if trace.is_complete() { "yes" } else { "no: see the warnings" })?;
-    let mut losses: BTreeMap<GapCause, (u64, u64)> = BTreeMap::new();
-    for loss in trace.files().iter().flat_map(|file| &file.losses) {
-        let (calls, events) = losses.entry(loss.cause).or_default();
-        (*calls, *events) = (calls.saturating_add(loss.calls), events.saturating_add(loss.events));
+    let missing_parts = trace.missing_parts();
+    let complete = match (trace.is_complete(), missing_parts.is_empty()) {
+        (true, true) => "yes",
+        (true, false) => "each file is, but the stream is not",
+        (false, _) => "no: see the warnings",
+    };
+    fact("complete", complete)?;
+    for &MissingParts { process, first, last } in &missing_parts {
+        let parts = match last {
+            Some(last) if last == first => format!("part {first}"),
+            Some(last) => format!("parts {first} to {last}"),
+            None => format!("the parts from {first} on"),
+        };
+        fact("missing", &format!("{parts} of the stream of {}, pid {}", process.program, process.pid))?;
     }
-    if losses.is_empty() && trace.is_flightline() {
+    let why_unknown = if !trace.is_intact() {
+        Some("not all of the trace could be read")
+    } else if trace.files().iter().any(FileInfo::is_mended) {
+        Some("the trace was recovered, and may lack its last records")
+    } else {
+        (!missing_parts.is_empty()).then_some("parts are missing")
+    };
+    let losses = trace.losses();
+    if losses.is_empty() && why_unknown.is_none() && trace.is_flightline() {
         fact("dropped", "nothing")?;
     }
-    for (cause, (calls, events)) in losses {
-        let why = match cause {
+    let is_exact = why_unknown.is_none() && trace.is_complete();
+    for &loss in &losses {
+        let why = match loss.cause {
             GapCause::RingFull => "a ring was full (raise FLIGHTLINE_BUFFER, or set FLIGHTLINE_ON_FULL=wait)",
             GapCause::TooDeep => "they were deeper than the stack that is kept",
             GapCause::Reentered => "a signal handler interrupted a record",
@@ -234,14 +252,27 @@ pub(crate) fn write_overview(
             GapCause::Unsaved => "they were not persisted when the process was killed",
             GapCause::Other => "for a reason that this version does not know",
         };
-        let (calls, events) = (units::counted(calls, "call"), units::counted(events, "other event"));
-        fact("dropped", &format!("{calls} and {events}: {why}"))?;
+        fact("dropped", &format!("{}: {why}", loss_text(loss, is_exact)))?;
+    }
+    if let Some(why) = why_unknown {
+        let how_much = if losses.is_empty() { "not known" } else { "not known whether that is all" };
+        fact("dropped", &format!("{how_much}: {why}"))?;
     }
     if total.stalls > 0 {
         let (stalls, time) = (units::counted(total.stalls, "wait"), units::duration(total.stalled));
         fact("stalls", &format!("{stalls} for room in a ring, {time} in all"))?;
     }
     Ok(())
+}
+
+/// How much was lost. A count of 0 is shown only if the counts are exact.
+fn loss_text(Loss { calls, events, unknown_amount, .. }: Loss, is_exact: bool) -> String {
+    // `convert` writes a gap without counts where damage took records.
+    let is_unknown = unknown_amount || (calls, events) == (0, 0);
+    let counts = [(calls, "call"), (events, "other event")].into_iter();
+    let shown = counts.filter(|&(count, _)| count > 0 || is_exact && !is_unknown);
+    let texts = shown.map(|(count, noun)| units::counted(count, noun));
+    texts.chain(is_unknown.then(|| "an unknown amount".to_owned())).collect::<Vec<_>>().join(" and ")
 }
 
 fn write_threads(out: &mut dyn Write, screen: Screen, mut threads: Vec<ThreadLine<'_>>) -> io::Result<()> {

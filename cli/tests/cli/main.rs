@@ -4,6 +4,7 @@ mod clang;
 mod errors;
 mod frames;
 mod inputs;
+mod losses;
 mod manual;
 mod recover;
 mod reports;

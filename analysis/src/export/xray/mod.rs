@@ -15,6 +15,7 @@ use self::blocks::{Blocks, MAX_BLOCK_SIZE};
 use self::threads::Rewriter;
 use super::{Export, Notice, Outcome, window};
 use crate::time::NS_PER_SECOND;
+use crate::trace::Loss;
 use crate::{FunctionId, Selection, Trace};
 
 pub(super) fn write(
@@ -71,6 +72,11 @@ pub(super) fn write(
                 dropped_calls = dropped_calls.saturating_add(calls);
             }
         }
+    }
+    // What is missing may belong to any selection.
+    for Loss { cause, .. } in trace.losses().into_iter().filter(|loss| loss.unknown_amount) {
+        let (from, to) = (ANCHOR_TICKS, ANCHOR_TICKS);
+        blocks.event(ANCHOR_TICKS, Event::Gap { cause, calls: 0, events: 0, from, to });
     }
     let (ending, signal) = ending(trace, origin);
     let at = ticks.at(trace.duration().min(export.selection.window.until));
@@ -205,7 +211,7 @@ fn write_history(trace: &Trace, ids: &Ids, ticks: Ticks, blocks: &mut Blocks<'_>
 /// Why the source ended, and by which signal. A source that was not whole stays known as such.
 fn ending(trace: &Trace, origin: Origin) -> (Ending, u8) {
     match trace.files().last().and_then(|file| file.end) {
-        _ if origin == Origin::Recovered || !trace.is_complete() => (Ending::Recovery, 0),
+        _ if origin == Origin::Recovered || !trace.is_intact() => (Ending::Recovery, 0),
         Some(end) => (end.ending, end.signal),
         None => (Ending::Exit, 0),
     }
