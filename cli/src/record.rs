@@ -1,20 +1,19 @@
-//! `flightline record`: runs a program with recording on, and has its trace however it ends.
+//! `flightline record`: runs a command with recording on, and has the trace of each of its programs however it ends.
 
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, Read};
+mod signals;
+mod traces;
+
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, SystemTime};
+use std::{env, fs, io};
 
 use anyhow::{Context, Result};
-use flightline_format::{Header, glob_matches, path};
-use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithOrigin;
+use flightline_format::{path, setting};
+use flightline_ring::persisted::RUN_PREFIX;
 
 use crate::recover::{Recording, first_free};
 use crate::terminal::warn;
@@ -23,11 +22,11 @@ const EXAMPLES: &str = "Examples:
   flightline record -- ./app --level 3
   flightline record -o app.xray -- cargo run --release
   FLIGHTLINE=flight FLIGHTLINE_TRIGGER='frame>20ms' flightline record -- ./game
+  flightline record -o t.xray -- cargo test
 
+The first program that records gets the output's name, and each other has its process id added: t.p4711.xray.
 The other FLIGHTLINE_* variables apply as usual. The report goes to stderr. The exit status is the command's, or
 128 plus the signal that ended it.";
-
-const PASSED_ON: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -36,130 +35,134 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
+    /// Clears up after the programs that have outlived the `record` with this directory
+    #[arg(long, hide = true, conflicts_with = "command")]
+    clear_up: Option<PathBuf>,
+
     /// The program and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 fn variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|value| !value.to_string_lossy().trim().is_empty())
+    setting::cleaned(env::var_os(name)?.as_bytes()).map(|value| OsStr::from_bytes(value).to_owned())
 }
 
-pub(crate) fn run(Args { output, command: words }: Args) -> Result<ExitCode> {
-    let mut output =
-        output.or(variable("FLIGHTLINE_OUTPUT").map(PathBuf::from)).unwrap_or(path::DEFAULT.into());
-    if output.is_dir() {
-        output.push(path::DEFAULT);
+/// `output` as a path that means the same in any directory: `cargo test` runs each package's tests in its own.
+fn anchored(output: PathBuf) -> io::Result<PathBuf> {
+    let here = env::current_dir()?.into_os_string().into_vec();
+    let here: Vec<_> = here.split(|&byte| byte == b'%').collect();
+    let is_directory = output.is_dir() || output.as_os_str().as_bytes().ends_with(b"/");
+    let output = Path::new(OsStr::from_bytes(&here.join(&b"%%"[..]))).join(output);
+    Ok(if is_directory { output.join(path::DEFAULT) } else { output })
+}
+
+/// Makes the directory that the programs of this run share.
+fn run_directory() -> io::Result<tempfile::TempDir> {
+    let new_in = |parent: &Path| tempfile::Builder::new().prefix(RUN_PREFIX).tempdir_in(parent);
+    match variable("FLIGHTLINE_PERSIST").map(PathBuf::from) {
+        Some(parent) => fs::create_dir_all(&parent).and_then(|()| new_in(&parent)),
+        // In memory if possible: a ring on a disk stalls its thread whenever the kernel writes it back.
+        None => new_in(Path::new("/dev/shm")).or_else(|_| new_in(&env::temp_dir())),
     }
-    // In memory if possible: a ring on a disk stalls its thread whenever the kernel writes it back.
-    let new_in = |parent| tempfile::Builder::new().prefix("flightline-record-").tempdir_in(parent);
-    let persist = variable("FLIGHTLINE_PERSIST").map(PathBuf::from);
-    let parent = persist.clone().unwrap_or("/dev/shm".into());
-    let _ = persist.as_ref().map(fs::create_dir_all);
-    let rings = new_in(parent)
-        .or_else(|error| if persist.is_some() { Err(error) } else { new_in(std::env::temp_dir()) });
-    let rings = rings.context("cannot make a directory for the rings (FLIGHTLINE_PERSIST names where)")?;
+}
+
+pub(crate) fn run(Args { output, clear_up, command: words }: Args) -> Result<ExitCode> {
+    let output = output.or(variable("FLIGHTLINE_OUTPUT").map(PathBuf::from)).unwrap_or(path::DEFAULT.into());
+    if let Some(run) = clear_up {
+        await_and_clear_up(&run, &output);
+        return Ok(ExitCode::SUCCESS);
+    }
+    let output = anchored(output).context("cannot find the current directory")?;
+    let run =
+        run_directory().context("cannot make a directory for the rings (FLIGHTLINE_PERSIST names where)")?;
 
     let is_flight = variable("FLIGHTLINE")
         .is_some_and(|mode| mode.to_string_lossy().trim().eq_ignore_ascii_case("flight"));
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env("FLIGHTLINE", if is_flight { "flight" } else { "stream" });
-    command.env("FLIGHTLINE_OUTPUT", &output).env("FLIGHTLINE_PERSIST", rings.path());
+    command.env("FLIGHTLINE_OUTPUT", &output).env("FLIGHTLINE_PERSIST", run.path());
     command.env_remove("FLIGHTLINE_OUTPUT_IN_USE");
     // A file's time is taken from a coarser clock than this one.
     let began = SystemTime::now() - Duration::from_millis(10);
-    let status = supervise(&mut command).with_context(|| format!("cannot run {}", words[0].display()))?;
+    let status =
+        signals::supervise(&mut command).with_context(|| format!("cannot run {}", words[0].display()))?;
 
     // From here on, nothing may hide the command's own status.
-    if !recover_all(rings.path(), &output) {
-        let kept = rings.keep();
-        warn(format_args!("rings are left in {}: `flightline recover` reads them", kept.display()));
+    let run = run.keep();
+    let left = recover_ended(&run, &output);
+    let mut traces = traces::find(&run, &output, began);
+    traces.files.extend(left.recovered);
+    for process in &left.running {
+        warn(format_args!("{process} is still running: its trace is finished when it ends"));
     }
-    let traces = traces_since(&output, began);
-    if traces.is_empty() {
-        warn("no trace was written: the program must use the flightline crate, without its feature `off`");
-    } else if let Err(error) = crate::summary::print(&traces, &mut io::stderr()) {
+    let clears_up_later = !left.running.is_empty() && clear_up_later(&run, &output).is_ok();
+    if left.has_failed || !(left.running.is_empty() || clears_up_later) {
+        warn(format_args!("rings are left in {}: `flightline recover` reads them", run.display()));
+    } else if !clears_up_later {
+        let _ = fs::remove_dir_all(&run);
+    }
+    if let Err(error) = crate::summary::print(traces.files, &traces.missing, &mut io::stderr()) {
         warn(format_args!("{error:#}"));
     }
     Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
 }
 
-/// The signals that this process ignores, as bits from signal 1 up.
-fn ignored_signals() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let bits =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    bits.unwrap_or(0)
+/// What has become of the recordings that had left rings.
+#[derive(Default)]
+struct Left {
+    recovered: Vec<PathBuf>,
+    /// The name and the id of each process that is still recording.
+    running: Vec<String>,
+    has_failed: bool,
 }
 
-/// Runs `command` to its end, and passes on the signals that other processes send to this one.
-fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
-    // One that is ignored, as under `nohup`, must stay so for the command.
-    let ignored = ignored_signals();
-    let caught = PASSED_ON.into_iter().filter(|&signal| ignored >> (signal - 1) & 1 == 0);
-    let mut signals = SignalsInfo::<WithOrigin>::new(caught.chain([SIGCHLD]))?;
-    let mut child = command.spawn()?;
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
+/// Recovers each process that has ended and left rings, and then deletes those.
+fn recover_ended(run: &Path, output: &Path) -> Left {
+    let mut left = Left::default();
+    let mut recover = |recording: Recording| {
+        let (program, pid) = (&recording.process.program, recording.process.pid);
+        if recording.is_running {
+            left.running.push(format!("{program} (pid {pid})"));
+            return Ok(());
         }
-        // The terminal sends its signals to the command as well.
-        let from_elsewhere =
-            |sender: signal_hook::low_level::siginfo::Process| sender.pid as u32 != child.id();
-        for origin in
-            signals.wait().filter(|it| it.signal != SIGCHLD && it.process.is_some_and(from_elsewhere))
-        {
-            // The child has not been waited for, so the id is still its own.
-            let _ = Signal::from_named_raw(origin.signal)
-                .map(|signal| kill_process(Pid::from_child(&child), signal));
+        if !recording.is_empty() {
+            let beside = || first_free(&traces::expand(output, program, &pid.to_string()), pid, Path::exists);
+            let path = recording.own_file().unwrap_or_else(beside);
+            recording.recover_to(&path)?;
+            left.recovered.push(path);
         }
+        Ok(fs::remove_dir_all(&recording.directory)?)
+    };
+    let found = Recording::find_in(run).unwrap_or_else(|error| vec![Err(error)]);
+    let errors = found.into_iter().filter_map(|recording| recording.and_then(&mut recover).err());
+    let has_failed = errors.inspect(|error| warn(format_args!("{error:#}"))).count() != 0;
+    Left { has_failed, ..left }
+}
+
+/// Leaves a process behind that does for a daemon what `record` would have done, had it waited.
+fn clear_up_later(run: &Path, output: &Path) -> io::Result<()> {
+    let mut command = Command::new(env::current_exe()?);
+    command.arg("record").arg("--clear-up").arg(run).arg("--output").arg(output).current_dir("/");
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+        .map(drop)
+}
+
+fn await_and_clear_up(run: &Path, output: &Path) {
+    if !run.file_name().is_some_and(|name| name.as_bytes().starts_with(RUN_PREFIX.as_bytes())) {
+        return;
     }
-}
-
-/// `output` with each `%e` and `%p` replaced.
-fn expand(output: &Path, program: &str, pid: &str) -> PathBuf {
-    let mut expanded = Vec::new();
-    path::expand(output.as_os_str().as_bytes(), program.as_bytes(), pid.as_bytes(), &mut expanded);
-    OsString::from_vec(expanded).into()
-}
-
-/// Recovers each process that left rings, and says whether none are needed any more.
-fn recover_all(rings: &Path, output: &Path) -> bool {
-    let recover = |recording: Result<Recording>| {
-        let recording = recording?;
-        let beside = || {
-            first_free(
-                &expand(output, &recording.program, &recording.pid.to_string()),
-                recording.pid,
-                Path::exists,
-            )
-        };
-        recording.write_and_tell(&recording.stream_path().unwrap_or_else(beside))
-    };
-    let found = Recording::find_in(rings).unwrap_or_else(|error| vec![Err(error)]);
-    found
-        .into_iter()
-        .filter_map(|it| recover(it).err())
-        .inspect(|error| warn(format_args!("{error:#}")))
-        .count()
-        == 0
-}
-
-/// The traces that have been written for `output` since `began`: those of children, parts and snapshots too.
-fn traces_since(output: &Path, began: SystemTime) -> Vec<PathBuf> {
-    let pattern = expand(output, "*", "*");
-    let stem = pattern.file_stem().unwrap_or_default().to_string_lossy();
-    let is_new_trace = |path: &PathBuf| {
-        let mut header = [0; Header::SIZE];
-        path.file_name().is_some_and(|name| glob_matches(&format!("{stem}*"), &name.to_string_lossy()))
-            && path.metadata().is_ok_and(|it| it.is_file() && it.modified().is_ok_and(|time| time >= began))
-            && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
-            && Header::decode(&header).is_ok_and(|header| header.is_flightline())
-    };
-    let directory = pattern.parent().unwrap_or(Path::new(""));
-    let entries = fs::read_dir(directory.join(".")).into_iter().flatten().flatten();
-    let mut traces: Vec<_> =
-        entries.map(|entry| directory.join(entry.file_name())).filter(is_new_trace).collect();
-    traces.sort();
-    traces
+    let running =
+        || Recording::find_in(run).ok()?.into_iter().flatten().find(|recording| recording.is_running);
+    while let Some(recording) = running() {
+        recording.await_end();
+    }
+    if !recover_ended(run, output).has_failed {
+        let _ = fs::remove_dir_all(run);
+    }
 }

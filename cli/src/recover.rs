@@ -1,8 +1,6 @@
 //! `flightline recover`: a whole trace from a cut file, or from the rings of a process that was killed.
 
 mod recording;
-mod ring;
-mod streamed;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -49,8 +47,9 @@ pub(crate) fn run(Args { input, output }: Args) -> Result<ExitCode> {
     let (mut written, mut failed) = (Vec::<PathBuf>::new(), None);
     for recording in found {
         let result = recording.and_then(|recording| {
-            let path = first_free(&output, recording.pid, |path| written.iter().any(|taken| taken == path));
-            recording.write_and_tell(&path).map(|()| path)
+            let path =
+                first_free(&output, recording.process.pid, |path| written.iter().any(|taken| taken == path));
+            recording.recover_to(&path).map(|()| path)
         });
         match result {
             Ok(path) => written.push(path),

@@ -1,22 +1,43 @@
 //! The short report that follows `record`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use flightline_analysis::Selection;
 use flightline_analysis::report::account::{Grouping, account};
+use flightline_analysis::text::printable;
 
 use crate::input::TraceArgs;
 use crate::reports::{account::Sheet, info};
 use crate::table::Screen;
-use crate::terminal::with_progress;
+use crate::terminal::{warn, with_progress};
 
+const FILES: usize = 8;
 const FUNCTIONS: usize = 10;
 
-/// Writes what the traces hold, and the functions with the most self time.
-pub(crate) fn print(traces: &[PathBuf], out: &mut dyn Write) -> Result<()> {
-    let trace = TraceArgs { traces: traces.to_vec(), map: None }.open_as_one_run()?;
+/// Writes what the traces hold, and the functions with the most self time. The `missing` ones make it incomplete.
+pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dyn Write) -> Result<()> {
+    const NO_TRACE: &str = "a program began to record to it, but has written no trace";
+    let here = std::env::current_dir().unwrap_or_default();
+    let shown = |path: &PathBuf| path.strip_prefix(&here).unwrap_or(path).to_owned();
+    missing.iter().for_each(|path| warn(format_args!("{}: {NO_TRACE}", shown(path).display())));
+    if traces.is_empty() {
+        if missing.is_empty() {
+            warn(
+                "no trace was written: the program must use the flightline crate, without its feature `off`",
+            );
+        }
+        return Ok(());
+    }
+    let mut trace = TraceArgs { traces: traces.iter().cloned().collect(), map: None }.open_as_one_run()?;
+    missing.iter().for_each(|path| trace.leave_out(path.clone(), NO_TRACE.to_owned()));
+    let mut names: Vec<_> = traces.iter().take(FILES).map(|path| shown(path).display().to_string()).collect();
+    if traces.len() > FILES {
+        names.push(format!("and {} more", traces.len() - FILES));
+    }
+    writeln!(out, "{:<8}  {}", "files", printable(&names.join(" ")))?;
     let selection = Selection::all(&trace);
     let rows = with_progress("accounting", |bar| account(&trace, &selection, Grouping::Function, bar))?;
     info::write_overview(out, Screen::plain(), &trace, &trace.tally())?;

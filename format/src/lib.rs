@@ -16,6 +16,7 @@ mod header;
 pub mod map;
 pub mod path;
 mod record;
+pub mod setting;
 
 pub use bytes::Sink;
 pub use error::DecodeError;

@@ -42,6 +42,13 @@ fn harmless(byte: u8) -> u8 {
     }
 }
 
+/// The bytes of a map of `count` functions whose names have `name_bytes` together, or a few more.
+pub fn size(count: u32, name_bytes: u64) -> u64 {
+    let fixed =
+        ELF_HEADER_SIZE + SYMBOL_SIZE + SECTION_NAMES.len() as u64 + 8 + 5 * u64::from(SECTION_HEADER_SIZE);
+    fixed + u64::from(count) * (SLED_SIZE + SYMBOL_SIZE + 1) + name_bytes
+}
+
 /// Appends a map of the functions with ids 1 to `count`. `name_of` must give the same answer each time.
 pub fn encode<'a>(count: u32, name_of: impl Fn(u32) -> &'a str, out: &mut impl Sink) {
     let ids = 1..=count;

@@ -8,6 +8,7 @@
 //! are filled, and each has a head that lets it be decoded alone.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::WORD;
@@ -63,6 +64,8 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    /// The chunks with which a ring that grows begins. One is always whole while the other is being opened.
+    pub const FIRST_CHUNKS: usize = 2;
     const MIN_CHUNK_BYTES: usize = 2 << 10;
     const MAX_CHUNK_BYTES: usize = 16 << 20;
     const MAX_DEPTH: usize = 1 << 20;
@@ -98,6 +101,11 @@ impl Geometry {
     /// The words in the whole ring.
     pub fn words(&self) -> usize {
         self.bookkeeping_words() + self.chunks * self.chunk_words
+    }
+
+    /// The words with which a ring that grows begins.
+    pub fn first_words(&self) -> usize {
+        self.bookkeeping_words() + Self::FIRST_CHUNKS * self.chunk_words
     }
 
     /// The most bytes that [`capture`](crate::capture) copies.
@@ -217,6 +225,14 @@ impl Chunk<'_> {
     }
 }
 
+/// Memory for the chunks after a ring's first ones, which is got only when the producer needs it.
+pub trait MoreChunks: Sync {
+    /// Gets memory for chunk `index`, and gives the number of chunks that have some then. `None` is for good.
+    fn grow(&self, index: usize) -> Option<usize>;
+    /// The zeroed words of chunk `index`, which is below a number that `grow` has given.
+    fn words(&self, index: usize) -> &[AtomicU64];
+}
+
 /// A view of one ring's memory.
 #[derive(Clone, Copy)]
 pub struct Ring<'a> {
@@ -227,7 +243,9 @@ pub struct Ring<'a> {
     pub(crate) stack: &'a [AtomicU64],
     held: &'a [AtomicU64],
     pub(crate) frozen_stack: &'a [AtomicU64],
+    /// The first chunks, or all.
     chunks: &'a [AtomicU64],
+    pub(crate) more: Option<&'a dyn MoreChunks>,
 }
 
 impl<'a> Ring<'a> {
@@ -238,13 +256,28 @@ impl<'a> Ring<'a> {
             (section, rest) = rest.split_at(words);
             section
         });
-        Self { geometry, header, heads, stack, held, frozen_stack, chunks }
+        Self { geometry, header, heads, stack, held, frozen_stack, chunks, more: None }
     }
 
     /// Sets a ring up in zeroed `memory` of exactly [`Geometry::words`].
     pub fn create(memory: &'a [AtomicU64], geometry: Geometry, identity: Identity) -> Self {
         assert_eq!(memory.len(), geometry.words());
-        let ring = Self::over(memory, geometry);
+        Self::over(memory, geometry).set_up(identity)
+    }
+
+    /// Sets a ring up in zeroed `memory` of exactly [`Geometry::first_words`]. It takes the rest from `more`.
+    pub fn create_growing(
+        memory: &'a [AtomicU64],
+        more: &'a dyn MoreChunks,
+        geometry: Geometry,
+        identity: Identity,
+    ) -> Self {
+        assert_eq!(memory.len(), geometry.first_words());
+        Self { more: Some(more), ..Self::over(memory, geometry) }.set_up(identity)
+    }
+
+    fn set_up(self, identity: Identity) -> Self {
+        let (ring, geometry) = (self, self.geometry);
         let fields = [
             (Field::Version, VERSION),
             (Field::ChunkWords, geometry.chunk_words as u64),
@@ -341,7 +374,39 @@ impl<'a> Ring<'a> {
 
     /// An upper bound on the bytes of chunks that were ever written to.
     pub fn used_bytes(&self) -> usize {
-        (self.words_between(Position::START, self.end()) as usize).min(self.chunks.len()) * WORD
+        let all = self.geometry.chunks * self.geometry.chunk_words;
+        (self.words_between(Position::START, self.end()) as usize).min(all) * WORD
+    }
+
+    /// For a ring that does not grow and whose producer is gone: the same ring without the chunks that were never
+    /// used, and the ranges of its words that no reader will touch. The last range is what was cut off, and more.
+    pub fn without_unused(self) -> (Self, [Range<usize>; 4]) {
+        let [header, heads, stack, held, _] = self.geometry.section_words();
+        let (stack_at, chunks_at) = (header + heads, self.geometry.bookkeeping_words());
+        let (held_at, frozen_at) = (stack_at + stack, stack_at + stack + held);
+        // A slot keeps its token when the call ends.
+        let deepest = self.stack[1..].iter().take_while(|slot| slot.load(Relaxed) != 0).count();
+        let chunk_words = self.geometry.chunk_words;
+        let opened = (0..self.geometry.chunks).filter(|&index| self.stamp(index).load(Relaxed) != 0).count();
+        let is_first_lap = self.newest() == opened as u64;
+        let used = if is_first_lap { self.used_bytes() / WORD } else { opened * chunk_words };
+        let unused = [
+            stack_at + 1 + deepest..held_at,
+            held_at + 2 * deepest..frozen_at,
+            (frozen_at + deepest).min(chunks_at)..chunks_at,
+            chunks_at + used..self.geometry.words(),
+        ];
+        (Self { chunks: &self.chunks[..opened * chunk_words], ..self }, unused)
+    }
+
+    /// The words of the memory that the ring was made in.
+    pub fn own_words(&self) -> usize {
+        self.geometry.bookkeeping_words() + self.chunks.len()
+    }
+
+    /// The chunks that need nothing from [`MoreChunks`].
+    pub(crate) fn own_chunks(&self) -> usize {
+        self.chunks.len() / self.geometry.chunk_words
     }
 
     pub(crate) fn field(&self, field: Field) -> &'a AtomicU64 {
@@ -369,13 +434,16 @@ impl<'a> Ring<'a> {
     pub(crate) fn chunk(&self, index: usize) -> Chunk<'a> {
         let [stamp, start, end, ticks, depth, cpu] =
             std::array::from_fn(|at| &self.heads[index * HEAD_WORDS + at]);
-        let words = &self.chunks[index * self.geometry.chunk_words..][..self.geometry.chunk_words];
+        let words = match self.more {
+            Some(more) if index >= Geometry::FIRST_CHUNKS => more.words(index),
+            _ => &self.chunks[index * self.geometry.chunk_words..][..self.geometry.chunk_words],
+        };
         Chunk { stamp, start, end, ticks, depth, cpu, words }
     }
 
     /// The chunk with this number, if the ring still holds it.
     pub(crate) fn find(&self, number: u64) -> Option<Chunk<'a>> {
-        // Acquire: the rest of a head is stored before its stamp.
+        // Acquire: the chunk has its memory, and the rest of its head is stored, before its stamp is.
         let index = (0..self.geometry.chunks).find(|&index| self.stamp(index).load(Acquire) == number)?;
         (number != 0).then(|| self.chunk(index))
     }

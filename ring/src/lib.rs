@@ -12,7 +12,8 @@
 //!
 //! - One thread writes a ring, through its [`Producer`]. Any one other thread may read it at the same time.
 //! - Nothing here allocates, locks, reads a clock or calls the system: callers bring the memory and the time.
-//!   So it runs inside allocators and signal handlers, and under loom.
+//!   So it runs inside allocators and signal handlers, and under loom. The one exception is `recover`, a feature that
+//!   only the command turns on.
 //! - A full ring overwrites its oldest chunk, waits, or drops whole calls and counts them: see [`WhenFull`].
 //! - A reader trusts nothing in a ring, which may come from a damaged file.
 
@@ -20,15 +21,17 @@ mod builder;
 mod layout;
 mod loss;
 mod producer;
+#[cfg(feature = "recover")]
+pub mod recover;
 mod tail;
 mod track;
 mod window;
 
 pub use builder::{Output, Totals, TraceBuilder};
-pub use layout::{Geometry, Identity, LayoutError, Position, Ring};
+pub use layout::{Geometry, Identity, LayoutError, MoreChunks, Position, Ring};
 pub use loss::Losses;
 pub use producer::{Draft, Exit, Halves, Host, Keep, LeaveOut, Producer, Token, WhenFull};
-pub use tail::{Piece, Tail};
+pub use tail::{Piece, Tail, time_after};
 pub use track::{Damaged, OffCpu, Resume, Track};
 pub use window::{Window, capture};
 
@@ -45,12 +48,22 @@ pub mod sync {
 pub mod persisted {
     /// The start of the directory's own name.
     pub const DIRECTORY_PREFIX: &str = "flightline-";
+    /// The start of the name of the directory that `flightline record` gives all programs of one run.
+    pub const RUN_PREFIX: &str = "flightline-record-";
+    /// The start of the name of a symbolic link there, by which a recording takes the output that it points to.
+    pub const CLAIM_PREFIX: &str = "output-";
     /// The extension of each thread's ring.
     pub const RING_EXTENSION: &str = "ring";
     /// The file of the process's events. It is locked while the process lives.
     pub const NAMES: &str = "names";
     /// The symbolic link to the stream's current file.
     pub const STREAM: &str = "stream";
+    /// The symbolic link to the output that the recording has claimed, under `flightline record`.
+    pub const OUTPUT: &str = "output";
+    /// The symbolic link whose text repeats [`ORIGIN`], [`FREQUENCY`] and [`INVARIANT`], with spaces between.
+    pub const CLOCK: &str = "clock";
+    /// The key of whether the process did things that its rings neither hold nor count.
+    pub const PARTIAL: &str = "partial";
     /// The key of the process's id in [`NAMES`].
     pub const PID: &str = "pid";
     /// The key of the ring time that is the first tick of a file.

@@ -39,6 +39,19 @@ impl<'a> Piece<'a> {
     }
 }
 
+/// The running time after `record`, if it was `ticks` before.
+#[inline]
+pub fn time_after(record: &Record<'_>, ticks: u64) -> u64 {
+    match *record {
+        Record::Function(call) => ticks.saturating_add(call.delta.into()),
+        Record::Custom { delta, .. } | Record::Typed { delta, .. } => {
+            ticks.saturating_add_signed(delta.into())
+        }
+        Record::TscWrap { ticks } => ticks,
+        _ => ticks,
+    }
+}
+
 /// The only consumer of a ring whose producer drops or waits when it is full.
 pub struct Tail<'a> {
     ring: Ring<'a>,

@@ -11,7 +11,7 @@ use flightline_format::{CallKind, Event, FunctionRecord, Header, Record, Sink, T
 use crate::builder::{Output, TraceBuilder};
 use crate::layout::{Identity, Position, Ring};
 use crate::loss::{self, Losses};
-use crate::tail::Piece;
+use crate::tail::{Piece, time_after};
 use crate::{MAX_RECORD, WORD};
 
 const EXIT: u8 = (CallKind::Exit as u8) << 1;
@@ -104,6 +104,11 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         self.ticks
     }
 
+    /// The number of open calls.
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
     /// Passes over the first `bytes` of `piece`, and on to the end of the record that they end in.
     pub fn skip(&mut self, bytes: usize, piece: &mut Piece<'_>) -> Result<(), Damaged> {
         let left = piece.bytes.len().checked_sub(bytes).ok_or(Damaged)?;
@@ -158,7 +163,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
                 break;
             }
             first = false;
-            let time = self.time_of(&record);
+            let time = time_after(&record, self.ticks);
             if time > self.ticks.max(next_off_cpu) {
                 off_cpu.next().into_iter().for_each(|stretch| put_off_cpu(stretch, file));
                 next_off_cpu = start_of_next(off_cpu);
@@ -183,17 +188,6 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
             piece.advance(taken)?;
         }
         Ok(())
-    }
-
-    fn time_of(&self, record: &Record<'_>) -> u64 {
-        match *record {
-            Record::Function(call) => self.ticks.saturating_add(call.delta.into()),
-            Record::Custom { delta, .. } | Record::Typed { delta, .. } => {
-                self.ticks.saturating_add_signed(delta.into())
-            }
-            Record::TscWrap { ticks } => ticks,
-            _ => self.ticks,
-        }
     }
 
     /// Follows the function records at the start of `bytes` up to the time `until`, and counts them. There
@@ -232,7 +226,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
                 | Record::Custom { .. }
                 | Record::CallArgument { .. }
         );
-        let time = self.time_of(record);
+        let time = time_after(record, self.ticks);
         if time < self.ticks || !is_written_by_producers {
             return Err(Damaged);
         }

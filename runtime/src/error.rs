@@ -28,6 +28,12 @@ pub enum Error {
     },
     /// The system refused the memory or the thread that recording needs.
     Resources(io::Error),
+    /// A seccomp filter would kill the process for a system call that recording needs.
+    #[non_exhaustive]
+    Forbidden {
+        /// The call's name.
+        call: &'static str,
+    },
     /// [`start`](crate::start) was called while recording.
     AlreadyRecording,
     /// The call needs a recording, and there is none.
@@ -46,6 +52,7 @@ impl fmt::Display for Error {
             Self::Resources(source) => {
                 write!(f, "cannot get the memory or the thread to record with: {source}")
             }
+            Self::Forbidden { call } => write!(f, "a seccomp filter forbids {call}, which recording needs"),
             Self::AlreadyRecording => write!(f, "already recording"),
             Self::NotRecording => write!(f, "not recording"),
             Self::NotFlightMode => write!(f, "a snapshot needs flight mode (FLIGHTLINE=flight)"),

@@ -1,8 +1,10 @@
 //! What the end-to-end tests share: running a program, reading its trace, and asking the judges.
 
+mod confine;
 mod run;
 mod trace;
 pub mod xray;
 
-pub use run::{Finished, Run, Running, cli, cli_json, cli_path};
+pub use confine::Refusal;
+pub use run::{Finished, Run, Running, cli, cli_json, cli_path, runner};
 pub use trace::{Item, Thread, Trace};

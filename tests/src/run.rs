@@ -15,6 +15,11 @@ use crate::Trace;
 /// Far longer than any program here needs: reaching it means a hang.
 const HANG: Duration = Duration::from_secs(120);
 
+/// The words that start the emulator in `FLIGHTLINE_TEST_RUNNER`, or none.
+pub fn runner() -> String {
+    std::env::var("FLIGHTLINE_TEST_RUNNER").unwrap_or_default()
+}
+
 /// A program that is about to run, with none of the caller's Flightline or XRay variables.
 pub struct Run {
     /// For what the methods here do not cover.
@@ -23,9 +28,14 @@ pub struct Run {
 }
 
 impl Run {
-    /// `FLIGHTLINE_TEST_RUNNER` may name an emulator to run it with.
+    /// It is run by the [`runner`], if there is one.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        Self::through(&std::env::var("FLIGHTLINE_TEST_RUNNER").unwrap_or_default(), program)
+        Self::under("", program)
+    }
+
+    /// The same, started by the command that the words of `wrapper` make.
+    pub fn under(wrapper: &str, program: impl AsRef<OsStr>) -> Self {
+        Self::through(&format!("{wrapper} {}", runner()), program)
     }
 
     /// A program of this machine's own, which needs no emulator.
@@ -129,7 +139,8 @@ impl Running {
         self.scratch.path().join("work").join(name)
     }
 
-    fn log(&self, name: &str) -> String {
+    /// What it has printed so far on `stdout` or `stderr`.
+    pub fn log(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.scratch.path().join(name)).unwrap()).into_owned()
     }
 

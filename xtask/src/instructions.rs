@@ -23,8 +23,9 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo build --release --package flightline-benches --bin calls").run()?;
     let program = target_directory(sh)?.join("release/calls");
     let scratch = tempfile::tempdir()?;
-    let (counts, calls) = (scratch.path().join("counts"), CALLS.to_string());
-    let per_call = |leaf: &str, mode: &str| -> Result<f64> {
+    let counts = scratch.path().join("counts");
+    let per_call = |leaf: &str, mode: &str, count: u64| -> Result<f64> {
+        let calls = count.to_string();
         cmd!(sh, "valgrind --quiet --tool=callgrind --toggle-collect=counted_calls --callgrind-out-file={counts} {program} {leaf} {calls}")
             .envs([("FLIGHTLINE", mode), ("FLIGHTLINE_CLOCK", "tsc"), ("FLIGHTLINE_QUIET", "1")])
             .env("FLIGHTLINE_OUTPUT", scratch.path())
@@ -36,15 +37,18 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
             .lines()
             .find_map(|line| line.strip_prefix("summary: "))
             .context("callgrind gave no total")?;
-        Ok(total.trim().parse::<f64>()? / CALLS as f64)
+        Ok(total.trim().parse::<f64>()? / count as f64)
     };
-    let plain = per_call("plain", "off")?;
+    let plain = per_call("plain", "off", CALLS)?;
     for (leaf, mode, limit) in LIMITS {
-        let added = per_call(leaf, mode)? - plain;
+        let added = per_call(leaf, mode, CALLS)? - plain;
         println!("{leaf}, {mode}: {added:.1} instructions added (limit {limit})");
         ensure!(added <= limit, "the hot path has grown");
         // Else the program did not record, and the count says nothing.
         ensure!(added >= if mode == "off" { 1.0 } else { 25.0 }, "too few instructions were counted");
     }
+    let (few, many) = (per_call("registering", "off", CALLS / 40)?, per_call("registering", "off", CALLS)?);
+    println!("a new name: {few:.0} instructions among {}, and {many:.0} among {CALLS}", CALLS / 40);
+    ensure!(many <= 1.2 * few, "the time to register names grows faster than their number");
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! `calls plain|traced|marked|with_arguments|polled COUNT`: the program whose instructions `cargo xtask instructions` counts.
+//! `calls plain|traced|marked|with_arguments|polled|registering COUNT`: the program whose instructions
+//! `cargo xtask instructions` counts.
 
 use flightline_benches::{marked, plain, polled, traced, with_arguments};
 
@@ -9,6 +10,12 @@ fn counted_calls(leaf: fn(u64) -> u64, count: u64) -> u64 {
     (0..count).fold(1, |number, _| leaf(number))
 }
 
+/// Registers a function with a name that is new for each `number`.
+fn registering(number: u64) -> u64 {
+    let _ = flightline::Function::register(&format!("guest::f{number:08}"), "guest.lua", 1);
+    number + 1
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let leaf = match arguments[0].as_str() {
@@ -17,6 +24,7 @@ fn main() {
         "marked" => marked,
         "with_arguments" => with_arguments,
         "polled" => polled,
+        "registering" => registering,
         other => panic!("no leaf is called {other}"),
     };
     // The first call registers the function and makes the ring.

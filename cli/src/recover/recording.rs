@@ -4,32 +4,28 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use flightline_format::block::{self, PROCESS_TID};
-use flightline_format::event::Ending;
-use flightline_format::{Event, Header, Record, Value, map};
-use flightline_ring::{Output, Totals, TraceBuilder, persisted};
+use flightline_format::Header;
+use flightline_ring::recover::{Process, Recovered, Recovery};
+use flightline_ring::{Output, persisted};
 use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 
-use super::streamed::Streamed;
 use crate::files::{self, identity};
 use crate::terminal::{note, warn};
+use crate::units;
 
-/// The runtime writes no larger event, so one that is larger is damage.
-const MAX_EVENT_SIZE: usize = 4 << 10;
+/// A process that was killed along with its parent may take this much longer to go.
+const TIME_TO_DIE: Duration = Duration::from_millis(500);
 
+/// The directory of one recording.
 pub(crate) struct Recording {
-    directory: PathBuf,
-    /// The file of the process's events.
-    names: Vec<u8>,
-    pub(crate) pid: u32,
-    pub(crate) program: String,
-    id: u64,
-    origin: u64,
-    header: Header,
+    pub(crate) directory: PathBuf,
+    pub(crate) process: Process,
+    pub(crate) is_running: bool,
+    rings: Vec<PathBuf>,
 }
 
 /// A file that keeps its first error.
@@ -45,33 +41,20 @@ impl Output for Appending {
     }
 }
 
-/// The events in `bytes`, up to one that a kill or a full disk has cut.
-fn events(mut bytes: &[u8]) -> impl Iterator<Item = Event<'_>> {
-    let next = move || {
-        let (record, size) =
-            Record::decode(bytes, Header::FDR_VERSION).ok().filter(|it| it.1 <= MAX_EVENT_SIZE)?;
-        let Record::Typed { event_type, payload, .. } = record else { return None };
-        bytes = &bytes[size..];
-        Event::decode(event_type, payload).ok()
-    };
-    std::iter::from_fn(next).flatten()
-}
-
 fn is_locked(file: &File) -> bool {
     rustix::fs::flock(file, FlockOperation::NonBlockingLockShared) == Err(Errno::WOULDBLOCK)
-}
-
-/// A process that was killed along with its parent may take a moment longer to go.
-fn stays_locked(file: &File) -> bool {
-    for _ in (0..50).take_while(|_| is_locked(file)) {
-        sleep(Duration::from_millis(10));
-    }
-    is_locked(file)
 }
 
 fn listing(directory: &Path) -> Result<Vec<PathBuf>> {
     let paths = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     paths.with_context(|| format!("cannot read {}", directory.display()))
+}
+
+fn ring_files(directory: &Path) -> Result<Vec<PathBuf>> {
+    let mut rings = listing(directory)?;
+    rings.retain(|path| path.extension().is_some_and(|extension| extension == persisted::RING_EXTENSION));
+    rings.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+    Ok(rings)
 }
 
 impl Recording {
@@ -81,127 +64,139 @@ impl Recording {
             path.file_name()
                 .is_some_and(|name| name.to_string_lossy().starts_with(persisted::DIRECTORY_PREFIX))
         };
+        let has_files = |path: &PathBuf| {
+            path.join(persisted::NAMES).is_file() || ring_files(path).is_ok_and(|it| !it.is_empty())
+        };
         let directories = listing(directory)?.into_iter().filter(is_ours).chain([directory.to_owned()]);
+        let deadline = Instant::now() + TIME_TO_DIE;
+        let opened = directories.filter(has_files).map(|path| (Self::open(path.clone(), deadline), path));
+        // One that has ended cleanly meanwhile has removed its directory.
         let mut found: Vec<_> =
-            directories.filter(|path| path.join(persisted::NAMES).is_file()).map(Self::open).collect();
-        found.sort_by_key(|recording| recording.as_ref().map_or(0, |recording| recording.id));
+            opened.filter(|(_, path)| has_files(path)).map(|(recording, _)| recording).collect();
+        found.sort_by_key(|recording| recording.as_ref().map_or(0, |recording| recording.process.recording));
         Ok(found)
     }
 
-    fn open(directory: PathBuf) -> Result<Self> {
-        let (path, mut names) = (directory.join(persisted::NAMES), Vec::new());
-        let mut file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        if stays_locked(&file) {
-            bail!("{} belongs to a process that is still running", directory.display());
+    fn open(directory: PathBuf, deadline: Instant) -> Result<Self> {
+        let (path, mut names, mut is_running) = (directory.join(persisted::NAMES), Vec::new(), false);
+        if path.exists() {
+            let mut file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            while is_locked(&file) && Instant::now() < deadline {
+                sleep(Duration::from_millis(10));
+            }
+            is_running = is_locked(&file);
+            file.read_to_end(&mut names).with_context(|| format!("cannot read {}", path.display()))?;
         }
-        file.read_to_end(&mut names).with_context(|| format!("cannot read {}", path.display()))?;
-        let unusable = || {
-            anyhow!("{} is damaged, or its process was killed before it recorded anything", path.display())
-        };
-        let number = |wanted: &str| {
-            let value = |event| match event {
-                Event::Property { key, value: Value::Unsigned(number) } if key.as_str() == wanted => {
-                    Some(number)
-                }
-                _ => None,
-            };
-            events(&names).filter_map(value).last().ok_or_else(unusable)
-        };
-        let process = |event| match event {
-            Event::Process { recording, program, .. } => Some((recording, program.as_str().to_owned())),
-            _ => None,
-        };
-        let (id, program) = events(&names).find_map(process).ok_or_else(unusable)?;
-        let (pid, origin) = (number(persisted::PID)? as u32, number(persisted::ORIGIN)?);
-        let invariant = number(persisted::INVARIANT)? != 0;
-        let header = Header::flightline(
-            number(persisted::FREQUENCY)?.max(1),
-            invariant,
-            invariant,
-            block::MAX_SIZE as u64,
+        let own_name = directory.canonicalize().unwrap_or_default();
+        let clock = fs::read_link(directory.join(persisted::CLOCK)).unwrap_or_default();
+        let process = Process::read(
+            names,
+            &own_name.file_name().unwrap_or_default().to_string_lossy(),
+            &clock.to_string_lossy(),
         );
-        Ok(Self { directory, names, pid, program, id, origin, header })
+        Ok(Self { rings: ring_files(&directory)?, directory, process, is_running })
     }
 
-    /// The file that the process was streaming to, if it was.
-    pub(crate) fn stream_path(&self) -> Option<PathBuf> {
-        fs::read_link(self.directory.join(persisted::STREAM)).ok().map(|target| self.directory.join(target))
+    /// Whether its process was killed before it had recorded anything.
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.process.has_begun() && self.rings.is_empty()
+    }
+
+    /// Sleeps until its process has stopped recording.
+    pub(crate) fn await_end(&self) {
+        if let Ok(names) = File::open(self.directory.join(persisted::NAMES)) {
+            let _ = rustix::fs::flock(names, FlockOperation::LockShared);
+        }
+    }
+
+    fn link(&self, name: &str) -> Option<PathBuf> {
+        fs::read_link(self.directory.join(name)).ok().map(|target| self.directory.join(target))
+    }
+
+    /// The file that is this recording's own: its stream's, or else the one that it has claimed under `record`.
+    pub(crate) fn own_file(&self) -> Option<PathBuf> {
+        let path = self.link(persisted::STREAM).or_else(|| self.link(persisted::OUTPUT))?;
+        (path.is_file() || !path.exists()).then_some(path)
     }
 
     /// Writes the trace and its map, and says so. `path` may be the stream's own file.
-    pub(crate) fn write_and_tell(&self, path: &Path) -> Result<()> {
-        let totals = self.write(path).with_context(|| format!("cannot recover to {}", path.display()))?;
-        let Self { program, pid, .. } = self;
+    pub(crate) fn recover_to(&self, path: &Path) -> Result<()> {
+        let directory = self.directory.display();
+        if self.is_running {
+            bail!("{directory} belongs to a process that is still running");
+        } else if self.is_empty() {
+            bail!("{directory} is damaged, or its process was killed before it recorded anything");
+        }
+        let write = || {
+            let recovered = self.write(path)?;
+            recovered.output.1.as_ref().map_err(|error| anyhow!("{error}"))?;
+            files::write_map(path, &recovered.map).map(|()| recovered)
+        };
+        let recovered = write().with_context(|| format!("cannot recover to {}", path.display()))?;
+        let Process { program, pid, .. } = &self.process;
+        let program = if program.is_empty() { "a program" } else { program };
         note(format_args!(
             "recovered {} events of {program} (pid {pid}) to {}",
-            totals.events,
+            recovered.totals.events,
             path.display()
         ));
+        if recovered.unnamed != 0 {
+            let functions = units::counted(recovered.unnamed as u64, "function");
+            warn(format_args!(
+                "the names in {directory} are damaged or cut, so the trace has ids for {functions}"
+            ));
+        }
+        if recovered.is_partial {
+            warn(
+                "not all that the process did was persisted, so the trace lacks an unknown number of events",
+            );
+        }
         Ok(())
     }
 
-    fn write(&self, path: &Path) -> Result<Totals> {
-        let stream = self.stream_path().filter(|path| path.is_file()).map(File::open).transpose()?;
-        let streamed = stream.as_ref().map(|file| Streamed::read(file, self.id)).unwrap_or_default();
-        if let Some(lost) = self.stream_path().filter(|_| streamed.size == 0) {
+    fn write(&self, path: &Path) -> Result<Recovered<Appending>> {
+        let stream_path = self.link(persisted::STREAM);
+        let stream = stream_path.as_ref().filter(|path| path.is_file()).map(File::open).transpose()?;
+        let streamed = stream.as_ref().map(|file| self.process.streamed(file)).unwrap_or_default();
+        let lost_stream = stream_path.filter(|_| streamed.size == 0);
+        let file = self.begin(path, self.process.header(&streamed), stream, streamed.size)?;
+        let mut recovery = Recovery::new(&self.process, streamed, Appending(file, Ok(())));
+        if let Some(lost) = lost_stream {
             warn(format_args!(
-                "{} no longer holds this recording, so only what the rings hold is recovered",
+                "{} cannot be joined to this recording, so only what the rings hold is recovered",
                 lost.display()
             ));
+            recovery.mark_partial();
         }
-        let file = Appending(self.begin(path, stream, streamed.size)?, Ok(()));
-        let mut blocks = TraceBuilder::new(vec![0; block::MAX_SIZE], file, self.pid, self.origin);
-        blocks.resume(streamed.totals, streamed.threads.get(&PROCESS_TID).map_or(0, |it| it.resume.blocks));
-
-        let mut names = Vec::new();
-        for event in events(&self.names) {
-            match event {
-                Event::Function { id: id @ 1..=map::MAX_ID, name, .. } => {
-                    names.resize(names.len().max(id as usize), map::UNUSED);
-                    names[id as usize - 1] = name.as_str();
-                }
-                Event::Site { .. } => {}
-                Event::Process { .. } | Event::Clock { .. } | Event::Setting { .. } | Event::Muted { .. }
-                    if streamed.size == 0 => {}
-                _ => continue,
-            }
-            blocks.process_event(&event);
-        }
-        let mut rings = listing(&self.directory)?;
-        rings.retain(|path| path.extension().is_some_and(|extension| extension == persisted::RING_EXTENSION));
-        rings.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
-        let mut latest = self.origin;
-        for ring in rings {
-            match super::ring::write(&ring, &streamed, self.origin, &mut blocks) {
-                Ok(ticks) => latest = latest.max(ticks),
+        for ring in &self.rings {
+            match fs::read(ring).map(|bytes| recovery.add_ring(bytes)) {
+                Ok(Ok(())) => {}
+                Ok(Err(problem)) => warn(format_args!("{}: {problem}", ring.display())),
                 Err(error) => {
-                    warn(format_args!("{}: {error:#}; the rest of that thread is missing", ring.display()))
+                    warn(format_args!("{}: {error}; that thread is missing", ring.display()));
+                    recovery.mark_partial();
                 }
             }
         }
-        if blocks.finish(Ending::Recovery, 0, latest, names.len() as u32 + 1) {
-            names.push(map::NO_CALLS);
-        }
-        blocks.output.1?;
-        let mut bytes = Vec::new();
-        map::encode(names.len() as u32, |id| names[id as usize - 1], &mut bytes);
-        files::write_map(path, &bytes)?;
-        Ok(blocks.totals)
+        Ok(recovery.finish())
     }
 
     /// Opens `path` with the header and the first `kept` bytes of the `stream` in it.
-    fn begin(&self, path: &Path, stream: Option<File>, kept: u64) -> Result<File> {
+    fn begin(&self, path: &Path, header: Header, stream: Option<File>, kept: u64) -> Result<File> {
         let is_output = |metadata| identity(metadata).is_some_and(|it| identity(path.metadata()) == Some(it));
         let in_place = stream.as_ref().is_some_and(|stream| is_output(stream.metadata()));
         if listing(&self.directory)?.iter().any(|own| is_output(own.symlink_metadata())) {
             bail!("it is one of the files that are being read");
+        }
+        if in_place && kept == 0 && path.metadata()?.len() > Header::SIZE as u64 {
+            bail!("it holds a trace that cannot be joined to these rings, and would be lost");
         }
         if File::open(path).ok().filter(|_| path.is_file()).is_some_and(|file| is_locked(&file)) {
             bail!("a running process is recording to it");
         }
         let mut file =
             if in_place { OpenOptions::new().write(true).open(path) } else { files::create(path) }?;
-        file.write_all(&self.header.encode())?;
+        file.write_all(&header.encode())?;
         let kept = kept.max(Header::SIZE as u64);
         if in_place {
             file.set_len(kept)?;

@@ -35,7 +35,7 @@ const TIMED: Token = 1;
 
 /// The second of a held call's words: where its details start in `Producer::held`, and these flags.
 const HAS_ARGUMENT: u64 = 1 << 32;
-const KEEP: u64 = 1 << 33;
+pub(super) const KEEP: u64 = 1 << 33;
 const LEAVE_OUT: u64 = 1 << 34;
 
 impl<H: Host> Producer<'_, H> {
@@ -163,7 +163,7 @@ impl<H: Host> Producer<'_, H> {
         flags & LEAVE_OUT == 0 && (flags & KEEP != 0 || now.saturating_sub(entered) >= self.min_ticks)
     }
 
-    fn set_held_calls(&mut self, held_calls: usize) {
+    pub(super) fn set_held_calls(&mut self, held_calls: usize) {
         self.held_calls = held_calls;
         let depths =
             if held_calls == 0 { 0 } else { (self.written_depth() as u64) << 32 | self.depth() as u64 };

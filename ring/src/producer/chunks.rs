@@ -47,7 +47,7 @@ impl<H: Host> Producer<'_, H> {
     fn room_after(&self, words: usize) -> Option<usize> {
         // An exit's records are short, but one may still leave this much of a chunk unused.
         let usable = |words: usize| words.saturating_sub(EXIT_WORDS - 1);
-        let free_chunks = (self.ring.geometry.chunks - 1).saturating_sub(self.backlog() as usize);
+        let free_chunks = (self.chunks - 1).saturating_sub(self.backlog() as usize);
         let (left, free_chunks) = match self.words_left_in_chunk().checked_sub(words) {
             Some(left) => (left, free_chunks),
             None => (self.chunk.len().checked_sub(words)?, free_chunks.checked_sub(1)?),
@@ -69,12 +69,25 @@ impl<H: Host> Producer<'_, H> {
     #[must_use]
     #[inline]
     pub(super) fn claim(&mut self, words: usize, reserve: usize) -> bool {
-        let refused =
-            self.when_full == WhenFull::Drop && self.room_after(words).is_none_or(|room| room < reserve);
-        !refused
-            && !self.closed
+        while self.when_full == WhenFull::Drop && self.room_after(words).is_none_or(|room| room < reserve) {
+            if !self.grow() {
+                return false;
+            }
+        }
+        !self.closed
             && words <= self.chunk.len()
             && (words <= self.words_left_in_chunk() || self.next_chunk())
+    }
+
+    /// Asks for memory for more chunks. `false` means that there is no use in asking.
+    #[cold]
+    fn grow(&mut self) -> bool {
+        let more = self.ring.more.filter(|_| self.chunks < self.most_chunks);
+        match more.and_then(|more| more.grow(self.chunks)) {
+            Some(chunks) => self.chunks = chunks.min(self.most_chunks),
+            None => self.most_chunks = self.chunks,
+        }
+        more.is_some()
     }
 
     /// Stores claimed `words` at the cursor, and publishes them together.
@@ -133,9 +146,15 @@ impl<H: Host> Producer<'_, H> {
         let index = match self.when_full {
             WhenFull::Overwrite => {
                 self.freeze();
-                self.oldest_unfrozen_chunk()
+                if self.chunk_number == self.chunks as u64 {
+                    self.grow();
+                }
+                self.chunk_to_overwrite()
             }
-            WhenFull::Drop | WhenFull::Wait => self.released_chunk().or_else(|| self.wait_for_chunk()),
+            WhenFull::Drop | WhenFull::Wait => self
+                .released_chunk()
+                .or_else(|| self.grow().then(|| self.released_chunk())?)
+                .or_else(|| self.wait_for_chunk()),
         };
         let Some(index) = index else { return false };
         self.open_chunk(index);
@@ -148,7 +167,7 @@ impl<H: Host> Producer<'_, H> {
     /// The first free chunk in memory, so that a ring whose consumer keeps up stays small and in the cache.
     fn released_chunk(&self) -> Option<usize> {
         let first_in_use = self.ring.consumed().chunk();
-        (0..self.ring.geometry.chunks).find(|&index| self.ring.stamp(index).load(Relaxed) < first_in_use)
+        (0..self.chunks).find(|&index| self.ring.stamp(index).load(Relaxed) < first_in_use)
     }
 
     fn wait_for_chunk(&mut self) -> Option<usize> {
@@ -167,15 +186,18 @@ impl<H: Host> Producer<'_, H> {
         None
     }
 
-    fn oldest_unfrozen_chunk(&self) -> Option<usize> {
+    /// The oldest chunk that is not frozen. Only a ring that could not grow has none, and gives up its oldest.
+    fn chunk_to_overwrite(&self) -> Option<usize> {
         let (epoch, newest) = self.frozen;
         let window = self.ring.geometry.window as u64;
         let frozen = epoch != 0 && epoch == self.host.freeze_epoch();
-        (0..self.ring.geometry.chunks)
-            .map(|index| (self.ring.stamp(index).load(Relaxed), index))
-            .filter(|&(stamp, _)| !(frozen && stamp != 0 && stamp <= newest && stamp + window > newest))
-            .min()
-            .map(|(_, index)| index)
+        let is_needed = |stamp: u64| {
+            stamp == self.chunk_number || (frozen && stamp != 0 && stamp <= newest && stamp + window > newest)
+        };
+        (0..self.chunks).min_by_key(|&index| {
+            let stamp = self.ring.stamp(index).load(Relaxed);
+            (is_needed(stamp), stamp)
+        })
     }
 
     /// Keeps the newest chunks and the stack for the snapshot that the host announces, if there is one.

@@ -11,6 +11,7 @@ mod calls;
 mod chunks;
 mod events;
 mod hot;
+mod repair;
 mod words;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -123,6 +124,9 @@ pub struct Producer<'a, H> {
     depth_limit_is_loss: bool,
     chunk: &'a [AtomicU64],
     chunk_number: u64,
+    /// The chunks that have memory, and the most that can get some.
+    chunks: usize,
+    most_chunks: usize,
     /// What is added to the counter to give ring time, which never goes back.
     skew: u64,
     /// The latest ring time that the slow path has seen.
@@ -169,6 +173,8 @@ impl<'a, H: Host> Producer<'a, H> {
             depth_limit_is_loss: depth_limit.is_none(),
             chunk: first.words,
             chunk_number: 0,
+            chunks: ring.own_chunks(),
+            most_chunks: ring.geometry.chunks,
             skew: 0,
             latest: now,
             held_calls: 0,

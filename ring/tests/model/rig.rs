@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use flightline_format::{Event, Text, Value};
 use flightline_ring::sync::AtomicU64;
-use flightline_ring::{Exit, Geometry, Host, Identity, Keep, Producer, Ring, Token, WORD};
+use flightline_ring::{Exit, Geometry, Host, Identity, Keep, MoreChunks, Producer, Ring, Token, WORD};
 
 use crate::model::{Model, ORIGIN};
 use crate::reader::Follower;
@@ -16,6 +16,19 @@ pub(crate) const IDENTITY: Identity =
 
 pub(crate) fn memory_for(geometry: Geometry) -> Vec<AtomicU64> {
     (0..geometry.words()).map(|_| AtomicU64::new(0)).collect()
+}
+
+/// The rest of a ring's memory, given out a chunk at a time.
+struct Rest<'a>(&'a [AtomicU64], Geometry);
+
+impl MoreChunks for Rest<'_> {
+    fn grow(&self, index: usize) -> Option<usize> {
+        Some(index + 1)
+    }
+
+    fn words(&self, index: usize) -> &[AtomicU64] {
+        &self.0[(index - Geometry::FIRST_CHUNKS) * self.1.chunk_words..][..self.1.chunk_words]
+    }
 }
 
 /// What is around a producer.
@@ -66,7 +79,13 @@ pub(crate) struct Rig<'a> {
 /// Gives `work` a new ring and its memory.
 pub(crate) fn with_rig<T>(setup: Setup, work: impl FnOnce(&mut Rig<'_>, &[AtomicU64]) -> T) -> T {
     let (memory, mut held) = (memory_for(setup.geometry), vec![0; setup.held_bytes]);
-    let ring = Ring::create(&memory, setup.geometry, IDENTITY);
+    let (first, rest) = memory.split_at(setup.geometry.first_words());
+    let rest = Rest(rest, setup.geometry);
+    let ring = if setup.grows {
+        Ring::create_growing(first, &rest, setup.geometry, IDENTITY)
+    } else {
+        Ring::create(&memory, setup.geometry, IDENTITY)
+    };
     let world = World { counter: ORIGIN.into(), epoch: 0.into(), waits: 0.into(), follower: None.into() };
     let producer = Producer::new(ring, world, setup.when_full, setup.leave_out, &mut held);
     let model = Model::new(setup);

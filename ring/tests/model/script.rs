@@ -13,6 +13,7 @@ pub(crate) struct Setup {
     pub(crate) when_full: WhenFull,
     pub(crate) leave_out: LeaveOut,
     pub(crate) held_bytes: usize,
+    pub(crate) grows: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,11 +65,17 @@ pub(crate) fn setup(when_full: WhenFull) -> impl Strategy<Value = Setup> {
     let max_depth = prop_oneof![1..8usize, 8..64usize];
     let leave_out = (prop_oneof![2 => Just(0), 1 => 1..400u64], proptest::option::weighted(0.2, 1..20usize));
     let held_bytes = prop_oneof![2 => Just(AMPLE_HELD_BYTES), 1 => (2..16usize).prop_map(|words| 8 * words)];
-    (sizes, max_depth, leave_out, held_bytes).prop_map(
-        move |((chunk_words, window, spare), max_depth, (shorter_than, deeper_than), held_bytes)| {
+    (sizes, max_depth, leave_out, held_bytes, any::<bool>()).prop_map(
+        move |((chunk_words, window, spare), max_depth, (shorter_than, deeper_than), held_bytes, grows)| {
             let chunks = if spare && when_full == WhenFull::Overwrite { 2 * window } else { window };
             let geometry = Geometry { chunk_words, chunks, window, max_depth };
-            Setup { geometry, when_full, leave_out: LeaveOut { shorter_than, deeper_than }, held_bytes }
+            Setup {
+                geometry,
+                when_full,
+                leave_out: LeaveOut { shorter_than, deeper_than },
+                held_bytes,
+                grows,
+            }
         },
     )
 }

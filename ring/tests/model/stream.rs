@@ -146,7 +146,7 @@ proptest! {
 
 pub(crate) fn plain(when_full: WhenFull, chunk_words: usize, chunks: usize, max_depth: usize) -> Setup {
     let geometry = Geometry { chunk_words, chunks, window: chunks, max_depth };
-    Setup { geometry, when_full, leave_out: LeaveOut::default(), held_bytes: AMPLE_HELD_BYTES }
+    Setup { geometry, when_full, leave_out: LeaveOut::default(), held_bytes: AMPLE_HELD_BYTES, grows: false }
 }
 
 pub(crate) fn times(count: usize, steps: &[Step]) -> Vec<Step> {

@@ -1,6 +1,6 @@
 //! Reads a [`Config`] from environment variables.
 
-use std::ffi::{CStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::path::PathBuf;
 
 use super::values::{self, Setting, keyword};
@@ -11,7 +11,10 @@ use crate::Result;
 pub(super) type Lookup<'a> = &'a dyn Fn(&CStr) -> Option<OsString>;
 
 fn unless_blank(lookup: Lookup<'_>, setting: Setting) -> Option<OsString> {
-    lookup(setting.variable).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
+    let value = lookup(setting.variable)?;
+    let cleaned = flightline_format::setting::cleaned(value.as_encoded_bytes())?;
+    // SAFETY: only ASCII was taken off its ends.
+    Some(unsafe { OsStr::from_encoded_bytes_unchecked(cleaned) }.to_owned())
 }
 
 pub(super) fn get<T>(

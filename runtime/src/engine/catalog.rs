@@ -1,21 +1,25 @@
 //! The names of functions and call sites: append-only tables that take no lock.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 use flightline_format::{Event, Text, glob_matches, map};
 
-use super::sys::SysResult;
-use super::sys::memory::{PageBox, Pages, Zeroable};
+use super::ringless::Shortage;
+use super::sys::memory::Zeroable;
+use super::sys::segments::Segments;
 
 pub(super) static FUNCTIONS: Catalog = Catalog::new(Kind::Function);
 pub(super) static SITES: Catalog = Catalog::new(Kind::Site);
 
-pub(super) const MAX_ENTRIES: usize = map::MAX_ID as usize;
+const MAX_ENTRIES: usize = map::MAX_ID as usize;
 const MAX_TEXT: usize = 96 << 20;
-const BUCKETS: usize = 1 << 14;
+
+/// Entries are found through a trie on their hashes, which unlike a table never has to be rebuilt as it fills.
+/// The first bits of a hash choose a root, and each two after them a child.
+const ROOT_BITS: u32 = 12;
+const CHILDREN: usize = 4;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -29,8 +33,8 @@ pub(super) struct Entry {
     pub(super) word: AtomicU32,
     /// Zero until the entry is complete.
     id: AtomicU32,
-    /// The id of the next entry in the same bucket.
-    next: AtomicU32,
+    /// The ids of the entries below it in the trie.
+    children: [AtomicU32; CHILDREN],
     line: AtomicU32,
     text: AtomicPtr<u8>,
     lengths: [AtomicU32; 2],
@@ -79,95 +83,115 @@ impl Entry {
     }
 }
 
-/// Address space for a whole catalog. Only what is used takes memory.
-struct Tables {
-    buckets: Pages<AtomicU32>,
-    entries: Pages<Entry>,
-    text: Pages<AtomicU8>,
-}
-
-impl Tables {
-    fn new() -> SysResult<PageBox<Self>> {
-        let (buckets, entries) = (Pages::zeroed(BUCKETS)?, Pages::zeroed(MAX_ENTRIES)?);
-        PageBox::new(Self { buckets, entries, text: Pages::zeroed(MAX_TEXT)? })
-    }
-}
-
 pub(super) struct Catalog {
     kind: Kind,
-    tables: AtomicPtr<Tables>,
+    roots: Segments<AtomicU32>,
+    entries: Segments<Entry>,
+    text: Segments<AtomicU8>,
     /// The ids that have been handed out. Some may not be complete yet.
     ids: AtomicUsize,
     text_used: AtomicUsize,
     /// The entries that are complete.
     revision: AtomicU64,
+    // Relaxed: the rest guard no data.
+    /// The bytes of their names, and of their definitions.
+    name_bytes: AtomicU64,
+    definition_bytes: AtomicU64,
+    is_full: AtomicBool,
+    /// Memory was refused, and is not asked for again until the next recording.
+    lacks_memory: AtomicBool,
 }
 
 impl Catalog {
     const fn new(kind: Kind) -> Self {
-        let (ids, text_used) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        Self { kind, tables: AtomicPtr::new(ptr::null_mut()), ids, text_used, revision: AtomicU64::new(0) }
-    }
-
-    fn tables(&self) -> Option<&'static Tables> {
-        // SAFETY: the pointer is null, or to tables that are never freed. Acquire: pairs with the swap below.
-        unsafe { self.tables.load(Acquire).as_ref() }
-    }
-
-    fn tables_or_new(&self) -> Option<&'static Tables> {
-        if self.tables().is_none() {
-            let new: NonNull<Tables> = Tables::new().ok()?.into_raw();
-            if self.tables.compare_exchange(ptr::null_mut(), new.as_ptr(), Release, Relaxed).is_err() {
-                // SAFETY: another thread was first, so nobody has seen ours.
-                drop(unsafe { PageBox::from_raw(new, 0) });
-            }
+        Self {
+            kind,
+            roots: Segments::new(1 << ROOT_BITS, 1 << ROOT_BITS),
+            entries: Segments::new(512, MAX_ENTRIES),
+            text: Segments::new(32 << 10, MAX_TEXT),
+            ids: AtomicUsize::new(0),
+            text_used: AtomicUsize::new(0),
+            revision: AtomicU64::new(0),
+            name_bytes: AtomicU64::new(0),
+            definition_bytes: AtomicU64::new(0),
+            is_full: AtomicBool::new(false),
+            lacks_memory: AtomicBool::new(false),
         }
-        self.tables()
     }
 
-    /// The entry with this name and place, or `None` if the catalog is full. `added` is told of a new entry
-    /// before any other thread can find it.
+    /// Why it takes no more entries, if it does not.
+    pub(super) fn shortage(&self) -> Option<Shortage> {
+        let ids = self.is_full.load(Relaxed).then_some(Shortage::Ids);
+        ids.or(self.lacks_memory.load(Relaxed).then_some(Shortage::Memory))
+    }
+
+    pub(super) fn ask_for_memory_again(&self) {
+        self.lacks_memory.store(false, Relaxed);
+    }
+
+    /// The elements of `array` from `index` on, in a segment that is mapped if need be.
+    fn room<T: Zeroable>(&self, array: &'static Segments<T>, index: usize) -> Option<&'static [T]> {
+        array.from(index).or_else(|| {
+            self.is_full.fetch_or(array.left_in_segment(index) == 0, Relaxed);
+            let mapped = self.shortage().is_none().then(|| array.map(index, |_| ()))?;
+            mapped.inspect_err(|_| self.lacks_memory.store(true, Relaxed)).ok()
+        })
+    }
+
+    /// The entry with this name and place, or `None` if there is a [`Catalog::shortage`]. `added` is told of a new
+    /// entry before any other thread can find it.
     pub(super) fn intern(
-        &self,
+        &'static self,
         name: Text<'_>,
         file: Text<'_>,
         line: u32,
-        added: impl FnOnce(&Event<'_>),
+        added: impl Fn(&Event<'_>),
     ) -> Option<&'static Entry> {
-        let tables = self.tables_or_new()?;
         let mut hasher = DefaultHasher::new();
         (name.as_str(), file.as_str(), line).hash(&mut hasher);
-        let bucket = &tables.buckets[hasher.finish() as usize % BUCKETS];
-        let find = |first: u32| {
-            std::iter::successors(self.get(first), |entry| self.get(entry.next.load(Relaxed)))
-                .find(|entry| entry.line.load(Relaxed) == line && entry.texts() == [name, file])
-        };
-        // Acquire, here and in the swap: the `next` of each entry in the chain was stored before it was linked.
-        let mut first = bucket.load(Acquire);
-        if let Some(entry) = find(first) {
-            return Some(entry);
-        }
-        let entry = self.fill(tables, [name, file], line)?;
-        added(&self.definition(entry));
+        let mut hash = hasher.finish();
+        let (mut link, mut new) = (&self.room(&self.roots, hash as usize % (1 << ROOT_BITS))?[0], None);
+        hash >>= ROOT_BITS;
         loop {
-            entry.next.store(first, Relaxed);
-            match bucket.compare_exchange(first, entry.id(), AcqRel, Acquire) {
-                Ok(_) => return Some(entry),
-                Err(newer) => first = newer,
-            }
-            // If another thread has just added the same one, ours stays as an id that nothing uses.
-            if let Some(entry) = find(first) {
-                return Some(entry);
+            // Acquire and release: `added` has returned before another thread finds the entry.
+            match self.get(link.load(Acquire)) {
+                // If another thread has just added the same one, ours stays as an id that nothing uses.
+                Some(entry) if entry.line.load(Relaxed) == line && entry.texts() == [name, file] => {
+                    return Some(entry);
+                }
+                Some(entry) => {
+                    link = &entry.children[hash as usize % CHILDREN];
+                    hash /= CHILDREN as u64;
+                }
+                None => {
+                    let fill =
+                        || self.fill([name, file], line).inspect(|entry| added(&self.definition(entry)));
+                    let entry = *new.insert(new.or_else(fill)?);
+                    if link.compare_exchange(0, entry.id(), Release, Relaxed).is_ok() {
+                        return Some(entry);
+                    }
+                }
             }
         }
     }
 
-    fn fill(&self, tables: &'static Tables, texts: [Text<'_>; 2], line: u32) -> Option<&'static Entry> {
-        // Relaxed: the counters only share out room.
-        let size = texts[0].as_str().len() + texts[1].as_str().len();
-        let room = tables.text.get(self.text_used.fetch_add(size, Relaxed)..)?.get(..size)?;
+    /// Room for `size` bytes in one piece.
+    fn take_text(&'static self, size: usize) -> Option<&'static [AtomicU8]> {
+        loop {
+            // Relaxed: the counter only shares out room.
+            if let Some(room) = self.room(&self.text, self.text_used.fetch_add(size, Relaxed))?.get(..size) {
+                return Some(room);
+            }
+        }
+    }
+
+    fn fill(&'static self, texts: [Text<'_>; 2], line: u32) -> Option<&'static Entry> {
+        if self.shortage().is_some() {
+            return None;
+        }
+        let room = self.take_text(texts[0].as_str().len() + texts[1].as_str().len())?;
         let index = self.ids.fetch_add(1, SeqCst);
-        let entry = tables.entries.get(index)?;
+        let entry = &self.room(&self.entries, index)?[0];
         for (slot, byte) in room.iter().zip(texts.iter().flat_map(|text| text.as_str().bytes())) {
             slot.store(byte, Relaxed);
         }
@@ -178,6 +202,8 @@ impl Catalog {
         entry.text.store(room.as_ptr().cast_mut().cast(), Relaxed);
         entry.line.store(line, Relaxed);
         entry.word.store(super::probe::UNRESOLVED, Relaxed);
+        self.name_bytes.fetch_add(texts[0].as_str().len() as u64, Relaxed);
+        self.definition_bytes.fetch_add(self.definition(entry).encoded_size() as u64, Relaxed);
         // SeqCst, with `ids`: a recording that starts now either lists this entry, or is seen by `added` and by
         // whoever resolves the word. As a release, it publishes the fields above.
         entry.id.store(index as u32 + 1, SeqCst);
@@ -187,8 +213,19 @@ impl Catalog {
     }
 
     /// The entry `id`, if it is complete.
-    pub(super) fn get(&self, id: u32) -> Option<&'static Entry> {
-        self.tables()?.entries.get((id as usize).wrapping_sub(1)).filter(|entry| entry.id.load(SeqCst) != 0)
+    pub(super) fn get(&'static self, id: u32) -> Option<&'static Entry> {
+        self.entries.from((id as usize).wrapping_sub(1))?.first().filter(|entry| entry.id.load(SeqCst) != 0)
+    }
+
+    /// The bytes that the definitions of all entries take in a trace.
+    pub(super) fn definition_bytes(&self) -> u64 {
+        self.definition_bytes.load(Relaxed)
+    }
+
+    /// The bytes that a map of all entries takes.
+    pub(super) fn map_bytes(&self) -> u64 {
+        let unused = u64::from(self.len()).saturating_sub(self.revision()) * map::UNUSED.len() as u64;
+        map::size(self.len(), self.name_bytes.load(Relaxed) + unused)
     }
 
     /// The highest id so far.
@@ -196,12 +233,12 @@ impl Catalog {
         self.ids.load(SeqCst).min(MAX_ENTRIES) as u32
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = &'static Entry> {
+    pub(super) fn entries(&'static self) -> impl Iterator<Item = &'static Entry> {
         (1..=self.len()).filter_map(|id| self.get(id))
     }
 
     /// A name of which `pattern` matches the last segments, as it would on the command line.
-    pub(super) fn perhaps_meant_by(&self, pattern: &str) -> Option<&'static str> {
+    pub(super) fn perhaps_meant_by(&'static self, pattern: &str) -> Option<&'static str> {
         let ends_so =
             |name: &&str| name.match_indices("::").any(|(at, _)| glob_matches(pattern, &name[at + 2..]));
         self.entries().map(Entry::name).find(ends_so)

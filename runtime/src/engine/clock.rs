@@ -3,7 +3,6 @@
 use std::arch::asm;
 use std::time::Duration;
 
-use flightline_format::Header;
 use flightline_format::event::ClockSource;
 use flightline_ring::Halves;
 
@@ -49,39 +48,43 @@ fn kernel_distrusts_counter() -> bool {
     let path = format_args!("/sys/devices/system/clocksource/clocksource0/available_clocksource");
     let mut room = [0; 256];
     let sources = sys::file::read_start(&Buffer::<80>::formatted(path), &mut room);
-    cfg!(target_arch = "x86_64") && !sources.is_empty() && !sources.windows(3).any(|word| word == b"tsc")
+    // The whole word: Hyper-V's `hyperv_clocksource_tsc_page` is there for machines whose counter is not to be trusted.
+    let has_counter = sources.split(u8::is_ascii_whitespace).any(|source| source == b"tsc");
+    cfg!(target_arch = "x86_64") && !sources.is_empty() && !has_counter
 }
 
 /// The clock of one recording.
-#[derive(Clone, Copy)]
-pub(super) struct Ticker {
-    pub(super) source: ClockSource,
-    pub(super) invariant: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ticker {
+    Counter,
+    Monotonic,
 }
 
 impl Ticker {
+    /// It reads a file, so only the writer may call it.
     pub(super) fn choose(wanted: Clock) -> Self {
-        let monotonic = Self { source: ClockSource::Monotonic, invariant: true };
         match wanted {
-            Clock::Tsc => Self { source: ClockSource::Counter, invariant: counter_is_invariant() },
-            Clock::Auto if counter_is_invariant() && !kernel_distrusts_counter() => {
-                Self { source: ClockSource::Counter, invariant: true }
-            }
-            Clock::Auto | Clock::Monotonic => monotonic,
+            Clock::Tsc => Self::Counter,
+            Clock::Auto if counter_is_invariant() && !kernel_distrusts_counter() => Self::Counter,
+            Clock::Auto | Clock::Monotonic => Self::Monotonic,
         }
     }
 
     pub(super) fn is_counter(self) -> bool {
-        self.source == ClockSource::Counter
+        self == Self::Counter
+    }
+
+    pub(super) fn is_invariant(self) -> bool {
+        !self.is_counter() || counter_is_invariant()
+    }
+
+    pub(super) fn source(self) -> ClockSource {
+        if self.is_counter() { ClockSource::Counter } else { ClockSource::Monotonic }
     }
 
     #[inline]
     pub(super) fn now(self) -> u64 {
         if self.is_counter() { counter().get() } else { sys::monotonic_ns() }
-    }
-
-    pub(super) fn header(self, rate: Rate, block_size: usize) -> Header {
-        Header::flightline(rate.0, self.invariant, self.invariant, block_size as u64)
     }
 
     /// The present on three clocks.

@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use flightline_format::event::Ending;
 
-use super::current::{self, SETTINGS, WRITER};
+use super::current::{self, SETTINGS, THREADS};
 use super::filter::{FILTER, Filter};
 use super::mailbox::{MAILBOX, Stalled};
 use super::settings::{Settings, Starter};
-use super::shared::Lock;
+use super::sys::lock::Lock;
 use super::sys::text::PathBuffer;
 use super::{lifetime, probe, signals, sys};
 use crate::{Config, Error, Mode, Result, Summary};
@@ -42,9 +42,11 @@ pub(super) fn start_by(starter: Starter, config: Config) -> Result<()> {
     }
     // A writer that has failed, or that `stop` gave up on, may still be there.
     if MAILBOX.is_running() {
-        MAILBOX.finish(Ending::Stop, 0).map_err(|Stalled| MAILBOX.stall())?;
+        MAILBOX.finish(Ending::Stop, 0, || false).map_err(|Stalled| MAILBOX.stall())?;
     }
-    join_writer();
+    current::join_threads();
+    signals::give_way_to_signals();
+    sys::stderr::note();
     let filter = config.filter.as_deref().map(Filter::parse).transpose()?;
     let settings = Settings::new(&config, starter)?;
     if starter == Starter::Environment && settings.binary.is_executable {
@@ -66,24 +68,20 @@ pub(super) fn start_by(starter: Starter, config: Config) -> Result<()> {
     Ok(())
 }
 
-/// Joins a writer that has finished, and says whether there was one.
-pub(super) fn join_writer() -> bool {
-    WRITER.lock().take().map(sys::thread::Handle::join).is_some()
-}
-
 pub(crate) fn stop() -> Result<Summary> {
     let _only_us = CONTROL.lock();
     current::recording_in_this_process();
-    if WRITER.lock().is_none() {
+    if THREADS.lock().iter().all(Option::is_none) {
         return Err(Error::NotRecording);
     }
-    let finished = MAILBOX.finish(Ending::Stop, 0);
+    let finished = MAILBOX.finish(Ending::Stop, 0, || false);
+    signals::give_way_to_signals();
     signals::uninstall();
     if finished.is_err() {
         current::switch_off();
         return Err(MAILBOX.stall().into());
     }
-    join_writer();
+    current::join_threads();
     take_summary()
 }
 
@@ -93,7 +91,7 @@ fn take_summary() -> Result<Summary> {
 
 pub(crate) fn flush() -> Result<()> {
     if MAILBOX.is_running() {
-        MAILBOX.ask_for_pass().map_err(|Stalled| MAILBOX.stall())?;
+        MAILBOX.ask_for_pass(|| false).map_err(|Stalled| MAILBOX.stall())?;
     }
     MAILBOX.failure().map_or(Ok(()), |failure| Err(failure.into()))
 }
@@ -109,9 +107,9 @@ pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
     let mut buffer = PathBuffer::new();
     buffer.push(path.as_os_str().as_bytes());
     // An earlier snapshot that was given up on must not be taken for this one.
-    MAILBOX.ask_for_pass().map_err(|Stalled| MAILBOX.stall())?;
+    MAILBOX.ask_for_pass(|| false).map_err(|Stalled| MAILBOX.stall())?;
     MAILBOX.ask_for_snapshot(buffer);
-    MAILBOX.ask_for_pass().map_err(|Stalled| MAILBOX.stall())?;
+    MAILBOX.ask_for_pass(|| false).map_err(|Stalled| MAILBOX.stall())?;
     take_summary()
 }
 

@@ -7,7 +7,8 @@ use flightline_format::glob_matches;
 
 use super::catalog::{Entry, FUNCTIONS};
 use super::shared::Published;
-use super::sys::text::{Shown, say};
+use super::sys::stderr::say;
+use super::sys::text::Shown;
 use crate::Result;
 use crate::config::{rules, values};
 

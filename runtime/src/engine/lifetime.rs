@@ -2,10 +2,10 @@
 
 use flightline_format::event::Ending;
 
-use super::current::SETTINGS;
+use super::current::{self, SETTINGS};
 use super::mailbox::MAILBOX;
 use super::settings::{OUTPUT_IN_USE, Starter};
-use super::sys::text::say;
+use super::sys::stderr::say;
 use super::sys::{self, KeepErrno};
 use super::thread::{self, Custody};
 use super::{control, signals};
@@ -57,17 +57,18 @@ pub(super) fn warn_children_off_the_output(config: &Config) {
 extern "C" fn on_unload() {
     let _errno = KeepErrno::new();
     let Some(is_executable) = SETTINGS.read().map(|settings| settings.binary.is_executable) else { return };
-    let stalled = MAILBOX.is_running() && MAILBOX.finish(Ending::Exit, 0).is_err();
+    let stalled = MAILBOX.is_running() && MAILBOX.finish(Ending::Exit, 0, || false).is_err();
     if stalled {
         MAILBOX.stall().report();
     }
+    signals::give_way_to_signals();
     if is_executable {
         return;
     }
     // The library's code is about to be unmapped, so nothing may be left that would run it.
     signals::detach();
-    if super::current::is_this_process() {
-        control::join_writer();
+    if current::is_this_process() {
+        current::join_threads();
         thread::leave();
         Custody::take_arrivals().for_each(drop);
     }

@@ -13,16 +13,24 @@ use flightline_format::event::Ending;
 use flightline_ring::Totals;
 
 use super::current;
-use super::shared::Lock;
-use super::sys::file::Descriptor;
-use super::sys::text::{PathBuffer, Shown, say};
+use super::sys::lock::Lock;
+use super::sys::stderr::say;
+use super::sys::text::{PathBuffer, Shown};
 use super::sys::{self, Errno};
 use crate::{Error, Summary};
 
 /// How long the program waits for an output that takes nothing.
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 
+/// How long it then waits for the writer to end the file at a whole block, and to say so.
+const TIME_TO_GIVE_UP: Duration = Duration::from_millis(300);
+
+const STARTED: u32 = 0;
+const STARTING: u32 = 1;
+const NOT_STARTED: u32 = 2;
+
 pub(super) static MAILBOX: Mailbox = Mailbox {
+    start: AtomicU32::new(NOT_STARTED),
     bell: AtomicU32::new(0),
     asleep: AtomicBool::new(false),
     running: AtomicBool::new(false),
@@ -50,9 +58,9 @@ pub(super) enum Failure {
 /// What an error means when it comes from an output of ours, if the system's words would mislead.
 fn explain(error: Errno) -> Option<&'static str> {
     Some(match error.0 {
-        libc::ETIMEDOUT => "it has taken no data for seconds on end",
+        libc::ETIMEDOUT => "it has not taken the data in time",
         libc::ENXIO => "nothing has opened it for reading",
-        libc::EBADF => "the program closed or reused its descriptor",
+        libc::EBADF => "the program closed or reused its descriptor, and it cannot be opened again",
         libc::EWOULDBLOCK => "another recording is writing to it",
         _ => return None,
     })
@@ -127,6 +135,8 @@ pub(super) struct Requests {
 }
 
 pub(super) struct Mailbox {
+    /// Whether the writer has got all that it needs to record.
+    start: AtomicU32,
     /// The writer sleeps on it.
     bell: AtomicU32,
     asleep: AtomicBool,
@@ -145,8 +155,8 @@ pub(super) struct Mailbox {
     snapshot_signal: AtomicU32,
     snapshot_path: Lock<Option<PathBuffer>>,
     report: Lock<Option<Report>>,
-    /// The trace that is open, for a forked child to close and for a stall to be named by.
-    pub(super) open_trace: Lock<Option<(Option<Descriptor>, PathBuffer)>>,
+    /// The trace that is open, for a stall to be named by.
+    pub(super) open_trace: Lock<Option<PathBuffer>>,
 }
 
 /// The program's side.
@@ -177,35 +187,50 @@ impl Mailbox {
         current::recording() == recording
     }
 
-    fn wait_until(&self, done: impl Fn() -> bool, patience: Duration) -> Result<(), Stalled> {
-        const STEP: Duration = Duration::from_millis(50);
+    /// Waits until the writer records, or has found that it cannot.
+    pub(super) fn await_start(&self) -> Result<(), Failure> {
+        while self.start.load(SeqCst) == STARTING {
+            sys::thread::wait(&self.start, STARTING, PATIENCE);
+        }
+        let report = (self.start.load(SeqCst) == NOT_STARTED).then(|| self.take_report());
+        report.flatten().map_or(Ok(()), |report| report.map(drop))
+    }
+
+    /// Waits until `done` holds, unless the writer gets nothing done for `patience`, or the caller `is_late`.
+    fn wait_until(
+        &self,
+        done: impl Fn() -> bool,
+        patience: Duration,
+        is_late: impl Fn() -> bool,
+    ) -> Result<(), Stalled> {
+        const STEP: Duration = Duration::from_millis(20);
         let (mut seen, mut waited) = (self.progress.load(SeqCst), Duration::ZERO);
         self.wake();
         while !done() && self.running.load(SeqCst) {
+            if waited >= patience || is_late() {
+                return Err(Stalled);
+            }
             let before = sys::monotonic_ns();
             sys::thread::wait(&self.progress, seen, STEP);
             let progress = self.progress.load(SeqCst);
-            // A step at most, so that time for which the whole process was stopped does not count.
+            // Little more than a step, so that time for which the whole process was stopped does not count.
             let is_idle = progress == seen && !self.computing.load(SeqCst);
-            waited = if is_idle { waited + sys::since(before).min(2 * STEP) } else { Duration::ZERO };
+            waited = if is_idle { waited + sys::since(before).min(5 * STEP) } else { Duration::ZERO };
             seen = progress;
-            if waited >= patience {
-                return Err(Stalled);
-            }
         }
         Ok(())
     }
 
     /// Waits for a whole pass of the writer.
-    pub(super) fn ask_for_pass(&self) -> Result<(), Stalled> {
+    pub(super) fn ask_for_pass(&self, is_late: impl Fn() -> bool) -> Result<(), Stalled> {
         let ticket = self.asked.fetch_add(1, SeqCst).wrapping_add(1);
-        self.wait_until(|| self.answered.load(SeqCst).wrapping_sub(ticket) as i32 >= 0, PATIENCE)
+        self.wait_until(|| self.answered.load(SeqCst).wrapping_sub(ticket) as i32 >= 0, PATIENCE, is_late)
     }
 
     /// Has the next pass write a snapshot to `path`. Only one caller at a time may ask.
     pub(super) fn ask_for_snapshot(&self, path: PathBuffer) {
-        self.report.lock().take();
-        *self.snapshot_path.lock() = Some(path);
+        self.take_report();
+        self.snapshot_path.with(|asked| *asked = Some(path));
     }
 
     /// Has the next pass write a numbered snapshot.
@@ -215,30 +240,37 @@ impl Mailbox {
     }
 
     /// Ends the recording, and waits until its file is finished. The first reason that is given counts.
-    pub(super) fn finish(&self, ending: Ending, signal: i32) -> Result<(), Stalled> {
+    pub(super) fn finish(
+        &self,
+        ending: Ending,
+        signal: i32,
+        is_late: impl Fn() -> bool,
+    ) -> Result<(), Stalled> {
         let _ = self.finish.compare_exchange(0, ending as u32 | (signal as u32) << 8, SeqCst, SeqCst);
         // Another thread may have started the next recording before this one gets to look.
         let is_over = || self.finish.load(SeqCst) == 0;
-        self.wait_until(is_over, PATIENCE).or_else(|_| {
+        self.wait_until(is_over, PATIENCE, is_late).or_else(|_| {
             self.give_up.store(true, SeqCst);
-            self.wait_until(is_over, Duration::from_millis(500))
+            let given_up = sys::monotonic_ns();
+            self.wait_until(is_over, PATIENCE, || sys::since(given_up) >= TIME_TO_GIVE_UP)
         })
     }
 
     /// The outcome of the latest snapshot that was asked for, or of the recording once it is over.
     pub(super) fn take_report(&self) -> Option<Report> {
-        self.report.lock().take()
+        self.report.with(Option::take)
     }
 
     /// The failure that ended the recording, if one did.
     pub(super) fn failure(&self) -> Option<Failure> {
-        self.report.lock().as_ref().filter(|_| !self.running.load(SeqCst))?.as_ref().err().cloned()
+        self.report
+            .with(|report| report.as_ref().filter(|_| !self.running.load(SeqCst))?.as_ref().err().cloned())
     }
 
     /// The failure that stands for [`Stalled`].
     #[inline(never)]
     pub(super) fn stall(&self) -> Failure {
-        let path = self.open_trace.try_lock().and_then(|open| Some(open.as_ref()?.1.clone()));
+        let path = self.open_trace.with(|path| path.clone());
         Failure::Output(
             path.unwrap_or(PathBuffer::formatted(format_args!("the trace"))),
             Errno(libc::ETIMEDOUT),
@@ -250,10 +282,6 @@ impl Mailbox {
     /// The process was just forked.
     pub(super) unsafe fn after_fork(&self) {
         self.running.store(false, SeqCst);
-        // Else the child would keep a pipe from ending, and the parent's file locked.
-        if let Some(descriptor) = self.open_trace.try_lock().and_then(|open| open.as_ref()?.0) {
-            descriptor.close();
-        }
         // SAFETY: the caller's promise.
         unsafe {
             self.open_trace.reset(None);
@@ -266,6 +294,7 @@ impl Mailbox {
 /// The writer's side.
 impl Mailbox {
     pub(super) fn open(&self) {
+        self.start.store(STARTING, SeqCst);
         self.finish.store(0, SeqCst);
         self.snapshot_signal.store(0, SeqCst);
         self.give_up.store(false, SeqCst);
@@ -273,6 +302,11 @@ impl Mailbox {
         self.snapshot_path.lock().take();
         self.report.lock().take();
         self.running.store(true, SeqCst);
+    }
+
+    pub(super) fn note_start(&self) {
+        self.start.store(STARTED, SeqCst);
+        sys::thread::wake_all(&self.start);
     }
 
     pub(super) fn requests(&self) -> Requests {
@@ -340,6 +374,9 @@ impl Mailbox {
     pub(super) fn close(&self, report: Option<Report>) {
         *self.report.lock() = report;
         self.running.store(false, SeqCst);
+        if self.start.compare_exchange(STARTING, NOT_STARTED, SeqCst, SeqCst).is_ok() {
+            sys::thread::wake_all(&self.start);
+        }
         self.progress.fetch_add(1, SeqCst);
         sys::thread::wake_all(&self.progress);
     }
@@ -353,10 +390,10 @@ mod tests {
     fn a_writer_that_computes_is_not_taken_for_stalled() {
         let (patience, is_done) = (Duration::from_millis(20), AtomicBool::new(false));
         MAILBOX.open();
-        assert!(MAILBOX.wait_until(|| false, patience).is_err());
+        assert!(MAILBOX.wait_until(|| false, patience, || false).is_err());
         let waited = MAILBOX.compute(|| {
             std::thread::scope(|scope| {
-                let waiter = scope.spawn(|| MAILBOX.wait_until(|| is_done.load(SeqCst), patience));
+                let waiter = scope.spawn(|| MAILBOX.wait_until(|| is_done.load(SeqCst), patience, || false));
                 std::thread::sleep(10 * patience);
                 is_done.store(true, SeqCst);
                 waiter.join().unwrap()

@@ -1,7 +1,7 @@
 //! The engine that records, on Linux. `docs/architecture.md` has the map.
 //!
-//! Whatever a traced thread, the writer or a signal handler runs takes no lock that the program could hold, and
-//! does not use the global allocator. Only `control` and `settings` allocate, on behalf of `start`.
+//! Whatever a traced thread, the writer or a signal handler runs does not use the global allocator. Only `control`
+//! and `settings` allocate, on behalf of `start`.
 
 #![allow(clippy::result_large_err, reason = "a failure holds its path, and the writer cannot box it")]
 
@@ -18,6 +18,7 @@ mod names;
 mod persist;
 mod probe;
 mod registered;
+mod ringless;
 mod settings;
 mod shared;
 mod signals;

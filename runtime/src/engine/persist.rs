@@ -1,44 +1,31 @@
 //! `FLIGHTLINE_PERSIST`: the directory in which a recording's rings and names outlive the process.
 //!
-//! `flightline_ring::persisted` names what is in it.
+//! `flightline_ring::persisted` names what is in it. All work on its files is done on the opener's thread.
 
+mod names;
+
+use std::fmt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use flightline_format::{Event, Text};
 use flightline_ring::{WORD, persisted};
 
+pub(super) use self::names::{append, append_number, mark_partial};
 use super::mailbox::Failure;
-use super::settings::Anchored;
-use super::shared::Lock;
+use super::settings::Persist;
 use super::sys::file::{self, Descriptor, File};
+use super::sys::helper::OPENER;
+use super::sys::lock::Lock;
 use super::sys::memory::Pages;
-use super::sys::text::{Buffer, PathBuffer, Shown, say};
+use super::sys::stderr::say;
+use super::sys::text::{Buffer, PathBuffer, Shown};
 use super::sys::{Errno, SysResult};
 
-/// A [`Descriptor`] that any thread may read at any moment. One that is read half-changed fails its own check.
-struct Slot([AtomicU64; 3]);
+const DIRECTORY_FLAGS: i32 = libc::O_RDONLY | libc::O_DIRECTORY;
 
-impl Slot {
-    const fn new() -> Self {
-        Self([const { AtomicU64::new(0) }; 3])
-    }
-
-    // SeqCst: see `Catalog::fill`.
-    fn get(&self) -> Option<Descriptor> {
-        Descriptor::from_words(self.0.each_ref().map(|word| word.load(SeqCst)))
-    }
-
-    fn set(&self, descriptor: Option<Descriptor>) {
-        let words = descriptor.map_or([0; 3], Descriptor::to_words);
-        self.0.iter().zip(words).rev().for_each(|(word, value)| word.store(value, SeqCst));
-    }
-}
-
-static DIRECTORY: Slot = Slot::new();
-static NAMES: Slot = Slot::new();
-/// What owns the two descriptors, and the directory's path.
-static OPEN: Lock<Option<(File, File, PathBuffer)>> = Lock::new(None);
+static DIRECTORY: Lock<Option<(File, PathBuffer)>> = Lock::new(None);
+/// SeqCst: see `Catalog::fill`.
+static IS_ON: AtomicBool = AtomicBool::new(false);
 /// Relaxed: it guards no data.
 static COMPLAINED: AtomicBool = AtomicBool::new(false);
 
@@ -52,127 +39,144 @@ fn ring_name(id: u32) -> Name {
     Name::formatted(format_args!("{id}.{}", persisted::RING_EXTENSION))
 }
 
-/// Makes the directory of `recording` of process `pid` inside `parent`.
-pub(super) fn create(parent: &Anchored, pid: u32, recording: u64) -> Result<(), Failure> {
+/// Makes the directory of `recording` of process `pid`.
+pub(super) fn create(parent: &Persist, pid: u32, recording: u64) -> Result<(), Failure> {
     let mut path = PathBuffer::new();
-    path.push(&parent.base);
-    for part in parent.given.split_inclusive(|&byte| byte == b'/') {
+    path.push(&parent.path.base);
+    for part in parent.path.given.split_inclusive(|&byte| byte == b'/') {
         path.push(part);
         // If it matters that this failed, the step below says why.
-        let _ = file::make_directory(&path);
+        let _ = (!parent.is_shared_run).then(|| file::make_directory(&path));
     }
     path.push_formatted(format_args!("/{}{pid}-{recording:x}", persisted::DIRECTORY_PREFIX));
     let open = || {
         file::make_directory(&path)?;
-        let directory = File::open(&path, libc::O_RDONLY | libc::O_DIRECTORY)?;
-        let names = directory.descriptor.create_in(&name(persisted::NAMES), libc::O_APPEND)?;
-        names.descriptor.try_lock();
-        Ok((directory, names))
+        let directory = File::open(&path, DIRECTORY_FLAGS)?;
+        names::create(directory.descriptor).inspect_err(|_| directory.descriptor.remove_all_in())?;
+        *DIRECTORY.lock() = Some((directory, path.clone()));
+        Ok(())
     };
-    let (directory, names) = open().map_err(|error| {
-        file::remove(&path);
-        Failure::Output(path.clone(), error)
-    })?;
     COMPLAINED.store(false, Relaxed);
-    DIRECTORY.set(Some(directory.descriptor));
-    NAMES.set(Some(names.descriptor));
-    *OPEN.lock() = Some((directory, names, path));
+    match OPENER.run(open).unwrap_or(Err(Errno(libc::ESRCH))) {
+        Ok(()) => IS_ON.store(true, SeqCst),
+        Err(error) => {
+            file::remove(&path);
+            // `record` has ended, or has no room left. The user has asked for a trace, and not for this directory.
+            if !parent.is_shared_run {
+                return Err(Failure::Output(path, error));
+            } else if error != Errno(libc::ENOENT) {
+                complain(&path, error, "the latest events");
+            }
+        }
+    }
     Ok(())
 }
 
 pub(super) fn is_on() -> bool {
-    DIRECTORY.get().is_some()
+    IS_ON.load(SeqCst)
 }
 
-fn complain(what: &str, error: Errno) {
+fn complain(path: &PathBuffer, error: Errno, what: &str) {
     if !COMPLAINED.swap(true, Relaxed) {
-        let open = OPEN.try_lock();
-        let path = open.as_ref().and_then(|open| open.as_ref()).map_or(&[][..], |(_, _, path)| path.bytes());
+        let remedy = if error == Errno(libc::ENOSPC) {
+            " (lower FLIGHTLINE_BUFFER, or name a larger place)"
+        } else {
+            ""
+        };
+        let path = Shown(path.bytes());
         say(format_args!(
-            "FLIGHTLINE_PERSIST: cannot write in {}: {error}; {what} will not outlive SIGKILL",
-            Shown(path)
+            "FLIGHTLINE_PERSIST: cannot write in {path}: {error}; {what} will not outlive SIGKILL{remedy}"
         ));
     }
 }
 
+/// Runs `work` on the directory, if there is one. If that fails, it says that `what` is at stake.
+fn in_directory<T: Send>(what: &str, work: impl FnOnce(Descriptor) -> SysResult<T> + Send) -> Option<T> {
+    let work = || {
+        let mut open = DIRECTORY.lock();
+        let (directory, path) = open.as_mut()?;
+        let result =
+            directory.reopen_if_closed(path, DIRECTORY_FLAGS).and_then(|_| work(directory.descriptor));
+        result.inspect_err(|&error| complain(path, error, what)).ok()
+    };
+    is_on().then(|| OPENER.run(work))??
+}
+
 /// The memory of ring `id` in a file, or `None` if it has to be ordinary memory.
 pub(super) fn ring_memory(id: u32, words: usize) -> Option<Pages<AtomicU64>> {
-    let directory = DIRECTORY.get()?;
-    let create = || -> SysResult<_> {
-        let file = directory.create_in(&ring_name(id), 0)?;
+    let memory = in_directory("some threads' events", |directory| {
+        let file = directory.open_in(&ring_name(id))?;
         // In full: a write to a hole that a full disk cannot fill would be a SIGBUS.
-        file.descriptor.allocate((words * WORD) as u64)?;
-        file.descriptor.map(words)
-    };
-    let memory = create().inspect_err(|&error| complain("some threads' events", error)).ok();
-    // If the recording ended meanwhile, nobody else would remove the file.
-    if memory.is_none() || !is_on() {
-        directory.remove_in(&ring_name(id));
+        let memory =
+            file.descriptor.allocate((words * WORD) as u64).and_then(|()| file.descriptor.map(words));
+        memory.inspect_err(|_| directory.remove_in(&ring_name(id)))
+    });
+    if memory.is_none() {
+        mark_partial();
     }
     memory
 }
 
 pub(super) fn remove_ring(id: u32) {
-    if let Some(directory) = DIRECTORY.get() {
+    in_directory("some threads' events", |directory| {
         directory.remove_in(&ring_name(id));
-    }
+        Ok(())
+    });
 }
 
-/// Adds `event` to the names, in one write, so that threads need no lock.
-pub(super) fn append(event: &Event<'_>) {
-    #[inline(never)]
-    fn write(names: Descriptor, event: &Event<'_>) {
-        let mut room = [0; 2304];
-        let Some(record) = room.get_mut(..event.encoded_size()) else { return };
-        event.encode(0, &mut &mut *record);
-        match names.write(record) {
-            Ok(count) if count == record.len() => {}
-            result if is_on() => complain("some names", result.err().unwrap_or(Errno(libc::ENOSPC))),
-            _ => {}
-        }
-    }
-    if let Some(names) = NAMES.get() {
-        write(names, event);
-    }
+/// Points the symbolic link `link` at `target`, in one step.
+fn set_link<const N: usize>(link: &str, target: &Buffer<N>) {
+    in_directory("the latest events", |directory| {
+        directory.link_in(&name("next"), target);
+        directory.rename_in(&name("next"), &name(link));
+        Ok(())
+    });
 }
 
-/// Adds one of the numbers that `flightline_ring::persisted` lists.
-pub(super) fn append_number(key: &str, number: u64) {
-    append(&Event::Property { key: Text::new(key), value: flightline_format::Value::Unsigned(number) });
-}
-
-/// Notes which file the stream is being written to.
+/// Notes which file the stream is being written to. With no link at all, `recover` would repeat the previous part.
 pub(super) fn link_stream(path: &PathBuffer) {
-    if let Some(directory) = DIRECTORY.get() {
-        // In one step: with no link at all, `recover` would repeat what the previous part holds.
-        directory.link_in(&name("next"), path);
-        directory.rename_in(&name("next"), &name(persisted::STREAM));
-    }
+    set_link(persisted::STREAM, path);
+}
+
+/// Notes the name that the recording has claimed for its files.
+pub(super) fn link_output(path: &PathBuffer) {
+    set_link(persisted::OUTPUT, path);
+}
+
+/// Keeps a copy of the numbers without which a ring's times mean nothing, for the case that the names are damaged.
+pub(super) fn link_clock(numbers: fmt::Arguments<'_>) {
+    set_link(persisted::CLOCK, &Buffer::<128>::formatted(numbers));
 }
 
 /// Stops persisting, and leaves the files for `flightline recover`.
-pub(super) fn close() -> Option<(File, File, PathBuffer)> {
-    DIRECTORY.set(None);
-    NAMES.set(None);
-    OPEN.lock().take()
+pub(super) fn close() {
+    if IS_ON.swap(false, SeqCst) {
+        OPENER.run(|| drop(DIRECTORY.lock().take()));
+        names::close();
+    }
 }
 
 /// Stops persisting, and removes the directory with all that is in it.
 pub(super) fn remove() {
-    if let Some((directory, _names, path)) = close() {
-        directory.descriptor.remove_all_in();
-        file::remove(&path);
-    }
+    let remove = || {
+        if let Some((mut directory, path)) = DIRECTORY.lock().take() {
+            let _ = directory.reopen_if_closed(&path, DIRECTORY_FLAGS);
+            directory.descriptor.remove_all_in();
+            file::remove(&path);
+        }
+    };
+    is_on().then(|| OPENER.run(remove));
+    close();
 }
 
 /// # Safety
 ///
 /// The process was just forked.
 pub(super) unsafe fn after_fork() {
-    for slot in [&DIRECTORY, &NAMES] {
-        slot.get().inspect(|descriptor| descriptor.close());
-        slot.set(None);
+    IS_ON.store(false, SeqCst);
+    // SAFETY: the caller's promise.
+    unsafe {
+        DIRECTORY.reset(None);
+        names::after_fork();
     }
-    // SAFETY: the caller's promise. The files must not be dropped, which would unlock the parent's.
-    unsafe { OPEN.reset(None) };
 }

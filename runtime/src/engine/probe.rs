@@ -214,6 +214,9 @@ impl Traced for Probe {
         if let Some(entry) = FUNCTIONS.get(self.id.load(Acquire)) {
             return Some(entry);
         }
+        if FUNCTIONS.shortage().is_some() {
+            return None;
+        }
         let mut name = Buffer::<{ TEXT_LIMIT + 1 }>::new();
         if self.name_is_item_path {
             names::push_function_name((self.name)(), &mut name);

@@ -5,16 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use flightline_format::path::DEFAULT as DEFAULT_OUTPUT;
-use flightline_ring::{Geometry, WhenFull};
+use flightline_ring::{Geometry, WhenFull, persisted};
 
-use super::clock::Ticker;
-use super::sys;
 use super::sys::process::{self, Binary};
 use super::trigger::Rule;
+use super::{counters, sys};
 use crate::config::{rules, values};
-use crate::{Config, Mode, OnFull, Result};
+use crate::{Clock, Config, Error, Mode, OnFull, Result};
 
-/// A stream's ring takes memory only as far as the writer falls behind, so it can afford to ride out a long stall.
+/// A stream's ring takes memory and addresses only as far as the writer falls behind, so it can afford to ride out a long stall.
 const STREAM_BUFFER: usize = 64 << 20;
 /// A persisted ring is allocated in full.
 const PERSISTED_STREAM_BUFFER: usize = 8 << 20;
@@ -23,6 +22,9 @@ const FLIGHT_BUFFER: usize = 4 << 20;
 /// The deepest stack that is kept. In a plain stream it costs only address space.
 const STREAM_DEPTH: usize = 1 << 17;
 const FIXED_DEPTH: usize = 1 << 12;
+
+/// Under `ulimit -v`, rings of the default size grow by no more than this part of it together.
+const SHARE_OF_ADDRESS_SPACE: usize = 16;
 
 const LONGEST_PATH: usize = 4000;
 
@@ -48,6 +50,20 @@ impl Anchored {
     }
 }
 
+/// Where rings are persisted.
+pub(super) struct Persist {
+    pub(super) path: Anchored,
+    /// It is the directory of a `flightline record`, which all programs of that run share.
+    pub(super) is_shared_run: bool,
+}
+
+impl Persist {
+    fn new(path: PathBuf) -> Self {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        Self { is_shared_run: name.starts_with(persisted::RUN_PREFIX.as_bytes()), path: Anchored::new(path) }
+    }
+}
+
 /// Who began a recording.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Starter {
@@ -59,14 +75,18 @@ pub(super) struct Settings {
     pub(super) starter: Starter,
     pub(super) when_full: WhenFull,
     pub(super) geometry: Geometry,
-    pub(super) ticker: Ticker,
+    /// The bytes by which all rings together may grow.
+    pub(super) most_growth: usize,
+    pub(super) clock: Clock,
     /// With `%e` and `%p` still in it.
     pub(super) output: Anchored,
     /// Where a child records that cannot have a file beside the output.
     pub(super) fallback_output: Anchored,
     /// An ancestor writes to the same output.
     pub(super) output_is_inherited: bool,
-    pub(super) persist: Option<Anchored>,
+    /// The environment has named the output, so other programs may have it too.
+    pub(super) output_is_shared: bool,
+    pub(super) persist: Option<Persist>,
     pub(super) min_duration: Duration,
     pub(super) max_depth: Option<usize>,
     /// As a fraction.
@@ -79,9 +99,6 @@ pub(super) struct Settings {
     pub(super) quiet: bool,
     pub(super) binary: Binary,
     pub(super) program: String,
-    pub(super) boot_id: String,
-    /// On the wall clock.
-    pub(super) process_started_ns: Option<u64>,
 }
 
 /// The signal that `text` names, or `Some(None)` for none.
@@ -157,6 +174,8 @@ impl Settings {
         let mut output =
             checked_path(values::OUTPUT, config.output.as_deref())?.unwrap_or(DEFAULT_OUTPUT.into());
         let output_is_inherited = process::variable(OUTPUT_IN_USE).is_some_and(|in_use| in_use == output);
+        let output_is_shared = starter == Starter::Environment
+            || Config::from_env().is_ok_and(|inherited| inherited.output == config.output);
         if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
             output.push(DEFAULT_OUTPUT);
         }
@@ -170,8 +189,16 @@ impl Settings {
             (false, None) => (STREAM_BUFFER, STREAM_DEPTH),
         };
         if !flight && !std::mem::take(&mut triggers).is_empty() {
-            sys::text::say(format_args!("FLIGHTLINE_TRIGGER has no effect unless FLIGHTLINE=flight"));
+            sys::stderr::say(format_args!("FLIGHTLINE_TRIGGER has no effect unless FLIGHTLINE=flight"));
         }
+        sys::seccomp::probe().map_err(|call| Error::Forbidden { call })?;
+        let mut writer_cpu = config.writer_cpu;
+        if sys::thread::is_pinning_forbidden() && writer_cpu.take().is_some() {
+            sys::stderr::say(format_args!(
+                "FLIGHTLINE_WRITER_CPU has no effect: a seccomp filter forbids sched_setaffinity"
+            ));
+        }
+        let address_space = sys::memory::address_space_limit().filter(|_| buffer.is_none() && !flight);
         Ok(Self {
             starter,
             when_full: match config.on_full {
@@ -180,11 +207,13 @@ impl Settings {
                 OnFull::Wait => WhenFull::Wait,
             },
             geometry: Geometry::new(buffer.unwrap_or(default_buffer), depth, !triggers.is_empty()),
-            ticker: Ticker::choose(config.clock),
+            most_growth: address_space.map_or(usize::MAX, |bytes| bytes / SHARE_OF_ADDRESS_SPACE),
+            clock: config.clock,
             output: Anchored::new(output),
             fallback_output: Anchored::new(DEFAULT_OUTPUT.into()),
             output_is_inherited,
-            persist: persist.map(Anchored::new),
+            output_is_shared,
+            persist: persist.map(Persist::new),
             min_duration: config.min_duration,
             max_depth: checked(values::MAX_DEPTH, config.max_depth, |depth| depth > 0)?
                 .map(|depth| depth as usize),
@@ -194,13 +223,15 @@ impl Settings {
             snapshot_signal: signal.filter(|_| flight),
             max_size: checked(values::MAX_SIZE, config.max_size, |bytes| bytes >= values::SMALLEST_MAX_SIZE)?,
             counters: parsed(values::COUNTERS, config.counters.as_deref(), rules::counters)?,
-            writer_cpu: checked(values::WRITER_CPU, config.writer_cpu, sys::thread::can_pin_to)?,
+            writer_cpu: checked(values::WRITER_CPU, writer_cpu, sys::thread::can_pin_to)?,
             quiet: config.quiet,
             binary: Binary::find(),
             program: String::from_utf8_lossy(process::program_name()).into_owned(),
-            boot_id: process::boot_id(),
-            process_started_ns: process::started_ns(),
         })
+    }
+
+    pub(super) fn needs_opener(&self) -> bool {
+        self.persist.is_some() || counters::opens_events(&self.counters)
     }
 
     pub(super) fn is_flight(&self) -> bool {

@@ -1,13 +1,9 @@
-//! Two ways to share data that, unlike std's locks, are usable in a signal handler and after `fork`.
+//! Sharing a value with readers that may be signal handlers.
 
-use std::cell::UnsafeCell;
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::time::Duration;
-
-use super::sys;
+use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 /// A value that is read without ever waiting, and is seldom replaced.
 pub(super) struct Published<T> {
@@ -62,69 +58,5 @@ impl<T> Deref for Reading<'_, T> {
     fn deref(&self) -> &T {
         // SAFETY: no value is freed while the count includes us.
         unsafe { self.value.as_ref() }
-    }
-}
-
-/// A lock that a forked child can take from a thread that it did not inherit.
-pub(super) struct Lock<T> {
-    locked: AtomicBool,
-    value: UnsafeCell<T>,
-}
-
-// SAFETY: the flag gives the value to one thread at a time.
-unsafe impl<T: Send> Sync for Lock<T> {}
-
-impl<T> Lock<T> {
-    pub(super) const fn new(value: T) -> Self {
-        Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
-    }
-
-    pub(super) fn try_lock(&self) -> Option<Locked<'_, T>> {
-        // Acquire: pairs with the release in the drop of the last holder.
-        self.locked.compare_exchange(false, true, Acquire, Relaxed).is_ok().then(|| Locked(self))
-    }
-
-    pub(super) fn lock(&self) -> Locked<'_, T> {
-        loop {
-            if let Some(locked) = self.try_lock() {
-                return locked;
-            }
-            sys::thread::sleep(Duration::from_micros(50));
-        }
-    }
-
-    /// Unlocks it and puts `value` in it, without dropping the old one, which may be half-written.
-    ///
-    /// # Safety
-    ///
-    /// No thread of this process holds the lock: it was just forked.
-    pub(super) unsafe fn reset(&self, value: T) {
-        // SAFETY: nobody else has access.
-        unsafe { self.value.get().write(value) };
-        self.locked.store(false, Release);
-    }
-}
-
-pub(super) struct Locked<'a, T>(&'a Lock<T>);
-
-impl<T> Deref for Locked<'_, T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        // SAFETY: we hold the lock.
-        unsafe { &*self.0.value.get() }
-    }
-}
-
-impl<T> DerefMut for Locked<'_, T> {
-    fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: we hold the lock.
-        unsafe { &mut *self.0.value.get() }
-    }
-}
-
-impl<T> Drop for Locked<'_, T> {
-    fn drop(&mut self) {
-        self.0.locked.store(false, Release);
     }
 }

@@ -3,11 +3,13 @@
 use flightline_format::{Event, Text};
 use flightline_ring::{Keep, Token};
 
+use super::catalog::FUNCTIONS;
 use super::hot::Call;
 use super::probe::{ID_SHIFT, MIRRORED, OFF, TIMED, Traced, UNRECORDED, UNRESOLVED};
+use super::ringless::{self, Lost, Shortage};
+use super::sys::KeepErrno;
 use super::sys::text::Buffer;
-use super::thread::{self, Lost};
-use super::{Details, Outcome, current, task, trigger};
+use super::{Details, Outcome, current, task, thread, trigger};
 use crate::value::{NAME_LIMIT, TEXT_LIMIT};
 
 /// Begins a call of `function`.
@@ -44,9 +46,9 @@ fn record_entry(word: u32, details: &Details<'_>) -> Token {
 
 /// Counts a call of a function that could get no id.
 pub(super) fn enter_nameless() -> Call {
-    if current::is_enabled() {
-        current::count_ringless(Lost::Call);
-    }
+    let _errno = KeepErrno::new();
+    FUNCTIONS.shortage().into_iter().for_each(Shortage::note);
+    ringless::count(Lost::Call);
     Call::none()
 }
 

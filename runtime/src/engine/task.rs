@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::probe::{ID_SHIFT, TIMED, Traced};
-use super::thread::{self, Lost};
-use super::{sys, trigger};
+use super::ringless::Lost;
+use super::{sys, thread, trigger};
 
 /// The first id that is a time. With nine years of steps above it, every id is still exact as a JSON number.
 const FIRST_TIMED: u64 = 1 << 52;

@@ -4,6 +4,8 @@
 //! it once the kernel says that the thread is gone.
 
 mod custody;
+mod interrupted;
+mod memory;
 mod state;
 mod surroundings;
 
@@ -17,34 +19,50 @@ use flightline_ring::{Producer, WhenFull};
 
 pub(super) use self::custody::Custody;
 use self::custody::{ARRIVALS, ARRIVALS_WAITING};
+use self::interrupted::Interrupted;
 pub(super) use self::state::Recorder;
 use self::state::ThreadState;
 use self::surroundings::Surroundings;
 use super::current::{self, SETTINGS};
 use super::mailbox::MAILBOX;
+use super::persist;
+use super::ringless::{self, Lost, Shortage};
 use super::sys::KeepErrno;
-use super::sys::signal::AlternateStack;
+use super::sys::signal::{self, AlternateStack};
 
 /// The most rings that may wait for a writer that is stalled. Past it, memory would grow with each new thread.
 const MAX_ARRIVALS: usize = 2048;
+/// The events to let pass after a thread is first refused the memory for a ring. Each refusal doubles them.
+const FIRST_PAUSE: u32 = 1 << 16;
+/// The most rings that one thread leaves behind on a guess. Each is kept until the thread ends.
+const MOST_GUESSES: u8 = 16;
+
+/// Values of `Local::user`. Any other is a stack pointer, and so is even.
+const NO_STATE: usize = 0;
+const NOBODY: usize = 1;
 
 struct Local {
-    /// The thread's state, except while it is in use. That one store is the guard against a signal handler.
-    free: Cell<*const ThreadState>,
+    /// While the thread's state is in use, the stack pointer of the code that uses it. That one store is the guard
+    /// against a signal handler, and later tells whether the handler has jumped out of that code.
+    user: Cell<usize>,
     /// The thread's state.
     own: Cell<*const ThreadState>,
     attaching: Cell<bool>,
-    /// The events to let pass before asking again for memory that was refused.
-    patience: Cell<u32>,
+    /// The events to let pass before asking again for memory, and how often it was refused.
+    pause: Cell<u32>,
+    refusals: Cell<u8>,
+    guesses: Cell<u8>,
 }
 
 thread_local! {
     static LOCAL: Local = const {
         Local {
-            free: Cell::new(ptr::null()),
+            user: Cell::new(NO_STATE),
             own: Cell::new(ptr::null()),
             attaching: Cell::new(false),
-            patience: Cell::new(0),
+            pause: Cell::new(0),
+            refusals: Cell::new(0),
+            guesses: Cell::new(0),
         }
     };
 }
@@ -57,24 +75,24 @@ impl Local {
         unsafe { &*LOCAL.with(ptr::from_ref) }
     }
 
-    /// The thread's state, if it has one that is not in use.
+    /// The thread's state, if it has one that is not in use. The result must stay in the caller's stack frame.
     #[inline(always)]
     fn borrow(&'static self) -> Option<Borrowed> {
-        // Nothing is stored if it is empty: a handler may fill it at any moment.
-        if self.free.get().is_null() {
+        // Nothing is stored if there is none: a handler may give it one at any moment.
+        if self.user.get() & NOBODY == 0 {
             return None;
         }
-        self.free.set(ptr::null());
-        // The fence, and the one in the drop, keep the use of the state between the two stores to `free`, as a
+        signal::store_stack_pointer(&self.user);
+        // The fence, and the one in the drop, keep the use of the state between the two stores to `user`, as a
         // handler on this thread sees them.
         compiler_fence(SeqCst);
-        // SAFETY: `own` is set whenever `free` is. It is read only now, because until `free` was empty a handler
+        // SAFETY: `own` is set unless `user` is `NO_STATE`. It is read only now, because until the store a handler
         // could move the thread to a new ring. A state is freed only after its thread has ended or has left it.
         Some(Borrowed { local: self, state: unsafe { &*self.own.get() } })
     }
 }
 
-/// The use of a thread's state, during which signal handlers find `free` empty.
+/// The use of a thread's state, during which signal handlers keep out of it.
 struct Borrowed {
     local: &'static Local,
     state: &'static ThreadState,
@@ -92,7 +110,7 @@ impl Drop for Borrowed {
     #[inline(always)]
     fn drop(&mut self) {
         compiler_fence(SeqCst);
-        self.local.free.set(self.state);
+        self.local.user.set(NOBODY);
     }
 }
 
@@ -106,24 +124,16 @@ pub(super) fn quickly<T>(
     work(&mut borrowed.recorder().producer, limit)
 }
 
-/// What is lost if a record cannot be made.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lost {
-    Call,
-    Event,
-    /// An exit, which is of no use without the ring that has its entry.
-    Nothing,
-}
-
 /// Runs `work` on this thread's recorder, getting one if need be. If it cannot, it counts what is `lost`.
 #[inline]
 pub(super) fn record<T>(lost: Lost, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     let _errno = KeepErrno::new();
     let local = Local::get();
-    let mut borrowed = match local.borrow().filter(|borrowed| borrowed.state.is_current()) {
-        Some(borrowed) => borrowed,
-        None if lost == Lost::Nothing => return None,
-        None => local.attach_or_count(lost)?,
+    let mut borrowed = loop {
+        match local.borrow().filter(|borrowed| borrowed.state.is_current()) {
+            Some(borrowed) => break borrowed,
+            None => local.prepare_or_count(lost, signal::stack_pointer())?,
+        }
     };
     let state = borrowed.state;
     let result = work(borrowed.recorder());
@@ -131,55 +141,100 @@ pub(super) fn record<T>(lost: Lost, work: impl FnOnce(&mut Recorder) -> T) -> Op
     Some(result)
 }
 
+/// What a thread needs before it can record.
+#[derive(Clone, Copy)]
+enum Need {
+    Repair,
+    NewRing,
+}
+
 impl Local {
+    /// Gets the thread a state that it can use, for code whose stack pointer is `here`, or counts what is `lost`.
     #[cold]
-    fn attach_or_count(&'static self, lost: Lost) -> Option<Borrowed> {
-        let (calls, events) = (u64::from(lost == Lost::Call), u64::from(lost == Lost::Event));
-        if self.attaching.replace(true) {
-            current::count_ringless(lost);
-            return None;
-        }
-        compiler_fence(SeqCst);
-        // SAFETY: the thread leaves its state only here, and `attaching` keeps handlers out.
-        let borrowed = match unsafe { self.own.get().as_ref() } {
-            Some(in_use) if self.free.get().is_null() => {
-                in_use.ring.count_reentered(calls, events);
-                None
+    #[inline(never)]
+    fn prepare_or_count(&'static self, lost: Lost, here: usize) -> Option<()> {
+        let before = (self.user.get(), self.own.get());
+        let need = self.need(before.0, lost, here)?;
+        // A handler that jumped out of this would leave it half done for good.
+        let prepared = signal::undisturbed(|| {
+            // It can still be entered again through a fault, or through an allocator that libc calls.
+            if self.attaching.replace(true) {
+                return None;
             }
-            Some(attached_by_a_handler) if attached_by_a_handler.is_current() => self.borrow(),
-            _ => self.attach().inspect_err(|_| current::count_ringless(lost)).ok(),
-        };
-        compiler_fence(SeqCst);
-        self.attaching.set(false);
-        borrowed
+            compiler_fence(SeqCst);
+            let prepared = match need {
+                _ if before != (self.user.get(), self.own.get()) => Some(()),
+                Need::Repair => self.repair(),
+                Need::NewRing => self.attach(),
+            };
+            compiler_fence(SeqCst);
+            self.attaching.set(false);
+            prepared
+        });
+        if prepared.is_none() {
+            ringless::count(lost);
+        }
+        prepared
     }
 
-    /// Leaves any ring of an earlier recording, and gets one in the current recording.
-    fn attach(&'static self) -> Result<Borrowed, ()> {
-        let recording = current::recording_in_this_process();
-        if recording == 0 || self.patience.replace(self.patience.get().saturating_sub(1)) != 0 {
-            return Err(());
-        }
-        let settings = SETTINGS.read().ok_or(())?;
-        while ARRIVALS_WAITING.load(Relaxed) >= MAX_ARRIVALS {
-            if settings.when_full != WhenFull::Wait || !MAILBOX.wait_for_room(recording) {
-                return Err(());
+    /// What to do about a state that `user` has, or that is missing or old. If nothing, it counts what is `lost`.
+    fn need(&self, user: usize, lost: Lost, here: usize) -> Option<Need> {
+        // SAFETY: a state that is in use is not freed while its thread lives.
+        let in_use = (user > NOBODY).then(|| unsafe { &*self.own.get() });
+        if let Some(state) = in_use.filter(|state| state.is_current()) {
+            match Interrupted::code_at(user, here) {
+                Interrupted::IsGone => return Some(Need::Repair),
+                // A new ring does no harm if the guess is wrong.
+                Interrupted::SeemsGone if lost != Lost::Nothing && self.guesses.get() < MOST_GUESSES => {
+                    self.guesses.set(self.guesses.get() + 1);
+                }
+                Interrupted::SeemsGone | Interrupted::WillResume => {
+                    state.ring.count_reentered((lost == Lost::Call).into(), (lost == Lost::Event).into());
+                    return None;
+                }
             }
         }
-        let state = ThreadState::new(&settings, recording).map_err(|_| self.patience.set(4096))?.into_raw();
-        // SAFETY: it was just made, and only the writer frees it, after `left` or the thread's end.
-        let new: &'static ThreadState = unsafe { state.as_ref() };
+        if lost == Lost::Nothing || !current::is_enabled() {
+            return None;
+        }
+        if self.pause.replace(self.pause.get().saturating_sub(1)) != 0 || !wait_for_writer() {
+            ringless::count(lost);
+            return None;
+        }
+        Some(Need::NewRing)
+    }
+
+    /// Takes the state back from code that will never return.
+    fn repair(&'static self) -> Option<()> {
+        self.user.set(NOBODY);
+        self.borrow()?.recorder().producer.repair();
+        Some(())
+    }
+
+    /// Leaves any ring that the thread has, and gets one in the current recording.
+    fn attach(&'static self) -> Option<()> {
+        let recording = Some(current::recording_in_this_process()).filter(|&number| number != 0)?;
+        if self.borrow().is_some_and(|attached_by_a_handler| attached_by_a_handler.state.is_current()) {
+            return Some(());
+        }
+        let Ok(state) = ThreadState::new(&*SETTINGS.read()?, recording) else {
+            Shortage::Memory.note();
+            self.pause.set(FIRST_PAUSE << self.refusals.replace((self.refusals.get() + 1).min(15)));
+            return None;
+        };
         let inherited = self.leave();
-        self.own.set(new);
-        // `free` is empty, as it was before the thread's first ring and is after `leave`.
-        let mut borrowed = Borrowed { local: self, state: new };
-        borrowed.recorder().counters = &new.counters;
+        self.own.set(state.as_ptr());
+        compiler_fence(SeqCst);
+        self.user.set(NOBODY);
+        let mut borrowed = self.borrow()?;
+        borrowed.recorder().counters = &borrowed.state.counters;
         borrowed.recorder().alternate_stack = inherited.or_else(AlternateStack::install_if_missing);
         Custody(state).postpone();
-        if ARRIVALS_WAITING.fetch_add(1, Relaxed) % 64 == 63 {
+        // The writer also finds the threads that have ended. A persisted ring is dear enough to ask each time.
+        if ARRIVALS_WAITING.fetch_add(1, Relaxed) % 64 == 63 || persist::is_on() {
             MAILBOX.wake_if_asleep();
         }
-        Ok(borrowed)
+        Some(())
     }
 
     /// Gives up the thread's ring, unless it is in use. The alternate stack must stay with the thread.
@@ -187,12 +242,25 @@ impl Local {
         // It is never given back.
         let mut old = ManuallyDrop::new(self.borrow()?);
         let stack = old.recorder().alternate_stack.take();
-        self.own.set(ptr::null());
+        self.user.set(NO_STATE);
         compiler_fence(SeqCst);
+        self.own.set(ptr::null());
         // Release: all that this thread did with the state comes before the writer frees it.
         old.state.left.store(true, Release);
         stack
     }
+}
+
+/// Whether another ring may wait for the writer, now or after waiting if the settings ask for that.
+fn wait_for_writer() -> bool {
+    while ARRIVALS_WAITING.load(Relaxed) >= MAX_ARRIVALS && current::is_this_process() {
+        let waits = SETTINGS.read().is_some_and(|settings| settings.when_full == WhenFull::Wait);
+        if !waits || !current::is_enabled() || !MAILBOX.wait_for_room(current::recording()) {
+            Shortage::Writer.note();
+            return false;
+        }
+    }
+    true
 }
 
 /// Gives up this thread's ring, for a library that is about to be unloaded.
@@ -206,6 +274,8 @@ pub(super) fn after_fork() {
     if let Some(state) = unsafe { Local::get().own.get().as_ref() } {
         state.disown();
     }
+    Local::get().pause.set(0);
+    memory::after_fork();
     ARRIVALS.store(ptr::null_mut(), Relaxed);
     ARRIVALS_WAITING.store(0, Relaxed);
 }

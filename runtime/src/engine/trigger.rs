@@ -11,9 +11,10 @@ use super::catalog::{Entry, FUNCTIONS};
 use super::current::{self, SETTINGS};
 use super::mailbox::MAILBOX;
 use super::settings::Settings;
-use super::shared::Lock;
 use super::sys;
-use super::sys::text::{Buffer, Shown, say};
+use super::sys::lock::Lock;
+use super::sys::stderr::say;
+use super::sys::text::{Buffer, Shown};
 use super::thread::Recorder;
 use crate::config::rules;
 
@@ -173,12 +174,19 @@ fn check<'a>(recorder: &mut Recorder, rule: usize, duration: u64, name: impl FnO
 fn fire(recorder: &mut Recorder, rule: usize, duration: u64, name: &str) {
     let now_ns = sys::monotonic_ns();
     recorder.trigger_met_ns = now_ns;
-    // The time serves as the epoch, which must differ from every earlier one.
+    // A handler that jumped out of `freeze` would leave the rings frozen for good.
     if now_ns < NEXT_ALLOWED_NS.load(Relaxed)
-        || FREEZE_EPOCH.compare_exchange(0, now_ns, Acquire, Relaxed).is_err()
+        || !sys::signal::undisturbed(|| freeze(recorder, now_ns, rule, duration, name))
     {
         SUPPRESSED.fetch_add(1, Relaxed);
-        return;
+    }
+}
+
+/// Freezes the rings and tells the writer, unless another trigger has just done so.
+fn freeze(recorder: &mut Recorder, now_ns: u64, rule: usize, duration: u64, name: &str) -> bool {
+    // The time serves as the epoch, which must differ from every earlier one.
+    if FREEZE_EPOCH.compare_exchange(0, now_ns, Acquire, Relaxed).is_err() {
+        return false;
     }
     let spacing = if SNAPSHOTS.fetch_add(1, Relaxed) + 1 < BURST { SPACING } else { SPACING_AFTER_BURST };
     NEXT_ALLOWED_NS.store(now_ns + spacing.as_nanos() as u64, Relaxed);
@@ -191,6 +199,7 @@ fn fire(recorder: &mut Recorder, rule: usize, duration: u64, name: &str) {
     MAILBOX.wake();
     // The writer may have taken this thread's core meanwhile.
     recorder.trigger_met_ns = sys::monotonic_ns();
+    true
 }
 
 /// Says which rules were of no use, since a mistyped one never fires.

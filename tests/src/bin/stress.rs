@@ -1,4 +1,4 @@
-//! The work of `cargo xtask stress`: kills at random moments, and more threads than any test starts.
+//! The work of `cargo xtask stress`: kills at random moments, endings that race, and more threads than any test starts.
 //!
 //! `stress SEED KILLS SHORT_THREADS` runs all of it, and `stress SEED` the one kill with that seed.
 
@@ -24,6 +24,7 @@ fn main() {
         [seed] => kill_and_check(Plan::new(seed)),
         [seed, kills, short] => {
             kill_often(seed, kills);
+            race_endings(seed, kills);
             for mode in ["stream", "flight"] {
                 live_threads(mode);
                 short_threads(mode, short);
@@ -47,6 +48,36 @@ fn kill_often(first_seed: u64, kills: u64) {
     println!("{kills} kills: each was recovered up to its last call");
 }
 
+/// Gives numbers below a bound, which follow from `seed`.
+fn dice(seed: u64) -> impl FnMut(usize) -> usize {
+    let mut state = DefaultHasher::new();
+    move |bound| {
+        seed.hash(&mut state);
+        (state.finish() % bound as u64) as usize
+    }
+}
+
+/// Has something else end the process just after a fatal signal, and compares the status with that of recording off.
+fn race_endings(seed: u64, races: u64) {
+    let mut below = dice(seed);
+    for _ in 0..races {
+        let signal = [libc::SIGSEGV, libc::SIGABRT, libc::SIGTERM, libc::SIGINT, libc::SIGILL][below(5)];
+        let other = ["return", "exit", "stop", "hangup", "fault"][below(5)];
+        let (mask, mode, longest) =
+            (["open", "blocking"][below(2)], ["stream", "flight"][below(2)], 1 << below(14));
+        let words = format!("race {signal} {other} {mask} {}", below(longest));
+        let [off, on] = ["off", mode].map(|mode| scenario(&words, mode).finish().status);
+        assert_eq!(on, off, "`scenario {words}` in {mode}");
+    }
+    let stops = 20 * races;
+    for recording in ["off", "on"] {
+        scenario(&format!("signal_during_stop {stops} {recording}"), "off").succeed();
+    }
+    println!(
+        "{races} races to end, and {stops} signals during `stop`: each status was that of recording off"
+    );
+}
+
 /// The settings and the moment of one kill.
 #[derive(Clone, Copy, Debug)]
 struct Plan {
@@ -63,11 +94,7 @@ struct Plan {
 
 impl Plan {
     fn new(seed: u64) -> Self {
-        let mut state = DefaultHasher::new();
-        let mut below = |bound: usize| {
-            seed.hash(&mut state);
-            (state.finish() % bound as u64) as usize
-        };
+        let mut below = dice(seed);
         // As many kills come within the first millisecond as after it.
         let longest = 32 << below(12);
         let (awaits_threads, delay) = (below(3) != 0, Duration::from_micros(below(longest) as u64));

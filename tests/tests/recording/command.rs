@@ -1,11 +1,11 @@
-//! The `flightline` command on what the runtime leaves: reports, `recover` and `record`.
+//! The `flightline` command on what the runtime leaves: reports and `recover`.
 
 use std::fs;
 
 use flightline_format::event::Ending;
-use flightline_tests::{Finished, Item, Run, Trace, cli, cli_json, cli_path};
+use flightline_tests::{Finished, Item, Trace, cli, cli_json};
 
-use crate::{SCENARIO, assert_runs_up_to, scenario};
+use crate::{assert_runs_up_to, scenario};
 
 #[test]
 fn reports_need_only_the_trace() {
@@ -104,51 +104,20 @@ fn recover_mends_a_cut_file_and_names_an_empty_directory() {
     );
 }
 
-/// The command is this machine's, so only the program is run by an emulator.
-fn record(words: &str) -> Run {
-    let runner = std::env::var("FLIGHTLINE_TEST_RUNNER").unwrap_or_default();
-    let mut run = Run::native(cli_path()).args("record -o t.xray --").args(&runner);
-    run.command.arg(SCENARIO);
-    run.args(words)
-}
-
 #[test]
-fn record_passes_on_the_status_and_reports() {
-    let finished = record("die panic").finish();
-    assert_eq!((finished.status.code(), finished.stdout.as_str()), (Some(101), ""));
-    assert!(finished.trace().entries("numbered") == 1000 && finished.stderr.contains("scenario::numbered"));
-    let missing = Run::native(cli_path()).args("record -- ./nothing-here").finish();
-    assert!(missing.status.code() == Some(1) && missing.stderr.contains("cannot run ./nothing-here"));
-    assert!(Run::native(cli_path()).args("record true").succeed().stderr.contains("no trace was written"));
-}
-
-#[test]
-fn record_passes_on_signals() {
-    let running = record("graceful").spawn();
-    running.wait_for("ready");
-    running.signal(libc::SIGTERM);
-    assert_eq!(running.succeed().trace().marks(), ["shutting down"]);
-}
-
-#[test]
-fn record_waits_for_a_program_that_dies_just_after_its_wrapper() {
-    let mut run = Run::native(cli_path()).args("record -o t.xray -- sh -c");
-    let runner = std::env::var("FLIGHTLINE_TEST_RUNNER").unwrap_or_default();
-    let script = format!(
-        "{runner} \"$0\" sequence 1 > out & until grep -qs ready out; do sleep 0.01; done; (sleep 0.05; kill -9 $!) &"
-    );
-    run.command.args([&script, SCENARIO]);
-    let finished = run.set("MIN_DURATION", "1s").succeed();
-    assert_eq!(finished.trace().ending(), Some((Ending::Recovery, 0)), "{}", finished.stderr);
-}
-
-#[test]
-fn record_recovers_by_itself() {
-    for mode in ["stream", "flight"] {
-        let finished = record("die raise main 9").env("FLIGHTLINE", mode).set("PERSIST", "rings").finish();
-        let trace = finished.trace();
-        assert_eq!((finished.status.code(), trace.ending()), (Some(137), Some((Ending::Recovery, 0))));
-        assert_eq!((trace.call_arguments().len(), trace.marks()), (1000, vec!["last"]));
-        assert_eq!(fs::read_dir(finished.path("rings")).unwrap().count(), 0);
+fn recover_saves_rings_whose_names_are_damaged() {
+    let finished = scenario("many_names 3 1000 die").mode("flight").set("PERSIST", "rings").finish();
+    let names = fs::read_dir(finished.path("rings")).unwrap().next().unwrap().unwrap().path().join("names");
+    let whole = fs::read(&names).unwrap();
+    let garbled = [&[0xff; 100], &whole[100..]].concat();
+    for (damaged, has_names) in [(&whole[..200], false), (&[], false), (&garbled[..], true)] {
+        fs::write(&names, damaged).unwrap();
+        let recovered = cli("recover -o", &[&finished.path("whole.xray"), &finished.path("rings")]);
+        let said = String::from_utf8_lossy(&recovered.stderr);
+        assert!(recovered.status.success() && said.contains("ids for 3 functions") != has_names, "{said}");
+        let trace = finished.read("whole.xray");
+        assert_eq!((trace.all_entries(), trace.pid), (1000, finished.pid));
+        assert_eq!(trace.names[&1], if has_names { "guest::module0::f0" } else { "#1" });
+        assert!(trace.header.frequency > 0);
     }
 }

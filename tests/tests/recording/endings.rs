@@ -3,9 +3,7 @@ use std::os::unix::process::ExitStatusExt;
 use flightline_format::event::Ending;
 use flightline_tests::{Finished, Run};
 
-use crate::{assert_runs_up_to, scenario};
-
-const MODES: [&str; 2] = ["stream", "flight"];
+use crate::{MODES, SCENARIO, assert_runs_up_to, scenario};
 
 /// What the program's user sees, apart from our own lines and thread ids.
 fn as_seen(finished: &Finished) -> (Option<i32>, Option<i32>, bool, String) {
@@ -146,5 +144,16 @@ fn an_event_before_main_does_not_cost_rust_its_overflow_message() {
         let finished = run.stream().finish();
         assert_eq!(as_seen(&finished), as_seen(&untraced));
         assert_eq!(finished.trace().ending(), Some((Ending::FatalSignal, libc::SIGABRT)));
+    }
+}
+
+#[test]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn process_1_ends_as_without_us() {
+    for how in ["trap", "segv", "abort", "raise main 15", "raise main 5"] {
+        let run = || Run::under("unshare --pid --fork", SCENARIO).args("die").args(how);
+        let (untraced, finished) = (run().finish(), run().stream().finish());
+        assert_eq!(as_seen(&finished), as_seen(&untraced), "{how}");
+        assert_has_last_words(&finished);
     }
 }

@@ -42,3 +42,21 @@ fn files_stay_where_the_program_started() {
         assert_eq!((finished.trace().entries("leaf"), finished.files().len()), (3, 2));
     }
 }
+
+#[test]
+fn a_thread_records_again_after_a_jump_out_of_a_record() {
+    for (mode, words) in [("stream", "40"), ("flight", "40"), ("stream", "10 deeper")] {
+        let finished = scenario("jumps").args(words).mode(mode).set("BUFFER", "64M").succeed();
+        let (trace, rounds) = (finished.trace(), words[..2].parse::<u64>().unwrap());
+        let mut numbers = trace.call_arguments();
+        numbers.sort_unstable();
+        assert!(numbers.into_iter().eq(0..100 * rounds), "{words} in {mode}: {}", finished.stderr);
+    }
+    let finished = scenario("jumps 20 restart").stream().succeed();
+    assert!((0..20).all(|round| finished.read(&format!("r{round}.xray")).entries("numbered") == 100));
+}
+
+#[test]
+fn the_user_id_can_be_set_while_recording() {
+    assert_eq!(scenario("changes_user").succeed().trace_names().len(), 2);
+}

@@ -1,10 +1,8 @@
-use std::process::Command;
-
 use flightline_format::Event;
 use flightline_format::event::PerfCounter;
-use flightline_tests::{Trace, cli, cli_json};
+use flightline_tests::{Run, Trace, cli, cli_json};
 
-use crate::scenario;
+use crate::{SCENARIO, scenario};
 
 #[test]
 #[cfg(target_arch = "x86_64")]
@@ -108,20 +106,44 @@ fn counters_are_read_at_marks_and_frames_or_refused_once() {
 #[ignore = "needs perf_event_open: run `cargo xtask test`"]
 fn hardware_counters_are_read_if_the_kernel_grants_them() {
     let run = scenario("touches_pages").stream().set("COUNTERS", "instructions,cycles,cache-misses");
-    let library = run.path("software_counters.so");
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recording/software_counters.c");
-    assert!(
-        Command::new("cc")
-            .args(["-shared", "-fPIC", "-w", source, "-o"])
-            .arg(&library)
-            .status()
-            .unwrap()
-            .success()
-    );
-    let finished = run.env("LD_PRELOAD", library).succeed();
+    let finished = run.preload("software_counters").succeed();
     for counter in [PerfCounter::Instructions, PerfCounter::Cycles, PerfCounter::CacheMisses] {
         let faults = totals(&finished.trace(), counter);
         assert_eq!(faults.len(), 6, "{}", finished.stderr);
         assert!(faults[1] - faults[0] < 250 && (500..750).contains(&(faults[3] - faults[2])), "{faults:?}");
     }
+}
+
+#[test]
+#[ignore = "needs perf_event_open and two cores: run `cargo xtask test`"]
+fn a_counter_that_has_missed_some_of_its_threads_time_ends_there() {
+    let run = Run::under("taskset -c 0", SCENARIO).args("touches_pages").stream().set("COUNTERS", "cycles");
+    let finished = run.preload("software_counters").env("COUNTING_CORE", "1").succeed();
+    assert!(totals(&finished.trace(), PerfCounter::Cycles).len() < 2);
+    assert_eq!(finished.stderr.matches("hybrid CPU").count(), 1, "{}", finished.stderr);
+}
+
+#[test]
+#[ignore = "needs perf_event_open and root: run `cargo xtask test`"]
+fn time_off_the_cpu_is_right_in_a_time_namespace() {
+    let run = Run::under("unshare --time --monotonic 1000 --fork", SCENARIO).args("sleeps_and_spins");
+    let finished = run.stream().set("COUNTERS", "off-cpu").succeed();
+    let report = cli_json("account", &[&finished.trace().path]);
+    assert!(share(&report, "sleeper", "blocked_ns") > 0.9, "{report}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs root: run `cargo xtask test`"]
+fn a_clock_source_that_is_only_named_after_the_tsc_does_not_vouch_for_it() {
+    use flightline_format::event::ClockSource;
+    let list = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+    let script =
+        format!("echo hyperv_clocksource_tsc_page acpi_pm > list && mount --bind list {list} && exec \"$@\"");
+    let mut run = Run::native("unshare").args("--mount sh -c");
+    run.command.args([&script, "sh", SCENARIO]);
+    let trace = run.args("calls 1").stream().succeed().trace();
+    assert!(
+        trace.events().any(|event| matches!(event, Event::Process { clock: ClockSource::Monotonic, .. }))
+    );
 }

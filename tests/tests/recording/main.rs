@@ -2,24 +2,37 @@
 
 mod api;
 mod command;
+mod confined;
+mod descriptors;
 mod endings;
 mod flight;
 mod hostile;
 mod judged;
 mod kept_files;
 mod machine;
+mod memory;
 mod outputs;
 mod processes;
+mod races;
+mod record;
 mod settings;
 mod stream;
 
 use flightline_tests::Run;
 
+const MODES: [&str; 2] = ["stream", "flight"];
 const SCENARIO: &str = env!("CARGO_BIN_EXE_scenario");
 
 /// The program that `words` name in `src/bin/scenario`.
 fn scenario(words: &str) -> Run {
     Run::new(SCENARIO).args(words)
+}
+
+/// The same, with the path of the tests' shared library as its first argument.
+fn with_plugin(name: &str) -> Run {
+    let mut run = scenario(name);
+    run.command.arg(std::env::current_exe().unwrap().with_file_name("libflightline_test_plugin.so"));
+    run
 }
 
 /// Checks that `numbers` count up one by one to just below `end`.

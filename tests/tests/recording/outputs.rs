@@ -93,14 +93,6 @@ fn a_directory_or_a_pattern_names_the_file() {
 }
 
 #[test]
-fn a_descriptor_that_the_program_took_over_is_left_alone() {
-    let finished = scenario("closes_descriptors").stream().set("PERSIST", "rings").succeed();
-    assert_eq!(fs::read(finished.path("own")).unwrap().len(), 0);
-    assert_eq!(finished.trace().entries("leaf"), 10);
-    assert!(finished.stderr.contains("closed or reused"), "{}", finished.stderr);
-}
-
-#[test]
 fn rotation_keeps_the_newest_parts_and_each_stands_alone() {
     let finished = scenario("hung").stream().set("MAX_SIZE", "512k").succeed();
     let size = finished.size_of_files();
@@ -120,4 +112,26 @@ fn rotation_keeps_the_newest_parts_and_each_stands_alone() {
         &parts.iter().flat_map(Trace::call_arguments).filter(|&it| it != 7).collect::<Vec<_>>(),
         50_000,
     );
+}
+
+#[test]
+fn a_disk_budget_holds_as_many_events_as_fit_beside_the_names() {
+    for mode in ["flight", "stream"] {
+        let run = scenario("many_names 5000 200000").mode(mode).set("ON_FULL", "wait");
+        let finished = run.set("MAX_SIZE", "900KiB").succeed();
+        let (size, names) = (finished.size_of_files(), finished.trace_names());
+        let entries: u64 = names.iter().map(|name| finished.read(name).all_entries()).sum();
+        assert!(size <= 900 << 10 && entries > 0, "{mode}: {entries} calls in {size} bytes");
+        // A stream's last part is as full as it happens to be.
+        assert!(mode == "stream" || size > 850 << 10, "{size} bytes");
+    }
+}
+
+#[test]
+fn names_that_alone_pass_the_disk_budget_are_announced() {
+    for mode in ["flight", "stream"] {
+        let finished = scenario("many_names 5000 5000").mode(mode).set("MAX_SIZE", "64KiB").succeed();
+        assert_eq!(finished.stderr.matches("so each file passes it").count(), 1, "{}", finished.stderr);
+        assert!(finished.read(finished.trace_names().last().unwrap()).all_entries() > 0);
+    }
 }

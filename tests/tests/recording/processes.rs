@@ -1,7 +1,7 @@
 use flightline_format::event::Ending;
 use flightline_tests::{Finished, Run};
 
-use crate::scenario;
+use crate::{scenario, with_plugin};
 
 fn children(finished: &Finished) -> Vec<u32> {
     finished.stdout.lines().filter_map(|line| line.strip_prefix("child=")?.parse().ok()).collect()
@@ -73,12 +73,6 @@ fn an_unrelated_process_does_not_overwrite_a_live_trace() {
     let first = first.succeed();
     assert_eq!(first.read("t.xray").entries("numbered"), 1000);
     assert_eq!(first.read(&format!("t.p{}.xray", second.pid)).entries("leaf"), 7);
-}
-
-fn with_plugin(name: &str) -> Run {
-    let mut run = scenario(name);
-    run.command.arg(std::env::current_exe().unwrap().with_file_name("libflightline_test_plugin.so"));
-    run
 }
 
 #[test]

@@ -91,3 +91,19 @@ fn a_mistyped_variable_is_named() {
     said.sort_unstable();
     assert_eq!(said, expected);
 }
+
+#[test]
+fn values_from_an_env_file_mean_what_they_would_without_quotes_or_a_carriage_return() {
+    for (before, after) in [("\"", "\""), ("'", "'"), ("", "\r"), ("\"", "\"\r")] {
+        let mut run = scenario("calls 5");
+        let variables = [("", "flight"), ("_OUTPUT", "t.xray"), ("_BUFFER", "64k"), ("_FILTER", "*::leaf")];
+        for (name, value) in
+            variables.into_iter().chain([("_PERSIST", "rings"), ("_BUDGET", ""), ("_QUIET", "1")])
+        {
+            run = run.env(&format!("FLIGHTLINE{name}"), format!("{before}{value}{after}"));
+        }
+        let finished = run.succeed();
+        assert_eq!(finished.files(), ["rings", "t.1.xray", "t.1.xray.map"], "{}", finished.stderr);
+        assert_eq!((finished.trace().entries("leaf"), finished.stderr.as_str()), (5, ""));
+    }
+}

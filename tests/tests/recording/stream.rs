@@ -57,7 +57,7 @@ fn off_leaves_nothing() {
         );
         assert!(off.number("descriptors") < on.number("descriptors"));
     }
-    assert_eq!((on.number("enabled"), on.number("threads")), (1, 2));
+    assert_eq!((on.number("enabled"), on.number("threads")), (1, 3));
 }
 
 #[test]

@@ -1,16 +1,58 @@
-//! Files, and descriptors that the program may close or reuse behind our back.
+//! Files. Only our own threads open any, and each does so in a table of descriptors that the program does not share.
+//!
+//! Where the kernel refuses such a table, our descriptors stand among the program's, which may close or reuse them.
+//! For that case each is moved to a high number, and is checked before it is used.
 
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::memory::{Mapping, Pages};
+use super::lock::Lock;
+use super::memory::{Pages, Shareable};
+use super::seccomp::{self, Optional};
 use super::text::Buffer;
-use super::{Errno, SysResult, check, signal};
+use super::{Errno, SysResult, check};
 
 /// Our descriptors go here and up: clear of the standard three, which a daemon closes and expects to get back,
 /// and within the 64 that fit in the kernel's first table, which is slow to grow once there are threads.
 const LOWEST_DESCRIPTOR: i32 = 48;
+
+/// One of our threads could not leave the program's table. Relaxed: it is set before that thread opens anything.
+static SHARES_DESCRIPTORS: AtomicBool = AtomicBool::new(false);
+/// The files that are open if so, for a forked child to close.
+static OPEN: Lock<[Option<Descriptor>; 8]> = Lock::new([None; 8]);
+
+/// Gives the calling thread an empty table of descriptors of its own, if the kernel can: Linux 5.9 and later.
+pub(crate) fn leave_shared_descriptors() {
+    let left = seccomp::permit(Optional::CloseRange).and_then(|()| {
+        // SAFETY: no arguments are pointers. With this flag, nothing is closed for any other thread.
+        check(unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) })
+    });
+    SHARES_DESCRIPTORS.store(left.is_err(), Relaxed);
+}
+
+pub(crate) fn shares_descriptors() -> bool {
+    SHARES_DESCRIPTORS.load(Relaxed)
+}
+
+/// Closes the files that a child has inherited. It would keep a pipe from ending, and a trace locked.
+///
+/// # Safety
+///
+/// The process was just forked.
+pub(crate) unsafe fn after_fork() {
+    OPEN.try_lock().iter().flat_map(|open| open.iter().flatten()).for_each(|descriptor| descriptor.close());
+    // SAFETY: the caller's promise.
+    unsafe { OPEN.reset([None; 8]) };
+}
+
+/// Replaces `old` by `new` among the files that a forked child closes.
+fn replace_open(old: Option<Descriptor>, new: Option<Descriptor>) {
+    if shares_descriptors() {
+        OPEN.lock().iter_mut().find(|slot| **slot == old).into_iter().for_each(|slot| *slot = new);
+    }
+}
 
 /// What `stat` says.
 #[derive(Clone, Copy)]
@@ -30,7 +72,7 @@ impl Status {
         Self::read(|status| unsafe { libc::stat(path.as_ptr(), status) })
     }
 
-    fn of_descriptor(fd: i32) -> SysResult<Self> {
+    pub(super) fn of_descriptor(fd: i32) -> SysResult<Self> {
         // SAFETY: the pointer is to room for a `stat`.
         Self::read(|status| unsafe { libc::fstat(fd, status) })
     }
@@ -47,6 +89,15 @@ impl Status {
         self.is(libc::S_IFIFO)
     }
 
+    pub(super) fn is_character_device(&self) -> bool {
+        self.is(libc::S_IFCHR)
+    }
+
+    /// The device and the inode.
+    pub(super) fn identity(&self) -> [u64; 2] {
+        [self.0.st_dev, self.0.st_ino]
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.0.st_size as u64
     }
@@ -60,41 +111,32 @@ impl Status {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Descriptor {
     fd: i32,
-    device: u64,
-    inode: u64,
+    identity: [u64; 2],
 }
 
 impl Descriptor {
-    /// The first word is never zero.
-    pub(crate) fn to_words(self) -> [u64; 3] {
-        [self.fd as u64 + 1, self.device, self.inode]
-    }
-
-    pub(crate) fn from_words([fd, device, inode]: [u64; 3]) -> Option<Self> {
-        Some(Self { fd: fd.checked_sub(1)? as i32, device, inode })
-    }
-
     /// The number, if it still stands for our file.
     fn checked(self) -> SysResult<i32> {
-        let Status(status) = Status::of_descriptor(self.fd)?;
-        if (status.st_dev, status.st_ino) == (self.device, self.inode) {
+        if Status::of_descriptor(self.fd)?.identity() == self.identity {
             Ok(self.fd)
         } else {
             Err(Errno(libc::EBADF))
         }
     }
 
-    /// Closes it, unless the program has done so. A lock stays with any other process that shares it.
-    pub(crate) fn close(self) {
+    /// Closes it, unless the program has done so. A lock stays with any process or mapping that shares it.
+    fn close(self) {
         if let Ok(fd) = self.checked() {
             // SAFETY: the descriptor is ours.
             unsafe { libc::close(fd) };
         }
     }
 
-    /// Writes some of `bytes`, raising no signal.
+    /// Writes some of `bytes`. Our threads block the signals that this may raise.
     pub(crate) fn write(self, bytes: &[u8]) -> SysResult<usize> {
-        write_quietly(self.checked()?, bytes)
+        // SAFETY: the pointer and the length are a slice's.
+        check(unsafe { libc::write(self.checked()?, bytes.as_ptr().cast(), bytes.len()) })
+            .map(|count| count as usize)
     }
 
     pub(crate) fn write_at(self, bytes: &[u8], offset: u64) -> SysResult<usize> {
@@ -115,30 +157,47 @@ impl Descriptor {
 
     /// Claims the disk space for the first `size` bytes, and makes the file at least that long.
     pub(crate) fn allocate(self, size: u64) -> SysResult<()> {
+        static ZEROS: [u8; 4096] = [0; 4096];
         let fd = self.checked()?;
-        signal::without_write_signals(|| {
-            // SAFETY: no arguments are pointers.
-            match unsafe { libc::posix_fallocate(fd, 0, size as _) } {
-                0 => Ok(()),
-                error => Err(Errno(error)),
+        // SAFETY: no arguments are pointers.
+        let fallocate = |()| check(unsafe { libc::fallocate(fd, 0, 0, size as _) });
+        match seccomp::permit(Optional::Fallocate).and_then(fallocate) {
+            Ok(_) => return Ok(()),
+            Err(error @ Errno(libc::ENOSPC | libc::EDQUOT | libc::EFBIG)) => return Err(error),
+            // Not every file system has the call.
+            Err(_) => {}
+        }
+        let mut end = Status::of_descriptor(fd)?.size();
+        while end < size {
+            match self.write_at(&ZEROS[..ZEROS.len().min((size - end) as usize)], end)? {
+                0 => return Err(Errno(libc::ENOSPC)),
+                count => end += count as u64,
             }
-        })
+        }
+        Ok(())
     }
 
     /// Takes the lock that says "a live process is writing this". `false` means that another holds it.
     pub(crate) fn try_lock(self) -> bool {
         // SAFETY: no arguments are pointers.
-        check(unsafe { libc::flock(self.fd, libc::LOCK_EX | libc::LOCK_NB) }) != Err(Errno(libc::EWOULDBLOCK))
+        let lock = |fd| check(unsafe { libc::flock(fd, libc::LOCK_EX | libc::LOCK_NB) });
+        self.checked().and_then(lock) != Err(Errno(libc::EWOULDBLOCK))
     }
 
-    /// The first `words` of the file, shared with it.
-    pub(crate) fn map(self, words: usize) -> SysResult<Pages<AtomicU64>> {
-        Mapping::shared(self.checked()?, words * size_of::<AtomicU64>()).map(Pages::words_of)
+    /// Gives the lock back at once. A child between `fork` and `exec` may share it, and would keep it for a moment.
+    pub(crate) fn unlock(self) {
+        // SAFETY: no arguments are pointers.
+        let _ = self.checked().map(|fd| unsafe { libc::flock(fd, libc::LOCK_UN) });
     }
 
-    /// Creates a new file in this directory.
-    pub(crate) fn create_in<const N: usize>(self, name: &Buffer<N>, flags: i32) -> SysResult<File> {
-        File::open_at(self.checked()?, name.as_path()?, libc::O_RDWR | libc::O_CREAT | libc::O_EXCL | flags)
+    /// The first `len` elements of the file, shared with it. The mapping keeps the file open.
+    pub(crate) fn map<T: Shareable>(self, len: usize) -> SysResult<Pages<T>> {
+        Pages::shared(self.checked()?, len)
+    }
+
+    /// Opens a file in this directory for reading and writing, and creates it if need be.
+    pub(crate) fn open_in<const N: usize>(self, name: &Buffer<N>) -> SysResult<File> {
+        File::open_at(self.checked()?, name.as_path()?, libc::O_RDWR | libc::O_CREAT | libc::O_NOFOLLOW)
     }
 
     /// Removes a file from this directory.
@@ -151,25 +210,9 @@ impl Descriptor {
 
     /// Removes every file from this directory.
     pub(crate) fn remove_all_in(self) {
-        const LENGTH_AT: usize = 16;
-        const NAME_AT: usize = 19;
-        let Ok(fd) = self.checked() else { return };
-        let mut room = [0u8; 2048];
-        // `readdir` would allocate.
-        let list = |room: &mut [u8]| {
-            // SAFETY: the pointer and the length are a slice's.
-            unsafe { libc::syscall(libc::SYS_getdents64, fd, room.as_mut_ptr(), room.len()) }
-        };
-        while let count @ 1.. = list(&mut room) {
-            let mut entries = &room[..count as usize];
-            while let Some(name) =
-                entries.get(NAME_AT..).and_then(|name| CStr::from_bytes_until_nul(name).ok())
-            {
-                // SAFETY: the name ends in a zero.
-                unsafe { libc::unlinkat(fd, name.as_ptr(), 0) };
-                let length = u16::from_ne_bytes([entries[LENGTH_AT], entries[LENGTH_AT + 1]]);
-                entries = entries.get(usize::from(length).max(NAME_AT)..).unwrap_or_default();
-            }
+        if let Ok(fd) = self.checked() {
+            // SAFETY: the name ends in a zero.
+            list(fd, |name| _ = unsafe { libc::unlinkat(fd, name.as_ptr(), 0) });
         }
     }
 
@@ -208,18 +251,61 @@ impl File {
         // SAFETY: the path ends in a zero.
         let fd = move_out_of_the_way(check(unsafe { libc::openat(directory, path.as_ptr(), flags, 0o600) })?);
         let status = Status::of_descriptor(fd)?;
-        Ok(Self { descriptor: Descriptor { fd, device: status.0.st_dev, inode: status.0.st_ino }, status })
+        let descriptor = Descriptor { fd, identity: status.identity() };
+        replace_open(None, Some(descriptor));
+        Ok(Self { descriptor, status })
+    }
+
+    /// Opens the file again if the program has closed it and `path` still leads to it, and says whether it did.
+    pub(crate) fn reopen_if_closed<const N: usize>(
+        &mut self,
+        path: &Buffer<N>,
+        flags: i32,
+    ) -> SysResult<bool> {
+        if self.descriptor.checked().is_ok() {
+            return Ok(false);
+        }
+        let is_same = |status: Status| status.identity() == self.descriptor.identity;
+        let again = Status::of(path).is_ok_and(is_same).then(|| Self::open(path, flags).ok()).flatten();
+        let again = again.filter(|again| is_same(again.status)).ok_or(Errno(libc::EBADF))?;
+        // It may have got the same number, so the old one must not be closed.
+        replace_open(Some(self.descriptor), None);
+        std::mem::forget(std::mem::replace(self, again));
+        Ok(true)
     }
 }
 
 impl Drop for File {
     fn drop(&mut self) {
-        if let Ok(fd) = self.descriptor.checked() {
-            // A child between `fork` and `exec` shares the lock, and would keep it for a moment.
-            // SAFETY: no arguments are pointers.
-            unsafe { libc::flock(fd, libc::LOCK_UN) };
-        }
+        replace_open(Some(self.descriptor), None);
         self.descriptor.close();
+    }
+}
+
+/// Gives `take` each name in the directory `fd`. `readdir` would allocate.
+fn list(fd: i32, mut take: impl FnMut(&CStr)) {
+    const LENGTH_AT: usize = 16;
+    const NAME_AT: usize = 19;
+    let mut room = [0u8; 512];
+    // SAFETY: the pointer and the length are the array's.
+    while let count @ 1.. = unsafe { libc::syscall(libc::SYS_getdents64, fd, room.as_mut_ptr(), room.len()) }
+    {
+        let mut entries = &room[..count as usize];
+        while let Some(name) = entries.get(NAME_AT..).and_then(|name| CStr::from_bytes_until_nul(name).ok()) {
+            take(name);
+            let length = u16::from_ne_bytes([entries[LENGTH_AT], entries[LENGTH_AT + 1]]);
+            entries = entries.get(usize::from(length).max(NAME_AT)..).unwrap_or_default();
+        }
+    }
+}
+
+/// Gives `take` each name in `directory`, with no lock and little stack: for a thread that is ending the process.
+pub(super) fn list_briefly(directory: &CStr, take: impl FnMut(&CStr)) {
+    // SAFETY: the path ends in a zero.
+    if let Ok(fd) = check(unsafe { libc::open(directory.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) }) {
+        list(fd, take);
+        // SAFETY: it was just opened.
+        unsafe { libc::close(fd) };
     }
 }
 
@@ -236,16 +322,11 @@ pub(super) fn move_out_of_the_way(fd: i32) -> i32 {
     moved
 }
 
-pub(super) fn write_quietly(fd: i32, bytes: &[u8]) -> SysResult<usize> {
-    // SAFETY: the pointer and the length are a slice's.
-    signal::without_write_signals(|| check(unsafe { libc::write(fd, bytes.as_ptr().cast(), bytes.len()) }))
-        .map(|count| count as usize)
-}
-
+/// `false` if the time has passed. Under `ulimit -n 0` there is no way to ask, and the answer is `true`.
 pub(super) fn wait_until_writable(fd: i32, milliseconds: i32) -> bool {
     let mut wanted = libc::pollfd { fd, events: libc::POLLOUT, revents: 0 };
     // SAFETY: the pointer is to one `pollfd`.
-    unsafe { libc::poll(&mut wanted, 1, milliseconds) > 0 }
+    unsafe { libc::poll(&mut wanted, 1, milliseconds) != 0 }
 }
 
 /// The start of the file at `path`, or nothing if it cannot be read.
@@ -272,14 +353,20 @@ pub(crate) fn can_create<const N: usize>(path: &Buffer<N>) -> SysResult<()> {
 
 /// Removes a file or an empty directory.
 pub(crate) fn remove<const N: usize>(path: &Buffer<N>) {
-    if let Ok(path) = path.as_path() {
-        // SAFETY: the path ends in a zero.
-        unsafe { libc::remove(path.as_ptr()) };
-    }
+    // SAFETY: the path ends in a zero.
+    let unlink = |flags| check(unsafe { libc::unlinkat(libc::AT_FDCWD, path.as_path()?.as_ptr(), flags) });
+    let _ = unlink(0).or_else(|_| unlink(libc::AT_REMOVEDIR));
+}
+
+/// Makes a symbolic link, unless there is anything at `path`.
+pub(crate) fn link<const N: usize>(path: &Buffer<N>, target: &Buffer<N>) -> SysResult<()> {
+    // SAFETY: both paths end in a zero.
+    check(unsafe { libc::symlinkat(target.as_path()?.as_ptr(), libc::AT_FDCWD, path.as_path()?.as_ptr()) })
+        .map(drop)
 }
 
 /// Makes a directory that only its owner can enter.
 pub(crate) fn make_directory<const N: usize>(path: &Buffer<N>) -> SysResult<()> {
     // SAFETY: the path ends in a zero.
-    check(unsafe { libc::mkdir(path.as_path()?.as_ptr(), 0o700) }).map(drop)
+    check(unsafe { libc::mkdirat(libc::AT_FDCWD, path.as_path()?.as_ptr(), 0o700) }).map(drop)
 }

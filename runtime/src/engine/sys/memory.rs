@@ -2,7 +2,7 @@
 
 use std::arch::asm;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
@@ -14,6 +14,14 @@ const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORES
 pub(crate) fn page_size() -> usize {
     // SAFETY: no arguments are pointers.
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
+
+/// The address space that `ulimit -v` allows the process, if it sets a limit.
+pub(crate) fn address_space_limit() -> Option<usize> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the pointer is to an `rlimit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) };
+    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as usize)
 }
 
 /// Asks the CPU to make the cache line at `OFFSET` from `address` its own.
@@ -50,20 +58,23 @@ impl Mapping {
     /// Zeroed pages, which take memory only once they are written.
     pub(crate) fn anonymous(bytes: usize) -> SysResult<Self> {
         let mapping = Self::new(bytes, ANONYMOUS, -1)?;
-        if bytes >= 2 << 20 {
-            // A huge page would cost each thread 2 MiB, and its first event the time to clear them.
+        if bytes >= 64 << 10 {
+            // A huge page would cost a thread 2 MiB, and one of its events the time to clear them. The kernel joins
+            // mappings that lie side by side, so a small one can get one too.
             mapping.advise(libc::MADV_NOHUGEPAGE);
         }
         Ok(mapping)
     }
 
-    /// The first `bytes` of the file `fd`, shared with it.
-    pub(super) fn shared(fd: i32, bytes: usize) -> SysResult<Self> {
-        Self::new(bytes, libc::MAP_SHARED, fd)
+    pub(crate) fn start(&self) -> *mut u8 {
+        self.start.as_ptr()
     }
 
-    pub(super) fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
+    /// Makes the bytes from `offset` on, a multiple of the page size, read as zero in a forked child.
+    pub(crate) fn wipe_on_fork_from(&self, offset: usize) {
+        let (start, bytes) = (self.start().wrapping_add(offset), self.bytes.saturating_sub(offset));
+        // SAFETY: the range is ours, and its content stays as it is in this process.
+        unsafe { libc::madvise(start.cast(), bytes, libc::MADV_WIPEONFORK) };
     }
 
     fn advise(&self, advice: i32) {
@@ -114,15 +125,71 @@ impl<T: Zeroable> Pages<T> {
     }
 }
 
+impl<T> Pages<T> {
+    pub(super) fn into_raw(self) -> NonNull<T> {
+        std::mem::ManuallyDrop::new(self).0.start.cast()
+    }
+
+    /// # Safety
+    ///
+    /// `start` is from [`Pages::into_raw`] of `len` elements, and only one of the results is dropped.
+    pub(super) unsafe fn from_raw(start: NonNull<T>, len: usize) -> Self {
+        Self(Mapping { start: start.cast(), bytes: len * size_of::<T>() }, PhantomData)
+    }
+
+    /// Leaves the pages out of a forked child, which must not touch or drop them.
+    pub(crate) fn keep_from_children(&self) {
+        self.0.advise(libc::MADV_DONTFORK);
+    }
+
+    /// Gives the addresses after the first `len` elements back.
+    pub(crate) fn truncate(&mut self, len: usize) {
+        let (bytes, kept) = (len * size_of::<T>(), (len * size_of::<T>()).next_multiple_of(page_size()));
+        if kept < self.0.bytes {
+            // SAFETY: the range is ours, and `&mut self` shows that nothing borrows it.
+            unsafe { libc::munmap(self.0.start().wrapping_add(kept).cast(), self.0.bytes - kept) };
+            self.0.bytes = bytes;
+        }
+    }
+}
+
+/// A type that any bytes are a value of, and that another process or the kernel may change under us.
+///
+/// # Safety
+///
+/// That must be so.
+pub(crate) unsafe trait Shareable {}
+
+// SAFETY: an atomic integer.
+unsafe impl Shareable for AtomicU8 {}
+// SAFETY: an atomic integer.
+unsafe impl Shareable for AtomicU64 {}
+
+impl<T: Shareable> Pages<T> {
+    /// The first `len` elements of the file `fd`, shared with it.
+    pub(super) fn shared(fd: i32, len: usize) -> SysResult<Self> {
+        Mapping::new(len * size_of::<T>(), libc::MAP_SHARED, fd).map(|mapping| Self(mapping, PhantomData))
+    }
+}
+
 impl Pages<AtomicU64> {
-    /// The words of `mapping`. As atomics, they may change under us.
-    pub(super) fn words_of(mapping: Mapping) -> Self {
-        Self(mapping, PhantomData)
+    /// Frees the room that the whole pages among `words` take in their file, if its file system can. They must not
+    /// be touched again: with the disk full, that would be a `SIGBUS`.
+    pub(crate) fn punch_hole(&self, words: Range<usize>) -> SysResult<()> {
+        let (page, [from, to]) = (page_size(), [words.start, words.end].map(|at| at.min(self.len()) * 8));
+        let (from, to) = (from.next_multiple_of(page), to / page * page);
+        if from < to {
+            // SAFETY: the range is ours. To its users, each atomic is set to zero.
+            super::check(unsafe {
+                libc::madvise(self.0.start().add(from).cast(), to - from, libc::MADV_REMOVE)
+            })?;
+        }
+        Ok(())
     }
 
     /// Makes the words read as zero in a forked child, which spares both processes the copying.
     pub(crate) fn wipe_on_fork(&self) {
-        self.0.advise(libc::MADV_WIPEONFORK);
+        self.0.wipe_on_fork_from(0);
     }
 
     /// Gives the memory back but keeps the addresses, for a thread that may still write there.
@@ -156,38 +223,21 @@ pub(crate) struct PageBox<T>(Mapping, PhantomData<T>);
 
 impl<T> PageBox<T> {
     pub(crate) fn new(value: T) -> SysResult<Self> {
-        Self::new_with_room(0, |_| value)
-    }
-
-    /// A value that is built with the address of `room` zeroed bytes, which follow it and live as long as it does.
-    pub(crate) fn new_with_room(room: usize, build: impl FnOnce(*mut u8) -> T) -> SysResult<Self> {
-        let mapping = Mapping::anonymous(size_of::<T>() + room)?;
-        let value = build(mapping.start().wrapping_add(size_of::<T>()));
+        let mapping = Mapping::anonymous(size_of::<T>().max(1))?;
         // SAFETY: the mapping is new, large enough, and aligned to a page, which no type here exceeds.
         unsafe { mapping.start().cast::<T>().write(value) };
         Ok(Self(mapping, PhantomData))
     }
 
-    pub(crate) fn into_raw(self) -> NonNull<T> {
+    pub(super) fn into_raw(self) -> NonNull<T> {
         std::mem::ManuallyDrop::new(self).0.start.cast()
     }
 
     /// # Safety
     ///
-    /// `value` is from [`PageBox::into_raw`] of a box with this much `room`, and is taken back only once.
-    pub(crate) unsafe fn from_raw(value: NonNull<T>, room: usize) -> Self {
-        Self(Mapping { start: value.cast(), bytes: size_of::<T>() + room }, PhantomData)
-    }
-
-    /// Makes the bytes from `offset` on, which must be atomics, read as zero in a forked child. It has no effect
-    /// unless `offset` is a multiple of the page size.
-    pub(crate) fn wipe_on_fork(&self, offset: usize, bytes: usize) {
-        if (offset | bytes).is_multiple_of(page_size()) && offset + bytes <= self.0.bytes {
-            // SAFETY: the range is ours, and its content stays as it is in this process.
-            unsafe {
-                libc::madvise(self.0.start().wrapping_add(offset).cast(), bytes, libc::MADV_WIPEONFORK)
-            };
-        }
+    /// `value` is from [`PageBox::into_raw`], and is taken back only once.
+    pub(super) unsafe fn from_raw(value: NonNull<T>) -> Self {
+        Self(Mapping { start: value.cast(), bytes: size_of::<T>().max(1) }, PhantomData)
     }
 }
 

@@ -4,10 +4,15 @@
 //! the traced program may be inside its allocator, or have crashed there.
 
 pub(crate) mod file;
+pub(crate) mod helper;
+pub(crate) mod lock;
 pub(crate) mod memory;
 pub(crate) mod perf;
 pub(crate) mod process;
+pub(crate) mod seccomp;
+pub(crate) mod segments;
 pub(crate) mod signal;
+pub(crate) mod stderr;
 pub(crate) mod text;
 pub(crate) mod thread;
 pub(crate) mod trampoline;

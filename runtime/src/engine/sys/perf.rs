@@ -1,9 +1,10 @@
 //! What the kernel knows about a thread: `perf_event_open`, and `getrusage`.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::memory::{Mapping, Pages, page_size};
+use super::memory::{Pages, page_size};
+use super::seccomp::{self, Optional};
 use super::{Errno, SysResult, check, file};
 
 /// `struct perf_event_attr` of `linux/perf_event.h`, up to `clockid`.
@@ -30,12 +31,24 @@ const SAMPLE_ID_ALL: u64 = 1 << 18;
 const USE_CLOCKID: u64 = 1 << 25;
 const CONTEXT_SWITCH: u64 = 1 << 26;
 
-/// Opens an event on the calling thread.
-fn open(attributes: Attributes) -> SysResult<i32> {
+/// The seccomp filters that our threads had when they began. Relaxed: it is set before any event is opened.
+static KNOWN_FILTERS: AtomicU32 = AtomicU32::new(0);
+
+/// Notes the calling thread's seccomp filters as those that were probed.
+pub(crate) fn note_filters() {
+    KNOWN_FILTERS.store(seccomp::filter_count(), Relaxed);
+}
+
+/// Opens an event on thread `tid` of this process.
+fn open(attributes: Attributes, tid: u32) -> SysResult<i32> {
     const CLOSE_ON_EXEC: u64 = 8;
+    seccomp::permit(Optional::PerfEventOpen)?;
+    if seccomp::filter_count() != KNOWN_FILTERS.load(Relaxed) {
+        return Err(Errno(libc::EPERM));
+    }
     let attributes = Attributes { size: size_of::<Attributes>() as u32, ..attributes };
     // SAFETY: the pointer is to attributes of the size that they state.
-    check(unsafe { libc::syscall(libc::SYS_perf_event_open, &attributes, 0, -1, -1, CLOSE_ON_EXEC) })
+    check(unsafe { libc::syscall(libc::SYS_perf_event_open, &attributes, tid, -1, -1, CLOSE_ON_EXEC) })
         .map(|fd| fd as i32)
 }
 
@@ -45,15 +58,16 @@ fn close(fd: i32) {
 }
 
 /// The page faults and the context switches of the calling thread. They need no descriptor and no privilege.
-pub(crate) fn faults_and_switches() -> (u64, u64) {
+pub(crate) fn faults_and_switches() -> SysResult<(u64, u64)> {
+    seccomp::permit(Optional::Getrusage)?;
     // SAFETY: it holds only integers.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
     // SAFETY: the pointer is to an `rusage`.
-    unsafe { libc::getrusage(libc::RUSAGE_THREAD, &mut usage) };
-    ((usage.ru_minflt + usage.ru_majflt) as u64, (usage.ru_nvcsw + usage.ru_nivcsw) as u64)
+    check(unsafe { libc::getrusage(libc::RUSAGE_THREAD, &mut usage) })?;
+    Ok(((usage.ru_minflt + usage.ru_majflt) as u64, (usage.ru_nvcsw + usage.ru_nivcsw) as u64))
 }
 
-/// One of the CPU's counters, for the thread that opened it.
+/// One of the CPU's counters, for one thread. Only the thread that opened it may use it: the descriptor is in its table.
 pub(crate) struct HardwareCounter {
     fd: i32,
     /// The kernel's id for the event. All events share one inode, so only this tells ours from a reused number.
@@ -65,18 +79,20 @@ impl HardwareCounter {
     pub(crate) const INSTRUCTIONS: u64 = 1;
     pub(crate) const CACHE_MISSES: u64 = 3;
 
-    pub(crate) fn open(config: u64) -> SysResult<Self> {
-        // Pinned: a counter that shared its register with others would silently count only part of the time.
-        let fd = file::move_out_of_the_way(open(Attributes {
-            config,
-            flags: USER_MODE_ONLY | PINNED,
-            ..Default::default()
-        })?);
+    pub(crate) fn open(config: u64, tid: u32) -> SysResult<Self> {
+        const WITH_TIME_ENABLED_AND_RUNNING: u64 = 3;
+        // Pinned: a counter that shared its register with others would count only part of the time.
+        let (flags, read_format) = (USER_MODE_ONLY | PINNED, WITH_TIME_ENABLED_AND_RUNNING);
+        let fd = file::move_out_of_the_way(open(
+            Attributes { config, flags, read_format, ..Default::default() },
+            tid,
+        )?);
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: the pointer is to an `rlimit`.
         unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-        // Half of the descriptors are always left to the program.
-        let id = if (fd as u64) < limit.rlim_cur / 2 { Self::id_of(fd) } else { Err(Errno(libc::EMFILE)) };
+        // Half of the descriptors in its table are always left to the program.
+        let takes_too_many = file::shares_descriptors() && fd as u64 >= limit.rlim_cur / 2;
+        let id = if takes_too_many { Err(Errno(libc::EMFILE)) } else { Self::id_of(fd) };
         id.map(|id| Self { fd, id }).inspect_err(|_| close(fd))
     }
 
@@ -91,15 +107,21 @@ impl HardwareCounter {
         Self::id_of(self.fd) == Ok(self.id)
     }
 
+    /// The count so far. `EXDEV` means that the thread has run without being counted, so that the count falls short.
     pub(crate) fn read(&self) -> SysResult<u64> {
         if !self.is_ours() {
             return Err(Errno(libc::EBADF));
         }
-        let mut total = 0u64;
-        // SAFETY: the pointer is to eight bytes.
-        let count = check(unsafe { libc::read(self.fd, (&raw mut total).cast(), 8) })?;
-        // A pinned event that has lost its register reads as empty.
-        if count == 8 { Ok(total) } else { Err(Errno(libc::EBUSY)) }
+        let mut values = [0u64; 3];
+        // SAFETY: the pointer and the length are the array's.
+        let count = check(unsafe { libc::read(self.fd, values.as_mut_ptr().cast(), size_of_val(&values)) })?;
+        let [total, enabled_ns, running_ns] = values;
+        match count {
+            // A pinned event that has lost its register reads as empty.
+            0 => Err(Errno(libc::EBUSY)),
+            _ if running_ns < enabled_ns => Err(Errno(libc::EXDEV)),
+            _ => Ok(total),
+        }
     }
 
     /// Closes it. Reading it afterwards, or closing it again, does no harm.
@@ -110,7 +132,7 @@ impl HardwareCounter {
     }
 }
 
-/// A record of [`SwitchLog`], at a time on `CLOCK_MONOTONIC`.
+/// A record of [`SwitchLog`], at a time on `CLOCK_MONOTONIC` as it reads outside any time namespace.
 pub(crate) enum Switch {
     In(u64),
     Out {
@@ -130,23 +152,25 @@ impl SwitchLog {
     const HEAD_WORD: usize = 128;
     const TAIL_WORD: usize = 129;
 
-    /// Starts the log of the calling thread.
-    pub(crate) fn open() -> SysResult<Self> {
+    /// Starts the log of thread `tid`.
+    pub(crate) fn open(tid: u32) -> SysResult<Self> {
         const SOFTWARE: u32 = 1;
         const DUMMY: u64 = 9;
         const SAMPLE_TIME: u64 = 1 << 2;
-        let fd = open(Attributes {
+        let attributes = Attributes {
             kind: SOFTWARE,
             config: DUMMY,
             sample_type: SAMPLE_TIME,
             flags: USER_MODE_ONLY | SAMPLE_ID_ALL | USE_CLOCKID | CONTEXT_SWITCH,
             clockid: libc::CLOCK_MONOTONIC,
             ..Default::default()
-        })?;
-        let mapping = Mapping::shared(fd, page_size() + Self::BYTES);
-        // The mapping keeps the event alive, so a thousand threads cost the program no descriptor.
+        };
+        let fd = open(attributes, tid)?;
+        let words = Pages::shared(fd, (page_size() + Self::BYTES) / 8);
+        // The mapping keeps the event alive, so a thousand threads take no descriptor.
         close(fd);
-        mapping.map(|mapping| Self(Pages::words_of(mapping)))
+        // That is how the kernel says that the user has no more locked memory.
+        words.map(Self).map_err(|error| if error == Errno(libc::EPERM) { Errno(libc::ENOLCK) } else { error })
     }
 
     /// Gives `take` the records since the last call. Only one thread may call it.

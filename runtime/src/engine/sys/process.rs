@@ -56,14 +56,26 @@ pub(crate) fn started_ns() -> Option<u64> {
 }
 
 /// The kernel's id for this boot, in hexadecimal.
-pub(crate) fn boot_id() -> String {
-    let mut room = [0; 40];
+pub(crate) fn boot_id() -> Buffer<40> {
+    let (mut room, mut id) = ([0; 40], Buffer::new());
     let path = Buffer::<40>::formatted(format_args!("/proc/sys/kernel/random/boot_id"));
     file::read_start(&path, &mut room)
-        .iter()
-        .filter(|byte| byte.is_ascii_hexdigit())
-        .map(|&it| char::from(it))
-        .collect()
+        .split(|byte| !byte.is_ascii_hexdigit())
+        .for_each(|digits| id.push(digits));
+    id
+}
+
+/// How far this process's time namespace puts `CLOCK_MONOTONIC` ahead of the kernel's own.
+pub(crate) fn monotonic_offset_ns() -> i64 {
+    let mut room = [0; 128];
+    let offsets =
+        file::read_start(&Buffer::<32>::formatted(format_args!("/proc/self/timens_offsets")), &mut room);
+    let offset = || {
+        let mut numbers = str::from_utf8(offsets).ok()?.strip_prefix("monotonic")?.split_whitespace();
+        let mut next = || numbers.next()?.parse::<i64>().ok();
+        next()?.checked_mul(1_000_000_000)?.checked_add(next()?)
+    };
+    offset().unwrap_or(0)
 }
 
 /// Has `handler` called in the child of each `fork`, until this binary is unloaded.
@@ -78,47 +90,46 @@ pub(crate) struct Binary {
     pub(crate) is_executable: bool,
     /// In hexadecimal.
     pub(crate) build_id: String,
+    /// The thread-locals of all that is loaded. glibc takes their room out of each thread's stack.
+    pub(crate) thread_local_bytes: usize,
 }
 
 impl Binary {
     /// It allocates, and takes the loader's lock.
     pub(crate) fn find() -> Self {
-        type Found = (usize, Option<&'static [u8]>);
-
+        /// Adds what one loaded object says, and counts it. The loader lists the executable first.
         extern "C" fn visit(object: *mut libc::dl_phdr_info, _size: usize, found: *mut c_void) -> i32 {
             // SAFETY: the loader passes a description of a loaded object, and the pointer that `find` gave it.
-            let (object, (passed, build_id)) = unsafe { (&*object, &mut *found.cast::<Found>()) };
+            let (object, (passed, binary)) = unsafe { (&*object, &mut *found.cast::<(usize, Binary)>()) };
             // SAFETY: the description gives the address and the number of the object's program headers.
             let segments = unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+            let of_type = |kind| segments.iter().filter(move |segment| segment.p_type == kind);
             let range = |segment: &libc::Elf64_Phdr| {
                 let start = object.dlpi_addr.wrapping_add(segment.p_vaddr) as usize;
                 start..start + segment.p_memsz as usize
             };
-            let here = visit as *const () as usize;
-            if !segments
-                .iter()
-                .any(|segment| segment.p_type == libc::PT_LOAD && range(segment).contains(&here))
-            {
-                *passed += 1;
-                return 0;
-            }
-            *build_id =
-                segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).find_map(|segment| {
+            binary.thread_local_bytes += of_type(libc::PT_TLS)
+                .map(|segment| (segment.p_memsz + segment.p_align) as usize)
+                .sum::<usize>();
+            if of_type(libc::PT_LOAD).any(|segment| range(segment).contains(&(visit as *const () as usize))) {
+                let build_id = of_type(libc::PT_NOTE).find_map(|segment| {
                     let range = range(segment);
                     // SAFETY: notes are loaded with their object, which is ours, and never written.
                     let notes = unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) };
                     find_build_id(notes, segment.p_align.max(4) as usize)
                 });
-            1
+                binary.build_id =
+                    build_id.unwrap_or_default().iter().take(64).map(|byte| format!("{byte:02x}")).collect();
+                binary.is_executable = *passed == 0;
+            }
+            *passed += 1;
+            0
         }
 
-        let mut found: Found = (0, None);
+        let mut found = (0usize, Self::default());
         // SAFETY: `visit` takes the pointer for what it is.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
-        let build_id =
-            found.1.unwrap_or_default().iter().take(64).map(|byte| format!("{byte:02x}")).collect();
-        // The loader lists the executable first.
-        Self { is_executable: found.0 == 0, build_id }
+        found.1
     }
 }
 

@@ -1,6 +1,7 @@
 //! Dispositions, masks and alternate stacks.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr;
 
 use super::memory::{Mapping, page_size};
@@ -8,6 +9,23 @@ use super::{Errno, SysResult};
 
 /// A handler that takes `SA_SIGINFO`'s three arguments.
 pub(crate) type Handler = extern "C" fn(i32, *mut libc::siginfo_t, *mut c_void);
+
+/// The signals that a thread brings on itself. While they are blocked, they end the process without any handler.
+pub(crate) const FAULTS: [i32; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGABRT];
+
+/// The bits of `signals`.
+pub(crate) fn mask_with(signals: &[i32]) -> u64 {
+    signals.iter().fold(0, |mask, &signal| mask | bit(signal))
+}
+
+/// The bits of all signals but libc's own. `setuid` waits for every thread to handle one of those.
+pub(crate) fn all() -> u64 {
+    let mut set = set_of(0);
+    // SAFETY: the pointer is to a set.
+    unsafe { libc::sigfillset(&mut set) };
+    mask_of(&set)
+}
 
 /// What happens when a signal arrives.
 #[derive(Clone, Copy)]
@@ -32,7 +50,7 @@ fn mask_of(set: &libc::sigset_t) -> u64 {
     unsafe { ptr::from_ref(set).cast::<u64>().read() }
 }
 
-const fn bit(signal: i32) -> u64 {
+pub(crate) const fn bit(signal: i32) -> u64 {
     1 << (signal - 1)
 }
 
@@ -96,6 +114,37 @@ impl Delivery {
             && self.info().is_some_and(|info| info.si_code > 0)
     }
 
+    /// Whether the kernel sent it for an instruction. No other signal can end process 1.
+    pub(crate) fn is_forced(&self) -> bool {
+        FAULTS.contains(&self.signal) && self.info().is_some_and(|info| info.si_code > 0)
+    }
+
+    /// When it reached the first of our handlers, on `CLOCK_MONOTONIC`. Each copy of the runtime in a process has
+    /// its own handler, so the time is passed along in the unused end of the signal's description.
+    pub(crate) fn arrived_ns(&self) -> u64 {
+        const TAG: u64 = u64::from_le_bytes(*b"FLTLINE\0");
+        let now = super::monotonic_ns();
+        if self.info.is_null() {
+            return now;
+        }
+        // SAFETY: a description has 128 bytes on the handler's stack, of which the kernel uses the first 48.
+        let stamp = unsafe { &mut *self.info.byte_add(112).cast::<[u64; 2]>() };
+        if stamp[0] != TAG {
+            *stamp = [TAG, now];
+        }
+        stamp[1]
+    }
+
+    fn context(&self) -> Option<&libc::ucontext_t> {
+        // SAFETY: as for `info`.
+        unsafe { self.context.cast::<libc::ucontext_t>().as_ref() }
+    }
+
+    /// The signals that the interrupted code had blocked.
+    pub(crate) fn blocked_before(&self) -> u64 {
+        self.context().map_or(0, |context| mask_of(&context.uc_sigmask))
+    }
+
     /// Whether the thread sent it to itself, as `abort` does.
     pub(crate) fn was_raised(&self) -> bool {
         // SAFETY: with this code, the union holds the sender.
@@ -105,9 +154,7 @@ impl Delivery {
 
     /// Whether it is a stack overflow that is being handled on a stack too small for a second signal.
     pub(crate) fn is_overflow_on_small_stack(&self) -> bool {
-        // SAFETY: as for `info`.
-        let context = unsafe { self.context.cast::<libc::ucontext_t>().as_ref() };
-        let (Some(info), Some(context), true) = (self.info(), context, self.will_recur()) else {
+        let (Some(info), Some(context), true) = (self.info(), self.context(), self.will_recur()) else {
             return false;
         };
         #[cfg(target_arch = "x86_64")]
@@ -137,7 +184,29 @@ pub(crate) fn raise(signal: i32) {
     unsafe { libc::raise(signal) };
 }
 
-fn pending() -> u64 {
+/// Brings on a `SIGTRAP` that even process 1 cannot ignore.
+pub(crate) fn trap() {
+    // SAFETY: the instruction only raises the signal.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("int3");
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("brk #0");
+    }
+}
+
+/// Ends the process by `signal`, here and now.
+pub(crate) fn die_of(signal: i32) -> ! {
+    Action::DEFAULT.install(signal);
+    change_mask(libc::SIG_UNBLOCK, bit(signal));
+    raise(signal);
+    // Process 1 ignores that. This is what a shell would have made of the signal.
+    // SAFETY: no arguments are pointers.
+    unsafe { libc::_exit(128 + signal) }
+}
+
+/// The signals that wait for this thread or for the process.
+pub(crate) fn pending() -> u64 {
     let mut set = set_of(0);
     // SAFETY: the pointer is to a set.
     unsafe { libc::sigpending(&mut set) };
@@ -148,18 +217,38 @@ pub(crate) fn is_pending(signal: i32) -> bool {
     pending() & bit(signal) != 0
 }
 
-fn with_blocked<T>(mask: u64, work: impl FnOnce() -> T) -> T {
+/// Gives the mask as it was before.
+fn change_mask(how: i32, mask: u64) -> u64 {
     let mut before = set_of(0);
     // SAFETY: both pointers are to sets.
-    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(mask), &mut before) };
+    unsafe { libc::pthread_sigmask(how, &set_of(mask), &mut before) };
+    mask_of(&before)
+}
+
+/// Blocks the signals of `mask`, and gives those that were blocked before. A handler's return undoes it.
+pub(crate) fn block(mask: u64) -> u64 {
+    change_mask(libc::SIG_BLOCK, mask)
+}
+
+fn with_blocked<T>(mask: u64, work: impl FnOnce() -> T) -> T {
+    let before = block(mask);
     let result = work();
-    // SAFETY: the pointer is to a set.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+    change_mask(libc::SIG_SETMASK, before);
     result
 }
 
 pub(crate) fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
-    with_blocked(u64::MAX, work)
+    with_blocked(all(), work)
+}
+
+/// Runs `work` with no handler interrupting it, but for a fault of its own.
+pub(crate) fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+    with_blocked(all() & !mask_with(&FAULTS), work)
+}
+
+/// `false` if this thread is in no handler, unless that has unblocked its own signal.
+pub(crate) fn may_be_in_handler() -> bool {
+    block(0) != 0 || (1..=64).any(|signal| Action::of(signal).flags & libc::SA_NODEFER != 0)
 }
 
 /// Runs `write`, and takes back the `SIGPIPE` or `SIGXFSZ` that it raises if it fails.
@@ -179,15 +268,44 @@ pub(super) fn without_write_signals<T>(write: impl FnOnce() -> SysResult<T>) -> 
     })
 }
 
-fn alternate_stack_flags() -> i32 {
+/// The addresses of this thread's stack for handlers, if it has one.
+pub(crate) fn alternate_stack() -> Option<Range<usize>> {
     let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
     // SAFETY: the pointer is to a `stack_t`.
     unsafe { libc::sigaltstack(ptr::null(), &mut stack) };
-    stack.ss_flags
+    (stack.ss_flags & libc::SS_DISABLE == 0).then(|| stack.ss_sp.addr()..stack.ss_sp.addr() + stack.ss_size)
 }
 
 pub(crate) fn is_on_alternate_stack() -> bool {
-    alternate_stack_flags() & libc::SS_ONSTACK != 0
+    alternate_stack().is_some_and(|stack| stack.contains(&stack_pointer()))
+}
+
+/// The least that the kernel puts on a stack between the code that a signal interrupts and its handler.
+pub(crate) const SMALLEST_FRAME: usize = if cfg!(target_arch = "x86_64") { 1024 } else { 4096 };
+
+#[inline(always)]
+pub(crate) fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: it only reads a register.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+    }
+    pointer
+}
+
+/// Stores the stack pointer, on x86-64 in the one instruction that storing a constant would take.
+#[inline(always)]
+pub(crate) fn store_stack_pointer(place: &std::cell::Cell<usize>) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the place is a word that a shared reference may write.
+    unsafe {
+        std::arch::asm!("mov [{}], rsp", in(reg) place.as_ptr(), options(nostack, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    place.set(stack_pointer());
 }
 
 /// A stack for handlers, without which an overflow kills a thread that Rust did not start before any runs.
@@ -200,7 +318,7 @@ impl AlternateStack {
 
     /// Gives this thread one, if it has none. It must be kept until the thread is gone.
     pub(crate) fn install_if_missing() -> Option<Self> {
-        if alternate_stack_flags() & libc::SS_DISABLE == 0 {
+        if alternate_stack().is_some() {
             return None;
         }
         let mut memory = Mapping::anonymous(page_size() + Self::SIZE).ok()?;

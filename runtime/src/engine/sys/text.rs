@@ -1,4 +1,4 @@
-//! Text that is built on the stack, and the messages that are made of it.
+//! Text that is built on the stack.
 
 use std::ffi::CStr;
 use std::fmt::{self, Write};
@@ -49,6 +49,12 @@ impl<const N: usize> Buffer<N> {
         self.bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid())
     }
 
+    /// The text with a line feed after it, for which there is always room.
+    pub(super) fn end_line(&mut self) -> &[u8] {
+        self.bytes[self.len] = b'\n';
+        &self.bytes[..=self.len]
+    }
+
     pub(crate) fn overflowed(&self) -> bool {
         self.overflowed
     }
@@ -91,16 +97,5 @@ impl fmt::Display for Shown<'_> {
             write!(f, "{}", chunk.invalid().escape_ascii())?;
         }
         Ok(())
-    }
-}
-
-/// Prints one line on stderr, unless that would block or raise a signal.
-#[inline(never)]
-pub(crate) fn say(message: fmt::Arguments<'_>) {
-    // No more than a pipe takes in one piece once it has said that it has room.
-    let mut line = Buffer::<2048>::formatted(format_args!("flightline: {message}"));
-    line.bytes[line.len] = b'\n';
-    if super::file::wait_until_writable(libc::STDERR_FILENO, 200) {
-        let _ = super::file::write_quietly(libc::STDERR_FILENO, &line.bytes[..=line.len]);
     }
 }

@@ -1,12 +1,13 @@
 //! Threads: who they are, whether they live, and how they sleep.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use super::memory::PageBox;
+use super::seccomp::{self, Optional};
 use super::text::Buffer;
 use super::{Errno, SysResult, check, file, process, signal, timespec};
 
@@ -56,21 +57,24 @@ pub(crate) fn wait(word: &AtomicU32, expected: u32, timeout: Duration) {
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, expected, &timespec(timeout)) };
 }
 
-pub(crate) fn wake_all(word: &AtomicU32) {
+fn wake(word: &AtomicU32, threads: i32) {
     // SAFETY: the pointer is to a live word.
     unsafe {
-        libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, i32::MAX)
+        libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, threads)
     };
+}
+
+pub(crate) fn wake_all(word: &AtomicU32) {
+    wake(word, i32::MAX);
+}
+
+pub(super) fn wake_one(word: &AtomicU32) {
+    wake(word, 1);
 }
 
 /// Unlike `nanosleep`, this is no point at which `pthread_cancel` takes effect.
 pub(crate) fn sleep(duration: Duration) {
     wait(&AtomicU32::new(0), 0, duration);
-}
-
-/// What a thread of ours does.
-pub(crate) trait Job: Send {
-    fn run(&mut self);
 }
 
 /// A thread of ours. `std::thread` would allocate through the program's allocator.
@@ -80,35 +84,43 @@ pub(crate) struct Handle(libc::pthread_t);
 unsafe impl Send for Handle {}
 
 /// Runs `job` on a new thread that takes no signals. Not for signal handlers.
-pub(crate) fn spawn<J: Job>(job: PageBox<J>, cpu: Option<usize>) -> SysResult<Handle> {
-    extern "C" fn main<J: Job>(job: *mut c_void) -> *mut c_void {
-        // SAFETY: the name ends in a zero.
-        unsafe { libc::prctl(libc::PR_SET_NAME, c"flightline".as_ptr()) };
-        if let Some(job) = NonNull::new(job.cast::<J>()) {
-            // SAFETY: `spawn` gave this thread the box.
-            unsafe { PageBox::from_raw(job, 0) }.run();
+pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
+    name: &'static CStr,
+    stack_size: usize,
+    job: J,
+) -> SysResult<Handle> {
+    extern "C" fn main<J: FnOnce()>(start: *mut c_void) -> *mut c_void {
+        // SAFETY: `spawn` gave this thread the box.
+        let start =
+            NonNull::new(start).map(|start| unsafe { PageBox::<Option<(&CStr, J)>>::from_raw(start.cast()) });
+        if let Some((name, job)) = start.and_then(|mut start| start.take()) {
+            // SAFETY: the name ends in a zero.
+            unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+            job();
         }
         ptr::null_mut()
     }
 
-    let (job, mut thread) = (job.into_raw(), MaybeUninit::uninit());
+    let start = PageBox::new(Some((name, job)))?.into_raw();
+    let (mut thread, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // The thread inherits the mask, so there is no moment at which it could take a signal.
-    let error = signal::with_all_blocked(|| {
-        // SAFETY: `main` has the signature that is asked for, and takes the box back.
-        unsafe { libc::pthread_create(thread.as_mut_ptr(), ptr::null(), main::<J>, job.as_ptr().cast()) }
+    // SAFETY: the attributes are set up before they are used. `main` has the signature that is asked for, and
+    // takes the box back.
+    let error = signal::with_all_blocked(|| unsafe {
+        libc::pthread_attr_init(attributes.as_mut_ptr());
+        libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), stack_size);
+        let error =
+            libc::pthread_create(thread.as_mut_ptr(), attributes.as_ptr(), main::<J>, start.as_ptr().cast());
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        error
     });
     if error != 0 {
         // SAFETY: no thread took the box.
-        drop(unsafe { PageBox::from_raw(job, 0) });
+        drop(unsafe { PageBox::from_raw(start) });
         return Err(Errno(error));
     }
     // SAFETY: the call succeeded, so it stored the handle.
-    let handle = Handle(unsafe { thread.assume_init() });
-    if let Some(set) = cpu.and_then(cpu_set_of) {
-        // SAFETY: the thread has not been joined, and the size is the set's.
-        unsafe { libc::pthread_setaffinity_np(handle.0, size_of_val(&set), &set) };
-    }
-    Ok(handle)
+    Ok(Handle(unsafe { thread.assume_init() }))
 }
 
 impl Handle {
@@ -118,12 +130,41 @@ impl Handle {
     }
 }
 
+/// Pins the calling thread to `cpu`.
+pub(crate) fn pin_to(cpu: usize) {
+    if let Some(set) = cpu_set_of(cpu) {
+        // SAFETY: the size is the set's.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&set), &set) };
+    }
+}
+
+/// Sends `signal` to every other thread of the process. It takes one of the program's descriptors for a moment.
+pub(crate) fn signal_all_others(signal: i32) {
+    if seccomp::is_newly_filtered() {
+        return;
+    }
+    let (pid, own) = (process::id(), id());
+    file::list_briefly(c"/proc/self/task", |name| {
+        if let Some(tid) =
+            name.to_str().ok().and_then(|name| name.parse::<u32>().ok()).filter(|&tid| tid != own)
+        {
+            // SAFETY: no arguments are pointers.
+            unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal) };
+        }
+    });
+}
+
 fn cpu_set_of(cpu: usize) -> Option<libc::cpu_set_t> {
     // SAFETY: a set of all zeros is empty.
     let mut set: libc::cpu_set_t = unsafe { std::mem::zeroed() };
     // SAFETY: the index is within the set.
     (cpu < 8 * size_of_val(&set)).then(|| unsafe { libc::CPU_SET(cpu, &mut set) })?;
     Some(set)
+}
+
+/// Whether a seccomp filter keeps threads from being pinned.
+pub(crate) fn is_pinning_forbidden() -> bool {
+    seccomp::permit(Optional::SchedSetaffinity).is_err()
 }
 
 /// Whether a thread of this process can be pinned to `cpu`. That may be one outside the caller's own set.

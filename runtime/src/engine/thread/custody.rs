@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use flightline_ring::Ring;
 
-use super::state::{ROOM, ThreadState};
+use super::state::ThreadState;
 use crate::engine::sys;
-use crate::engine::sys::memory::PageBox;
 
 /// The states that no writer has taken yet, linked through `next_arrival`.
 pub(super) static ARRIVALS: AtomicPtr<ThreadState> = AtomicPtr::new(ptr::null_mut());
@@ -60,6 +59,12 @@ impl Custody {
         // Acquire: pairs with `Local::leave`. For a thread that is gone, the kernel's own locks do the same.
         self.left.load(Acquire) || sys::thread::is_gone(self.os_tid)
     }
+
+    /// If the thread is done, frees all that only it needed, and says how many bytes its ring still takes.
+    pub(in crate::engine) fn shrink(&mut self) -> Option<usize> {
+        // SAFETY: once the thread is done, only this has the state.
+        self.is_done().then(|| unsafe { self.0.as_mut() }.shrink())
+    }
 }
 
 impl std::ops::Deref for Custody {
@@ -74,12 +79,13 @@ impl std::ops::Deref for Custody {
 impl Drop for Custody {
     fn drop(&mut self) {
         if self.is_done() {
-            // SAFETY: it came from `into_raw` with this room, and neither its thread nor a writer has it any more.
-            drop(unsafe { PageBox::from_raw(self.0, ROOM) });
+            // SAFETY: neither its thread nor a writer has it any more.
+            unsafe { ThreadState::free(self.0) };
         } else {
             self.close();
             self.memory.discard();
             self.counters.close();
+            self.counters.switches.with(Option::take);
             Self::push(self.0);
         }
     }

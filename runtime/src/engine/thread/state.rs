@@ -1,28 +1,35 @@
 //! All that one thread has for one recording, in one mapping.
 
 use std::cell::UnsafeCell;
-use std::ptr;
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use flightline_format::Event;
 use flightline_ring::{Host, Identity, LeaveOut, Producer, Ring, Token};
 
+use super::memory::RingMemory;
 use super::surroundings::Surroundings;
 use crate::config::rules::MAX_TRIGGERS;
 use crate::engine::counters::Counters;
 use crate::engine::settings::Settings;
-use crate::engine::sys::memory::{PageBox, Pages};
+use crate::engine::sys::memory::{Mapping, page_size};
 use crate::engine::sys::signal::AlternateStack;
 use crate::engine::sys::{self, SysResult};
-use crate::engine::{current, persist, signals, trigger};
+use crate::engine::{current, signals, trigger};
 
-/// A state's mapping is two pages: the state and room for the details of held calls, and then its [`Gate`].
-const PAGE: usize = 4096;
-const HELD_BYTES: usize = PAGE - size_of::<ThreadState>();
-pub(super) const ROOM: usize = HELD_BYTES + PAGE;
-/// In the middle of its page: a load waits for a recent store that is a multiple of 4 KiB away, such as the cursor's.
-const GATE_OFFSET: usize = PAGE + PAGE / 2;
+/// A state's mapping is two pages, of whatever size. The first ends with this many bytes for the state and for the
+/// details of held calls, and the second has the [`Gate`], which is so always at the same distance.
+const STATE_ROOM: usize = 4096;
+const HELD_BYTES: usize = STATE_ROOM - size_of::<ThreadState>();
+/// Not a multiple of 4 KiB: a load waits for a recent store that is such a distance away, as the cursor's would be.
+const GATE_OFFSET: usize = STATE_ROOM + 2048;
+
+/// Where the state is in its mapping.
+const fn state_offset(page_size: usize) -> usize {
+    page_size - STATE_ROOM
+}
 
 /// What only the thread itself touches.
 #[repr(C)]
@@ -71,7 +78,9 @@ pub(in crate::engine) struct ThreadState {
     pub(super) recorder: UnsafeCell<Recorder>,
     /// It borrows `memory`, as the producer does.
     pub(super) ring: Ring<'static>,
-    pub(super) memory: Pages<AtomicU64>,
+    pub(super) memory: RingMemory,
+    /// The one that holds this state.
+    mapping: ManuallyDrop<Mapping>,
     pub(in crate::engine) counters: Counters,
     /// The thread has moved on to another ring.
     pub(super) left: AtomicBool,
@@ -85,33 +94,33 @@ pub(in crate::engine) struct ThreadState {
 
 impl ThreadState {
     #[inline(never)]
-    pub(super) fn new(settings: &Settings, recording: u32) -> SysResult<PageBox<Self>> {
+    pub(super) fn new(settings: &Settings, recording: u32) -> SysResult<NonNull<Self>> {
         let os_tid = sys::thread::id();
         let mut name = sys::thread::own_name();
         if os_tid == sys::process::id() {
             name = *b"main\0\0\0\0\0\0\0\0\0\0\0\0";
         }
+        let mapping = Mapping::anonymous(2 * page_size())?;
+        mapping.wipe_on_fork_from(page_size());
+        let place = mapping.start().wrapping_add(state_offset(page_size()));
+        // The gate is reached by its address.
+        place.expose_provenance();
         let (id, tid) = current::new_ring(os_tid);
-        let geometry = settings.geometry;
-        let memory = match persist::ring_memory(id, geometry.words()) {
-            Some(memory) => memory,
-            None => Pages::zeroed(geometry.words()).inspect(Pages::wipe_on_fork)?,
-        };
-        // SAFETY: the mapping never moves, and is dropped with the ring and the producer, which borrow it.
-        let words: &'static [AtomicU64] = unsafe { &*ptr::from_ref(&*memory) };
-        let ring = Ring::create(words, geometry, Identity { id, tid, os_tid, name });
-        let counters = Counters::open(&settings.counters);
+        let memory = RingMemory::new(settings, id)?;
+        // SAFETY: the ring borrows only mappings, and is dropped with the memory that owns them.
+        let ring: Ring<'static> = unsafe { &*ptr::from_ref(&memory) }
+            .create_ring(settings.geometry, Identity { id, tid, os_tid, name });
+        let counters = Counters::open(&settings.counters, os_tid);
         let host = Surroundings::new(settings, recording);
         let leave_out = LeaveOut {
             shorter_than: current::rate().ticks(settings.min_duration),
             deeper_than: settings.max_depth,
         };
-        let state = PageBox::new_with_room(ROOM, |room| Self {
+        // SAFETY: these bytes of the mapping are the producer's alone, and live as long as it does.
+        let held = unsafe { std::slice::from_raw_parts_mut(place.add(size_of::<Self>()), HELD_BYTES) };
+        let state = Self {
             recorder: UnsafeCell::new(Recorder {
-                // SAFETY: the room is ours alone, and lives as long as the producer.
-                producer: Producer::new(ring, host, settings.when_full, leave_out, unsafe {
-                    std::slice::from_raw_parts_mut(room, HELD_BYTES)
-                }),
+                producer: Producer::new(ring, host, settings.when_full, leave_out, held),
                 first_poll_of: (0, 0),
                 has_triggers: !settings.triggers.is_empty(),
                 trigger_met_ns: 0,
@@ -123,16 +132,40 @@ impl ThreadState {
             }),
             ring,
             memory,
+            mapping: ManuallyDrop::new(mapping),
             counters,
             left: AtomicBool::new(false),
             next_arrival: AtomicPtr::new(ptr::null_mut()),
             os_tid,
-            began: settings.ticker.now(),
+            began: current::ticker().now(),
             cpu_ns_at_start: settings.budget.map_or(0, |_| sys::thread::cpu_time_ns(os_tid)),
-        })?;
-        state.gate().recording.store(recording, Relaxed);
-        state.wipe_on_fork(PAGE, PAGE);
-        Ok(state)
+        };
+        // SAFETY: the place is in the new mapping, is aligned to 4 KiB, and has room for a state.
+        unsafe {
+            let place = NonNull::new_unchecked(place).cast::<Self>();
+            place.write(state);
+            place.as_ref().gate().recording.store(recording, Relaxed);
+            Ok(place)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `state` is from [`ThreadState::new`], and nobody uses it any more.
+    pub(super) unsafe fn free(state: NonNull<Self>) {
+        // SAFETY: the caller's promise. The mapping is taken out once, and outlives the drop of what it holds.
+        unsafe {
+            let _mapping = ManuallyDrop::take(&mut (*state.as_ptr()).mapping);
+            state.drop_in_place();
+        }
+    }
+
+    /// Frees all that only the thread itself needed, and says how many bytes the ring still takes.
+    pub(super) fn shrink(&mut self) -> usize {
+        self.counters.close();
+        self.recorder.get_mut().alternate_stack = None;
+        // SAFETY: it is that memory's ring. The producer has the other copy, and `&mut self` shows that it is done.
+        unsafe { self.memory.shrink(&mut self.ring) }
     }
 
     /// It is not a field, because a value of two aligned pages would not fit on a signal handler's stack.
@@ -183,5 +216,19 @@ impl ThreadState {
     /// Sends the thread down the slow path, where it finds that the recording is over.
     pub(in crate::engine) fn close(&self) {
         self.gate().limit.store(0, SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gate_is_alone_in_the_page_that_a_fork_wipes() {
+        for page in [4 << 10, 16 << 10, 64 << 10] {
+            let (state, gate) = (state_offset(page), state_offset(page) + GATE_OFFSET);
+            assert!(state + size_of::<ThreadState>() + HELD_BYTES <= page);
+            assert!(page <= gate && gate + size_of::<Gate>() <= 2 * page);
+        }
     }
 }

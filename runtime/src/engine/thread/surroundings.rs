@@ -7,7 +7,7 @@ use flightline_ring::{Halves, Host};
 use crate::engine::clock::{self, Ticker};
 use crate::engine::mailbox::MAILBOX;
 use crate::engine::settings::Settings;
-use crate::engine::{sys, trigger};
+use crate::engine::{current, sys, trigger};
 
 pub(in crate::engine) struct Surroundings {
     /// No trigger and no counter needs to see a mark.
@@ -22,7 +22,7 @@ impl Surroundings {
     pub(super) fn new(settings: &Settings, recording: u32) -> Self {
         Self {
             marks_are_plain: settings.triggers.is_empty() && settings.counters.sampled.is_empty(),
-            ticker: settings.ticker,
+            ticker: current::ticker(),
             recording,
             wake_at: (settings.geometry.chunks as u64 / 8).clamp(1, 4),
         }

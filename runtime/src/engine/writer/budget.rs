@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use flightline_format::{CallKind, Record};
-use flightline_ring::{Position, WORD, capture};
+use flightline_ring::{Position, WORD, capture, time_after};
 
 use super::muting;
 use super::recording::Recording;
 use super::roster::{Member, Roster};
-use crate::engine::catalog::{Entry, FUNCTIONS, MAX_ENTRIES};
-use crate::engine::sys::memory::{PageVec, Pages, Zeroable};
+use crate::engine::catalog::{Entry, FUNCTIONS};
+use crate::engine::sys::memory::{PageVec, Pages};
 use crate::engine::sys::{self, SysResult};
 use crate::engine::{current, probe};
 
@@ -45,21 +45,19 @@ const WATCH: Duration = Duration::from_millis(8);
 pub(super) struct Usage(Option<(Position, u64)>);
 
 /// One function in a sample, and its history.
+#[derive(Default)]
 struct Tally {
     calls: u64,
     ticks: u64,
     times_muted: u32,
 }
 
-// SAFETY: it holds only integers.
-unsafe impl Zeroable for Tally {}
-
 pub(super) struct Budget {
     share: f64,
     /// What tracing one call costs, once it is measured.
     cost_ns: Option<f64>,
     /// By function id.
-    tallies: Pages<Tally>,
+    tallies: PageVec<Tally>,
     sampled: PageVec<u32>,
     muted: PageVec<&'static Entry>,
     records: Pages<u8>,
@@ -93,7 +91,7 @@ impl Budget {
         Ok(Some(Self {
             share,
             cost_ns: None,
-            tallies: Pages::zeroed(MAX_ENTRIES + 1)?,
+            tallies: PageVec::new()?,
             sampled: PageVec::new()?,
             muted: PageVec::new()?,
             records: Pages::zeroed((2 * geometry.chunk_words * WORD).max(256 << 10))?,
@@ -181,18 +179,16 @@ impl Budget {
         else {
             return 0;
         };
+        while self.tallies.len() <= FUNCTIONS.len() as usize {
+            if self.tallies.push(Tally::default()).is_err() {
+                return 0;
+            }
+        }
         let available = (window.piece.bytes.len() / WORD) as u64;
         let (mut ticks, mut depth) = (window.piece.chunk_ticks, 0usize);
         let too_old = available.saturating_sub(words) as usize;
         for (offset, record) in window.piece.records() {
-            match record {
-                Record::Function(call) => ticks += u64::from(call.delta),
-                Record::Custom { delta, .. } | Record::Typed { delta, .. } => {
-                    ticks = ticks.saturating_add_signed(delta.into())
-                }
-                Record::TscWrap { ticks: time } => ticks = time,
-                _ => {}
-            }
+            ticks = time_after(&record, ticks);
             let Record::Function(call) = record else { continue };
             if call.kind != CallKind::Exit {
                 self.entered[depth] = ticks;

@@ -7,7 +7,6 @@ use flightline_ring::Output;
 
 use super::path::TracePath;
 use super::recording::Recording;
-use crate::engine::clock::Ticker;
 use crate::engine::current;
 use crate::engine::mailbox::{Failure, MAILBOX, PATIENCE};
 use crate::engine::sys::file::{self, File, Status};
@@ -31,10 +30,12 @@ pub(super) struct Destination {
     /// `None` for a pipe that has no reader yet, and once it is closed.
     file: Option<File>,
     path: TracePath,
-    ticker: Ticker,
+    header: Header,
     block_size: usize,
     /// The bytes that were written, all of them whole blocks.
     size: u64,
+    /// The same, with those of a block that is under way.
+    written: u64,
     error: Option<Errno>,
 }
 
@@ -44,10 +45,9 @@ fn was_written_by_this_process(path: &TracePath, status: Status) -> bool {
     let start = file::read_start(&path.full, &mut room);
     let pid = start.get(PID_AT..).and_then(|record| Record::decode(record, Header::FDR_VERSION).ok());
     // The pid alone will not do: in a container, every process may have the same.
-    let started_ns = current::SETTINGS.read().and_then(|settings| settings.process_started_ns);
     Header::decode(start).is_ok_and(|header| header.is_flightline())
         && pid.is_some_and(|(record, _)| record == Record::Pid { pid: sys::process::id() })
-        && started_ns.is_some_and(|started| status.modified_ns() + 10_000_000 >= started)
+        && sys::process::started_ns().is_some_and(|started| status.modified_ns() + 10_000_000 >= started)
 }
 
 /// Opens `path` and empties it. `EWOULDBLOCK` means that it belongs to another recording.
@@ -82,31 +82,29 @@ impl Destination {
         block_size: usize,
     ) -> Result<Self, Failure> {
         let file = claim(&path, replace).map_err(|error| Failure::Output(path.shown(), error))?;
-        let destination =
-            Self { file, path, ticker: recording.settings.ticker, block_size, size: 0, error: None };
-        destination.announce();
-        Ok(destination)
+        MAILBOX.open_trace.with(|open| *open = Some(path.shown()));
+        Ok(Self {
+            file,
+            path,
+            header: recording.header(block_size),
+            block_size,
+            size: 0,
+            written: 0,
+            error: None,
+        })
     }
 
-    /// Opens the first of the paths that `path_for` gives, from `attempt` on, that no other recording has.
+    /// Opens the first of the paths that `next_path` gives that no other recording has.
     pub(super) fn open_first_free(
         recording: &Recording,
-        attempt: &mut u32,
-        path_for: impl Fn(u32) -> TracePath,
+        mut next_path: impl FnMut() -> TracePath,
         replace: Replace,
         block_size: usize,
     ) -> Result<Self, Failure> {
-        loop {
-            match Self::open(recording, path_for(*attempt), replace, block_size) {
-                Err(Failure::Output(_, Errno(libc::EWOULDBLOCK))) if *attempt < 100_000 => *attempt += 1,
-                result => return result,
-            }
-        }
-    }
-
-    fn announce(&self) {
-        *MAILBOX.open_trace.lock() =
-            Some((self.file.as_ref().map(|file| file.descriptor), self.path.shown()));
+        let mut open = || Self::open(recording, next_path(), replace, block_size);
+        let is_taken =
+            |result: &Result<_, _>| matches!(result, Err(Failure::Output(_, Errno(libc::EWOULDBLOCK))));
+        (0..100_000).map(|_| open()).find(|result| !is_taken(result)).unwrap_or_else(open)
     }
 
     pub(super) fn path(&self) -> &TracePath {
@@ -134,7 +132,22 @@ impl Destination {
     }
 
     fn header(&self) -> [u8; Header::SIZE] {
-        self.ticker.header(current::rate(), self.block_size).encode()
+        Header { frequency: current::rate().0, ..self.header }.encode()
+    }
+
+    /// Opens the file again if the program has closed it, unless somebody else has taken it or written to it since.
+    /// The reader of a pipe has seen its end.
+    fn reopen_if_closed(&mut self) -> SysResult<()> {
+        let Some(file) = self.file.as_mut().filter(|file| !file.status.is_pipe()) else { return Ok(()) };
+        let is_changed = |file: &File| !file.descriptor.try_lock() || file.status.size() != self.written;
+        if file.reopen_if_closed(&self.path.full, libc::O_WRONLY)?
+            && file.status.is_regular()
+            && is_changed(file)
+        {
+            self.file = None;
+            return Err(Errno(libc::EBADF));
+        }
+        Ok(())
     }
 
     /// Puts the best rate so far into the header, where that can be done.
@@ -150,10 +163,24 @@ impl Destination {
         loop {
             if self.file.is_none() {
                 self.file = claim(&self.path, Replace::AsAsked)?;
-                self.announce();
             }
-            let (patience, error) = match self.file.as_ref().map(|file| (file, file.descriptor.write(bytes)))
-            {
+            if sys::file::shares_descriptors() {
+                self.reopen_if_closed()?;
+            }
+            let write = |file: &File| {
+                if file.status.is_regular() {
+                    file.descriptor.write_at(bytes, self.written)
+                } else {
+                    file.descriptor.write(bytes)
+                }
+            };
+            let (patience, error) = match self.file.as_ref().map(|file| (file, write(file))) {
+                // It was closed just now.
+                Some((file, Err(Errno(libc::EBADF))))
+                    if !file.status.is_pipe() && sys::since(began) < PATIENCE =>
+                {
+                    continue;
+                }
                 Some((file, Err(Errno(libc::EAGAIN | libc::EINTR)))) => {
                     file.descriptor.wait_until_writable(20);
                     (PATIENCE_OF_WAITING_THREADS, libc::ETIMEDOUT)
@@ -176,8 +203,11 @@ impl Destination {
         let mut written = 0;
         while written < bytes.len() && self.error.is_none() {
             match self.write_some(&bytes[written..]) {
-                Ok(count) => written += count,
+                Ok(count) => (written, self.written) = (written + count, self.written + count as u64),
                 Err(error) => self.error = Some(error),
+            }
+            if MAILBOX.has_given_up() {
+                self.error.get_or_insert(Errno(libc::ETIMEDOUT));
             }
             MAILBOX.note_progress();
         }
@@ -186,8 +216,8 @@ impl Destination {
 
     pub(super) fn close(&mut self) {
         self.refresh_header();
-        MAILBOX.open_trace.lock().take();
-        self.file = None;
+        MAILBOX.open_trace.with(Option::take);
+        self.file.take().inspect(|file| file.descriptor.unlock());
     }
 }
 

@@ -1,9 +1,11 @@
-//! `FLIGHTLINE_MAX_SIZE`: deleting a recording's oldest files.
+//! `FLIGHTLINE_MAX_SIZE`: how much of it is left for events, and deleting a recording's oldest files.
 
 use super::path::TracePath;
+use crate::engine::catalog::{FUNCTIONS, SITES};
 use crate::engine::sys::SysResult;
 use crate::engine::sys::file::{self, File, Status};
 use crate::engine::sys::memory::PageVec;
+use crate::engine::sys::stderr::say;
 
 /// What [`TracePath::of`] needs to name a file again.
 #[derive(Clone, Copy)]
@@ -16,6 +18,34 @@ pub(super) struct Numbered {
 pub(super) struct Disk {
     limit: Option<u64>,
     files: PageVec<(Numbered, u64)>,
+    said: Squeeze,
+}
+
+/// How hard the names press on the budget.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Squeeze {
+    None,
+    LittleLeft,
+    Passed,
+}
+
+/// What a file takes whatever its threads did, apart from names: its header, and the events of the process.
+const FIXED_BYTES: u64 = 3 << 10;
+/// The least room for events that is worth a file.
+const LEAST_ROOM: u64 = 4 << 10;
+
+/// What `definitions` bytes of names take in a file, with their share of the blocks' own records.
+pub(super) fn in_blocks(definitions: u64) -> u64 {
+    definitions + definitions / 32
+}
+
+pub(super) fn definition_bytes() -> u64 {
+    FUNCTIONS.definition_bytes() + SITES.definition_bytes()
+}
+
+/// What a trace and its map take without any event of a thread.
+pub(super) fn overhead() -> u64 {
+    FIXED_BYTES + in_blocks(definition_bytes()) + FUNCTIONS.map_bytes()
 }
 
 fn with_map(path: TracePath) -> impl Iterator<Item = TracePath> {
@@ -24,7 +54,39 @@ fn with_map(path: TracePath) -> impl Iterator<Item = TracePath> {
 
 impl Disk {
     pub(super) fn new(limit: Option<u64>) -> SysResult<Self> {
-        Ok(Self { limit, files: PageVec::new()? })
+        Ok(Self { limit, files: PageVec::new()?, said: Squeeze::None })
+    }
+
+    /// The most that a snapshot may take with its map. It is more than the budget only if the names alone pass that.
+    pub(super) fn snapshot_size(&mut self) -> Option<u64> {
+        let (limit, names) = (self.limit?, overhead());
+        let (squeeze, size, consequence) = match names {
+            // Fewer events than this would have a stream spend its time on writing the names again.
+            _ if names + LEAST_ROOM > limit => (Squeeze::Passed, names + names / 4, "so each file passes it"),
+            _ if names > limit / 2 => (Squeeze::LittleLeft, limit, "which leaves little for events"),
+            _ => return Some(limit),
+        };
+        if squeeze > self.said {
+            self.said = squeeze;
+            let (names, limit) = (names >> 10, limit >> 10);
+            say(format_args!(
+                "FLIGHTLINE_MAX_SIZE: the names alone take {names} KiB of the {limit} KiB, {consequence}: raise it"
+            ));
+        }
+        Some(size)
+    }
+
+    /// The same for a part of a stream. Each part has all the names, and one is always being filled, so the number
+    /// of parts is the one that keeps the most events.
+    pub(super) fn part_size(&mut self) -> Option<u64> {
+        let (whole, names) = (self.snapshot_size()?, overhead());
+        let parts = match whole / names {
+            12.. => 4,
+            6.. => 3,
+            3.. => 2,
+            _ => 1,
+        };
+        Some(whole / parts)
     }
 
     pub(super) fn add(&mut self, recording: &super::Recording, file: Numbered) {

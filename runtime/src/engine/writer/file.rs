@@ -9,11 +9,11 @@ use flightline_ring::TraceBuilder;
 
 use super::destination::Destination;
 use super::recording::Recording;
-use super::{map, muting};
+use super::{disk, map, muting};
 use crate::engine::catalog::{Catalog, FUNCTIONS, SITES};
 use crate::engine::mailbox::{Failure, Report, Written};
 use crate::engine::sys::memory::Pages;
-use crate::engine::sys::text::say;
+use crate::engine::sys::stderr::say;
 
 /// What a file has been told of one catalog.
 #[derive(Clone, Copy, Default)]
@@ -30,6 +30,8 @@ pub(super) struct TraceFile {
     pub(super) serial: u32,
     functions: Told,
     sites: Told,
+    /// The bytes of the definitions that it has.
+    told_bytes: u64,
     filter_serial: u64,
     mutings: u64,
     has_off_cpu: bool,
@@ -53,6 +55,7 @@ impl TraceFile {
             serial: SERIALS.fetch_add(1, Relaxed),
             functions: Told::default(),
             sites: Told::default(),
+            told_bytes: 0,
             filter_serial: 0,
             mutings: 0,
             has_off_cpu: false,
@@ -60,18 +63,25 @@ impl TraceFile {
         })
     }
 
-    /// The bytes that the file will have once it is flushed.
-    pub(super) fn size(&self) -> u64 {
-        self.blocks.output.size() + self.blocks.buffered() as u64
+    /// The bytes that the file and its map would have if it were finished now, or a few more.
+    pub(super) fn final_size(&self) -> u64 {
+        const CLOSING_EVENTS: u64 = 512;
+        let untold = disk::in_blocks(disk::definition_bytes().saturating_sub(self.told_bytes));
+        self.blocks.output.size()
+            + self.blocks.buffered() as u64
+            + untold
+            + CLOSING_EVENTS
+            + FUNCTIONS.map_bytes()
     }
 
     /// Adds the names that are new. A record's names are complete before it is, so call this after copying records.
     pub(super) fn tell_names(&mut self) {
+        self.told_bytes = disk::definition_bytes();
         Self::tell(&FUNCTIONS, &mut self.functions, self.serial, &mut self.blocks);
         Self::tell(&SITES, &mut self.sites, self.serial, &mut self.blocks);
     }
 
-    fn tell(catalog: &Catalog, told: &mut Told, serial: u32, blocks: &mut TraceBuilder<Destination>) {
+    fn tell(catalog: &'static Catalog, told: &mut Told, serial: u32, blocks: &mut TraceBuilder<Destination>) {
         if std::mem::replace(&mut told.revision, catalog.revision()) == told.revision {
             return;
         }

@@ -5,21 +5,24 @@ use flightline_format::{Event, Text, block};
 use flightline_ring::{Damaged, Losses, Position, Track, WORD, capture};
 
 use super::destination::{Destination, Replace};
-use super::disk::{Disk, Numbered};
+use super::disk::{self, Disk, Numbered};
 use super::file::TraceFile;
 use super::path::TracePath;
 use super::recording::Recording;
 use super::roster::{Member, Roster};
-use super::{map, report};
+use super::{claim, off_cpu, report};
 use crate::engine::mailbox::{Failure, MAILBOX, Report};
 use crate::engine::sys::memory::Pages;
-use crate::engine::sys::text::say;
+use crate::engine::sys::stderr::say;
 use crate::engine::sys::{self, SysResult};
-use crate::engine::{current, trigger};
+use crate::engine::{ringless, trigger};
 
 /// The ended threads whose rings are kept, and how many full rings' worth of memory they may hold together.
 const ENDED_THREADS: usize = 256;
 const ENDED_RINGS: usize = 4;
+
+/// What a thread takes in a file apart from its records, or a little more.
+const THREAD_BYTES: usize = 512;
 
 /// Why a snapshot is taken.
 #[derive(Clone, Copy)]
@@ -42,17 +45,18 @@ pub(super) struct Flight {
 impl Flight {
     pub(super) fn new(recording: &Recording) -> Result<Self, Failure> {
         // To find out at the crash that there is nowhere to write would be too late.
-        let first = TracePath::of(recording, 0, 1);
+        let attempt = claim::first_free(recording, 0);
+        let first = TracePath::of(recording, attempt, 1);
         sys::file::can_create(&first.full).map_err(|error| Failure::Output(first.shown(), error))?;
-        Self::allocate(recording).map_err(Failure::Resources)
+        Self::allocate(recording, attempt).map_err(Failure::Resources)
     }
 
-    fn allocate(recording: &Recording) -> SysResult<Self> {
+    fn allocate(recording: &Recording, attempt: u32) -> SysResult<Self> {
         let geometry = recording.settings.geometry;
         Ok(Self {
             window: Pages::zeroed(geometry.window_bytes())?,
             stacks: Pages::zeroed(2 * (geometry.max_depth + 1))?,
-            last: Numbered { attempt: 0, number: 0 },
+            last: Numbered { attempt, number: 0 },
             disk: Disk::new(recording.settings.max_size)?,
             forgotten: Losses::default(),
         })
@@ -65,9 +69,7 @@ impl Flight {
             let reason = Reason { ending: Ending::Request, signal: 0, fired: None };
             let destination =
                 Destination::open(recording, TracePath::given(path), Replace::AsAsked, block::MAX_SIZE);
-            MAILBOX.post_report(
-                destination.and_then(|it| self.write(recording, roster, it, reason, usize::MAX)),
-            );
+            MAILBOX.post_report(destination.and_then(|it| self.write(recording, roster, it, reason, None)));
         }
         self.forget_oldest(recording, roster)
     }
@@ -92,7 +94,7 @@ impl Flight {
             member.look();
             member.read_switches(recording);
             if member.has_ended {
-                (threads, bytes) = (threads + 1, bytes + member.state.ring().used_bytes());
+                (threads, bytes) = (threads + 1, bytes + member.shrink());
             }
         }
         let (before, most_bytes) = (threads, ENDED_RINGS * recording.settings.geometry.words() * WORD);
@@ -105,7 +107,7 @@ impl Flight {
             if !member.has_ended || (threads <= ENDED_THREADS && bytes <= most_bytes) {
                 return true;
             }
-            (threads, bytes) = (threads - 1, bytes - member.state.ring().used_bytes());
+            (threads, bytes) = (threads - 1, bytes - member.shrink());
             member
                 .state
                 .ring()
@@ -130,45 +132,40 @@ impl Flight {
     }
 
     fn write_numbered(&mut self, recording: &Recording, roster: &mut Roster, reason: Reason<'_>) -> Report {
-        let number = self.last.number + 1;
-        // Under a disk budget, each thread that needs it gets an equal share of what the names leave.
-        let room =
-            recording.settings.max_size.map(|size| size.saturating_sub(3 * map::size()) as usize / 8 * 7);
-        let needs = |share: usize| -> usize {
+        let most = self.disk.snapshot_size();
+        if let Some(most) = most {
             let need =
-                |member: &Member| member.state.ring().used_bytes().min(share).min(self.window.len()) + 512;
-            roster.members.iter().map(need).sum()
-        };
-        let mut share = self.window.len();
-        while room.is_some_and(|room| needs(share) > room) && share > WORD {
-            share = share / 8 * 7;
+                |member: &Member| member.state.ring().used_bytes().min(self.window.len()) + THREAD_BYTES;
+            let wanted = disk::overhead() + roster.members.iter().map(need).sum::<usize>() as u64;
+            self.disk.make_room(recording, wanted.min(most), 0);
+            // Each thread gets an equal share of what is left, so those that need less than that go first.
+            roster.members.sort_unstable_by_key(|member| {
+                (member.state.ring().used_bytes(), member.state.ring().identity().id)
+            });
         }
-        let wanted = needs(share) as u64 + 3 * map::size();
-        self.disk.make_room(recording, wanted, 0);
         // The numbers go on where an earlier recording of this process has left off.
-        let mut skipped = 0;
-        let destination = Destination::open_first_free(
-            recording,
-            &mut skipped,
-            |skipped| TracePath::of(recording, 0, number + skipped),
-            Replace::OthersOnly,
-            block::MAX_SIZE,
-        )?;
-        self.last.number = number + skipped;
-        let report = self.write(recording, roster, destination, reason, share);
+        let mut next = self.last;
+        let next_path = || {
+            next.number += 1;
+            TracePath::of(recording, next.attempt, next.number)
+        };
+        let destination =
+            Destination::open_first_free(recording, next_path, Replace::OthersOnly, block::MAX_SIZE)?;
+        self.last = next;
+        let report = self.write(recording, roster, destination, reason, most);
         self.disk.add(recording, self.last);
         self.disk.make_room(recording, 0, 1);
         report
     }
 
-    /// Writes a snapshot with at most `share` bytes of each thread.
+    /// Writes a snapshot, which with its map takes at `most` so many bytes.
     fn write(
         &mut self,
         recording: &Recording,
         roster: &mut Roster,
         to: Destination,
         reason: Reason<'_>,
-        share: usize,
+        most: Option<u64>,
     ) -> Report {
         let mut file = TraceFile::begin(recording, to, Origin::Snapshot, self.last.number)?;
         if let Some(fired) = reason.fired {
@@ -182,7 +179,14 @@ impl Flight {
             });
         }
         let epoch = reason.fired.map_or(0, |_| trigger::freeze_epoch());
-        for member in roster.members.iter_mut() {
+        file.tell_settings(recording);
+        let threads = roster.members.len();
+        for (index, member) in roster.members.iter_mut().enumerate() {
+            let left = most.map_or(usize::MAX, |most| most.saturating_sub(file.final_size()) as usize);
+            let share = left / (threads - index);
+            if member.has_ended && share < THREAD_BYTES {
+                continue;
+            }
             if self.write_thread(recording, member, &mut file, epoch, share).is_err() {
                 let (tid, at) = (member.state.os_tid, recording.file_ticks(recording.now()));
                 say(format_args!(
@@ -192,7 +196,7 @@ impl Flight {
             }
             MAILBOX.note_progress();
         }
-        let [calls, events] = current::ringless();
+        let [calls, events] = ringless::totals();
         for (cause, calls, events) in
             self.forgotten.by_cause().chain([(GapCause::NoResources, calls, events)])
         {
@@ -223,11 +227,23 @@ impl Flight {
         let (ring, mut piece) = (member.state.ring(), window.piece);
         let mut track = Track::new(ring.identity(), stack, false);
         track.start_at(&piece, window.open);
-        MAILBOX.compute(|| track.skip(piece.bytes.len().saturating_sub(share), &mut piece))?;
+        // The stretches off the CPU get up to half of the share, and the blocks' own records a little.
+        let stretch_count = member
+            .stretches
+            .as_ref()
+            .map_or(0, |it| it.kept().min((share / 2 / off_cpu::EVENT_BYTES) as u64));
+        let room = (share - share / 256)
+            .saturating_sub(THREAD_BYTES + stretch_count as usize * off_cpu::EVENT_BYTES);
+        // Each call that is open at the start takes a word too.
+        while let excess @ 1.. =
+            (piece.bytes.len() + track.depth() * WORD).saturating_sub(room).min(piece.bytes.len())
+        {
+            MAILBOX.compute(|| track.skip(excess, &mut piece))?;
+        }
         file.tell_names();
 
         let since = track.ticks();
-        let stretches = member.stretches.iter().flat_map(|it| it.ended(0..it.count(), since));
+        let stretches = member.stretches.iter().flat_map(|it| it.latest(stretch_count, since));
         let mut off_cpu = stretches.filter(|stretch| stretch.to > since).peekable();
         track.write_block(&mut piece, &mut off_cpu, &mut file.blocks)?;
         while !piece.bytes.is_empty() {

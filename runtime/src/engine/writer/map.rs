@@ -76,11 +76,6 @@ fn encode(file: Option<Descriptor>, count: u32, stand_in: Option<u32>) -> SysRes
     writing.result.map(|()| writing.size)
 }
 
-/// The bytes that a map takes now.
-pub(super) fn size() -> u64 {
-    encode(None, FUNCTIONS.len(), None).unwrap_or(0)
-}
-
 /// Writes the map of `trace`, with the function `stand_in` if the trace has no calls.
 pub(super) fn write(trace: &TracePath, stand_in: Option<u32>) -> Result<(), Failure> {
     let Some(path) = trace.map() else { return Ok(()) };

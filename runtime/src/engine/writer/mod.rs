@@ -1,6 +1,7 @@
 //! The background thread that does all of a recording's file work.
 
 mod budget;
+mod claim;
 mod destination;
 mod disk;
 mod file;
@@ -23,12 +24,11 @@ use self::flight::Flight;
 use self::recording::Recording;
 use self::roster::Roster;
 use self::stream::Stream;
+use super::catalog::{FUNCTIONS, SITES};
 use super::mailbox::{Failure, MAILBOX, Report, Requests};
 use super::settings::Settings;
 use super::shared::Reading;
-use super::sys::memory::PageBox;
-use super::sys::thread::Job;
-use super::{current, persist, signals};
+use super::{current, persist, signals, sys};
 
 /// The time between passes while much is happening. A thread that is flat out fills a chunk in half of it.
 const BUSY_INTERVAL: Duration = Duration::from_millis(1);
@@ -43,7 +43,7 @@ enum Saver {
     Flight(Flight),
 }
 
-pub(super) struct Writer {
+struct Writer {
     recording: Recording,
     roster: Roster,
     saver: Saver,
@@ -52,11 +52,11 @@ pub(super) struct Writer {
 
 impl Writer {
     /// Opens all that recording number `recording_number` needs, so that a failure is known at once.
-    pub(super) fn new(
+    fn new(
         settings: Reading<'static, Settings>,
         recording_number: u32,
         is_forked: bool,
-    ) -> Result<PageBox<Self>, Failure> {
+    ) -> Result<Self, Failure> {
         let mut recording = Recording::new(settings, is_forked);
         let roster = Roster::new(recording_number).map_err(Failure::Resources)?;
         let budget = Budget::new(&recording).map_err(Failure::Resources)?;
@@ -66,10 +66,8 @@ impl Writer {
         } else {
             Saver::Stream(Stream::new(&mut recording)?)
         };
-        let mut writer =
-            PageBox::new(Self { recording, roster, saver, budget }).map_err(Failure::Resources)?;
-        writer.recording.calibrate();
-        Ok(writer)
+        recording.calibrate();
+        Ok(Self { recording, roster, saver, budget })
     }
 
     /// Does what is due, and says whether the threads are busy.
@@ -129,25 +127,43 @@ impl Writer {
     }
 }
 
-impl Job for Writer {
-    fn run(&mut self) {
-        let report = self.record();
-        match &report {
-            Ok(written) => report::closing(&self.recording, written),
-            Err(failure) => {
-                self.close_rings();
-                if let Saver::Stream(stream) = &mut self.saver {
-                    stream.abandon();
-                }
-                failure.report();
-            }
-        }
-        // Rings that no snapshot could save are all that is left of the recording.
-        if report.is_err() && self.recording.settings.is_flight() {
-            persist::close();
-        } else {
+/// Makes recording number `recording_number`, from its start to its end, on the writer's thread.
+pub(super) fn run(settings: Reading<'static, Settings>, recording_number: u32, is_forked: bool) {
+    sys::file::leave_shared_descriptors();
+    settings.writer_cpu.into_iter().for_each(sys::thread::pin_to);
+    let mut writer = match Writer::new(settings, recording_number, is_forked) {
+        Ok(writer) => writer,
+        Err(failure) => {
             persist::remove();
+            return MAILBOX.close(Some(Err(failure)));
         }
-        MAILBOX.close(Some(report));
+    };
+    FUNCTIONS.ask_for_memory_again();
+    SITES.ask_for_memory_again();
+    current::switch_on(recording_number, writer.recording.ticker);
+    MAILBOX.note_start();
+
+    let report = writer.record();
+    match &report {
+        Ok(written) => report::closing(&writer.recording, written),
+        Err(failure) => {
+            writer.close_rings();
+            if let Saver::Stream(stream) = &mut writer.saver {
+                stream.abandon();
+            }
+            failure.report();
+        }
     }
+    // Rings that could not be saved at the end are all that is left of it. After any other failure the program goes
+    // on, and they are of no use.
+    if report.is_err() && (writer.recording.settings.is_flight() || MAILBOX.has_given_up()) {
+        persist::close();
+    } else {
+        if report.is_err() {
+            // In case the directory cannot be removed.
+            persist::mark_partial();
+        }
+        persist::remove();
+    }
+    MAILBOX.close(Some(report));
 }

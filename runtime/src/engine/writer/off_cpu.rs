@@ -5,13 +5,16 @@ use std::ops::Range;
 use flightline_format::event::OffCpuState;
 use flightline_ring::OffCpu;
 
-use crate::engine::clock::Calibration;
+use super::recording::Recording;
 use crate::engine::sys::SysResult;
 use crate::engine::sys::memory::Pages;
 use crate::engine::sys::perf::{Switch, SwitchLog};
 
 /// As many as the kernel's log gives in four passes. In flight mode, that is also the history that is kept.
 const KEPT: u64 = 8192;
+
+/// What one stretch takes in a file.
+pub(super) const EVENT_BYTES: usize = 33;
 
 /// One thread's latest stretches.
 pub(super) struct Stretches {
@@ -40,11 +43,11 @@ impl Stretches {
         }
     }
 
-    pub(super) fn read(&mut self, log: &SwitchLog, calibration: &Calibration) {
+    pub(super) fn read(&mut self, log: &SwitchLog, recording: &Recording) {
         log.read(|switch| {
             let (Switch::In(at) | Switch::Out { at, .. } | Switch::Lost(at)) = switch;
             // The rate changes a little from pass to pass, which must not reorder them.
-            let at = calibration.ticks_at(at).max(self.latest);
+            let at = recording.ticks_at_kernel_time(at).max(self.latest);
             match switch {
                 Switch::In(_) => self.end_open(at),
                 Switch::Out { preempted: true, .. } => self.open = Some((OffCpuState::Preempted, at)),
@@ -67,13 +70,27 @@ impl Stretches {
         self.count
     }
 
+    /// How many of them are still known.
+    pub(super) fn kept(&self) -> u64 {
+        self.count.min(KEPT)
+    }
+
     /// The stretches with these numbers. Any that are no longer kept become one unknown stretch from `since`.
     pub(super) fn ended(&self, numbers: Range<u64>, since: u64) -> impl Iterator<Item = OffCpu> {
+        self.among_latest(self.kept(), numbers, since)
+    }
+
+    /// All stretches, as if only the latest `count` were kept.
+    pub(super) fn latest(&self, count: u64, since: u64) -> impl Iterator<Item = OffCpu> {
+        self.among_latest(count.max(1).min(self.kept()), 0..self.count, since)
+    }
+
+    fn among_latest(&self, count: u64, numbers: Range<u64>, since: u64) -> impl Iterator<Item = OffCpu> {
         let stretch = |number: u64| {
             let [state, from, to] = self.slots[(number % KEPT) as usize];
             OffCpu { state: OffCpuState::from_code(state as u8), from, to }
         };
-        let oldest = self.count.saturating_sub(KEPT);
+        let oldest = self.count - count;
         let forgotten = OffCpu { state: OffCpuState::Unknown, from: since, to: stretch(oldest).from };
         let forgotten = (numbers.start < oldest && since < forgotten.to).then_some(forgotten);
         forgotten.into_iter().chain((numbers.start.max(oldest)..numbers.end).map(stretch))

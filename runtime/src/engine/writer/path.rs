@@ -11,19 +11,22 @@ use crate::engine::sys::text::{Buffer, PathBuffer};
 pub(super) struct TracePath {
     pub(super) full: PathBuffer,
     base_len: usize,
+    /// It has the process's id in it.
+    pub(super) has_pid: bool,
 }
 
 impl TracePath {
     pub(super) fn given(full: PathBuffer) -> Self {
-        Self { full, base_len: 0 }
+        Self { full, base_len: 0, has_pid: false }
     }
 
     /// The output of `recording`, with a `number` unless that is 0. Each `attempt` after the first gives another name,
     /// for when the one before belongs to another recording.
     pub(super) fn of(recording: &Recording, attempt: u32, number: u32) -> Self {
         let mut output = &recording.settings.output;
-        let mut variant =
-            attempt + u32::from(recording.is_child && !output.given.windows(2).any(|pair| pair == b"%p"));
+        let names_pid = output.given.windows(2).any(|pair| pair == b"%p");
+        let mut variant = attempt + u32::from(recording.is_child && !names_pid);
+        let has_pid = names_pid || variant != 0;
         if output.given == b"/dev/null" {
             return Self::given(PathBuffer::formatted(format_args!("/dev/null")));
         }
@@ -51,7 +54,11 @@ impl TracePath {
         if expanded.overflowed() {
             full.push(expanded.bytes());
         }
-        Self { full, base_len: output.base.len() }
+        Self { full, base_len: output.base.len(), has_pid }
+    }
+
+    pub(super) fn is_null_device(&self) -> bool {
+        self.full.bytes() == b"/dev/null"
     }
 
     /// The path as the user would have written it.

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use flightline_format::block::ANCHOR_TICKS;
 use flightline_format::event::{DEBUG_BUILD_SETTING, Origin};
-use flightline_format::{Event, Text};
+use flightline_format::{Event, Header, Text};
 use flightline_ring::persisted;
 
 use crate::config::values::{self, Setting};
 use crate::engine::catalog::{FUNCTIONS, SITES};
-use crate::engine::clock::{Calibration, Sample};
+use crate::engine::clock::{Calibration, Sample, Ticker};
 use crate::engine::filter::FILTER;
 use crate::engine::mailbox::Failure;
 use crate::engine::settings::Settings;
@@ -20,6 +20,11 @@ use crate::engine::{current, persist, sys};
 pub(super) struct Recording {
     pub(super) settings: Reading<'static, Settings>,
     pub(super) pid: u32,
+    pub(super) ticker: Ticker,
+    is_invariant: bool,
+    boot_id: Buffer<40>,
+    /// How far a time namespace puts our `CLOCK_MONOTONIC` ahead of the kernel's.
+    monotonic_offset_ns: i64,
     /// The output belongs to an ancestor, so this process needs a name of its own.
     pub(super) is_child: bool,
     /// The moment at which the recording began. Its wall-clock time is the recording's id.
@@ -31,9 +36,14 @@ pub(super) struct Recording {
 
 impl Recording {
     pub(super) fn new(settings: Reading<'static, Settings>, is_forked: bool) -> Self {
-        let first = settings.ticker.sample();
+        let ticker = Ticker::choose(settings.clock);
+        let first = ticker.sample();
         Self {
             pid: sys::process::id(),
+            ticker,
+            is_invariant: ticker.is_invariant(),
+            boot_id: sys::process::boot_id(),
+            monotonic_offset_ns: sys::process::monotonic_offset_ns(),
             is_child: is_forked || settings.output_is_inherited,
             first,
             calibration: Calibration::new(first),
@@ -47,7 +57,17 @@ impl Recording {
     }
 
     pub(super) fn now(&self) -> u64 {
-        self.settings.ticker.now()
+        self.ticker.now()
+    }
+
+    /// The counter at a recent time that the kernel has noted, which it does outside any time namespace.
+    pub(super) fn ticks_at_kernel_time(&self, monotonic_ns: u64) -> u64 {
+        self.calibration.ticks_at(monotonic_ns.saturating_add_signed(self.monotonic_offset_ns))
+    }
+
+    /// A file's header, still without its rate.
+    pub(super) fn header(&self, block_size: usize) -> Header {
+        Header::flightline(0, self.is_invariant, self.is_invariant, block_size as u64)
     }
 
     /// A reading of the counter as a time in this recording's files.
@@ -56,12 +76,14 @@ impl Recording {
     }
 
     pub(super) fn calibrate(&mut self) {
-        self.calibration.add(self.settings.ticker.sample());
+        self.calibration.add(self.ticker.sample());
         current::set_rate(self.calibration.rate());
         if self.age() >= self.persist_rate_at {
             self.persist_rate_at = 2 * self.age();
             persist::append_number(persisted::FREQUENCY, self.calibration.rate().0);
             persist::append(&self.clock_event());
+            let (origin, frequency) = (self.first.ticks, self.calibration.rate().0);
+            persist::link_clock(format_args!("{origin} {frequency} {}", u8::from(self.is_invariant)));
         }
     }
 
@@ -70,7 +92,7 @@ impl Recording {
         persist::create(parent, self.pid, self.first.wall_ns)?;
         persist::append_number(persisted::PID, self.pid.into());
         persist::append_number(persisted::ORIGIN, self.first.ticks);
-        persist::append_number(persisted::INVARIANT, self.settings.ticker.invariant.into());
+        persist::append_number(persisted::INVARIANT, self.is_invariant.into());
         self.describe(Origin::Recovered, 0, persist::append);
         self.describe_filter(0, persist::append);
         for catalog in [&FUNCTIONS, &SITES] {
@@ -81,6 +103,8 @@ impl Recording {
 
     pub(super) fn clock_event(&self) -> Event<'static> {
         let Sample { ticks, monotonic_ns, wall_ns } = self.calibration.latest;
+        // As the kernel counts it, so that the files of one machine share an axis whatever their namespaces.
+        let monotonic_ns = monotonic_ns.saturating_add_signed(self.monotonic_offset_ns.saturating_neg());
         Event::Clock { ticks: self.file_ticks(ticks), monotonic_ns, wall_ns }
     }
 
@@ -89,12 +113,12 @@ impl Recording {
         let settings = &*self.settings;
         put(&Event::Process {
             origin,
-            clock: settings.ticker.source,
+            clock: self.ticker.source(),
             recording: self.first.wall_ns,
             part,
             program: Text::limited(&settings.program, 256),
             build_id: Text::new(&settings.binary.build_id),
-            boot_id: Text::new(&settings.boot_id),
+            boot_id: Text::new(self.boot_id.as_str()),
         });
         put(&self.clock_event());
         if cfg!(debug_assertions) {

@@ -9,7 +9,9 @@ use super::flight::Reason;
 use super::recording::Recording;
 use crate::engine::catalog::FUNCTIONS;
 use crate::engine::mailbox::{Report, Written};
-use crate::engine::sys::text::{Buffer, Shown, say};
+use crate::engine::ringless::Shortage;
+use crate::engine::sys::stderr::say;
+use crate::engine::sys::text::{Buffer, Shown};
 use crate::engine::{current, filter, trigger};
 
 /// A number and the noun that it counts.
@@ -35,16 +37,30 @@ fn push_losses(line: &mut Line, recording: &Recording, totals: &Totals) {
             line.push_formatted(format_args!(" and {}", Counted(events, "other event")));
         }
         match cause {
+            GapCause::RingFull if recording.settings.most_growth != usize::MAX => line.push(b" because a ring was full (under `ulimit -v` rings stay small unless FLIGHTLINE_BUFFER is set)"),
             GapCause::RingFull => line.push(b" because a ring was full (raise FLIGHTLINE_BUFFER, set FLIGHTLINE_ON_FULL=wait or narrow FLIGHTLINE_FILTER)"),
             GapCause::TooDeep => line.push_formatted(format_args!(
                 " more than {} deep (set FLIGHTLINE_MAX_DEPTH to leave them out)",
                 recording.settings.geometry.max_depth
             )),
             GapCause::Reentered => line.push(b" in signal handlers that interrupted a record (leave the handlers untraced)"),
-            GapCause::NoResources | GapCause::Unsaved | GapCause::Other => {
-                line.push(b" for want of a ring or an id (lower FLIGHTLINE_BUFFER, or write to a faster output)");
-            }
+            GapCause::NoResources | GapCause::Unsaved | GapCause::Other => push_shortages(line),
         }
+    }
+}
+
+fn push_shortages(line: &mut Line) {
+    let shortages = [
+        (Shortage::Memory, "because memory was refused (raise `ulimit -v`, or the limit on mappings)"),
+        (Shortage::Ids, "of functions past the limit on their number or on their names' text"),
+        (Shortage::Writer, "of new threads while the output was stalled (write to a faster one)"),
+    ];
+    let mut joint = " ";
+    for (_, words) in shortages.into_iter().filter(|(shortage, _)| shortage.was_noted()) {
+        line.push_formatted(format_args!("{}{words}", std::mem::replace(&mut joint, ", or ")));
+    }
+    if joint == " " {
+        line.push(b" in signal handlers or allocators that ran before their thread had a ring");
     }
 }
 

@@ -7,6 +7,7 @@ use super::off_cpu::Stretches;
 use super::recording::Recording;
 use super::stream::Following;
 use crate::engine::sys::memory::PageVec;
+use crate::engine::sys::perf::SwitchLog;
 use crate::engine::sys::{self, SysResult};
 use crate::engine::thread::Custody;
 use crate::engine::{counters, persist};
@@ -17,6 +18,11 @@ pub(super) struct Member {
     /// In stream mode, once the thread has been read from.
     pub(super) following: Option<Following>,
     pub(super) stretches: Option<Stretches>,
+    switches: Option<SwitchLog>,
+    /// The kernel gave it a log of its switches.
+    is_watched: bool,
+    /// The bytes that its ring takes, once the thread has ended and the rest is freed.
+    shrunk_to: Option<usize>,
     pub(super) usage: budget::Usage,
     /// The thread will write nothing more.
     pub(super) has_ended: bool,
@@ -49,14 +55,23 @@ impl Member {
     }
 
     pub(super) fn read_switches(&mut self, recording: &Recording) {
-        if let (Some(stretches), Some(log)) = (&mut self.stretches, &self.state.counters.switches) {
-            stretches.read(log, &recording.calibration);
+        if let (Some(stretches), Some(log)) = (&mut self.stretches, &self.switches) {
+            stretches.read(log, recording);
         }
+        // It is locked memory, which the living need.
+        self.switches.take_if(|_| self.has_ended);
+    }
+
+    /// For a thread that has ended: frees all but its events, and gives the bytes that those take.
+    pub(super) fn shrink(&mut self) -> usize {
+        *self
+            .shrunk_to
+            .get_or_insert_with(|| self.state.shrink().unwrap_or_else(|| self.state.ring().used_bytes()))
     }
 
     /// If the kernel refused the thread its log of switches, notes that all of its time so far is unknown.
     pub(super) fn cover_unwatched_time(&mut self, recording: &Recording) {
-        if let (Some(stretches), None) = (&mut self.stretches, &self.state.counters.switches) {
+        if let (Some(stretches), false) = (&mut self.stretches, self.is_watched) {
             let ended = self.has_ended.then(|| recording.calibration.ticks_at(self.ended_ns));
             stretches.pass_unseen(ended.unwrap_or_else(|| recording.now()));
         }
@@ -96,7 +111,11 @@ impl Roster {
                 continue;
             }
             let stretches = recording.settings.counters.off_cpu.then(|| Stretches::new(state.began));
+            let switches = state.counters.switches.try_lock().and_then(|mut log| log.take());
             let member = Member {
+                is_watched: switches.is_some(),
+                switches,
+                shrunk_to: None,
                 stretches: stretches.and_then(|stretches| counters::unless_refused(None, stretches)),
                 state,
                 following: None,

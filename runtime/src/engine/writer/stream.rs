@@ -6,6 +6,7 @@ use flightline_format::event::{Ending, GapCause, Origin};
 use flightline_format::{Event, block};
 use flightline_ring::{Damaged, Piece, Position, Tail, Totals, Track, WORD};
 
+use super::claim;
 use super::destination::{Destination, Replace};
 use super::disk::{Disk, Numbered};
 use super::file::TraceFile;
@@ -17,10 +18,10 @@ use crate::engine::mailbox::{Failure, MAILBOX, Report, Written};
 use crate::engine::settings::Starter;
 use crate::engine::sys::Errno;
 use crate::engine::sys::memory::Pages;
-use crate::engine::{current, persist};
+use crate::engine::{persist, ringless};
 
-/// A disk budget is spent in this many parts, so that deleting one loses no more than that share of the history.
-const PARTS: u64 = 4;
+/// Under a disk budget, no block is larger than this part of it.
+const BLOCKS_IN_BUDGET: u64 = 32;
 
 /// How far the stream has got in one thread.
 pub(super) struct Following {
@@ -34,8 +35,8 @@ pub(super) struct Following {
 pub(super) struct Stream {
     file: TraceFile,
     name: Numbered,
-    /// The size at which the file is rotated.
-    part_size: Option<u64>,
+    /// The size that older parts have been deleted to make room for.
+    part_size: u64,
     /// The current part holds time off the CPU, which a thread adds even while it records nothing.
     part_has_stretches: bool,
     disk: Disk,
@@ -53,12 +54,23 @@ fn open_part(recording: &Recording, name: &mut Numbered) -> Result<Destination, 
     let block_size = recording
         .settings
         .max_size
-        .map_or(block::MAX_SIZE, |size| (size / PARTS / 4).min(block::MAX_SIZE as u64) as usize);
+        .map_or(block::MAX_SIZE, |size| (size / BLOCKS_IN_BUDGET).min(block::MAX_SIZE as u64) as usize);
     let replace =
         if recording.settings.starter == Starter::Program { Replace::AsAsked } else { Replace::OthersOnly };
-    let number = name.number;
-    let path_for = |attempt| TracePath::of(recording, attempt, number);
-    Destination::open_first_free(recording, &mut name.attempt, path_for, replace, block_size.max(smallest))
+    let mut is_taken = false;
+    let next_path = || {
+        if std::mem::replace(&mut is_taken, true) {
+            if name.number == 0 {
+                claim::release(recording, name.attempt);
+            }
+            name.attempt += 1;
+        }
+        if name.number == 0 {
+            name.attempt = claim::first_free(recording, name.attempt);
+        }
+        TracePath::of(recording, name.attempt, name.number)
+    };
+    Destination::open_first_free(recording, next_path, replace, block_size.max(smallest))
 }
 
 /// Writes the first block of a part, and only then leads `recover` to it. Finding an empty file, that would
@@ -74,11 +86,10 @@ impl Stream {
     pub(super) fn new(recording: &mut Recording) -> Result<Self, Failure> {
         let scratch =
             Pages::zeroed(recording.settings.geometry.chunk_words * WORD).map_err(Failure::Resources)?;
-        let disk = Disk::new(recording.settings.max_size).map_err(Failure::Resources)?;
         let mut name = Numbered { attempt: 0, number: 0 };
         let destination = open_part(recording, &mut name)?;
-        let part_size =
-            recording.settings.max_size.filter(|_| destination.is_regular()).map(|size| size / PARTS);
+        let limit = recording.settings.max_size.filter(|_| destination.is_regular());
+        let disk = Disk::new(limit).map_err(Failure::Resources)?;
         recording.calibrate();
         let mut file = TraceFile::begin(recording, destination, Origin::Stream, 0)?;
         // From now on the file is a trace, however the process ends. A pipe could keep the program waiting.
@@ -90,7 +101,7 @@ impl Stream {
         Ok(Self {
             file,
             name,
-            part_size,
+            part_size: 0,
             part_has_stretches: false,
             disk,
             earlier,
@@ -132,7 +143,7 @@ impl Stream {
     fn write_process_events(&mut self, recording: &Recording) {
         self.file.tell_names();
         self.file.tell_settings(recording);
-        let [calls, events] = current::ringless();
+        let [calls, events] = ringless::totals();
         let [old_calls, old_events] = std::mem::replace(&mut self.ringless, [calls, events]);
         if (calls, events) != (old_calls, old_events) {
             let (calls, events, at) =
@@ -256,17 +267,19 @@ impl Stream {
     }
 
     fn rotate_if_full(&mut self, recording: &Recording) -> Result<(), Failure> {
-        let next_size = self.file.size() + self.file.blocks.capacity() as u64;
+        let Some(part_size) = self.disk.part_size() else { return Ok(()) };
+        if std::mem::replace(&mut self.part_size, part_size) < part_size {
+            self.disk.make_room(recording, part_size, 0);
+        }
         // A part that is full of names alone would only be followed by another.
         let has_content = self.file.blocks.totals.events != 0 || self.part_has_stretches;
-        if !has_content || self.part_size.is_none_or(|size| next_size <= size) {
+        if !has_content || self.file.final_size() + self.file.blocks.capacity() as u64 <= part_size {
             return Ok(());
         }
         self.part_has_stretches = false;
         self.earlier.add(&self.file.finish(recording, Ending::Rotation, 0)?.totals);
         self.disk.add(recording, self.name);
-        // The next part will be about as large as this one, map and all.
-        self.disk.make_room(recording, self.part_size.unwrap_or(0) + super::map::size(), 0);
+        self.disk.make_room(recording, part_size, 0);
         self.name.number += 1;
         self.file = TraceFile::begin(
             recording,
@@ -291,6 +304,8 @@ impl Stream {
             self.drain(recording, member, true)?;
         }
         self.write_process_events(recording);
+        // Names that came after the last event may have passed the budget.
+        self.disk.part_size();
         let Written { path, totals } = self.file.finish(recording, ending, signal)?;
         self.earlier.add(&totals);
         self.disk.add(recording, self.name);

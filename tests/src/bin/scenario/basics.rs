@@ -146,7 +146,8 @@ fn stalled() {
 fn inspect() {
     leaves(10);
     mark("frame");
-    let descriptors = std::fs::read_dir("/proc/self/fd").unwrap().count();
+    let open = |thread: std::fs::DirEntry| std::fs::read_dir(thread.path().join("fd")).unwrap().count();
+    let descriptors: usize = std::fs::read_dir("/proc/self/task").unwrap().flatten().map(open).sum();
     let caught = u64::from_str_radix(&status("SigCgt"), 16).unwrap() & 0x7fff_ffff;
     let enabled = u8::from(flightline::is_enabled());
     println!("threads={} caught={caught} descriptors={descriptors} enabled={enabled}", status("Threads"));

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use flightline::{mark, traced};
 
-use crate::{argument, leaves, number, numbered, pause, sleep_ms, spawn};
+use crate::{argument, leaves, number, numbered, pause, sleep_ms, spawn, write_to};
 
 crate::scenarios![die, graceful, ignoring, recovering, own_handler_first, blocks_signals];
 
@@ -20,11 +20,6 @@ fn traced_overflow(depth: u64) -> u64 {
     if std::hint::black_box(true) { traced_overflow(depth + 1) + room[1] } else { 0 }
 }
 
-fn write_to(address: usize) {
-    // SAFETY: none, on purpose: the fault is what is tested.
-    unsafe { std::ptr::with_exposed_provenance_mut::<u8>(address).write_volatile(1) };
-}
-
 #[traced]
 fn last_words(how: &str) {
     (0..1000).for_each(numbered);
@@ -33,6 +28,13 @@ fn last_words(how: &str) {
         "panic" => panic!("on purpose"),
         "abort" => std::process::abort(),
         "segv" => write_to(8),
+        // SAFETY: the instruction only raises a signal.
+        "trap" => unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("int3");
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("brk #0");
+        },
         "overflow" => _ = overflow(0),
         "traced-overflow" => _ = traced_overflow(0),
         // SAFETY: no arguments are pointers.

@@ -4,17 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use flightline::traced;
 
-use crate::{argument, leaf, leaves, number, numbered, sleep_ms, spawn};
+use crate::{argument, leaf, leaves, number, numbered, set_timer, spawn};
 
-crate::scenarios![
-    interrupted,
-    destructors,
-    closes_descriptors,
-    limited,
-    keeps_errno,
-    small_stack,
-    moves_away
-];
+crate::scenarios![interrupted, destructors, limited, keeps_errno, small_stack, moves_away, changes_user];
 
 /// Makes calls flat out while a traced handler interrupts it so many times.
 fn interrupted() {
@@ -23,21 +15,13 @@ fn interrupted() {
     extern "C" fn on_alarm(_: i32) {
         numbered(HANDLED.fetch_add(1, Relaxed));
     }
-    let set_timer = |microseconds| {
-        let every = libc::timeval { tv_sec: 0, tv_usec: microseconds };
-        let timer = libc::itimerval { it_interval: every, it_value: every };
-        // SAFETY: the pointer is to a timer.
-        unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &timer, 0) };
-    };
-    // SAFETY: the handler only records.
-    unsafe { libc::signal(libc::SIGALRM, on_alarm as extern "C" fn(i32) as usize) };
-    set_timer(200);
+    set_timer(200, on_alarm);
     let mut made = 0;
     while HANDLED.load(Relaxed) < number(0) {
         leaves(100);
         made += 100;
     }
-    set_timer(0);
+    set_timer(0, on_alarm);
     println!("made={}", made + 2 * HANDLED.load(Relaxed));
 }
 
@@ -72,23 +56,6 @@ fn destructors() {
         spawn("destructed", work).join().unwrap();
     }
     NOISY.with(|_| ());
-}
-
-/// Closes every descriptor, as a daemon does, and opens a file of its own on each number.
-fn closes_descriptors() {
-    leaves(10);
-    flightline::flush().unwrap();
-    let own = std::fs::File::create("own").unwrap();
-    // The writer has nothing to do, so no write of its falls between a check and these calls.
-    sleep_ms(2);
-    for fd in 3..100 {
-        // SAFETY: nothing in this program uses a descriptor that is replaced.
-        unsafe { libc::dup2(std::os::fd::AsRawFd::as_raw_fd(&own), fd) };
-    }
-    leaves(10);
-    assert!(flightline::flush().is_err());
-    // SAFETY: no arguments are pointers.
-    assert!((3..100).all(|fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0));
 }
 
 /// Runs `calls` with a limit on the size of files, and with SIGPIPE and SIGXFSZ fatal.
@@ -132,4 +99,13 @@ fn small_stack() {
 fn moves_away() {
     std::env::set_current_dir("/").unwrap();
     leaves(3);
+}
+
+/// Sets its user id, for which libc has every thread take a signal. It does so in a forked child too.
+fn changes_user() {
+    flightline::start(flightline::Config::from_env().unwrap().mode(flightline::Mode::Flight)).unwrap();
+    // SAFETY: no arguments are pointers.
+    let change = || (leaves(1), assert_eq!(unsafe { libc::setuid(libc::getuid()) }, 0));
+    change();
+    crate::processes::in_child(|| _ = change());
 }

@@ -93,7 +93,7 @@ fn sleeps_unwatched() {
         // SAFETY: each pointer is to an `rlimit`.
         unsafe {
             libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: 3, ..limit });
+            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: 0, ..limit });
             leaves(1);
             libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
         }

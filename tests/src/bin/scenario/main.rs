@@ -2,10 +2,14 @@
 
 mod api;
 mod basics;
+mod descriptors;
 mod endings;
 mod hostile;
+mod jumps;
 mod machine;
+mod memory;
 mod processes;
+mod races;
 
 use std::hint::black_box;
 use std::io::Read;
@@ -58,16 +62,53 @@ fn spawn<T: Send + 'static>(
     std::thread::Builder::new().name(name.to_owned()).spawn(work).unwrap()
 }
 
+/// Sends `signal` to the calling thread. Unlike libc's `raise`, it never blocks signals for a moment.
+fn raise(signal: i32) {
+    // SAFETY: no arguments are pointers.
+    unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), libc::gettid(), signal) };
+}
+
+fn write_to(address: usize) {
+    // SAFETY: none, on purpose: the fault is what is tested.
+    unsafe { std::ptr::with_exposed_provenance_mut::<u8>(address).write_volatile(1) };
+}
+
+/// Has `handler` called for `SIGALRM` after so many microseconds, and then again and again. Zero stops that.
+fn set_timer(microseconds: i64, handler: extern "C" fn(i32)) {
+    let every = libc::timeval { tv_sec: 0, tv_usec: microseconds };
+    let timer = libc::itimerval { it_interval: every, it_value: every };
+    // SAFETY: the pointer is to a timer, and the handlers here make only calls that are safe in one.
+    unsafe {
+        libc::signal(libc::SIGALRM, handler as usize);
+        libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &timer, 0);
+    }
+}
+
 /// A field of `/proc/self/status`.
 fn status(field: &str) -> String {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    field_of(&std::fs::read_to_string("/proc/self/status").unwrap(), field)
+}
+
+fn field_of(status: &str, field: &str) -> String {
     let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
     line.split_whitespace().next().unwrap().to_owned()
 }
 
 fn main() {
     let name = std::env::args().nth(1).unwrap();
-    let all = [api::ALL, basics::ALL, endings::ALL, hostile::ALL, machine::ALL, processes::ALL].concat();
+    let all = [
+        api::ALL,
+        basics::ALL,
+        descriptors::ALL,
+        endings::ALL,
+        hostile::ALL,
+        jumps::ALL,
+        machine::ALL,
+        memory::ALL,
+        processes::ALL,
+        races::ALL,
+    ]
+    .concat();
     all.iter().find(|(known, _)| *known == name).expect("a scenario of that name").1();
 }
 

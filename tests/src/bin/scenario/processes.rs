@@ -47,11 +47,18 @@ fn forks() {
 
 /// Forks a child in which four threads race to make its first event.
 fn forks_threads() {
+    in_child(|| {
+        let together = std::sync::Barrier::new(4);
+        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| (together.wait(), leaves(5)))));
+    });
+}
+
+/// Runs `work` in a forked child, which must succeed.
+pub(crate) fn in_child(work: impl FnOnce()) {
     // SAFETY: the child starts threads, makes traced calls and exits.
     let child = unsafe { libc::fork() };
     if child == 0 {
-        let together = std::sync::Barrier::new(4);
-        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| (together.wait(), leaves(5)))));
+        work();
         std::process::exit(0);
     }
     await_child(child);
@@ -74,22 +81,23 @@ fn child_process() {
     println!("inherited={}", descriptors.split(|&byte| byte == b'\n').count());
 }
 
-struct Library(*mut libc::c_void);
+pub(crate) struct Library(*mut libc::c_void);
 
 impl Library {
-    fn load() -> Self {
+    /// The one that the first argument names.
+    pub(crate) fn load() -> Self {
         // SAFETY: the path ends in a zero, and the library is the tests' own.
         let library = unsafe { libc::dlopen(CString::new(argument(0)).unwrap().as_ptr(), libc::RTLD_NOW) };
         assert!(!library.is_null());
         Self(library)
     }
 
-    fn work(&self) -> extern "C" fn(u64) -> u64 {
+    pub(crate) fn work(&self) -> extern "C" fn(u64) -> u64 {
         // SAFETY: the library has a function of this name and type.
         unsafe { std::mem::transmute(libc::dlsym(self.0, c"plugin_work".as_ptr())) }
     }
 
-    fn unload(self) {
+    pub(crate) fn unload(self) {
         // SAFETY: none of its functions is running.
         unsafe { libc::dlclose(self.0) };
         assert!(

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <linux/perf_event.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 
 long syscall(long number, long a, long b, long c, long d, long e, long f) {
@@ -11,6 +12,8 @@ long syscall(long number, long a, long b, long c, long d, long e, long f) {
   if (number == SYS_perf_event_open && event->type == PERF_TYPE_HARDWARE) {
     event->type = PERF_TYPE_SOFTWARE;
     event->config = PERF_COUNT_SW_PAGE_FAULTS;
+    /* As on a hybrid CPU: the event counts only while its thread is on one core. */
+    if (getenv("COUNTING_CORE")) c = atoi(getenv("COUNTING_CORE"));
   }
   return real(number, a, b, c, d, e, f);
 }

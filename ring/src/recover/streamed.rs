@@ -1,13 +1,12 @@
 //! How far the stream of a killed process had got in each ring.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{BufReader, Read};
 
+use crate::{Position, Resume, Totals};
 use flightline_format::block::{self, PROCESS_TID};
 use flightline_format::event::OFF_CPU_SETTING;
 use flightline_format::{Event, Header, Record};
-use flightline_ring::{Position, Resume, Totals};
 
 /// What the file holds of one thread.
 #[derive(Clone, Copy, Default)]
@@ -22,9 +21,13 @@ pub(super) struct StreamedThread {
 
 /// The part of a stream's file that can be carried on.
 #[derive(Default)]
-pub(super) struct Streamed {
+pub struct Streamed {
     /// Its bytes, header included, or 0 if there is none.
-    pub(super) size: u64,
+    pub size: u64,
+    /// As its header has it.
+    pub(super) frequency: u64,
+    /// The functions that it names.
+    pub(super) names: Vec<(u32, String)>,
     pub(super) totals: Totals,
     /// It says that time off the CPU is recorded.
     pub(super) has_off_cpu: bool,
@@ -38,6 +41,7 @@ struct Block {
     tid: u32,
     totals: Totals,
     gaps: Vec<Event<'static>>,
+    names: Vec<(u32, String)>,
     position: Option<Position>,
     declares_off_cpu: bool,
     off_cpu_until: u64,
@@ -64,6 +68,7 @@ fn summarize(mut bytes: &[u8], recording: u64) -> Option<Block> {
                     Event::End { .. } => return None,
                     // A later recording may have taken the path over.
                     Event::Process { recording: of, .. } if of != recording => return None,
+                    Event::Function { id, name, .. } => block.names.push((id, name.as_str().to_owned())),
                     Event::RingPosition { position, .. } => block.position = Some(Position(position)),
                     Event::OffCpu { to, .. } => block.off_cpu_until = to,
                     Event::Setting { name, value, .. } => {
@@ -93,14 +98,11 @@ fn next_block<'a>(file: &mut impl Read, room: &'a mut [u8]) -> Option<&'a [u8]> 
 
 impl Streamed {
     /// Reads `file` up to its last block that leaves every thread at a known place in its ring.
-    pub(super) fn read(file: &File, recording: u64) -> Self {
+    pub(super) fn read(file: impl Read, recording: u64) -> Self {
         let (mut file, mut room) = (BufReader::new(file), vec![0; block::MAX_SIZE]);
         let (mut streamed, mut header) = (Self::default(), [0; Header::SIZE]);
-        if file.read_exact(&mut header).is_err()
-            || !Header::decode(&header).is_ok_and(|it| it.is_flightline())
-        {
-            return streamed;
-        }
+        let header = file.read_exact(&mut header).ok().and_then(|()| Header::decode(&header).ok());
+        let Some(header) = header.filter(Header::is_flightline) else { return streamed };
         let (mut size, mut unsettled) = (Header::SIZE as u64, Vec::new());
         while let Some(bytes) = next_block(&mut file, &mut room) {
             let Some(block) = summarize(bytes, recording) else { break };
@@ -109,7 +111,7 @@ impl Streamed {
             unsettled.push(block);
             if settles {
                 unsettled.drain(..).for_each(|block| streamed.add(block));
-                streamed.size = size;
+                (streamed.size, streamed.frequency) = (size, header.frequency);
             }
         }
         streamed
@@ -117,6 +119,7 @@ impl Streamed {
 
     fn add(&mut self, block: Block) {
         self.totals.add(&block.totals);
+        self.names.extend(block.names);
         self.has_off_cpu |= block.declares_off_cpu;
         let thread = self.threads.entry(block.tid).or_default();
         thread.off_cpu_until = thread.off_cpu_until.max(block.off_cpu_until);

@@ -1,0 +1,210 @@
+//! Installing our handler for each signal, and remembering what it replaced.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use libc::{SIGABRT, SIGBUS, SIGSEGV};
+
+use super::TERMINATIONS;
+use super::handler::handle;
+use crate::engine::current::SETTINGS;
+use crate::engine::sys;
+use crate::engine::sys::lock::Lock;
+use crate::engine::sys::signal::{Action, FAULTS, Handler};
+use crate::engine::sys::trampoline::Trampolines;
+
+/// Rust's runtime reports stack overflows only if it finds these at their defaults when `main` begins.
+const WANTED_BY_STD: [i32; 2] = [SIGSEGV, SIGBUS];
+/// A program that still has them at their defaults after this long has a `main` that is not Rust's.
+const WAIT_FOR_STD: Duration = Duration::from_secs(20);
+/// For this much of that time every event looks, which is slow. After it the slow path and the writer do.
+const WATCH_FOR_STD: Duration = Duration::from_secs(2);
+
+/// What we know of one signal. SeqCst: a handler on any thread may read it as soon as ours is installed.
+struct Hook {
+    /// The address that was installed, or 0.
+    ours: AtomicUsize,
+    /// Becomes odd just after ours is installed, and even just before we remove it.
+    changes: AtomicU32,
+    previous_handler: AtomicUsize,
+    previous_flags: AtomicI32,
+    previous_mask: AtomicU64,
+}
+
+static HOOKS: [Hook; 65] = [const {
+    Hook {
+        ours: AtomicUsize::new(0),
+        changes: AtomicU32::new(0),
+        previous_handler: AtomicUsize::new(0),
+        previous_flags: AtomicI32::new(0),
+        previous_mask: AtomicU64::new(0),
+    }
+}; 65];
+
+/// Held to install or remove handlers. It has a library's trampolines.
+static INSTALLER: Lock<Option<Trampolines>> = Lock::new(None);
+// Relaxed: these guard no data.
+static LOADED_NS: AtomicU64 = AtomicU64::new(0);
+/// How many of `WANTED_BY_STD` are still to be hooked.
+static WAITING_FOR_STD: AtomicUsize = AtomicUsize::new(0);
+static SNAPSHOT_SIGNAL: AtomicI32 = AtomicI32::new(0);
+
+impl Hook {
+    fn of(signal: i32) -> &'static Self {
+        &HOOKS[signal as usize]
+    }
+
+    fn previous(&self) -> Action {
+        Action {
+            handler: self.previous_handler.load(SeqCst),
+            flags: self.previous_flags.load(SeqCst),
+            mask: self.previous_mask.load(SeqCst),
+        }
+    }
+
+    fn set_previous(&self, action: Action) {
+        self.previous_flags.store(action.flags, SeqCst);
+        self.previous_mask.store(action.mask, SeqCst);
+        self.previous_handler.store(action.handler, SeqCst);
+    }
+}
+
+/// The action that ours replaced.
+pub(super) fn previous(signal: i32) -> Action {
+    Hook::of(signal).previous()
+}
+
+pub(super) fn is_snapshot_signal(signal: i32) -> bool {
+    signal == SNAPSHOT_SIGNAL.load(Relaxed)
+}
+
+pub(super) fn is_installed(signal: i32) -> bool {
+    let ours = Hook::of(signal).ours.load(SeqCst);
+    ours != 0 && Action::of(signal).handler == ours
+}
+
+/// Whether the program has put an action over ours. One that `stop` has put back since the signal came is not that.
+pub(super) fn is_replaced(signal: i32) -> bool {
+    let changes = Hook::of(signal).changes.load(SeqCst);
+    changes % 2 == 1 && !is_installed(signal) && Hook::of(signal).changes.load(SeqCst) == changes
+}
+
+fn hook(signal: i32, trampolines: Option<Trampolines>) {
+    let (hook, previous) = (Hook::of(signal), Action::of(signal));
+    // A handler that came over ours in an earlier recording may call ours, so ours must not call it.
+    let still_chained = hook.ours.load(SeqCst) != 0 && previous.is_function();
+    if previous.handler == libc::SIG_IGN || still_chained {
+        return;
+    }
+    let handler = handle as Handler as usize;
+    let ours = trampolines.map_or(handler, |trampolines| trampolines.aim(signal, handler));
+    // The program's handler keeps its stack, its mask and its effect on system calls.
+    let own_flags = if WANTED_BY_STD.contains(&signal) { libc::SA_ONSTACK } else { libc::SA_RESTART };
+    let flags = libc::SA_SIGINFO | if previous.is_function() { previous.flags } else { own_flags };
+    hook.set_previous(previous);
+    hook.ours.store(ours, SeqCst);
+    hook.set_previous(Action { handler: ours, flags, mask: previous.mask }.install(signal));
+    hook.changes.fetch_or(1, SeqCst);
+}
+
+/// Puts the previous action back, unless something has come over ours.
+pub(super) fn unhook(signal: i32) {
+    if is_installed(signal) {
+        let changes = &Hook::of(signal).changes;
+        changes.store((changes.load(SeqCst) | 1).wrapping_add(1), SeqCst);
+        Hook::of(signal).previous().install(signal);
+        Hook::of(signal).ours.store(0, SeqCst);
+    }
+}
+
+pub(in crate::engine) fn note_load() {
+    LOADED_NS.store(sys::monotonic_ns(), Relaxed);
+}
+
+/// Installs the handlers for the published settings, or as many of them as can be before `main`.
+pub(in crate::engine) fn install() {
+    let Some(settings) = SETTINGS.read() else { return };
+    let mut trampolines = INSTALLER.lock();
+    if !settings.binary.is_executable {
+        match trampolines.map_or_else(Trampolines::new, Ok) {
+            Ok(made) => *trampolines = Some(made),
+            Err(error) => {
+                let consequence = "so a signal ends the trace as SIGKILL would";
+                return sys::stderr::say(format_args!(
+                    "cannot install signal handlers: {error}, {consequence}"
+                ));
+            }
+        }
+    }
+    SNAPSHOT_SIGNAL.store(settings.snapshot_signal.unwrap_or(0), Relaxed);
+    let deferred: &[i32] = if settings.binary.is_executable { &WANTED_BY_STD } else { &[] };
+    // The kernel shields a container's first process from these for as long as it has no handler.
+    let is_shielded =
+        |signal: &i32| sys::process::id() == 1 && (TERMINATIONS.contains(signal) || *signal == SIGABRT);
+    let fatal = FAULTS.into_iter().chain(TERMINATIONS).filter(|signal| !is_shielded(signal));
+    for signal in fatal.chain(settings.snapshot_signal) {
+        if !deferred.contains(&signal) {
+            hook(signal, *trampolines);
+        }
+    }
+    WAITING_FOR_STD.store(deferred.len(), Relaxed);
+    drop(trampolines);
+    install_fault_handlers_when_due();
+}
+
+/// Installs the handlers that were waiting for `main`. `false` means that the very next event should look again.
+#[inline]
+pub(in crate::engine) fn install_fault_handlers_when_due() -> bool {
+    WAITING_FOR_STD.load(Relaxed) == 0 || install_after_std()
+}
+
+#[cold]
+fn install_after_std() -> bool {
+    // The holder is quick, but it may be the very code that a traced handler has interrupted.
+    let patiently = |attempt| {
+        if attempt != 0 {
+            sys::thread::sleep(Duration::from_micros(50));
+        }
+        INSTALLER.try_lock()
+    };
+    let Some(_installing) = (0..20).find_map(patiently) else { return false };
+    let waited = sys::since(LOADED_NS.load(Relaxed));
+    while let Some(index) = WAITING_FOR_STD.load(Relaxed).checked_sub(1) {
+        if Action::of(WANTED_BY_STD[index]).is_default() && waited < WAIT_FOR_STD {
+            return waited > WATCH_FOR_STD;
+        }
+        hook(WANTED_BY_STD[index], None);
+        WAITING_FOR_STD.store(index, Relaxed);
+    }
+    true
+}
+
+pub(in crate::engine) fn uninstall() {
+    let _installing = INSTALLER.lock();
+    WAITING_FOR_STD.store(0, Relaxed);
+    (1..HOOKS.len() as i32).for_each(unhook);
+}
+
+/// Leaves nothing that leads into this library's code.
+pub(in crate::engine) fn detach() {
+    uninstall();
+    let Some(trampolines) = *INSTALLER.lock() else { return };
+    for (signal, hook) in HOOKS.iter().enumerate().filter(|(_, hook)| hook.ours.load(SeqCst) != 0) {
+        let previous = hook.previous();
+        trampolines.aim(
+            signal as i32,
+            if previous.is_function() { previous.handler } else { Trampolines::nothing() },
+        );
+    }
+}
+
+/// # Safety
+///
+/// The process was just forked.
+pub(super) unsafe fn after_fork() {
+    if INSTALLER.try_lock().is_none() {
+        // SAFETY: the caller's promise. A library that loses its trampolines makes new ones.
+        unsafe { INSTALLER.reset(None) };
+    }
+}

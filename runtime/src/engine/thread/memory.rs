@@ -1,0 +1,105 @@
+//! The memory of one ring: a file that is allocated in full, or ordinary memory that is mapped as the ring fills.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use flightline_ring::{Geometry, Identity, MoreChunks, Ring, WORD};
+
+use crate::engine::persist;
+use crate::engine::settings::Settings;
+use crate::engine::sys::SysResult;
+use crate::engine::sys::memory::{PageBox, Pages};
+use crate::engine::sys::segments::Segments;
+
+/// The bytes by which all rings have grown. Relaxed, as each ring's share is: they guard no data.
+static GROWTH: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) fn after_fork() {
+    GROWTH.store(0, Relaxed);
+}
+
+/// The chunks after a ring's first ones, which are left out of its first segment.
+struct LaterChunks {
+    words: Segments<AtomicU64>,
+    chunk_words: usize,
+    grown: AtomicUsize,
+    most_growth: usize,
+}
+
+impl MoreChunks for LaterChunks {
+    fn grow(&self, index: usize) -> Option<usize> {
+        let first_word = index * self.chunk_words;
+        let bytes = self.words.left_in_segment(first_word) * WORD;
+        let add = |growth: usize| Some(growth + bytes).filter(|&growth| growth <= self.most_growth);
+        GROWTH.fetch_update(Relaxed, Relaxed, add).ok()?;
+        self.grown.fetch_add(bytes, Relaxed);
+        Some(index + self.words.map(first_word, Pages::wipe_on_fork).ok()?.len() / self.chunk_words)
+    }
+
+    fn words(&self, index: usize) -> &[AtomicU64] {
+        self.words.from(index * self.chunk_words).map_or(&[], |words| &words[..self.chunk_words])
+    }
+}
+
+impl Drop for LaterChunks {
+    fn drop(&mut self) {
+        GROWTH.fetch_sub(self.grown.load(Relaxed), Relaxed);
+    }
+}
+
+pub(super) struct RingMemory {
+    words: Pages<AtomicU64>,
+    /// `None` if `words` is a file with the whole ring.
+    later: Option<PageBox<LaterChunks>>,
+}
+
+impl RingMemory {
+    /// The memory of ring `id`.
+    pub(super) fn new(settings: &Settings, id: u32) -> SysResult<Self> {
+        let geometry @ Geometry { chunk_words, chunks, .. } = settings.geometry;
+        if let Some(words) = persist::ring_memory(id, geometry.words()) {
+            return Ok(Self { words, later: None });
+        }
+        let later = LaterChunks {
+            words: Segments::new(Geometry::FIRST_CHUNKS * chunk_words, chunks * chunk_words),
+            chunk_words,
+            grown: AtomicUsize::new(0),
+            most_growth: settings.most_growth,
+        };
+        let words = Pages::zeroed(geometry.first_words()).inspect(Pages::wipe_on_fork)?;
+        Ok(Self { words, later: Some(PageBox::new(later)?) })
+    }
+
+    /// Sets the ring up. It borrows only mappings, which stay where they are when `self` is moved.
+    pub(super) fn create_ring(&self, geometry: Geometry, identity: Identity) -> Ring<'_> {
+        match &self.later {
+            Some(later) => Ring::create_growing(&self.words, &**later, geometry, identity),
+            None => Ring::create(&self.words, geometry, identity),
+        }
+    }
+
+    /// Gives back the room in a file that `ring` has not used, and says how many bytes it still takes.
+    ///
+    /// # Safety
+    ///
+    /// `ring` is the one in this memory, and no other copy of it is ever used again.
+    pub(super) unsafe fn shrink(&mut self, ring: &mut Ring<'_>) -> usize {
+        if self.later.is_some() {
+            return ring.used_bytes();
+        }
+        let (shorter, unused) = ring.without_unused();
+        let is_freed = unused.into_iter().try_for_each(|words| self.words.punch_hole(words)).is_ok();
+        *ring = shorter;
+        self.words.truncate(ring.own_words());
+        if is_freed { ring.used_bytes() } else { ring.geometry().words() * WORD }
+    }
+
+    /// Gives the memory back but keeps the addresses, for a thread that may still write there.
+    pub(super) fn discard(&self) {
+        self.words.discard();
+        if let Some(later) = &self.later {
+            later.words.discard();
+            GROWTH.fetch_sub(later.grown.swap(0, Relaxed), Relaxed);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! A timer's handler that jumps out of whatever it interrupts, as C programs do for a timeout.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::hint::black_box;
+
+use flightline::Config;
+
+use crate::{argument, leaf, number, numbered, set_timer};
+
+crate::scenarios![jumps];
+
+unsafe extern "C" {
+    fn __sigsetjmp(place: *mut c_void, saves_mask: i32) -> i32;
+    fn siglongjmp(place: *mut c_void, value: i32) -> !;
+}
+
+thread_local!(static PLACE: UnsafeCell<[u128; 64]> = const { UnsafeCell::new([0; 64]) });
+
+extern "C" fn jump(_: i32) {
+    set_timer(0, jump);
+    // SAFETY: `until_timeout` has filled the place, and is still running.
+    unsafe { siglongjmp(PLACE.with(UnsafeCell::get).cast(), 1) }
+}
+
+#[inline(never)]
+fn until_timeout() {
+    // SAFETY: the place is large enough, and no variable is used after the second return.
+    if unsafe { __sigsetjmp(PLACE.with(UnsafeCell::get).cast(), 1) } == 0 {
+        set_timer(300, jump);
+        loop {
+            leaf(0);
+        }
+    }
+}
+
+#[inline(never)]
+fn far_down_the_stack(work: &dyn Fn()) {
+    let room = black_box([0u8; 32 << 10]);
+    work();
+    black_box(&room);
+}
+
+/// Jumps so many times, and makes 100 numbered calls after each: in a new recording or further down, if asked.
+fn jumps() {
+    leaf(0);
+    for round in 0..number(0) {
+        until_timeout();
+        let calls = || (100 * round..100 * (round + 1)).for_each(numbered);
+        match argument(1).as_str() {
+            "restart" => {
+                flightline::stop().unwrap();
+                flightline::start(Config::from_env().unwrap().output(format!("r{round}.xray"))).unwrap();
+                calls();
+            }
+            "deeper" => far_down_the_stack(&calls),
+            _ => calls(),
+        }
+    }
+}
