@@ -1,7 +1,10 @@
 //! Other processors, other systems and the oldest Rust that we support.
 
+mod aarch64;
+mod musl;
+
 use anyhow::{Result, ensure};
-use xshell::Shell;
+use xshell::{Cmd, Shell};
 
 use crate::judges::{self, Tool};
 use crate::toolchain::{HOST, Toolchain};
@@ -23,37 +26,11 @@ enum Check {
     MinimumRust,
     /// Run the recording tests for AArch64 Linux under qemu-user, built with the minimum Rust
     Aarch64,
+    /// Run them for x86-64 Linux with musl, linked statically
+    Musl,
 }
 
 const MINIMUM_RUST: &str = concat!(env!("CARGO_PKG_RUST_VERSION"), ".0");
-
-const AARCH64: &str = "aarch64-unknown-linux-gnu";
-const EMULATOR: &str = "qemu-aarch64 -L /usr/aarch64-linux-gnu";
-const AARCH64_TOOLS: [Tool; 3] = [
-    Tool::new("qemu-user", "command -v qemu-aarch64"),
-    Tool::new("gcc-aarch64-linux-gnu", "command -v aarch64-linux-gnu-gcc"),
-    Tool::new("libc6-dev-arm64-cross", "test -e /usr/aarch64-linux-gnu/lib/crt1.o"),
-];
-
-/// The tests that an emulator cannot run, and why.
-const BEYOND_EMULATION: [(&str, &str); 13] = [
-    ("endings::ignored_signals_stay_ignored", "an emulated program cannot exec another"),
-    ("processes::a_child_process_that_inherits_the_variables", "an emulated program cannot exec another"),
-    ("machine::time_off_the_cpu_is_told_apart", "the emulator has no perf_event_open"),
-    (
-        "machine::time_off_the_cpu_is_unknown_for_a_thread_that_was_refused",
-        "the emulator has no perf_event_open",
-    ),
-    ("machine::hardware_counters_are_read_if_the_kernel_grants_them", "the emulator has no perf_event_open"),
-    ("machine::time_off_the_cpu_keeps_to_the_disk_budget", "the emulator has no perf_event_open"),
-    ("machine::a_recovered_sleep_is_not_taken_for_running", "the emulator has no perf_event_open"),
-    ("settings::a_set_id_program_ignores_the_environment", "the emulator does not honour the set-id bit"),
-    ("processes::forked_children", "qemu 7.2 aborts when the child of a threaded program starts a thread"),
-    ("processes::no_thread_of_a_forked_child_loses_its_first_calls", "it forks in the same way"),
-    ("judged::every_kind_of_record", "it forks in the same way"),
-    ("processes::a_child_that_is_forked_behind_libcs_back", "qemu 7.2 ignores MADV_WIPEONFORK"),
-    ("stream::off_leaves_nothing", "it counts the emulator's own thread and signal handlers"),
-];
 
 const INERT_TARGETS: [&str; 3] = ["aarch64-apple-darwin", "x86_64-pc-windows-msvc", "wasm32-unknown-unknown"];
 /// A version for which conda-forge has all of [`INERT_TARGETS`].
@@ -68,9 +45,14 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
             compile_for_inert_targets(sh, &rust)?;
             run_inert_engine(sh, &rust)
         }
-        Check::MinimumRust => compile_published(sh, &Toolchain::install(sh, MINIMUM_RUST, &[AARCH64])?),
-        Check::Aarch64 => test_aarch64(sh, &Toolchain::install(sh, MINIMUM_RUST, &[AARCH64])?),
+        Check::MinimumRust => compile_published(sh, &minimum_rust(sh)?),
+        Check::Aarch64 => aarch64::test(sh, &minimum_rust(sh)?),
+        Check::Musl => musl::test(sh, &minimum_rust(sh)?),
     }))
+}
+
+fn minimum_rust(sh: &Shell) -> Result<Toolchain> {
+    Toolchain::install(sh, MINIMUM_RUST, &[aarch64::TARGET.triple])
 }
 
 fn compile_for_inert_targets(sh: &Shell, rust: &Toolchain) -> Result<()> {
@@ -126,21 +108,37 @@ fn compile_published(sh: &Shell, rust: &Toolchain) -> Result<()> {
     Ok(())
 }
 
-fn test_aarch64(sh: &Shell, rust: &Toolchain) -> Result<()> {
-    judges::require(sh, AARCH64_TOOLS.iter().chain(&judges::XRAY))?;
-    let flightline = build_as_tested(sh)?.join("flightline");
-    rust.cargo(sh)
-        .args(["test", "--locked", "--target", AARCH64, "--package=flightline-tests", "--test=recording"])
-        .args(["--", "--include-ignored", "--exact"])
-        .args(BEYOND_EMULATION.iter().flat_map(|(test, _)| ["--skip", test]))
-        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
-        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", EMULATOR)
-        .env("FLIGHTLINE_TEST_RUNNER", EMULATOR)
-        .env("FLIGHTLINE_TEST_CLI", flightline)
-        .run()?;
-    println!("Run under qemu-user, with Rust {MINIMUM_RUST}: the recording tests for {AARCH64}");
-    for (test, reason) in BEYOND_EMULATION {
-        println!("  but not {test}: {reason}");
+/// A target that the recording tests are run for.
+struct Target {
+    triple: &'static str,
+    tools: &'static [Tool],
+    /// What cannot be tested there: the start of each test's name, and why.
+    left_out: &'static [(&'static str, &'static str)],
+}
+
+impl Target {
+    /// Runs the recording tests with `cargo`, which has been set up for the target.
+    fn test(&self, sh: &Shell, cargo: Cmd<'_>) -> Result<()> {
+        let flightline = build_as_tested(sh)?.join("flightline");
+        cargo
+            .args([
+                "test",
+                "--locked",
+                "--target",
+                self.triple,
+                "--package=flightline-tests",
+                "--test=recording",
+            ])
+            .args(["--", "--include-ignored"])
+            .args(self.left_out.iter().flat_map(|(test, _)| ["--skip", test]))
+            .env("FLIGHTLINE_TEST_CLI", flightline)
+            .run()?;
+        println!("Run with Rust {MINIMUM_RUST}: the recording tests for {}", self.triple);
+        self.left_out.iter().for_each(|(test, reason)| println!("  but not {test}: {reason}"));
+        Ok(())
     }
-    Ok(())
+
+    fn require_tools(&self, sh: &Shell) -> Result<()> {
+        judges::require(sh, self.tools.iter().chain(&judges::XRAY))
+    }
 }

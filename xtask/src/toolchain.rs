@@ -1,6 +1,6 @@
 //! Rust toolchains from conda-forge, kept in the target directory so that the user's own stay as they are.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
@@ -10,25 +10,44 @@ use crate::workspace::target_directory;
 pub(crate) const HOST: &str = "x86_64-unknown-linux-gnu";
 
 pub(crate) struct Toolchain {
+    version: &'static str,
     prefix: PathBuf,
     builds: PathBuf,
 }
 
+fn micromamba(
+    sh: &Shell,
+    verb: &str,
+    prefix: &Path,
+    packages: impl IntoIterator<Item = String>,
+) -> Result<()> {
+    // The dependencies are a C compiler and its sysroot, and the machine's own will do.
+    let options = ["--quiet", "--yes", "--no-deps", "--override-channels", "--channel=conda-forge"];
+    cmd!(sh, "micromamba {verb} {options...} --prefix {prefix} {packages...}")
+        .run()
+        .context("micromamba must be on the PATH, to install another version of Rust")
+}
+
 impl Toolchain {
     /// Installs Rust `version` with the standard libraries of `targets`, unless that has been done.
-    pub(crate) fn install(sh: &Shell, version: &str, targets: &[&str]) -> Result<Self> {
+    pub(crate) fn install(sh: &Shell, version: &'static str, targets: &[&str]) -> Result<Self> {
         let target = target_directory(sh)?;
         let prefix = target.join("toolchains").join(version);
         let targets = || targets.iter().chain([&HOST]);
         if !targets().all(|target| prefix.join("lib/rustlib").join(target).exists()) {
             let libraries = targets().map(|target| format!("rust-std-{target}={version}"));
-            // The dependencies are a C compiler and its sysroot, and the machine's own will do.
-            let options = ["--quiet", "--yes", "--no-deps", "--override-channels", "--channel=conda-forge"];
-            cmd!(sh, "micromamba create {options...} --prefix {prefix} rust={version} {libraries...}")
-                .run()
-                .with_context(|| format!("micromamba must be on the PATH, to install Rust {version}"))?;
+            micromamba(sh, "create", &prefix, libraries.chain([format!("rust={version}")]))?;
         }
-        Ok(Self { prefix, builds: target.join(format!("rust-{version}")) })
+        Ok(Self { version, prefix, builds: target.join(format!("rust-{version}")) })
+    }
+
+    /// Installs the source of the standard library, for `-Zbuild-std`, and gives its folder.
+    pub(crate) fn source(&self, sh: &Shell) -> Result<PathBuf> {
+        let source = self.prefix.join("lib/rustlib/src/rust");
+        if !source.exists() {
+            micromamba(sh, "install", &self.prefix, [format!("rust-src={}", self.version)])?;
+        }
+        Ok(source)
     }
 
     pub(crate) fn cargo<'a>(&self, sh: &'a Shell) -> Cmd<'a> {

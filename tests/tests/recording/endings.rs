@@ -50,9 +50,10 @@ fn stack_overflow() {
         "traced-overflow spawned",
         "overflow untraced 0",
     ] {
-        assert!(
-            assert_ends_as_without_us(&format!("die {words}")).stderr.contains("has overflowed its stack")
-        );
+        let untraced = assert_ends_as_without_us(&format!("die {words}"));
+        // With musl, Rust does not know where the main thread's stack ends.
+        let is_announced = !(cfg!(target_env = "musl") && words.ends_with("main"));
+        assert_eq!(untraced.stderr.contains("has overflowed its stack"), is_announced, "{words}");
     }
     assert_eq!(assert_ends_as_without_us("die overflow foreign").signal(), Some(libc::SIGSEGV));
 }
@@ -150,7 +151,9 @@ fn an_event_before_main_does_not_cost_rust_its_overflow_message() {
 #[test]
 #[ignore = "needs root: run `cargo xtask test`"]
 fn process_1_ends_as_without_us() {
-    for how in ["trap", "segv", "abort", "raise main 15", "raise main 5"] {
+    // There, musl's `abort` ends with a fault that no handler can see.
+    let abort = cfg!(target_env = "gnu").then_some("abort");
+    for how in ["trap", "segv", "raise main 15", "raise main 5"].into_iter().chain(abort) {
         let run = || Run::under("unshare --pid --fork", SCENARIO).args("die").args(how);
         let (untraced, finished) = (run().finish(), run().stream().finish());
         assert_eq!(as_seen(&finished), as_seen(&untraced), "{how}");

@@ -16,7 +16,9 @@ fn a_handler_that_interrupts_a_record_is_recorded_or_counted() {
 fn calls_in_destructors_are_recorded() {
     for mode in ["stream", "flight"] {
         let trace = scenario("destructors").mode(mode).succeed().trace();
-        assert_eq!(["drop", "drop_key", "at_exit", "leaf"].map(|name| trace.entries(name)), [3, 2, 1, 4]);
+        // With musl, Rust does not drop the main thread's thread-locals.
+        let expected = if cfg!(target_env = "musl") { [2, 2, 1, 3] } else { [3, 2, 1, 4] };
+        assert_eq!(["drop", "drop_key", "at_exit", "leaf"].map(|name| trace.entries(name)), expected);
     }
 }
 

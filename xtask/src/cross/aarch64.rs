@@ -1,0 +1,53 @@
+//! The recording tests for AArch64, under qemu-user.
+
+use anyhow::Result;
+use xshell::Shell;
+
+use super::Target;
+use crate::judges::Tool;
+use crate::toolchain::Toolchain;
+
+const EMULATOR: &str = "qemu-aarch64 -L /usr/aarch64-linux-gnu";
+
+const NO_EXEC: &str = "an emulated program cannot exec another";
+const NO_PERF: &str = "the emulator has no perf_event_open";
+const NO_THREAD_AFTER_FORK: &str = "qemu 7.2 aborts when the child of a threaded program starts a thread";
+const NO_SECCOMP: &str = "a filter would judge the emulator's calls, by the host's numbers";
+
+pub(super) const TARGET: Target = Target {
+    triple: "aarch64-unknown-linux-gnu",
+    tools: &[
+        Tool::new("qemu-user", "command -v qemu-aarch64"),
+        Tool::new("gcc-aarch64-linux-gnu", "command -v aarch64-linux-gnu-gcc"),
+        Tool::new("libc6-dev-arm64-cross", "test -e /usr/aarch64-linux-gnu/lib/crt1.o"),
+    ],
+    left_out: &[
+        ("endings::ignored_signals_stay_ignored", NO_EXEC),
+        ("processes::a_child_process_that_inherits_the_variables", NO_EXEC),
+        ("machine::time_off_the_cpu", NO_PERF),
+        ("machine::hardware_counters_are_read_if_the_kernel_grants_them", NO_PERF),
+        ("machine::a_counter_that_has_missed", NO_PERF),
+        ("machine::a_recovered_sleep_is_not_taken_for_running", NO_PERF),
+        ("processes::forked_children", NO_THREAD_AFTER_FORK),
+        ("processes::no_thread_of_a_forked_child_loses_its_first_calls", NO_THREAD_AFTER_FORK),
+        ("judged::every_kind_of_record", NO_THREAD_AFTER_FORK),
+        ("hostile::the_user_id_can_be_set", NO_THREAD_AFTER_FORK),
+        ("confined::", NO_SECCOMP),
+        ("descriptors::in_a_shared_table", NO_SECCOMP),
+        ("memory::a_program_that_fits", "the limit would be on the emulator's address space"),
+        ("memory::a_refused_mapping", "the emulator ignores a program's limit on its address space"),
+        ("settings::a_set_id_program_ignores_the_environment", "the emulator does not honour the set-id bit"),
+        ("processes::a_child_that_is_forked_behind_libcs_back", "qemu 7.2 ignores MADV_WIPEONFORK"),
+        ("stream::off_leaves_nothing", "it counts the emulator's own thread and signal handlers"),
+    ],
+};
+
+pub(super) fn test(sh: &Shell, rust: &Toolchain) -> Result<()> {
+    TARGET.require_tools(sh)?;
+    let cargo = rust
+        .cargo(sh)
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", EMULATOR)
+        .env("FLIGHTLINE_TEST_RUNNER", EMULATOR);
+    TARGET.test(sh, cargo)
+}
