@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use flightline_analysis::export::{Export, Notice, Outcome, gzipped};
+use flightline_analysis::export::{Export, ExportResult, Notice, gzipped};
 use flightline_analysis::{Selection, Trace};
 use flightline_format::event::Origin;
 
@@ -106,7 +106,7 @@ fn convert(
 
 fn to_file(
     destination: &Destination<'_>,
-    write: impl FnOnce(&mut dyn Write) -> Outcome,
+    write: impl FnOnce(&mut dyn Write) -> ExportResult,
 ) -> Result<Vec<Notice>> {
     let mut out = destination.create()?;
     Ok(if files::is_gzipped(destination.path) { gzipped(&mut out, write) } else { write(&mut out) }?)

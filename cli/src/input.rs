@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
 use flightline_analysis::symbols::Program;
+use flightline_analysis::text::first_few;
 use flightline_analysis::{Error, Progress, Selection, Thread, Trace, Window};
 use flightline_format::glob_matches;
 
@@ -18,17 +19,12 @@ pub(crate) use self::names::open_programs;
 use crate::terminal::{note, warn, with_progress};
 use crate::units;
 
+const THREADS_SHOWN: usize = 8;
+
 /// A mistake in the command line that its parser cannot see. It gives exit status 2.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct UsageError(pub(crate) String);
-
-impl std::fmt::Display for UsageError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for UsageError {}
 
 /// The traces, and where their names come from.
 #[derive(clap::Args, Debug)]
@@ -59,7 +55,7 @@ impl TraceArgs {
         self.map.iter().flatten().map(|argument| names::split_number(argument).1).collect()
     }
 
-    /// As [`Self::open`], for files that were listed earlier, and also tells `listener` of the progress.
+    /// As [`Self::open`], for files that were listed earlier, and also reports the progress to `listener`.
     pub(crate) fn open_listed(&self, listing: &Listing, listener: Progress<'_>) -> Result<Trace> {
         open(listing, self.program()?.as_ref(), listener)
     }
@@ -112,17 +108,15 @@ fn explain_missing(error: Error) -> anyhow::Error {
         return error.into();
     }
     let hint = match &numbered_files(path)[..] {
-        [] => "a program records only with FLIGHTLINE=1 or FLIGHTLINE=flight set".to_owned(),
-        [only] => format!("snapshots and parts are numbered: try {}", only.display()),
-        [first, .., last] => {
-            format!(
-                "snapshots and parts are numbered: try those from {} to {}",
-                first.display(),
-                last.display()
-            )
+        [] => {
+            return anyhow!(
+                "{error}: {source}; a program records only with FLIGHTLINE=1 or FLIGHTLINE=flight set"
+            );
         }
+        [only] => format!("try {}", only.display()),
+        [first, .., last] => format!("try those from {} to {}", first.display(), last.display()),
     };
-    anyhow!("{error}: {source}; {hint}")
+    anyhow!("{error}: {source}; snapshots and parts are numbered: {hint}")
 }
 
 /// A glob easily takes in a file that an earlier run left behind.
@@ -184,13 +178,11 @@ impl SelectionArgs {
         if let Some(wanted) =
             self.threads.iter().find(|wanted| !trace.threads().iter().any(|t| picks(wanted, t)))
         {
-            let known: Vec<String> = trace.threads().iter().take(8).map(thread_label).collect();
-            let known = match trace.threads().len() - known.len() {
-                _ if known.is_empty() => "none".to_owned(),
-                0 => known.join(", "),
-                more => format!("{} and {more} more, which `flightline info` lists", known.join(", ")),
-            };
-            bail!("no thread matches `{wanted}`; the trace has {known}");
+            let known = first_few(trace.threads().iter().map(thread_label), THREADS_SHOWN);
+            let known = if known.is_empty() { "none" } else { &known };
+            let more =
+                if trace.threads().len() > THREADS_SHOWN { ", which `flightline info` lists" } else { "" };
+            bail!("no thread matches `{wanted}`; the trace has {known}{more}");
         }
         selection.threads.retain(|&id| self.threads.iter().any(|wanted| picks(wanted, trace.thread(id))));
         Ok(selection)

@@ -1,6 +1,8 @@
 //! The `flightline` command.
 
 #![forbid(unsafe_code)]
+// With a wildcard arm, a new kind of record would be ignored without anyone deciding so.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod convert;
 mod files;
@@ -105,7 +107,7 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn main() -> ExitCode {
-    terminal::heed_no_color();
+    terminal::apply_no_color();
     run(Command::parse()).unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;

@@ -72,7 +72,9 @@ pub(crate) fn csv_row(out: &mut impl Write, columns: &str, row: &impl Serialize)
             format!("'{}", printable(text)).into()
         }
         Value::String(text) => printable(text),
-        other => printable(&other.to_string()).into_owned().into(),
+        other @ (Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_)) => {
+            printable(&other.to_string()).into_owned().into()
+        }
     };
     for (at, cell) in columns.split(',').map(cell).enumerate() {
         let separator = if at == 0 { "" } else { "," };

@@ -10,7 +10,7 @@ use flightline_analysis::report::account::{Grouping, account};
 use flightline_analysis::text::printable;
 
 use crate::input::TraceArgs;
-use crate::reports::{account::Sheet, info};
+use crate::reports::{account::SortedAccount, info};
 use crate::table::Screen;
 use crate::terminal::{warn, with_progress};
 
@@ -44,5 +44,6 @@ pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dy
     if !rows.is_empty() {
         writeln!(out)?;
     }
-    Ok(Sheet::new(&trace, rows, Default::default(), Some(FUNCTIONS)).write_tables(out, Screen::plain())?)
+    Ok(SortedAccount::new(&trace, rows, Default::default(), Some(FUNCTIONS))
+        .write_tables(out, Screen::plain())?)
 }

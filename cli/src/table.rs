@@ -52,7 +52,7 @@ fn width_of(terminal: &Term) -> Option<usize> {
 pub(crate) struct Column {
     title: &'static str,
     is_text: bool,
-    /// On a narrow screen the columns with the highest number go first. Those with 0 always stay.
+    /// On a narrow screen the columns with the highest number are left out first. Those with 0 always stay.
     spare: u8,
 }
 
@@ -160,8 +160,8 @@ impl Table {
         cells: impl Iterator<Item = (&'a str, usize)>,
     ) {
         line.clear();
-        // Spaces are owed until text follows, so that no line ends in them.
-        let mut owed = 0;
+        // Spaces are written only once text follows, so that no line ends in them.
+        let mut pending = 0;
         for (((cell, natural), column), &width) in
             cells.zip(&self.columns).zip(widths).filter(|(_, width)| **width > 0)
         {
@@ -169,12 +169,12 @@ impl Table {
             let cell = cut.as_deref().unwrap_or(cell);
             let padding = width.saturating_sub(cut.as_deref().map_or(natural, text_width));
             let (before, after) = if column.is_text { (0, padding) } else { (padding, 0) };
-            owed += before;
+            pending += before;
             if !cell.is_empty() {
-                line.push_str(spaces(std::mem::take(&mut owed)));
+                line.push_str(spaces(std::mem::take(&mut pending)));
                 line.push_str(cell);
             }
-            owed += after + GAP.len();
+            pending += after + GAP.len();
         }
     }
 }

@@ -10,10 +10,10 @@ use flightline_analysis::text::printable;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 /// Work that takes less than this shows no progress.
-const PATIENCE: Duration = Duration::from_millis(500);
+const PROGRESS_DELAY: Duration = Duration::from_millis(500);
 
 /// Turns colour off if `NO_COLOR` asks for that, even where `CLICOLOR_FORCE` would turn it on.
-pub(crate) fn heed_no_color() {
+pub(crate) fn apply_no_color() {
     if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
         console::set_colors_enabled(false);
         console::set_colors_enabled_stderr(false);
@@ -22,20 +22,20 @@ pub(crate) fn heed_no_color() {
 
 /// Prints one line that starts with `warning:`.
 pub(crate) fn warn(message: impl Display) {
-    tell(style("warning:").for_stderr().yellow().bold(), message);
+    print_labelled(style("warning:").for_stderr().yellow().bold(), message);
 }
 
 /// Prints one line that starts with `error:`.
 pub(crate) fn error(message: impl Display) {
-    tell(style("error:").for_stderr().red().bold(), message);
+    print_labelled(style("error:").for_stderr().red().bold(), message);
 }
 
 /// Prints one line that starts with `note:`.
 pub(crate) fn note(message: impl Display) {
-    tell(style("note:").for_stderr().bold(), message);
+    print_labelled(style("note:").for_stderr().bold(), message);
 }
 
-fn tell(label: impl Display, message: impl Display) {
+fn print_labelled(label: impl Display, message: impl Display) {
     // There is nowhere to report that standard error is closed.
     let _ = writeln!(std::io::stderr(), "{label} {}", printable(&message.to_string()));
 }
@@ -50,7 +50,7 @@ pub(crate) fn with_progress<T>(label: &'static str, work: impl FnOnce(Progress<'
     let bar = bar.with_style(template.expect("the template is valid")).with_message(label);
     let started = Instant::now();
     let result = work(&|done, total| {
-        if started.elapsed() > PATIENCE {
+        if started.elapsed() > PROGRESS_DELAY {
             if bar.length().is_none() {
                 bar.set_length(total);
             }

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use super::fields::{Field, Sample, Scalar};
+use super::fields::{CounterValue, Field, Scalar};
 use super::output::Output;
-use super::tracks::{self, Canvas, Owner, Slice, Stretch};
-use super::{Export, Notice, Outcome};
-use crate::{Function, Trace};
+use super::tracks::{self, CallSlice, Owner, TrackFormat, TrackSlice};
+use super::{Export, ExportResult, Notice};
+use crate::trace::{Function, Trace};
 
 /// `chrome://tracing` reads a trace into one string, and fails at about this size.
 pub(super) const LOADABLE_SIZE: u64 = 256 << 20;
@@ -14,7 +14,7 @@ pub(super) const LOADABLE_SIZE: u64 = 256 << 20;
 /// JavaScript rounds integers beyond this.
 const LARGEST_EXACT_INTEGER: u64 = 1 << 53;
 
-pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Write) -> Outcome {
+pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Write) -> ExportResult {
     let mut chrome = Chrome::new(export.trace, out);
     chrome.out.put(r#"{"displayTimeUnit":"ns","traceEvents":["#);
     let mut notices = tracks::draw(export, max_calls, &mut chrome)?;
@@ -39,7 +39,7 @@ struct Chrome<'a> {
     call_head: Vec<u8>,
     /// The format has no tracks under a thread, so their names say whose they are.
     thread_suffix: String,
-    stretches: u64,
+    track_slices: u64,
 }
 
 impl<'a> Chrome<'a> {
@@ -52,20 +52,22 @@ impl<'a> Chrome<'a> {
             tid: 0,
             call_head: Vec::new(),
             thread_suffix: String::new(),
-            stretches: 0,
+            track_slices: 0,
         }
     }
 
     /// Begins an event, and leaves it open for more members.
-    fn begin(&mut self, phase: char, owner: Owner, name: &str, time: u64) -> &mut Vec<u8> {
+    fn begin(&mut self, phase: &str, owner: Owner, name: &str, time: u64) -> &mut Vec<u8> {
         self.out.write_if_full();
         let separator = std::mem::replace(&mut self.separator, ",\n");
         let (pid, tid) = match owner {
             Owner::Process(pid) if pid != self.pid => (pid, pid),
-            _ => (self.pid, self.tid),
+            Owner::Process(_) | Owner::Thread => (self.pid, self.tid),
         };
         let json = &mut self.out.bytes;
-        _ = write!(json, r#"{separator}{{"ph":"{phase}","pid":{pid},"tid":{tid},"ts":"#);
+        let (mut pid_digits, mut tid_digits) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let (pid, tid) = (pid_digits.format(pid), tid_digits.format(tid));
+        put_all(json, [separator, r#"{"ph":""#, phase, r#"","pid":"#, pid, r#","tid":"#, tid, r#","ts":"#]);
         put_microseconds(json, time);
         json.extend_from_slice(br#","name":"#);
         put_text(json, name);
@@ -74,7 +76,7 @@ impl<'a> Chrome<'a> {
 
     fn metadata(&mut self, owner: Owner, kind: &str, name: &str) {
         if !name.is_empty() {
-            end_with(self.begin('M', owner, kind, 0), &[("name".into(), name.to_owned().into())]);
+            end_with(self.begin("M", owner, kind, 0), &[("name".into(), name.to_owned().into())]);
         }
     }
 
@@ -83,7 +85,7 @@ impl<'a> Chrome<'a> {
     }
 }
 
-impl Canvas for Chrome<'_> {
+impl TrackFormat for Chrome<'_> {
     fn process(&mut self, pid: u32, name: &str) {
         self.metadata(Owner::Process(pid), "process_name", name);
     }
@@ -96,7 +98,7 @@ impl Canvas for Chrome<'_> {
     }
 
     #[inline]
-    fn call(&mut self, slice: &Slice) {
+    fn call(&mut self, slice: &CallSlice) {
         self.out.write_if_full();
         self.out.put(std::mem::replace(&mut self.separator, ",\n"));
         let json = &mut self.out.bytes;
@@ -110,25 +112,25 @@ impl Canvas for Chrome<'_> {
     }
 
     fn instant(&mut self, time: u64, category: &'static str, name: &str, fields: &[Field]) {
-        let json = self.begin('i', Owner::Thread, name, time);
-        _ = write!(json, r#","cat":"{category}","s":"t""#);
+        let json = self.begin("i", Owner::Thread, name, time);
+        put_all(json, [r#","cat":""#, category, r#"","s":"t""#]);
         end_with(json, fields);
     }
 
-    fn counter(&mut self, time: u64, owner: Owner, name: &str, sample: Sample) {
-        let json = self.begin('C', owner, &self.owned_name(owner, name), time);
+    fn counter(&mut self, time: u64, owner: Owner, name: &str, sample: CounterValue) {
+        let json = self.begin("C", owner, &self.owned_name(owner, name), time);
         _ = match sample {
-            Sample::Integer(value) => write!(json, r#","args":{{"value":{value}}}}}"#),
-            Sample::Float(value) => write!(json, r#","args":{{"value":{value:?}}}}}"#),
+            CounterValue::Integer(value) => write!(json, r#","args":{{"value":{value}}}}}"#),
+            CounterValue::Float(value) => write!(json, r#","args":{{"value":{value:?}}}}}"#),
         };
     }
 
-    fn stretch(&mut self, stretch: &Stretch<'_>) {
-        self.stretches += 1;
-        let (id, category) = (self.stretches, stretch.category);
-        let name = self.owned_name(stretch.owner, stretch.name);
-        for (phase, time, fields) in [('b', stretch.start, &stretch.fields[..]), ('e', stretch.end, &[])] {
-            let json = self.begin(phase, stretch.owner, &name, time);
+    fn track_slice(&mut self, slice: &TrackSlice<'_>) {
+        self.track_slices += 1;
+        let (id, category) = (self.track_slices, slice.category);
+        let name = self.owned_name(slice.owner, slice.name);
+        for (phase, time, fields) in [("b", slice.start, &slice.fields[..]), ("e", slice.end, &[])] {
+            let json = self.begin(phase, slice.owner, &name, time);
             _ = write!(json, r#","cat":"{category}","id":"{id:#x}""#);
             end_with(json, fields);
         }
@@ -172,9 +174,15 @@ fn put_fields(json: &mut Vec<u8>, fields: &[Field]) {
                 put_text(json, &integer.to_string());
             }
             Scalar::Float(float) => _ = write!(json, "{float:?}"),
-            Scalar::Integer(_) | Scalar::Bool(_) => _ = write!(json, "{value}"),
+            Scalar::Integer(integer) => put_all(json, [itoa::Buffer::new().format(*integer)]),
+            Scalar::Bool(truth) => _ = write!(json, "{truth}"),
         }
     }
+}
+
+/// Several times as fast as `write!`.
+fn put_all<const N: usize>(json: &mut Vec<u8>, pieces: [&str; N]) {
+    pieces.into_iter().for_each(|piece| json.extend_from_slice(piece.as_bytes()));
 }
 
 fn put_text(json: &mut Vec<u8>, text: &str) {

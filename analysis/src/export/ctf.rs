@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use flightline_format::Value;
 
-use super::fields::{Sample, Scalar, incompleteness, with_ellipsis};
+use super::fields::{CounterValue, Scalar, detail_field, incompleteness, with_ellipsis};
 use super::output::Output;
-use super::window::{self, Windowed};
-use super::{Export, Notice, Outcome};
-use crate::text::{hexadecimal, printable};
-use crate::time::NS_PER_SECOND;
-use crate::walk::{Call, Entry, Event, Visitor};
-use crate::{FunctionId, Selection, Thread, Trace};
+use super::{Export, ExportResult, Notice};
+use crate::model::window::WindowVisitor;
+use crate::trace::clock::NS_PER_SECOND;
+use crate::trace::{FunctionId, Selection, Thread, Trace};
+use crate::util::text::{hexadecimal, printable};
+use crate::walk::{Call, Entry, Event, Interval, Visitor};
 
 const MAGIC: u32 = 0xc1fc_1fc1;
 /// The packet's header and context, as `ctf.tsdl` declares them.
@@ -72,17 +72,17 @@ kinds! {
 }
 
 /// One of the fields that an event declares.
-enum Member<'a> {
+enum FieldValue<'a> {
     Word(u64),
     Text(&'a str),
 }
 
-use self::Member::{Text, Word};
+use self::FieldValue::{Text, Word};
 
 pub(super) fn write<W: Write>(
     export: Export<'_>,
     mut create: impl FnMut(CtfFile) -> io::Result<W>,
-) -> Outcome {
+) -> ExportResult {
     let trace = export.trace;
     let start = trace.wall_clock_start().unwrap_or(0);
     let mut out = Output::new(create(CtfFile::Metadata)?);
@@ -112,16 +112,12 @@ pub(super) fn write<W: Write>(
         let mut stream = Stream::new(trace, thread, create(CtfFile::Stream(thread.id.0))?);
         let selection = &Selection { threads: vec![thread.id], window: export.selection.window };
         let progress = &|bytes, _| (export.progress)(done + bytes, total);
-        if let Some(Notice::OrphanExits { exits }) =
-            window::walk(Export { trace, selection, progress }, &mut stream)?
-        {
-            orphans += exits;
-        }
+        orphans += Export { trace, selection, progress }.walk(&mut stream)?.orphan_exits;
         stream.end_packet();
         stream.out.finish()?;
         done += thread.bytes;
     }
-    Ok((orphans > 0).then_some(Notice::OrphanExits { exits: orphans }).into_iter().collect())
+    Ok(Notice::of_orphan_exits(orphans).into_iter().collect())
 }
 
 /// Functions have no addresses in a trace, so each gets one by its index.
@@ -131,7 +127,8 @@ fn address(function: FunctionId) -> u64 {
 
 fn put_text(bytes: &mut Vec<u8>, text: &str) {
     // A string ends at its first NUL.
-    bytes.extend_from_slice(text.replace('\0', "\\0").as_bytes());
+    let text = if text.contains('\0') { &text.replace('\0', "\\0") } else { text };
+    bytes.extend_from_slice(text.as_bytes());
     bytes.push(0);
 }
 
@@ -154,7 +151,7 @@ impl<'a, W: Write> Stream<'a, W> {
     }
 
     #[inline]
-    fn put(&mut self, kind: Kind, time: u64, fields: &[Member<'_>]) {
+    fn put(&mut self, kind: Kind, time: u64, fields: &[FieldValue<'_>]) {
         // Readers refuse a stream whose time goes back.
         self.now = self.now.max(time);
         if self.out.bytes.is_empty() {
@@ -186,16 +183,16 @@ impl<'a, W: Write> Stream<'a, W> {
         }
     }
 
-    fn property(&mut self, time: u64, key: &str, value: impl ToString) {
+    fn property(&mut self, time: u64, key: &str, value: Scalar) {
         self.put(Kind::Property, time, &[Text(key), Text(&value.to_string())]);
     }
 
     fn counter(&mut self, time: u64, name: &str, value: Value<'_>) {
-        match Sample::new(value) {
-            Some(Sample::Integer(value)) => {
+        match CounterValue::new(value) {
+            Some(CounterValue::Integer(value)) => {
                 self.put(Kind::IntegerCounter, time, &[Text(name), Word(value as u64)])
             }
-            Some(Sample::Float(value)) => {
+            Some(CounterValue::Float(value)) => {
                 self.put(Kind::FloatCounter, time, &[Text(name), Word(value.to_bits())])
             }
             None => self.property(time, name, Scalar::from(value)),
@@ -231,30 +228,20 @@ impl<W: Write> Visitor for Stream<'_, W> {
             Event::FrameEnd { id, name, duration } => {
                 self.put(Kind::FrameEnd, time, &[Text(name), Word(id), Word(duration)]);
             }
-            Event::Caller(site) => {
-                let site = self.trace.site(site);
-                self.property(time, "caller", format_args!("{}:{}", site.file, site.line));
-            }
-            Event::Poll(poll) => self.property(time, "task", poll.task),
-            Event::Argument { name: key, value } | Event::Property { key, value } => {
-                self.property(time, key, Scalar::from(value));
+            Event::Detail(detail) => {
+                let (key, value) = detail_field(self.trace, detail);
+                self.property(time, &key, value);
             }
             Event::TaskEnd { task, outcome, .. } => {
                 self.put(Kind::TaskEnd, time, &[Word(task), Text(outcome.name())])
             }
-            Event::Gap { cause, calls, events, from, to } => {
-                self.put(
-                    Kind::Gap,
-                    time,
-                    &[Text(cause.name()), Word(calls), Word(events), Word(from), Word(to)],
-                );
+            Event::Interval(Interval { kind, from, to }) if kind.is_loss() => {
+                let (calls, events) = kind.dropped().unwrap_or_default();
+                let fields = [Text(kind.reason()), Word(calls), Word(events), Word(from), Word(to)];
+                self.put(Kind::Gap, time, &fields);
             }
-            Event::Damage => {
-                self.put(Kind::Gap, time, &[Text("damage"), Word(0), Word(0), Word(time), Word(time)])
-            }
-            Event::Stall { from, to } => self.put(Kind::Wait, time, &[Text("stall"), Word(from), Word(to)]),
-            Event::OffCpu { state, from, to } => {
-                self.put(Kind::Wait, time, &[Text(state.name()), Word(from), Word(to)])
+            Event::Interval(it) => {
+                self.put(Kind::Wait, time, &[Text(it.kind.reason()), Word(it.from), Word(it.to)])
             }
             Event::OrphanExit { .. } => {}
         }
@@ -265,4 +252,4 @@ impl<W: Write> Visitor for Stream<'_, W> {
     }
 }
 
-impl<W: Write> Windowed for Stream<'_, W> {}
+impl<W: Write> WindowVisitor for Stream<'_, W> {}

@@ -5,13 +5,11 @@ use std::fmt;
 
 use flightline_format::Value;
 
-use crate::walk::{Call, CallEnd};
-
-/// The most arguments and properties that one call shows.
-pub(super) const MAX_FIELDS: usize = 256;
+use crate::trace::Trace;
+use crate::walk::{Call, CallEnd, Detail};
 
 /// A value of a kind that every format has.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Scalar {
     Integer(i64),
     /// Never infinite or NaN, which JSON lacks.
@@ -74,12 +72,12 @@ impl fmt::Display for Scalar {
 
 /// A point on a counter's track.
 #[derive(Clone, Copy)]
-pub(super) enum Sample {
+pub(super) enum CounterValue {
     Integer(i64),
     Float(f64),
 }
 
-impl Sample {
+impl CounterValue {
     /// `None` if the value cannot be plotted.
     pub(super) fn new(value: Value<'_>) -> Option<Self> {
         match (Scalar::from(value), value) {
@@ -95,6 +93,16 @@ pub(super) type Field = (Cow<'static, str>, Scalar);
 
 pub(super) fn field(key: &'static str, value: impl Into<Scalar>) -> Field {
     (key.into(), value.into())
+}
+
+pub(super) fn detail_field(trace: &Trace, detail: Detail<'_>) -> Field {
+    match detail {
+        Detail::Caller(site) => field("caller", trace.site(site).to_string()),
+        Detail::Poll(poll) => field("task", poll.task),
+        Detail::Argument { name, value } | Detail::Property { name, value } => {
+            (name.to_owned().into(), value.into())
+        }
+    }
 }
 
 /// Why the length of a call is not its duration.

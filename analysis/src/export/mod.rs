@@ -1,19 +1,18 @@
 //! A trace, or part of one, in the formats of other tools. `docs/exports.md` describes what each holds.
 //!
-//! Every export streams. All see the trace through `window`, which cuts calls to the selection. Chrome's and
+//! Every export streams. All see the trace cut to the selection's window. Chrome's and
 //! Perfetto's formats share `tracks`; folded stacks and the flame graph share `stacks`.
 
 mod chrome;
 mod ctf;
 mod fields;
-mod flame;
 mod output;
 mod perfetto;
 mod stacks;
+mod svg;
 #[cfg(test)]
 mod tests;
 mod tracks;
-mod window;
 mod xray;
 
 use std::fmt;
@@ -25,7 +24,10 @@ use flightline_format::event::Origin;
 
 pub use self::ctf::CtfFile;
 use self::stacks::Stacks;
-use crate::{Progress, Selection, Trace};
+use crate::model::window::{WindowCutter, WindowVisitor};
+use crate::trace::{Error, Selection, Trace};
+use crate::util::Progress;
+use crate::walk;
 
 /// Where ids start for threads whose own cannot be used. Linux gives none so large.
 const FIRST_SPARE_TID: u32 = 1 << 23;
@@ -37,19 +39,19 @@ pub struct Export<'a> {
     pub trace: &'a Trace,
     /// Its threads and window. Calls are cut to the window.
     pub selection: &'a Selection,
-    /// Is told how far the work is.
+    /// Gets the progress.
     pub progress: Progress<'a>,
 }
 
-/// What a finished export has to tell its user.
-pub type Outcome = Result<Vec<Notice>, ExportError>;
+/// The notices of a finished export.
+pub type ExportResult = Result<Vec<Notice>, ExportError>;
 
 /// Why an export is incomplete.
 #[derive(Debug, thiserror::Error)]
 pub enum ExportError {
     /// The trace could not be read to its end.
     #[error(transparent)]
-    Read(#[from] crate::Error),
+    Read(#[from] Error),
     /// The output could not be written.
     #[error("cannot write the export")]
     Write(#[from] io::Error),
@@ -60,42 +62,49 @@ pub enum ExportError {
 
 impl Export<'_> {
     /// Trace Event JSON, with only the `max_calls` longest calls if that is given.
-    pub fn chrome(self, max_calls: Option<u64>, out: &mut dyn Write) -> Outcome {
+    pub fn chrome(self, max_calls: Option<u64>, out: &mut dyn Write) -> ExportResult {
         chrome::write(self, max_calls, out)
     }
 
     /// Perfetto's protobuf, with only the `max_calls` longest calls if that is given.
-    pub fn perfetto(self, max_calls: Option<u64>, out: &mut dyn Write) -> Outcome {
+    pub fn perfetto(self, max_calls: Option<u64>, out: &mut dyn Write) -> ExportResult {
         perfetto::write(self, max_calls, out)
     }
 
     /// One line for each stack, with its self time in nanoseconds.
-    pub fn folded(self, out: &mut dyn Write) -> Outcome {
+    pub fn folded(self, out: &mut dyn Write) -> ExportResult {
         let stacks = Stacks::collect(self)?;
         stacks.write_folded(out)?;
         Ok(stacks.notices)
     }
 
     /// A flame graph.
-    pub fn svg(self, out: &mut dyn Write) -> Outcome {
+    pub fn svg(self, out: &mut dyn Write) -> ExportResult {
         let stacks = Stacks::collect(self)?;
-        flame::write(&stacks, out)?;
+        svg::write(&stacks, out)?;
         Ok(stacks.notices)
     }
 
     /// A CTF 1.8 trace, whose files `create` opens one after another.
-    pub fn ctf<W: Write>(self, create: impl FnMut(CtfFile) -> io::Result<W>) -> Outcome {
+    pub fn ctf<W: Write>(self, create: impl FnMut(CtfFile) -> io::Result<W>) -> ExportResult {
         ctf::write(self, create)
     }
 
     /// A Flightline trace that `llvm-xray` accepts, and its name map.
-    pub fn xray(self, origin: Origin, out: &mut dyn Write, map: &mut dyn Write) -> Outcome {
+    pub fn xray(self, origin: Origin, out: &mut dyn Write, map: &mut dyn Write) -> ExportResult {
         xray::write(self, origin, out, map)
+    }
+
+    /// Walks the selection, cut to its window. The cutter knows what it could not pass on.
+    fn walk<'v, V: WindowVisitor>(self, visitor: &'v mut V) -> Result<WindowCutter<'v, V>, Error> {
+        let mut cutter = WindowCutter::new(self.trace, self.selection.window, visitor);
+        walk::threads(self.trace, self.selection, self.progress, &mut cutter)?;
+        Ok(cutter)
     }
 }
 
 /// Compresses what `export` writes. It favours speed: traces repeat themselves enough.
-pub fn gzipped(out: &mut dyn Write, export: impl FnOnce(&mut dyn Write) -> Outcome) -> Outcome {
+pub fn gzipped(out: &mut dyn Write, export: impl FnOnce(&mut dyn Write) -> ExportResult) -> ExportResult {
     let mut encoder = GzEncoder::new(out, Compression::new(2));
     let notices = export(&mut encoder)?;
     encoder.finish()?;
@@ -118,6 +127,12 @@ pub enum Notice {
     OrphanExits { exits: u64 },
     /// This many typed `events` of another program have numbers that Flightline reserves.
     ReservedEvents { events: u64 },
+}
+
+impl Notice {
+    fn of_orphan_exits(exits: u64) -> Option<Self> {
+        (exits > 0).then_some(Self::OrphanExits { exits })
+    }
 }
 
 impl fmt::Display for Notice {

@@ -7,9 +7,9 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::testing::TraceBuilder;
-use crate::{Problem, Window};
+use crate::trace::{Problem, Window};
 
-/// Any records in any order: exits without entries, stretches that reach into the future, time that steps back.
+/// Any records in any order: exits without entries, intervals that reach into the future, time that steps back.
 fn disorderly(steps: &[(u8, u64, u64)]) -> Vec<u8> {
     let (mut trace, mut time) = (TraceBuilder::new(), 0u64);
     for &(kind, step, number) in steps {

@@ -82,9 +82,9 @@ impl<'data> Code<'data> {
         let bytes = self.sections.iter().find_map(|&(base, bytes)| {
             bytes.get(start.checked_sub(base)? as usize..end.checked_sub(base)? as usize)
         });
-        let steps = match self.architecture {
-            Architecture::Aarch64 => aarch64_steps(bytes.unwrap_or_default(), start),
-            _ => x86_steps(bytes.unwrap_or_default(), start, self.position_independent),
+        let steps = match self.architecture == Architecture::Aarch64 {
+            true => aarch64_steps(bytes.unwrap_or_default(), start),
+            false => x86_steps(bytes.unwrap_or_default(), start, self.position_independent),
         };
 
         let mut references = Vec::new();
@@ -124,7 +124,11 @@ impl<'data> Code<'data> {
             Step::LoadSlot(_, slot) => {
                 self.slots.get(&slot).copied().filter(|to| *to == IMPORTED || is_own(to))
             }
-            _ => None,
+            Step::Call(_)
+            | Step::CallSlot(_)
+            | Step::CallRegister(_)
+            | Step::CallPointer
+            | Step::Overwrite(_) => None,
         }
     }
 }

@@ -4,35 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::edge::{Change, Inlined};
 use super::graph::Graph;
-use super::names;
+use super::overlay::Overlay;
 use super::program::{Function, Program};
 use super::tree::{Group, MAX_DEPTH, callees};
 
-impl<'a> Graph<'a> {
+impl<'a> Overlay<'a> {
     /// The calls whose answers differ: first the edges that both traces have, then the other calls in the code of
-    /// the functions that both have, with those of the standard library last. An edge is a caller and a callee.
-    pub fn changes(
-        &self,
-        edges: impl IntoIterator<Item = (usize, usize)>,
-        after: &Graph<'a>,
-        edges_after: impl IntoIterator<Item = (usize, usize)>,
-    ) -> Vec<Change> {
-        let (earlier, later) = (self.by_names(edges), after.by_names(edges_after));
+    /// the functions that both have, with those of the standard library last.
+    pub fn changes(&self, after: &Overlay<'a>) -> Vec<Change> {
+        let (earlier, later) = (self.calls_by_name(), after.calls_by_name());
+        let (before, after) = (&self.graph, &after.graph);
         let mut changes = Vec::new();
         for (names, edge) in &earlier {
             let Some(later_edge) = later.get(names) else { continue };
             let (before, after) =
-                (self.edge(edge.0, edge.1).inlined, after.edge(later_edge.0, later_edge.1).inlined);
+                (before.edge(edge.0, edge.1).inlined, after.edge(later_edge.0, later_edge.1).inlined);
             if before != after {
                 changes.push(Change { caller: names.0.into(), callee: names.1.into(), before, after });
             }
         }
 
         let (mut in_code, later_copies) = (BTreeSet::new(), after.copies_by_name());
-        for (caller, copies) in self.copies_by_name() {
+        for (caller, copies) in before.copies_by_name() {
             let Some(later_copies) = later_copies.get(caller) else { continue };
             compare(
-                [self, after],
+                [before, after],
                 [&copies, later_copies],
                 MAX_DEPTH,
                 &mut |callee, is_users, [before, after]| {
@@ -51,11 +47,12 @@ impl<'a> Graph<'a> {
         changes
     }
 
-    fn by_names(
-        &self,
-        edges: impl IntoIterator<Item = (usize, usize)>,
-    ) -> BTreeMap<(&'a str, &'a str), (usize, usize)> {
-        edges.into_iter().map(|edge| ((self.name(edge.0), self.name(edge.1)), edge)).collect()
+    fn calls_by_name(&self) -> BTreeMap<(&'a str, &'a str), (usize, usize)> {
+        self.calls
+            .iter()
+            .flatten()
+            .map(|&call| ((self.graph.name(call.0), self.graph.name(call.1)), call))
+            .collect()
     }
 }
 
@@ -113,7 +110,7 @@ fn counterpart<'g, 'a>(
     // With line tables only, a function loses its path when it is inlined everywhere.
     let place = |build: usize, group: &Group<'_>| {
         let function = function(programs[build], group);
-        (names::short(&function.short), function.extent.map(|at| programs[build].file(at.file).file_name()))
+        (&function.short, function.extent.map(|at| programs[build].file(at.file).file_name()))
     };
     let own = place(0, group);
     let mut namesakes = later.iter().filter(|other| {

@@ -10,12 +10,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::Reference;
 use super::edge::{Calls, Edge, Inlined};
-use super::matching::{self, Traced};
+use super::matching;
 use super::names;
 use super::program::{Location, Program};
+use crate::trace::Function;
 
-/// A binary together with the functions of a trace, which go by their index in [`super::Binary::traced`].
-pub struct Graph<'a> {
+/// A binary together with the functions of a trace, which go by their index in the trace.
+pub(super) struct Graph<'a> {
     pub(super) program: &'a Program,
     /// For each of the binary's functions, the traced function that it is.
     assigned: Vec<Option<usize>>,
@@ -66,10 +67,10 @@ struct Visit {
 }
 
 impl<'a> Graph<'a> {
-    pub(super) fn new(program: &'a Program, traced: &[Traced<'a>]) -> Self {
+    pub(super) fn new(program: &'a Program, traced: &'a [Function]) -> Self {
         let assigned = matching::assign(program, traced);
         let mut functions: Vec<_> =
-            traced.iter().map(|it| Found { name: it.name, ..Found::default() }).collect();
+            traced.iter().map(|it| Found { name: &it.name, ..Found::default() }).collect();
         let enclosing = |path: &String| names::enclosing(&names::plain(path)).to_owned();
         let by_path: FxHashMap<String, usize> = (program.functions.iter().zip(&assigned))
             .filter_map(|(function, &id)| {
@@ -92,12 +93,12 @@ impl<'a> Graph<'a> {
 
     /// Whether the binary has code for the function. It has none for a `span!`, so the caller of an edge is
     /// the nearest ancestor for which this holds.
-    pub fn knows(&self, function: usize) -> bool {
+    pub(super) fn knows(&self, function: usize) -> bool {
         !self.functions[function].copies.is_empty()
     }
 
     /// The answer for an edge that the trace has.
-    pub fn edge(&self, caller: usize, callee: usize) -> Edge {
+    pub(super) fn edge(&self, caller: usize, callee: usize) -> Edge {
         let found = &self.functions[caller];
         let reach = found.reach.get_or_init(|| {
             let starts = found.copies.iter().chain(&found.closures);
@@ -146,7 +147,9 @@ impl<'a> Graph<'a> {
             Inlined::Yes if !self.program.has_code && self.entry_points(callee).next().is_some() => {
                 (Inlined::Unknown, Some("may also be called: the file's code cannot be read".to_owned()))
             }
-            answer => (answer, self.holders(seen).map(|names| format!("inlined into untraced {names}"))),
+            answer @ (Inlined::Yes | Inlined::No | Inlined::Partly | Inlined::Unknown) => {
+                (answer, self.holders(seen).map(|names| format!("inlined into untraced {names}")))
+            }
         };
         seen.calls.edge(self.program, inlined, note)
     }

@@ -143,10 +143,10 @@ fn functions(description: &Description, owners: &Owners, runtime: &Runtime) -> V
             ),
         })
         .collect();
-    let mut with_paths: FxHashMap<(String, FileId), Vec<(Extent, usize)>> = FxHashMap::default();
+    let mut with_paths: FxHashMap<(&str, FileId), Vec<(Extent, usize)>> = FxHashMap::default();
     for (index, function) in functions.iter().enumerate() {
         if let Some(extent) = function.extent.filter(|_| function.path.is_some()) {
-            let namesakes = with_paths.entry((function.short.clone(), extent.file)).or_default();
+            let namesakes = with_paths.entry((&function.short, extent.file)).or_default();
             if namesakes.last().is_none_or(|&(_, last)| functions[last] != *function) {
                 namesakes.push((extent, index));
             }
@@ -154,13 +154,14 @@ fn functions(description: &Description, owners: &Owners, runtime: &Runtime) -> V
     }
     let namesake = |function: &Function| {
         let own = function.extent.filter(|_| function.path.is_none())?;
-        (with_paths.get(&(function.short.clone(), own.file))?.iter())
+        (with_paths.get(&(&*function.short, own.file))?.iter())
             .filter(|(other, _)| (other.first..=other.last).contains(&own.last))
             .min_by_key(|(other, _)| other.last)
             .map(|&(_, other)| other)
     };
-    for index in 0..functions.len() {
-        let Some(other) = namesake(&functions[index]) else { continue };
+    let namesakes: Vec<_> = functions.iter().map(namesake).collect();
+    for (index, other) in namesakes.into_iter().enumerate() {
+        let Some(other) = other else { continue };
         let mut function = Function { is_runtime: functions[index].is_runtime, ..functions[other].clone() };
         if scopes[other].declaration.has_concrete_path && scopes[index].declaration.name.contains('<') {
             // The other's types are not this copy's. In the standard library, even its `Self` may not be.

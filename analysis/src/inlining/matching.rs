@@ -6,34 +6,25 @@ use rustc_hash::FxHashMap;
 
 use super::names;
 use super::program::{Extent, Function, Program};
+use crate::trace::Function as Traced;
 
-/// A function as a trace knows it.
-#[derive(Clone, Copy, Debug)]
-pub struct Traced<'a> {
-    /// Its full path, or the name that the user chose.
-    pub name: &'a str,
-    /// Its source file, perhaps relative to the workspace.
-    pub file: Option<&'a str>,
-    /// Its line in that file.
-    pub line: Option<u32>,
-}
-
-/// For each function of `program`, the index of the traced function that it is.
-pub(super) fn assign(program: &Program, traced: &[Traced<'_>]) -> Vec<Option<usize>> {
+/// For each function of `program`, the index of the traced function that it is. A function without calls in
+/// the trace counts as untraced.
+pub(super) fn assign(program: &Program, traced: &[Traced]) -> Vec<Option<usize>> {
     let index = Index::new(program, traced);
     let mut assigned = vec![None; program.functions.len()];
     let mut found: Vec<Vec<usize>> = vec![Vec::new(); traced.len()];
     // Stronger evidence goes first, and a function goes to the first that claims it.
     for rule in [Index::by_name_and_line, Index::by_name, Index::by_short_name, Index::by_line] {
         for (id, function) in traced.iter().enumerate() {
-            if found[id].is_empty() {
+            if function.called && found[id].is_empty() {
                 found[id] = rule(&index, function);
                 found[id].retain(|&candidate| *assigned[candidate].get_or_insert(id) == id);
             }
         }
     }
     // The calls of an asynchronous function are the polls of its body, not the calls that make its future.
-    for (id, function) in traced.iter().enumerate() {
+    for (id, function) in traced.iter().enumerate().filter(|(_, function)| function.called) {
         let bodies = index.asynchronous_bodies(function, &found[id]);
         if !bodies.is_empty() && bodies.iter().all(|&body| assigned[body].is_none_or(|owner| owner == id)) {
             found[id].iter().for_each(|&maker| assigned[maker] = None);
@@ -45,7 +36,7 @@ pub(super) fn assign(program: &Program, traced: &[Traced<'_>]) -> Vec<Option<usi
 
 struct Index<'a> {
     program: &'a Program,
-    traced: &'a [Traced<'a>],
+    traced: &'a [Traced],
     /// By plain path. Closures and asynchronous bodies stand under the function that they are written in.
     by_path: FxHashMap<String, Vec<usize>>,
     /// By the last segment of the file's path.
@@ -58,7 +49,7 @@ fn opening(extent: Extent, line: u32) -> Option<u32> {
 }
 
 impl<'a> Index<'a> {
-    fn new(program: &'a Program, traced: &'a [Traced<'a>]) -> Self {
+    fn new(program: &'a Program, traced: &'a [Traced]) -> Self {
         let (by_path, by_file_name) = Default::default();
         let mut index = Self { program, traced, by_path, by_file_name };
         for (id, function) in program.functions.iter().enumerate() {
@@ -82,8 +73,8 @@ impl<'a> Index<'a> {
     }
 
     /// The functions in the traced function's file.
-    fn neighbours(&self, traced: &Traced<'a>) -> impl Iterator<Item = (usize, Extent)> + use<'_, 'a> {
-        let file = Path::new(traced.file.unwrap_or_default());
+    fn neighbours(&self, traced: &Traced) -> impl Iterator<Item = (usize, Extent)> {
+        let file = Path::new(traced.file.as_deref().unwrap_or_default());
         let candidates = file.file_name().and_then(|name| self.by_file_name.get(name));
         candidates.into_iter().flatten().copied().filter(move |(_, extent)| {
             let path = self.program.file(extent.file);
@@ -94,24 +85,24 @@ impl<'a> Index<'a> {
     }
 
     /// Tells apart the likes of `From<A>` and `From<B>`, whose plain paths are the same.
-    fn by_name_and_line(&self, traced: &Traced<'a>) -> Vec<usize> {
+    fn by_name_and_line(&self, traced: &Traced) -> Vec<usize> {
         let Some(line) = traced.line else { return Vec::new() };
         let mut found = self.by_name(traced);
         found.retain(|&id| self.function(id).extent.is_some_and(|at| (at.first..=at.last).contains(&line)));
         found
     }
 
-    fn by_name(&self, traced: &Traced<'a>) -> Vec<usize> {
-        self.under_path(traced.name).filter(|&id| !self.function(id).is_closure()).collect()
+    fn by_name(&self, traced: &Traced) -> Vec<usize> {
+        self.under_path(&traced.name).filter(|&id| !self.function(id).is_closure()).collect()
     }
 
     /// With line tables only, an inlined function has just its last segment, and the lines that kept some code.
     /// Those follow the traced line, with no other function in between.
-    fn by_short_name(&self, traced: &Traced<'a>) -> Vec<usize> {
-        let (short, Some(line)) = (names::short(traced.name), traced.line) else { return Vec::new() };
+    fn by_short_name(&self, traced: &Traced) -> Vec<usize> {
+        let (short, Some(line)) = (names::short(&traced.name), traced.line) else { return Vec::new() };
         let next_namesake = (self.traced.iter())
-            .filter(|other| other.file == traced.file && other.line > traced.line)
-            .filter_map(|other| other.line.filter(|_| names::short(other.name) == short))
+            .filter(|other| other.called && other.file == traced.file && other.line > traced.line)
+            .filter_map(|other| other.line.filter(|_| names::short(&other.name) == short))
             .min();
         let next_function = (self.neighbours(traced))
             .filter(|&(id, at)| {
@@ -129,12 +120,12 @@ impl<'a> Index<'a> {
     }
 
     /// For a name that the user chose: the one function that starts on the line, or at its attribute.
-    fn by_line(&self, traced: &Traced<'a>) -> Vec<usize> {
+    fn by_line(&self, traced: &Traced) -> Vec<usize> {
         let Some(line) = traced.line else { return Vec::new() };
         let candidates =
             self.neighbours(traced).filter(|&(id, at)| at.first <= line && !self.function(id).is_closure());
         // `#[traced]` learns the default name from an item that it puts inside the function, on the same line.
-        let inside = format!("{}::", names::plain(traced.name));
+        let inside = format!("{}::", names::plain(&traced.name));
         let is_inside =
             |id| self.function(id).path.as_ref().is_some_and(|it| names::plain(it).starts_with(&inside));
         let found = nearest(candidates.filter(|&(id, _)| !is_inside(id)), line);
@@ -143,9 +134,9 @@ impl<'a> Index<'a> {
         if is_one { found } else { Vec::new() }
     }
 
-    fn asynchronous_bodies(&self, traced: &Traced<'a>, makers: &[usize]) -> Vec<usize> {
+    fn asynchronous_bodies(&self, traced: &Traced, makers: &[usize]) -> Vec<usize> {
         let is_body = |id: &usize| self.program.is_asynchronous_body(*id);
-        let paths = makers.iter().filter_map(|&id| self.function(id).path.as_deref()).chain([traced.name]);
+        let paths = makers.iter().filter_map(|&id| self.function(id).path.as_deref()).chain([&*traced.name]);
         let mut bodies: Vec<usize> = paths.flat_map(|path| self.under_path(path)).filter(is_body).collect();
         if let Some(line) = traced.line {
             // A body without a path starts by the next line, and no function ends before it.

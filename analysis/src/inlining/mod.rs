@@ -11,11 +11,13 @@ mod graph;
 mod identify;
 mod matching;
 mod names;
+mod overlay;
 mod program;
 mod runtime;
 mod split;
 mod tree;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -23,11 +25,12 @@ use std::path::{Path, PathBuf};
 use flightline_format::Header;
 
 pub use self::edge::{CallSite, Change, Edge, Inlined};
-pub use self::graph::Graph;
-pub use self::matching::Traced;
+pub use self::overlay::Overlay;
 use self::program::Program;
 pub use self::tree::Node;
 use crate::symbols::elf;
+use crate::trace::Trace;
+use crate::trace::signature::ELF_MAGIC;
 
 /// A program or shared library with debug information.
 pub struct Binary {
@@ -87,29 +90,25 @@ impl Binary {
         }
     }
 
-    /// A warning, if this is not the binary with the hexadecimal build id that a trace `recorded`.
-    /// A trace that recorded none gives no warning.
-    pub fn check_build_id(&self, recorded: &str) -> Option<String> {
+    /// A warning for each other binary that wrote a file of `trace`. A file without a build id gives none.
+    pub fn check_build_ids(&self, trace: &Trace) -> Vec<String> {
         let own = &self.program.build_id;
-        if recorded.is_empty() || recorded.eq_ignore_ascii_case(own) {
-            return None;
-        }
+        let ids = trace.files().iter().filter_map(|file| Some(&*file.process.as_ref()?.build_id));
+        let others: BTreeSet<&str> =
+            ids.filter(|id| !id.is_empty() && !id.eq_ignore_ascii_case(own)).collect();
         let own = if own.is_empty() { "none" } else { own };
         let meaning = if self.program.holds_runtime {
             "the answers are for that build, and may not hold for the one that ran"
         } else {
             "it holds no tracing code, as with feature `off`, so the answers are for the untraced program"
         };
-        Some(format!(
-            "{} is not the binary that wrote the trace (its build id is {own}, the trace's {recorded}): {meaning}",
-            self.path.display()
-        ))
-    }
-
-    /// Finds a trace's `functions` in the binary. Pass those that have calls in the trace: any other function
-    /// counts as untraced, and edges lead through it.
-    pub fn traced<'a>(&'a self, functions: &[Traced<'a>]) -> Graph<'a> {
-        Graph::new(&self.program, functions)
+        let warning = |recorded| {
+            format!(
+                "{} is not the binary that wrote the trace (its build id is {own}, the trace's {recorded}): {meaning}",
+                self.path.display()
+            )
+        };
+        others.into_iter().map(warning).collect()
     }
 
     /// The names that [`Binary::tree`] knows, sorted.
@@ -134,7 +133,7 @@ impl Binary {
 
 fn read(path: &Path) -> Result<Vec<u8>, Problem> {
     match elf::read(&mut File::open(path)?)? {
-        bytes if bytes.starts_with(elf::MAGIC) => Ok(bytes),
+        bytes if bytes.starts_with(ELF_MAGIC) => Ok(bytes),
         start if Header::decode(&start).is_ok() => Err(Problem::Trace),
         _ => Err(Problem::NotElf),
     }

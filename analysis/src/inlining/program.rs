@@ -152,7 +152,7 @@ impl Program {
             let Instance { inlined, references, .. } = &self.instances[instance];
             let called = references.iter().filter_map(|(reference, _)| match reference {
                 Reference::Call(address) => Some(&self.entry_points[address][0]),
-                _ => None,
+                Reference::Address(_) | Reference::PointerCall => None,
             });
             bodies.extend(
                 inlined.iter().chain(called).filter(|&&it| self.function_of(it).short.starts_with("{async_")),

@@ -12,7 +12,7 @@ use crate::symbols::elf::{self, Dwarf, Reader, Unit};
 /// The split files that could be found.
 pub(super) struct SplitFiles {
     package: Option<DwarfPackageSections<Vec<u8>>>,
-    /// By the unit that names each. A file that a later build wrote holds another.
+    /// Those that the package lacks, by the unit that names each. A file that a later build wrote holds another.
     loose: FxHashMap<DwoId, DwarfSections<Vec<u8>>>,
     endian: RunTimeEndian,
 }
@@ -36,7 +36,11 @@ impl SplitFiles {
             let file = object::File::parse(&bytes[..])?;
             files.package = Some(DwarfPackageSections::load(|id| split_section(&file, id))?);
         }
-        for skeleton in skeletons {
+        let reader = |bytes| Reader::new(Vec::as_slice(bytes), endian);
+        let package =
+            files.package.as_ref().map(|it| it.borrow(reader, Reader::new(&[], endian))).transpose()?;
+        let is_packaged = |DwoId(id)| package.as_ref().is_some_and(|it| it.cu_index.find(id).is_some());
+        for skeleton in skeletons.iter().filter(|skeleton| !skeleton.dwo_id.is_some_and(is_packaged)) {
             let built = dwo_path(dwarf, skeleton)?;
             // The build may have been moved, with Cargo's folders or without.
             let name = built.file_name().unwrap_or_default();
@@ -58,16 +62,21 @@ impl SplitFiles {
         skeleton: &Unit<'data>,
     ) -> Result<(Dwarf<'data>, Unit<'data>), Problem> {
         let reader = |bytes: &'data Vec<u8>| Reader::new(bytes, self.endian);
-        let mut candidates = Vec::new();
-        if let Some((package, id)) = self.package.as_ref().zip(skeleton.dwo_id) {
-            candidates.extend(package.borrow(reader, Reader::new(&[], self.endian))?.find_cu(id, binary)?);
-        }
-        if let Some(sections) = skeleton.dwo_id.and_then(|id| self.loose.get(&id)) {
-            let mut dwarf = sections.borrow(reader);
-            dwarf.make_dwo(binary);
-            candidates.push(dwarf);
-        }
-        for dwarf in candidates {
+        let found = match (
+            skeleton.dwo_id.and_then(|id| self.loose.get(&id)),
+            self.package.as_ref().zip(skeleton.dwo_id),
+        ) {
+            (Some(sections), _) => {
+                let mut dwarf = sections.borrow(reader);
+                dwarf.make_dwo(binary);
+                Some(dwarf)
+            }
+            (None, Some((package, id))) => {
+                package.borrow(reader, Reader::new(&[], self.endian))?.find_cu(id, binary)?
+            }
+            (None, None) => None,
+        };
+        if let Some(dwarf) = found {
             let units = elf::units(&dwarf).collect::<gimli::Result<Vec<_>>>()?;
             if let Some(mut unit) = units.into_iter().find(|unit| unit.dwo_id == skeleton.dwo_id) {
                 unit.copy_relocated_attributes(skeleton);

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Uncounted, counted, membership, weight};
-use crate::walk::{self, Call, Entry, Event, Visitor};
-use crate::{Error, FunctionId, Progress, Selection, SiteId, Trace, Window};
+use crate::model::counting::{Uncounted, is_counted, membership, weight};
+use crate::trace::{Error, FunctionId, Selection, SiteId, Trace, Window};
+use crate::util::Progress;
+use crate::walk::{self, Call, Detail, Entry, Event, Visitor};
 
 /// Where calls came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Origin {
+pub struct CallOrigin {
     /// The nearest traced function around them, if there is one.
     pub caller: Option<FunctionId>,
     /// Their call site, if it was recorded.
@@ -21,7 +22,7 @@ pub struct Origin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Caller {
     /// The origin.
-    pub origin: Origin,
+    pub origin: CallOrigin,
     /// The whole calls.
     pub count: u64,
     /// Their time, without calls that lie in another of them.
@@ -38,13 +39,10 @@ pub fn callers(
     progress: Progress<'_>,
 ) -> Result<Vec<Caller>, Error> {
     let wanted = &membership(trace, functions);
-    let window = selection.window;
-    let new =
-        || Finder { window, wanted, stack: Vec::new(), open: Vec::new(), origins: FxHashMap::default() };
-    let mut merged: FxHashMap<Origin, Totals> = FxHashMap::default();
-    for (origin, found) in
-        walk::parallel(trace, selection, progress, new)?.into_iter().flat_map(|f| f.origins)
-    {
+    let new = || CallerFinder { window: selection.window, wanted, ..CallerFinder::default() };
+    let mut merged: FxHashMap<CallOrigin, Totals> = FxHashMap::default();
+    let finders = walk::parallel(trace, selection, progress, new)?;
+    for (origin, found) in finders.into_iter().flat_map(|finder| finder.origins) {
         let totals = merged.entry(origin).or_default();
         totals.count += found.count;
         totals.ticks = totals.ticks.saturating_add(found.ticks);
@@ -68,26 +66,27 @@ struct Totals {
     uncounted: Uncounted,
 }
 
-struct Finder<'a> {
+#[derive(Default)]
+struct CallerFinder<'a> {
     window: Window,
     wanted: &'a [bool],
     stack: Vec<FunctionId>,
     /// For each open call of a wanted function, its origin and that origin's time before it.
-    open: Vec<(Origin, u64)>,
-    origins: FxHashMap<Origin, Totals>,
+    open: Vec<(CallOrigin, u64)>,
+    origins: FxHashMap<CallOrigin, Totals>,
 }
 
-impl Finder<'_> {
-    fn begin(&mut self, origin: Origin) {
+impl CallerFinder<'_> {
+    fn begin(&mut self, origin: CallOrigin) {
         self.open.push((origin, self.origins.get(&origin).map_or(0, |totals| totals.ticks)));
     }
 }
 
-impl Visitor for Finder<'_> {
+impl Visitor for CallerFinder<'_> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         if self.wanted[entry.function.index()] {
-            self.begin(Origin { caller: self.stack.last().copied(), site: None });
+            self.begin(CallOrigin { caller: self.stack.last().copied(), site: None });
         }
         self.stack.push(entry.function);
     }
@@ -96,7 +95,7 @@ impl Visitor for Finder<'_> {
     fn exit(&mut self, call: &Call) {
         self.stack.pop();
         let Some((origin, before)) = self.open.pop_if(|_| self.wanted[call.function.index()]) else { return };
-        if counted(call, self.window) {
+        if is_counted(call, self.window) {
             let totals = self.origins.entry(origin).or_default();
             totals.count += weight(call);
             totals.ticks = before.saturating_add(call.ticks);
@@ -106,11 +105,23 @@ impl Visitor for Finder<'_> {
     }
 
     fn event(&mut self, _: u64, event: &Event<'_>) {
-        if let Event::Caller(site) = *event
-            && self.stack.last().is_some_and(|function| self.wanted[function.index()])
+        let site = match *event {
+            Event::Detail(Detail::Caller(site)) => site,
+            Event::Detail(Detail::Poll(_) | Detail::Argument { .. } | Detail::Property { .. })
+            | Event::Mark { .. }
+            | Event::Typed { .. }
+            | Event::Counter { .. }
+            | Event::PerfSample { .. }
+            | Event::FrameBegin { .. }
+            | Event::FrameEnd { .. }
+            | Event::TaskEnd { .. }
+            | Event::Interval(_)
+            | Event::OrphanExit { .. } => return,
+        };
+        if self.stack.last().is_some_and(|function| self.wanted[function.index()])
             && let Some((origin, _)) = self.open.pop()
         {
-            self.begin(Origin { site: Some(site), ..origin });
+            self.begin(CallOrigin { site: Some(site), ..origin });
         }
     }
 }

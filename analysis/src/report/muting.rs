@@ -1,6 +1,6 @@
 //! From what the budget muted to a filter that leaves the same functions out.
 
-use crate::Trace;
+use crate::trace::Trace;
 
 /// The value of `FLIGHTLINE_FILTER` that adds the muted functions to the filter in use, if any were muted.
 pub fn permanent_filter(trace: &Trace) -> Option<String> {

@@ -7,18 +7,17 @@ use std::cmp::Reverse;
 use flightline_format::event::TaskOutcome;
 use rustc_hash::FxHashMap;
 
-use super::off_cpu::{Coverage, OffClock, OffTime};
-use super::tasks::{TaskKey, each_task, polling_threads};
-use super::top::Top;
-use super::{TimeSplit, Uncounted, membership, value_json};
-use crate::walk::{self, Call, Entry, Event, Visitor};
-use crate::{Error, FunctionId, Progress, Selection, SiteId, Thread, ThreadId, Trace, Window};
-
-/// Names with their values. A name that is set again has the later value.
-pub type Values = serde_json::Map<String, serde_json::Value>;
+use crate::model::counting::{Uncounted, membership};
+use crate::model::off_cpu::{OffCpuClock, OffCpuTime, TimeSplit};
+use crate::model::tasks::{Task, TaskKey, each_task, polling_threads};
+use crate::trace::{Error, FunctionId, Selection, SiteId, Thread, ThreadId, Trace, Window};
+use crate::util::Progress;
+use crate::util::top::Top;
+use crate::util::value::{Values, value_json};
+use crate::walk::{self, Call, Detail, Entry, Event, Visitor};
 
 /// One call.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SlowCall {
     /// Its thread; for an asynchronous call, that of its first poll.
     pub thread: ThreadId,
@@ -78,26 +77,26 @@ pub fn slowest(
     let mut describer = Describer {
         wanted,
         indexes: picks.iter().enumerate().map(|(index, pick)| (pick.key, index)).collect(),
-        calls: picks.iter().map(|pick| (pick.undescribed(), OffTime::default())).collect(),
-        coverage: Coverage::of(trace),
-        off_clock: OffClock::default(),
+        calls: picks.iter().map(|pick| (pick.undescribed(), OffCpuTime::default())).collect(),
+        trace,
+        off_clock: OffCpuClock::default(),
         thread: (ThreadId(0), 0),
         entries: 0,
         stack: Vec::new(),
         described: Vec::new(),
     };
     walk::threads(trace, &Selection { threads, window }, progress, &mut describer)?;
-    let finish = |(call, off_time): (SlowCall, OffTime)| {
+    let finish = |(call, off_time): (SlowCall, OffCpuTime)| {
         let on_thread = call.task.map_or(call.duration_ns, |task| task.busy_ns);
-        let split = describer.coverage.has(trace.thread(call.thread)).then(|| off_time.split(on_thread));
+        let split = trace.recording_of(call.thread).has_off_cpu.then(|| off_time.split(on_thread));
         SlowCall { split, ..call }
     };
     Ok(describer.calls.into_iter().map(finish).collect())
 }
 
-/// How the second walk knows a call again.
+/// Identifies a call in both walks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Key {
+enum CallKey {
     /// A thread, and the number of its entries of wanted functions up to this one.
     Entry(ThreadId, u64),
     Task(TaskKey),
@@ -109,26 +108,15 @@ struct Pick {
     duration: u64,
     start: Reverse<u64>,
     thread: ThreadId,
-    key: Key,
+    key: CallKey,
     task: Option<SlowTask>,
     uncounted: Uncounted,
 }
 
 impl Pick {
     fn undescribed(&self) -> SlowCall {
-        SlowCall {
-            thread: self.thread,
-            start_ns: self.start.0,
-            duration_ns: self.duration,
-            uncounted: self.uncounted,
-            self_ns: 0,
-            split: None,
-            stack: Vec::new(),
-            site: None,
-            arguments: Values::new(),
-            properties: Values::new(),
-            task: self.task,
-        }
+        let &Self { thread, start: Reverse(start_ns), duration: duration_ns, uncounted, task, .. } = self;
+        SlowCall { thread, start_ns, duration_ns, uncounted, task, ..SlowCall::default() }
     }
 }
 
@@ -140,37 +128,20 @@ fn pick(
     progress: Progress<'_>,
 ) -> Result<Vec<Pick>, Error> {
     let (window, mut picks) = (selection.window, Picks::new(limit));
-    let new = || Picker {
-        window,
-        wanted,
-        thread: ThreadId(0),
-        entries: 0,
-        open: Vec::new(),
-        picks: Picks::new(limit),
+    let new = || {
+        let (thread, entries, open) = Default::default();
+        Picker { window, wanted, thread, entries, open, picks: Picks::new(limit) }
     };
     for picker in walk::parallel(trace, selection, progress, new)? {
         picker.picks.into_sorted().into_iter().for_each(|pick| picks.offer(pick));
     }
-    let mut last_heard = vec![0; trace.recordings.len()];
-    trace.files().iter().for_each(|file| last_heard[file.recording as usize] = file.last);
-    // After a loss, a task that has no end may well have had one.
-    let is_lossless = trace.files().iter().all(|file| !file.damaged && file.losses.is_empty());
     each_task(trace, selection, progress, |task| {
-        let runs_on = task.outcome.is_none() && is_lossless;
-        let end = if runs_on { task.end.max(last_heard[task.key.0 as usize]) } else { task.end };
-        if wanted[task.function.index()] {
-            picks.offer(Pick {
-                duration: end.min(window.until).saturating_sub(task.start),
-                start: Reverse(task.start),
-                thread: task.thread,
-                key: Key::Task(task.key),
-                task: Some(SlowTask {
-                    busy_ns: trace.ns(task.busy_ticks),
-                    polls: task.polls,
-                    outcome: task.outcome,
-                }),
-                uncounted: task.uncounted(window),
-            });
+        if task.polls > 0 && wanted[task.function.index()] {
+            let &Task { thread, start, polls, outcome, .. } = task;
+            let (duration, key) = (task.end.min(window.until).saturating_sub(start), CallKey::Task(task.key));
+            let (uncounted, busy_ns) = (task.uncounted(window), trace.ns(task.busy_ticks));
+            let task = Some(SlowTask { busy_ns, polls, outcome });
+            picks.offer(Pick { duration, start: Reverse(start), thread, key, task, uncounted });
         }
     })?;
     Ok(picks.into_sorted())
@@ -237,50 +208,50 @@ impl Visitor for Picker<'_> {
         let uncounted = Uncounted::of(call, self.window);
         let duration =
             if call.end > self.window.until { self.window.until - call.start } else { call.duration };
-        let (thread, key) = (self.thread, Key::Entry(self.thread, entry));
+        let (thread, key) = (self.thread, CallKey::Entry(self.thread, entry));
         self.picks.offer(Pick { duration, start: Reverse(call.start), thread, key, task: None, uncounted });
     }
+
+    /// Calls are picked by their length alone.
+    fn event(&mut self, _: u64, _: &Event<'_>) {}
 }
 
 struct Describer<'a> {
     wanted: &'a [bool],
-    indexes: FxHashMap<Key, usize>,
-    calls: Vec<(SlowCall, OffTime)>,
-    coverage: Coverage,
-    off_clock: OffClock,
+    indexes: FxHashMap<CallKey, usize>,
+    calls: Vec<(SlowCall, OffCpuTime)>,
+    trace: &'a Trace,
+    off_clock: OffCpuClock,
     /// The thread, and its recording.
     thread: (ThreadId, u32),
     entries: u64,
     stack: Vec<FunctionId>,
-    described: Vec<Described>,
+    described: Vec<OpenPick>,
 }
 
 /// An open call that was picked, or a poll of one.
-struct Described {
+struct OpenPick {
     index: usize,
     /// The length of the stack while it is innermost.
     height: usize,
-    off_before: OffTime,
+    off_before: OffCpuTime,
 }
 
 impl Describer<'_> {
-    fn describe(&mut self, key: Key, time: u64, is_beginning: bool) {
+    fn describe(&mut self, key: CallKey, time: u64, is_beginning: bool) {
         let Some(&index) = self.indexes.get(&key) else { return };
         if is_beginning || self.calls[index].0.stack.is_empty() {
             self.calls[index].0.stack.clone_from(&self.stack);
         }
-        self.described.push(Described {
-            index,
-            height: self.stack.len(),
-            off_before: self.off_clock.at(time),
-        });
+        let (height, off_before) = (self.stack.len(), self.off_clock.at(time));
+        self.described.push(OpenPick { index, height, off_before });
     }
 }
 
 impl Visitor for Describer<'_> {
     fn begin_thread(&mut self, thread: &Thread) {
         (self.thread, self.entries) = ((thread.id, thread.recording), 0);
-        self.off_clock = self.coverage.clock(thread);
+        self.off_clock = OffCpuClock::new(self.trace, thread.id);
     }
 
     #[inline(always)]
@@ -288,7 +259,7 @@ impl Visitor for Describer<'_> {
         self.stack.push(entry.function);
         if self.wanted[entry.function.index()] {
             self.entries += 1;
-            self.describe(Key::Entry(self.thread.0, self.entries), entry.time, true);
+            self.describe(CallKey::Entry(self.thread.0, self.entries), entry.time, true);
         }
     }
 
@@ -305,19 +276,30 @@ impl Visitor for Describer<'_> {
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
         let innermost = self.described.last().filter(|described| described.height == self.stack.len());
-        let (values, name, value) = match (*event, innermost.map(|described| described.index)) {
-            (Event::OffCpu { state, from, to }, _) => return self.off_clock.add(state, from, to),
-            (Event::Poll(poll), _) => {
-                return self.describe(Key::Task((self.thread.1, poll.task)), time, poll.first);
+        let call = innermost.map(|described| &mut self.calls[described.index].0);
+        let (values, name, value) = match *event {
+            Event::Interval(interval) => return self.off_clock.add(interval),
+            Event::Detail(Detail::Poll(poll)) => {
+                return self.describe(CallKey::Task((self.thread.1, poll.task)), time, poll.first);
             }
-            (Event::Argument { name, value }, Some(index)) => {
-                (&mut self.calls[index].0.arguments, name, value)
+            Event::Detail(Detail::Argument { name, value }) => {
+                (call.map(|it| &mut it.arguments), name, value)
             }
-            (Event::Property { key, value }, Some(index)) => {
-                (&mut self.calls[index].0.properties, key, value)
+            Event::Detail(Detail::Property { name, value }) => {
+                (call.map(|it| &mut it.properties), name, value)
             }
-            _ => return,
+            Event::Detail(Detail::Caller(_))
+            | Event::Mark { .. }
+            | Event::Typed { .. }
+            | Event::Counter { .. }
+            | Event::PerfSample { .. }
+            | Event::FrameBegin { .. }
+            | Event::FrameEnd { .. }
+            | Event::TaskEnd { .. }
+            | Event::OrphanExit { .. } => return,
         };
-        values.insert(name.to_owned(), value_json(value));
+        if let Some(values) = values {
+            values.insert(name.to_owned(), value_json(value));
+        }
     }
 }

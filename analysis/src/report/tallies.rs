@@ -1,26 +1,27 @@
 //! The totals of threads, within a window.
 
-use crate::trace::Tally;
+use crate::trace::{Error, Selection, Tally, Thread, Trace, Window};
+use crate::util::Progress;
 use crate::walk::{self, Call, CallEnd, Entry, Event, Visitor};
-use crate::{Error, Progress, Selection, Thread, Trace, Window};
 
 /// The events, losses and stalls of each selected thread. A gap or stall counts if it touches the window.
 pub fn tallies(trace: &Trace, selection: &Selection, progress: Progress<'_>) -> Result<Vec<Tally>, Error> {
     if selection.window == Window::ALL {
         return Ok(selection.threads.iter().map(|&thread| trace.thread(thread).tally).collect());
     }
-    let mut counter = Counter { window: selection.window, current: Tally::default(), finished: Vec::new() };
+    let mut counter =
+        WindowTally { window: selection.window, current: Tally::default(), finished: Vec::new() };
     walk::threads(trace, selection, progress, &mut counter)?;
     Ok(counter.finished)
 }
 
-struct Counter {
+struct WindowTally {
     window: Window,
     current: Tally,
     finished: Vec<Tally>,
 }
 
-impl Visitor for Counter {
+impl Visitor for WindowTally {
     fn enter(&mut self, entry: &Entry) {
         self.current.events += u64::from(self.window.contains(entry.time));
     }
@@ -36,13 +37,12 @@ impl Visitor for Counter {
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::OrphanExit { .. } => self.current.events += u64::from(self.window.contains(time)),
-            Event::Gap { calls, events, from, to, .. } if self.window.touches(from, to) => {
-                self.current.add(&Tally { dropped_calls: calls, dropped_events: events, ..Tally::default() });
-            }
-            Event::Stall { from, to } if self.window.touches(from, to) => {
-                self.current.add(&Tally { stalls: 1, stalled: to - from, ..Tally::default() });
-            }
-            _ => {}
+            Event::Interval(it) if self.window.touches(it.from, it.to) => self.current.add(&it.tally()),
+            Event::Typed { .. }
+            | Event::PerfSample { .. }
+            | Event::Detail(_)
+            | Event::TaskEnd { .. }
+            | Event::Interval(_) => {}
         }
     }
 

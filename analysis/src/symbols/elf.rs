@@ -7,10 +7,8 @@ use std::path::{Path, PathBuf};
 
 use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, SymbolKind};
 
-use crate::signature;
-use crate::text::hexadecimal;
-
-pub(crate) const MAGIC: &[u8] = b"\x7fELF";
+use crate::trace::signature::{self, ELF_MAGIC};
+use crate::util::text::hexadecimal;
 
 /// No honest DWARF section shrinks further. A header that claims more would allocate by its claim.
 const MAX_COMPRESSION_RATIO: u64 = 1032;
@@ -23,7 +21,7 @@ pub(crate) type Unit<'data> = gimli::Unit<Reader<'data>>;
 pub(crate) fn read(file: &mut File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(signature::LENGTH as u64).read_to_end(&mut bytes)?;
-    if bytes.starts_with(MAGIC) {
+    if bytes.starts_with(ELF_MAGIC) {
         file.read_to_end(&mut bytes)?;
     }
     Ok(bytes)
@@ -32,7 +30,7 @@ pub(crate) fn read(file: &mut File) -> io::Result<Vec<u8>> {
 /// The ELF file at a place that a binary points to, if there is one. A pipe or a device is never opened.
 pub(crate) fn read_companion(path: &Path) -> Option<Vec<u8>> {
     let mut file = path.is_file().then(|| File::open(path))?.ok()?;
-    read(&mut file).ok().filter(|bytes| bytes.starts_with(MAGIC))
+    read(&mut file).ok().filter(|bytes| bytes.starts_with(ELF_MAGIC))
 }
 
 /// In hexadecimal, as a trace has it. It is empty if the linker gave none.

@@ -23,8 +23,8 @@ use flightline_format::Header;
 use self::linkage::Linkage;
 pub use self::naming::Remarks;
 pub use self::program::Program;
-use crate::Symbol;
-use crate::signature::Packing;
+use crate::trace::Symbol;
+use crate::trace::signature::{ELF_MAGIC, Packing};
 
 /// The largest YAML map, in bytes: room for a few million functions.
 const MAX_YAML_SIZE: u64 = 1 << 30;
@@ -91,14 +91,14 @@ impl SymbolMap {
     /// Reads the map at `path`, whose kind is told from its contents.
     pub fn open(path: &Path) -> Result<Self, MapError> {
         let parse = |bytes: Vec<u8>| {
-            if bytes.starts_with(elf::MAGIC) { sleds::parse(&bytes, Some(path)) } else { Self::parse(&bytes) }
+            if bytes.starts_with(ELF_MAGIC) { sleds::parse(&bytes, Some(path)) } else { Self::parse(&bytes) }
         };
         read(path).and_then(parse).map_err(|problem| MapError { path: path.to_owned(), problem })
     }
 
     /// Reads a map of any kind from memory.
     pub fn parse(bytes: &[u8]) -> Result<Self, MapProblem> {
-        if bytes.starts_with(elf::MAGIC) {
+        if bytes.starts_with(ELF_MAGIC) {
             return sleds::parse(bytes, None);
         }
         refuse_by_start(bytes)?;
@@ -120,7 +120,7 @@ impl SymbolMap {
 fn read(path: &Path) -> Result<Vec<u8>, MapProblem> {
     let mut file = File::open(path)?;
     let mut bytes = elf::read(&mut file)?;
-    if bytes.starts_with(elf::MAGIC) {
+    if bytes.starts_with(ELF_MAGIC) {
         return Ok(bytes);
     }
     refuse_by_start(&bytes)?;

@@ -13,14 +13,14 @@ use flightline_format::Mode;
 
 use super::linked::{self, Binary, Linked};
 use super::program::{MapFile, Program};
-use crate::{Symbol, Trace};
+use crate::trace::{Symbol, Trace};
 
 const FUNCTION_BITS: u32 = 24;
 
 /// An FDR record has 28 bits for the id, so object numbers wrap at this one.
 const FDR_OBJECTS: usize = 16;
 
-/// What the user should hear of a naming.
+/// The messages from naming the functions of a trace.
 #[derive(Debug, Default)]
 pub struct Remarks {
     /// Which ids got no name, and why.
@@ -58,7 +58,7 @@ impl Program {
         }
         trace.name_functions(|id| match objects.meaning(id) {
             Meaning::Named(symbol) => Some(symbol.clone()),
-            _ => None,
+            Meaning::Lacking(_) | Meaning::Unknown(_) => None,
         });
         objects.remarks(&ids)
     }
@@ -164,7 +164,7 @@ impl<'a> Objects<'a> {
     fn misplaced_library(&self, ids: &[u32]) -> Option<String> {
         ids.iter().filter(|&&id| self.is_inferred(split(id).0)).find_map(|&id| match self.meaning(id) {
             Meaning::Lacking(file) => Some(file.path.display().to_string()),
-            _ => None,
+            Meaning::Named(_) | Meaning::Unknown(_) => None,
         })
     }
 

@@ -21,6 +21,7 @@ pub(super) fn parse(text: &str) -> Result<SymbolMap, MapProblem> {
     }
     let mut map = SymbolMap::default();
     loop {
+        #[expect(clippy::wildcard_enum_match_arm, reason = "these events are YAML's")]
         match events.next()? {
             Event::MappingStart(..) => events.sled()?.add_to(&mut map)?,
             Event::SequenceEnd => break,

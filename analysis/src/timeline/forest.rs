@@ -1,7 +1,7 @@
 //! One lane's runs, under an implicit forest of ever coarser summaries.
 
 use super::run::{Extent, Run};
-use crate::Window;
+use crate::trace::Window;
 
 /// Eight adds a seventh to the memory, and a query looks at no more than eight nodes a column and level.
 const FAN_OUT: usize = 8;
@@ -38,6 +38,11 @@ impl<R: Run> Forest<R> {
     /// Gives, in order, nodes that hold each item in the window once: the coarsest that will do, or leaves.
     pub(super) fn visit(&self, window: Window, will_do: impl Fn(&Extent) -> bool, mut emit: impl FnMut(&R)) {
         self.descend(self.levels.len() - 1, 0, window, &will_do, &mut emit);
+    }
+
+    /// As [`Self::visit`], with the coarsest nodes that lie wholly in the window, and the leaves at its ends.
+    pub(super) fn visit_within(&self, window: Window, emit: impl FnMut(&R)) {
+        self.visit(window, |extent| window.holds(extent.start, extent.end), emit);
     }
 
     fn descend(

@@ -10,38 +10,27 @@ use super::item::OffCpu;
 use super::lane::{LaneKey, Names};
 use super::run::{Extent, ItemId};
 use super::{NO_SUCH_ITEM, QueryError, Timeline};
-use crate::report::Histogram;
-use crate::report::frames::{Frame, Profiler, Sample, Usual};
+use crate::model::frames::{Baseline, Frame, FrameStats, Profiler};
+use crate::trace::{Selection, Window};
+use crate::util::cores;
 use crate::walk::Walker;
-use crate::{Selection, Window, cores};
 
 /// The frames of one name in one process.
 pub(super) struct FrameSeries {
     pub(super) key: LaneKey,
-    pub(super) durations: Histogram,
-    sample: Sample,
-    usual: OnceLock<Usual>,
+    pub(super) stats: FrameStats,
+    baseline: OnceLock<Baseline>,
 }
 
 impl FrameSeries {
-    pub(super) fn new(key: LaneKey) -> Self {
-        Self { key, durations: Histogram::default(), sample: Sample::new(), usual: OnceLock::new() }
-    }
-
-    pub(super) fn add(&mut self, frame: Frame) {
-        self.durations.record(frame.duration);
-        self.sample.offer(frame);
-    }
-
-    pub(super) fn merge(&mut self, other: Self) {
-        self.durations.merge(&other.durations);
-        other.sample.frames().into_iter().for_each(|frame| self.sample.offer(frame));
-    }
-
-    /// A mark that comes only a few times is hardly meant to make frames.
-    pub(super) fn is_worth_showing(&self) -> bool {
-        !matches!(self.key, LaneKey::MarkedFrames { name, .. } if name != Names::FRAME)
-            || self.durations.count() >= 10
+    /// `None` for a mark that comes only a few times, which is hardly meant to make frames.
+    pub(super) fn new(key: LaneKey, stats: FrameStats) -> Option<Self> {
+        let is_any_mark = matches!(key, LaneKey::MarkedFrames { name, .. } if name != Names::FRAME);
+        (!is_any_mark || stats.durations.count() >= 10).then(|| Self {
+            key,
+            stats,
+            baseline: OnceLock::new(),
+        })
     }
 }
 
@@ -56,7 +45,7 @@ pub struct Causes {
     counters: BTreeMap<&'static str, u64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Cause {
     pub(super) function: Option<u32>,
@@ -73,48 +62,47 @@ impl Timeline {
     /// The causes of the frame with this id.
     pub fn causes(&self, id: ItemId, cancelled: &AtomicBool) -> Result<Causes, QueryError> {
         let mut reader = self.reader();
-        let found = reader.gather(id.segment)?.frames.iter().find(|(_, known, _)| *known == id);
+        let found = reader.read(id.segment)?.frames.iter().find(|(_, known, _)| *known == id);
         let &(key, _, frame) = found.ok_or(NO_SUCH_ITEM)?;
         let series = self.frames.iter().find(|series| series.key == key).ok_or(NO_SUCH_ITEM)?;
-        let name = self.name_in(key, 0).unwrap_or_default();
+        let name = self.item_name(key, 0).unwrap_or_default();
         let selection_of = |frame: &Frame| Selection {
             window: Window { since: frame.start, until: frame.end },
             ..Selection::all(&self.trace)
         };
-        let too_long =
-            || "this frame holds too many events to explain here: use `flightline frames`".to_owned();
+        let too_long = "this frame holds too many events to explain here: use `flightline frames`";
+        let profile = |(walker, profiles): &mut (Walker<'_>, Vec<_>), frame: &Frame| {
+            let Selection { threads, window } = selection_of(frame);
+            let mut profiler = Profiler::new(&self.trace, &name, std::slice::from_ref(frame));
+            threads
+                .iter()
+                .try_for_each(|&thread| self.replay(walker, thread, window, cancelled, &mut profiler))?;
+            profiles.extend(Profiler::finish(vec![profiler]));
+            Ok::<_, QueryError>(())
+        };
         let profiles = |frames: &[Frame]| {
             let new_worker = || (Walker::new(&self.trace), Vec::new());
-            let workers =
-                cores::share_out(frames, frames.len() / 4, new_worker, |(walker, profiles), frame| {
-                    let (selection, mut profiler) =
-                        (selection_of(frame), Profiler::new(&self.trace, &name, std::slice::from_ref(frame)));
-                    for &thread in &selection.threads {
-                        self.replay(walker, thread, selection.window, cancelled, &mut profiler)?;
-                    }
-                    profiles.extend(Profiler::finish(vec![profiler]));
-                    Ok::<_, QueryError>(())
-                });
-            Ok::<Vec<_>, QueryError>(workers?.into_iter().flat_map(|(_, profiles)| profiles).collect())
+            let workers = cores::run_jobs(frames, frames.len() / 4, new_worker, profile);
+            workers.map(|workers| workers.into_iter().flat_map(|(_, profiles)| profiles).collect::<Vec<_>>())
         };
 
-        self.allow(self.cost_of(&selection_of(&frame)), too_long)?;
-        let usual = match series.usual.get() {
-            Some(usual) => usual,
+        self.check_cost(self.cost_of(&selection_of(&frame)), too_long)?;
+        let baseline = match series.baseline.get() {
+            Some(baseline) => baseline,
             None => {
-                let (wanted, mut spent) = (series.sample.frames(), 0);
+                let (wanted, mut spent) = (series.stats.sample(), 0);
                 let affordable = wanted.iter().copied().take_while(|frame| {
                     spent += self.cost_of(&selection_of(frame));
-                    spent <= self.limits.records_per_question
+                    spent <= self.limits.records_per_query
                 });
                 let sample = profiles(&affordable.collect::<Vec<_>>())?;
                 if sample.len() < wanted.len().min(5) {
-                    return Err(QueryError::TooMuch(too_long()));
+                    return Err(QueryError::TooMuch(too_long.to_owned()));
                 }
-                series.usual.get_or_init(|| Usual::of(&sample))
+                series.baseline.get_or_init(|| Baseline::of(&sample))
             }
         };
-        let explanation = usual.explain(&profiles(&[frame])?[0]);
+        let explanation = baseline.explain(&profiles(&[frame])?[0]);
         let causes = explanation.causes.iter().map(|cause| {
             let function = self.trace.function(cause.function);
             Cause {
@@ -128,24 +116,11 @@ impl Timeline {
             }
         });
         let excess = explanation.untraced_excess_ns;
-        let name = "(outside traced calls)".to_owned();
-        let untraced = Cause {
-            function: None,
-            name,
-            partial: false,
-            excess,
-            awaiting: 0,
-            thread: None,
-            more_threads: 0,
-        };
+        let untraced = Cause { name: "(outside traced calls)".to_owned(), excess, ..Cause::default() };
         let mut causes: Vec<Cause> = causes.chain((excess > 0).then_some(untraced)).collect();
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.excess));
-        Ok(Causes {
-            index: self.frames_before(key, &frame)?,
-            causes,
-            off_cpu: explanation.split.map(OffCpu::from),
-            counters: explanation.counters,
-        })
+        let (index, off_cpu) = (self.frames_before(key, &frame)?, explanation.split.map(OffCpu::from));
+        Ok(Causes { index, causes, off_cpu, counters: explanation.counters })
     }
 
     fn frames_before(&self, key: LaneKey, frame: &Frame) -> Result<u64, QueryError> {
@@ -159,14 +134,13 @@ impl Timeline {
         });
         let cost =
             unclear.keys().filter_map(|&number| self.segment(number)).map(|segment| segment.cost).sum();
-        self.allow(cost, || "too many frames overlap this one".to_owned())?;
+        self.check_cost(cost, "too many frames overlap this one")?;
         let mut reader = self.reader();
         for (segment, leaves) in unclear {
-            let lane = reader.gather(segment)?.spans(key);
+            let lane = reader.read(segment)?.spans(key);
             let frames = leaves.iter().flat_map(|leaf| leaf.items(lane));
-            count += frames
-                .filter(|other| (other.extent.start, other.extent.end) < (frame.start, frame.end))
-                .count() as u64;
+            let is_earlier = |other: &Extent| (other.start, other.end) < (frame.start, frame.end);
+            count += frames.filter(|other| is_earlier(&other.extent)).count() as u64;
         }
         Ok(count)
     }

@@ -2,29 +2,25 @@
 
 use serde::Serialize;
 
-use super::gather::{Beside, Gatherer};
-use super::run::{ItemId, Span};
-use crate::report::Histogram;
-use crate::report::account::{Accountant, Grouping, Ledger};
-use crate::report::summing::Summing;
-use crate::walk::{Call, Entry, Poll};
-use crate::{FunctionId, Trace, Window};
-
-/// With this, a call adds its time to an account or a tree, but is not counted.
-pub(super) const TIME_ONLY: Option<Poll> = Some(Poll { task: 0, first: false });
+use super::run::{ItemId, ItemRun};
+use super::segment_items::{ItemVisitor, SegmentItems};
+use crate::model::account::{AccountBuilder, AccountMerger, Grouping};
+use crate::trace::{FunctionId, Trace, Window};
+use crate::util::histogram::Histogram;
+use crate::walk::{Call, Entry, Event, Visitor};
 
 /// The timeline draws polls, so here each poll is a call.
 #[derive(Clone, Default)]
-pub(super) struct FunctionTotals {
+pub(super) struct FunctionStats {
     pub(super) durations: Histogram,
-    pub(super) slowest: Option<Span>,
+    pub(super) slowest: Option<ItemRun>,
     pub(super) total: u64,
     pub(super) own: u64,
 }
 
-impl FunctionTotals {
+impl FunctionStats {
     #[inline]
-    fn offer(&mut self, call: &Span) {
+    fn offer(&mut self, call: &ItemRun) {
         if self.slowest.is_none_or(|slowest| call.rank() > slowest.rank()) {
             self.slowest = Some(*call);
         }
@@ -53,8 +49,8 @@ impl FunctionRow {
         Self { id: id.0, name: function.name.clone(), partial: function.muted, count, max, total, own }
     }
 
-    /// The rows that lead in any column.
-    pub(super) fn leaders(mut rows: Vec<Self>) -> Vec<Self> {
+    /// The top rows of each column, together.
+    pub(super) fn top_rows(mut rows: Vec<Self>) -> Vec<Self> {
         let columns: [fn(&Self) -> u64; 4] = [|row| row.count, |row| row.max, |row| row.total, |row| row.own];
         let mut kept = Vec::new();
         for column in columns {
@@ -65,21 +61,21 @@ impl FunctionRow {
     }
 }
 
-/// One worker's share.
-pub(super) struct Tallier {
-    accountant: Accountant,
-    functions: Vec<FunctionTotals>,
+/// The figures of the threads that one worker indexes.
+pub(super) struct FunctionStatsBuilder<'a> {
+    account: AccountBuilder<'a>,
+    functions: Vec<FunctionStats>,
 }
 
-impl Tallier {
-    pub(super) fn new(trace: &Trace) -> Self {
-        let functions = vec![FunctionTotals::default(); trace.functions().len()];
-        Self { accountant: Accountant::new(trace, Window::ALL), functions }
+impl<'a> FunctionStatsBuilder<'a> {
+    pub(super) fn new(trace: &'a Trace) -> Self {
+        let functions = vec![FunctionStats::default(); trace.functions().len()];
+        Self { account: AccountBuilder::new(trace, Window::ALL), functions }
     }
 
     /// A loop of its own lets the histograms' cache misses overlap.
-    pub(super) fn add_durations(&mut self, gatherer: &Gatherer<'_>) {
-        for row in gatherer.call_rows() {
+    pub(super) fn add_durations(&mut self, items: &SegmentItems) {
+        for row in items.call_rows() {
             for call in row {
                 let totals = &mut self.functions[call.label as usize];
                 if call.longest >= totals.durations.max() {
@@ -92,17 +88,17 @@ impl Tallier {
         }
     }
 
-    pub(super) fn finish(trace: &Trace, talliers: Vec<Self>) -> Vec<FunctionTotals> {
-        let mut ledger = Ledger::new(trace, Grouping::Function);
-        let mut functions = vec![FunctionTotals::default(); trace.functions().len()];
-        for tallier in talliers {
-            ledger.add(tallier.accountant);
-            for (totals, share) in functions.iter_mut().zip(tallier.functions) {
+    pub(super) fn finish(trace: &Trace, builders: Vec<Self>) -> Vec<FunctionStats> {
+        let mut merger = AccountMerger::new(trace, Grouping::Function);
+        let mut functions = vec![FunctionStats::default(); trace.functions().len()];
+        for builder in builders {
+            merger.add(builder.account);
+            for (totals, share) in functions.iter_mut().zip(builder.functions) {
                 totals.durations.merge(&share.durations);
                 share.slowest.iter().for_each(|call| totals.offer(call));
             }
         }
-        for row in ledger.into_rows() {
+        for row in merger.into_rows() {
             let totals = &mut functions[row.function.index()];
             (totals.total, totals.own) = (row.total_ns, row.self_ns);
         }
@@ -110,15 +106,20 @@ impl Tallier {
     }
 }
 
-impl Beside for Tallier {
+impl ItemVisitor for FunctionStatsBuilder<'_> {
     #[inline(always)]
     fn enter(&mut self, _: ItemId, entry: &Entry) {
-        self.accountant.enter::<true>(entry);
+        self.account.enter(entry);
     }
 
     #[inline(always)]
     fn exit(&mut self, _: ItemId, call: &Call) {
         // The page draws the histogram, so it is kept here, and not a second time in the account.
-        self.accountant.exit::<true>(&Call { poll: TIME_ONLY, ..*call });
+        if call.is_whole() {
+            self.account.add_time(call);
+        }
     }
+
+    /// The figures come from calls alone.
+    fn event(&mut self, _: ItemId, _: u64, _: &Event<'_>) {}
 }

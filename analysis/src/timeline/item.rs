@@ -2,25 +2,28 @@
 
 use serde::Serialize;
 
-use super::distribution::Distribution;
-use super::gather::Beside;
-use super::lane::{LaneKey, Stretch};
-use super::run::{ItemId, Span};
-use super::segment::Key;
-use super::{NO_SUCH_ITEM, QueryError, Reader, Timeline};
-use crate::report::{TimeSplit, value_text};
-use crate::walk::{Call, CallEnd, Entry, Event};
-use crate::{FunctionId, ThreadId, Window};
+use super::lane::{IntervalLane, LaneKey};
+use super::run::{ItemId, ItemRun};
+use super::segment::SegmentKey;
+use super::segment_items::ItemVisitor;
+use super::{NO_SUCH_ITEM, QueryError, SegmentReader, Timeline};
+use crate::model::off_cpu::TimeSplit;
+use crate::trace::{FunctionId, ThreadId, Window};
+use crate::util::histogram::{Bin, Histogram};
+use crate::util::value::value_text;
+use crate::walk::{Call, CallEnd, Detail, Entry, Event, IntervalKind};
 
 const MAX_CALLERS: usize = 64;
-const MAX_NOTES: usize = 200;
+const MAX_VALUES: usize = 200;
 /// A long call may have properties in any number of segments.
-const MAX_SEGMENTS_OF_NOTES: usize = 128;
+const MAX_SEGMENTS: usize = 128;
 const MAX_MARK_CHARS: usize = 10_000;
 
-type Pairs = Vec<(String, String)>;
+const BINS: u32 = 36;
 
-/// A call, a frame, a mark or a stretch.
+type TextPairs = Vec<(String, String)>;
+
+/// A call, a frame, a mark or an interval.
 #[derive(Debug, Serialize)]
 pub struct Item {
     id: ItemId,
@@ -32,13 +35,14 @@ pub struct Item {
     pub(super) details: Details,
 }
 
+/// The variants are named as the page knows them.
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub(super) enum Details {
     Call(Box<CallDetails>),
     Frame { series: usize, distribution: Distribution },
     Mark,
-    Stretch { facts: Pairs },
+    Stretch { facts: TextPairs },
 }
 
 #[derive(Debug, Serialize)]
@@ -54,16 +58,16 @@ pub(super) struct CallDetails {
     #[serde(rename = "self")]
     pub(super) self_time: Option<u64>,
     pub(super) off_cpu: Option<OffCpu>,
-    pub(super) arguments: Pairs,
-    pub(super) properties: Pairs,
+    pub(super) arguments: TextPairs,
+    pub(super) properties: TextPairs,
     more_properties: bool,
     pub(super) stack: Vec<String>,
-    task: Option<Task>,
+    task: Option<PolledTask>,
     distribution: Distribution,
 }
 
 #[derive(Debug, Serialize)]
-struct Task {
+struct PolledTask {
     /// As text, since it may pass 2^53.
     id: String,
     first: bool,
@@ -83,71 +87,74 @@ impl From<TimeSplit> for OffCpu {
     }
 }
 
+/// A histogram as the page draws it.
+#[derive(Debug, Serialize)]
+pub(super) struct Distribution {
+    count: u64,
+    p50: u64,
+    p99: u64,
+    max: u64,
+    bins: Vec<Bin>,
+}
+
+impl Distribution {
+    pub(super) fn of(durations: &Histogram) -> Self {
+        let [p50, p99] = [50, 99].map(|percent| durations.percentile(percent));
+        Self { count: durations.count(), p50, p99, max: durations.max(), bins: durations.bins(BINS) }
+    }
+}
+
 impl Timeline {
     /// The item with this id.
     pub fn item(&self, id: ItemId) -> Result<Item, QueryError> {
         let cursor = &self.segment(id.segment).ok_or(NO_SUCH_ITEM)?.cursor;
         let stack = cursor.open_calls(&self.trace).map(|entry| entry.function).collect();
-        let (mut reader, mut finder) = (self.reader(), Finder { id, stack, call: None, facts: Vec::new() });
-        let gatherer = reader.gather_beside(id.segment, &mut finder)?;
-        let (lane, &span) = gatherer.items().find(|(_, span)| span.id == id).ok_or(NO_SUCH_ITEM)?;
-        let name = match gatherer.spilled.get(&id) {
+        let (mut reader, mut finder) = (self.reader(), StackFinder { id, stack, call: None });
+        let items = reader.read_with(id.segment, &mut finder)?;
+        let (lane, &span) = items.items().find(|(_, span)| span.id == id).ok_or(NO_SUCH_ITEM)?;
+        let name = match items.spilled.get(&id) {
             Some(text) => text.as_str().into(),
-            None => self.name_in(lane, span.label).unwrap_or_default(),
+            None => self.item_name(lane, span.label).unwrap_or_default(),
         };
-        let details = match (lane, finder.call) {
-            (_, Some(call)) => Details::Call(Box::new(self.call_details(
-                &mut reader,
-                cursor.thread(),
-                id,
-                &call,
-                &finder.stack,
-            )?)),
-            (LaneKey::Marks(_), _) => Details::Mark,
-            (LaneKey::Stretches(..), _) => Details::Stretch { facts: finder.facts },
-            _ => {
-                let series = self.frames.iter().position(|series| series.key == lane).ok_or(NO_SUCH_ITEM)?;
-                Details::Frame { series, distribution: Distribution::of(&self.frames[series].durations) }
-            }
+        let (thread, interval) =
+            (cursor.thread(), items.intervals.iter().find(|it| it.0 == id).map(|it| it.1));
+        let details = if let Some(call) = finder.call {
+            Details::Call(Box::new(self.call_details(&mut reader, thread, id, &call, &finder.stack)?))
+        } else if let Some(kind) = interval {
+            Details::Stretch { facts: facts_of(kind) }
+        } else if lane == LaneKey::Marks(thread) {
+            Details::Mark
+        } else {
+            let series = self.frames.iter().position(|series| series.key == lane).ok_or(NO_SUCH_ITEM)?;
+            Details::Frame { series, distribution: Distribution::of(&self.frames[series].stats.durations) }
         };
         let name = match name.char_indices().nth(MAX_MARK_CHARS) {
             Some((end, _)) => format!("{}…", &name[..end]),
             None => name.to_string(),
         };
-        Ok(Item {
-            id,
-            thread: cursor.thread().0,
-            name,
-            start: span.extent.start,
-            duration: span.longest,
-            details,
-        })
+        Ok(Item { id, thread: thread.0, name, start: span.extent.start, duration: span.longest, details })
     }
 
     fn call_details(
         &self,
-        reader: &mut Reader<'_>,
+        reader: &mut SegmentReader<'_>,
         thread: ThreadId,
         id: ItemId,
         call: &Call,
         stack: &[FunctionId],
     ) -> Result<CallDetails, QueryError> {
         let function = self.trace.function(call.function);
-        let Notes { arguments, properties, more, outcome, .. } =
-            self.notes(reader, thread, id, call.depth)?;
-        let has_off_cpu = call.is_whole() && self.coverage.has(self.trace.thread(thread));
+        let DetailCollector { arguments, properties, more, outcome, .. } =
+            self.details(reader, thread, id, call)?;
+        let has_off_cpu = call.is_whole() && self.trace.recording_of(thread).has_off_cpu;
         let window = Window { since: call.start, until: call.end };
+        let with_line = |file: &String| function.line.map_or(file.clone(), |line| format!("{file}:{line}"));
+        let callers = stack.iter().rev().take(MAX_CALLERS);
         Ok(CallDetails {
             depth: call.depth,
             partial: function.muted,
-            source: function
-                .file
-                .as_ref()
-                .map(|file| function.line.map_or(file.clone(), |line| format!("{file}:{line}"))),
-            site: call
-                .site
-                .map(|site| self.trace.site(site))
-                .map(|site| format!("{}:{}", site.file, site.line)),
+            source: function.file.as_ref().map(with_line),
+            site: call.site.map(|site| self.trace.site(site).to_string()),
             clipped: call.clipped,
             open: call.ending == CallEnd::Open,
             abandoned: call.ending == CallEnd::Abandoned,
@@ -156,88 +163,87 @@ impl Timeline {
             arguments,
             properties,
             more_properties: more,
-            stack: stack
-                .iter()
-                .rev()
-                .take(MAX_CALLERS)
-                .map(|&id| self.trace.function(id).name.clone())
-                .collect(),
-            task: call.poll.map(|poll| Task { id: poll.task.to_string(), first: poll.first, outcome }),
+            stack: callers.map(|&id| self.trace.function(id).name.clone()).collect(),
+            task: call.poll.map(|poll| PolledTask { id: poll.task.to_string(), first: poll.first, outcome }),
             distribution: Distribution::of(&self.functions[call.function.index()].durations),
         })
     }
 
-    /// Reads the segment that the call begins in, the one it ends in, and those between that say something of
-    /// it.
-    fn notes(
+    /// Reads the segments in which the call begins and ends, and those between that have details of it.
+    fn details(
         &self,
-        reader: &mut Reader<'_>,
+        reader: &mut SegmentReader<'_>,
         thread: ThreadId,
         id: ItemId,
-        depth: u32,
-    ) -> Result<Notes, QueryError> {
+        call: &Call,
+    ) -> Result<DetailCollector, QueryError> {
+        let (depth, task) = (call.depth, call.poll.map(|poll| poll.task));
         let segments = self.segments_of(thread);
         let earlier = &segments[..segments.partition_point(|segment| segment.number < id.segment)];
         let earliest = earlier.iter().rposition(|segment| segment.shallowest <= depth).unwrap_or(0);
-        let mut noted = (earlier[earliest..].iter().enumerate())
-            .filter(|&(index, segment)| index == 0 || segment.may_hold(Key::Note(depth)))
+        let mut with_details = (earlier[earliest..].iter().enumerate())
+            .filter(|&(index, segment)| index == 0 || segment.may_hold(SegmentKey::Detail(depth)))
             .map(|(_, segment)| segment);
-        let mut notes = Notes { id, depth, ..Notes::default() };
-        for segment in noted.by_ref().take(MAX_SEGMENTS_OF_NOTES).chain(self.segment(id.segment)) {
-            notes.open = segment.cursor.depth() as u32;
-            reader.gather_beside(segment.number, &mut notes)?;
+        let mut details = DetailCollector { id, depth, task, ..DetailCollector::default() };
+        for segment in with_details.by_ref().take(MAX_SEGMENTS).chain(self.segment(id.segment)) {
+            details.open = segment.cursor.depth() as u32;
+            reader.read_with(segment.number, &mut details)?;
         }
-        notes.more |= noted.next().is_some() && notes.began_in != id.segment;
-        Ok(notes)
+        details.more |= with_details.next().is_some() && details.began_in != id.segment;
+        Ok(details)
     }
 
     fn off_cpu(
         &self,
-        reader: &mut Reader<'_>,
+        reader: &mut SegmentReader<'_>,
         thread: ThreadId,
         window: Window,
     ) -> Result<OffCpu, QueryError> {
         let mut time_in = |kind| {
-            let key = LaneKey::Stretches(thread, kind);
-            let (mut time, mut edges) = (0u64, Vec::<Span>::new());
+            let key = LaneKey::Intervals(thread, kind);
+            let (mut time, mut edges) = (0u64, Vec::<ItemRun>::new());
             if let Some(forest) = self.spans.get(&key) {
-                forest.visit(
-                    window,
-                    |extent| window.holds(extent.start, extent.end),
-                    |run| match window.holds(run.extent.start, run.extent.end) {
-                        true => time = time.saturating_add(run.busy),
-                        false => edges.push(*run),
-                    },
-                );
+                forest.visit_within(window, |run| match window.holds(run.extent.start, run.extent.end) {
+                    true => time = time.saturating_add(run.busy),
+                    false => edges.push(*run),
+                });
             }
-            // Stretches that overlap, as only a wrong file has them, could all be at an edge.
-            for leaf in edges.iter().take(MAX_SEGMENTS_OF_NOTES) {
-                for Span { extent, .. } in leaf.extent.items(reader.gather(leaf.id.segment)?.spans(key)) {
-                    time = time.saturating_add(
-                        extent.end.min(window.until).saturating_sub(extent.start.max(window.since)),
-                    );
+            // Intervals that overlap, as only a wrong file has them, could all be at an edge.
+            for leaf in edges.iter().take(MAX_SEGMENTS) {
+                for ItemRun { extent, .. } in leaf.extent.items(reader.read(leaf.id.segment)?.spans(key)) {
+                    let (from, to) = window.cut(extent.start, extent.end).unwrap_or_default();
+                    time = time.saturating_add(to - from);
                 }
             }
             Ok::<_, QueryError>(time)
         };
         Ok(OffCpu {
-            preempted: time_in(Stretch::Preempted)?,
-            blocked: time_in(Stretch::Blocked)?,
-            unknown: time_in(Stretch::Unknown)?,
+            preempted: time_in(IntervalLane::Preempted)?,
+            blocked: time_in(IntervalLane::Blocked)?,
+            unknown: time_in(IntervalLane::Unknown)?,
         })
     }
 }
 
-/// Picks out of a segment what the lanes do not keep of one item.
-struct Finder {
+fn facts_of(kind: IntervalKind) -> TextPairs {
+    let cause = IntervalLane::of(kind).texts().1.or(kind.is_loss().then(|| kind.reason()));
+    let mut facts = Vec::from_iter(cause.map(|cause| ("Cause".to_owned(), cause.to_owned())));
+    if let Some((calls, events)) = kind.dropped() {
+        facts.push(("Calls missing".to_owned(), calls.to_string()));
+        facts.push(("Other events missing".to_owned(), events.to_string()));
+    }
+    facts
+}
+
+/// Finds the call with `id` and its callers, which the lanes do not keep.
+struct StackFinder {
     id: ItemId,
     /// The open calls; once `call` is found, its callers.
     stack: Vec<FunctionId>,
     call: Option<Call>,
-    facts: Pairs,
 }
 
-impl Beside for Finder {
+impl ItemVisitor for StackFinder {
     fn enter(&mut self, _: ItemId, entry: &Entry) {
         if self.call.is_none() {
             self.stack.push(entry.function);
@@ -251,43 +257,30 @@ impl Beside for Finder {
         }
     }
 
-    fn event(&mut self, id: ItemId, _: u64, event: &Event<'_>) {
-        let fact = |term: &str, value: &dyn ToString| (term.to_owned(), value.to_string());
-        self.facts = match *event {
-            _ if id != self.id => return,
-            Event::Gap { cause, calls, events, .. } => {
-                vec![
-                    fact("Cause", &cause.name()),
-                    fact("Calls missing", &calls),
-                    fact("Other events missing", &events),
-                ]
-            }
-            Event::Stall { .. } => vec![fact("Cause", &"The thread waited for room in its ring.")],
-            Event::Damage => vec![fact("Cause", &"Records are lost here, to damage or between two files.")],
-            _ => return,
-        };
-    }
+    fn event(&mut self, _: ItemId, _: u64, _: &Event<'_>) {}
 }
 
-/// What is said of the calls at `depth`, each of which replaces the last, until the one with `id` ends.
+/// Collects the details of the call with `id`. A call gets its id only at its end, so this collects those of every
+/// call at `depth`, and starts again with each until that one has ended.
 #[derive(Default)]
-struct Notes {
+struct DetailCollector {
     id: ItemId,
     depth: u32,
     open: u32,
     began_in: u32,
     ended: bool,
-    arguments: Pairs,
-    properties: Pairs,
+    arguments: TextPairs,
+    properties: TextPairs,
     more: bool,
     outcome: Option<&'static str>,
     task: Option<u64>,
 }
 
-impl Beside for Notes {
+impl ItemVisitor for DetailCollector {
     fn enter(&mut self, next: ItemId, entry: &Entry) {
         if entry.depth == self.depth && !self.ended {
-            *self = Self { id: self.id, depth: self.depth, began_in: next.segment, ..Self::default() };
+            let (id, depth, task) = (self.id, self.depth, self.task);
+            *self = Self { id, depth, task, began_in: next.segment, ..Self::default() };
         }
         self.open = entry.depth + 1;
     }
@@ -300,16 +293,24 @@ impl Beside for Notes {
     fn event(&mut self, _: ItemId, _: u64, event: &Event<'_>) {
         let (list, name, value) = match *event {
             _ if self.ended || self.open != self.depth + 1 => return,
-            Event::Argument { name, value } => (&mut self.arguments, name, value),
-            Event::Property { key, value } => (&mut self.properties, key, value),
-            Event::Poll(poll) => return self.task = Some(poll.task),
+            Event::Detail(Detail::Argument { name, value }) => (&mut self.arguments, name, value),
+            Event::Detail(Detail::Property { name, value }) => (&mut self.properties, name, value),
             Event::TaskEnd { task, outcome, .. } if self.task == Some(task) => {
                 return self.outcome = Some(outcome.name());
             }
-            _ => return,
+            Event::Detail(Detail::Caller(_) | Detail::Poll(_))
+            | Event::Mark { .. }
+            | Event::Typed { .. }
+            | Event::Counter { .. }
+            | Event::PerfSample { .. }
+            | Event::FrameBegin { .. }
+            | Event::FrameEnd { .. }
+            | Event::TaskEnd { .. }
+            | Event::Interval(_)
+            | Event::OrphanExit { .. } => return,
         };
-        self.more |= list.len() == MAX_NOTES;
-        if list.len() < MAX_NOTES {
+        self.more |= list.len() == MAX_VALUES;
+        if list.len() < MAX_VALUES {
             list.push((name.to_owned(), value_text(value)));
         }
     }

@@ -5,7 +5,8 @@ use std::sync::{Arc, PoisonError, RwLock};
 use flightline_format::event::{OffCpuState, PerfCounter};
 use rustc_hash::FxHashMap;
 
-use crate::ThreadId;
+use crate::trace::ThreadId;
+use crate::walk::IntervalKind;
 
 /// One row of items, in the order of their ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -15,7 +16,7 @@ pub(super) enum LaneKey {
         depth: u32,
     },
     Marks(ThreadId),
-    Stretches(ThreadId, Stretch),
+    Intervals(ThreadId, IntervalLane),
     /// The name is one of [`Names::series`].
     GuardedFrames {
         process: u32,
@@ -33,42 +34,52 @@ pub(super) enum LaneKey {
     PerfCounter(ThreadId, PerfCounter),
 }
 
-/// A time in which a thread did not run, or did not record.
+/// The lane of one kind of interval. Several share a row of the page, where they are painted in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Stretch {
-    Preempted,
-    Blocked,
+pub(super) enum IntervalLane {
     Unknown,
+    Blocked,
+    Preempted,
     Stall,
     Gap,
     Damage,
 }
 
-impl Stretch {
-    pub(super) const OFF_CPU: [Self; 3] = [Self::Unknown, Self::Blocked, Self::Preempted];
-    pub(super) const LOSSES: [Self; 3] = [Self::Stall, Self::Gap, Self::Damage];
-
-    pub(super) fn off_cpu(state: OffCpuState) -> Self {
-        match state {
-            OffCpuState::Preempted => Self::Preempted,
-            OffCpuState::Blocked => Self::Blocked,
-            OffCpuState::Unknown | OffCpuState::Other => Self::Unknown,
+impl IntervalLane {
+    pub(super) fn of(kind: IntervalKind) -> Self {
+        match kind {
+            IntervalKind::OffCpu(OffCpuState::Unknown | OffCpuState::Other) => Self::Unknown,
+            IntervalKind::OffCpu(OffCpuState::Blocked) => Self::Blocked,
+            IntervalKind::OffCpu(OffCpuState::Preempted) => Self::Preempted,
+            IntervalKind::Stall => Self::Stall,
+            IntervalKind::Gap { .. } => Self::Gap,
+            IntervalKind::Damage => Self::Damage,
         }
     }
 
-    pub(super) fn name(self) -> &'static str {
+    /// Whether it is hatched over the thread's calls. The others are in the bar under them.
+    pub(super) fn is_hatched(self) -> bool {
         match self {
-            Self::Preempted => "preempted",
-            Self::Blocked => "blocked",
-            Self::Unknown => "not known to run",
-            Self::Stall => "stall",
-            Self::Gap => "gap",
-            Self::Damage => "damage",
+            Self::Stall | Self::Gap | Self::Damage => true,
+            Self::Unknown | Self::Blocked | Self::Preempted => false,
+        }
+    }
+
+    /// Its name on the page, and the cause that the page gives if the record names none.
+    pub(super) fn texts(self) -> (&'static str, Option<&'static str>) {
+        match self {
+            Self::Unknown => ("not known to run", None),
+            Self::Blocked => ("blocked", None),
+            Self::Preempted => ("preempted", None),
+            Self::Stall => ("stall", Some("The thread waited for room in its ring.")),
+            Self::Gap => ("gap", None),
+            Self::Damage => ("damage", Some("Records are lost here, to damage or between two files.")),
         }
     }
 }
 
 /// A program can make up any number of texts, so both tables have a limit.
+#[derive(Default)]
 pub(super) struct Names {
     pub(super) marks: Texts,
     /// Of counters and of frame guards.
@@ -88,6 +99,7 @@ impl Names {
 }
 
 /// Numbers texts until it is full. A text gets the same answer every time.
+#[derive(Default)]
 pub(super) struct Texts {
     table: RwLock<Table>,
     most: usize,

@@ -1,28 +1,29 @@
 //! The index behind the browser's timeline, and the answers to all that the page asks.
 //!
 //! One walk cuts each thread into *segments* of a few thousand records, each of which can be read again on
-//! its own. A segment's *items* (calls, marks, frames, stretches and samples) are sorted into *lanes*, one
+//! its own. A segment's *items* (calls, marks, frames, intervals and samples) are sorted into *lanes*, one
 //! for each row on screen, where neighbours are joined into *runs* until the segment's share of a fixed
 //! amount of memory is met. Those runs are the leaves of one forest for each lane. What the leaves cannot
 //! tell is read from the file, a bounded number of segments at a time.
 
 mod build;
-mod distribution;
 mod forest;
 mod frames;
 mod functions;
-mod gather;
 mod item;
 mod lane;
 mod range;
 mod run;
 mod search;
 mod segment;
+mod segment_items;
 mod step;
 mod summary;
 #[cfg(test)]
 mod tests;
 mod viewport;
+
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -30,47 +31,46 @@ use self::build::{Limits, Process, ThreadIndex};
 use self::forest::Forest;
 pub use self::frames::Causes;
 use self::frames::FrameSeries;
-use self::functions::FunctionTotals;
-use self::gather::Gatherer;
+use self::functions::FunctionStats;
 pub use self::item::Item;
 use self::lane::{LaneKey, Names};
 pub use self::range::RangeReport;
 pub use self::run::ItemId;
-use self::run::{Samples, Span};
+use self::run::{ItemRun, SampleRun};
 pub use self::search::Matches;
 use self::segment::Segment;
+use self::segment_items::{ItemVisitor, SegmentItems};
 pub use self::step::Step;
 pub use self::summary::Summary;
-pub use self::viewport::{Picture, Viewport};
-use crate::report::Coverage;
+pub use self::viewport::{Viewport, ViewportRuns};
+use crate::trace::{Error, ThreadId, Trace};
 use crate::walk::Walker;
-use crate::{Error, ThreadId, Trace};
 
 /// A trace with its index.
 pub struct Timeline {
     trace: Trace,
     limits: Limits,
-    coverage: Coverage,
-    names: Names,
+    names: Arc<Names>,
     processes: Vec<Process>,
     threads: Vec<ThreadIndex>,
-    spans: FxHashMap<LaneKey, Forest<Span>>,
-    samples: FxHashMap<LaneKey, Forest<Samples>>,
+    spans: FxHashMap<LaneKey, Forest<ItemRun>>,
+    samples: FxHashMap<LaneKey, Forest<SampleRun>>,
     frames: Vec<FrameSeries>,
     counters: Vec<LaneKey>,
-    functions: Vec<FunctionTotals>,
+
+    functions: Vec<FunctionStats>,
 }
 
-/// Why a question gets no answer.
+/// Why a query gets no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
     /// It makes no sense for this trace.
     #[error("{0}")]
     Invalid(&'static str),
-    /// The answer would take more work than one question may.
+    /// The answer would take more work than one query may.
     #[error("{0}")]
     TooMuch(String),
-    /// Whoever asked has stopped waiting.
+    /// The client has stopped waiting.
     #[error("cancelled")]
     Cancelled,
     /// The trace could not be read again.
@@ -95,38 +95,31 @@ impl Timeline {
         &self.threads[thread.index()].segments
     }
 
-    fn reader(&self) -> Reader<'_> {
-        Reader { timeline: self, walker: Walker::new(&self.trace), gatherer: Gatherer::new(&self.names) }
+    fn reader(&self) -> SegmentReader<'_> {
+        let (walker, items) = (Walker::new(&self.trace), SegmentItems::new(&self.names));
+        SegmentReader { timeline: self, walker, items }
     }
 }
 
 /// Reads segments again.
-struct Reader<'a> {
+struct SegmentReader<'a> {
     timeline: &'a Timeline,
     walker: Walker<'a>,
-    gatherer: Gatherer<'a>,
+    items: SegmentItems,
 }
 
-impl<'a> Reader<'a> {
-    fn gather(&mut self, number: u32) -> Result<&Gatherer<'a>, QueryError> {
-        self.gather_beside(number, &mut ())
+impl SegmentReader<'_> {
+    fn read(&mut self, number: u32) -> Result<&SegmentItems, QueryError> {
+        self.read_with(number, &mut ())
     }
 
-    /// `other` hears of each record before the gatherer does.
-    fn gather_beside(
-        &mut self,
-        number: u32,
-        other: &mut impl gather::Beside,
-    ) -> Result<&Gatherer<'a>, QueryError> {
+    /// Also shows `other` each record, before it becomes an item.
+    fn read_with(&mut self, number: u32, other: &mut impl ItemVisitor) -> Result<&SegmentItems, QueryError> {
         let segment = self.timeline.segment(number).ok_or(NO_SUCH_ITEM)?;
         let process = self.timeline.threads[segment.cursor.thread().index()].process;
-        self.gatherer.begin(number, &segment.cursor, process, &segment.carried);
-        self.walker.advance(
-            &mut segment.cursor.clone(),
-            segment.records,
-            &mut (&mut self.gatherer, other),
-        )?;
-        self.gatherer.end();
-        Ok(&self.gatherer)
+        self.items.begin(number, &segment.cursor, process, &segment.carried);
+        self.walker.advance(&mut segment.cursor.clone(), segment.records, &mut (&mut self.items, other))?;
+        self.items.end();
+        Ok(&self.items)
     }
 }

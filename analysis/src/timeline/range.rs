@@ -5,20 +5,25 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
-use super::functions::{FunctionRow, TIME_ONLY};
+use super::functions::FunctionRow;
 use super::segment::Segment;
 use super::{QueryError, Timeline};
-use crate::report::account::{Accountant, Grouping, Ledger};
-use crate::report::summing::Summing;
-use crate::report::tree::{Grower, Node, Scope};
-use crate::time::NS_PER_SECOND;
+use crate::model::account::{AccountBuilder, AccountMerger, Grouping};
+use crate::model::call_tree::{CallTreeBuilder, Order};
+use crate::model::flame::{Bar, FlameBuilder, FlameGraph};
+use crate::model::window::{WindowCutter, WindowVisitor};
+use crate::trace::{Selection, ThreadId, Trace, Window};
+use crate::util::cores;
 use crate::walk::{Call, CallEnd, Entry, Event, Visitor, Walker};
-use crate::{Selection, ThreadId, Trace, Window, cores};
 
 /// Past this many distinct stacks for one worker, the flame graph is given up, and only the table is made.
 const MAX_STACKS: usize = 500_000;
 const MAX_FLAME_NODES: usize = 5000;
-const MAX_FLAME_DEPTH: u32 = 256;
+/// The roots, and 256 levels below them.
+const FLAME_LEVELS: u32 = 257;
+
+const TOO_LARGE: &str =
+    "this range holds too many events to add up here: select less, or use `flightline account`";
 
 /// The functions and the flame graph of a range.
 #[derive(Debug, Serialize)]
@@ -42,44 +47,38 @@ impl Timeline {
     /// to run there, but is not counted and is never the slowest.
     pub fn range(&self, selection: &Selection, cancelled: &AtomicBool) -> Result<RangeReport, QueryError> {
         let (trace, threads, window) = (&self.trace, &selection.threads, selection.window);
-        self.allow(self.cost_of(selection), || {
-            "this range holds too many events to add up here: select less, or use `flightline account`"
-                .to_owned()
+        self.check_cost(self.cost_of(selection), TOO_LARGE)?;
+        let new_worker = || {
+            let flame = Some(FlameBuilder::new(trace, FLAME_LEVELS));
+            (Walker::new(trace), RangeTotals { account: AccountBuilder::new(trace, Window::ALL), flame })
+        };
+        let workers = cores::run_jobs(threads, threads.len(), new_worker, |(walker, totals), &thread| {
+            self.replay(walker, thread, window, cancelled, &mut WindowCutter::new(trace, window, totals))
         })?;
-        let new_worker = || (Walker::new(trace), Cropper::new(trace, window));
-        let workers = cores::share_out(threads, threads.len(), new_worker, |(walker, cropper), &thread| {
-            self.replay(walker, thread, window, cancelled, cropper)
-        })?;
-        let (mut ledger, mut growers) = (Ledger::new(trace, Grouping::Function), Vec::new());
-        for (_, cropper) in workers {
-            ledger.add(cropper.accountant);
-            growers.push(cropper.grower);
+        let (mut merger, mut trees) = (AccountMerger::new(trace, Grouping::Function), Vec::new());
+        for (_, totals) in workers {
+            merger.add(totals.account);
+            trees.push(totals.flame.map(|flame| flame.tree));
         }
-        let rows = ledger.into_rows().into_iter();
+        let rows = merger.into_rows().into_iter();
         let rows = rows.map(|row| {
             FunctionRow::new(trace, row.function, [row.count, row.max_ns, row.total_ns, row.self_ns])
         });
-        let tree = growers
-            .into_iter()
-            .collect::<Option<Vec<_>>>()
-            .and_then(|all| all.into_iter().reduce(Grower::merged));
+        let trees: Option<Vec<_>> = trees.into_iter().collect();
+        let tree = trees.and_then(|all| all.into_iter().reduce(CallTreeBuilder::merged));
         Ok(RangeReport {
-            functions: FunctionRow::leaders(rows.collect()),
-            flame: tree.map(|tree| flame(trace, &tree.into_nodes(trace))),
+            functions: FunctionRow::top_rows(rows.collect()),
+            flame: tree.map(|tree| {
+                widest_bars(trace, &FlameGraph::new(tree.into_nodes(trace, Order::CostliestFirst)))
+            }),
         })
     }
 
     /// About how many calls touch `selection`, and no fewer than do.
     pub fn calls_in(&self, selection: &Selection) -> u64 {
-        let (window, mut calls) = (selection.window, 0);
-        for &thread in &selection.threads {
-            for forest in self.rows_of(thread) {
-                forest.visit(
-                    window,
-                    |extent| window.holds(extent.start, extent.end),
-                    |run| calls += u64::from(run.extent.count),
-                );
-            }
+        let mut calls = 0;
+        for forest in selection.threads.iter().flat_map(|&thread| self.rows_of(thread)) {
+            forest.visit_within(selection.window, |run| calls += u64::from(run.extent.count));
         }
         calls
     }
@@ -97,12 +96,8 @@ impl Timeline {
 
     /// The records that [`Self::replay`] would read for every thread of `selection`.
     pub(super) fn cost_of(&self, selection: &Selection) -> usize {
-        selection
-            .threads
-            .iter()
-            .flat_map(|&thread| self.covering(thread, selection.window))
-            .map(|segment| segment.cost)
-            .sum()
+        let segments = selection.threads.iter().flat_map(|&thread| self.covering(thread, selection.window));
+        segments.map(|segment| segment.cost).sum()
     }
 
     /// Shows `visitor` a thread from a little before `window` to a little after it.
@@ -131,102 +126,47 @@ impl Timeline {
     }
 }
 
-/// Hands on the calls that touch a window, cut to it.
-struct Cropper {
-    window: Window,
-    frequency: u64,
-    accountant: Accountant,
-    grower: Option<Grower>,
-    /// For each open call, its start and the time in the window so far that is not its own.
-    open: Vec<(u64, u64)>,
+/// Adds up the calls of a range, which are already cut to it. The page draws polls, so each counts as a call.
+struct RangeTotals<'a> {
+    account: AccountBuilder<'a>,
+    /// `None` once there are too many stacks.
+    flame: Option<FlameBuilder>,
 }
 
-impl Cropper {
-    fn new(trace: &Trace, window: Window) -> Self {
-        let grower = Grower::new(trace, window, Scope { from: None, depth: Some(MAX_FLAME_DEPTH) });
-        let accountant = Accountant::new(trace, window);
-        Self { window, frequency: trace.frequency(), accountant, grower: Some(grower), open: Vec::new() }
-    }
-
-    fn crop(&self, start: u64, end: u64) -> u64 {
-        end.min(self.window.until).saturating_sub(start.max(self.window.since))
-    }
-
-    #[cold]
-    fn cropped(&self, call: &Call, elsewhere: u64) -> Call {
-        let ticks = |ns: u64| {
-            u64::try_from(u128::from(ns) * u128::from(self.frequency) / u128::from(NS_PER_SECOND))
-                .unwrap_or(u64::MAX)
-        };
-        let (start, length) = (call.start.max(self.window.since), self.crop(call.start, call.end));
-        Call {
-            start,
-            end: start + length,
-            ticks: ticks(length),
-            self_ticks: ticks(length.saturating_sub(elsewhere)),
-            clipped: false,
-            ending: CallEnd::Exit,
-            poll: TIME_ONLY,
-            ..*call
-        }
-    }
-}
-
-impl Visitor for Cropper {
+impl Visitor for RangeTotals<'_> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
-        self.open.push((entry.time, 0));
-        self.accountant.enter::<false>(entry);
-        self.grower.take_if(|grower| grower.path_count() > MAX_STACKS);
-        self.grower.iter_mut().for_each(|grower| grower.enter::<false>(entry));
+        self.account.enter(entry);
+        self.flame.take_if(|flame| flame.tree.path_count() > MAX_STACKS);
+        self.flame.iter_mut().for_each(|flame| flame.enter(entry));
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
-        let ((_, elsewhere), length) = (self.open.pop().unwrap_or_default(), self.crop(call.start, call.end));
-        self.open.last_mut().into_iter().for_each(|(_, caller)| *caller = caller.saturating_add(length));
         // An abandoned call ended at some unknown time, so not even a part of it is known.
-        let is_cut = length > 0
-            && call.ending != CallEnd::Abandoned
-            && !(call.is_whole() && self.window.holds(call.start, call.end));
-        let call = if is_cut { self.cropped(call, elsewhere) } else { Call { poll: None, ..*call } };
-        self.accountant.exit::<false>(&call);
-        self.grower.iter_mut().for_each(|grower| grower.exit::<false>(&call));
+        if call.is_whole() || call.ending == CallEnd::Abandoned || call.ticks == 0 {
+            self.account.exit(&Call { poll: None, ..*call });
+        } else {
+            self.account.add_time(call);
+        }
+        self.flame.iter_mut().for_each(|flame| flame.exit(call));
     }
 
-    fn event(&mut self, _: u64, event: &Event<'_>) {
-        let Event::Gap { from, mut to, .. } = *event else { return };
-        for index in (0..self.open.len()).rev() {
-            let (start, elsewhere) = self.open[index];
-            self.open[index].1 = elsewhere.saturating_add(self.crop(from.max(start), to));
-            to = to.min(start);
-            if to <= from {
-                break;
-            }
-        }
-    }
+    /// The figures come from calls alone, and gaps are already out of their self time.
+    fn event(&mut self, _: u64, _: &Event<'_>) {}
 }
 
-/// Lays out the widest nodes of a tree. One without a total of its own is as wide as its children.
-fn flame(trace: &Trace, nodes: &[Node]) -> Vec<FlameNode> {
-    let (mut widths, mut below) = (vec![0; nodes.len()], vec![0u64; MAX_FLAME_DEPTH as usize + 2]);
-    for (node, width) in nodes.iter().zip(&mut widths).rev() {
-        let depth = node.depth as usize;
-        *width = node.total_ns.max(std::mem::take(&mut below[depth + 1]));
-        below[depth] = below[depth].saturating_add(*width);
-    }
-    let too_narrow = match widths.len() > MAX_FLAME_NODES {
-        true => *widths.clone().select_nth_unstable_by(MAX_FLAME_NODES, |a, b| b.cmp(a)).1,
+impl WindowVisitor for RangeTotals<'_> {}
+
+fn widest_bars(trace: &Trace, graph: &FlameGraph) -> Vec<FlameNode> {
+    let too_narrow = match graph.widths.len() > MAX_FLAME_NODES {
+        true => *graph.widths.clone().select_nth_unstable_by(MAX_FLAME_NODES, |a, b| b.cmp(a)).1,
         false => 0,
     };
-    let mut flame =
-        vec![FlameNode { name: "all".to_owned(), depth: 0, offset: 0, total: below[0], count: 0 }];
-    let mut offsets = vec![0u64; below.len()];
-    for (node, &total) in nodes.iter().zip(&widths).filter(|(_, width)| **width > too_narrow) {
-        let (depth, name) = (node.depth as usize, trace.function(node.function).name.clone());
-        let offset = offsets[depth];
-        (offsets[depth], offsets[depth + 1]) = (offset.saturating_add(total), offset);
-        flame.push(FlameNode { name, depth: node.depth + 1, offset, total, count: node.count });
-    }
-    flame
+    let all = FlameNode { name: "all".to_owned(), depth: 0, offset: 0, total: graph.total, count: 0 };
+    let bars = graph.bars().filter(|bar| bar.width > too_narrow).map(|Bar { node, offset, width }| {
+        let name = trace.function(node.function).name.clone();
+        FlameNode { name, depth: node.depth + 1, offset, total: width, count: node.count }
+    });
+    [all].into_iter().chain(bars).collect()
 }

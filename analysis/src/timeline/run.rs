@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Window;
+use super::segment_items::SPILLED;
+use crate::trace::Window;
 
-/// Names a call, a mark, a frame or a stretch. It is the same each time the same files are opened.
+/// Names a call, a mark, a frame or an interval. It is the same each time the same files are opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "u64", into = "u64")]
 pub struct ItemId {
@@ -63,26 +64,32 @@ impl Extent {
 }
 
 pub(super) trait Run: Copy + Send + Sync {
+    /// Whether the last run before a window still applies in it, as a counter keeps its value.
+    const LASTS: bool = false;
     fn extent(&self) -> &Extent;
     /// The segment that holds its items, if they are all of one.
     fn segment(&self) -> u32;
     fn absorb(&mut self, next: &Self);
+    /// Its id, if it is one mark whose text is only in the file.
+    fn spilled(&self) -> Option<ItemId> {
+        None
+    }
 }
 
-/// A run of calls, marks, frames or stretches. All but `extent` and `busy` describe the first of its longest.
+/// A run of calls, marks, frames or intervals. All but `extent` and `busy` describe the first of its longest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Span {
+pub(super) struct ItemRun {
     pub(super) extent: Extent,
     /// The sum of the items' durations.
     pub(super) busy: u64,
     pub(super) longest: u64,
     pub(super) id: ItemId,
-    /// A function, a text or a kind of stretch, by the lane.
+    /// A function, a text or a kind of interval, by the lane.
     pub(super) label: u32,
     pub(super) flags: u8,
 }
 
-impl Span {
+impl ItemRun {
     pub(super) const CLIPPED: u8 = 1;
     pub(super) const OPEN: u8 = 2;
     pub(super) const ABANDONED: u8 = 4;
@@ -101,7 +108,11 @@ impl Span {
     }
 }
 
-impl Run for Span {
+impl Run for ItemRun {
+    fn spilled(&self) -> Option<ItemId> {
+        (self.label == SPILLED && self.extent.count == 1).then_some(self.id)
+    }
+
     fn extent(&self) -> &Extent {
         &self.extent
     }
@@ -122,7 +133,7 @@ impl Run for Span {
 
 /// A run of a counter's samples.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Samples {
+pub(super) struct SampleRun {
     pub(super) extent: Extent,
     pub(super) min: f64,
     pub(super) max: f64,
@@ -130,7 +141,9 @@ pub(super) struct Samples {
     pub(super) segment: u32,
 }
 
-impl Run for Samples {
+impl Run for SampleRun {
+    const LASTS: bool = true;
+
     fn extent(&self) -> &Extent {
         &self.extent
     }
@@ -147,21 +160,21 @@ impl Run for Samples {
     }
 }
 
-/// Joins the runs that cannot be told apart in columns `grain` wide, and gives each result to `emit`.
+/// Joins the runs that cannot be told apart in columns `width` wide, and gives each result to `emit`.
 ///
 /// `runs` are in the order of their ends. Two are joined if they end in one column and are both shorter than
 /// it, so an item as long as a column stands alone. Only frames can overlap, any number deep; they are joined
 /// as well if they end in one column, which bounds the result by the columns. Columns count from the trace's
 /// start, so that panning does not regroup what is on screen.
-pub(super) fn join<R: Run>(runs: &[R], grain: u64, mut emit: impl FnMut(R)) {
+pub(super) fn join<R: Run>(runs: &[R], width: u64, mut emit: impl FnMut(R)) {
     let mut runs = runs.iter().peekable();
     while let Some(&first) = runs.next() {
         let mut joined = first;
-        let short = first.extent().length() < grain;
-        let column_end = (first.extent().end / grain * grain).saturating_add(grain);
+        let short = first.extent().length() < width;
+        let column_end = (first.extent().end / width * width).saturating_add(width);
         while let Some(next) = runs.next_if(|next| {
             let (next, so_far) = (next.extent(), joined.extent());
-            next.end < column_end && ((short && next.length() < grain) || next.start < so_far.end)
+            next.end < column_end && ((short && next.length() < width) || next.start < so_far.end)
         }) {
             joined.absorb(next);
         }

@@ -6,14 +6,15 @@ use flightline_format::event::PerfCounter;
 use rustc_hash::FxBuildHasher;
 
 use super::lane::LaneKey;
+use crate::model::frames::MarkPairs;
+use crate::trace::{FunctionId, Window};
 use crate::walk::Cursor;
-use crate::{FunctionId, Window};
 
 pub(super) struct Segment {
     /// Its number in the trace. Those of a thread rise by one.
     pub(super) number: u32,
     pub(super) cursor: Cursor,
-    pub(super) carried: Carried,
+    pub(super) carried: CarriedState,
     /// How far to advance the cursor.
     pub(super) records: usize,
     /// The work of doing so, in plain records.
@@ -22,44 +23,45 @@ pub(super) struct Segment {
     pub(super) ends: Window,
     /// The fewest calls that are open at any point in it.
     pub(super) shallowest: u32,
-    /// The sorted codes of its [`Key`]s.
+    /// The sorted codes of its [`SegmentKey`]s.
     pub(super) keys: Box<[u16]>,
 }
 
 impl Segment {
-    /// Never wrongly `false`, and seldom wrongly `true`.
-    pub(super) fn may_hold(&self, key: Key) -> bool {
+    /// Like a Bloom filter, it may have false positives but no false negatives.
+    pub(super) fn may_hold(&self, key: SegmentKey) -> bool {
         self.keys.binary_search(&key.code()).is_ok()
     }
 }
 
-/// What a segment must know of those before it.
+/// The state that a segment takes over from those before it.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Carried {
-    /// When each of the marks that make frames was last seen.
-    pub(super) marks: Vec<(u32, u64)>,
+pub(super) struct CarriedState {
+    pub(super) marks: MarkPairs,
     /// The time and the total of each counter's last sample.
     pub(super) totals: Vec<(PerfCounter, (u64, u64))>,
 }
 
 /// Something to find segments by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Key {
+pub(super) enum SegmentKey {
     Function(FunctionId),
     Task(u64),
     Mark(u32),
     Frames(LaneKey),
-    /// An argument or a property of a call at this depth.
-    Note(u32),
+    /// A detail of a call at this depth, or the end of a task in it.
+    Detail(u32),
 }
 
-impl Key {
+impl SegmentKey {
     /// Functions have half of the codes to themselves, so up to 32,768 of them are told apart exactly.
     #[inline]
     fn code(self) -> u16 {
         match self {
             Self::Function(function) => function.0 as u16 & 0x7fff,
-            other => FxBuildHasher.hash_one(other) as u16 | 0x8000,
+            Self::Task(_) | Self::Mark(_) | Self::Frames(_) | Self::Detail(_) => {
+                FxBuildHasher.hash_one(self) as u16 | 0x8000
+            }
         }
     }
 }
@@ -67,13 +69,15 @@ impl Key {
 /// The keys of the segment that is being read.
 pub(super) struct KeySet(Box<[u64; 1024]>);
 
-impl KeySet {
-    pub(super) fn new() -> Self {
+impl Default for KeySet {
+    fn default() -> Self {
         Self(Box::new([0; 1024]))
     }
+}
 
+impl KeySet {
     #[inline]
-    pub(super) fn insert(&mut self, key: Key) {
+    pub(super) fn insert(&mut self, key: SegmentKey) {
         let code = key.code();
         self.0[usize::from(code / 64)] |= 1 << (code % 64);
     }

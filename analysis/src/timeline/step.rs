@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use serde::Deserialize;
 
-use super::gather::Gatherer;
 use super::lane::LaneKey;
-use super::run::{ItemId, Span};
-use super::segment::{Key, Segment};
+use super::run::{ItemId, ItemRun};
+use super::segment::{Segment, SegmentKey};
+use super::segment_items::SegmentItems;
 use super::{NO_SUCH_ITEM, QueryError, Timeline};
-use crate::{FunctionId, Selection, ThreadId, Window};
+use crate::trace::{FunctionId, Selection, ThreadId, Window};
 
 /// Where to go from an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -29,8 +29,8 @@ pub enum Step {
     Caller,
 }
 
-/// Items that belong together.
-enum Kin {
+/// The items that a step moves among.
+enum Series {
     Calls(FunctionId),
     /// The text is given if its label does not tell it.
     Marks(u32, Option<String>),
@@ -41,25 +41,23 @@ enum Kin {
     },
 }
 
-impl Kin {
-    fn key(&self) -> Key {
+impl Series {
+    fn key(&self) -> SegmentKey {
         match *self {
-            Self::Calls(function) => Key::Function(function),
-            Self::Marks(label, _) => Key::Mark(label),
-            Self::Frames(lane) => Key::Frames(lane),
-            Self::Polls { task, .. } => Key::Task(task),
+            Self::Calls(function) => SegmentKey::Function(function),
+            Self::Marks(label, _) => SegmentKey::Mark(label),
+            Self::Frames(lane) => SegmentKey::Frames(lane),
+            Self::Polls { task, .. } => SegmentKey::Task(task),
         }
     }
 
-    fn among<'a>(&'a self, gatherer: &'a Gatherer<'_>) -> impl Iterator<Item = &'a Span> {
-        let polls = gatherer
-            .polls
-            .iter()
-            .filter(move |(id, _)| matches!(self, Self::Polls { task, .. } if task == id));
-        let others = gatherer.items().filter(move |&(lane, span)| match (self, lane) {
+    fn among<'a>(&'a self, items: &'a SegmentItems) -> impl Iterator<Item = &'a ItemRun> {
+        let polls =
+            items.polls.iter().filter(move |(id, _)| matches!(self, Self::Polls { task, .. } if task == id));
+        let others = items.items().filter(move |&(lane, span)| match (self, lane) {
             (Self::Calls(function), LaneKey::Calls { .. }) => span.label == function.0,
             (Self::Marks(label, text), LaneKey::Marks(_)) => {
-                span.label == *label && gatherer.spilled.get(&span.id) == text.as_ref()
+                span.label == *label && items.spilled.get(&span.id) == text.as_ref()
             }
             (Self::Frames(frames), _) => lane == *frames,
             _ => false,
@@ -72,50 +70,50 @@ impl Timeline {
     /// The item that `step` leads to from `id`, if there is one.
     pub fn step(&self, id: ItemId, step: Step) -> Result<Option<ItemId>, QueryError> {
         let mut reader = self.reader();
-        let gatherer = reader.gather(id.segment)?;
-        let (lane, &span) = gatherer.items().find(|(_, span)| span.id == id).ok_or(NO_SUCH_ITEM)?;
-        let kin = match (step, lane) {
+        let items = reader.read(id.segment)?;
+        let (lane, &span) = items.items().find(|(_, span)| span.id == id).ok_or(NO_SUCH_ITEM)?;
+        let series = match (step, lane) {
             (Step::Caller, LaneKey::Calls { thread, depth }) => return self.caller(thread, depth, id),
             (Step::Caller, _) => return Err(QueryError::Invalid("only a call has a caller")),
             (Step::NextPoll | Step::PreviousPoll, _) => {
-                let poll = gatherer.polls.iter().find(|(_, poll)| poll.id == id);
+                let poll = items.polls.iter().find(|(_, poll)| poll.id == id);
                 let (Some(&(task, _)), LaneKey::Calls { thread, .. }) = (poll, lane) else {
                     return Err(QueryError::Invalid("this is not a poll of a task"));
                 };
-                Kin::Polls { recording: self.trace.thread(thread).recording, task }
+                Series::Polls { recording: self.trace.thread(thread).recording, task }
             }
-            (_, LaneKey::Calls { .. }) => Kin::Calls(FunctionId(span.label)),
-            (_, LaneKey::Marks(_)) => Kin::Marks(span.label, gatherer.spilled.get(&id).cloned()),
-            (_, LaneKey::GuardedFrames { .. } | LaneKey::MarkedFrames { .. }) => Kin::Frames(lane),
+            (_, LaneKey::Calls { .. }) => Series::Calls(FunctionId(span.label)),
+            (_, LaneKey::Marks(_)) => Series::Marks(span.label, items.spilled.get(&id).cloned()),
+            (_, LaneKey::GuardedFrames { .. } | LaneKey::MarkedFrames { .. }) => Series::Frames(lane),
             _ => return Err(QueryError::Invalid("only calls, frames and marks can be stepped through")),
         };
-        match (step, &kin) {
-            (Step::Slowest, &Kin::Calls(function)) => {
+        match (step, &series) {
+            (Step::Slowest, &Series::Calls(function)) => {
                 self.slowest_call(function, &Selection::all(&self.trace))
             }
-            (Step::Slowest, Kin::Frames(lane)) => Ok(self.spans[lane].total().map(|all| all.id)),
+            (Step::Slowest, Series::Frames(lane)) => Ok(self.spans[lane].total().map(|all| all.id)),
             (Step::Slowest, _) => Err(QueryError::Invalid("a mark has no duration")),
-            (Step::Next | Step::NextPoll, _) => self.nearest(&kin, Some(&span), |end, id| (end, id)),
-            _ => self.nearest(&kin, Some(&span), |end, id| Reverse((end, id))),
+            (Step::Next | Step::NextPoll, _) => self.nearest(&series, Some(&span), |end, id| (end, id)),
+            _ => self.nearest(&series, Some(&span), |end, id| Reverse((end, id))),
         }
     }
 
     /// The first mark with the text that [`Timeline::search`] gave this label for.
     pub fn first_mark(&self, label: u32) -> Result<Option<ItemId>, QueryError> {
-        self.nearest(&Kin::Marks(label, None), None, |end, id| (end, id))
+        self.nearest(&Series::Marks(label, None), None, |end, id| (end, id))
     }
 
-    /// The first of `kin` after `from`, in the order that `order` makes of their ends and ids.
-    fn nearest<Order: Ord + Copy>(
+    /// The first of `series` after `from`, in the order that `order` makes of their ends and ids.
+    fn nearest<Place: Ord + Copy>(
         &self,
-        kin: &Kin,
-        from: Option<&Span>,
-        order: impl Fn(u64, ItemId) -> Order,
+        series: &Series,
+        from: Option<&ItemRun>,
+        order: impl Fn(u64, ItemId) -> Place,
     ) -> Result<Option<ItemId>, QueryError> {
-        let (after, key) = (from.map(|from| order(from.extent.end, from.id)), kin.key());
-        let threads = self.trace.threads().iter().filter(|thread| match *kin {
-            Kin::Polls { recording, .. } => thread.recording == recording,
-            _ => true,
+        let (after, key) = (from.map(|from| order(from.extent.end, from.id)), series.key());
+        let threads = self.trace.threads().iter().filter(|thread| match *series {
+            Series::Polls { recording, .. } => thread.recording == recording,
+            Series::Calls(_) | Series::Marks(..) | Series::Frames(_) => true,
         });
         let bounds = |&Segment { number: segment, ends, .. }: &Segment| {
             let first = order(ends.since, ItemId { segment, ordinal: 0 });
@@ -132,11 +130,9 @@ impl Timeline {
                 break;
             }
             spent += segment.cost;
-            self.allow(spent, || {
-                "there is none nearby; `flightline dump` can search the whole trace".to_owned()
-            })?;
-            let found = kin
-                .among(reader.gather(segment.number)?)
+            self.check_cost(spent, "there is none nearby; `flightline dump` can search the whole trace")?;
+            let found = series
+                .among(reader.read(segment.number)?)
                 .map(|span| (order(span.extent.end, span.id), span.id));
             best = found.filter(|(place, _)| Some(*place) > after).chain(best).min();
         }
@@ -148,9 +144,9 @@ impl Timeline {
         let Some(depth) = depth.checked_sub(1) else { return Ok(None) };
         let mut reader = self.reader();
         let later = self.segments_of(thread).iter().filter(|segment| segment.number >= id.segment);
-        // Its own segment may be that shallow only before it.
+        // The call's own segment may reach that depth only before the call, so the next one is tried too.
         for segment in later.filter(|segment| segment.shallowest <= depth).take(2) {
-            let row = reader.gather(segment.number)?.spans(LaneKey::Calls { thread, depth });
+            let row = reader.read(segment.number)?.spans(LaneKey::Calls { thread, depth });
             if let Some(caller) = row.iter().find(|call| call.id > id) {
                 return Ok(Some(caller.id));
             }
@@ -164,10 +160,8 @@ impl Timeline {
         function: FunctionId,
         selection: &Selection,
     ) -> Result<Option<ItemId>, QueryError> {
-        let totals = self
-            .functions
-            .get(function.index())
-            .ok_or(QueryError::Invalid("the trace has no such function"))?;
+        const UNKNOWN: QueryError = QueryError::Invalid("the trace has no such function");
+        let totals = self.functions.get(function.index()).ok_or(UNKNOWN)?;
         let Some(slowest) = totals.slowest else { return Ok(None) };
         let &Selection { ref threads, window } = selection;
         let thread = self.segment(slowest.id.segment).ok_or(NO_SUCH_ITEM)?.cursor.thread();
@@ -175,40 +169,36 @@ impl Timeline {
             return Ok(Some(slowest.id));
         }
 
-        let (kin, mut found, mut segments) = (Kin::Calls(function), Vec::new(), Vec::new());
+        let (series, mut found, mut segments) = (Series::Calls(function), Vec::new(), Vec::new());
         for &thread in threads {
-            segments.extend(
-                self.segments_of(thread)
-                    .iter()
-                    .filter(|s| window.touches(s.ends.since, s.ends.until))
-                    .map(|s| s.number),
-            );
+            let own = self.segments_of(thread).iter();
+            segments
+                .extend(own.filter(|it| window.touches(it.ends.since, it.ends.until)).map(|it| it.number));
             // Calls that outlast the window belong to later segments.
             let end = Window { since: window.until, ..window };
-            for forest in self.rows_of(thread) {
-                forest.visit(end, |_| false, |leaf| segments.push(leaf.id.segment));
-            }
+            self.rows_of(thread)
+                .for_each(|row| row.visit(end, |_| false, |leaf| segments.push(leaf.id.segment)));
         }
         segments.sort_unstable();
         segments.dedup();
-        let segments: Vec<_> = segments
-            .iter()
-            .filter_map(|&number| self.segment(number))
-            .filter(|s| s.may_hold(kin.key()))
-            .collect();
-        self.allow(segments.iter().map(|segment| segment.cost).sum(), || {
-            "this range is too long to search: select less".to_owned()
-        })?;
+        let segments = segments.iter().filter_map(|&number| self.segment(number));
+        let segments: Vec<_> = segments.filter(|segment| segment.may_hold(series.key())).collect();
+        let cost = segments.iter().map(|segment| segment.cost).sum();
+        self.check_cost(cost, "this range is too long to search: select less")?;
         let mut reader = self.reader();
         for segment in segments {
-            let calls = kin.among(reader.gather(segment.number)?).filter(|call| call.extent.touches(window));
+            let calls = series.among(reader.read(segment.number)?).filter(|call| call.extent.touches(window));
             found.extend(calls.max_by_key(|call| call.rank()).copied());
         }
         Ok(found.iter().max_by_key(|call| call.rank()).map(|call| call.id))
     }
 
-    /// Refuses a question that would have more than its limit of records read.
-    pub(super) fn allow(&self, records: usize, why_not: impl FnOnce() -> String) -> Result<(), QueryError> {
-        if records > self.limits.records_per_question { Err(QueryError::TooMuch(why_not())) } else { Ok(()) }
+    /// Refuses a query that would read more records than its limit.
+    pub(super) fn check_cost(&self, records: usize, why_not: &str) -> Result<(), QueryError> {
+        if records > self.limits.records_per_query {
+            Err(QueryError::TooMuch(why_not.to_owned()))
+        } else {
+            Ok(())
+        }
     }
 }

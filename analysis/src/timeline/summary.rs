@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::Timeline;
 use super::forest::Forest;
-use super::functions::FunctionRow;
-use super::gather::MAX_ROWS;
-use super::lane::{LaneKey, Names, Stretch};
-use super::run::Span;
-use crate::{FunctionId, Thread, ThreadId, Window};
+use super::functions::{FunctionRow, FunctionStats};
+use super::lane::{LaneKey, Names};
+use super::run::ItemRun;
+use super::segment_items::MAX_ROWS;
+use crate::trace::{FunctionId, Thread, ThreadId, Window};
 
 /// The overview has this many parts.
 const PARTS: usize = 2048;
@@ -62,7 +62,7 @@ struct CounterSummary {
     thread: Option<u32>,
     min: f64,
     max: f64,
-    /// When its thread or its process was last heard of.
+    /// The end of its thread or its process.
     to: u64,
 }
 
@@ -82,7 +82,7 @@ impl Timeline {
         let (trace, tally) = (&self.trace, self.trace.tally());
         let duration =
             trace.threads().iter().map(|thread| self.alive(thread.id).until).fold(trace.duration(), u64::max);
-        let name = |key| self.name_in(key, 0).unwrap_or_default().to_string();
+        let name = |key| self.item_name(key, 0).unwrap_or_default().to_string();
         let processes = self.processes.iter().map(|process| ProcessSummary {
             pid: process.pid,
             name: trace.program_of(process.recording).to_owned(),
@@ -102,9 +102,9 @@ impl Timeline {
             name: name(series.key),
             process: self.owner_of(series.key).0,
             guards: matches!(series.key, LaneKey::GuardedFrames { .. }),
-            count: series.durations.count(),
-            p50: series.durations.percentile(50),
-            max: series.durations.max(),
+            count: series.stats.durations.count(),
+            p50: series.stats.durations.percentile(50),
+            max: series.stats.durations.max(),
         });
         Summary {
             files: trace.files().iter().map(|file| file.path.display().to_string()).collect(),
@@ -118,24 +118,17 @@ impl Timeline {
             counters: counters.collect(),
             frames: frames.collect(),
             activity: self.activity(duration),
-            functions: FunctionRow::leaders(self.function_rows(|_| true)),
+            functions: FunctionRow::top_rows(self.function_rows(|_| true)),
         }
     }
 
-    /// Of the functions that were called.
+    /// The rows of the functions that were called.
     pub(super) fn function_rows(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<FunctionRow> {
         let called =
             (0..).map(FunctionId).zip(&self.functions).filter(|(_, totals)| totals.slowest.is_some());
         let wanted = called.filter(|&(id, _)| is_wanted(&self.trace.function(id).name));
-        wanted
-            .map(|(id, of)| {
-                FunctionRow::new(
-                    &self.trace,
-                    id,
-                    [of.durations.count(), of.durations.max(), of.total, of.own],
-                )
-            })
-            .collect()
+        let figures = |of: &FunctionStats| [of.durations.count(), of.durations.max(), of.total, of.own];
+        wanted.map(|(id, stats)| FunctionRow::new(&self.trace, id, figures(stats))).collect()
     }
 
     /// The process, and the thread if it is one thread's.
@@ -146,7 +139,7 @@ impl Timeline {
             | LaneKey::Counter { process, .. } => (process, None),
             LaneKey::Calls { thread, .. }
             | LaneKey::Marks(thread)
-            | LaneKey::Stretches(thread, _)
+            | LaneKey::Intervals(thread, _)
             | LaneKey::PerfCounter(thread, _) => (self.threads[thread.index()].process, Some(thread)),
         }
     }
@@ -157,13 +150,14 @@ impl Timeline {
         Window { since: thread.start, until: last.map_or(0, |segment| segment.ends.until).max(thread.end) }
     }
 
-    pub(super) fn rows_of(&self, thread: ThreadId) -> impl Iterator<Item = &Forest<Span>> {
+    pub(super) fn rows_of(&self, thread: ThreadId) -> impl Iterator<Item = &Forest<ItemRun>> {
         (0..).map_while(move |depth| self.spans.get(&LaneKey::Calls { thread, depth }))
     }
 
     fn thread_summary(&self, thread: &Thread) -> ThreadSummary {
         let (index, alive) = (&self.threads[thread.id.index()], self.alive(thread.id));
-        let has = |&kind: &Stretch| self.spans.contains_key(&LaneKey::Stretches(thread.id, kind));
+
+        let rows = self.rows_of(thread.id).filter_map(Forest::total);
         ThreadSummary {
             process: index.process,
             tid: thread.tid,
@@ -172,14 +166,10 @@ impl Timeline {
             too_deep: index.too_deep,
             from: alive.since,
             to: alive.until,
-            calls: self
-                .rows_of(thread.id)
-                .filter_map(Forest::total)
-                .map(|all| u64::from(all.extent.count))
-                .sum(),
+            calls: rows.map(|all| u64::from(all.extent.count)).sum(),
             marks: self.spans.contains_key(&LaneKey::Marks(thread.id)),
-            off_cpu: self.coverage.has(thread),
-            gaps: Stretch::LOSSES.iter().any(has),
+            off_cpu: self.trace.recording_of(thread.id).has_off_cpu,
+            gaps: index.interval_lanes.iter().any(|lane| lane.is_hatched()),
         }
     }
 
@@ -188,18 +178,14 @@ impl Timeline {
         let mut parts = vec![0.0; PARTS];
         let part_of =
             |time: u64| ((time as f64 / duration.max(1) as f64 * PARTS as f64) as usize).min(PARTS - 1);
+        let mut spread = |&ItemRun { extent, .. }: &ItemRun| {
+            let first = part_of(if extent.count == 1 { extent.end } else { extent.start });
+            let covered = &mut parts[first..=part_of(extent.end)];
+            let share = extent.count as f32 / covered.len() as f32;
+            covered.iter_mut().for_each(|calls| *calls += share);
+        };
         for forest in self.trace.threads().iter().flat_map(|thread| self.rows_of(thread.id)) {
-            forest.visit(
-                Window::ALL,
-                |extent| part_of(extent.start) == part_of(extent.end),
-                |&Span { extent, .. }| {
-                    let covered =
-                        &mut parts[part_of(if extent.count == 1 { extent.end } else { extent.start })
-                            ..=part_of(extent.end)];
-                    let share = extent.count as f32 / covered.len() as f32;
-                    covered.iter_mut().for_each(|calls| *calls += share);
-                },
-            );
+            forest.visit(Window::ALL, |extent| part_of(extent.start) == part_of(extent.end), &mut spread);
         }
         parts
     }
@@ -210,34 +196,25 @@ impl Timeline {
         let too_deep = self.threads.iter().map(|thread| thread.too_deep).sum();
         let left_out = self.threads.iter().map(|thread| thread.left_out).sum();
         let unnamed = self.trace.functions().iter().filter(|it| it.called && !it.named).count() as u64;
-        let counted = [
-            (
-                unnamed,
-                "function",
-                "not named. For a trace of clang's, pass the program and its libraries with -m.".to_owned(),
-            ),
-            (tally.dropped_calls, "call", "dropped. Hatching shows the gaps.".to_owned()),
-            (tally.dropped_events, "other event", "dropped.".to_owned()),
-            (muted, "function", "muted by the budget for a time, and flagged as partial.".to_owned()),
-            (too_deep, "call", format!("more than {MAX_ROWS} deep: counted, but not drawn.")),
-            (
-                left_out,
-                "frame or sample",
-                format!("not drawn: not a finite number, or past {} names.", Names::MAX_SERIES),
-            ),
-        ];
-        let counted =
-            counted.into_iter().filter(|(count, ..)| *count > 0).map(|(count, noun, rest)| match count {
-                1 => format!("1 {noun} was {rest}"),
-                _ => format!("{count} {}s were {rest}", noun.replace(" or", "s or")),
-            });
-        let unsearched = self
-            .names
-            .marks
-            .is_full()
-            .then(|| "There are too many different marks for the search to know them all.".to_owned());
-        counted
-            .chain(unsearched)
+        let mut lines = Vec::new();
+        let mut warn = |count: u64, noun: &str, rest: &str| match count {
+            0 => {}
+            1 => lines.push(format!("1 {noun} was {rest}")),
+            _ => lines.push(format!("{count} {}s were {rest}", noun.replace(" or", "s or"))),
+        };
+        let remedy = "For a trace of clang's, pass the program and its libraries with -m.";
+        warn(unnamed, "function", &format!("not named. {remedy}"));
+        warn(tally.dropped_calls, "call", "dropped. Hatching shows the gaps.");
+        warn(tally.dropped_events, "other event", "dropped.");
+        warn(muted, "function", "muted by the budget for a time, and flagged as partial.");
+        warn(too_deep, "call", &format!("more than {MAX_ROWS} deep: counted, but not drawn."));
+        let why = format!("not drawn: not a finite number, or past {} names.", Names::MAX_SERIES);
+        warn(left_out, "frame or sample", &why);
+        if self.names.marks.is_full() {
+            lines.push("There are too many different marks for the search to know them all.".to_owned());
+        }
+        lines
+            .into_iter()
             .chain(self.trace.warnings().iter().map(ToString::to_string))
             .take(MAX_LINES)
             .collect()
@@ -247,15 +224,9 @@ impl Timeline {
         let mut notes = Vec::new();
         for file in self.trace.files() {
             notes.extend(
-                file.triggers
-                    .iter()
-                    .map(|trigger| format!("Triggered by {}: {} was slow.", trigger.rule, trigger.name)),
+                file.triggers.iter().map(|it| format!("Triggered by {}: {} was slow.", it.rule, it.name)),
             );
-            notes.extend(
-                file.settings
-                    .iter()
-                    .map(|setting| format!("Recorded with {}={}", setting.name, setting.value)),
-            );
+            notes.extend(file.settings.iter().map(|it| format!("Recorded with {}={}", it.name, it.value)));
         }
         notes.sort_unstable_by(|a, b| b.cmp(a));
         notes.dedup();

@@ -11,15 +11,16 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::forest::Forest;
-use super::gather::{Gatherer, SPILLED};
-use super::lane::{LaneKey, Stretch};
-use super::run::{ItemId, Run, Samples, Span, join};
+use super::lane::LaneKey;
+use super::run::{ItemId, ItemRun, Run, SampleRun, join};
+use super::segment_items::SegmentItems;
 use super::{QueryError, Timeline};
-use crate::{FunctionId, ThreadId, Window, cores};
+use crate::trace::{FunctionId, ThreadId, Window};
+use crate::util::cores;
 
 const MAX_COLUMNS: u64 = 4096;
 const MAX_LANES: usize = 512;
-/// Of columns times lanes. It bounds the size of a reply.
+/// The most columns times lanes. It bounds the size of a reply.
 const MAX_CELLS: u64 = 400_000;
 /// No screen has room for more of a mark's text.
 pub(super) const MAX_LABEL_CHARS: usize = 300;
@@ -47,7 +48,7 @@ pub struct Viewport {
 
 /// The runs of each lane, as flat lists of numbers. Their times count from the viewport's start.
 #[derive(Debug, Serialize)]
-pub struct Picture {
+pub struct ViewportRuns {
     pub(super) labels: Vec<Label>,
     pub(super) lanes: Vec<Numbers>,
 }
@@ -70,58 +71,19 @@ pub(super) enum Numbers {
 /// The texts of marks that [`super::lane::Names`] had no room for.
 type Spilled = FxHashMap<ItemId, String>;
 
-/// A kind of run that the timeline stores.
-trait Stored: Run {
-    /// Whether a run before the window still says something about it.
-    const LASTS: bool;
-    fn forests(timeline: &Timeline) -> &FxHashMap<LaneKey, Forest<Self>>;
-    fn gathered<'a>(gatherer: &'a Gatherer<'_>, key: LaneKey) -> &'a [Self];
-    /// Its id, if its text is only in the file.
-    fn spilled(&self) -> Option<ItemId>;
-}
-
-impl Stored for Span {
-    const LASTS: bool = false;
-
-    fn forests(timeline: &Timeline) -> &FxHashMap<LaneKey, Forest<Self>> {
-        &timeline.spans
-    }
-
-    fn gathered<'a>(gatherer: &'a Gatherer<'_>, key: LaneKey) -> &'a [Self] {
-        gatherer.spans(key)
-    }
-
-    fn spilled(&self) -> Option<ItemId> {
-        (self.label == SPILLED && self.extent.count == 1).then_some(self.id)
-    }
-}
-
-impl Stored for Samples {
-    const LASTS: bool = true;
-
-    fn forests(timeline: &Timeline) -> &FxHashMap<LaneKey, Forest<Self>> {
-        &timeline.samples
-    }
-
-    fn gathered<'a>(gatherer: &'a Gatherer<'_>, key: LaneKey) -> &'a [Self] {
-        gatherer.samples(key)
-    }
-
-    fn spilled(&self) -> Option<ItemId> {
-        None
-    }
-}
+/// Where one kind of run is kept: in the index, and in a segment that was read again.
+type LanesOf<'a, R> = (&'a FxHashMap<LaneKey, Forest<R>>, fn(&SegmentItems, LaneKey) -> &[R]);
 
 /// The leaves of one segment that are too coarse, each by its lane and its place there.
 #[derive(Default)]
-struct Coarse {
+struct CoarseLeaves {
     widest: u64,
     leaves: Vec<(usize, usize)>,
 }
 
 impl Timeline {
     /// What to draw for `viewport`.
-    pub fn picture(&self, viewport: &Viewport) -> Result<Picture, QueryError> {
+    pub fn runs_in(&self, viewport: &Viewport) -> Result<ViewportRuns, QueryError> {
         let &Viewport { from, to, columns, ref lanes } = viewport;
         if from >= to || !(1..=MAX_COLUMNS).contains(&columns) {
             return Err(QueryError::Invalid("a viewport needs a length, and from 1 to 4,096 columns"));
@@ -130,13 +92,15 @@ impl Timeline {
                 "a viewport holds at most 512 lanes, and 400,000 columns in all",
             ));
         }
-        let (window, grain) = (Window { since: from, until: to }, (to - from).div_ceil(columns));
+        let (window, width) = (Window { since: from, until: to }, (to - from).div_ceil(columns));
         let keys = lanes.iter().map(|&lane| self.keys_of(lane)).collect::<Option<Vec<_>>>();
         let keys = keys.ok_or(QueryError::Invalid("the trace has no such series"))?;
         let all_keys = keys.concat();
         let budget = self.limits.records_per_viewport;
-        let (spans, spilled) = self.resolve::<Span>(&all_keys, window, grain, budget)?;
-        let (samples, _) = self.resolve::<Samples>(&all_keys, window, grain, budget / 4)?;
+        let (spans, spilled) =
+            self.resolve((&self.spans, SegmentItems::spans), &all_keys, window, width, budget)?;
+        let (samples, _) =
+            self.resolve((&self.samples, SegmentItems::samples), &all_keys, window, width, budget / 4)?;
 
         let mut labels = Labels { timeline: self, spilled, indexes: FxHashMap::default(), list: Vec::new() };
         let signed = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
@@ -145,21 +109,15 @@ impl Timeline {
             let (mut of_spans, mut of_samples) = (Vec::new(), Vec::new());
             for ((&key, spans), samples) in resolved.by_ref().take(keys.len()) {
                 of_spans.reserve(spans.len() * 8);
-                for span @ &Span { extent, busy, longest, id, flags, .. } in &spans {
+                for span @ &ItemRun { extent, busy, longest, id, flags, .. } in &spans {
                     let (label, count) = (labels.index(key, span), extent.count.into());
                     of_spans.push(signed(extent.start) - signed(from));
-                    of_spans.extend(
-                        [extent.length(), label, count, busy, longest, id.into(), flags.into()].map(signed),
-                    );
+                    let rest = [extent.length(), label, count, busy, longest, id.into(), flags.into()];
+                    of_spans.extend(rest.map(signed));
                 }
-                for Samples { extent, min, max, last, .. } in samples {
-                    of_samples.extend([
-                        (signed(extent.start) - signed(from)) as f64,
-                        extent.length() as f64,
-                        min,
-                        max,
-                        last,
-                    ]);
+                for SampleRun { extent, min, max, last, .. } in samples {
+                    let start = (signed(extent.start) - signed(from)) as f64;
+                    of_samples.extend([start, extent.length() as f64, min, max, last]);
                 }
             }
             if matches!(lane, Lane::Counter { .. }) {
@@ -168,43 +126,47 @@ impl Timeline {
                 Numbers::Spans(of_spans)
             }
         });
-        Ok(Picture { lanes: numbers.collect(), labels: labels.list })
+        Ok(ViewportRuns { lanes: numbers.collect(), labels: labels.list })
     }
 
     fn keys_of(&self, lane: Lane) -> Option<Vec<LaneKey>> {
-        let stretches =
-            |thread, kinds: [Stretch; 3]| kinds.map(|kind| LaneKey::Stretches(ThreadId(thread), kind)).into();
+        let intervals = |thread: u32, hatched: bool| {
+            let lanes = self.threads.get(thread as usize).into_iter().flat_map(|index| &index.interval_lanes);
+            let lanes = lanes.filter(|lane| lane.is_hatched() == hatched);
+            lanes.map(|&lane| LaneKey::Intervals(ThreadId(thread), lane)).collect()
+        };
         Some(match lane {
             Lane::Calls { thread, depth } => vec![LaneKey::Calls { thread: ThreadId(thread), depth }],
             Lane::Marks { thread } => vec![LaneKey::Marks(ThreadId(thread))],
-            Lane::OffCpu { thread } => stretches(thread, Stretch::OFF_CPU),
-            Lane::Gaps { thread } => stretches(thread, Stretch::LOSSES),
+            Lane::OffCpu { thread } => intervals(thread, false),
+            Lane::Gaps { thread } => intervals(thread, true),
             Lane::Frames { series } => vec![self.frames.get(series)?.key],
             Lane::Counter { series } => vec![*self.counters.get(series)?],
         })
     }
 
     /// The runs of each lane, reading about `budget` records at the most.
-    fn resolve<R: Stored>(
+    fn resolve<R: Run>(
         &self,
+        (forests, in_segment): LanesOf<'_, R>,
         keys: &[LaneKey],
         window: Window,
-        grain: u64,
+        width: u64,
         budget: usize,
     ) -> Result<(Vec<Vec<R>>, Spilled), QueryError> {
-        let (mut coarse, mut nodes) = (FxHashMap::<u32, Coarse>::default(), Vec::new());
+        let (mut coarse, mut nodes) = (FxHashMap::<u32, CoarseLeaves>::default(), Vec::new());
         let mut lanes = vec![Vec::new(); keys.len()];
         let is_coarse =
-            |run: &R| (run.extent().count > 1 && run.extent().length() >= grain) || run.spilled().is_some();
+            |run: &R| (run.extent().count > 1 && run.extent().length() >= width) || run.spilled().is_some();
         for (lane, (key, runs)) in keys.iter().zip(&mut lanes).enumerate() {
-            let Some(forest) = R::forests(self).get(key) else { continue };
+            let Some(forest) = forests.get(key) else { continue };
             nodes.clear();
             nodes.extend(forest.before(window.since).filter(|_| R::LASTS));
-            forest.visit(window, |extent| extent.length() < grain, |run| nodes.push(*run));
+            forest.visit(window, |extent| extent.length() < width, |run| nodes.push(*run));
             // Joined at once, because touching fresh memory for every node took half of the time.
             for group in nodes.split_inclusive(is_coarse) {
                 let leaf = group.last().filter(|last| is_coarse(last));
-                join(&group[..group.len() - usize::from(leaf.is_some())], grain, |run| runs.push(run));
+                join(&group[..group.len() - usize::from(leaf.is_some())], width, |run| runs.push(run));
                 if let Some(leaf) = leaf {
                     let segment = coarse.entry(leaf.segment()).or_default();
                     segment.widest = segment.widest.max(leaf.extent().length());
@@ -214,7 +176,7 @@ impl Timeline {
             }
         }
 
-        // What the budget does not reach is drawn as density a few columns wide, so the widest go first.
+        // Leaves that the budget leaves unread are drawn a few columns wide, so the widest are read first.
         let mut coarse: Vec<_> = coarse.into_iter().collect();
         coarse.sort_unstable_by_key(|(number, segment)| (Reverse(segment.widest), *number));
         let mut spent = 0;
@@ -225,24 +187,23 @@ impl Timeline {
         });
         let new_worker = || (self.reader(), Vec::new(), Spilled::default());
         let wanted = coarse.len() / 8;
-        let workers =
-            cores::share_out(&coarse, wanted, new_worker, |(reader, finer, spilled), (number, segment)| {
-                let gatherer = reader.gather(*number)?;
-                for &(lane, place) in &segment.leaves {
-                    let items = lanes[lane][place].extent().items(R::gathered(gatherer, keys[lane]));
-                    let skipped = items.partition_point(|item| item.extent().end < window.since);
-                    let skipped = skipped.saturating_sub(R::LASTS.into());
-                    let mut runs = Vec::new();
-                    join(&items[skipped..], grain, |run| {
-                        runs.extend((run.extent().start <= window.until).then_some(run))
-                    });
-                    let texts = runs.iter().filter_map(|run| gatherer.spilled.get_key_value(&run.spilled()?));
-                    spilled
-                        .extend(texts.map(|(&id, text)| (id, text.chars().take(MAX_LABEL_CHARS).collect())));
-                    finer.push(((lane, place), runs));
-                }
-                Ok::<_, QueryError>(())
-            })?;
+        let workers = cores::run_jobs(&coarse, wanted, new_worker, |worker, (number, segment)| {
+            let (reader, finer, spilled) = worker;
+            let read = reader.read(*number)?;
+            for &(lane, place) in &segment.leaves {
+                let items = lanes[lane][place].extent().items(in_segment(read, keys[lane]));
+                let skipped = items.partition_point(|item| item.extent().end < window.since);
+                let skipped = skipped.saturating_sub(R::LASTS.into());
+                let mut runs = Vec::new();
+                join(&items[skipped..], width, |run| {
+                    runs.extend((run.extent().start <= window.until).then_some(run))
+                });
+                let texts = runs.iter().filter_map(|run| read.spilled.get_key_value(&run.spilled()?));
+                spilled.extend(texts.map(|(&id, text)| (id, text.chars().take(MAX_LABEL_CHARS).collect())));
+                finer.push(((lane, place), runs));
+            }
+            Ok::<_, QueryError>(())
+        })?;
         let (mut finer, mut spilled) = (Vec::new(), Spilled::default());
         for (_, runs, texts) in workers {
             finer.extend(runs);
@@ -263,17 +224,17 @@ impl Timeline {
                 nodes.sort_by_key(|run| run.extent().end);
             }
             runs.clear();
-            join(&nodes, grain, |run| runs.push(run));
+            join(&nodes, width, |run| runs.push(run));
         }
         Ok((lanes, spilled))
     }
 
-    /// The text that all items of a lane go by, or that of the mark with this label.
-    pub(super) fn name_in(&self, key: LaneKey, label: u32) -> Option<Arc<str>> {
+    /// The name of the item with this label in a lane. Only calls and marks need the label.
+    pub(super) fn item_name(&self, key: LaneKey, label: u32) -> Option<Arc<str>> {
         match key {
             LaneKey::Calls { .. } => Some(self.trace.function(FunctionId(label)).name.as_str().into()),
             LaneKey::Marks(_) => self.names.marks.get(label),
-            LaneKey::Stretches(_, kind) => Some(kind.name().into()),
+            LaneKey::Intervals(_, lane) => Some(lane.texts().0.into()),
             LaneKey::MarkedFrames { name, .. } => self.names.marks.get(name),
             LaneKey::GuardedFrames { name, .. } | LaneKey::Counter { name, .. } => {
                 self.names.series.get(name)
@@ -287,20 +248,20 @@ impl Timeline {
 struct Labels<'a> {
     timeline: &'a Timeline,
     spilled: Spilled,
-    /// Functions are the same in every lane, so they go without one.
+    /// By lane and label. A function has the same name in every lane, so its key has none.
     indexes: FxHashMap<(Option<LaneKey>, u32), u64>,
     list: Vec<Label>,
 }
 
 impl Labels<'_> {
-    fn index(&mut self, key: LaneKey, span: &Span) -> u64 {
+    fn index(&mut self, key: LaneKey, span: &ItemRun) -> u64 {
         let (next, is_call) = (self.list.len() as u64, matches!(key, LaneKey::Calls { .. }));
         if let Some(name) = span.spilled().and_then(|id| self.spilled.remove(&id)) {
             self.list.push(Label { name, partial: false });
             return next;
         }
         *self.indexes.entry(((!is_call).then_some(key), span.label)).or_insert_with(|| {
-            let name = self.timeline.name_in(key, span.label).unwrap_or_else(|| "…".into());
+            let name = self.timeline.item_name(key, span.label).unwrap_or_else(|| "…".into());
             let name = name.chars().take(if is_call { usize::MAX } else { MAX_LABEL_CHARS }).collect();
             let partial = is_call && self.timeline.trace.function(FunctionId(span.label)).muted;
             self.list.push(Label { name, partial });

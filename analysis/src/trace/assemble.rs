@@ -5,16 +5,16 @@ use std::mem::take;
 
 use flightline_format::Mode;
 use flightline_format::block::PROCESS_TID;
-use flightline_format::event::Ending;
+use flightline_format::event::{Ending, OFF_CPU_SETTING};
 use rustc_hash::FxHashMap;
 
-use super::axis::{Timing, align};
+use super::axis::{RecordingTimes, align};
+use super::clock::Clock;
 use super::contents::{Contents, ThreadContents};
 use super::layout::{Block, IdMap};
 use super::source::Source;
 use super::{End, FileInfo, Muting, Part, Recording, Setting, Tally, Thread, ThreadId, Trace, Trigger};
-use crate::time::Clock;
-use crate::{Function, FunctionId, Problem, Site, SiteId, Symbol, Warning};
+use crate::trace::{Function, FunctionId, Problem, Site, SiteId, Symbol, Warning};
 
 /// A file after the first pass.
 pub(super) struct Scanned {
@@ -82,7 +82,7 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
         }
     }
     recordings.iter_mut().for_each(|recording| recording.sort_by_key(Scanned::part));
-    let axis = align(&recordings.iter().map(|recording| Timing::of(recording)).collect::<Vec<_>>());
+    let axis = align(&recordings.iter().map(|recording| RecordingTimes::of(recording)).collect::<Vec<_>>());
     let trace = Trace {
         frequency: axis.frequency,
         wall_clock_start: axis.wall_clock_start,
@@ -128,7 +128,7 @@ struct Assembler {
 impl Assembler {
     fn add_recording(&mut self, mut files: Vec<Scanned>, clock: Clock) {
         let (functions, sites) = (self.add_functions(&mut files), self.add_sites(&mut files));
-        let recording = Recording { clock, functions, sites };
+        let mut recording = Recording { clock, functions, sites, end: 0, has_off_cpu: false };
         let mut threads = FxHashMap::default();
         let (mut chain, mut next_part) = (0, None);
         for file in files {
@@ -136,7 +136,7 @@ impl Assembler {
             let goes_on = file.contents.end.is_some_and(|end| end.ending == Ending::Rotation);
             next_part = file.part().filter(|_| goes_on && file.contents.damaged_places == 0);
             next_part = next_part.and_then(|part| part.checked_add(1));
-            self.add_file(file, chain, &recording, &mut threads);
+            self.add_file(file, chain, &mut recording, &mut threads);
         }
         self.trace.recordings.push(recording);
     }
@@ -181,7 +181,7 @@ impl Assembler {
         &mut self,
         Scanned { source, mut contents, span }: Scanned,
         chain: u32,
-        recording: &Recording,
+        recording: &mut Recording,
         threads: &mut FxHashMap<(u32, u32, u32), usize>,
     ) {
         let (clock, trace) = (&recording.clock, &mut self.trace);
@@ -189,6 +189,7 @@ impl Assembler {
         let times =
             |span: Option<(u64, u64)>| span.map(|(first, last)| (clock.time(first), clock.time(last)));
         let (start, last) = times(span).unwrap_or_default();
+        recording.end = recording.end.max(last);
         let (mut total, mut overlaps) = (Tally::default(), false);
         for found in take(&mut contents.threads) {
             let tally = Tally { stalled: clock.length(found.tally.stalled), ..found.tally };
@@ -238,6 +239,8 @@ impl Assembler {
             contents.problems.push((None, Problem::Overlap));
         }
 
+        let mut settings = contents.settings.iter().map(|setting| (&*setting.name, &*setting.value));
+        recording.has_off_cpu |= total.off_cpu_events > 0 || settings.any(|it| it == OFF_CPU_SETTING);
         let mutings = contents.mutings.iter().filter_map(|muting| {
             let function = recording.functions.get(muting.function.0)?;
             trace.functions[function.index()].muted |= muting.muted;

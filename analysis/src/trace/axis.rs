@@ -1,11 +1,11 @@
 //! Puts recordings on one time axis.
 
 use super::assemble::Scanned;
+use super::clock::{Clock, NS_PER_SECOND, exact_ns};
 use super::info::ClockSample;
-use crate::time::{Clock, NS_PER_SECOND, exact_ns};
 
-/// What places one recording.
-pub(super) struct Timing<'a> {
+/// What is needed to put one recording on the axis.
+pub(super) struct RecordingTimes<'a> {
     /// The ticks of its first event.
     first_ticks: Option<u64>,
     frequency: u64,
@@ -23,7 +23,7 @@ pub(super) struct Axis {
     pub(super) monotonic_start: Option<u64>,
 }
 
-impl<'a> Timing<'a> {
+impl<'a> RecordingTimes<'a> {
     pub(super) fn of(parts: &'a [Scanned]) -> Self {
         // The writer refines the frequency as it goes, so the last part has the best.
         let frequency = parts.iter().rev().map(|part| part.source.header.frequency).find(|&hertz| hertz != 0);
@@ -43,13 +43,13 @@ impl<'a> Timing<'a> {
     }
 }
 
-pub(super) fn align(timings: &[Timing<'_>]) -> Axis {
+pub(super) fn align(timings: &[RecordingTimes<'_>]) -> Axis {
     let frequency = timings.iter().map(|timing| timing.frequency).max().unwrap_or(1);
     // clang's processes on one machine read one counter. Flightline's ticks have an origin for each recording.
     let share_ticks = timings.iter().all(|timing| timing.boot_id.is_none() && timing.frequency == frequency);
     let mut boots = timings.iter().filter_map(|timing| timing.boot_id).filter(|id| !id.is_empty());
     let share_boot = boots.next().is_none_or(|first| boots.all(|id| id == first));
-    let position = |timing: &Timing<'_>| match (share_ticks, share_boot) {
+    let position = |timing: &RecordingTimes<'_>| match (share_ticks, share_boot) {
         (true, _) => timing.first_ticks.map(|ticks| exact_ns(ticks, frequency).into()),
         (false, true) => timing.first_on(|sample| sample.monotonic_ns),
         (false, false) => timing.first_on(|sample| sample.wall_ns),
@@ -63,8 +63,9 @@ pub(super) fn align(timings: &[Timing<'_>]) -> Axis {
         (clock, offset(timing).is_some() || timing.first_ticks.is_none() || timings.len() == 1)
     });
     let start_on = |reading| {
-        let start =
-            |timing| u64::try_from(Timing::first_on(timing, reading)? - i128::from(offset(timing)?)).ok();
+        let start = |timing| {
+            u64::try_from(RecordingTimes::first_on(timing, reading)? - i128::from(offset(timing)?)).ok()
+        };
         timings.iter().find_map(start)
     };
     Axis {

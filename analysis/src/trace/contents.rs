@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::info::{ClockSample, End, Loss, Muting, Process, Setting, Tally, Trigger};
 use super::layout::IdMap;
-use crate::{Problem, Site, Symbol};
+use crate::trace::{FunctionId, Problem, Site, Symbol};
 
 /// Damage is reported place by place up to this count, and then in one line.
 const MAX_DAMAGE_WARNINGS: u64 = 10;
@@ -38,7 +38,7 @@ pub(super) struct Contents {
     version: Option<u16>,
     pub(super) problems: Vec<(Option<u64>, Problem)>,
     pub(super) damaged_places: u64,
-    /// Rises with each damage that may have cost any thread its records.
+    /// Counts the damaged places that may have taken records of any thread.
     pub(super) epoch: u32,
     stepped_back: bool,
 }
@@ -116,7 +116,7 @@ impl Contents {
         let thread = &mut self.threads[thread];
         let tally = &mut thread.tally;
         match event {
-            // The first anchor speaks for the file, so that damage to another does not have it all refused.
+            // Only the first anchor counts, so that damage to a later one does not get the whole file refused.
             Event::Anchor { version } => _ = self.version.get_or_insert(version),
             Event::Process { origin, clock, recording, part, program, build_id, boot_id } => {
                 let (program, build_id, boot_id) = (owned(program), owned(build_id), owned(boot_id));
@@ -147,33 +147,34 @@ impl Contents {
                 tally.add(&Tally { stalls: 1, stalled: to.saturating_sub(from), ..Tally::default() });
             }
             Event::Argument { .. } => self.has_named_arguments = true,
-            Event::Poll { .. } | Event::TaskEnd { .. } => {
+            Event::Poll { .. } => tally.task_events += 1,
+            Event::TaskEnd { function, .. } => {
                 tally.task_events += 1;
-                if let Event::TaskEnd { function, .. } = event {
-                    self.called.insert(function);
-                }
+                self.called.insert(function);
             }
             Event::OffCpu { .. } => tally.off_cpu_events += 1,
             Event::FrameBegin { .. } | Event::FrameEnd { .. } => tally.frames += 1,
             Event::Muted { function, muted, at } => {
-                self.mutings.push(Muting { function: crate::FunctionId(function), muted, at });
+                self.mutings.push(Muting { function: FunctionId(function), muted, at });
             }
             Event::Setting { at, name, value } => {
                 self.settings.push(Setting { at, name: owned(name), value: owned(value) });
             }
             Event::Trigger { at, duration, os_tid, rule, name } => {
-                self.triggers.push(Trigger {
-                    at,
-                    duration,
-                    tid: os_tid,
-                    rule: owned(rule),
-                    name: owned(name),
-                });
+                let (rule, name) = (owned(rule), owned(name));
+                self.triggers.push(Trigger { at, duration, tid: os_tid, rule, name });
             }
             Event::End { ending, signal, at, events, dropped_calls } => {
                 self.end = Some(End { ending, signal, at, events, dropped_calls });
             }
-            _ => {}
+            Event::Clipped { .. }
+            | Event::Abandoned { .. }
+            | Event::MarkNote { .. }
+            | Event::Caller { .. }
+            | Event::Property { .. }
+            | Event::Counter { .. }
+            | Event::PerfSample { .. }
+            | Event::RingPosition { .. } => {}
         }
     }
 }
@@ -187,7 +188,7 @@ pub(super) struct IdSet {
 }
 
 impl IdSet {
-    /// Adds `id`, and tells whether it is new.
+    /// Adds `id`, and returns whether it is new.
     #[inline]
     pub(super) fn insert(&mut self, id: u32) -> bool {
         if id == 0 || id >= IdMap::LARGE {

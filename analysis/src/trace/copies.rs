@@ -1,7 +1,7 @@
 //! Notices a trace that is given along with its copy: its compressed form, or what `convert` or `recover` made of it.
 
 use super::{Thread, Trace};
-use crate::{Problem, Warning};
+use crate::trace::{Problem, Warning};
 
 /// How far rewriting a trace may move its times, in nanoseconds.
 const ROUNDING: u64 = 1000;

@@ -6,10 +6,10 @@ use flightline_format::Header;
 use flightline_format::event::{ClockSource, Ending, GapCause, Origin};
 
 use super::layout::Block;
-use crate::FunctionId;
+use crate::trace::FunctionId;
 
 /// A thread's index in [`crate::Trace::threads`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ThreadId(pub u32);
 
 impl ThreadId {
@@ -58,7 +58,7 @@ pub struct Tally {
     pub frames: u64,
     /// Polls, and ends of tasks.
     pub task_events: u64,
-    /// Stretches off the CPU.
+    /// Intervals off the CPU.
     pub off_cpu_events: u64,
     /// Calls in gaps.
     pub dropped_calls: u64,

@@ -3,7 +3,7 @@
 use flightline_format::{CallKind, DecodeError, Record};
 use rustc_hash::FxHashMap;
 
-use crate::FunctionId;
+use crate::trace::FunctionId;
 
 /// The words at the start of `bytes`.
 #[inline]
@@ -11,7 +11,7 @@ pub(crate) fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
 }
 
-/// The size of the FDR record at the start of `bytes`, as far as they tell. It is only a claim.
+/// The size of the FDR record at the start of `bytes`, as its first bytes give it. It is not checked.
 #[inline]
 pub(crate) fn claimed_size(bytes: &[u8]) -> usize {
     const CUSTOM: u8 = 0x0b;
@@ -58,7 +58,7 @@ impl BasicRecord {
     }
 }
 
-/// From the function ids of a file to the trace's. An id is only a claim, so large ones do not size the table.
+/// From the function ids of a file to the trace's. A damaged id can be huge, so large ones go in a hash map.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct IdMap {
     /// An unused id holds [`Self::UNUSED`].
@@ -96,7 +96,7 @@ impl IdMap {
     }
 }
 
-/// A stretch of a file whose records are valid and, in FDR mode, all of one thread.
+/// A range of a file whose records are valid and, in FDR mode, all of one thread.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Block {
     pub(crate) start: u64,

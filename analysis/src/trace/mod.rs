@@ -2,12 +2,17 @@
 
 mod assemble;
 mod axis;
+pub(crate) mod clock;
 mod contents;
 mod copies;
+mod error;
 mod info;
 pub(crate) mod layout;
+mod names;
 mod scan_basic;
 mod scan_fdr;
+mod selection;
+pub(crate) mod signature;
 pub(crate) mod source;
 mod stream;
 
@@ -18,19 +23,23 @@ use flightline_format::Mode;
 use flightline_format::event::{Ending, Origin};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::clock::{Clock, exact_ns};
+pub use self::error::{Error, Problem, Warning};
 pub use self::info::{
     End, FileInfo, Loss, MissingParts, Muting, Process, Setting, Tally, Thread, ThreadId, Trigger,
 };
 use self::layout::IdMap;
+pub use self::names::{Function, FunctionId, NameError, Site, SiteId, Symbol, match_names};
+pub use self::selection::{Selection, Window};
 use self::source::{Opener, Source};
 pub use self::stream::{STANDARD_INPUT, peek_header};
-use crate::time::{Clock, exact_ns};
-use crate::{
-    Error, Function, FunctionId, NameError, Problem, Progress, Site, SiteId, Symbol, Warning, match_names,
-};
+use crate::util::Progress;
 
 /// The largest payload of an event. One that claims more is taken for damage.
 pub(crate) const MAX_PAYLOAD: usize = 16 << 20;
+
+/// The most calls that a thread can have open.
+pub(crate) const MAX_DEPTH: usize = 1 << 20;
 
 /// One or more trace files, open and on one time axis.
 #[derive(Debug, Default)]
@@ -48,15 +57,15 @@ pub struct Trace {
     monotonic_start: Option<u64>,
 }
 
-/// What the walk needs of a file.
+/// What the walk needs of a file. A file is one part of its recording.
 #[derive(Debug)]
 pub(crate) struct Part {
     pub(crate) source: Source,
-    /// The same for parts between which nothing is missing.
+    /// Consecutive parts of a recording, with nothing missing between them, have the same number here.
     pub(crate) chain: u32,
     /// Its CallArg records only repeat named arguments.
     pub(crate) has_named_arguments: bool,
-    /// When it was last heard of, in its own ticks: calls that are open at its end lasted at least until then.
+    /// The ticks of its last event: calls that are open at its end lasted at least until then.
     pub(crate) last_ticks: u64,
 }
 
@@ -66,6 +75,10 @@ pub(crate) struct Recording {
     pub(crate) clock: Clock,
     pub(crate) functions: IdMap,
     pub(crate) sites: FxHashMap<u32, SiteId>,
+    /// The time of its last event.
+    pub(crate) end: u64,
+    /// It recorded context switches, so its threads were running wherever no interval says otherwise.
+    pub(crate) has_off_cpu: bool,
 }
 
 impl Trace {
@@ -140,6 +153,16 @@ impl Trace {
         &self.threads[id.index()]
     }
 
+    #[inline]
+    pub(crate) fn recording_of(&self, thread: ThreadId) -> &Recording {
+        &self.recordings[self.thread(thread).recording as usize]
+    }
+
+    /// Whether any recording has context switches.
+    pub(crate) fn has_off_cpu(&self) -> bool {
+        self.recordings.iter().any(|recording| recording.has_off_cpu)
+    }
+
     /// Every function that is named or called.
     pub fn functions(&self) -> &[Function] {
         &self.functions
@@ -161,7 +184,7 @@ impl Trace {
         &self.sites[id.0 as usize]
     }
 
-    /// Damage, and whatever else a user should hear of. Walking adds none.
+    /// Damage, and whatever else to warn of. Walking adds none.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
@@ -176,12 +199,12 @@ impl Trace {
         self.duration
     }
 
-    /// Time 0 in nanoseconds since 1970, if a file tells.
+    /// Time 0 in nanoseconds since 1970, if a file records it.
     pub(crate) fn wall_clock_start(&self) -> Option<u64> {
         self.wall_clock_start
     }
 
-    /// Time 0 on `CLOCK_MONOTONIC`, if a file tells and all are of one boot.
+    /// Time 0 on `CLOCK_MONOTONIC`, if a file records it and all are of one boot.
     pub(crate) fn monotonic_start(&self) -> Option<u64> {
         self.monotonic_start
     }

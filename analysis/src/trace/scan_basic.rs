@@ -3,10 +3,10 @@
 use flightline_format::Header;
 
 use super::contents::{Contents, ScannedBlock};
+use super::error::Damage;
 use super::layout::{BasicItem, BasicRecord};
 use super::source::{Buffer, PIECE, Source};
-use crate::error::Damage;
-use crate::{Error, Problem};
+use crate::trace::{Error, Problem};
 
 /// Runs of a thread that are this close form one block, and the walk passes over what lies between. Otherwise
 /// threads that take turns with every record would need an index as large as the file.

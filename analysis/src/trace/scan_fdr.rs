@@ -4,13 +4,13 @@ use flightline_format::block::PROCESS_TID;
 use flightline_format::{DecodeError, Event, FunctionRecord, Header, Record};
 
 use super::MAX_PAYLOAD;
+use super::clock::RunningTime;
 use super::contents::{Contents, ScannedBlock};
+use super::error::Damage;
 use super::info::ClockSample;
 use super::layout::{IdMap, claimed_size, words};
 use super::source::{Buffer, PIECE, Source};
-use crate::error::Damage;
-use crate::time::RunningTime;
-use crate::{Error, Problem};
+use crate::trace::{Error, Problem};
 
 const METADATA: usize = Record::METADATA_SIZE;
 /// In a function record, the bit of a metadata record and the bit of an unknown kind are clear.
@@ -167,7 +167,7 @@ impl Scanner<'_> {
         self.contents.damage(start, Problem::Damaged { cause, skipped: self.offset - start });
     }
 
-    /// Moves to the next block or trace, or to the end of the file, and tells whether it passed nothing but filler.
+    /// Moves to the next block or trace, or to the end of the file, and returns whether it passed nothing but filler.
     fn seek_block(&mut self) -> Result<bool, Error> {
         let (source, version) = (self.source, self.source.header.version);
         let (first_byte, lead) = if version == 1 { (0x01, 0) } else { (0x0f, METADATA) };
@@ -302,7 +302,7 @@ fn is_unlikely_delta(delta: u64) -> bool {
 }
 
 impl OpenBlock {
-    fn acquit(&mut self) {
+    fn clear_suspects(&mut self) {
         self.before_suspects = None;
         self.suspect_ids.clear();
     }
@@ -310,7 +310,7 @@ impl OpenBlock {
     /// The hot loop: passes over calls of functions that were seen before, and gives their size.
     #[inline]
     fn known_calls(&mut self, bytes: &[u8], known: &[bool]) -> usize {
-        if self.block.span.is_none() || !self.time.is_level() || self.of_process {
+        if self.block.span.is_none() || !self.time.is_caught_up() || self.of_process {
             return 0;
         }
         let (mut count, mut ticks) = (0usize, 0);
@@ -327,7 +327,7 @@ impl OpenBlock {
             (count, ticks) = (count - 1, ticks - delta);
         }
         if count > 0 {
-            self.acquit();
+            self.clear_suspects();
             self.time.call(ticks);
             self.block.reach(self.time.now);
             self.events += count as u64;
@@ -355,7 +355,7 @@ impl OpenBlock {
                     self.before_suspects.get_or_insert((self.block, self.events));
                     self.suspect_ids.extend(has_unlikely_id.then_some(call.function));
                 } else {
-                    self.acquit();
+                    self.clear_suspects();
                 }
                 if self.time.call(call.delta.into()) {
                     contents.step_back(offset);
@@ -376,7 +376,7 @@ impl OpenBlock {
                 event_at = Some(ticks);
             }
             Record::Custom { delta, .. } => {
-                self.acquit();
+                self.clear_suspects();
                 contents.threads[self.thread].tally.marks += 1;
                 event_at = Some(self.time.event(delta));
             }
@@ -385,12 +385,11 @@ impl OpenBlock {
                 self.block.has_foreign_events |= !header.is_flightline();
                 let event =
                     if header.is_flightline() { Event::decode(event_type, payload) } else { Ok(None) };
-                let invalid = |error| match error {
-                    DecodeError::Incomplete => DecodeError::BadField("payload"),
-                    other => other,
+                let invalid = |error| {
+                    if error == DecodeError::Incomplete { DecodeError::BadField("payload") } else { error }
                 };
                 if let Some(event) = event.map_err(|error| Stop::Damage(Damage::Record(invalid(error))))? {
-                    self.acquit();
+                    self.clear_suspects();
                     contents.note(self.thread, event);
                     event_at = event.is_counted().then_some(now);
                 }

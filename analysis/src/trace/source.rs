@@ -11,7 +11,7 @@ use flightline_format::Header;
 use rustix::process::{Resource, getrlimit};
 
 use super::stream::{STANDARD_INPUT, Stream, refusal};
-use crate::{Error, Problem};
+use crate::trace::{Error, Problem};
 
 /// How much is read at a time: enough to hide the system call, and little enough to stay in the L2 cache.
 pub(crate) const PIECE: usize = 64 << 10;
@@ -56,6 +56,7 @@ impl Opener {
         if path == Path::new(STANDARD_INPUT) {
             return self.copy(path, Stream::new(path, io::stdin().lock())?);
         }
+
         let unreadable = |source| Error::Io { path: path.to_owned(), source };
         let file = File::open(path).map_err(unreadable)?;
         let metadata = file.metadata().map_err(unreadable)?;
@@ -131,6 +132,7 @@ impl Source {
 
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), Error> {
         let position = self.start + offset;
+        #[expect(clippy::wildcard_enum_match_arm, reason = "the kinds of I/O error are open-ended")]
         let unreadable = |source: io::Error| match source.kind() {
             io::ErrorKind::UnexpectedEof => self.changed(offset),
             io::ErrorKind::NotFound => Error::Gone { path: self.path.clone() },

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use flightline_format::{DecodeError, Header};
 
-use crate::Error;
-use crate::signature::{self, Compression, Packing};
-use crate::symbols::elf;
+use super::signature::{self, Compression, ELF_MAGIC, Packing};
+use crate::trace::Error;
 
 /// The path that stands for standard input, in arguments and in messages.
 pub const STANDARD_INPUT: &str = "<stdin>";
@@ -64,16 +63,16 @@ pub(super) fn refusal(path: PathBuf, start: &[u8], outer: Option<Compression>, e
         return Error::Packed { path, packing, outer };
     }
     let is_text = || start.iter().take(Header::SIZE).all(|byte| *byte >= b' ' || byte.is_ascii_whitespace());
-    let reason = match error {
-        _ if start.is_empty() => return Error::Empty { path },
+    let reason = match start {
+        [] => return Error::Empty { path },
         _ if signature::is_name_map(start) => return Error::NameMap { path },
-        _ if start.starts_with(elf::MAGIC) => return Error::Binary { path },
+        _ if start.starts_with(ELF_MAGIC) => return Error::Binary { path },
         _ if start.starts_with(b"---") => "it is YAML; a YAML map goes after -m".to_owned(),
         _ if is_text() => "it is text, and a trace is binary".to_owned(),
-        DecodeError::Incomplete => {
+        _ if error == DecodeError::Incomplete => {
             format!("it ends at byte {}, inside the {}-byte header", start.len(), Header::SIZE)
         }
-        error => error.to_string(),
+        _ => error.to_string(),
     };
     Error::NotATrace { path, reason }
 }

@@ -6,12 +6,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Cursor, Visitor, Walker};
-use crate::{Error, Progress, Selection, ThreadId, Trace, cores};
+use crate::trace::{Error, Selection, ThreadId, Trace};
+use crate::util::{Progress, cores};
 
 /// Records between two looks at the progress, the window and [`Visitor::is_done`].
 const STRIDE: usize = 1 << 14;
 
-/// Less than this is walked sooner than a worker starts and its results are merged.
+/// Fewer bytes than this take less time to walk than a worker takes to start and be merged.
 const BYTES_PER_WORKER: u64 = 4 << 20;
 
 /// Walks the selected threads in order.
@@ -41,7 +42,7 @@ pub(crate) fn parallel<V: Visitor + Send>(
     queue.sort_by_key(|&thread| Reverse(trace.thread(thread).bytes));
     let wanted = (job.total / BYTES_PER_WORKER) as usize;
     let new_worker = || (Walker::new(trace), new_visitor());
-    let workers = cores::share_out(&queue, wanted, new_worker, |(walker, visitor), &thread| {
+    let workers = cores::run_jobs(&queue, wanted, new_worker, |(walker, visitor), &thread| {
         job.walk(walker, thread, visitor)
     })?;
     Ok(workers.into_iter().map(|(_, visitor)| visitor).collect())
@@ -65,7 +66,7 @@ pub fn interleaved<V: Visitor, E: From<Error>>(
     visitor: &mut V,
     mut settle: impl FnMut(&mut V, u64) -> Result<(), E>,
 ) -> Result<(), E> {
-    /// What a visitor must hold back for each thread, until the others have caught up.
+    /// The records of one turn. A visitor that sorts by time holds this many for each thread.
     const TURN: usize = 256;
     let (job, mut walker) = (Job::new(trace, selection, progress), Walker::new(trace));
     let mut cursors: Vec<Cursor> = selection.threads.iter().map(|&thread| Cursor::new(thread)).collect();
@@ -107,7 +108,7 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
-    /// Advances the cursor, and tells whether to go on with its thread.
+    /// Advances the cursor, and returns whether to go on with its thread.
     fn step<V: Visitor>(
         &self,
         walker: &mut Walker<'_>,

@@ -5,6 +5,7 @@
 
 mod decode;
 mod drive;
+mod interval;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -12,18 +13,16 @@ mod visitor;
 
 use flightline_format::{FunctionRecord, Mode, Record};
 
-use self::decode::{Decoder, Halt, Notes};
+use self::decode::{DecodeState, Decoder, WalkError};
 pub use self::drive::{interleaved, threads};
 pub(crate) use self::drive::{leaves_a_core_idle, parallel};
-use self::stack::{Census, Stack};
-pub use self::visitor::{Call, CallEnd, Entry, Event, Poll, Visitor};
+pub(crate) use self::interval::GapTime;
+pub use self::interval::{Interval, IntervalKind, IntervalNames};
+use self::stack::{OpenCounts, Stack};
+pub use self::visitor::{Call, CallEnd, Detail, Entry, Event, Poll, Visitor};
 use crate::trace::layout::{BasicRecord, Block, claimed_size};
 use crate::trace::source::{Buffer, PIECE};
-use crate::trace::{MAX_PAYLOAD, Recording};
-use crate::{Error, Thread, ThreadId, Trace};
-
-/// The most calls that a thread can have open.
-pub(crate) const MAX_DEPTH: usize = 1 << 20;
+use crate::trace::{Error, MAX_PAYLOAD, Thread, ThreadId, Trace};
 
 /// A place in a thread, with the calls that are open there. A clone takes about 130 bytes, and 48 for each call.
 #[derive(Clone, Debug)]
@@ -36,14 +35,14 @@ pub(crate) struct Cursor {
     done: u64,
     follows_argument: bool,
     stack: Stack,
-    notes: Notes,
+    state: DecodeState,
 }
 
 impl Cursor {
     /// The start of a thread.
     pub(crate) fn new(thread: ThreadId) -> Self {
-        let (stack, notes) = Default::default();
-        Self { thread, block: 0, within: 0, done: 0, follows_argument: false, stack, notes }
+        let (stack, state) = Default::default();
+        Self { thread, block: 0, within: 0, done: 0, follows_argument: false, stack, state }
     }
 
     /// The thread.
@@ -63,12 +62,12 @@ impl Cursor {
 
     /// No entry or exit behind it is later than this, and none ahead of it is earlier.
     pub(crate) fn time(&self, trace: &Trace) -> u64 {
-        recording_of(trace, self.thread).clock.time(self.stack.time.now)
+        trace.recording_of(self.thread).clock.time(self.stack.time.now)
     }
 
     /// The open calls, outermost first. A visitor that starts here gets their exits, but not their entries.
     pub(crate) fn open_calls(&self, trace: &Trace) -> impl ExactSizeIterator<Item = Entry> {
-        let clock = &recording_of(trace, self.thread).clock;
+        let clock = &trace.recording_of(self.thread).clock;
         self.stack.calls.iter().enumerate().map(|(depth, call)| call.entry(depth, clock))
     }
 
@@ -76,13 +75,11 @@ impl Cursor {
     pub(crate) fn enter_open_calls(&self, trace: &Trace, visitor: &mut impl Visitor) {
         for (entry, call) in self.open_calls(trace).zip(self.stack.calls.iter()) {
             visitor.enter(&entry);
-            call.poll().into_iter().for_each(|poll| visitor.event(entry.time, &Event::Poll(poll)));
+            if let Some(poll) = call.poll() {
+                visitor.event(entry.time, &Event::Detail(Detail::Poll(poll)));
+            }
         }
     }
-}
-
-fn recording_of(trace: &Trace, thread: ThreadId) -> &Recording {
-    &trace.recordings[trace.thread(thread).recording as usize]
 }
 
 /// Moves cursors. It holds a buffer, so keep one for each thread of the program.
@@ -91,16 +88,16 @@ pub(crate) struct Walker<'a> {
     trace: &'a Trace,
     buffer: Buffer,
     buffered_file: u32,
-    census: Census,
+    open_counts: OpenCounts,
 }
 
 impl<'a> Walker<'a> {
     /// A walker for any threads of `trace`.
     pub(crate) fn new(trace: &'a Trace) -> Self {
-        Self { trace, buffer: Buffer::default(), buffered_file: 0, census: Census::default() }
+        Self { trace, buffer: Buffer::default(), buffered_file: 0, open_counts: OpenCounts::default() }
     }
 
-    /// Feeds `visitor` the next `records` records, and tells whether more may follow. At the thread's end it
+    /// Feeds `visitor` the next `records` records, and returns whether more may follow. At the thread's end it
     /// closes the open calls. It calls only `enter`, `exit` and `event`.
     pub(crate) fn advance<V: Visitor>(
         &mut self,
@@ -109,7 +106,7 @@ impl<'a> Walker<'a> {
         visitor: &mut V,
     ) -> Result<bool, Error> {
         let thread = self.trace.thread(cursor.thread);
-        self.census.forget_from(0);
+        self.open_counts.forget_from(0);
         while let Some(&block) = thread.blocks.get(cursor.block) {
             if block.start + cursor.within == block.end {
                 self.leave_block(cursor, thread, visitor);
@@ -127,19 +124,24 @@ impl<'a> Walker<'a> {
 
     /// Closes the open calls as [`CallEnd::Open`], for a walk that stops early.
     pub(crate) fn stop(&self, mut cursor: Cursor, visitor: &mut impl Visitor) {
-        cursor.stack.close(0, CallEnd::Open, &recording_of(self.trace, cursor.thread).clock, visitor);
+        cursor.stack.close(0, CallEnd::Open, &self.trace.recording_of(cursor.thread).clock, visitor);
     }
 
     fn leave_block(&self, cursor: &mut Cursor, thread: &Thread, visitor: &mut dyn Visitor) {
-        let (parts, clock) = (&self.trace.parts, &recording_of(self.trace, thread.id).clock);
+        let (parts, clock) = (&self.trace.parts, &self.trace.recording_of(thread.id).clock);
         let (file, stack) = (thread.blocks[cursor.block].file, &mut cursor.stack);
         (cursor.block, cursor.within) = (cursor.block + 1, 0);
         let next = thread.blocks.get(cursor.block);
         let part = &parts[file as usize];
+        let report_damage = |ticks, visitor: &mut dyn Visitor| {
+            let time = clock.time(ticks);
+            visitor
+                .event(time, &Event::Interval(Interval { kind: IntervalKind::Damage, from: time, to: time }));
+        };
         if next.is_some_and(|next| next.after_loss) {
             // The lost records may have ended any open call, and begun another of the same function.
             stack.close(0, CallEnd::Abandoned, clock, visitor);
-            visitor.event(clock.time(stack.time.now), &Event::Damage);
+            report_damage(stack.time.now, visitor);
         } else if next.is_some_and(|next| next.file == file) {
             return;
         } else if next.is_some_and(|next| parts[next.file as usize].chain == part.chain) {
@@ -152,7 +154,7 @@ impl<'a> Walker<'a> {
             }
             stack.close(0, CallEnd::Open, clock, visitor);
             if next.is_some() {
-                visitor.event(clock.time(stack.time.now), &Event::Damage);
+                report_damage(stack.time.now, visitor);
             }
         }
         (stack.clipped, stack.abandoned, stack.rejoined) = (0, 0, None);
@@ -167,7 +169,7 @@ impl<'a> Walker<'a> {
         records: usize,
         visitor: &mut V,
     ) -> Result<usize, Error> {
-        let (part, recording) = (&self.trace.parts[block.file as usize], recording_of(self.trace, thread.id));
+        let (part, recording) = (&self.trace.parts[block.file as usize], self.trace.recording_of(thread.id));
         let (source, header, offset) = (&part.source, part.source.header, block.start + cursor.within);
         let wanted = records.saturating_mul(Record::METADATA_SIZE).clamp(4096, PIECE);
         let first_size = match header.mode {
@@ -192,15 +194,15 @@ impl<'a> Walker<'a> {
             if left == 0 || size > bytes.len() {
                 break;
             }
-            let (stack, notes, census) = (&mut cursor.stack, &mut cursor.notes, &mut self.census);
-            let mut decoder = Decoder { part, recording, stack, notes, census, visitor };
+            let (stack, state, open_counts) = (&mut cursor.stack, &mut cursor.state, &mut self.open_counts);
+            let mut decoder = Decoder { part, recording, stack, state, open_counts, visitor };
             let taken = match bytes.first_chunk().filter(|_| header.mode == Mode::Basic) {
                 Some(bytes) => match BasicRecord::decode(bytes, header.version) {
                     Ok(record) if (record.pid, record.tid) != (thread.pid, thread.xray_tid) => Ok(()),
                     Ok(record) => decoder.basic(record.item),
-                    Err(_) => Err(Halt::Changed),
+                    Err(_) => Err(WalkError::Changed),
                 },
-                None => Record::decode(bytes, header.version).map_err(|_| Halt::Changed).and_then(
+                None => Record::decode(bytes, header.version).map_err(|_| WalkError::Changed).and_then(
                     |(record, _)| {
                         let is_argument = matches!(record, Record::CallArgument { .. });
                         decoder.fdr(record, std::mem::replace(&mut cursor.follows_argument, is_argument))
@@ -208,9 +210,9 @@ impl<'a> Walker<'a> {
                 ),
             };
             let offset = offset + (piece.len() - bytes.len()) as u64;
-            taken.map_err(|halt| match halt {
-                Halt::Changed => source.changed(offset),
-                Halt::TooDeep => Error::TooDeep { path: source.path.clone(), offset },
+            taken.map_err(|error| match error {
+                WalkError::Changed => source.changed(offset),
+                WalkError::TooDeep => Error::TooDeep { path: source.path.clone(), offset },
             })?;
             (bytes, left) = (&bytes[size..], left - 1);
         }

@@ -5,10 +5,10 @@ use std::ops::{Deref, DerefMut};
 use flightline_format::{CallKind, FunctionRecord};
 use rustc_hash::FxHashMap;
 
-use super::{Call, CallEnd, Entry, Event, MAX_DEPTH, Poll, Visitor};
-use crate::time::{Clock, RunningTime};
+use super::{Call, CallEnd, Entry, Event, GapTime, Poll, Visitor};
+use crate::trace::clock::{Clock, RunningTime};
 use crate::trace::layout::{IdMap, words};
-use crate::{FunctionId, SiteId};
+use crate::trace::{FunctionId, MAX_DEPTH, SiteId};
 
 /// The bits of a record that are clear in a plain entry, and their value in a plain exit.
 const KIND: u64 = 0xf;
@@ -18,12 +18,12 @@ const EXIT: u32 = (CallKind::Exit as u32) << 1;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct OpenCall {
     function: FunctionId,
-    /// The low half of the record that closes it, or 0 if the hot loop is to leave that alone.
+    /// The low half of the record that closes it, or 0 if the slow path must close it.
     plain_exit: u32,
     clipped: bool,
     start: u64,
-    /// The time so far that is not its own.
-    elsewhere: u64,
+    /// Its time so far in callees and gaps.
+    not_self: u64,
     pub(super) site: Option<SiteId>,
     poll: Option<Poll>,
 }
@@ -31,7 +31,7 @@ pub(super) struct OpenCall {
 impl OpenCall {
     #[inline(always)]
     fn new(function: FunctionId, start: u64, clipped: bool) -> Self {
-        Self { function, plain_exit: 0, clipped, start, elsewhere: 0, site: None, poll: None }
+        Self { function, plain_exit: 0, clipped, start, not_self: 0, site: None, poll: None }
     }
 
     #[inline(always)]
@@ -52,9 +52,9 @@ impl OpenCall {
     #[inline(always)]
     fn close(self, callers: &mut [Self], end: u64, ending: CallEnd, clock: &Clock) -> Call {
         let ticks = end - self.start;
-        let self_ticks = ticks.saturating_sub(self.elsewhere);
+        let self_ticks = ticks.saturating_sub(self.not_self);
         if let Some(caller) = callers.last_mut() {
-            caller.elsewhere = caller.elsewhere.saturating_add(ticks);
+            caller.not_self = caller.not_self.saturating_add(ticks);
         }
         Call {
             function: self.function,
@@ -112,9 +112,8 @@ pub(super) struct Stack {
     pub(super) abandoned: u32,
     /// At the start of a part, how many of the open calls its clipped entries have repeated.
     pub(super) rejoined: Option<usize>,
-    /// Gaps have been taken out of self time up to here.
-    gaps_end: u64,
-    /// The calls below this depth have stayed since [`Census`] last counted.
+    gaps: GapTime,
+    /// The calls below this depth have stayed since [`OpenCounts`] last counted.
     unchanged: usize,
 }
 
@@ -131,7 +130,7 @@ impl Stack {
         (functions, clock): (&IdMap, &Clock),
         visitor: &mut V,
     ) -> usize {
-        if self.clipped > 0 || self.abandoned > 0 || self.rejoined.is_some() || !self.time.is_level() {
+        if self.clipped > 0 || self.abandoned > 0 || self.rejoined.is_some() || !self.time.is_caught_up() {
             return 0;
         }
         let (slots, mut depth) = (&mut self.calls.slots[..], self.calls.depth);
@@ -196,7 +195,7 @@ impl Stack {
         &mut self,
         kind: CallKind,
         function: FunctionId,
-        census: &mut Census,
+        open_counts: &mut OpenCounts,
         clock: &Clock,
         visitor: &mut dyn Visitor,
     ) -> Result<(), TooDeep> {
@@ -219,11 +218,11 @@ impl Stack {
         let ending = match kind {
             _ if self.abandoned > 0 => CallEnd::Abandoned,
             CallKind::TailExit => CallEnd::TailExit,
-            _ => CallEnd::Exit,
+            CallKind::Exit | CallKind::Enter | CallKind::EnterWithArguments => CallEnd::Exit,
         };
         self.abandoned = self.abandoned.saturating_sub(1);
         let is_innermost = self.calls.last().is_some_and(|call| call.function == function);
-        if !is_innermost && !census.is_open(function, self) {
+        if !is_innermost && !open_counts.is_open(function, self) {
             visitor.event(clock.time(self.time.now), &Event::OrphanExit { function });
             return Ok(());
         }
@@ -235,28 +234,20 @@ impl Stack {
     }
 
     /// Takes a gap out of the self time of the open calls that it lies in.
-    pub(super) fn gap(&mut self, from: u64, mut to: u64) {
-        let from = from.max(self.gaps_end);
-        self.gaps_end = self.gaps_end.max(to);
-        for call in self.calls.iter_mut().rev() {
-            if to <= from {
-                break;
-            }
-            call.elsewhere = call.elsewhere.saturating_add(to.saturating_sub(from.max(call.start)));
-            to = to.min(call.start);
-        }
+    pub(super) fn gap(&mut self, from: u64, to: u64) {
+        self.gaps.subtract(from, to, self.calls.iter_mut().map(|call| (call.start, &mut call.not_self)));
     }
 }
 
 /// Counts the open calls of each function. Without it, each exit that matches nothing would search the whole
 /// stack. It catches up only when asked, so that plain calls do not pay for it.
 #[derive(Debug, Default)]
-pub(super) struct Census {
+pub(super) struct OpenCounts {
     counted: Vec<FunctionId>,
     open: FxHashMap<FunctionId, u32>,
 }
 
-impl Census {
+impl OpenCounts {
     fn is_open(&mut self, function: FunctionId, stack: &mut Stack) -> bool {
         self.forget_from(stack.unchanged);
         for call in &stack.calls[self.counted.len()..] {

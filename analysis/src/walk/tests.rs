@@ -1,11 +1,11 @@
 use flightline_format::event::Ending;
-use flightline_format::{CallKind, Event as Stored, FunctionRecord, Header, Mode, Record, Text};
+use flightline_format::{CallKind, Event as FileEvent, FunctionRecord, Header, Mode, Record, Text};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::testing::TraceBuilder;
-use crate::{Problem, Selection};
+use crate::trace::{MAX_DEPTH, Problem, Selection};
 
 /// Where the version of a file's events stands: after the header, a preamble and the head of an event.
 const FIRST_ANCHOR: usize = Header::SIZE + 6 * Record::METADATA_SIZE;
@@ -164,7 +164,7 @@ fn every_basic_version_is_read_with_its_threads_interleaved() {
         }
         assert_eq!(calls([bytes.clone()]), ["#4 0-30", "#4 10-70"]);
         let events = log(&Trace::from_bytes([bytes]).unwrap()).events;
-        assert_eq!(events, [r#"0 Argument { name: "arg0", value: Unsigned(9) }"#]);
+        assert_eq!(events, [r#"0 Detail(Argument { name: "arg0", value: Unsigned(9) })"#]);
     }
 }
 
@@ -182,7 +182,7 @@ fn part(number: u32, start: u64, clipped: u32, script: &str) -> Vec<u8> {
     for name in ["main", "f"] {
         builder.id(name);
     }
-    builder.block(1, start).event(Stored::Clipped { count: clipped }).script(script).bytes()
+    builder.block(1, start).event(FileEvent::Clipped { count: clipped }).script(script).bytes()
 }
 
 #[test]
@@ -298,7 +298,9 @@ fn a_stack_past_the_limit_is_refused() {
     (0..=MAX_DEPTH).for_each(|_| _ = builder.enter("f", 0));
     let trace = Trace::from_bytes([builder.bytes()]).unwrap();
     struct Nobody;
-    impl Visitor for Nobody {}
+    impl Visitor for Nobody {
+        fn event(&mut self, _: u64, _: &Event<'_>) {}
+    }
     let walked = threads(&trace, &Selection::all(&trace), &|_, _| {}, &mut Nobody);
     assert!(matches!(walked, Err(Error::TooDeep { .. })));
 }
@@ -314,9 +316,9 @@ fn any_trace() -> impl Strategy<Value = Vec<u8>> {
                 0..=4 => builder.enter(name, now),
                 5..=8 => builder.exit(name, now),
                 9 => builder.block(1, now),
-                10 => builder.event(Stored::Clipped { count: 1 }),
-                11 => builder.event(Stored::Poll { task: delay, first: true }),
-                12 => builder.event(Stored::Thread { os_tid: 1, name: Text::new(name) }),
+                10 => builder.event(FileEvent::Clipped { count: 1 }),
+                11 => builder.event(FileEvent::Poll { task: delay, first: true }),
+                12 => builder.event(FileEvent::Thread { os_tid: 1, name: Text::new(name) }),
                 _ => builder.mark(&name.repeat(delay as usize * 200 + 1), now),
             };
         }

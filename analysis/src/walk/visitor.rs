@@ -1,11 +1,12 @@
 //! What a walk hands out.
 
 use flightline_format::Value;
-use flightline_format::event::{GapCause, OffCpuState, PerfCounter, TaskOutcome};
+use flightline_format::event::{PerfCounter, TaskOutcome};
 
-use crate::{FunctionId, SiteId, Thread};
+use super::Interval;
+use crate::trace::{FunctionId, SiteId, Thread};
 
-/// Is told of one thread after another, and of each thread's records in order.
+/// Receives one thread after another, and each thread's records in order.
 ///
 /// Every `enter` gets its `exit`, innermost first, whatever the file holds, and their times never decrease.
 /// Mark both `#[inline(always)]` where speed matters: fields that they do not read are then never computed.
@@ -14,19 +15,20 @@ pub trait Visitor {
     /// A thread's records follow.
     fn begin_thread(&mut self, thread: &Thread) {}
 
-    /// A call begins. Its [`Event::Caller`], [`Event::Poll`] and [`Event::Argument`]s come next.
+    /// A call begins. Its call site, poll and arguments come next, each as an [`Event::Detail`].
     fn enter(&mut self, entry: &Entry) {}
 
     /// The innermost open call ends, or no more is known of it.
     fn exit(&mut self, call: &Call) {}
 
-    /// Anything else happens at `time`, inside the innermost open call if there is one.
-    fn event(&mut self, time: u64, event: &Event<'_>) {}
+    /// Anything else happens at `time`, inside the innermost open call if there is one. It has no default, so
+    /// that each visitor says which kinds it ignores.
+    fn event(&mut self, time: u64, event: &Event<'_>);
 
     /// The thread's records are over, and its calls closed.
     fn end_thread(&mut self, thread: &Thread) {}
 
-    /// Asked every few thousand records. `true` ends the thread there, with its calls closed as open.
+    /// Called every few thousand records. `true` ends the thread there, with its calls closed as open.
     fn is_done(&self) -> bool {
         false
     }
@@ -119,27 +121,29 @@ pub enum Event<'a> {
     FrameBegin { id: u64, name: &'a str },
     /// Frame `id` ends after `duration`. It may have begun on another thread, or before the trace.
     FrameEnd { id: u64, name: &'a str, duration: u64 },
-    /// Where the innermost open call came from.
-    Caller(SiteId),
-    /// The innermost open call is a poll.
-    Poll(Poll),
-    /// An argument of the innermost open call. Those of clang's traces are named `arg0`, `arg1` and so on.
-    Argument { name: &'a str, value: Value<'a> },
-    /// A property of the innermost open call, or of the thread if there is none.
-    Property { key: &'a str, value: Value<'a> },
+    /// More on the innermost open call.
+    Detail(Detail<'a>),
     /// `task`, an asynchronous call of `function`, is over.
     TaskEnd { task: u64, function: FunctionId, outcome: TaskOutcome },
-    /// Whole `calls` and other `events` are missing between `from` and `to`.
-    Gap { cause: GapCause, calls: u64, events: u64, from: u64, to: u64 },
-    /// Records are missing here, through damage or between two files. The calls that were open are closed.
-    Damage,
-    /// The thread waited for room in its ring.
-    Stall { from: u64, to: u64 },
-    /// The thread did not run.
-    OffCpu { state: OffCpuState, from: u64, to: u64 },
+    /// The thread did not run, or its records are missing.
+    Interval(Interval),
     /// The thread's running `total` of a kernel counter.
     PerfSample { counter: PerfCounter, total: u64 },
     /// A call of `function` ends whose entry is lost, as in a wrapped ring of clang's. It is a clipped call, but
     /// one that gets neither `enter` nor `exit`.
     OrphanExit { function: FunctionId },
+}
+
+/// A fact about the innermost open call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Detail<'a> {
+    /// Where it was called from.
+    Caller(SiteId),
+    /// It is a poll.
+    Poll(Poll),
+    /// An argument. Those of clang's traces are named `arg0`, `arg1` and so on.
+    Argument { name: &'a str, value: Value<'a> },
+    /// A property. If no call is open, it is the thread's.
+    Property { name: &'a str, value: Value<'a> },
 }

@@ -59,7 +59,7 @@ impl<'a> Destination<'a> {
             Format::Ctf => self.earlier_export()?,
             _ if self.path.is_dir() => bail!("{self} is a folder: give -o the name of a file"),
             Format::Xray => files::map_path(self.path).into_iter().collect(),
-            _ => Vec::new(),
+            Format::Chrome | Format::Perfetto | Format::Folded | Format::Svg => Vec::new(),
         };
         iter::once(self.path)
             .chain(companions.iter().map(PathBuf::as_path))

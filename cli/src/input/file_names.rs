@@ -1,4 +1,4 @@
-//! What the names of trace files tell.
+//! The patterns in the names of trace files.
 
 use std::path::{Path, PathBuf};
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use flightline_analysis::Error;
+use flightline_analysis::text::first_few;
 use flightline_analysis::trace::{STANDARD_INPUT, peek_header};
 use flightline_format::{Header, map};
 use flightline_ring::persisted;
@@ -48,7 +49,7 @@ impl Listing {
                 if directory.traces.is_empty() {
                     without_traces.push(directory.why_no_traces());
                 } else {
-                    directory.tell_of_the_rest();
+                    directory.note_skipped_entries();
                 }
                 listing.traces.append(&mut directory.traces);
                 listing.unreadable.append(&mut directory.unreadable);
@@ -76,7 +77,7 @@ impl Listing {
 }
 
 /// Whether the file that was refused with `error` is one of our maps. A kill can leave one empty or unfinished, and
-/// then only the trace beside it tells.
+/// then it is known only by the trace beside it.
 fn is_map(path: &Path, error: &Error) -> bool {
     let has_suffix = path.as_os_str().as_encoded_bytes().ends_with(map::SUFFIX.as_bytes());
     matches!(error, Error::NameMap { .. }) || has_suffix && path.with_extension("").is_file()
@@ -121,7 +122,7 @@ impl Directory {
             return self.others.push(name);
         }
         match peek_header(&path) {
-            Ok(header) if is_named_as_trace(&name) || is_convincing(&header) => self.traces.push(path),
+            Ok(header) if is_named_as_trace(&name) || is_plausible(&header) => self.traces.push(path),
             Err(error) if is_map(&path, &error) => {}
             Err(error) if may_be_trace(&name, &error) => {
                 self.unreadable.push((path, format!("{:#}", anyhow::Error::new(error))));
@@ -130,7 +131,7 @@ impl Directory {
         }
     }
 
-    fn tell_of_the_rest(&self) {
+    fn note_skipped_entries(&self) {
         if self.has_rings {
             warn(self.rings_advice());
         }
@@ -163,9 +164,7 @@ impl Directory {
     }
 
     fn other_names(&self) -> String {
-        let (shown, rest) = self.others.split_at(self.others.len().min(NAMES_SHOWN));
-        let shown = shown.join(", ");
-        if rest.is_empty() { shown } else { format!("{shown} and {} more", rest.len()) }
+        first_few(self.others.iter(), NAMES_SHOWN)
     }
 }
 
@@ -181,14 +180,12 @@ fn is_ring(path: &Path) -> bool {
 
 /// A header of clang's has no signature, and any file that begins with a small number passes for one. But its
 /// runtime always sets both flags, and gives a real clock's frequency.
-fn is_convincing(header: &Header) -> bool {
+fn is_plausible(header: &Header) -> bool {
     let is_clock_rate = (1_000_000..=100_000_000_000).contains(&header.frequency);
     header.is_flightline() || header.constant_tsc && header.nonstop_tsc && is_clock_rate
 }
 
 fn may_be_trace(name: &str, error: &Error) -> bool {
-    match error {
-        Error::Io { source, .. } if source.kind() != ErrorKind::NotFound => true,
-        _ => is_named_as_trace(name),
-    }
+    is_named_as_trace(name)
+        || matches!(error, Error::Io { source, .. } if source.kind() != ErrorKind::NotFound)
 }

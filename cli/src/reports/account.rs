@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use flightline_analysis::Trace;
-use flightline_analysis::report::account::{Grouping, Row, account};
+use flightline_analysis::report::account::{Grouping, Row, account, self_time};
 use flightline_analysis::report::permanent_filter;
 use flightline_analysis::text::printable;
 use serde::Serialize;
@@ -88,23 +88,26 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let (trace, selection) = args.report.open()?;
     let grouping = if args.per_thread { Grouping::FunctionAndThread } else { Grouping::Function };
     let rows = with_progress("accounting", |bar| account(&trace, &selection, grouping, bar))?;
-    let sheet = Sheet::new(&trace, rows, args.sort, args.top);
+    let sorted = SortedAccount::new(&trace, rows, args.sort, args.top);
     let format = args.report.options.format;
     output::to_stdout(|out| match format {
-        Format::Table => sheet.write_tables(out, Screen::stdout()),
-        Format::Csv => output::csv(out, CSV_COLUMNS, sheet.lines()),
+        Format::Table => sorted.write_tables(out, Screen::stdout()),
+        Format::Csv => output::csv(out, CSV_COLUMNS, sorted.lines()),
         Format::Json => {
             let (dropped_calls, suggested_filter) = (trace.tally().dropped_calls, permanent_filter(&trace));
-            output::json(out, &Report { functions: sheet.lines().collect(), dropped_calls, suggested_filter })
+            output::json(
+                out,
+                &Report { functions: sorted.lines().collect(), dropped_calls, suggested_filter },
+            )
         }
     })?;
     if let Some(hint) = filter_hint(&trace).filter(|_| format != Format::Table) {
         note(hint);
     }
-    if sheet.rows.is_empty() {
+    if sorted.rows.is_empty() {
         advice::note_no_calls(&trace);
     } else if format == Format::Table {
-        advice::note_short_calls(&[(&trace, &sheet.rows)]);
+        advice::note_short_calls(&[(&trace, &sorted.rows)]);
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -132,13 +135,13 @@ struct ThreadFields<'a> {
 }
 
 /// An account in the order in which it is shown.
-pub(crate) struct Sheet<'a> {
+pub(crate) struct SortedAccount<'a> {
     trace: &'a Trace,
     rows: Vec<Row<'a>>,
     top: usize,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> SortedAccount<'a> {
     pub(crate) fn new(trace: &'a Trace, mut rows: Vec<Row<'a>>, sort: Sort, top: Option<usize>) -> Self {
         rows.sort_by_key(|row| (row.thread, Reverse(sort.key(row)), row.name));
         Self { trace, rows, top: top.unwrap_or(usize::MAX) }
@@ -184,11 +187,6 @@ impl<'a> Sheet<'a> {
             None => Ok(()),
         }
     }
-}
-
-/// The self time of all `rows`.
-pub(super) fn self_time(rows: &[Row<'_>]) -> u64 {
-    rows.iter().fold(0, |sum, row| sum.saturating_add(row.self_ns))
 }
 
 fn time_table(rows: &[Row<'_>], all_self_ns: u64) -> Table {

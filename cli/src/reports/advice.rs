@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flightline_analysis::Trace;
-use flightline_analysis::report::account::Row;
+use flightline_analysis::report::account::{Row, self_time};
+use flightline_analysis::text::first_few;
 use flightline_format::event::DEBUG_BUILD_SETTING;
 
-use super::account::self_time;
 use crate::terminal::{note, warn};
 
 /// About what tracing adds to a call.
@@ -15,6 +15,8 @@ const TRACING_NS: u64 = 50;
 const MANY_CALLS: u64 = 1000;
 /// The share of all self time from which a function misleads.
 const NOTABLE_PERCENT: u64 = 5;
+
+const NAMES_SHOWN: usize = 3;
 
 /// Explains a report without rows.
 pub(super) fn note_no_calls(trace: &Trace) {
@@ -60,7 +62,7 @@ pub(super) fn note_short_calls(accounts: &[(&Trace, &[Row<'_>])]) {
         note(format_args!(
             "most calls of {} are about as short as the cost of tracing one, so much of their time, and some of \
              their callers', is that cost; leave them out with FLIGHTLINE_BUDGET=2% or FLIGHTLINE_FILTER",
-            some_of(&names)
+            first_few(names.iter(), NAMES_SHOWN)
         ));
     }
 }
@@ -76,7 +78,7 @@ pub(super) fn warn_of_muting(muted: &BTreeSet<&str>, is_judged: bool) {
         "the budget muted {}, whose figures depend on when that happened{own}. The time of muted calls moves into \
          their callers' self time{callers}. To compare like with like, record both runs with the \
          FLIGHTLINE_FILTER that `flightline account` prints",
-        some_of(muted)
+        first_few(muted.iter(), NAMES_SHOWN)
     ));
 }
 
@@ -94,11 +96,4 @@ pub(super) fn warn_of_unlike_builds(traces: [&Trace; 2]) {
     warn(format_args!(
         "{debug} is from a debug build, and {other} is not, so their times are hardly comparable"
     ));
-}
-
-/// The first few names: `a, b, c and 2 more`.
-fn some_of(names: &BTreeSet<&str>) -> String {
-    const SHOWN: usize = 3;
-    let shown = names.iter().take(SHOWN).copied().collect::<Vec<_>>().join(", ");
-    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use flightline_analysis::report::Uncounted;
+use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::report::callers::callers;
 use serde::Serialize;
 

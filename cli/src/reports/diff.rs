@@ -1,21 +1,16 @@
 //! `flightline diff`.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use flightline_analysis::inlining::{self, Binary};
 use flightline_analysis::report::account::{Grouping, Row, account};
-use flightline_analysis::report::diff::{Change, diff};
-use flightline_analysis::report::tree::{Scope, tree};
-use flightline_analysis::{Selection, Trace};
+use flightline_analysis::report::diff::{Change, Diff, NoWholeCalls};
 use serde::Serialize;
 
-use super::account::self_time;
-use super::inlining::Overlay;
 use super::{ReportOptions, UNKNOWN, advice, time_cell};
 use crate::input::{self, Listing, UsageError, is_standard_input};
 use crate::output::{self, Format};
@@ -115,83 +110,48 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         with_progress("accounting", |bar| account(trace, selection, Grouping::Name, bar))
     });
     let (before, after) = (before?, after?);
-    for (rows, path) in [(&before, &args.before), (&after, &args.after)] {
-        if args.fail_above.is_some() && rows.iter().all(|row| row.count == 0) {
-            bail!("{} holds no whole calls, so --fail-above has nothing to judge", path.display());
-        }
-    }
-    let (before_self_ns, after_self_ns) = (self_time(&before), self_time(&after));
     let traces = runs.each_ref().map(|(trace, _)| trace);
+    let diff = Diff::new(traces, [&before, &after]);
+    let verdict = args.fail_above.map(|percent| diff.above_limit(percent).map(|above| (percent, above)));
+    let verdict = verdict.transpose().map_err(|NoWholeCalls(run)| {
+        let path = [&args.before, &args.after][run].display();
+        anyhow!("{path} holds no whole calls, so --fail-above has nothing to judge")
+    })?;
     advice::warn_of_unlike_builds(traces);
-    // Rows would not tell: a function that was muted throughout has none.
-    let functions = traces.iter().flat_map(|trace| trace.functions());
-    let muted: BTreeSet<&str> = functions.filter(|it| it.muted).map(|it| &*it.name).collect();
-    advice::warn_of_muting(&muted, args.fail_above.is_some());
-    let is_table = args.options.format == Format::Table;
-    if is_table {
+    advice::warn_of_muting(&diff.muted, args.fail_above.is_some());
+    let mut changes = diff.changes.clone();
+    if args.options.format == Format::Table {
         advice::note_short_calls(&[(traces[0], &before), (traces[1], &after)]);
+        changes.sort_by_key(|change| diff.muted.contains(change.name));
     }
-    let mut changes = diff(before, after);
-    if is_table {
-        changes.sort_by_key(|change| muted.contains(change.name));
+    changes.truncate(args.top.unwrap_or(usize::MAX));
+    let mut inlining = None;
+    if let [a, b] = &args.inlining[..] {
+        let binaries = [Binary::open(a)?, Binary::open(b)?];
+        let runs = [0, 1].map(|run| (traces[run], &runs[run].1, &binaries[run]));
+        runs.iter().flat_map(|(trace, _, binary)| binary.check_build_ids(trace)).for_each(warn);
+        inlining = Some(with_progress("summing", |bar| diff.inlining(runs, bar))?);
     }
-    let report = Report {
-        functions: &changes[..args.top.unwrap_or(usize::MAX).min(changes.len())],
-        before_self_ns,
-        after_self_ns,
-        inlining: if let [a, b] = &args.inlining[..] {
-            Some(inlining_changes(&runs, [a, b], &changes)?)
-        } else {
-            None
-        },
-    };
+    let [before_self_ns, after_self_ns] = diff.self_ns;
+    let report = Report { functions: &changes, before_self_ns, after_self_ns, inlining };
     let printed = output::to_stdout(|out| match args.options.format {
-        Format::Table => write_tables(out, Screen::stdout(), &report, &muted, args.top),
+        Format::Table => write_tables(out, Screen::stdout(), &report, &diff.muted, args.top),
         Format::Json => output::json(out, &report),
         Format::Csv => output::csv(out, CSV_COLUMNS, report.functions),
     });
     // The verdict stands even if nobody reads the report to its end.
-    changes.retain(|change| !muted.contains(change.name));
-    if args.fail_above.is_some_and(|percent| passes_limit(&changes, before_self_ns, percent)) {
+    if let Some((percent, above)) = verdict.filter(|(_, above)| !above.is_empty()) {
+        for change in above {
+            let (name, growth) = (change.name, change.growth_ns() as u64);
+            let (time, share) = (units::duration(growth), units::share(growth, before_self_ns));
+            terminal::error(format_args!(
+                "the self time of {name} grew by {time}: {share} of A, above the limit of {percent}%"
+            ));
+        }
         return Ok(ExitCode::from(LIMIT_PASSED));
     }
     printed?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Names the functions that grew too much, and tells whether there are any.
-fn passes_limit(changes: &[Change<'_>], before_self_ns: u64, percent: f64) -> bool {
-    let over =
-        changes.iter().filter(|change| change.growth_ns() as f64 * 100.0 > before_self_ns as f64 * percent);
-    let complain = |change: &&Change<'_>| {
-        let growth = change.growth_ns() as u64;
-        let (name, time, share) =
-            (change.name, units::duration(growth), units::share(growth, before_self_ns));
-        terminal::error(format_args!(
-            "the self time of {name} grew by {time}: {share} of A, above the limit of {percent}%"
-        ));
-    };
-    over.inspect(complain).count() > 0
-}
-
-/// Those under the largest change in self time come first.
-fn inlining_changes(
-    runs: &[(Trace, Selection); 2],
-    binaries: [&PathBuf; 2],
-    functions: &[Change<'_>],
-) -> Result<Vec<inlining::Change>> {
-    let binaries = [Binary::open(binaries[0])?, Binary::open(binaries[1])?];
-    let overlay = |run: usize| {
-        let (trace, selection) = &runs[run];
-        let nodes = with_progress("summing", |bar| tree(trace, selection, Scope::default(), bar))?;
-        let overlay = Overlay::new(&binaries[run], trace);
-        anyhow::Ok((overlay.edges(&nodes).into_iter().flatten(), overlay.graph))
-    };
-    let ((edges_before, before), (edges_after, after)) = (overlay(0)?, overlay(1)?);
-    let mut changes = before.changes(edges_before, &after, edges_after);
-    let sizes: HashMap<_, _> = functions.iter().map(|it| (it.name, it.growth_ns().abs())).collect();
-    changes.sort_by_key(|change| Reverse(sizes.get(&*change.caller).copied()));
-    Ok(changes)
 }
 
 fn signed(growth: i128, magnitude: impl Fn(u64) -> String) -> String {
@@ -220,7 +180,7 @@ fn write_tables(
     ]);
     let of_all = |growth| signed(growth, |ns| units::share(ns, report.before_self_ns));
     for change in report.functions {
-        let rows = [&change.before, &change.after].map(Option::as_ref);
+        let rows = [change.before, change.after];
         let both =
             |cell: fn(&Row<'_>) -> String| rows.map(|row| row.map_or_else(|| UNKNOWN.to_owned(), cell));
         let [self_a, self_b] = &both(|row| time_cell(row.self_ns, row.count));

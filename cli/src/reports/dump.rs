@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use flightline_analysis::report::value_json;
 use flightline_analysis::text::{hexadecimal, printable};
-use flightline_analysis::walk::{self, Call, CallEnd, Entry, Event, Visitor};
+use flightline_analysis::util::value::value_json;
+use flightline_analysis::walk::{self, Call, CallEnd, Detail, Entry, Event, Interval, IntervalKind, Visitor};
 use flightline_analysis::{Thread, ThreadId, Trace, Window};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
@@ -32,16 +32,8 @@ const MAX_INDENT: u32 = 40;
 pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
     let (trace, selection) = args.open()?;
     let (format, window) = (args.options.format, selection.window);
-    let mut dumper = Dumper {
-        trace: &trace,
-        format,
-        window,
-        thread: None,
-        depths: HashMap::new(),
-        depth: 0,
-        lines: 0,
-        held: BinaryHeap::new(),
-    };
+    let (thread, depths, depth, lines, held) = Default::default();
+    let mut dumper = Dumper { trace: &trace, format, window, thread, depths, depth, lines, held };
     output::to_stdout(|out| {
         if format == Format::Csv {
             writeln!(out, "{CSV_COLUMNS}")?;
@@ -157,12 +149,8 @@ impl Visitor for Dumper<'_> {
     }
 
     fn enter(&mut self, entry: &Entry) {
-        self.add(
-            entry.time,
-            "enter",
-            &self.trace.function(entry.function).name,
-            &[("clipped", entry.clipped.into())],
-        );
+        let name = &self.trace.function(entry.function).name;
+        self.add(entry.time, "enter", name, &[("clipped", entry.clipped.into())]);
         self.depth = entry.depth + 1;
     }
 
@@ -182,7 +170,11 @@ impl Visitor for Dumper<'_> {
     fn event(&mut self, time: u64, event: &Event<'_>) {
         let trace = self.trace;
         let mut add = |kind, name: &str, fields: Fields<'_>| self.add(time, kind, name, fields);
-        let span = |from: u64, to: u64| [("from_ns", from.into()), ("to_ns", to.into())];
+
+        let value_fields = |value| {
+            let cut = matches!(value, flightline_format::Value::Text(text) if text.is_cut());
+            [("value", value_json(value)), ("cut", cut.into())]
+        };
         match *event {
             Event::Mark { text, payload, cut } => {
                 let bytes =
@@ -194,30 +186,28 @@ impl Visitor for Dumper<'_> {
                 add("typed", &String::from_utf8_lossy(payload), &fields);
             }
             Event::Counter { name, value } => add("counter", name, &[("value", value_json(value))]),
-            Event::Argument { name, value } | Event::Property { key: name, value } => {
-                let kind = if matches!(event, Event::Argument { .. }) { "argument" } else { "property" };
-                let cut = matches!(value, flightline_format::Value::Text(text) if text.is_cut());
-                add(kind, name, &[("value", value_json(value)), ("cut", cut.into())]);
-            }
+            Event::Detail(Detail::Argument { name, value }) => add("argument", name, &value_fields(value)),
+            Event::Detail(Detail::Property { name, value }) => add("property", name, &value_fields(value)),
             Event::FrameBegin { id, name } => add("frame_begin", name, &[("id", id.into())]),
             Event::FrameEnd { id, name, duration } => {
                 add("frame_end", name, &[("duration_ns", duration.into()), ("id", id.into())]);
             }
-            Event::Caller(site) => {
+            Event::Detail(Detail::Caller(site)) => {
                 add("site", &trace.site(site).file, &[("line", trace.site(site).line.into())])
             }
-            Event::Poll(poll) => add("poll", "", &[("task", poll.task.into()), ("first", poll.first.into())]),
+            Event::Detail(Detail::Poll(poll)) => {
+                add("poll", "", &[("task", poll.task.into()), ("first", poll.first.into())])
+            }
             Event::TaskEnd { task, function, outcome } => {
                 let fields = [("task", task.into()), ("outcome", outcome.name().into())];
                 add("task_end", &trace.function(function).name, &fields);
             }
-            Event::Gap { cause, calls, events, from, to } => {
-                let [from, to] = span(from, to);
-                add("gap", cause.name(), &[("calls", calls.into()), ("events", events.into()), from, to]);
+            Event::Interval(Interval { kind, from, to }) => {
+                let (names, (calls, events)) = (kind.names(), kind.dropped().unzip());
+                let (from, to) = (kind != IntervalKind::Damage).then_some((from, to)).unzip();
+                let fields = [("calls", calls), ("events", events), ("from_ns", from), ("to_ns", to)];
+                add(names.record, names.cause.unwrap_or(""), &fields.map(|(key, value)| (key, value.into())));
             }
-            Event::Damage => add("damage", "", &[]),
-            Event::Stall { from, to } => add("stall", "", &span(from, to)),
-            Event::OffCpu { state, from, to } => add("off_cpu", state.name(), &span(from, to)),
             Event::PerfSample { counter, total } => {
                 add("perf_counter", counter.name(), &[("value", total.into())])
             }

@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use flightline_analysis::report::frames::{self, Cause, Explanation, Frame, Frames, Source};
-use flightline_analysis::report::slowest::Values;
-use flightline_analysis::report::{Bin, TimeSplit};
+use flightline_analysis::model::frames::{Cause, Explanation, Frame};
+use flightline_analysis::model::off_cpu::TimeSplit;
+use flightline_analysis::report::frames::{self, FrameSource, Frames};
+use flightline_analysis::util::histogram::Bin;
+use flightline_analysis::util::value::Values;
 use flightline_analysis::{Function, Progress, Selection, Trace};
 use serde::Serialize;
 
@@ -79,7 +81,7 @@ fn find(
         return Ok((name.to_owned(), found));
     }
     let names = frames::names(trace, &Selection::all(trace), progress)?;
-    let guards: Vec<_> = names.iter().filter(|(source, ..)| *source == Source::Guards).collect();
+    let guards: Vec<_> = names.iter().filter(|(source, ..)| *source == FrameSource::Guards).collect();
     if names.iter().any(|(_, known, _)| known == name) {
         // The name is right, and the selection holds no whole frame.
         Ok((name.to_owned(), found))
@@ -194,7 +196,7 @@ impl<'a> Report<'a> {
         let durations = &frames.durations;
         Self {
             name,
-            source: if frames.source == Source::Guards { "guards" } else { "marks" },
+            source: if frames.source == FrameSource::Guards { "guards" } else { "marks" },
             count: durations.count(),
             broken: frames.broken,
             min_ns: durations.min(),

@@ -38,15 +38,16 @@ pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
     tallies.iter().for_each(|tally| total.add(tally));
     // Threads that a file does not hold can have losses too.
     let total = if selection == Selection::all(&trace) { trace.tally() } else { total };
-    let threads: Vec<ThreadLine<'_>> = selection
-        .threads
-        .iter()
-        .zip(tallies)
-        .map(|(&id, tally)| ThreadLine::new(trace.thread(id), tally))
-        .collect();
+    let threads = selection.threads.iter().zip(tallies);
+    let threads: Vec<_> = threads.map(|(&id, tally)| ThreadLine::new(trace.thread(id), tally)).collect();
     output::to_stdout(|out| match args.options.format {
         Format::Csv => output::csv(out, CSV_COLUMNS, &threads),
-        Format::Json => output::json(out, &Report::new(&trace, &total, threads)),
+        Format::Json => {
+            let files = trace.files().iter().map(|file| file_json(&trace, file)).collect();
+            let warnings = trace.warnings().iter().map(ToString::to_string).collect();
+            let (counts, complete, duration_ns) = (total.into(), trace.is_complete(), trace.duration());
+            output::json(out, &Report { counts, complete, duration_ns, threads, files, warnings })
+        }
         Format::Table => {
             let screen = Screen::stdout();
             trace.files().iter().try_for_each(|file| write_file(out, screen, &trace, file))?;
@@ -59,11 +60,8 @@ pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
 
 #[derive(Serialize)]
 struct Report<'a> {
-    events: u64,
-    dropped_calls: u64,
-    dropped_events: u64,
-    stalls: u64,
-    stalled_ns: u64,
+    #[serde(flatten)]
+    counts: Counts,
     complete: bool,
     duration_ns: u64,
     threads: Vec<ThreadLine<'a>>,
@@ -71,20 +69,19 @@ struct Report<'a> {
     warnings: Vec<String>,
 }
 
-impl<'a> Report<'a> {
-    fn new(trace: &Trace, total: &Tally, threads: Vec<ThreadLine<'a>>) -> Self {
-        Self {
-            events: total.events,
-            dropped_calls: total.dropped_calls,
-            dropped_events: total.dropped_events,
-            stalls: total.stalls,
-            stalled_ns: total.stalled,
-            complete: trace.is_complete(),
-            duration_ns: trace.duration(),
-            threads,
-            files: trace.files().iter().map(|file| file_json(trace, file)).collect(),
-            warnings: trace.warnings().iter().map(ToString::to_string).collect(),
-        }
+/// Of the selection, or of one thread.
+#[derive(Serialize)]
+struct Counts {
+    events: u64,
+    dropped_calls: u64,
+    dropped_events: u64,
+    stalls: u64,
+    stalled_ns: u64,
+}
+
+impl From<Tally> for Counts {
+    fn from(Tally { events, dropped_calls, dropped_events, stalls, stalled, .. }: Tally) -> Self {
+        Self { events, dropped_calls, dropped_events, stalls, stalled_ns: stalled }
     }
 }
 
@@ -93,11 +90,8 @@ struct ThreadLine<'a> {
     pid: u32,
     tid: u32,
     name: &'a str,
-    events: u64,
-    dropped_calls: u64,
-    dropped_events: u64,
-    stalls: u64,
-    stalled_ns: u64,
+    #[serde(flatten)]
+    counts: Counts,
     start_ns: u64,
     end_ns: u64,
 }
@@ -105,8 +99,7 @@ struct ThreadLine<'a> {
 impl<'a> ThreadLine<'a> {
     fn new(thread: &'a Thread, tally: Tally) -> Self {
         let Thread { pid, tid, ref name, start: start_ns, end: end_ns, .. } = *thread;
-        let Tally { events, dropped_calls, dropped_events, stalls, stalled: stalled_ns, .. } = tally;
-        Self { pid, tid, name, events, dropped_calls, dropped_events, stalls, stalled_ns, start_ns, end_ns }
+        Self { pid, tid, name, counts: tally.into(), start_ns, end_ns }
     }
 }
 
@@ -278,7 +271,7 @@ fn loss_text(Loss { calls, events, unknown_amount, .. }: Loss, is_exact: bool) -
 fn write_threads(out: &mut dyn Write, screen: Screen, mut threads: Vec<ThreadLine<'_>>) -> io::Result<()> {
     let hidden = threads.len().saturating_sub(SHOWN_THREADS);
     if hidden > 0 {
-        threads.sort_by_key(|thread| std::cmp::Reverse(thread.events));
+        threads.sort_by_key(|thread| std::cmp::Reverse(thread.counts.events));
     }
     let number = Column::number;
     let mut table = Table::new([
@@ -292,12 +285,13 @@ fn write_threads(out: &mut dyn Write, screen: Screen, mut threads: Vec<ThreadLin
         Column::text("thread"),
     ]);
     for thread in threads.iter().take(SHOWN_THREADS) {
+        let Counts { events, dropped_calls, stalls, stalled_ns, .. } = thread.counts;
         table.row([
             &thread.pid.to_string(),
             &thread.tid.to_string(),
-            &units::count(thread.events),
-            &if thread.dropped_calls > 0 { units::count(thread.dropped_calls) } else { String::new() },
-            &if thread.stalls > 0 { units::duration(thread.stalled_ns) } else { String::new() },
+            &units::count(events),
+            &if dropped_calls > 0 { units::count(dropped_calls) } else { String::new() },
+            &if stalls > 0 { units::duration(stalled_ns) } else { String::new() },
             &units::duration(thread.start_ns),
             &units::duration(thread.end_ns),
             thread.name,

@@ -7,14 +7,14 @@ pub(crate) mod diff;
 pub(crate) mod dump;
 pub(crate) mod frames;
 pub(crate) mod info;
-mod inlining;
 pub(crate) mod slowest;
 pub(crate) mod tree;
 
 use std::io::{self, Write};
 
 use anyhow::Result;
-use flightline_analysis::report::{TimeSplit, Uncounted};
+use flightline_analysis::model::counting::Uncounted;
+use flightline_analysis::model::off_cpu::TimeSplit;
 use flightline_analysis::text::printable;
 use flightline_analysis::{Selection, Trace};
 
@@ -49,10 +49,6 @@ struct ReportOptions {
 }
 
 impl ReportOptions {
-    fn open(&self, input: &TraceArgs) -> Result<(Trace, Selection)> {
-        self.select(input.open()?)
-    }
-
     /// Readies `trace` for a report on calls, whose figures lack whatever was dropped.
     fn select(&self, trace: Trace) -> Result<(Trace, Selection)> {
         let selection = self.selection.resolve(&trace)?;
@@ -69,7 +65,7 @@ impl ReportOptions {
 
 impl ReportArgs {
     fn open(&self) -> Result<(Trace, Selection)> {
-        self.options.open(&self.input)
+        self.options.select(self.input.open()?)
     }
 }
 

@@ -5,10 +5,13 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
-use flightline_analysis::report::slowest::{SlowCall, Values, slowest};
-use flightline_analysis::report::{TimeSplit, frames};
+use flightline_analysis::model::off_cpu::TimeSplit;
+use flightline_analysis::report::frames;
+use flightline_analysis::report::slowest::{SlowCall, slowest};
 use flightline_analysis::text::printable;
-use flightline_analysis::{NameError, Selection, Trace};
+use flightline_analysis::trace::NameError;
+use flightline_analysis::util::value::Values;
+use flightline_analysis::{Selection, Trace};
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 

@@ -1,23 +1,21 @@
 //! `flightline tree`.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use flightline_analysis::inlining::{self, Binary, CallSite, Edge, Inlined};
-use flightline_analysis::match_names;
-use flightline_analysis::report::Uncounted;
+use flightline_analysis::inlining::{self, Binary, CallSite, Edge, Inlined, Overlay};
+use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::report::tree::{Scope, tree};
+use flightline_analysis::trace::match_names;
 use serde::Serialize;
 
-use super::inlining::Overlay;
 use super::{ReportOptions, advice, remarks, time_cell};
 use crate::input::{TraceArgs, UsageError};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table, spaces};
-use crate::terminal::{note, with_progress};
+use crate::terminal::{note, warn, with_progress};
 use crate::units;
 
 const EXAMPLES: &str = "\
@@ -102,7 +100,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
-    let (trace, selection) = args.options.open(&args.input)?;
+    let (trace, selection) = args.options.select(args.input.open()?)?;
     // This comes first, since it also explains why `--from` matches nothing.
     let has_calls = advice::has_calls(&trace);
     if !has_calls {
@@ -117,22 +115,18 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
             None => advice::note_no_calls(&trace),
         }
     }
-    let (mut pairs, mut edges) = (Vec::new(), HashMap::new());
-    if let Some(overlay) = binary.map(|binary| Overlay::new(binary, &trace)) {
-        pairs = overlay.edges(&nodes);
-        for &(caller, callee) in pairs.iter().flatten() {
-            edges.entry((caller, callee)).or_insert_with(|| overlay.graph.edge(caller, callee));
-        }
-    }
+    binary.iter().flat_map(|binary| binary.check_build_ids(&trace)).for_each(warn);
+    let (edges, edge_of) =
+        binary.map(|binary| Overlay::new(binary, &trace, &nodes).edges()).unwrap_or_default();
     let lines = nodes.iter().enumerate().map(|(index, node)| {
-        let (function, pair) = (trace.function(node.function), pairs.get(index).copied().flatten());
+        let (function, edge) = (trace.function(node.function), edge_of.get(index).copied().flatten());
         Line {
             count: Some(node.count),
             total_ns: Some(node.total_ns),
             self_ns: Some(node.self_ns),
             uncounted: node.uncounted,
             partial: function.muted,
-            ..Line::new(&function.name, node.depth, pair.and_then(|pair| edges.get(&pair)))
+            ..Line::new(&function.name, node.depth, edge.map(|edge| &edges[edge]))
         }
     });
     print(args.options.format, lines)?;

@@ -16,7 +16,7 @@ use flightline_analysis::timeline::{QueryError, Timeline};
 use serde::Deserialize;
 use tokio::sync::mpsc;
 
-use super::routes::{App, Failure, Within, failure};
+use super::routes::{App, Failure, Range, failure};
 use crate::terminal::warn;
 
 #[derive(Clone, Copy, Deserialize)]
@@ -27,17 +27,17 @@ enum Format {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Wanted {
+pub(super) struct FormatQuery {
     format: Format,
 }
 
 /// Refuses a range with more in it than the other tool could load.
-fn select(timeline: &Timeline, within: Within, format: Format) -> Result<Selection, QueryError> {
+fn select(timeline: &Timeline, range: Range, format: Format) -> Result<Selection, QueryError> {
     let (tool, most) = match format {
         Format::Perfetto => ("Perfetto", 20_000_000),
         Format::Chrome => ("Chrome", 2_000_000),
     };
-    let selection = within.selection(timeline)?;
+    let selection = range.selection(timeline)?;
     match timeline.calls_in(&selection) {
         calls if calls > most => Err(QueryError::TooMuch(format!(
             "this range holds about {calls} calls, and a download for {tool} at most {most}: select less, or use \
@@ -50,19 +50,19 @@ fn select(timeline: &Timeline, within: Within, format: Format) -> Result<Selecti
 /// A browser shows no message for a download that fails, so the page asks here first.
 pub(super) async fn check(
     State(app): State<Arc<App>>,
-    Query(within): Query<Within>,
-    Query(Wanted { format }): Query<Wanted>,
+    Query(range): Query<Range>,
+    Query(FormatQuery { format }): Query<FormatQuery>,
 ) -> Result<Json<()>, Failure> {
-    select(&*app.timeline()?, within, format).map(|_| Json(())).map_err(failure)
+    select(&*app.timeline()?, range, format).map(|_| Json(())).map_err(failure)
 }
 
 pub(super) async fn export(
     State(app): State<Arc<App>>,
-    Query(within): Query<Within>,
-    Query(Wanted { format }): Query<Wanted>,
+    Query(range): Query<Range>,
+    Query(FormatQuery { format }): Query<FormatQuery>,
 ) -> Result<Response, Failure> {
     let timeline = app.timeline()?;
-    let selection = select(&timeline, within, format).map_err(failure)?;
+    let selection = select(&timeline, range, format).map_err(failure)?;
     let extension = match format {
         Format::Perfetto => "pftrace",
         Format::Chrome => "json",
@@ -87,7 +87,7 @@ pub(super) async fn export(
     });
     let headers =
         [(header::CONTENT_TYPE, "application/octet-stream"), (header::CONTENT_DISPOSITION, &disposition)];
-    Ok((headers, Body::from_stream(Pieces(receiver))).into_response())
+    Ok((headers, Body::from_stream(BodyStream(receiver))).into_response())
 }
 
 struct Pipe<'a>(&'a mpsc::Sender<io::Result<Bytes>>);
@@ -103,9 +103,9 @@ impl Write for Pipe<'_> {
     }
 }
 
-struct Pieces(mpsc::Receiver<io::Result<Bytes>>);
+struct BodyStream(mpsc::Receiver<io::Result<Bytes>>);
 
-impl futures_core::Stream for Pieces {
+impl futures_core::Stream for BodyStream {
     type Item = io::Result<Bytes>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {

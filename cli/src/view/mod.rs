@@ -79,6 +79,7 @@ fn listen(port: Option<u16>) -> Result<TcpListener> {
     let Some(port) = port else {
         return bind(USUAL_PORT).or_else(|_| bind(0)).context("cannot listen on 127.0.0.1");
     };
+    #[expect(clippy::wildcard_enum_match_arm, reason = "the kinds of I/O error are open-ended")]
     bind(port).map_err(|error| match error.kind() {
         io::ErrorKind::AddrInUse => {
             anyhow!("port {port} is already in use: pass another, or `--port 0` for a free one")

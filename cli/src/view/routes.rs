@@ -142,39 +142,40 @@ async fn asset(uri: Uri) -> Response {
 }
 
 #[derive(Deserialize)]
-struct Of {
+struct ItemQuery {
     id: ItemId,
 }
 
 #[derive(Deserialize)]
-struct Towards {
+struct StepQuery {
+    id: ItemId,
     to: Step,
 }
 
 #[derive(Deserialize)]
-struct OfFunction {
+struct FunctionQuery {
     function: u32,
 }
 
 #[derive(Deserialize)]
-struct OfMark {
+struct MarkQuery {
     label: u32,
 }
 
 #[derive(Deserialize)]
-struct Words {
+struct SearchQuery {
     text: String,
 }
 
 /// A range of time, of one thread or all. What is not given is not narrowed.
 #[derive(Clone, Copy, Deserialize)]
-pub(super) struct Within {
+pub(super) struct Range {
     from: Option<u64>,
     to: Option<u64>,
     thread: Option<u32>,
 }
 
-impl Within {
+impl Range {
     pub(super) fn selection(self, timeline: &Timeline) -> Result<Selection, QueryError> {
         let window = Window { since: self.from.unwrap_or(0), until: self.to.unwrap_or(u64::MAX) };
         let mut selection = Selection { window, ..Selection::all(timeline.trace()) };
@@ -196,43 +197,38 @@ async fn trace(State(app): Shared) -> Reply {
 }
 
 async fn viewport(State(app): Shared, Json(viewport): Json<Viewport>) -> Reply {
-    app.answer(move |timeline| timeline.picture(&viewport)).await
+    app.answer(move |timeline| timeline.runs_in(&viewport)).await
 }
 
-async fn item(State(app): Shared, Query(Of { id }): Query<Of>) -> Reply {
+async fn item(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> Reply {
     app.answer(move |timeline| timeline.item(id)).await
 }
 
-async fn search(State(app): Shared, Query(Words { text }): Query<Words>) -> Reply {
+async fn search(State(app): Shared, Query(SearchQuery { text }): Query<SearchQuery>) -> Reply {
     app.answer(move |timeline| Ok(timeline.search(&text))).await
 }
 
-async fn step(
-    State(app): Shared,
-    Query(Of { id }): Query<Of>,
-    Query(Towards { to }): Query<Towards>,
-) -> Reply {
+async fn step(State(app): Shared, Query(StepQuery { id, to }): Query<StepQuery>) -> Reply {
     app.answer_slowly(move |timeline, _| timeline.step(id, to)?.map(|id| timeline.item(id)).transpose()).await
 }
 
-async fn slowest(State(app): Shared, Query(of): Query<OfFunction>, Query(within): Query<Within>) -> Reply {
+async fn slowest(State(app): Shared, Query(of): Query<FunctionQuery>, Query(range): Query<Range>) -> Reply {
     app.answer_slowly(move |timeline, _| {
-        let found = timeline.slowest_call(FunctionId(of.function), &within.selection(timeline)?)?;
+        let found = timeline.slowest_call(FunctionId(of.function), &range.selection(timeline)?)?;
         found.map(|id| timeline.item(id)).transpose()
     })
     .await
 }
 
-async fn first_mark(State(app): Shared, Query(OfMark { label }): Query<OfMark>) -> Reply {
+async fn first_mark(State(app): Shared, Query(MarkQuery { label }): Query<MarkQuery>) -> Reply {
     app.answer_slowly(move |timeline, _| timeline.first_mark(label)?.map(|id| timeline.item(id)).transpose())
         .await
 }
 
-async fn causes(State(app): Shared, Query(Of { id }): Query<Of>) -> Reply {
+async fn causes(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> Reply {
     app.answer_slowly(move |timeline, cancelled| timeline.causes(id, cancelled)).await
 }
 
-async fn range(State(app): Shared, Query(within): Query<Within>) -> Reply {
-    app.answer_slowly(move |timeline, cancelled| timeline.range(&within.selection(timeline)?, cancelled))
-        .await
+async fn range(State(app): Shared, Query(range): Query<Range>) -> Reply {
+    app.answer_slowly(move |timeline, cancelled| timeline.range(&range.selection(timeline)?, cancelled)).await
 }

@@ -50,6 +50,7 @@ impl Watch {
 impl Watched {
     fn check(&self) -> Result<Health, String> {
         let path = self.path.display();
+        #[expect(clippy::wildcard_enum_match_arm, reason = "the kinds of I/O error are open-ended")]
         let now = fs::metadata(&self.path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => format!("the file {path} was deleted or moved after it was opened"),
             _ => format!("the file {path} can no longer be read: {error}"),

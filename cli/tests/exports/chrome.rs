@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use flightline_format::event::{GapCause, TaskOutcome};
 use flightline_format::{Event, Text};
 use serde_json::{Value, json};
 
@@ -70,6 +71,63 @@ fn a_window_keeps_what_reaches_into_it() {
     );
     assert_eq!(others("--since 560ns --until 570ns"), ["b fetch 0.56", "e fetch 0.57"]);
     assert_eq!(others("--since 720ns --until 730ns"), ["b gap (main 1) 0.72", "e gap (main 1) 0.73"]);
+}
+
+/// The name, start, end and incompleteness of each slice of this category.
+fn slices(folder: &Folder, options: &str, category: &str) -> Vec<String> {
+    let edges = events(folder, options, "be");
+    let pairs = edges.as_array().unwrap().chunks(2).filter(|pair| pair[0]["cat"] == category);
+    let slice = |pair: &[Value]| {
+        let incomplete = pair[0]["args"]["incomplete"].as_str().unwrap_or("whole");
+        format!("{} {}-{} {incomplete}", pair[0]["name"].as_str().unwrap(), pair[0]["ts"], pair[1]["ts"])
+    };
+    let mut slices: Vec<_> = pairs.map(slice).collect();
+    slices.sort();
+    slices
+}
+
+fn lose_an_event(trace: &mut TraceBuilder, time: u64) -> &mut TraceBuilder {
+    let at = TraceBuilder::ORIGIN + time;
+    trace.event_at(Event::Gap { cause: GapCause::RingFull, calls: 0, events: 1, from: at, to: at }, time)
+}
+
+#[test]
+fn a_task_lasts_as_long_as_slowest_says_and_is_of_the_thread_that_first_polled_it() {
+    let folder = Folder::with(samples::everything().bytes());
+    let slowest = folder.json("flightline slowest --of fetch --format json t.xray");
+    assert_eq!(rows(&slowest["calls"], &["start_ns", "duration_ns"]), ["500 170"]);
+    assert_eq!(slices(&folder, "", "task"), ["fetch 0.5-0.67 whole"]);
+    assert_eq!(slices(&folder, "--thread main", "task"), ["fetch 0.5-0.67 whole"]);
+    assert_eq!(slices(&folder, "--thread worker", "task"), [""; 0]);
+}
+
+#[test]
+fn a_task_that_lacks_an_end_is_drawn_for_as_long_as_it_is_known_to_live() {
+    let mut trace = TraceBuilder::new();
+    let [old, unpolled] = ["old", "unpolled"].map(|name| trace.id(name));
+    let cancel = |task, function| Event::TaskEnd { task, function, outcome: TaskOutcome::Cancelled };
+    trace.enter("pending", 0).event(Event::Poll { task: 1, first: true }).exit("pending", 1000);
+    trace.enter("old", 2000).event(Event::Poll { task: 2, first: false }).exit("old", 3000);
+    trace.event_at(cancel(2, old), 4000).event_at(cancel(3, unpolled), 5000).mark("end", 9000);
+    let tasks = |trace: &TraceBuilder| slices(&Folder::with(trace.bytes()), "", "task");
+    assert_eq!(tasks(&trace), ["old 2.0-4.0 clipped", "pending 0.0-9.0 open", "unpolled 5.0-5.0 clipped"]);
+    assert_eq!(tasks(lose_an_event(&mut trace, 9000))[1], "pending 0.0-1.0 open");
+}
+
+#[test]
+fn a_frame_is_drawn_as_frames_reports_it() {
+    let (mut trace, name) = (TraceBuilder::new(), Text::new("frame"));
+    trace.event(Event::FrameBegin { id: 1, name });
+    lose_an_event(&mut trace, 1000).event_at(Event::FrameBegin { id: 2, name }, 2000);
+    trace.event_at(Event::FrameBegin { id: 3, name }, 3000);
+    let folder = Folder::with(trace.event_at(Event::FrameEnd { id: 3, duration: 999, name }, 4000).bytes());
+    let report = folder.json("flightline frames --format json t.xray");
+    assert_eq!(rows(&report["open"], &["start_ns", "at_least_ns"]), ["2000 2000"]);
+    assert_eq!(rows(&report["slowest"], &["start_ns", "duration_ns"]), ["3001 999"]);
+    assert_eq!(
+        slices(&folder, "", "frame"),
+        ["frame 0.0-0.0 open", "frame 2.0-4.0 open", "frame 3.001-4.0 whole"]
+    );
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn every_kind_of_event_is_on_its_track() {
             "null serve 200 800 worker".to_owned(),
             "frame scene 250 250 null".to_owned(),
             format!("mark {HOSTILE} 350 0 main"),
-            "task fetch 500 160 null".to_owned(),
+            "task fetch 500 170 null".to_owned(),
             "null fetch 500 50 main".to_owned(),
             "counter queue 610 0 main".to_owned(),
             "null fetch 640 30 worker".to_owned(),

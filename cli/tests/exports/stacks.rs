@@ -1,5 +1,8 @@
 //! Folded stacks and the flame graph.
 
+use flightline_format::Event;
+use flightline_format::event::GapCause;
+
 use crate::samples;
 use crate::support::{Folder, rows, succeed, text};
 use crate::testing::TraceBuilder;
@@ -22,6 +25,29 @@ fn a_line_has_a_stack_and_its_self_time_without_gaps() {
     let window =
         folder.stdout("flightline convert -f folded -o - t.xray --since 350ns --until 750ns --thread main");
     assert_eq!(window, "main 250\nmain;draw 50\nmain;fetch 50\n");
+}
+
+#[test]
+fn a_cut_call_loses_the_time_of_gaps_once_wherever_they_are_recorded() {
+    let gap = |from, to| {
+        let [from, to] = [from, to].map(|time: u64| TraceBuilder::ORIGIN + time);
+        Event::Gap { cause: GapCause::RingFull, calls: 1, events: 0, from, to }
+    };
+    let mut trace = TraceBuilder::new();
+    trace.enter("main", 0).event_at(gap(10, 30), 30).event_at(gap(20, 40), 40);
+    let folder = Folder::with(trace.enter("f", 100).event(gap(60, 150)).script("f<200 main<300").bytes());
+    assert_eq!(folder.stdout("flightline convert -f folded -o - t.xray --until 50ns"), "main 20\n");
+    assert_eq!(folder.stdout("flightline convert -f folded -o - t.xray --until 80ns"), "main 30\n");
+}
+
+#[test]
+fn the_self_time_of_an_open_call_is_rounded_once() {
+    let mut trace = TraceBuilder::new();
+    trace.header.frequency = 3_000_000_000;
+    trace.enter("main", 0);
+    (0..300).for_each(|call| _ = trace.call("f", 3 * call, 3 * call + 1));
+    let folder = Folder::with(trace.mark("end", 900).bytes());
+    assert_eq!(folder.stdout("flightline convert -f folded -o - t.xray"), "main 200\nmain;f 100\n");
 }
 
 #[test]

@@ -5,16 +5,17 @@ mod proto;
 use std::collections::BTreeSet;
 use std::io::Write;
 
+use prost::Message;
 use rustc_hash::FxHashMap;
 
 use self::proto::{DebugAnnotation, InternedData, TracePacket, TrackDescriptor, TrackEvent};
-use super::fields::{Field, Sample, Scalar};
+use super::fields::{CounterValue, Field, Scalar};
 use super::output::Output;
-use super::tracks::{self, Canvas, Owner, Slice, Stretch};
-use super::{Export, Outcome};
-use crate::{FunctionId, Trace};
+use super::tracks::{self, CallSlice, Owner, TrackFormat, TrackSlice};
+use super::{Export, ExportResult};
+use crate::trace::{FunctionId, Trace};
 
-pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Write) -> Outcome {
+pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Write) -> ExportResult {
     let mut perfetto = Perfetto {
         trace: export.trace,
         out: Output::new(out),
@@ -44,7 +45,7 @@ struct Perfetto<'a> {
     processes: FxHashMap<u32, Track>,
     /// By parent and name.
     counters: FxHashMap<(Track, String), Track>,
-    /// Slices on one track must nest, so stretches that overlap get tracks of one name, which Perfetto shows as
+    /// Slices on one track must nest, so those that overlap get tracks of one name, which Perfetto shows as
     /// one. Each is here with the time from which it is free.
     lanes: FxHashMap<(Track, String), BTreeSet<(u64, Track)>>,
     thread: Track,
@@ -56,7 +57,12 @@ impl Perfetto<'_> {
     #[inline]
     fn packet(&mut self, mut packet: TracePacket) {
         packet.trusted_packet_sequence_id = 1;
-        prost::encoding::message::encode(proto::PACKET_FIELD, &packet, &mut self.out.bytes);
+        // prost fills a slice faster than it extends a vector.
+        let (start, length) = (self.out.bytes.len(), packet.encoded_len());
+        self.out.bytes.resize(start + 1 + prost::length_delimiter_len(length) + length, proto::PACKET_KEY);
+        let mut room = &mut self.out.bytes[start + 1..];
+        prost::encoding::encode_varint(length as u64, &mut room);
+        packet.encode_raw(&mut room);
         self.out.write_if_full();
     }
 
@@ -124,7 +130,7 @@ impl Perfetto<'_> {
     }
 }
 
-impl Canvas for Perfetto<'_> {
+impl TrackFormat for Perfetto<'_> {
     fn process(&mut self, pid: u32, name: &str) {
         let process = Some(proto::ProcessDescriptor { pid, process_name: name.to_owned() });
         let track = self.add_track(TrackDescriptor { process, ..TrackDescriptor::default() });
@@ -136,7 +142,7 @@ impl Canvas for Perfetto<'_> {
         self.thread = self.add_track(TrackDescriptor { thread, ..TrackDescriptor::default() });
     }
 
-    fn call(&mut self, slice: &Slice) {
+    fn call(&mut self, slice: &CallSlice) {
         self.end_calls_from(slice.depth);
         self.open.push((slice.depth, slice.end));
         let (name_iid, source_location_iid) = self.intern(slice.function);
@@ -145,7 +151,7 @@ impl Canvas for Perfetto<'_> {
             track_uuid: self.thread,
             name_iid: Some(name_iid),
             source_location_iid,
-            debug_annotations: slice.fields.iter().map(annotation).collect(),
+            debug_annotations: annotations(&slice.fields),
             ..TrackEvent::default()
         };
         self.event(slice.start, event);
@@ -155,32 +161,32 @@ impl Canvas for Perfetto<'_> {
         self.event(time, named_event(proto::INSTANT, self.thread, category, name, fields));
     }
 
-    fn counter(&mut self, time: u64, owner: Owner, name: &str, sample: Sample) {
+    fn counter(&mut self, time: u64, owner: Owner, name: &str, sample: CounterValue) {
         let key = (self.track_of(owner), name.to_owned());
         let known = self.counters.get(&key).copied();
         let track_uuid = known.unwrap_or_else(|| self.add_child(&key, Some(proto::CounterDescriptor {})));
         self.counters.insert(key, track_uuid);
         let mut event = TrackEvent { kind: proto::COUNTER, track_uuid, ..TrackEvent::default() };
         match sample {
-            Sample::Integer(value) => event.counter_value = Some(value),
-            Sample::Float(value) => event.double_counter_value = Some(value),
+            CounterValue::Integer(value) => event.counter_value = Some(value),
+            CounterValue::Float(value) => event.double_counter_value = Some(value),
         }
         self.event(time, event);
     }
 
-    fn stretch(&mut self, stretch: &Stretch<'_>) {
-        let key = (self.track_of(stretch.owner), stretch.track.to_owned());
+    fn track_slice(&mut self, slice: &TrackSlice<'_>) {
+        let key = (self.track_of(slice.owner), slice.track.to_owned());
         let mut lanes = self.lanes.remove(&key).unwrap_or_default();
-        let free = lanes.range(..=(stretch.start, Track::MAX)).next_back().copied();
+        let free = lanes.range(..=(slice.start, Track::MAX)).next_back().copied();
         let track =
             free.and_then(|lane| lanes.take(&lane)).map_or_else(|| self.add_child(&key, None), |lane| lane.1);
-        lanes.insert((stretch.end, track));
+        lanes.insert((slice.end, track));
         self.lanes.insert(key, lanes);
         self.event(
-            stretch.start,
-            named_event(proto::SLICE_BEGIN, track, stretch.category, stretch.name, &stretch.fields),
+            slice.start,
+            named_event(proto::SLICE_BEGIN, track, slice.category, slice.name, &slice.fields),
         );
-        self.end_slice(stretch.end, track);
+        self.end_slice(slice.end, track);
     }
 
     fn end_thread(&mut self) {
@@ -199,9 +205,14 @@ fn named_event(kind: i32, track_uuid: Track, category: &str, name: &str, fields:
         track_uuid,
         category: Some(category.to_owned()),
         name: Some(name.to_owned()),
-        debug_annotations: fields.iter().map(annotation).collect(),
+        debug_annotations: annotations(fields),
         ..TrackEvent::default()
     }
+}
+
+/// Most calls have no fields, and collecting none is not free.
+fn annotations(fields: &[Field]) -> Vec<DebugAnnotation> {
+    if fields.is_empty() { Vec::new() } else { fields.iter().map(annotation).collect() }
 }
 
 fn annotation((key, value): &Field) -> DebugAnnotation {

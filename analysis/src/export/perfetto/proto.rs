@@ -2,8 +2,8 @@
 
 use prost::Message;
 
-/// A file is a `Trace`, whose only field is the list of its packets.
-pub(super) const PACKET_FIELD: u32 = 1;
+/// A file is a `Trace`, whose only field is the list of its packets: number 1, with a length.
+pub(super) const PACKET_KEY: u8 = 1 << 3 | 2;
 
 pub(super) const INCREMENTAL_STATE_CLEARED: u32 = 1;
 pub(super) const NEEDS_INCREMENTAL_STATE: u32 = 2;

@@ -1,20 +1,18 @@
 //! Puts calls in order of entry, each with its end and all its fields, in bounded memory.
 //!
-//! Calls are gathered in batches. One that is still open when its batch is full cannot wait for its exit, so an
-//! earlier pass, the [`Survey`], keeps just those, as [`LongCalls`].
+//! Calls are gathered in batches. One that is still open when its batch is full cannot wait for its exit, so the
+//! [`FirstPass`] keeps just those, as [`LongCalls`].
 
-use std::borrow::Cow;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::io;
 
-use super::Canvas;
+use super::TrackFormat;
 use super::long_calls::{LongCalls, Place};
 use crate::export::Notice;
-use crate::export::fields::{Field, MAX_FIELDS, Scalar, field, incompleteness};
-use crate::export::window::Windowed;
-use crate::walk::{Call, Entry, Event, Visitor};
-use crate::{FunctionId, Trace};
+use crate::export::fields::{Field, detail_field, field, incompleteness};
+use crate::model::window::{MAX_DETAILS, WindowVisitor};
+use crate::trace::{FunctionId, Trace};
+use crate::util::top::Top;
+use crate::walk::{Call, Detail, Entry, Event, Visitor};
 
 /// Small enough to stay in the cache.
 const BATCH: u64 = 4096;
@@ -23,7 +21,7 @@ const BATCH: u64 = 4096;
 const RESERVED_KEYS: [&str; 3] = ["file", "line", "incomplete"];
 
 /// A call to be drawn.
-pub(in crate::export) struct Slice {
+pub(in crate::export) struct CallSlice {
     pub(in crate::export) function: FunctionId,
     pub(in crate::export) depth: u32,
     pub(in crate::export) start: u64,
@@ -31,16 +29,11 @@ pub(in crate::export) struct Slice {
     pub(in crate::export) fields: Vec<Field>,
 }
 
-impl Slice {
+impl CallSlice {
     #[inline]
     fn new(entry: &Entry) -> Self {
-        Self {
-            function: entry.function,
-            depth: entry.depth,
-            start: entry.time,
-            end: entry.time,
-            fields: Vec::new(),
-        }
+        let &Entry { function, depth, time, .. } = entry;
+        Self { function, depth, start: time, end: time, fields: Vec::new() }
     }
 
     #[inline]
@@ -51,25 +44,10 @@ impl Slice {
         }
     }
 
-    /// Takes the event if it describes a call.
-    fn describe(&mut self, trace: &Trace, event: &Event<'_>) {
-        match *event {
-            Event::Caller(site) => {
-                let site = trace.site(site);
-                self.add("caller".into(), format!("{}:{}", site.file, site.line).into());
-            }
-            Event::Poll(poll) => self.add("task".into(), poll.task.into()),
-            Event::Argument { name: key, value } | Event::Property { key, value } => {
-                self.add(key.to_owned().into(), value.into());
-            }
-            _ => {}
-        }
-    }
-
     /// Viewers keep one value for each key, so a repeated key is numbered.
-    fn add(&mut self, mut key: Cow<'static, str>, value: Scalar) {
-        if self.fields.len() >= MAX_FIELDS {
-            self.fields.resize(MAX_FIELDS + 1, field("more fields", "left out"));
+    fn add(&mut self, (mut key, value): Field) {
+        if self.fields.len() >= MAX_DETAILS {
+            self.fields.resize(MAX_DETAILS + 1, field("more fields", "left out"));
             return;
         }
         if RESERVED_KEYS.contains(&&*key) || self.fields.iter().any(|(other, _)| *other == key) {
@@ -79,14 +57,10 @@ impl Slice {
     }
 }
 
-fn describes_a_call(event: &Event<'_>) -> bool {
-    matches!(event, Event::Caller(_) | Event::Poll(_) | Event::Argument { .. } | Event::Property { .. })
-}
-
-/// The first pass.
-pub(super) struct Survey<'a> {
+/// Finds the ends of long calls, and how long a call must be to be among the `max_calls` longest.
+pub(super) struct FirstPass<'a> {
     trace: &'a Trace,
-    open: Vec<Slice>,
+    open: Vec<CallSlice>,
     /// Those of the outermost open calls, which have outlasted their batch.
     places: Vec<Place>,
     entered: u64,
@@ -94,63 +68,54 @@ pub(super) struct Survey<'a> {
     failure: Option<io::Error>,
     max_calls: Option<u64>,
     /// The greatest lengths so far, at most `max_calls` of them.
-    longest: BinaryHeap<Reverse<u64>>,
+    longest: Top<u64>,
     longest_left_out: u64,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> FirstPass<'a> {
     pub(super) fn new(trace: &'a Trace, max_calls: Option<u64>) -> Self {
         // A limit that cannot be reached needs no heap.
         let max_calls = max_calls.filter(|&max| max < trace.tally().events);
-        let (open, places, longest) = Default::default();
-        let long = LongCalls::new();
+        let (open, places) = Default::default();
+        let (long, longest) = (LongCalls::new(), Top::new(max_calls.unwrap_or(0) as usize));
         Self { trace, open, places, entered: 0, long, failure: None, max_calls, longest, longest_left_out: 0 }
     }
 
-    fn rank(&mut self, length: u64, max_calls: u64) {
-        if (self.longest.len() as u64) < max_calls {
-            return self.longest.push(Reverse(length));
-        }
-        let shortest = self.longest.peek_mut().filter(|shortest| shortest.0 < length);
-        let left_out = shortest.map_or(length, |mut shortest| std::mem::replace(&mut shortest.0, length));
-        self.longest_left_out = self.longest_left_out.max(left_out);
-    }
-
-    pub(super) fn finish(self) -> io::Result<(Calls<'a>, Option<Notice>)> {
+    pub(super) fn finish(self) -> io::Result<(CallQueue<'a>, Option<Notice>)> {
         let notice = self.max_calls.filter(|&kept| kept < self.entered).map(|kept| {
             Notice::ShortCallsLeftOut { kept, left_out: self.entered - kept, longest: self.longest_left_out }
         });
-        let (shortest, ties) = match (notice, self.longest.peek()) {
+        let longest: Vec<u64> = self.longest.into_sorted().collect();
+        let (shortest, ties) = match (notice, longest.last()) {
             (None, _) => (0, u64::MAX),
             (Some(_), None) => (u64::MAX, 0),
-            (Some(_), Some(shortest)) => {
-                (shortest.0, self.longest.iter().filter(|it| *it == shortest).count() as u64)
+            (Some(_), Some(&shortest)) => {
+                (shortest, longest.iter().filter(|&&it| it == shortest).count() as u64)
             }
         };
         let Self { trace, long, failure, .. } = self;
         let (batch, open) = Default::default();
-        failure.map_or(
-            Ok((Calls { trace, batch, open, entered: 0, long, failure: None, shortest, ties }, notice)),
-            Err,
-        )
+        let calls = CallQueue { trace, batch, open, entered: 0, long, failure: None, shortest, ties };
+        failure.map_or(Ok((calls, notice)), Err)
     }
 }
 
-impl Visitor for Survey<'_> {
+impl Visitor for FirstPass<'_> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         if self.entered.is_multiple_of(BATCH) {
             self.places.resize_with(self.open.len(), || self.long.reserve());
         }
-        self.open.push(Slice::new(entry));
+        self.open.push(CallSlice::new(entry));
         self.entered += 1;
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
         let Some(mut slice) = self.open.pop() else { return };
-        if let Some(max_calls) = self.max_calls {
-            self.rank(call.end - call.start, max_calls);
+        if self.max_calls.is_some() {
+            let left_out = self.longest.offer(call.end - call.start);
+            self.longest_left_out = self.longest_left_out.max(left_out.unwrap_or(0));
         }
         if self.places.len() > self.open.len()
             && let Some(place) = self.places.pop().filter(|_| self.failure.is_none())
@@ -161,8 +126,19 @@ impl Visitor for Survey<'_> {
     }
 
     fn event(&mut self, _: u64, event: &Event<'_>) {
-        if let Some(slice) = self.open.last_mut() {
-            slice.describe(self.trace, event);
+        match *event {
+            Event::Detail(detail) => {
+                self.open.last_mut().into_iter().for_each(|slice| slice.add(detail_field(self.trace, detail)))
+            }
+            Event::Mark { .. }
+            | Event::Typed { .. }
+            | Event::Counter { .. }
+            | Event::PerfSample { .. }
+            | Event::FrameBegin { .. }
+            | Event::FrameEnd { .. }
+            | Event::TaskEnd { .. }
+            | Event::Interval(_)
+            | Event::OrphanExit { .. } => {}
         }
     }
 
@@ -171,31 +147,32 @@ impl Visitor for Survey<'_> {
     }
 }
 
-impl Windowed for Survey<'_> {}
+impl WindowVisitor for FirstPass<'_> {}
 
-/// The second pass.
-pub(super) struct Calls<'a> {
+/// The calls of the second pass that are not yet written.
+pub(super) struct CallQueue<'a> {
     trace: &'a Trace,
-    batch: Vec<Slice>,
+    batch: Vec<CallSlice>,
     /// The number of each open call.
     open: Vec<u64>,
     entered: u64,
     long: LongCalls,
     /// Why `long` could not be read.
     pub(super) failure: Option<io::Error>,
-    /// Longer calls are drawn, and the first `ties` of just this length. Callers go first, so none is missing.
+    /// Longer calls are written, and the first `ties` of just this length. A caller precedes its callees, so a call
+    /// that is written has its caller too.
     shortest: u64,
     ties: u64,
 }
 
-impl Calls<'_> {
+impl CallQueue<'_> {
     #[inline(always)]
-    pub(super) fn enter(&mut self, entry: &Entry, canvas: &mut impl Canvas) {
+    pub(super) fn enter(&mut self, entry: &Entry, format: &mut impl TrackFormat) {
         if self.entered.is_multiple_of(BATCH) {
-            self.draw(canvas);
+            self.draw(format);
         }
         self.open.push(self.entered);
-        self.batch.push(Slice::new(entry));
+        self.batch.push(CallSlice::new(entry));
         self.entered += 1;
     }
 
@@ -206,22 +183,22 @@ impl Calls<'_> {
         }
     }
 
-    /// Tells whether the event describes an open call.
-    pub(super) fn describe(&mut self, event: &Event<'_>) -> bool {
+    /// Gives the detail to the innermost open call, and returns whether there is one.
+    pub(super) fn describe(&mut self, detail: Detail<'_>) -> bool {
         let (trace, Some(&number)) = (self.trace, self.open.last()) else { return false };
         if let Some(slice) = self.undrawn(number) {
-            slice.describe(trace, event);
+            slice.add(detail_field(trace, detail));
         }
-        describes_a_call(event)
+        true
     }
 
     #[inline(always)]
-    fn undrawn(&mut self, number: u64) -> Option<&mut Slice> {
+    fn undrawn(&mut self, number: u64) -> Option<&mut CallSlice> {
         let index = number.checked_sub(self.entered - self.batch.len() as u64)?;
         self.batch.get_mut(index as usize)
     }
 
-    pub(super) fn draw(&mut self, canvas: &mut impl Canvas) {
+    pub(super) fn draw(&mut self, format: &mut impl TrackFormat) {
         let first = self.entered - self.batch.len() as u64;
         for &number in &self.open[self.open.partition_point(|&number| number < first)..] {
             let slice = &mut self.batch[(number - first) as usize];
@@ -237,7 +214,7 @@ impl Calls<'_> {
             } else if length <= self.shortest {
                 continue;
             }
-            canvas.call(&slice);
+            format.call(&slice);
         }
     }
 }

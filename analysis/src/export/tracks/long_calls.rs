@@ -1,4 +1,4 @@
-//! What the first pass tells the second of the calls that outlast their batch.
+//! The ends and fields of the calls that outlast their batch, kept from the first pass for the second.
 //!
 //! A few do in every batch, so their number grows with the trace, and past a limit they go to temporary files.
 //! They are put in order of exit and taken in order of entry, so each reserves its place while it is open.
@@ -7,7 +7,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use tempfile::SpooledTempFile;
 
-use crate::export::fields::{Field, Scalar};
+use crate::export::fields::Field;
 
 /// For each of the two files.
 const IN_MEMORY: usize = 256 << 10;
@@ -40,7 +40,7 @@ impl LongCalls {
     pub(super) fn put(&mut self, place: Place, end: u64, fields: &[Field]) -> io::Result<()> {
         let (mut offset, mut length) = (0, 0);
         if !fields.is_empty() {
-            let json = serde_json::to_vec(&fields.iter().map(encode).collect::<Vec<_>>())?;
+            let json = serde_json::to_vec(fields)?;
             (offset, length) = (self.fields.stream_position()?, json.len() as u64);
             self.fields.write_all(&json)?;
         }
@@ -61,8 +61,7 @@ impl LongCalls {
         let mut json = vec![0; length as usize];
         self.fields.seek(SeekFrom::Start(offset))?;
         self.fields.read_exact(&mut json)?;
-        let fields: Vec<(String, Stored)> = serde_json::from_slice(&json)?;
-        Ok((end, fields.into_iter().map(decode).collect()))
+        Ok((end, serde_json::from_slice(&json)?))
     }
 
     fn seek(&mut self, place: Place) -> io::Result<u64> {
@@ -70,39 +69,10 @@ impl LongCalls {
     }
 }
 
-/// A [`Scalar`] that JSON gives back exactly.
-#[derive(serde::Serialize, serde::Deserialize)]
-enum Stored {
-    Integer(i64),
-    FloatBits(u64),
-    Bool(bool),
-    Text(String),
-}
-
-fn encode((key, value): &Field) -> (&str, Stored) {
-    let stored = match value {
-        Scalar::Integer(value) => Stored::Integer(*value),
-        Scalar::Float(value) => Stored::FloatBits(value.to_bits()),
-        Scalar::Bool(value) => Stored::Bool(*value),
-        Scalar::Text(text) => Stored::Text(text.to_string()),
-    };
-    (key, stored)
-}
-
-fn decode((key, stored): (String, Stored)) -> Field {
-    let value = match stored {
-        Stored::Integer(value) => Scalar::Integer(value),
-        Stored::FloatBits(bits) => Scalar::Float(f64::from_bits(bits)),
-        Stored::Bool(value) => Scalar::Bool(value),
-        Stored::Text(text) => text.into(),
-    };
-    (key.into(), value)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::export::fields::field;
+    use crate::export::fields::{Scalar, field};
 
     #[test]
     fn many_calls_leave_memory_and_come_back_in_order_of_entry() {

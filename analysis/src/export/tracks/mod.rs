@@ -1,32 +1,32 @@
-//! A trace as timeline viewers draw it: calls on threads, instants, counters, and stretches on side tracks.
+//! A trace as timeline viewers draw it: calls on threads, instants, counters, and slices on side tracks.
 
 mod calls;
 mod long_calls;
-mod pairs;
 
 use flightline_format::Value;
 use rustc_hash::FxHashSet;
 
-pub(super) use self::calls::Slice;
-use self::calls::{Calls, Survey};
-use self::pairs::Pairs;
-use super::fields::{Field, Sample, Scalar, field, with_ellipsis};
-use super::window::{self, Windowed};
-use super::{Export, ExportError, FIRST_SPARE_TID, Outcome};
-use crate::text::hexadecimal;
-use crate::walk::{Call, Entry, Event, Visitor};
-use crate::{Thread, Trace};
+pub(super) use self::calls::CallSlice;
+use self::calls::{CallQueue, FirstPass};
+use super::fields::{CounterValue, Field, detail_field, field, missing_ends, with_ellipsis};
+use super::{Export, ExportError, ExportResult, FIRST_SPARE_TID, Notice};
+use crate::model::frames::{Frame, GuardPairs};
+use crate::model::tasks::{Task, each_task};
+use crate::model::window::WindowVisitor;
+use crate::trace::{Selection, Thread, ThreadId, Trace, Window};
+use crate::util::text::hexadecimal;
+use crate::walk::{Call, Entry, Event, Interval, IntervalNames, Visitor};
 
-/// A format for a timeline viewer. All but stretches belong to the thread that began last.
-pub(super) trait Canvas {
+/// A format for a timeline viewer. All but the slices of a process belong to the thread that began last.
+pub(super) trait TrackFormat {
     fn process(&mut self, pid: u32, name: &str);
     /// `tid` is unique in the export, and fits a positive `i32`.
     fn begin_thread(&mut self, pid: u32, tid: u32, name: &str);
     /// In order of entry, so a caller comes before its callees.
-    fn call(&mut self, slice: &Slice);
+    fn call(&mut self, slice: &CallSlice);
     fn instant(&mut self, time: u64, category: &'static str, name: &str, fields: &[Field]);
-    fn counter(&mut self, time: u64, owner: Owner, name: &str, sample: Sample);
-    fn stretch(&mut self, stretch: &Stretch<'_>);
+    fn counter(&mut self, time: u64, owner: Owner, name: &str, sample: CounterValue);
+    fn track_slice(&mut self, slice: &TrackSlice<'_>);
     fn end_thread(&mut self);
     fn has_failed(&self) -> bool;
 }
@@ -39,8 +39,8 @@ pub(super) enum Owner {
     Thread,
 }
 
-/// Something that lasts, and may overlap others of its kind.
-pub(super) struct Stretch<'a> {
+/// A frame, a task, a trigger or an interval. It may overlap others on its track.
+pub(super) struct TrackSlice<'a> {
     pub(super) owner: Owner,
     pub(super) track: &'a str,
     pub(super) category: &'static str,
@@ -50,35 +50,34 @@ pub(super) struct Stretch<'a> {
     pub(super) fields: Vec<Field>,
 }
 
-/// Draws the selection in two passes. The first finds the ends of long calls, and which calls are the longest.
-pub(super) fn draw<C: Canvas>(export: Export<'_>, max_calls: Option<u64>, canvas: &mut C) -> Outcome {
+/// Writes the selection. A first pass finds the ends of long calls, and which calls are the longest. The second
+/// writes all but the tasks, which have a walk of their own.
+pub(super) fn draw<C: TrackFormat>(
+    export: Export<'_>,
+    max_calls: Option<u64>,
+    format: &mut C,
+) -> ExportResult {
     // The second pass takes about nine tenths of the time.
-    let mut survey = Survey::new(export.trace, max_calls);
-    window::walk(
-        Export { progress: &|done, total| (export.progress)(done, 10 * total), ..export },
-        &mut survey,
-    )?;
-    let (calls, left_out) = survey.finish().map_err(ExportError::Spool)?;
+    let mut first_pass = FirstPass::new(export.trace, max_calls);
+    let progress = &|done, total| (export.progress)(done, 10 * total);
+    Export { progress, ..export }.walk(&mut first_pass)?;
+    let (calls, left_out) = first_pass.finish().map_err(ExportError::Spool)?;
 
-    let trace = export.trace;
-    let pairs = Pairs::new(export);
-    let mut painter = Painter {
-        trace,
-        canvas,
-        calls,
-        pairs,
-        pid: 0,
-        pids: FxHashSet::default(),
-        tids: FxHashSet::default(),
-    };
-    let progress = |done, total| (export.progress)(total + 9 * done, 10 * total);
-    let orphans = window::walk(Export { progress: &progress, ..export }, &mut painter)?;
-    if let Some(error) = painter.calls.failure {
+    let Export { trace, selection, .. } = export;
+    let (window, (thread, pids, tids)) = (selection.window, Default::default());
+    let guards = GuardPairs::new(trace, window.until);
+    let mut writer = TrackWriter { trace, window, format, calls, guards, thread, pids, tids };
+    let progress = &|done, total| (export.progress)(total + 9 * done, 10 * total);
+    let orphans = Export { progress, ..export }.walk(&mut writer)?.orphan_exits;
+    if let Some(error) = writer.calls.failure {
         return Err(ExportError::Spool(error));
     }
-    painter.pairs.finish(painter.canvas);
-    painter.draw_triggers(export);
-    Ok(left_out.into_iter().chain(orphans).collect())
+    if !writer.format.has_failed() {
+        writer.unended_frames(selection);
+        each_task(trace, selection, &|_, _| {}, |task| writer.task(task))?;
+        writer.triggers();
+    }
+    Ok(left_out.into_iter().chain(Notice::of_orphan_exits(orphans)).collect())
 }
 
 /// The oldest traces have no process id, and viewers keep 0 for the kernel.
@@ -86,80 +85,108 @@ fn shown_pid(thread: &Thread) -> u32 {
     if i32::try_from(thread.pid).is_ok_and(|pid| pid > 0) { thread.pid } else { FIRST_SPARE_TID - 1 }
 }
 
-struct Painter<'a, C> {
+struct TrackWriter<'a, C> {
     trace: &'a Trace,
-    canvas: &'a mut C,
-    calls: Calls<'a>,
-    pairs: Pairs<'a>,
-    pid: u32,
+    window: Window,
+    format: &'a mut C,
+    calls: CallQueue<'a>,
+    guards: GuardPairs<'a>,
+    thread: ThreadId,
     pids: FxHashSet<u32>,
     tids: FxHashSet<u32>,
 }
 
-impl<C: Canvas> Painter<'_, C> {
-    fn draw_triggers(&mut self, export: Export<'_>) {
-        let window = export.selection.window;
+impl<C: TrackFormat> TrackWriter<'_, C> {
+    fn process_of(&self, thread: ThreadId) -> Owner {
+        Owner::Process(shown_pid(self.trace.thread(thread)))
+    }
+
+    /// Writes the part of `slice` that lies in the window.
+    fn cut_slice(&mut self, slice: TrackSlice<'_>) {
+        if let Some((start, end)) = self.window.cut(slice.start, slice.end) {
+            self.format.track_slice(&TrackSlice { start, end, ..slice });
+        }
+    }
+
+    fn frame(&mut self, name: &str, Frame { start, end, duration, thread, .. }: Frame, has_end: bool) {
+        let missing =
+            missing_ends(duration > end || start < self.window.since, !has_end || end > self.window.until);
+        let fields = missing.map(|reason| field("incomplete", reason)).into_iter().collect();
+        let owner = self.process_of(thread);
+        self.cut_slice(TrackSlice { owner, track: name, category: "frame", name, start, end, fields });
+    }
+
+    fn unended_frames(&mut self, selection: &Selection) {
+        // A thread that is left out may have ended the frame at any time.
+        let has_all_threads = selection.threads.len() == self.trace.threads().len();
+        for (name, frame) in self.guards.unended() {
+            let end = if has_all_threads { frame.end } else { frame.start };
+            self.frame(&name, Frame { end, duration: end - frame.start, ..frame }, false);
+        }
+    }
+
+    fn task(&mut self, task: &Task) {
+        let (name, uncounted) = (&*self.trace.function(task.function).name, task.uncounted(self.window));
+        let missing =
+            missing_ends(uncounted.clipped > 0, uncounted.open > 0).map(|it| field("incomplete", it));
+        let outcome = task.outcome.map(|outcome| field("outcome", outcome.name()));
+        let fields = missing.into_iter().chain([field("task", task.key.1)]).chain(outcome).collect();
+        let (owner, start, end) = (self.process_of(task.thread), task.start, task.end);
+        self.cut_slice(TrackSlice { owner, track: name, category: "task", name, start, end, fields });
+    }
+
+    fn triggers(&mut self) {
         for file in self.trace.files() {
-            let Some(process) = file.process.as_ref().filter(|process| self.pids.contains(&process.pid))
-            else {
+            let Some(process) = file.process.as_ref().filter(|it| self.pids.contains(&it.pid)) else {
                 continue;
             };
             for trigger in &file.triggers {
                 let (start, end) = (trigger.at.saturating_sub(trigger.duration), trigger.at);
-                if window.touches(start, end) {
-                    self.canvas.stretch(&Stretch {
-                        owner: Owner::Process(process.pid),
-                        track: "triggers",
-                        category: "trigger",
-                        name: &trigger.rule,
-                        start: start.max(window.since),
-                        end: end.min(window.until),
-                        fields: vec![
-                            field("slow", trigger.name.clone()),
-                            field("duration_ns", trigger.duration),
-                        ],
-                    });
-                }
+                let fields =
+                    vec![field("slow", trigger.name.clone()), field("duration_ns", trigger.duration)];
+                let (owner, name) = (Owner::Process(process.pid), &*trigger.rule);
+                let (track, category) = ("triggers", "trigger");
+                self.cut_slice(TrackSlice { owner, track, category, name, start, end, fields });
             }
         }
     }
 
-    fn under_thread(
-        &mut self,
-        (track, category): (&str, &'static str),
-        name: &str,
-        (start, end): (u64, u64),
-        fields: Vec<Field>,
-    ) {
-        self.canvas.stretch(&Stretch { owner: Owner::Thread, track, category, name, start, end, fields });
+    fn interval(&mut self, Interval { kind, from: start, to: end }: Interval) {
+        let IntervalNames { track, category, .. } = kind.names();
+        let name = if kind.is_loss() { category } else { kind.reason() };
+        let mut fields = Vec::from_iter(kind.is_loss().then(|| field("cause", kind.reason())));
+        if let Some((calls, events)) = kind.dropped() {
+            fields.extend([field("calls", calls), field("events", events)]);
+        }
+        let owner = Owner::Thread;
+        self.format.track_slice(&TrackSlice { owner, track, category, name, start, end, fields });
     }
 
     fn counter(&mut self, time: u64, owner: Owner, name: &str, value: Value<'_>) {
-        match Sample::new(value) {
-            Some(sample) => self.canvas.counter(time, owner, name, sample),
-            None => self.canvas.instant(time, "counter", name, &[field("value", value)]),
+        match CounterValue::new(value) {
+            Some(sample) => self.format.counter(time, owner, name, sample),
+            None => self.format.instant(time, "counter", name, &[field("value", value)]),
         }
     }
 }
 
-impl<C: Canvas> Visitor for Painter<'_, C> {
+impl<C: TrackFormat> Visitor for TrackWriter<'_, C> {
     fn begin_thread(&mut self, thread: &Thread) {
-        self.pid = shown_pid(thread);
-        if self.pids.insert(self.pid) {
-            self.canvas.process(self.pid, self.trace.program_of(thread.recording));
+        self.thread = thread.id;
+        let pid = shown_pid(thread);
+        if self.pids.insert(pid) {
+            self.format.process(pid, self.trace.program_of(thread.recording));
         }
         // Threads that share an id would share a stack.
         let is_usable = (1..FIRST_SPARE_TID).contains(&thread.tid) && self.tids.insert(thread.tid);
         let tid = if is_usable { thread.tid } else { FIRST_SPARE_TID + thread.id.0 };
         let name = if is_usable { &thread.name } else { &format!("{} (id {})", thread.name, thread.tid) };
-        self.canvas.begin_thread(self.pid, tid, name.trim_start());
-        self.pairs.begin_thread(thread.recording, self.pid);
+        self.format.begin_thread(pid, tid, name.trim_start());
     }
 
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
-        self.calls.enter(entry, self.canvas);
-        self.pairs.enter(entry);
+        self.calls.enter(entry, self.format);
     }
 
     #[inline(always)]
@@ -168,60 +195,49 @@ impl<C: Canvas> Visitor for Painter<'_, C> {
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
-        if self.calls.describe(event) {
-            return self.pairs.event(time, event, self.canvas);
-        }
         match *event {
             Event::Mark { text, payload, cut } => {
                 let bytes = (text.as_bytes() != payload).then(|| field("bytes", hexadecimal(payload)));
-                self.canvas.instant(time, "mark", &with_ellipsis(text, cut), bytes.as_slice());
+                self.format.instant(time, "mark", &with_ellipsis(text, cut), bytes.as_slice());
             }
             Event::Typed { event_type, payload } => {
                 let text = str::from_utf8(payload).map(|text| field("text", text.to_owned()));
                 let content = text.unwrap_or_else(|_| field("bytes", hexadecimal(payload)));
-                self.canvas.instant(time, "typed", &format!("typed event {event_type}"), &[content]);
+                self.format.instant(time, "typed", &format!("typed event {event_type}"), &[content]);
             }
-            Event::Property { key, value } => {
-                self.canvas.instant(time, "property", key, &[("value".into(), Scalar::from(value))]);
+            Event::Detail(detail) => {
+                if !self.calls.describe(detail) {
+                    let (name, value) = detail_field(self.trace, detail);
+                    self.format.instant(time, "property", &name, &[field("value", value)]);
+                }
             }
-            Event::Counter { name, value } => self.counter(time, Owner::Process(self.pid), name, value),
+            Event::Counter { name, value } => self.counter(time, self.process_of(self.thread), name, value),
             Event::PerfSample { counter, total } => {
                 self.counter(time, Owner::Thread, counter.name(), Value::Unsigned(total));
             }
-            Event::Gap { cause, calls, events, from, to } => {
-                let fields =
-                    vec![field("cause", cause.name()), field("calls", calls), field("events", events)];
-                self.under_thread(("gaps", "gap"), "gap", (from, to), fields);
-            }
-            Event::Damage => {
-                self.under_thread(("gaps", "gap"), "gap", (time, time), vec![field("cause", "damage")])
-            }
-            Event::Stall { from, to } => {
-                self.under_thread(("stalls", "stall"), "stall", (from, to), Vec::new())
-            }
-            Event::OffCpu { state, from, to } => {
-                self.under_thread(("off CPU", "off-cpu"), state.name(), (from, to), Vec::new());
-            }
-            _ => self.pairs.event(time, event, self.canvas),
+            Event::Interval(interval) => self.interval(interval),
+            // A frame can reach into the window from outside, so `uncut_event` takes it.
+            Event::FrameBegin { .. }
+            | Event::FrameEnd { .. }
+            | Event::TaskEnd { .. }
+            | Event::OrphanExit { .. } => {}
         }
     }
 
     fn end_thread(&mut self, _: &Thread) {
-        self.calls.draw(self.canvas);
-        self.canvas.end_thread();
+        self.calls.draw(self.format);
+        self.format.end_thread();
     }
 
     fn is_done(&self) -> bool {
-        self.canvas.has_failed() || self.calls.failure.is_some()
+        self.format.has_failed() || self.calls.failure.is_some()
     }
 }
 
-impl<C: Canvas> Windowed for Painter<'_, C> {
-    fn enter_outside(&mut self, entry: &Entry) {
-        self.pairs.enter(entry);
-    }
-
-    fn outside(&mut self, time: u64, event: &Event<'_>) {
-        self.pairs.event(time, event, self.canvas);
+impl<C: TrackFormat> WindowVisitor for TrackWriter<'_, C> {
+    fn uncut_event(&mut self, time: u64, event: &Event<'_>) {
+        if let Some((name, frame)) = self.guards.event(self.thread, time, event, |_| true) {
+            self.frame(name, frame, true);
+        }
     }
 }

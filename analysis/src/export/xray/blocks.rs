@@ -10,13 +10,13 @@ use crate::trace::MAX_PAYLOAD;
 
 /// A block ends at the first record after this size that does not describe the entry before it.
 const BLOCK_SIZE: usize = 64 << 10;
-/// Or in any case after this.
+/// A block always ends after this size.
 const HARD_BLOCK_SIZE: usize = 2 * BLOCK_SIZE;
-/// That, with the largest record and what may precede it.
+/// The hard size, plus the largest record and what may precede it.
 pub(super) const MAX_BLOCK_SIZE: u64 = (HARD_BLOCK_SIZE + MAX_PAYLOAD + 4 * Record::METADATA_SIZE) as u64;
 
 /// The last entry, while only its details have followed it.
-struct Entered {
+struct LastEntry {
     /// Where its record is in the block.
     at: usize,
     arguments: usize,
@@ -27,7 +27,7 @@ pub(super) struct Blocks<'a> {
     out: Output<&'a mut dyn Write>,
     /// For the next block. Its `ticks` are the running time.
     preamble: Preamble,
-    entered: Option<Entered>,
+    entered: Option<LastEntry>,
     /// As the end record counts them.
     pub(super) events: u64,
 }
@@ -89,7 +89,7 @@ impl<'a> Blocks<'a> {
     #[inline]
     pub(super) fn call(&mut self, kind: CallKind, function: u32, ticks: u64) {
         let delta = self.advance(ticks, false) as u32;
-        self.entered = kind.is_entry().then_some(Entered { at: self.out.bytes.len(), arguments: 0 });
+        self.entered = kind.is_entry().then_some(LastEntry { at: self.out.bytes.len(), arguments: 0 });
         self.out.put(FunctionRecord { kind, function, delta }.to_word().to_le_bytes());
         self.events += u64::from(self.preamble.tid != PROCESS_TID);
     }

@@ -13,26 +13,21 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use self::blocks::{Blocks, MAX_BLOCK_SIZE};
 use self::threads::Rewriter;
-use super::{Export, Notice, Outcome, window};
-use crate::time::NS_PER_SECOND;
-use crate::trace::Loss;
-use crate::{FunctionId, Selection, Trace};
+use super::{Export, ExportResult, Notice};
+use crate::trace::clock::NS_PER_SECOND;
+use crate::trace::{FunctionId, Loss, Process, Selection, Trace};
 
 pub(super) fn write(
     export: Export<'_>,
     origin: Origin,
     out: &mut dyn Write,
     map_out: &mut dyn Write,
-) -> Outcome {
+) -> ExportResult {
     let trace = export.trace;
-    let (ids, ticks) = (Ids::new(trace), Ticks { frequency: trace.frequency() });
+    let (ids, ticks) = (FunctionIds::new(trace), FileClock { frequency: trace.frequency() });
     let holds = |flag: fn(&Header) -> bool| trace.files().iter().all(|file| flag(&file.header));
-    let header = Header::flightline(
-        ticks.frequency,
-        holds(|it| it.constant_tsc),
-        holds(|it| it.nonstop_tsc),
-        MAX_BLOCK_SIZE,
-    );
+    let (constant, nonstop) = (holds(|it| it.constant_tsc), holds(|it| it.nonstop_tsc));
+    let header = Header::flightline(ticks.frequency, constant, nonstop, MAX_BLOCK_SIZE);
     let mut processes = trace.files().iter().filter_map(|file| Some(file.process.as_ref()?.pid));
     let pid = processes.next().or(trace.threads().first().map(|thread| thread.pid)).unwrap_or(0);
 
@@ -43,7 +38,7 @@ pub(super) fn write(
     write_history(trace, &ids, ticks, &mut blocks);
 
     let mut rewriter = Rewriter::new(blocks, &ids, ticks);
-    let orphans = window::walk(export, &mut rewriter)?;
+    let orphans = Notice::of_orphan_exits(export.walk(&mut rewriter)?.orphan_exits);
     let Rewriter { mut blocks, has_calls, mut losses, reserved_events, .. } = rewriter;
 
     blocks.switch(pid, PROCESS_TID, false);
@@ -97,16 +92,15 @@ pub(super) fn write(
 
 /// Places the trace's times on the new file's clock, whose first tick is the trace's start.
 #[derive(Clone, Copy)]
-struct Ticks {
+struct FileClock {
     frequency: u64,
 }
 
-impl Ticks {
+impl FileClock {
     #[inline]
     fn length(self, ns: u64) -> u64 {
         let second = u128::from(NS_PER_SECOND);
-        let ticks = (u128::from(ns) * u128::from(self.frequency) + second / 2) / second;
-        ticks.try_into().unwrap_or(u64::MAX)
+        ((u128::from(ns) * u128::from(self.frequency) + second / 2) / second).try_into().unwrap_or(u64::MAX)
     }
 
     #[inline]
@@ -116,9 +110,9 @@ impl Ticks {
 }
 
 /// The id of each function in the new file. It keeps its own where it can, so that `-m BINARY` still applies.
-struct Ids(Vec<u32>);
+struct FunctionIds(Vec<u32>);
 
-impl Ids {
+impl FunctionIds {
     fn new(trace: &Trace) -> Self {
         let mut holders = FxHashMap::default();
         for (index, function) in trace.functions().iter().enumerate() {
@@ -144,7 +138,7 @@ impl Ids {
 
 fn write_process(Export { trace, selection, .. }: Export<'_>, origin: Origin, blocks: &mut Blocks<'_>) {
     let processes: Vec<_> = trace.files().iter().filter_map(|file| file.process.as_ref()).collect();
-    let shared = |text: fn(&crate::trace::Process) -> &str| {
+    let shared = |text: fn(&Process) -> &str| {
         let first = processes.first().map_or("", |process| text(process));
         Text::new(if processes.iter().all(|process| text(process) == first) { first } else { "" })
     };
@@ -171,7 +165,7 @@ fn write_process(Export { trace, selection, .. }: Export<'_>, origin: Origin, bl
     blocks.event(ANCHOR_TICKS, Event::Clock { ticks: ANCHOR_TICKS, monotonic_ns, wall_ns });
 }
 
-fn write_names(trace: &Trace, ids: &Ids, blocks: &mut Blocks<'_>) {
+fn write_names(trace: &Trace, ids: &FunctionIds, blocks: &mut Blocks<'_>) {
     for (function, &id) in trace.functions().iter().zip(&ids.0) {
         if function.named || id != function.xray_id {
             let (name, file) =
@@ -185,7 +179,7 @@ fn write_names(trace: &Trace, ids: &Ids, blocks: &mut Blocks<'_>) {
 }
 
 /// What left calls out, and what set off a snapshot.
-fn write_history(trace: &Trace, ids: &Ids, ticks: Ticks, blocks: &mut Blocks<'_>) {
+fn write_history(trace: &Trace, ids: &FunctionIds, ticks: FileClock, blocks: &mut Blocks<'_>) {
     for file in trace.files() {
         let settings = (file.settings.iter()).map(|it| Event::Setting {
             at: ticks.at(it.at),

@@ -1,20 +1,20 @@
 //! Writes each thread's calls and events again.
 
 use flightline_format::event::{FIRST_TYPE, GapCause};
-use flightline_format::{CallKind, Event as Stored, Text, Value};
+use flightline_format::{CallKind, Event as FileEvent, Text, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blocks::Blocks;
-use super::{Ids, Ticks};
-use crate::Thread;
+use super::{FileClock, FunctionIds};
 use crate::export::FIRST_SPARE_TID;
-use crate::export::window::Windowed;
-use crate::walk::{Call, CallEnd, Entry, Event, Poll, Visitor};
+use crate::model::window::WindowVisitor;
+use crate::trace::Thread;
+use crate::walk::{Call, CallEnd, Detail, Entry, Event, Interval, IntervalKind, Poll, Visitor};
 
 pub(super) struct Rewriter<'a> {
     pub(super) blocks: Blocks<'a>,
-    ids: &'a Ids,
-    ticks: Ticks,
+    ids: &'a FunctionIds,
+    ticks: FileClock,
     tids: FxHashSet<u32>,
     spare_tid: u32,
     /// The thread's kernel id and name, written once it has a record.
@@ -32,7 +32,7 @@ pub(super) struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub(super) fn new(blocks: Blocks<'a>, ids: &'a Ids, ticks: Ticks) -> Self {
+    pub(super) fn new(blocks: Blocks<'a>, ids: &'a FunctionIds, ticks: FileClock) -> Self {
         Self {
             blocks,
             ids,
@@ -50,10 +50,10 @@ impl<'a> Rewriter<'a> {
     }
 
     #[inline]
-    fn introduce(&mut self, ticks: u64) {
+    fn name_thread(&mut self, ticks: u64) {
         if self.blocks.is_fresh() {
-            self.blocks
-                .event(ticks, Stored::Thread { os_tid: self.identity.0, name: Text::new(&self.identity.1) });
+            let (os_tid, name) = (self.identity.0, Text::new(&self.identity.1));
+            self.blocks.event(ticks, FileEvent::Thread { os_tid, name });
         }
     }
 
@@ -61,18 +61,23 @@ impl<'a> Rewriter<'a> {
     fn abandon_those_left_open(&mut self) {
         if !self.left_open.is_empty() {
             let now = self.blocks.now();
-            self.blocks.event(now, Stored::Abandoned { count: self.left_open.len() as u32 });
+            self.blocks.event(now, FileEvent::Abandoned { count: self.left_open.len() as u32 });
             self.left_open.drain(..).for_each(|function| self.blocks.call(CallKind::Exit, function, now));
         }
     }
 
-    /// A CallArg repeats the first integer, and each of clang's arguments, which are named by their place.
+    /// Also writes the argument as a CallArg record for `llvm-xray`, if it is the first integer or one of clang's.
     fn repeat_argument(&mut self, name: &str, value: Value<'_>) {
         let index = name.strip_prefix("arg").and_then(|index| index.parse().ok());
         let integer = match value {
             Value::Unsigned(value) => value,
             Value::Signed(value) => value as u64,
-            _ => return,
+            Value::WideUnsigned(_)
+            | Value::WideSigned(_)
+            | Value::Float(_)
+            | Value::Bool(_)
+            | Value::Char(_)
+            | Value::Text(_) => return,
         };
         self.blocks.call_argument(index.unwrap_or(0), integer);
     }
@@ -94,10 +99,10 @@ impl Visitor for Rewriter<'_> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         let ticks = self.ticks.at(entry.time);
-        self.introduce(ticks);
+        self.name_thread(ticks);
         self.abandon_those_left_open();
         if entry.clipped {
-            self.blocks.event(ticks, Stored::Clipped { count: 1 });
+            self.blocks.event(ticks, FileEvent::Clipped { count: 1 });
         }
         self.blocks.call(CallKind::Enter, self.ids.of(entry.function), ticks);
         self.starts.push(self.blocks.now());
@@ -113,7 +118,7 @@ impl Visitor for Rewriter<'_> {
         // Times are rounded to nanoseconds, but a whole call's length is not, and so stays exact.
         let ticks = if call.is_whole() { start.saturating_add(call.ticks) } else { self.ticks.at(call.end) };
         if call.ending == CallEnd::Abandoned {
-            self.blocks.event(ticks, Stored::Abandoned { count: 1 });
+            self.blocks.event(ticks, FileEvent::Abandoned { count: 1 });
         }
         self.blocks.call(CallKind::Exit, function, ticks);
     }
@@ -121,8 +126,9 @@ impl Visitor for Rewriter<'_> {
     fn event(&mut self, time: u64, event: &Event<'_>) {
         let (clock, prefix) = (self.ticks, self.id_prefix);
         let ticks = clock.at(time);
-        self.introduce(ticks);
-        if !matches!(event, Event::Gap { .. } | Event::Stall { .. } | Event::OffCpu { .. }) {
+        self.name_thread(ticks);
+        // An interval may follow the calls that the window left open. After damage, the thread goes on.
+        if !matches!(event, Event::Interval(interval) if interval.kind != IntervalKind::Damage) {
             self.abandon_those_left_open();
         }
         let stored = match *event {
@@ -131,37 +137,37 @@ impl Visitor for Rewriter<'_> {
                 return self.reserved_events += 1;
             }
             Event::Typed { event_type, payload } => return self.blocks.typed(ticks, event_type, payload),
-            Event::Counter { name, value } => Stored::Counter { name: Text::new(name), value },
-            Event::FrameBegin { id, name } => Stored::FrameBegin { id: id ^ prefix, name: Text::new(name) },
-            Event::FrameEnd { id, name, duration } => {
-                Stored::FrameEnd { id: id ^ prefix, duration: clock.length(duration), name: Text::new(name) }
+            Event::Counter { name, value } => FileEvent::Counter { name: Text::new(name), value },
+            Event::FrameBegin { id, name } => {
+                FileEvent::FrameBegin { id: id ^ prefix, name: Text::new(name) }
             }
-            Event::Caller(site) => Stored::Caller { site: site.0 + 1 },
-            Event::Poll(Poll { task, first }) => Stored::Poll { task: task ^ prefix, first },
-            Event::Argument { name, value } => {
+            Event::FrameEnd { id, name, duration } => FileEvent::FrameEnd {
+                id: id ^ prefix,
+                duration: clock.length(duration),
+                name: Text::new(name),
+            },
+            Event::Detail(Detail::Caller(site)) => FileEvent::Caller { site: site.0 + 1 },
+            Event::Detail(Detail::Poll(Poll { task, first })) => {
+                FileEvent::Poll { task: task ^ prefix, first }
+            }
+            Event::Detail(Detail::Argument { name, value }) => {
                 self.repeat_argument(name, value);
-                Stored::Argument { name: Text::new(name), value }
+                FileEvent::Argument { name: Text::new(name), value }
             }
-            Event::Property { key, value } => Stored::Property { key: Text::new(key), value },
+            Event::Detail(Detail::Property { name, value }) => {
+                FileEvent::Property { key: Text::new(name), value }
+            }
             Event::TaskEnd { task, function, outcome } => {
-                Stored::TaskEnd { task: task ^ prefix, function: self.ids.of(function), outcome }
+                FileEvent::TaskEnd { task: task ^ prefix, function: self.ids.of(function), outcome }
             }
-            Event::Gap { cause, calls, events, from, to } => {
-                let loss = self.losses.entry(cause).or_default();
-                *loss = (loss.0.saturating_add(calls), loss.1.saturating_add(events));
-                Stored::Gap { cause, calls, events, from: clock.at(from), to: clock.at(to) }
-            }
-            // Nobody knows how much the damage took.
-            Event::Damage => {
-                Stored::Gap { cause: GapCause::Other, calls: 0, events: 0, from: ticks, to: ticks }
-            }
-            Event::Stall { from, to } => Stored::Stall { from: clock.at(from), to: clock.at(to) },
-            Event::OffCpu { state, from, to } => {
-                Stored::OffCpu { state, from: clock.at(from), to: clock.at(to) }
-            }
-            Event::PerfSample { counter, total } => Stored::PerfSample { counter, total },
+            Event::Interval(Interval { kind, from, to }) => kind.file_event(clock.at(from), clock.at(to)),
+            Event::PerfSample { counter, total } => FileEvent::PerfSample { counter, total },
             Event::OrphanExit { .. } => return,
         };
+        if let FileEvent::Gap { cause, calls, events, .. } = stored {
+            let loss = self.losses.entry(cause).or_default();
+            *loss = (loss.0.saturating_add(calls), loss.1.saturating_add(events));
+        }
         self.blocks.event(ticks, stored);
     }
 
@@ -170,4 +176,4 @@ impl Visitor for Rewriter<'_> {
     }
 }
 
-impl Windowed for Rewriter<'_> {}
+impl WindowVisitor for Rewriter<'_> {}

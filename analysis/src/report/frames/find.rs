@@ -1,94 +1,109 @@
-//! Finds the frames of one name.
+//! The walks that find the frames of one name.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::Frame;
-use crate::walk::{Event, Visitor};
-use crate::{Thread, ThreadId, Window};
+use crate::model::frames::{Frame, GuardPairs, MarkPairs};
+use crate::trace::{Error, Selection, Thread, ThreadId, Trace, Window};
+use crate::util::Progress;
+use crate::walk::{self, Event, Visitor};
 
-/// Gives `sink` the frames in the window, of guards and of marks.
-pub(super) struct Finder<'a, F> {
+/// Gives `sink` the whole frames in the window, of guards and of marks.
+pub(super) struct FrameFinder<'a, F> {
     name: &'a str,
     window: Window,
     sink: F,
-    thread: ThreadId,
-    recording: u32,
-    last_mark: Option<u64>,
-    /// Since the last mark, events have been lost.
-    has_loss: bool,
+    /// The thread, and its recording.
+    thread: (ThreadId, u32),
+    marks: MarkPairs,
     pub(super) broken: u64,
-    /// The hashes of the guards' edges, of which the two of one guard cancel out.
-    edges: u64,
+    /// If it is set, the XOR of the hashes of the guards' edges. The two of one guard cancel out, so it is 0
+    /// unless some guard was seen to begin and not to end, or the reverse.
+    pub(super) edges: Option<u64>,
 }
 
-impl<'a, F: FnMut(Frame)> Finder<'a, F> {
+impl<'a, F: FnMut(Frame)> FrameFinder<'a, F> {
     pub(super) fn new(name: &'a str, window: Window, sink: F) -> Self {
-        Self {
-            name,
-            window,
-            sink,
-            thread: ThreadId(0),
-            recording: 0,
-            last_mark: None,
-            has_loss: false,
-            broken: 0,
-            edges: 0,
+        let (thread, marks) = Default::default();
+        Self { name, window, sink, thread, marks, broken: 0, edges: None }
+    }
+
+    fn hash_edge(&mut self, time: u64, id: u64) {
+        if let Some(edges) = self.edges.as_mut().filter(|_| time <= self.window.until) {
+            *edges ^= BuildHasherDefault::<DefaultHasher>::new().hash_one((self.thread.1, id));
         }
     }
 
-    /// Whether some guard was seen to begin and not to end, or the reverse.
-    pub(super) fn has_unpaired_edges(&self) -> bool {
-        self.edges != 0
-    }
-
-    fn see_edge(&mut self, time: u64, id: u64) {
-        if time <= self.window.until {
-            self.edges ^= BuildHasherDefault::<DefaultHasher>::new().hash_one((self.recording, id));
+    fn found(&mut self, frame: Frame, is_broken: bool) {
+        if self.window.holds(frame.start, frame.end) {
+            if is_broken { self.broken += 1 } else { (self.sink)(frame) }
         }
     }
 }
 
-impl<F: FnMut(Frame)> Visitor for Finder<'_, F> {
+impl<F: FnMut(Frame)> Visitor for FrameFinder<'_, F> {
     fn begin_thread(&mut self, thread: &Thread) {
-        (self.thread, self.recording, self.last_mark) = (thread.id, thread.recording, None);
+        (self.thread, self.marks) = ((thread.id, thread.recording), MarkPairs::default());
     }
 
-    fn event(&mut self, end: u64, event: &Event<'_>) {
+    fn event(&mut self, time: u64, event: &Event<'_>) {
         match *event {
-            Event::Mark { text, .. } if text == self.name => {
-                let has_loss = std::mem::take(&mut self.has_loss);
-                match self.last_mark.replace(end).filter(|&start| self.window.holds(start, end)) {
-                    Some(start) if has_loss || end < start => self.broken += 1,
-                    Some(start) => {
-                        (self.sink)(Frame {
-                            start,
-                            end,
-                            duration: end - start,
-                            thread: self.thread,
-                            id: None,
-                            is_open: false,
-                        });
-                    }
-                    None => {}
+            Event::Mark { text: name, .. }
+            | Event::FrameBegin { name, .. }
+            | Event::FrameEnd { name, .. }
+                if name != self.name => {}
+            Event::Mark { .. } => {
+                if let Some((frame, is_broken)) = self.marks.mark(self.thread.0, 0, time, 1) {
+                    self.found(frame, is_broken);
                 }
             }
-            Event::FrameBegin { id, name } if name == self.name => self.see_edge(end, id),
-            Event::FrameEnd { id, name, duration } if name == self.name => {
-                self.see_edge(end, id);
-                let start = end.saturating_sub(duration);
-                if self.window.holds(start, end) {
-                    (self.sink)(Frame {
-                        start,
-                        end,
-                        duration,
-                        thread: self.thread,
-                        id: Some(id),
-                        is_open: false,
-                    });
-                }
+            Event::FrameBegin { id, .. } => self.hash_edge(time, id),
+            Event::FrameEnd { id, duration, .. } => {
+                self.hash_edge(time, id);
+                self.found(Frame::of_guard(self.thread.0, id, time, duration), false);
             }
-            Event::Gap { events: 1.., .. } | Event::Damage => self.has_loss = true,
-            _ => {}
+            Event::Interval(interval) => self.marks.interval(interval),
+            Event::Typed { .. }
+            | Event::Counter { .. }
+            | Event::PerfSample { .. }
+            | Event::Detail(_)
+            | Event::TaskEnd { .. }
+            | Event::OrphanExit { .. } => {}
         }
+    }
+}
+
+/// The frames called `name` that began in the selection, and are known to be open at its end.
+pub(super) fn open_frames(
+    trace: &Trace,
+    selection: &Selection,
+    name: &str,
+    progress: Progress<'_>,
+) -> Result<Vec<Frame>, Error> {
+    let window = selection.window;
+    let guards = GuardPairs::new(trace, window.until);
+    let mut finder = OpenFrameFinder { name, until: window.until, thread: ThreadId(0), guards };
+    // A guard can be dropped on any thread. In turns, the two edges of a frame are seen close together.
+    let everywhere = Selection { window, ..Selection::all(trace) };
+    walk::interleaved(trace, &everywhere, progress, &mut finder, |_, _| Ok::<_, Error>(()))?;
+    let frames = finder.guards.unended().into_iter().map(|(_, frame)| frame);
+    Ok(frames
+        .filter(|it| it.is_open && window.contains(it.start) && selection.has_thread(it.thread))
+        .collect())
+}
+
+struct OpenFrameFinder<'a> {
+    name: &'a str,
+    until: u64,
+    thread: ThreadId,
+    guards: GuardPairs<'a>,
+}
+
+impl Visitor for OpenFrameFinder<'_> {
+    fn begin_thread(&mut self, thread: &Thread) {
+        self.thread = thread.id;
+    }
+
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        self.guards.event(self.thread, time, event, |name| name == self.name && time <= self.until);
     }
 }

@@ -1,65 +1,38 @@
 //! Frame times, and what made the slow frames slow.
 //!
-//! A frame is the life of a frame guard, or the time between two marks of one name on one thread. One walk finds
-//! the frames and keeps the slowest and a sample. A second measures what ran in those.
+//! One walk finds the frames and keeps the slowest and a sample. A second measures what ran in those.
 
-mod arguments;
-mod awaits;
-mod causes;
 mod find;
-mod open;
-mod profile;
-mod sample;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-pub use self::arguments::FrameCall;
-pub(crate) use self::causes::Usual;
-pub use self::causes::{Cause, Elsewhere, Explanation};
-use self::find::Finder;
-pub(crate) use self::profile::Profiler;
-pub(crate) use self::sample::Sample;
-use super::Histogram;
-use super::tasks::polling_threads;
-use super::top::Top;
+use self::find::{FrameFinder, open_frames};
+use crate::model::frames::{Baseline, Explanation, Frame, FrameStats, Profiler};
+use crate::model::tasks::polling_threads;
+use crate::trace::{Error, Selection, Trace, Window};
+use crate::util::Progress;
+use crate::util::histogram::Histogram;
+use crate::util::top::Top;
 use crate::walk::{self, Event, Visitor};
-use crate::{Error, Progress, Selection, ThreadId, Trace};
 
 /// What frames are made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
+pub enum FrameSource {
     /// Frame guards.
     Guards,
     /// Marks.
     Marks,
 }
 
-/// One frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Frame {
-    /// When it began, or 0 if that was before the trace.
-    pub start: u64,
-    /// When it ended.
-    pub end: u64,
-    /// How long it took.
-    pub duration: u64,
-    /// The thread that it ended on.
-    pub thread: ThreadId,
-    /// Its guard's id, if it had one.
-    pub id: Option<u64>,
-    /// Its guard is still held. Then `end` is where the trace or the window ends, and `thread` is where it began.
-    pub is_open: bool,
-}
-
 /// The frames of one name.
 #[derive(Clone, Debug)]
 pub struct Frames {
     /// What they are made of.
-    pub source: Source,
+    pub source: FrameSource,
     /// Their durations, in nanoseconds.
     pub durations: Histogram,
-    /// Stretches between two marks that are not counted, because marks may be missing in them.
+    /// Times between two marks that are not counted, because marks may be missing in them.
     pub broken: u64,
     /// The median of each kernel counter over a frame.
     pub usual_counters: BTreeMap<&'static str, u64>,
@@ -90,50 +63,54 @@ pub fn frames(
     limit: usize,
     progress: Progress<'_>,
 ) -> Result<Frames, Error> {
-    let (mut guards, mut marks) = (Survey::new(limit), Survey::new(limit));
-    let mut finder = Finder::new(name, selection.window, |frame: Frame| {
-        if frame.id.is_some() { guards.add(frame) } else { marks.add(frame) }
+    let new = || (FrameStats::default(), Top::new(limit));
+    let (mut guards, mut marks) = (new(), new());
+    let mut finder = FrameFinder::new(name, selection.window, |frame: Frame| {
+        let (stats, slowest) = if frame.id.is_some() { &mut guards } else { &mut marks };
+        stats.add(frame);
+        slowest.offer((frame.duration, Reverse(frame)));
     });
+    finder.edges = Some(0);
     let framing = threads_with_frames(trace, selection);
     walk::threads(trace, &framing, progress, &mut finder)?;
-    let (broken, may_be_open) = (finder.broken, finder.has_unpaired_edges());
-    let has_marks_only = guards.durations.count() == 0 && marks.durations.count() + broken > 0;
+    let (broken, may_be_open) = (finder.broken, finder.edges != Some(0));
+    let has_marks_only = guards.0.durations.count() == 0 && marks.0.durations.count() + broken > 0;
     let mut open = Vec::new();
     if may_be_open && !has_marks_only {
-        open = open::open_frames(trace, selection, name, progress)?;
+        open = open_frames(trace, selection, name, progress)?;
     }
-    let (source, survey, broken) = if guards.durations.count() > 0 || !open.is_empty() {
-        (Source::Guards, guards, 0)
+    let (source, (stats, slowest), broken) = if guards.0.durations.count() > 0 || !open.is_empty() {
+        (FrameSource::Guards, guards, 0)
     } else {
-        (Source::Marks, marks, broken)
+        (FrameSource::Marks, marks, broken)
     };
 
-    let slow: Vec<Frame> = survey.slowest.into_sorted().map(|(_, Reverse(frame))| frame).collect();
+    let slow: Vec<Frame> = slowest.into_sorted().map(|(_, Reverse(frame))| frame).collect();
     let least = slow.last().filter(|_| slow.len() == limit).map_or(0, |frame| frame.duration);
     open.retain(|frame| frame.duration >= least);
     open.sort_unstable_by_key(|&frame| (Reverse(frame.duration), frame));
     let open_durations = open.iter().map(|frame| frame.duration).collect();
     open.truncate(limit);
     let mut measured = [&slow[..], &open].concat();
-    measured.extend(survey.sample.frames());
-    let mut window = selection.window;
-    window.until = measured.iter().map(|frame| frame.end).max().unwrap_or(0);
-    let selection = Selection { window, threads: selection.threads.clone() };
+    measured.extend(stats.sample());
+    let until = measured.iter().map(|frame| frame.end).max().unwrap_or(0);
+    let selection =
+        Selection { window: Window { until, ..selection.window }, threads: selection.threads.clone() };
     let profilers = walk::parallel(trace, &selection, progress, || Profiler::new(trace, name, &measured))?;
     let mut profiles = Profiler::finish(profilers);
-    if !polling_threads(trace).all(|thread| selection.threads.binary_search(&thread).is_ok()) {
+    if !polling_threads(trace).all(|thread| selection.has_thread(thread)) {
         // A poll on a thread that is left out would pass for awaiting.
         profiles.iter_mut().for_each(|profile| profile.awaited = None);
     }
-    let usual = Usual::of(&profiles[slow.len() + open.len()..]);
-    let open = open.into_iter().zip(profiles[slow.len()..].iter().map(|it| usual.explain(it))).collect();
+    let baseline = Baseline::of(&profiles[slow.len() + open.len()..]);
+    let open = open.into_iter().zip(profiles[slow.len()..].iter().map(|it| baseline.explain(it))).collect();
 
     // A frame's index takes one more look at the frames, which spares keeping them all.
     let mut by_start = slow.clone();
     by_start.sort_unstable();
     let mut earlier = vec![0; slow.len() + 1];
-    let mut finder = Finder::new(name, framing.window, |frame: Frame| {
-        if frame.id.is_some() == (source == Source::Guards) {
+    let mut finder = FrameFinder::new(name, framing.window, |frame: Frame| {
+        if frame.id.is_some() == (source == FrameSource::Guards) {
             earlier[by_start.partition_point(|slow| *slow <= frame)] += 1;
         }
     });
@@ -144,14 +121,14 @@ pub fn frames(
     let slowest = slow.iter().zip(&profiles).map(|(&frame, profile)| SlowFrame {
         index: earlier[by_start.partition_point(|slow| *slow < frame)],
         frame,
-        explanation: usual.explain(profile),
+        explanation: baseline.explain(profile),
     });
     let slowest = slowest.collect();
     Ok(Frames {
         source,
-        durations: survey.durations,
+        durations: stats.durations,
         broken,
-        usual_counters: usual.counters,
+        usual_counters: baseline.counters,
         slowest,
         open_durations,
         open,
@@ -164,42 +141,30 @@ fn threads_with_frames(trace: &Trace, selection: &Selection) -> Selection {
     selection
 }
 
-struct Survey {
-    durations: Histogram,
-    slowest: Top<(u64, Reverse<Frame>)>,
-    sample: Sample,
-}
-
-impl Survey {
-    fn new(limit: usize) -> Self {
-        Self { durations: Histogram::default(), slowest: Top::new(limit), sample: Sample::new() }
-    }
-
-    fn add(&mut self, frame: Frame) {
-        self.durations.record(frame.duration);
-        self.slowest.offer((frame.duration, Reverse(frame)));
-        self.sample.offer(frame);
-    }
-}
-
 /// The names of frame guards and of marks that come more than once, each with its count, the commonest first.
 pub fn names(
     trace: &Trace,
     selection: &Selection,
     progress: Progress<'_>,
-) -> Result<Vec<(Source, String, u64)>, Error> {
+) -> Result<Vec<(FrameSource, String, u64)>, Error> {
     #[derive(Default)]
-    struct Names(BTreeMap<Source, BTreeMap<String, u64>>);
+    struct Names(BTreeMap<FrameSource, BTreeMap<String, u64>>);
 
     impl Visitor for Names {
         fn event(&mut self, _: u64, event: &Event<'_>) {
             /// Marks can all differ, and this is only for a hint.
             const MAX_NAMES: usize = 1000;
             let (source, name, ended) = match *event {
-                Event::FrameBegin { name, .. } => (Source::Guards, name, 0),
-                Event::FrameEnd { name, .. } => (Source::Guards, name, 1),
-                Event::Mark { text, .. } => (Source::Marks, text, 1),
-                _ => return,
+                Event::FrameBegin { name, .. } => (FrameSource::Guards, name, 0),
+                Event::FrameEnd { name, .. } => (FrameSource::Guards, name, 1),
+                Event::Mark { text, .. } => (FrameSource::Marks, text, 1),
+                Event::Typed { .. }
+                | Event::Counter { .. }
+                | Event::PerfSample { .. }
+                | Event::Detail(_)
+                | Event::TaskEnd { .. }
+                | Event::Interval(_)
+                | Event::OrphanExit { .. } => return,
             };
             let names = self.0.entry(source).or_default();
             if let Some(count) = names.get_mut(name) {
@@ -214,7 +179,8 @@ pub fn names(
     walk::threads(trace, &threads_with_frames(trace, selection), progress, &mut found)?;
     let all =
         found.0.into_iter().flat_map(|(source, names)| names.into_iter().map(move |(n, c)| (source, n, c)));
-    let mut names: Vec<_> = all.filter(|&(source, _, count)| source == Source::Guards || count > 1).collect();
+    let mut names: Vec<_> =
+        all.filter(|&(source, _, count)| source == FrameSource::Guards || count > 1).collect();
     names.sort_by_key(|&(source, _, count)| (source, Reverse(count)));
     Ok(names)
 }

@@ -4,9 +4,10 @@ use flightline_format::event::{OffCpuState, Origin, PerfCounter, TaskOutcome};
 use flightline_format::{Event, Text};
 
 use super::{QUIET, gap, off_cpu, open};
-use crate::report::frames::{Explanation, Frame, Frames, frames};
+use crate::model::frames::{Explanation, Frame};
+use crate::report::frames::{Frames, frames};
 use crate::testing::TraceBuilder;
-use crate::{Selection, Trace, Window};
+use crate::trace::{Selection, Trace, Window};
 
 fn find_frames(trace: &Trace, limit: usize) -> Frames {
     frames(trace, &Selection::all(trace), "frame", limit, QUIET).unwrap()

@@ -9,8 +9,11 @@ use serde_json::json;
 use super::account::{Grouping, Row, account};
 use super::tree::{Scope, tree};
 use super::*;
+use crate::model::counting::Uncounted;
+use crate::model::off_cpu::TimeSplit;
 use crate::testing::TraceBuilder;
-use crate::{Progress, Selection};
+use crate::trace::{FunctionId, Selection, Trace, Window};
+use crate::util::Progress;
 
 const O: u64 = TraceBuilder::ORIGIN;
 const QUIET: Progress<'static> = &|_, _| {};

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use flightline_format::event::GapCause;
 use flightline_format::{Event, Text};
 use proptest::prelude::*;
 
@@ -13,13 +14,13 @@ use crate::timeline::item::Details;
 use crate::timeline::lane::LaneKey;
 use crate::timeline::range::FlameNode;
 use crate::timeline::{ItemId, Step, Timeline};
-use crate::{FunctionId, Selection, Trace, Window};
+use crate::trace::{FunctionId, Selection, Trace, Window};
 
 /// The ids of all calls, in the twin's order.
 fn call_ids(timeline: &Timeline) -> Vec<ItemId> {
     let (mut reader, mut ids) = (timeline.reader(), Vec::new());
     for segment in timeline.threads.iter().flat_map(|thread| &thread.segments) {
-        let items = reader.gather(segment.number).unwrap().items();
+        let items = reader.read(segment.number).unwrap().items();
         ids.extend(items.filter(|(lane, _)| matches!(lane, LaneKey::Calls { .. })).map(|(_, call)| call.id));
     }
     ids.sort_unstable();
@@ -63,22 +64,22 @@ fn details_and_steps_agree_with_a_search_of_all_calls() {
             }
 
             let step = |step| timeline.step(id, step).unwrap();
-            let kin = |is_kin: &dyn Fn(&Thing) -> bool| -> Vec<_> {
+            let series = |is_kin: &dyn Fn(&Thing) -> bool| -> Vec<_> {
                 all().filter(|(other, _)| is_kin(other)).map(|(other, id)| (other.end, id)).collect()
             };
-            let mut families = vec![(Step::Previous, Step::Next, kin(&|other| other.name == call.name))];
+            let mut families = vec![(Step::Previous, Step::Next, series(&|other| other.name == call.name))];
             families.extend(
                 call.task
-                    .map(|_| (Step::PreviousPoll, Step::NextPoll, kin(&|other| other.task == call.task))),
+                    .map(|_| (Step::PreviousPoll, Step::NextPoll, series(&|other| other.task == call.task))),
             );
-            for (back, on, kin) in families {
+            for (back, on, series) in families {
                 prop_assert_eq!(
                     step(back),
-                    kin.iter().filter(|&&other| other < (call.end, id)).max().map(|other| other.1)
+                    series.iter().filter(|&&other| other < (call.end, id)).max().map(|other| other.1)
                 );
                 prop_assert_eq!(
                     step(on),
-                    kin.iter().filter(|&&other| other > (call.end, id)).min().map(|other| other.1)
+                    series.iter().filter(|&&other| other > (call.end, id)).min().map(|other| other.1)
                 );
             }
             let caller =
@@ -164,12 +165,12 @@ fn a_frame_has_the_causes_that_the_report_gives() {
         let mut reader = timeline.reader();
         let mut all = Vec::new();
         for segment in timeline.threads.iter().flat_map(|thread| &thread.segments) {
-            all.extend(reader.gather(segment.number).unwrap().frames.clone());
+            all.extend(reader.read(segment.number).unwrap().frames.clone());
         }
         for name in ["frame", "request"] {
             for slow in frames(trace, &Selection::all(trace), name, 2, &|_, _| {}).unwrap().slowest {
                 let is_it = |&&(key, _, frame): &&(LaneKey, _, _)| {
-                    frame == slow.frame && timeline.name_in(key, 0).as_deref() == Some(name)
+                    frame == slow.frame && timeline.item_name(key, 0).as_deref() == Some(name)
                 };
                 let causes = timeline.causes(all.iter().find(is_it).unwrap().1, &NEVER).unwrap();
                 let ours: Vec<_> =
@@ -198,4 +199,22 @@ fn a_frame_awaits_the_same_wherever_segments_begin() {
         let causes = timeline.causes(frame, &NEVER).unwrap().causes;
         assert_eq!(causes.iter().map(|cause| cause.excess).collect::<Vec<_>>(), [502], "{segment_records}");
     }
+}
+
+#[test]
+fn a_range_leaves_out_gaps_once_and_takes_a_call_that_is_abandoned_later_as_open() {
+    let gap = |from, to| Event::Gap { cause: GapCause::RingFull, calls: 1, events: 0, from, to };
+    let mut builder = TraceBuilder::new();
+    builder
+        .enter("main", 0)
+        .event_at(gap(1010, 1030), 30)
+        .event_at(gap(1020, 1040), 40)
+        .script("f>60 main<200");
+    let timeline = Timeline::new(Trace::from_bytes([builder.bytes()]).unwrap(), &|_, _| {}).unwrap();
+    let selection = Selection { window: Window { since: 0, until: 100 }, ..Selection::all(timeline.trace()) };
+    let report = timeline.range(&selection, &NEVER).unwrap();
+    let rows: Vec<_> = report.functions.iter().map(|row| (&*row.name, row.total, row.own)).collect();
+    assert_eq!(rows, [("f", 40, 40), ("main", 100, 30)]);
+    let bars: Vec<_> = report.flame.iter().flatten().map(|bar| (&*bar.name, bar.total)).collect();
+    assert_eq!(bars, [("all", 70), ("main", 70), ("f", 40)]);
 }

@@ -10,7 +10,7 @@ use crate::timeline::build::Limits;
 use crate::timeline::item::Details;
 use crate::timeline::viewport::{Lane, Numbers};
 use crate::timeline::{Timeline, Viewport};
-use crate::{Selection, Trace};
+use crate::trace::{Selection, Trace};
 
 /// Whether `spans` sum up exactly `things` from the first on, and how many they take.
 fn sums_up(spans: &[Drawn], mut things: &[&Thing]) -> Option<usize> {
@@ -55,7 +55,7 @@ fn a_viewport_sums_up_everything_in_it_once() {
         for ((from, to), &(lane, ref things)) in
             views.flat_map(|view| lanes.iter().map(move |lane| (view, lane)))
         {
-            let (spans, grain) = (draw(&timeline, lane, (from, to), columns), (to - from).div_ceil(columns));
+            let (spans, width) = (draw(&timeline, lane, (from, to), columns), (to - from).div_ceil(columns));
             let (first, end) = (
                 things.partition_point(|thing| thing.end < from),
                 things.partition_point(|thing| thing.start <= to),
@@ -67,7 +67,7 @@ fn a_viewport_sums_up_everything_in_it_once() {
             if may_read {
                 prop_assert!(spans.len() as u64 <= 2 * (columns + 3), "{} spans", spans.len());
                 prop_assert!(spans.iter().all(
-                    |span| span.count == 1 || (span.longest < grain && span.end - span.start < 3 * grain)
+                    |span| span.count == 1 || (span.longest < width && span.end - span.start < 3 * width)
                 ));
                 prop_assert!(spans.iter().all(|span| span.count > 1 || span.name != "…"));
             }
@@ -98,7 +98,7 @@ fn series_of_several_threads_keep_their_extremes() {
             }
 
             let picture = timeline
-                .picture(&Viewport { from, to, columns, lanes: vec![Lane::Counter { series: 0 }] })
+                .runs_in(&Viewport { from, to, columns, lanes: vec![Lane::Counter { series: 0 }] })
                 .unwrap();
             let Numbers::Samples(numbers) = &picture.lanes[0] else { panic!("a counter has samples") };
             let runs: &[[f64; 5]] = numbers.as_chunks().0;

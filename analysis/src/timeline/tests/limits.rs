@@ -8,7 +8,7 @@ use flightline_format::{Event, Text, Value};
 use super::{Lane, Limits, NEVER, draw};
 use crate::testing::TraceBuilder;
 use crate::timeline::{QueryError, Step, Timeline, Viewport};
-use crate::{Selection, Trace};
+use crate::trace::{Selection, Trace};
 
 fn index(builder: &TraceBuilder, limits: Limits) -> Timeline {
     Timeline::with_limits(Trace::from_bytes([builder.bytes()]).unwrap(), limits, &|_, _| {}).unwrap()
@@ -71,7 +71,7 @@ fn no_frame_is_made_of_marks_with_a_loss_between_them() {
 #[test]
 fn work_past_a_limit_is_refused_and_work_that_nobody_waits_for_stops() {
     let builder = recursions(10_000, 1);
-    let timeline = index(&builder, Limits { records_per_question: 10_000, ..Limits::USUAL });
+    let timeline = index(&builder, Limits { records_per_query: 10_000, ..Limits::USUAL });
     let mut selection = Selection::all(timeline.trace());
     assert!(matches!(timeline.range(&selection, &NEVER), Err(QueryError::TooMuch(_))));
     selection.window.until = 1000;
@@ -83,10 +83,21 @@ fn work_past_a_limit_is_refused_and_work_that_nobody_waits_for_stops() {
     {
         let viewport = Viewport { from, to, columns, lanes: vec![Lane::Marks { thread: 0 }; lanes] };
         assert!(
-            matches!(timeline.picture(&viewport), Err(QueryError::Invalid(_))),
+            matches!(timeline.runs_in(&viewport), Err(QueryError::Invalid(_))),
             "{from} {to} {columns} {lanes}"
         );
     }
     assert!(draw(&timeline, Lane::Calls { thread: 0, depth: 0 }, (u64::MAX - 1, u64::MAX), 1).is_empty());
     assert!(matches!(timeline.item(u64::MAX.into()), Err(QueryError::Invalid(_))));
+}
+
+#[test]
+fn a_loss_makes_no_room_for_more_marks_that_make_frames() {
+    let mut builder = TraceBuilder::new();
+    (0..16).for_each(|number| _ = builder.mark(&number.to_string(), 0));
+    builder.event(Event::Gap { cause: GapCause::RingFull, calls: 0, events: 1, from: 1000, to: 1000 });
+    (1..20).for_each(|time| _ = builder.mark("0", time).mark("late", time));
+    let timeline = index(&builder, Limits::USUAL);
+    let names = timeline.frames.iter().map(|series| timeline.item_name(series.key, 0).unwrap());
+    assert_eq!(names.collect::<Vec<_>>(), ["0".into()]);
 }

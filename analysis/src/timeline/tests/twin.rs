@@ -39,7 +39,7 @@ pub(super) fn scripts() -> impl Strategy<Value = Script> {
     prop::collection::vec(prop::collection::vec((wait, action), 0..700), 1..4)
 }
 
-/// A call, a mark, a stretch, a frame or a sample.
+/// A call, a mark, an interval, a frame or a sample.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Thing {
     pub(super) thread: u32,

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use flightline_analysis::Trace;
-use flightline_analysis::report::frames::{Cause, Elsewhere, Explanation, Frame, Frames, Source};
+use flightline_analysis::model::frames::{Cause, Explanation, Frame, OtherThreads};
+use flightline_analysis::report::frames::{FrameSource, Frames};
 use flightline_analysis::text::printable;
 
 use super::Report;
@@ -86,7 +87,7 @@ fn write_distribution(out: &mut dyn Write, screen: Screen, report: &Report<'_>) 
 
 fn cause_text(trace: &Trace, frame: &Frame, cause: &Cause) -> String {
     let function = trace.function(cause.function);
-    let place = cause.elsewhere.map_or_else(String::new, |Elsewhere { thread, more_threads }| {
+    let place = cause.elsewhere.map_or_else(String::new, |OtherThreads { thread, more_threads }| {
         let thread = trace.thread(thread);
         // The workers of a pool often share one name.
         let is_telling = !thread.name.is_empty() && thread.name != trace.thread(frame.thread).name;
@@ -118,7 +119,7 @@ fn write_explanation(
         let text = format!("{}({})", trace.function(call.function).name, arguments.join(", "));
         write_detail(out, screen, "call", &text)?;
     }
-    let may_await = frames.source == Source::Guards && trace.tally().task_events > 0;
+    let may_await = frames.source == FrameSource::Guards && trace.tally().task_events > 0;
     let untraced = match may_await && !explanation.knows_tasks {
         true => "outside traced calls; if it awaits, trace the async fn that holds its guard",
         false => "outside traced calls",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
-use flightline_analysis::walk::{self, Entry, Event, Poll, Visitor};
+use flightline_analysis::walk::{self, Detail, Entry, Event, Poll, Visitor};
 use flightline_analysis::{Selection, Thread, Trace};
 use flightline_format::Value;
 use flightline_format::event::TaskOutcome;
@@ -144,10 +144,12 @@ impl Visitor for Reader<'_> {
 
     fn event(&mut self, _time: u64, event: &Event<'_>) {
         match *event {
-            Event::Argument { name, value } => {
+            Event::Detail(Detail::Argument { name, value }) => {
                 self.innermost().values.push(format!("{name}={}", show(value)))
             }
-            Event::Property { key, value } => self.innermost().values.push(format!("{key}:{}", show(value))),
+            Event::Detail(Detail::Property { name, value }) => {
+                self.innermost().values.push(format!("{name}:{}", show(value)))
+            }
             Event::Mark { text, cut, .. } => self.recording.marks.push((text.to_owned(), cut)),
             Event::TaskEnd { task, outcome, .. } => self.recording.endings.push((task, outcome)),
             _ => {}

@@ -2,9 +2,8 @@
 
 use flightline_format::Value;
 
-use crate::FunctionId;
-use crate::report::slowest::Values;
-use crate::report::value_json;
+use crate::trace::FunctionId;
+use crate::util::value::{Values, value_json};
 use crate::walk::Call;
 
 /// A call that has arguments.
@@ -18,7 +17,7 @@ pub struct FrameCall {
 
 /// The calls at the beginning of one frame.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Opening {
+pub(super) struct FirstCalls {
     /// The call that made the guard.
     pub(super) around: Option<FrameCall>,
     /// The first call with arguments that the same code made next.
@@ -27,7 +26,7 @@ pub(super) struct Opening {
     pub(super) is_enclosed: bool,
 }
 
-/// Follows one thread after another. A depth is a number of open calls.
+/// Finds the [`FirstCalls`] of each frame. A depth is a number of open calls.
 #[derive(Debug, Default)]
 pub(super) struct ArgumentLog {
     /// The open calls that have arguments, each with the depth inside it.
@@ -35,12 +34,12 @@ pub(super) struct ArgumentLog {
     /// The frames that have just begun and still lack their first call, each with the depth of its guard.
     waiting: Vec<(usize, usize)>,
     /// By the index of the frame.
-    pub(super) openings: Vec<Opening>,
+    pub(super) first_calls: Vec<FirstCalls>,
 }
 
 impl ArgumentLog {
     pub(super) fn new(frames: usize) -> Self {
-        Self { openings: vec![Opening::default(); frames], ..Self::default() }
+        Self { first_calls: vec![FirstCalls::default(); frames], ..Self::default() }
     }
 
     pub(super) fn argument(&mut self, stack: &[FunctionId], name: &str, value: Value<'_>) {
@@ -55,11 +54,11 @@ impl ArgumentLog {
 
     pub(super) fn begin_frame(&mut self, frame: usize, depth: usize) {
         let around = self.open.last().filter(|(inside, _)| *inside == depth).map(|(_, call)| call.clone());
-        self.openings[frame] = Opening { around, first: None, is_enclosed: depth > 0 };
+        self.first_calls[frame] = FirstCalls { around, first: None, is_enclosed: depth > 0 };
         self.waiting.push((frame, depth));
     }
 
-    /// What follows at this depth or deeper is no longer known to be of the frames that began there.
+    /// Stops waiting for the first call of the frames that began at `depth` or deeper: later calls may not be theirs.
     pub(super) fn interrupt(&mut self, depth: usize) {
         self.waiting.retain(|&(_, guard)| guard < depth);
     }
@@ -74,7 +73,7 @@ impl ArgumentLog {
         // After a poll that is in no call, the thread may turn to another task.
         let is_last = ended.is_some() || (depth == 0 && call.poll.is_some());
         for &(frame, _) in self.waiting.iter().filter(|&&(_, guard)| guard == depth) {
-            self.openings[frame].first = ended.as_ref().map(|(_, call)| call.clone());
+            self.first_calls[frame].first = ended.as_ref().map(|(_, call)| call.clone());
         }
         self.interrupt(if is_last { depth } else { depth + 1 });
     }

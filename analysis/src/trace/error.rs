@@ -6,9 +6,8 @@ use std::{fmt, io};
 use flightline_format::event::EXTENSION_VERSION;
 use flightline_format::{DecodeError, map};
 
-use crate::signature::{Compression, Packing};
-use crate::trace::MAX_PAYLOAD;
-use crate::walk::MAX_DEPTH;
+use super::signature::{Compression, Packing};
+use super::{MAX_DEPTH, MAX_PAYLOAD};
 
 /// Why a trace cannot be read.
 #[derive(Debug, thiserror::Error)]

@@ -9,6 +9,8 @@ use flightline_format::map;
 /// How many bytes the functions here look at. A tar's signature lies furthest in.
 pub(crate) const LENGTH: usize = 512;
 
+pub(crate) const ELF_MAGIC: &[u8] = b"\x7fELF";
+
 /// The largest window that `zstd --long` writes and this machine can address, as a power of two.
 const ZSTD_WINDOW_LOG: u32 = if usize::BITS > 32 { 31 } else { 30 };
 

@@ -30,6 +30,13 @@ pub fn hexadecimal(bytes: &[u8]) -> String {
     digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
 }
 
+/// The first `shown` items: `a, b, c and 2 more`.
+pub fn first_few(items: impl ExactSizeIterator<Item = impl ToString>, shown: usize) -> String {
+    let more = items.len().saturating_sub(shown);
+    let list = items.take(shown).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more > 0 { format!("{list} and {more} more") } else { list }
+}
+
 /// A duration with three significant digits, such as `12.3 ms`.
 pub fn duration(ns: u64) -> String {
     let (scale, unit) = match ns {

@@ -2,25 +2,26 @@
 
 use flightline_format::event::TaskOutcome;
 
-use super::off_cpu::OffTime;
-use super::tasks::Task;
-use super::{Histogram, Uncounted};
-use crate::{FunctionId, Window};
+use crate::model::counting::Uncounted;
+use crate::model::off_cpu::OffCpuTime;
+use crate::model::tasks::Task;
+use crate::trace::{FunctionId, Window};
+use crate::util::histogram::Histogram;
 
 /// A whole call: its function, ticks and self ticks.
-pub(super) type Timing = (FunctionId, u64, u64);
+pub(crate) type CallTicks = (FunctionId, u64, u64);
 
 /// The running totals of one row, in ticks.
 #[derive(Clone, Debug, Default)]
 #[repr(C, align(64))] // What every call touches comes first, so that it shares cache lines.
 pub(super) struct Totals {
     pub(super) sum: u64,
-    pub(super) own: u64,
+    pub(super) self_ticks: u64,
     pub(super) durations: Histogram,
     pub(super) total: u64,
     touched: bool,
     pub(super) uncounted: Uncounted,
-    pub(super) off_cpu: OffTime,
+    pub(super) off_cpu: OffCpuTime,
     pub(super) tasks: Option<Box<TaskTotals>>,
 }
 
@@ -42,7 +43,7 @@ impl Totals {
     #[inline]
     pub(super) fn add_time(&mut self, ticks: u64, self_ticks: u64) {
         self.sum = self.sum.saturating_add(ticks);
-        self.own = self.own.saturating_add(self_ticks);
+        self.self_ticks = self.self_ticks.saturating_add(self_ticks);
     }
 
     /// Tasks are added last, so `other` has none.
@@ -52,7 +53,7 @@ impl Totals {
             return;
         }
         self.total = self.total.saturating_add(other.total);
-        self.add_time(other.sum, other.own);
+        self.add_time(other.sum, other.self_ticks);
         self.durations.merge(&other.durations);
         self.uncounted.add(other.uncounted);
         self.off_cpu = self.off_cpu.plus(other.off_cpu);
@@ -75,12 +76,12 @@ impl Totals {
 
 /// The totals of all functions, with a list of those in use, so that emptying it costs no more than filling it.
 #[derive(Debug)]
-pub(super) struct Functions {
+pub(super) struct FunctionTable {
     totals: Vec<Totals>,
     touched: Vec<FunctionId>,
 }
 
-impl Functions {
+impl FunctionTable {
     pub(super) fn new(count: usize) -> Self {
         Self { totals: vec![Totals::default(); count], touched: Vec::new() }
     }
@@ -94,7 +95,7 @@ impl Functions {
         totals
     }
 
-    pub(super) fn add(&mut self, calls: &[Timing]) {
+    pub(super) fn add(&mut self, calls: &[CallTicks]) {
         for &(function, ticks, self_ticks) in calls {
             // The flag is in another cache line, so it is left alone once there is a duration.
             if self.totals[function.index()].durations.is_empty() {

@@ -1,4 +1,4 @@
-//! Shares work out among the cores.
+//! Runs jobs on several cores.
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
@@ -8,14 +8,14 @@ use std::sync::atomic::Ordering::Relaxed;
 const MAX_WORKERS: usize = 8;
 
 pub(crate) fn count() -> usize {
-    // Asking reads several files.
+    // Cached, because the query reads several files.
     static CORES: OnceLock<usize> = OnceLock::new();
     *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
 /// Does `jobs` on up to `wanted` workers, and gives the state of each. The calling thread is always one of them.
 /// The first failure ends the work.
-pub(crate) fn share_out<Job: Sync, State: Send, Failure: Send>(
+pub(crate) fn run_jobs<Job: Sync, State: Send, Failure: Send>(
     jobs: &[Job],
     wanted: usize,
     new_state: impl Fn() -> State + Sync,

@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 
 use rustc_hash::FxBuildHasher;
 
-use super::stacks::{Node, Stacks};
-use crate::text::duration;
+use super::stacks::Stacks;
+use crate::util::text::duration;
 
 // In pixels.
 const WIDTH: f64 = 1200.0;
@@ -16,32 +16,19 @@ const ROW_HEIGHT: usize = 16;
 const CHARACTER_WIDTH: f64 = 6.7;
 const NARROWEST: f64 = 0.1;
 
-struct Bar<'a> {
-    node: &'a Node,
-    depth: usize,
-    /// The time of all that is to its left.
-    offset: u64,
-}
-
 pub(super) fn write(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
-    let total = stacks.root().total_time;
+    let total = stacks.graph.total;
     let share = |time: u64| time as f64 / total.max(1) as f64;
     let pixels = |time: u64| share(time) * (WIDTH - 2.0 * MARGIN);
-    let mut bars = vec![Bar { node: stacks.root(), depth: 0, offset: 0 }];
-    let mut next = 0;
-    while let Some(&Bar { node, depth, mut offset }) = bars.get(next) {
-        for node in stacks.children(node) {
-            bars.extend((pixels(node.total_time) >= NARROWEST).then_some(Bar {
-                node,
-                depth: depth + 1,
-                offset,
-            }));
-            offset = offset.saturating_add(node.total_time);
-        }
-        next += 1;
-    }
+    // Each as its row from the bottom, its name, its offset and its time.
+    let mut bars = vec![(0, "all", 0, total)];
+    let visible = stacks.graph.bars().filter(|bar| pixels(bar.width) >= NARROWEST);
+    bars.extend(
+        visible.map(|bar| (bar.node.depth as usize + 1, stacks.name(bar.node), bar.offset, bar.width)),
+    );
+    bars.sort_by_key(|&(row, ..)| row);
 
-    let rows = bars.last().map_or(0, |deepest| deepest.depth + 1);
+    let rows = bars.last().map_or(0, |(row, ..)| row + 1);
     let height = HEADING_HEIGHT + (rows + 1) * ROW_HEIGHT;
     let mut out = BufWriter::new(out);
     writeln!(
@@ -53,11 +40,10 @@ pub(super) fn write(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
 <text x="{MARGIN}" y="22" font-size="14">Flame graph of {} in traced calls</text>"##,
         duration(total),
     )?;
-    for Bar { node, depth, offset } in bars {
-        let name = if depth == 0 { "all" } else { stacks.name(node) };
-        let (x, width) = (MARGIN + pixels(offset), pixels(node.total_time));
-        let y = HEADING_HEIGHT + (rows - 1 - depth) * ROW_HEIGHT;
-        let (time, percent) = (duration(node.total_time), 100.0 * share(node.total_time));
+    for (row, name, offset, time) in bars {
+        let (x, width) = (MARGIN + pixels(offset), pixels(time));
+        let y = HEADING_HEIGHT + (rows - 1 - row) * ROW_HEIGHT;
+        let (time, percent) = (duration(time), 100.0 * share(time));
         write!(out, "<g><title>{} ({time}, {percent:.2}%)</title>", escape(name))?;
         write!(
             out,

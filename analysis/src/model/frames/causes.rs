@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::FrameCall;
 use super::profile::{Profile, SelfTimes};
-use crate::report::TimeSplit;
-use crate::{FunctionId, ThreadId};
+use crate::model::off_cpu::TimeSplit;
+use crate::trace::{FunctionId, ThreadId};
 
 /// A frame has at most this many causes.
 const MAX_CAUSES: usize = 10;
@@ -26,12 +26,12 @@ pub struct Cause {
     /// How much of the two is more than usual.
     pub excess_ns: u64,
     /// Where it ran, if most of the excess is not on the threads that the frame began and ended on.
-    pub elsewhere: Option<Elsewhere>,
+    pub elsewhere: Option<OtherThreads>,
 }
 
 /// The other threads that a function ran on during a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Elsewhere {
+pub struct OtherThreads {
     /// The one where it ran longest.
     pub thread: ThreadId,
     /// How many more there are.
@@ -57,7 +57,7 @@ pub struct Explanation {
 
 /// The medians of a sample of frames.
 #[derive(Clone, Debug)]
-pub(crate) struct Usual {
+pub(crate) struct Baseline {
     /// Nanoseconds a frame, on the frame's own threads.
     own: SelfTimes,
     /// On other threads, the share of the frame's duration in [`WHOLE`]ths. A thread that is always busy or
@@ -65,7 +65,7 @@ pub(crate) struct Usual {
     elsewhere: SelfTimes,
     awaiting: FxHashMap<FunctionId, u64>,
     untraced: u64,
-    pub(super) counters: BTreeMap<&'static str, u64>,
+    pub(crate) counters: BTreeMap<&'static str, u64>,
 }
 
 const WHOLE: u64 = 1 << 32;
@@ -91,7 +91,7 @@ fn median(mut list: Vec<u64>, count: usize) -> u64 {
     list[(list.len() - 1) / 2]
 }
 
-impl Usual {
+impl Baseline {
     pub(crate) fn of(sample: &[Profile]) -> Self {
         // A lone frame, as in a triggered snapshot, has nothing to be compared with: all of it needs explaining.
         let sample = if sample.len() > 1 { sample } else { &[] };
@@ -141,7 +141,7 @@ impl Usual {
         let stayed = awaited.is_none_or(|awaited| !awaited.has_moved);
         Explanation {
             causes,
-            calls: profile.opening.around.iter().chain(&profile.opening.first).cloned().collect(),
+            calls: profile.first_calls.around.iter().chain(&profile.first_calls.first).cloned().collect(),
             untraced_excess_ns: profile.untraced().saturating_sub(self.untraced),
             knows_tasks: awaited.is_some(),
             split: profile.split.filter(|_| stayed),

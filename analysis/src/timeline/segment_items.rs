@@ -1,76 +1,63 @@
 //! Sorts the items of one segment into lanes. Building the index and reading a segment again both go through
 //! here, which is why they agree on every item's id.
 
+use std::sync::Arc;
+
 use flightline_format::Value;
 use flightline_format::event::PerfCounter;
 use rustc_hash::FxHashMap;
 
-use super::lane::{LaneKey, Names, Stretch};
-use super::run::{Extent, ItemId, Samples, Span};
-use super::segment::{Carried, Key, KeySet};
-use crate::ThreadId;
-use crate::report::frames::Frame;
-use crate::walk::{Call, CallEnd, Cursor, Entry, Event, Visitor};
+use super::lane::{IntervalLane, LaneKey, Names};
+use super::run::{Extent, ItemId, ItemRun, SampleRun};
+use super::segment::{CarriedState, KeySet, SegmentKey};
+use crate::model::frames::Frame;
+use crate::trace::ThreadId;
+use crate::walk::{Call, CallEnd, Cursor, Entry, Event, Interval, IntervalKind, Visitor};
 
 /// Calls below this many rows are counted, but not drawn.
 pub(super) const MAX_ROWS: u32 = 1024;
 
-/// The label of a mark whose text has no id. [`Gatherer::spilled`] has the text.
+/// The label of a mark whose text has no id. [`SegmentItems::spilled`] has the text.
 pub(super) const SPILLED: u32 = u32::MAX;
 
-/// The first so many texts that a thread marks can make frames, and `frame` always does.
+/// This many of a thread's mark texts can make frames. `frame` always does.
 const MAX_MARKED_SERIES: usize = 16;
 
-pub(super) struct Gatherer<'a> {
-    names: &'a Names,
+/// The items of the segment that was read last.
+#[derive(Default)]
+pub(super) struct SegmentItems {
+    names: Arc<Names>,
     thread: ThreadId,
     process: u32,
     /// The id of the next item.
     pub(super) next: ItemId,
     pub(super) depth: u32,
     pub(super) shallowest: u32,
-    pub(super) carried: Carried,
+    pub(super) carried: CarriedState,
     pub(super) keys: KeySet,
     /// By depth. The rows from `rows` on are empty, and kept for their memory.
-    calls: Vec<Vec<Span>>,
+    calls: Vec<Vec<ItemRun>>,
     rows: usize,
-    spans: FxHashMap<LaneKey, Vec<Span>>,
-    samples: FxHashMap<LaneKey, Vec<Samples>>,
+    spans: FxHashMap<LaneKey, Vec<ItemRun>>,
+    samples: FxHashMap<LaneKey, Vec<SampleRun>>,
     pub(super) spilled: FxHashMap<ItemId, String>,
     pub(super) frames: Vec<(LaneKey, ItemId, Frame)>,
+    pub(super) intervals: Vec<(ItemId, IntervalKind)>,
     /// The task of each poll.
-    pub(super) polls: Vec<(u64, Span)>,
+    pub(super) polls: Vec<(u64, ItemRun)>,
     /// The calls that are in no lane.
-    pub(super) too_deep: Vec<Span>,
+    pub(super) too_deep: Vec<ItemRun>,
     /// Frames and samples that are in no lane.
     pub(super) left_out: u64,
 }
 
-impl<'a> Gatherer<'a> {
-    pub(super) fn new(names: &'a Names) -> Self {
-        Self {
-            names,
-            thread: ThreadId(0),
-            process: 0,
-            next: ItemId::default(),
-            depth: 0,
-            shallowest: 0,
-            carried: Carried::default(),
-            keys: KeySet::new(),
-            calls: Vec::new(),
-            rows: 0,
-            spans: FxHashMap::default(),
-            samples: FxHashMap::default(),
-            spilled: FxHashMap::default(),
-            frames: Vec::new(),
-            polls: Vec::new(),
-            too_deep: Vec::new(),
-            left_out: 0,
-        }
+impl SegmentItems {
+    pub(super) fn new(names: &Arc<Names>) -> Self {
+        Self { names: Arc::clone(names), ..Self::default() }
     }
 
     /// Forgets the last segment's items.
-    pub(super) fn begin(&mut self, segment: u32, cursor: &Cursor, process: u32, carried: &Carried) {
+    pub(super) fn begin(&mut self, segment: u32, cursor: &Cursor, process: u32, carried: &CarriedState) {
         (self.thread, self.process, self.next) = (cursor.thread(), process, ItemId { segment, ordinal: 0 });
         (self.depth, self.shallowest) = (cursor.depth() as u32, cursor.depth() as u32);
         self.carried.clone_from(carried);
@@ -80,6 +67,7 @@ impl<'a> Gatherer<'a> {
         self.samples.clear();
         self.spilled.clear();
         self.frames.clear();
+        self.intervals.clear();
         self.polls.clear();
         self.too_deep.clear();
     }
@@ -96,7 +84,7 @@ impl<'a> Gatherer<'a> {
         self.rows + self.spans.len() + self.samples.len()
     }
 
-    pub(super) fn span_lanes(&self) -> impl Iterator<Item = (LaneKey, &[Span])> {
+    pub(super) fn span_lanes(&self) -> impl Iterator<Item = (LaneKey, &[ItemRun])> {
         let calls = self.calls[..self.rows].iter().zip(0..);
         let calls = calls.map(|(lane, depth)| (LaneKey::Calls { thread: self.thread, depth }, &lane[..]));
         calls
@@ -105,28 +93,25 @@ impl<'a> Gatherer<'a> {
     }
 
     /// All calls, also those that are in no lane.
-    pub(super) fn call_rows(&self) -> impl Iterator<Item = &Vec<Span>> {
+    pub(super) fn call_rows(&self) -> impl Iterator<Item = &Vec<ItemRun>> {
         self.calls[..self.rows].iter().chain([&self.too_deep])
     }
 
-    pub(super) fn sample_lanes(&self) -> impl Iterator<Item = (LaneKey, &[Samples])> {
+    pub(super) fn sample_lanes(&self) -> impl Iterator<Item = (LaneKey, &[SampleRun])> {
         self.samples.iter().map(|(&key, lane)| (key, &lane[..]))
     }
 
-    pub(super) fn spans(&self, key: LaneKey) -> &[Span] {
-        match key {
-            LaneKey::Calls { depth, .. } => self.calls.get(depth as usize),
-            _ => self.spans.get(&key),
-        }
-        .map_or(&[], |lane| lane)
+    pub(super) fn spans(&self, key: LaneKey) -> &[ItemRun] {
+        let LaneKey::Calls { depth, .. } = key else { return self.spans.get(&key).map_or(&[], |lane| lane) };
+        self.calls.get(depth as usize).map_or(&[], |lane| lane)
     }
 
-    pub(super) fn samples(&self, key: LaneKey) -> &[Samples] {
+    pub(super) fn samples(&self, key: LaneKey) -> &[SampleRun] {
         self.samples.get(&key).map_or(&[], |lane| lane)
     }
 
-    /// Every call, mark, frame and stretch, in no set order.
-    pub(super) fn items(&self) -> impl Iterator<Item = (LaneKey, &Span)> {
+    /// Every call, mark, frame and interval, in no set order.
+    pub(super) fn items(&self) -> impl Iterator<Item = (LaneKey, &ItemRun)> {
         let deep =
             self.too_deep.iter().map(|span| (LaneKey::Calls { thread: self.thread, depth: MAX_ROWS }, span));
         self.span_lanes().flat_map(|(key, lane)| lane.iter().map(move |span| (key, span))).chain(deep)
@@ -142,76 +127,57 @@ impl<'a> Gatherer<'a> {
     fn add(&mut self, key: LaneKey, id: ItemId, label: u32, end: u64, duration: u64) {
         let start = end.saturating_sub(duration);
         let extent = Extent { start, end, count: 1, first: 0 };
-        let span = Span { extent, busy: end - start, longest: duration, id, label, flags: 0 };
+        let span = ItemRun { extent, busy: end - start, longest: duration, id, label, flags: 0 };
         self.spans.entry(key).or_default().push(span);
     }
 
-    fn stretch(&mut self, kind: Stretch, from: u64, to: u64) {
-        let id = self.take_id();
-        self.add(LaneKey::Stretches(self.thread, kind), id, 0, to, to.saturating_sub(from));
+    fn interval(&mut self, interval: Interval) {
+        let (id, Interval { kind, from, to }) = (self.take_id(), interval);
+        self.carried.marks.interval(interval);
+        self.intervals.push((id, kind));
+        self.add(LaneKey::Intervals(self.thread, IntervalLane::of(kind)), id, 0, to, to - from);
     }
 
-    fn frame(&mut self, key: LaneKey, id: ItemId, guard: Option<u64>, end: u64, duration: u64) {
-        let frame = Frame {
-            start: end.saturating_sub(duration),
-            end,
-            duration,
-            thread: self.thread,
-            id: guard,
-            is_open: false,
-        };
+    fn frame(&mut self, key: LaneKey, id: ItemId, frame: Frame) {
         self.frames.push((key, id, frame));
-        self.keys.insert(Key::Frames(key));
-        self.add(key, id, 0, end, duration);
+        self.keys.insert(SegmentKey::Frames(key));
+        self.add(key, id, 0, frame.end, frame.duration);
     }
 
     fn mark(&mut self, time: u64, text: &str) {
         let (id, frame_id, label) = (self.take_id(), self.take_id(), self.names.marks.id(text));
-        self.keys.insert(Key::Mark(label.unwrap_or(SPILLED)));
+        self.keys.insert(SegmentKey::Mark(label.unwrap_or(SPILLED)));
         self.add(LaneKey::Marks(self.thread), id, label.unwrap_or(SPILLED), time, 0);
         let Some(name) = label else {
             self.spilled.insert(id, text.to_owned());
             return;
         };
-        let marks = &mut self.carried.marks;
-        if let Some((_, last)) = marks.iter_mut().find(|(known, _)| *known == name) {
-            if let Some(duration) = time.checked_sub(std::mem::replace(last, time)) {
-                self.frame(
-                    LaneKey::MarkedFrames { process: self.process, name },
-                    frame_id,
-                    None,
-                    time,
-                    duration,
-                );
-            }
-        } else if marks.len() < MAX_MARKED_SERIES || name == Names::FRAME {
-            marks.push((name, time));
+        let max_names = if name == Names::FRAME { usize::MAX } else { MAX_MARKED_SERIES };
+        if let Some((frame, false)) = self.carried.marks.mark(self.thread, name, time, max_names) {
+            self.frame(LaneKey::MarkedFrames { process: self.process, name }, frame_id, frame);
         }
     }
 
     fn sample(&mut self, key: LaneKey, time: u64, value: f64) {
         let lane = self.samples.entry(key).or_default();
         let extent = Extent { start: time, end: time, count: 1, first: lane.len() as u32 };
-        lane.push(Samples { extent, min: value, max: value, last: value, segment: self.next.segment });
+        lane.push(SampleRun { extent, min: value, max: value, last: value, segment: self.next.segment });
     }
 
-    /// A total says little to the eye, so each stretch between two samples shows its own count.
+    /// Plots how much the counter grew from each sample to the next, which is easier to read than its total.
     fn perf_sample(&mut self, time: u64, counter: PerfCounter, total: u64) {
         match self.carried.totals.iter_mut().find(|(known, _)| *known == counter) {
             Some((_, last)) => {
                 let (since, before) = std::mem::replace(last, (time, total));
-                self.sample(
-                    LaneKey::PerfCounter(self.thread, counter),
-                    since,
-                    total.saturating_sub(before) as f64,
-                );
+                let growth = total.saturating_sub(before) as f64;
+                self.sample(LaneKey::PerfCounter(self.thread, counter), since, growth);
             }
             None => self.carried.totals.push((counter, (time, total))),
         }
     }
 }
 
-impl Visitor for Gatherer<'_> {
+impl Visitor for SegmentItems {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         self.depth = entry.depth + 1;
@@ -220,21 +186,21 @@ impl Visitor for Gatherer<'_> {
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
         (self.depth, self.shallowest) = (call.depth, self.shallowest.min(call.depth));
-        self.keys.insert(Key::Function(call.function));
+        self.keys.insert(SegmentKey::Function(call.function));
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
-        let mut span = Span {
+        let mut span = ItemRun {
             extent: Extent { start: call.start, end: call.end, count: 1, first: 0 },
             busy: call.end - call.start,
             longest: call.duration,
             id: self.take_id(),
             label: call.function.0,
-            flags: flag(call.clipped, Span::CLIPPED)
-                | flag(call.ending == CallEnd::Open, Span::OPEN)
-                | flag(call.ending == CallEnd::Abandoned, Span::ABANDONED)
-                | flag(call.poll.is_some(), Span::POLL),
+            flags: flag(call.clipped, ItemRun::CLIPPED)
+                | flag(call.ending == CallEnd::Open, ItemRun::OPEN)
+                | flag(call.ending == CallEnd::Abandoned, ItemRun::ABANDONED)
+                | flag(call.poll.is_some(), ItemRun::POLL),
         };
         if let Some(poll) = call.poll {
-            self.keys.insert(Key::Task(poll.task));
+            self.keys.insert(SegmentKey::Task(poll.task));
             self.polls.push((poll.task, span));
         }
         let depth = call.depth as usize;
@@ -252,16 +218,14 @@ impl Visitor for Gatherer<'_> {
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
         let process = self.process;
-        if matches!(event, Event::Gap { events: 1.., .. } | Event::Damage) {
-            // Marks may be missing, so the time to the next one is no frame.
-            self.carried.marks.clear();
-        }
+
         match *event {
             Event::Mark { text, .. } => self.mark(time, text),
             Event::FrameEnd { id: guard, name, duration } => {
                 match (self.take_id(), self.names.series.id(name)) {
                     (id, Some(name)) => {
-                        self.frame(LaneKey::GuardedFrames { process, name }, id, Some(guard), time, duration)
+                        let frame = Frame::of_guard(self.thread, guard, time, duration);
+                        self.frame(LaneKey::GuardedFrames { process, name }, id, frame);
                     }
                     (_, None) => self.left_out += 1,
                 }
@@ -271,16 +235,14 @@ impl Visitor for Gatherer<'_> {
                 _ => self.left_out += 1,
             },
             Event::PerfSample { counter, total } => self.perf_sample(time, counter, total),
-            Event::OffCpu { state, from, to } => self.stretch(Stretch::off_cpu(state), from, to),
-            Event::Stall { from, to } => self.stretch(Stretch::Stall, from, to),
-            Event::Gap { from, to, .. } => self.stretch(Stretch::Gap, from, to),
-            Event::Damage => self.stretch(Stretch::Damage, time, time),
-            Event::Argument { .. } | Event::Property { .. } | Event::Poll(_) | Event::TaskEnd { .. }
-                if self.depth > 0 =>
-            {
-                self.keys.insert(Key::Note(self.depth - 1));
+            Event::Interval(interval) => self.interval(interval),
+            Event::Detail(_) | Event::TaskEnd { .. } => {
+                if self.depth > 0 {
+                    self.keys.insert(SegmentKey::Detail(self.depth - 1));
+                }
             }
-            _ => {}
+            // The page draws none of these. A frame's end gives its start.
+            Event::FrameBegin { .. } | Event::Typed { .. } | Event::OrphanExit { .. } => {}
         }
     }
 }
@@ -297,17 +259,18 @@ fn number(value: Value<'_>) -> Option<f64> {
     }
 }
 
-/// A second listener to a segment, which is told the id that the next item gets.
-#[allow(unused_variables, reason = "the names document the parameters")]
-pub(super) trait Beside {
-    fn enter(&mut self, id: ItemId, entry: &Entry) {}
-    fn exit(&mut self, id: ItemId, call: &Call) {}
-    fn event(&mut self, id: ItemId, time: u64, event: &Event<'_>) {}
+/// Visits a segment together with [`SegmentItems`]. `id` is the one that the next item gets.
+pub(super) trait ItemVisitor {
+    fn enter(&mut self, _id: ItemId, _entry: &Entry) {}
+    fn exit(&mut self, _id: ItemId, _call: &Call) {}
+    fn event(&mut self, id: ItemId, time: u64, event: &Event<'_>);
 }
 
-impl Beside for () {}
+impl ItemVisitor for () {
+    fn event(&mut self, _: ItemId, _: u64, _: &Event<'_>) {}
+}
 
-impl<Other: Beside> Visitor for (&mut Gatherer<'_>, &mut Other) {
+impl<Other: ItemVisitor> Visitor for (&mut SegmentItems, &mut Other) {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         self.1.enter(self.0.next, entry);

@@ -3,11 +3,11 @@
 
 /// A value for each open call, found by the depth that the walk supplies.
 #[derive(Debug, Default)]
-pub(super) struct ByDepth<T>(Vec<T>);
+pub(crate) struct ByDepth<T>(Vec<T>);
 
 impl<T: Copy + Default> ByDepth<T> {
     #[inline(always)]
-    pub(super) fn set(&mut self, depth: u32, value: T) {
+    pub(crate) fn set(&mut self, depth: u32, value: T) {
         match self.0.get_mut(depth as usize) {
             Some(slot) => *slot = value,
             None => self.grow(depth, value),
@@ -21,32 +21,32 @@ impl<T: Copy + Default> ByDepth<T> {
     }
 
     #[inline(always)]
-    pub(super) fn get(&self, depth: u32) -> T {
+    pub(crate) fn get(&self, depth: u32) -> T {
         self.0.get(depth as usize).copied().unwrap_or_default()
     }
 }
 
 /// Updates on their way to a table that outgrows the cache. Made together, their misses overlap.
 #[derive(Debug)]
-pub(super) struct Batch<T> {
+pub(crate) struct Batch<T> {
     items: Box<[T]>,
     count: usize,
 }
 
 impl<T: Copy> Batch<T> {
-    pub(super) fn new(filler: T) -> Self {
+    pub(crate) fn new(filler: T) -> Self {
         Self { items: vec![filler; 4096].into(), count: 0 }
     }
 
-    /// Adds an item, and tells whether the batch must now be taken.
+    /// Adds an item, and returns whether the batch must now be taken.
     #[inline(always)]
-    pub(super) fn fill(&mut self, item: T) -> bool {
+    pub(crate) fn fill(&mut self, item: T) -> bool {
         self.items[self.count] = item;
         self.count += 1;
         self.count == self.items.len()
     }
 
-    pub(super) fn take(&mut self) -> &[T] {
+    pub(crate) fn take(&mut self) -> &[T] {
         &self.items[..std::mem::take(&mut self.count)]
     }
 }

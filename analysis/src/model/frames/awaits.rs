@@ -13,19 +13,19 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Frame;
-use crate::report::tasks::TaskKey;
-use crate::walk::{Call, Event, Poll};
-use crate::{FunctionId, Thread, ThreadId, Window};
+use crate::model::tasks::{Task, TaskKey, TaskStep};
+use crate::trace::{FunctionId, Thread, Window};
+use crate::walk::{Call, Detail, Event, Interval, Poll};
 
 /// A worker keeps this many polls, in at most about 250 MB. Past that, no frame is said to await anything.
 const MAX_POLLS: usize = 1 << 21;
 
 /// A start and an end.
-type Interval = (u64, u64);
+type TimeRange = (u64, u64);
 
 /// What the tasks of one frame did between their polls.
 #[derive(Clone, Debug)]
-pub(super) struct Awaited {
+pub(crate) struct Awaited {
     /// For how long a task of each function was suspended with no traced task under it.
     pub(super) by_function: FxHashMap<FunctionId, u64>,
     /// The part of the frame that is in none of its tasks.
@@ -41,21 +41,10 @@ enum Link {
     Task(u64),
 }
 
-/// A poll, or the moment at which a task ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Seen {
-    task: TaskKey,
-    start: u64,
-    end: u64,
-    function: FunctionId,
-    thread: ThreadId,
-    is_end: bool,
-}
-
-/// What threads have shown of tasks. Frames and links are keyed by their recording, as tasks are.
+/// The tasks that were seen during some frames. Frames and links are keyed by their recording, as tasks are.
 #[derive(Debug, Default)]
 pub(super) struct TaskLog {
-    seen: Vec<Seen>,
+    steps: Vec<TaskStep>,
     /// A task, and the time and the task of a first poll inside one of its own.
     children: Vec<(TaskKey, u64, u64)>,
     next: FxHashMap<(u32, Link), Link>,
@@ -66,25 +55,26 @@ pub(super) struct TaskLog {
 
     /// The depth and the task of each open poll on this thread.
     open: Vec<(usize, u64)>,
-    /// What has begun or ended on this thread since its last outermost poll began.
-    behind: Vec<Link>,
+    /// The links that wait for a successor: what began or ended on this thread since its last outermost poll began.
+    waiting: Vec<Link>,
 }
 
 impl TaskLog {
     pub(super) fn begin_thread(&mut self) {
         self.open.clear();
-        self.behind.clear();
+        self.waiting.clear();
     }
 
     /// Takes the end of a poll. `matters` says that a frame of interest touches it.
     pub(super) fn exit(&mut self, thread: &Thread, call: &Call, poll: Poll, matters: bool) {
         while self.open.pop_if(|(depth, _)| *depth > call.depth as usize).is_some() {}
         if matters {
-            self.see(thread, poll.task, call.function, (call.start, call.end), false);
+            self.add(TaskStep::poll(thread, call, poll));
         }
     }
 
     /// Takes an event inside `depth` open calls. Of the events of frames, only those of one name must be given.
+    #[inline]
     pub(super) fn event(
         &mut self,
         thread: &Thread,
@@ -94,73 +84,64 @@ impl TaskLog {
         matters: bool,
     ) {
         let (recording, around) = (thread.recording, self.open.last().map(|&(_, task)| task));
-        if let Event::Poll(poll) = *event {
-            self.open.push((depth, poll.task));
+        let matters = matters && !self.is_full;
+        if !matters {
+            self.waiting.clear();
         }
-        if !matters || self.is_full {
-            return self.behind.clear();
-        }
-        match (*event, around) {
-            (Event::Poll(Poll { task, first: true }), Some(parent)) => {
-                self.children.push(((recording, parent), time, task));
-            }
-            (Event::Poll(Poll { task, first: true }), None) => self.follow(recording, Link::Task(task)),
-            (Event::Poll(_), None) => self.behind.clear(),
-            (Event::TaskEnd { task, function, .. }, _) => {
-                self.see(thread, task, function, (time, time), true);
-                if self.open.first().is_none_or(|&(_, outermost)| outermost == task) {
-                    self.behind.push(Link::Task(task));
+        match *event {
+            Event::Detail(Detail::Poll(Poll { task, first })) => {
+                self.open.push((depth, task));
+                match (first && matters, around) {
+                    (true, Some(parent)) => self.children.push(((recording, parent), time, task)),
+                    (true, None) => self.follow(recording, Link::Task(task)),
+                    (false, None) => self.waiting.clear(),
+                    (false, Some(_)) => {}
                 }
             }
-            (Event::FrameBegin { id, .. } | Event::FrameEnd { id, .. }, Some(holder)) => {
-                self.holders.entry((recording, id)).or_default().push(holder);
+            _ if !matters => {}
+            Event::TaskEnd { task, function, outcome } => {
+                self.add(TaskStep::end(thread, time, task, function, outcome));
+                if self.open.first().is_none_or(|&(_, outermost)| outermost == task) {
+                    self.waiting.push(Link::Task(task));
+                }
+            }
+            Event::FrameBegin { id, .. } | Event::FrameEnd { id, .. } if around.is_some() => {
+                self.holders.entry((recording, id)).or_default().extend(around);
                 self.is_full |= self.holders.len() > MAX_POLLS / 2;
             }
-            (Event::FrameBegin { id, .. }, None) => {
-                self.behind.clear();
-                self.behind.push(Link::Frame(id));
+            Event::FrameBegin { id, .. } => {
+                self.waiting.clear();
+                self.waiting.push(Link::Frame(id));
             }
-            (Event::FrameEnd { id, .. }, None) => {
-                self.behind.retain(|link| matches!(link, Link::Task(_)));
+            Event::FrameEnd { id, .. } => {
+                self.waiting.retain(|link| matches!(link, Link::Task(_)));
                 self.follow(recording, Link::Frame(id));
             }
-            (Event::Gap { from, to, .. }, _) => {
-                self.losses.push((recording, Window { since: from, until: to }))
+            Event::Interval(Interval { kind, from, to }) => {
+                self.losses.extend(kind.is_loss().then_some((recording, Window { since: from, until: to })));
             }
-            (Event::Damage, _) => self.losses.push((recording, Window { since: time, until: time })),
-            _ => {}
+            Event::Detail(Detail::Caller(_) | Detail::Argument { .. } | Detail::Property { .. })
+            | Event::Mark { .. }
+            | Event::Typed { .. }
+            | Event::Counter { .. }
+            | Event::PerfSample { .. }
+            | Event::OrphanExit { .. } => {}
         }
     }
 
-    fn see(
-        &mut self,
-        thread: &Thread,
-        task: u64,
-        function: FunctionId,
-        (start, end): Interval,
-        is_end: bool,
-    ) {
-        self.is_full |= self.seen.len() == MAX_POLLS;
-        if !self.is_full {
-            self.seen.push(Seen {
-                task: (thread.recording, task),
-                start,
-                end,
-                function,
-                thread: thread.id,
-                is_end,
-            });
-        }
+    fn add(&mut self, step: TaskStep) {
+        self.is_full |= self.steps.len() == MAX_POLLS;
+        self.steps.extend((!self.is_full).then_some(step));
     }
 
     fn follow(&mut self, recording: u32, next: Link) {
-        self.next.extend(self.behind.drain(..).map(|link| ((recording, link), next)));
+        self.next.extend(self.waiting.drain(..).map(|link| ((recording, link), next)));
     }
 
-    /// One log of those that were shown different threads, ready for [`Self::awaited`].
+    /// Merges the logs of different threads, ready for [`Self::awaited`].
     pub(super) fn merged(logs: impl Iterator<Item = Self>) -> Self {
         let merge = |mut log: Self, other: Self| {
-            log.seen.extend(other.seen);
+            log.steps.extend(other.steps);
             log.children.extend(other.children);
             log.next.extend(other.next);
             for (frame, tasks) in other.holders {
@@ -171,7 +152,7 @@ impl TaskLog {
             log
         };
         let mut log = logs.reduce(merge).unwrap_or_default();
-        log.seen.sort_unstable();
+        log.steps.sort_unstable();
         log.children.sort_unstable();
         log
     }
@@ -182,30 +163,36 @@ impl TaskLog {
         if self.is_full || self.losses.iter().any(is_lost) {
             return None;
         }
-        let polls = |task: u64| self.polls_of((recording, task), frame);
-        let runs_on = |task: u64| frame.is_open && !polls(task).iter().any(|seen| seen.is_end);
+        let steps = |id: u64| self.steps_of((recording, id), frame);
+        let is_pending =
+            |id: u64| frame.is_open && Task::of(steps(id)).is_none_or(|task| task.outcome.is_none());
         // A pending task has been waiting since its last poll.
-        let busy = |task: u64| {
-            let own = polls(task).iter().map(|poll| (poll.start.min(frame.end), poll.end.min(frame.end)));
-            own.chain(runs_on(task).then_some((frame.end, frame.end)))
+        let busy = |id: u64| {
+            let own = steps(id).iter().map(|step| (step.start.min(frame.end), step.end.min(frame.end)));
+            own.chain(is_pending(id).then_some((frame.end, frame.end)))
         };
-        let life = |task: u64| Some((polls(task).first()?.start, busy(task).map(|(_, end)| end).max()?));
+        let life = |id: u64| {
+            Task::of(steps(id))
+                .map(|task| (task.start, if is_pending(id) { frame.end } else { task.end.min(frame.end) }))
+        };
         let mut tasks = self.outermost(recording, frame.id?, frame.is_open)?;
-        if frame.is_open && !tasks.last().is_some_and(|&task| runs_on(task)) {
+        if frame.is_open && !tasks.last().is_some_and(|&task| is_pending(task)) {
             return None;
         }
         let outside =
             frame.duration.saturating_sub(covered(tasks.iter().filter_map(|&task| life(task)).collect()));
 
-        let (mut suspended, mut has_moved) = (FxHashMap::<FunctionId, Vec<Interval>>::default(), false);
+        let (mut suspended, mut has_moved) = (FxHashMap::<FunctionId, Vec<TimeRange>>::default(), false);
         // Only a wrong file has a task inside itself.
         let mut done = FxHashSet::default();
         while let Some(task) = tasks.pop() {
-            let Some(first) = polls(task).first().filter(|_| done.insert(task)) else { continue };
+            let Some(Task { function, .. }) = Task::of(steps(task)).filter(|_| done.insert(task)) else {
+                continue;
+            };
             let children = self.children_of((recording, task), frame);
             let holes = holes(busy(task).chain(children.clone().filter_map(life)).collect());
-            suspended.entry(first.function).or_default().extend(holes);
-            has_moved |= polls(task).iter().any(|poll| poll.thread != frame.thread);
+            suspended.entry(function).or_default().extend(holes);
+            has_moved |= steps(task).iter().any(|step| step.thread != frame.thread);
             tasks.extend(children);
         }
         // Tasks that are joined wait at the same time, so their times are not added up.
@@ -233,10 +220,10 @@ impl TaskLog {
     }
 
     /// From the poll that the frame begins in, or else the task's first, to the frame's end.
-    fn polls_of(&self, task: TaskKey, frame: &Frame) -> &[Seen] {
-        let until = |time: u64| self.seen.partition_point(|seen| (seen.task, seen.start) <= (task, time));
-        let first = self.seen.partition_point(|seen| seen.task < task);
-        &self.seen[first.max(until(frame.start).saturating_sub(1))..until(frame.end)]
+    fn steps_of(&self, task: TaskKey, frame: &Frame) -> &[TaskStep] {
+        let until = |time: u64| self.steps.partition_point(|step| (step.task, step.start) <= (task, time));
+        let first = self.steps.partition_point(|step| step.task < task);
+        &self.steps[first.max(until(frame.start).saturating_sub(1))..until(frame.end)]
     }
 
     fn children_of(&self, task: TaskKey, frame: &Frame) -> impl Iterator<Item = u64> + Clone {
@@ -246,21 +233,21 @@ impl TaskLog {
     }
 }
 
-/// The stretches between `intervals` that none of them covers.
-fn holes(mut intervals: Vec<Interval>) -> Vec<Interval> {
-    intervals.sort_unstable();
-    let mut reached = intervals.first().map_or(0, |&(start, _)| start);
-    let hole_before = |(start, end): Interval| {
+/// The ranges between `ranges` that none of them covers.
+fn holes(mut ranges: Vec<TimeRange>) -> Vec<TimeRange> {
+    ranges.sort_unstable();
+    let mut reached = ranges.first().map_or(0, |&(start, _)| start);
+    let hole_before = |(start, end): TimeRange| {
         let hole = (reached < start).then_some((reached, start));
         reached = reached.max(end);
         hole
     };
-    intervals.into_iter().filter_map(hole_before).collect()
+    ranges.into_iter().filter_map(hole_before).collect()
 }
 
-/// The time that lies in any of `intervals`.
-fn covered(intervals: Vec<Interval>) -> u64 {
-    let start = intervals.iter().map(|&(start, _)| start).min().unwrap_or(0);
-    let end = intervals.iter().map(|&(_, end)| end).max().unwrap_or(0);
-    holes(intervals).iter().fold(end - start, |time, (from, to)| time - (to - from))
+/// The time that lies in any of `ranges`.
+fn covered(ranges: Vec<TimeRange>) -> u64 {
+    let start = ranges.iter().map(|&(start, _)| start).min().unwrap_or(0);
+    let end = ranges.iter().map(|&(_, end)| end).max().unwrap_or(0);
+    holes(ranges).iter().fold(end - start, |time, (from, to)| time - (to - from))
 }

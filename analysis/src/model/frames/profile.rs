@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use flightline_format::event::PerfCounter;
 use rustc_hash::FxHashMap;
 
-use super::arguments::{ArgumentLog, Opening};
+use super::arguments::{ArgumentLog, FirstCalls};
 use super::awaits::{Awaited, TaskLog};
-use super::{Elsewhere, Frame};
-use crate::report::TimeSplit;
-use crate::report::off_cpu::{Coverage, OffClock, OffTime};
-use crate::walk::{Call, CallEnd, Entry, Event, Visitor};
-use crate::{FunctionId, Thread, Trace};
+use super::{Frame, OtherThreads};
+use crate::model::off_cpu::{OffCpuClock, OffCpuTime, TimeSplit};
+use crate::trace::{FunctionId, Thread, Trace};
+use crate::walk::{Call, CallEnd, Detail, Entry, Event, Interval, Visitor};
 
 /// Nanoseconds by the innermost open function. `None` stands for time outside all traced calls.
 pub(super) type SelfTimes = FxHashMap<Option<FunctionId>, u64>;
@@ -24,15 +23,30 @@ pub(crate) struct Profile {
     pub(super) own: SelfTimes,
     pub(super) elsewhere: SelfTimes,
     /// For each function in `elsewhere`, its threads, and its time on the one where that is greatest.
-    pub(super) places: FxHashMap<FunctionId, (u64, Elsewhere)>,
-    pub(super) awaited: Option<Awaited>,
-    pub(super) opening: Opening,
+    pub(super) places: FxHashMap<FunctionId, (u64, OtherThreads)>,
+    pub(crate) awaited: Option<Awaited>,
+    pub(super) first_calls: FirstCalls,
     /// The rest is known only for a frame that began and ended on one thread.
     pub(super) split: Option<TimeSplit>,
     pub(super) counters: BTreeMap<PerfCounter, u64>,
 }
 
 impl Profile {
+    fn new(frame: &Frame) -> Self {
+        Self { duration: frame.duration, ..Self::default() }
+    }
+
+    fn merge(&mut self, mut other: Self, calls: FirstCalls) {
+        add_times(&mut self.own, other.own);
+        add_times(&mut self.elsewhere, other.elsewhere);
+        other.places.into_iter().for_each(|(function, place)| self.add_place(function, place));
+        if calls.around.is_some() || calls.first.is_some() {
+            self.first_calls = calls;
+        }
+        self.split = self.split.or(other.split);
+        self.counters.append(&mut other.counters);
+    }
+
     /// The frame's time outside all traced calls. A task that is suspended is still in its call.
     pub(super) fn untraced(&self) -> u64 {
         // It may have been seen on two threads at once.
@@ -40,8 +54,8 @@ impl Profile {
         self.own.get(&None).map_or(0, |&time| time.min(most))
     }
 
-    fn add_place(&mut self, function: FunctionId, (time, place): (u64, Elsewhere)) {
-        let merge = |(most, known): &mut (u64, Elsewhere)| {
+    fn add_place(&mut self, function: FunctionId, (time, place): (u64, OtherThreads)) {
+        let merge = |(most, known): &mut (u64, OtherThreads)| {
             known.more_threads += place.more_threads + 1;
             if (time, known.thread) > (*most, place.thread) {
                 (*most, known.thread) = (time, place.thread);
@@ -53,9 +67,9 @@ impl Profile {
 
 /// What one thread did in one frame.
 #[derive(Debug, Default)]
-struct Share {
+struct ThreadTimes {
     times: SelfTimes,
-    off_cpu: [OffTime; 2],
+    off_cpu: [OffCpuTime; 2],
     counters: [BTreeMap<PerfCounter, u64>; 2],
     /// The frame's beginning and end are on this thread.
     has_edge: [bool; 2],
@@ -64,14 +78,13 @@ struct Share {
 const BEGIN: usize = 0;
 const END: usize = 1;
 
-/// Fills one [`Profile`] for each of some frames. A thread may be shown from any point before them.
+/// Fills one [`Profile`] for each of `frames`. The walk of a thread may start at any point before them.
 #[derive(Debug)]
 pub(crate) struct Profiler<'a> {
     trace: &'a Trace,
     name: &'a str,
     frames: &'a [Frame],
     profiles: Vec<Profile>,
-    coverage: Coverage,
     /// Each frame's beginning and end, as time, edge and frame, in order.
     edges: Vec<(u64, usize, usize)>,
     by_guard: FxHashMap<u64, Vec<usize>>,
@@ -80,15 +93,15 @@ pub(crate) struct Profiler<'a> {
 
     thread: Option<&'a Thread>,
     stack: Vec<FunctionId>,
-    /// Time up to here has been given out.
+    /// Time up to here has been attributed.
     now: u64,
     next_edge: usize,
     active: Vec<usize>,
     /// Time since the last edge, by slot: 0 is outside all calls, and the rest are functions.
     pending: Vec<u64>,
     pending_slots: Vec<usize>,
-    shares: FxHashMap<usize, Share>,
-    off_clock: OffClock,
+    thread_times: FxHashMap<usize, ThreadTimes>,
+    off_clock: OffCpuClock,
     /// The frames and edges that the next counter samples belong to.
     sampled: Vec<(usize, usize)>,
 }
@@ -106,8 +119,7 @@ impl<'a> Profiler<'a> {
             trace,
             name,
             frames,
-            profiles: frames.iter().map(|f| Profile { duration: f.duration, ..Profile::default() }).collect(),
-            coverage: Coverage::of(trace),
+            profiles: frames.iter().map(Profile::new).collect(),
             edges,
             by_guard,
             tasks: TaskLog::default(),
@@ -119,8 +131,8 @@ impl<'a> Profiler<'a> {
             active: Vec::new(),
             pending: vec![0; trace.functions().len() + 1],
             pending_slots: Vec::new(),
-            shares: FxHashMap::default(),
-            off_clock: OffClock::default(),
+            thread_times: FxHashMap::default(),
+            off_clock: OffCpuClock::default(),
             sampled: Vec::new(),
         }
     }
@@ -128,38 +140,26 @@ impl<'a> Profiler<'a> {
     /// The profiles of the frames, in their order, from profilers that were shown different threads.
     pub(crate) fn finish(profilers: Vec<Self>) -> Vec<Profile> {
         let Some(&Self { trace, frames, .. }) = profilers.first() else { return Vec::new() };
-        let merge = |mut profiles: Vec<Profile>, others: Vec<Profile>| {
-            for (profile, mut other) in profiles.iter_mut().zip(others) {
-                add_times(&mut profile.own, other.own);
-                add_times(&mut profile.elsewhere, other.elsewhere);
-                other.places.into_iter().for_each(|(function, place)| profile.add_place(function, place));
-                if other.opening.around.is_some() || other.opening.first.is_some() {
-                    profile.opening = other.opening;
-                }
-                profile.split = profile.split.or(other.split);
-                profile.counters.append(&mut other.counters);
+        let mut profiles: Vec<_> = frames.iter().map(Profile::new).collect();
+        let mut logs = Vec::new();
+        for Self { profiles: found, arguments, tasks, .. } in profilers {
+            for ((profile, found), calls) in profiles.iter_mut().zip(found).zip(arguments.first_calls) {
+                profile.merge(found, calls);
             }
-            profiles
-        };
-        let split = |Self { mut profiles, arguments, tasks, .. }| {
-            profiles.iter_mut().zip(arguments.openings).for_each(|(it, opening)| it.opening = opening);
-            (profiles, tasks)
-        };
-        let (profiles, logs): (Vec<_>, Vec<_>) = profilers.into_iter().map(split).unzip();
-        let has_tasks = trace.tally().task_events > 0;
-        let mut profiles = profiles.into_iter().reduce(merge).unwrap_or_default();
-        let tasks = TaskLog::merged(logs.into_iter());
+            logs.push(tasks);
+        }
+        let (tasks, has_tasks) = (TaskLog::merged(logs.into_iter()), trace.tally().task_events > 0);
         for (profile, frame) in profiles.iter_mut().zip(frames) {
             profile.awaited = tasks.awaited(trace.thread(frame.thread).recording, frame);
-            if has_tasks && profile.awaited.is_none() && !profile.opening.is_enclosed {
+            if has_tasks && profile.awaited.is_none() && !profile.first_calls.is_enclosed {
                 // The guard's code may have been suspended at once, and the next call be another task's.
-                profile.opening.first = None;
+                profile.first_calls.first = None;
             }
         }
         profiles
     }
 
-    /// Whether a frame that has a guard may touch this stretch, which reaches up to the present or past it.
+    /// Whether a measured frame with a guard may overlap `start..=end`. `end` is not before `self.now`.
     fn touches_a_guard(&self, start: u64, end: u64) -> bool {
         let (passed, ahead) = self.edges.split_at(self.next_edge);
         let has_edge = passed.last().is_some_and(|edge| start <= edge.0)
@@ -167,30 +167,25 @@ impl<'a> Profiler<'a> {
         !self.by_guard.is_empty() && (has_edge || !self.active.is_empty())
     }
 
-    fn log_event(&mut self, time: u64, event: &Event<'_>) {
-        let (start, end) = match *event {
-            Event::FrameBegin { name, .. } | Event::FrameEnd { name, .. } if name != self.name => return,
-            Event::Gap { from, to, .. } => (from, to),
-            // A frame's beginning and its duration are rounded apart.
-            _ => (time, time.saturating_add(1)),
-        };
+    #[inline(always)]
+    fn log_tasks(&mut self, time: u64, event: &Event<'_>, (start, end): (u64, u64)) {
         if let Some(thread) = self.thread {
             self.tasks.event(thread, self.stack.len(), time, event, self.touches_a_guard(start, end));
         }
     }
 
-    /// Gives the time up to `time` to the innermost open call if `is_known`, and else to nobody.
+    /// Attributes the time up to `time` to the innermost open call, or drops it unless `is_known`.
     #[inline(always)]
     fn advance(&mut self, time: u64, is_known: bool) {
         while let Some(&(at, edge, frame)) = self.edges.get(self.next_edge).filter(|edge| edge.0 <= time) {
-            self.give(at, is_known);
+            self.attribute(at, is_known);
             self.pass_edge(at, edge, frame);
         }
-        self.give(time, is_known);
+        self.attribute(time, is_known);
     }
 
     #[inline(always)]
-    fn give(&mut self, time: u64, is_known: bool) {
+    fn attribute(&mut self, time: u64, is_known: bool) {
         if time > self.now && is_known && !self.active.is_empty() {
             let slot = self.stack.last().map_or(0, |function| function.index() + 1);
             if self.pending[slot] == 0 {
@@ -207,11 +202,11 @@ impl<'a> Profiler<'a> {
             let function = slot.checked_sub(1).map(|index| FunctionId(index as u32));
             let time = std::mem::take(&mut self.pending[slot]);
             for &active in &self.active {
-                *self.shares.entry(active).or_default().times.entry(function).or_default() += time;
+                *self.thread_times.entry(active).or_default().times.entry(function).or_default() += time;
             }
         }
         if self.thread.is_some_and(|thread| thread.id == self.frames[frame].thread) {
-            self.shares.entry(frame).or_default().off_cpu[edge] = self.off_clock.at(time);
+            self.thread_times.entry(frame).or_default().off_cpu[edge] = self.off_clock.at(time);
         }
         if edge == BEGIN {
             self.active.push(frame)
@@ -221,38 +216,45 @@ impl<'a> Profiler<'a> {
         self.next_edge += 1;
     }
 
-    /// Notes which edges a mark or a guard's event is.
-    fn find_edges(&mut self, time: u64, event: &Event<'_>) {
+    /// Notes which of the measured frames a guard's beginning or end belongs to.
+    fn guard_edge(&mut self, id: u64, edge: usize) {
         let Some(thread) = self.thread else { return };
         self.sampled.clear();
-        let mut guard = |id: u64, edge: usize| {
-            let frames = self.by_guard.get(&id).into_iter().flatten().copied();
-            let is_ours =
-                |&frame: &usize| self.trace.thread(self.frames[frame].thread).recording == thread.recording;
+        self.arguments.interrupt(self.stack.len());
+        for &index in self.by_guard.get(&id).into_iter().flatten() {
+            let frame = &self.frames[index];
             // The end of an open frame lies past the window.
-            let has_edge = |&frame: &usize| edge == BEGIN || !self.frames[frame].is_open;
-            self.sampled.extend(frames.filter(is_ours).filter(has_edge).map(|frame| (frame, edge)));
-        };
-        match *event {
-            Event::FrameBegin { id, .. } => guard(id, BEGIN),
-            Event::FrameEnd { id, .. } => guard(id, END),
-            Event::Mark { text, .. } if text == self.name => {
-                let edges = self.edges[self.edges.partition_point(|edge| edge.0 < time)..].iter();
-                let edges = edges.take_while(|edge| edge.0 == time).map(|&(_, edge, frame)| (frame, edge));
-                let is_ours = |frame: &Frame| frame.thread == thread.id && frame.id.is_none();
-                self.sampled.extend(edges.filter(|&(frame, _)| is_ours(&self.frames[frame])));
+            let has_edge = edge == BEGIN || !frame.is_open;
+            if has_edge && self.trace.thread(frame.thread).recording == thread.recording {
+                self.sampled.push((index, edge));
+                self.thread_times.entry(index).or_default().has_edge[edge] = true;
             }
-            _ => {}
         }
-        for &(frame, edge) in &self.sampled {
-            self.shares.entry(frame).or_default().has_edge[edge] = true;
-        }
-        if matches!(*event, Event::FrameBegin { name, .. } | Event::FrameEnd { name, .. } if name == self.name)
-        {
-            self.arguments.interrupt(self.stack.len());
-            for &(frame, _) in self.sampled.iter().filter(|&&(_, edge)| edge == BEGIN) {
-                self.arguments.begin_frame(frame, self.stack.len());
+    }
+
+    /// Notes which of the measured frames a mark begins or ends.
+    fn mark_edges(&mut self, time: u64) {
+        let edges = &self.edges[self.edges.partition_point(|edge| edge.0 < time)..];
+        for &(_, edge, index) in edges.iter().take_while(|edge| edge.0 == time) {
+            let frame = &self.frames[index];
+            if frame.id.is_none() && self.thread.is_some_and(|thread| thread.id == frame.thread) {
+                self.sampled.push((index, edge));
+                self.thread_times.entry(index).or_default().has_edge[edge] = true;
             }
+        }
+    }
+
+    fn interval(&mut self, interval: Interval) {
+        let Interval { kind, from, to } = interval;
+        if kind.off_cpu().is_some() {
+            self.advance(from, true);
+            self.off_clock.add(interval);
+        } else if kind.dropped().is_some() {
+            self.advance(from, true);
+            self.advance(to, false);
+        }
+        if kind.is_loss() {
+            self.arguments.interrupt(0);
         }
     }
 }
@@ -267,7 +269,8 @@ fn add_times(times: &mut SelfTimes, more: SelfTimes) {
 impl Visitor for Profiler<'_> {
     fn begin_thread(&mut self, thread: &Thread) {
         self.thread = Some(self.trace.thread(thread.id));
-        (self.now, self.next_edge, self.off_clock) = (thread.start, 0, self.coverage.clock(thread));
+        (self.now, self.next_edge) = (thread.start, 0);
+        self.off_clock = OffCpuClock::new(self.trace, thread.id);
         self.sampled.clear();
         self.tasks.begin_thread();
         self.arguments.interrupt(0);
@@ -290,56 +293,70 @@ impl Visitor for Profiler<'_> {
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
-        self.log_event(time, event);
+        // A frame's beginning and its duration are rounded apart.
+        let moment = (time, time.saturating_add(1));
         match *event {
-            Event::Mark { .. } | Event::FrameBegin { .. } | Event::FrameEnd { .. } => {
-                self.find_edges(time, event)
-            }
-            Event::Argument { name, value } if !self.by_guard.is_empty() => {
-                self.arguments.argument(&self.stack, name, value)
-            }
-            Event::Damage => self.arguments.interrupt(0),
-            Event::PerfSample { counter, total } => {
-                for &(frame, edge) in &self.sampled {
-                    self.shares.entry(frame).or_default().counters[edge].insert(counter, total);
+            Event::Mark { text, .. } => {
+                self.sampled.clear();
+                if text == self.name {
+                    self.mark_edges(time);
                 }
             }
-            Event::OffCpu { state, from, to } => {
-                self.advance(from, true);
-                self.off_clock.add(state, from, to);
+            Event::FrameBegin { name, .. } | Event::FrameEnd { name, .. } if name != self.name => {
+                return self.sampled.clear();
             }
-            Event::Gap { from, to, .. } => {
-                self.advance(from, true);
-                self.advance(to, false);
-                self.arguments.interrupt(0);
+            Event::FrameBegin { id, .. } => {
+                self.guard_edge(id, BEGIN);
+                let depth = self.stack.len();
+                self.sampled.iter().for_each(|&(frame, _)| self.arguments.begin_frame(frame, depth));
             }
-            _ => {}
+            Event::FrameEnd { id, .. } => self.guard_edge(id, END),
+            Event::Detail(Detail::Argument { name, value }) if !self.by_guard.is_empty() => {
+                self.arguments.argument(&self.stack, name, value);
+            }
+            Event::PerfSample { counter, total } => {
+                for &(frame, edge) in &self.sampled {
+                    self.thread_times.entry(frame).or_default().counters[edge].insert(counter, total);
+                }
+            }
+            Event::Interval(interval) => {
+                let is_gap = interval.kind.dropped().is_some();
+                self.log_tasks(time, event, if is_gap { (interval.from, interval.to) } else { moment });
+                return self.interval(interval);
+            }
+            Event::Typed { .. }
+            | Event::Counter { .. }
+            | Event::Detail(_)
+            | Event::TaskEnd { .. }
+            | Event::OrphanExit { .. } => {}
         }
+        self.log_tasks(time, event, moment);
     }
 
     fn end_thread(&mut self, thread: &Thread) {
         self.advance(thread.end, true);
         self.advance(u64::MAX, false);
-        for (frame, mut share) in self.shares.drain() {
+        for (frame, mut seen) in self.thread_times.drain() {
             let profile = &mut self.profiles[frame];
-            if share.has_edge == [true, true] {
-                let ([before, after], [first, last]) = (share.off_cpu, &share.counters);
+            if seen.has_edge == [true, true] {
+                let ([before, after], [first, last]) = (seen.off_cpu, &seen.counters);
                 let off_time = after.since(before, profile.duration);
-                profile.split = self.coverage.has(thread).then(|| off_time.split(profile.duration));
+                profile.split =
+                    self.trace.recording_of(thread.id).has_off_cpu.then(|| off_time.split(profile.duration));
                 let grown = |(counter, total): (&PerfCounter, &u64)| {
                     Some((*counter, total.checked_sub(*first.get(counter)?)?))
                 };
                 profile.counters = last.iter().filter_map(grown).collect();
             }
-            if share.has_edge.contains(&true) {
-                add_times(&mut profile.own, share.times);
+            if seen.has_edge.contains(&true) {
+                add_times(&mut profile.own, seen.times);
             } else {
-                // Another thread that is outside all traced calls tells nothing about this frame.
-                share.times.remove(&None);
-                for (function, &time) in share.times.iter().filter_map(|(&key, time)| Some((key?, time))) {
-                    profile.add_place(function, (time, Elsewhere { thread: thread.id, more_threads: 0 }));
+                // Another thread that is outside all traced calls says nothing about this frame.
+                seen.times.remove(&None);
+                for (function, &time) in seen.times.iter().filter_map(|(&key, time)| Some((key?, time))) {
+                    profile.add_place(function, (time, OtherThreads { thread: thread.id, more_threads: 0 }));
                 }
-                add_times(&mut profile.elsewhere, share.times);
+                add_times(&mut profile.elsewhere, seen.times);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! The part of a trace that a report or an export covers.
 
-use crate::{ThreadId, Trace};
+use crate::trace::{ThreadId, Trace};
 
-/// A stretch of time, with both of its ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A range of time, with both of its ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Window {
     /// The first nanosecond.
     pub since: u64,
@@ -32,6 +32,12 @@ impl Window {
     pub(crate) fn touches(self, start: u64, end: u64) -> bool {
         self.since <= end && start <= self.until
     }
+
+    /// The part of `start..=end` that lies in the window, if there is one.
+    #[inline]
+    pub(crate) fn cut(self, start: u64, end: u64) -> Option<(u64, u64)> {
+        self.touches(start, end).then(|| (start.max(self.since), end.min(self.until)))
+    }
 }
 
 /// Some threads, in a window.
@@ -47,5 +53,9 @@ impl Selection {
     /// The whole trace.
     pub fn all(trace: &Trace) -> Self {
         Self { threads: trace.threads().iter().map(|thread| thread.id).collect(), window: Window::ALL }
+    }
+
+    pub(crate) fn has_thread(&self, thread: ThreadId) -> bool {
+        self.threads.binary_search(&thread).is_ok()
     }
 }

@@ -96,7 +96,7 @@ impl RunningTime {
         self.now
     }
 
-    /// Moves to an entry or exit, and tells whether that was a step back.
+    /// Moves to an entry or exit, and returns whether that was a step back.
     #[inline]
     pub(crate) fn call(&mut self, delta: u64) -> bool {
         let ticks = self.running.saturating_add(delta);
@@ -106,9 +106,9 @@ impl RunningTime {
         stepped_back
     }
 
-    /// Whether the next delta counts from `now`.
+    /// Whether the running time has caught up with `now`, so that the next delta counts from there.
     #[inline]
-    pub(crate) fn is_level(&self) -> bool {
+    pub(crate) fn is_caught_up(&self) -> bool {
         self.running == self.now
     }
 }

@@ -2,8 +2,10 @@
 
 use flightline_format::glob_matches;
 
+use crate::util::text::first_few;
+
 /// A function's index in [`crate::Trace::functions`]. It is dense, and the same in all files of the trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FunctionId(pub u32);
 
 impl FunctionId {
@@ -66,6 +68,12 @@ pub struct Site {
     pub line: u32,
 }
 
+impl std::fmt::Display for Site {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
 /// Why a user's words pick no function.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "each message describes its variant")]
@@ -77,13 +85,8 @@ pub enum NameError {
 }
 
 fn list(lead: &str, names: &[String]) -> String {
-    const SHOWN: usize = 8;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
-    match names.len() {
-        0 => String::new(),
-        1..=SHOWN => format!("{lead} {}", shown.join(", ")),
-        count => format!("{lead} {} and {} more", shown.join(", "), count - SHOWN),
-    }
+    let shown = first_few(names.iter().map(|name| format!("`{name}`")), 8);
+    if names.is_empty() { shown } else { format!("{lead} {shown}") }
 }
 
 /// The indexes of the `names` that `pattern` picks: as a full name, else as a unique suffix, else as a glob.

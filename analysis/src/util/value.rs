@@ -2,6 +2,9 @@
 
 use flightline_format::Value;
 
+/// Arguments or properties by name. A name that is set again has the later value.
+pub type Values = serde_json::Map<String, serde_json::Value>;
+
 /// The value as text. A string that was cut ends in `…`.
 pub(crate) fn value_text(value: Value<'_>) -> String {
     match value {

@@ -1,0 +1,263 @@
+//! The call tree: calls summed by their path from a root.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::counting::{Uncounted, is_counted, membership, weight};
+use crate::trace::{FunctionId, Trace, Window};
+use crate::util::hot_loop::ByDepth;
+use crate::walk::{Call, Entry, Event, Visitor};
+
+/// The calls that share one path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Node {
+    /// The last function of the path.
+    pub function: FunctionId,
+    /// The number of calls between a root and it. Roots have 0.
+    pub depth: u32,
+    /// The whole calls. An asynchronous call counts where it was first polled.
+    pub count: u64,
+    /// The sum of their durations.
+    pub total_ns: u64,
+    /// Their time outside callees and gaps.
+    pub self_ns: u64,
+    /// The calls that are in none of these figures, though their whole callees are in the children's.
+    pub uncounted: Uncounted,
+}
+
+/// Which part of the tree to build.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scope<'a> {
+    /// The roots are the outermost calls of these functions, instead of the outermost calls of each thread.
+    pub from: Option<&'a [FunctionId]>,
+    /// The greatest [`Node::depth`].
+    pub depth: Option<u32>,
+}
+
+/// The order of a node's children.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    CostliestFirst,
+    ById,
+}
+
+/// The parent of all roots, which also stands for the calls outside them.
+const TOP: u32 = 0;
+/// Stands for a call below the greatest depth.
+const TOO_DEEP: u32 = u32::MAX;
+
+/// A node while it is built, in ticks. A parent's index is below its children's.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))] // One cache line, so that a call's callees and its exit share one miss.
+struct PathTotals {
+    parent: u32,
+    function: FunctionId,
+    count: u64,
+    total: u64,
+    self_ticks: u64,
+    inline: InlineChildren,
+}
+
+/// A node's first children, so that most entries need no hash table.
+#[derive(Clone, Copy, Debug)]
+struct InlineChildren {
+    functions: [FunctionId; INLINE],
+    indexes: [u32; INLINE],
+}
+
+const INLINE: usize = 4;
+const NO_FUNCTION: FunctionId = FunctionId(u32::MAX);
+
+/// Builds the tree of the calls that it is shown. Without `NEEDS_NS` it ignores the window, and converts no ticks.
+#[derive(Debug)]
+pub(crate) struct CallTreeBuilder<const NEEDS_NS: bool = false> {
+    window: Window,
+    is_root: Option<Vec<bool>>,
+    levels: u32,
+    paths: Vec<PathTotals>,
+    /// By parent and function, the children that are not inline.
+    children: FxHashMap<(u32, FunctionId), u32>,
+    uncounted: FxHashMap<u32, Uncounted>,
+    /// For a flame graph, the self time of calls that are not whole. A window does not cut at whole ticks.
+    partial_ns: FxHashMap<u32, u64>,
+    /// The node of each open call.
+    open: ByDepth<u32>,
+    /// The depth at which calls are too deep, while a root is open.
+    too_deep: u32,
+}
+
+impl<const NEEDS_NS: bool> CallTreeBuilder<NEEDS_NS> {
+    pub(crate) fn new(trace: &Trace, window: Window, scope: Scope<'_>) -> Self {
+        Self {
+            window,
+            is_root: scope.from.map(|functions| membership(trace, functions)),
+            levels: scope.depth.map_or(u32::MAX, |depth| depth.saturating_add(1)),
+            paths: vec![PathTotals::new(TOP, NO_FUNCTION)],
+            children: FxHashMap::default(),
+            uncounted: FxHashMap::default(),
+            partial_ns: FxHashMap::default(),
+            open: ByDepth::default(),
+            too_deep: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn child(&mut self, parent: u32, function: FunctionId) -> u32 {
+        let inline = &self.paths[parent as usize].inline;
+        // Which child it is cannot be predicted, so all are compared, without a branch.
+        let inline = inline.functions.iter().zip(inline.indexes);
+        match inline.fold(TOP, |found, (&known, index)| found | (index * u32::from(known == function))) {
+            TOP => self.other_child(parent, function),
+            child => child,
+        }
+    }
+
+    #[inline(never)]
+    fn other_child(&mut self, parent: u32, function: FunctionId) -> u32 {
+        let new = self.paths.len() as u32;
+        let inline = &mut self.paths[parent as usize].inline;
+        if let Some(free) = inline.functions.iter().position(|&known| known == NO_FUNCTION) {
+            (inline.functions[free], inline.indexes[free]) = (function, new);
+        } else if let Some(&known) = self.children.get(&(parent, function)) {
+            return known;
+        } else {
+            self.children.insert((parent, function), new);
+        }
+        self.paths.push(PathTotals::new(parent, function));
+        new
+    }
+
+    /// The number of paths so far.
+    pub(crate) fn path_count(&self) -> usize {
+        self.paths.len() - 1
+    }
+
+    /// Adds the self time of `call`, whole or not, to the node of the open call at `depth`: itself or a caller.
+    #[inline(always)]
+    pub(crate) fn add_self_time(&mut self, depth: u32, call: &Call) {
+        let (index, is_own) = (self.open.get(depth), u64::from(depth == call.depth));
+        let whole = u64::from(call.is_whole());
+        self.paths[index as usize].add(is_own * whole, is_own * call.ticks, whole * call.self_ticks);
+        if !call.is_whole() {
+            let ns = self.partial_ns.entry(index).or_default();
+            *ns = ns.saturating_add(call.self_time);
+        }
+    }
+
+    pub(crate) fn merged(mut self, other: Self) -> Self {
+        let mut ours = vec![TOP];
+        for theirs in &other.paths[1..] {
+            let index = self.child(ours[theirs.parent as usize], theirs.function);
+            self.paths[index as usize].add(theirs.count, theirs.total, theirs.self_ticks);
+            ours.push(index);
+        }
+        for (theirs, uncounted) in other.uncounted {
+            self.uncounted.entry(ours[theirs as usize]).or_default().add(uncounted);
+        }
+        for (theirs, more) in other.partial_ns {
+            let ns = self.partial_ns.entry(ours[theirs as usize]).or_default();
+            *ns = ns.saturating_add(more);
+        }
+        self
+    }
+
+    /// The tree, flat: each node is followed by its children.
+    pub(crate) fn into_nodes(self, trace: &Trace, siblings: Order) -> Vec<Node> {
+        let Self { paths, uncounted, partial_ns, children, .. } = self;
+        drop(children);
+        // A call that is not whole has no total, but it should still stand where its callees' time puts it.
+        let mut costs = vec![0u64; paths.len()];
+        let mut kept = vec![false; paths.len()];
+        for (index, path) in paths.iter().enumerate().skip(1).rev() {
+            costs[index] = costs[index].max(path.total);
+            let has_partial =
+                uncounted.contains_key(&(index as u32)) || partial_ns.contains_key(&(index as u32));
+            kept[index] |= path.count > 0 || path.total > 0 || path.self_ticks > 0 || has_partial;
+            costs[path.parent as usize] = costs[path.parent as usize].saturating_add(costs[index]);
+            kept[path.parent as usize] |= kept[index];
+        }
+        if siblings == Order::ById {
+            costs.fill(0);
+        }
+        let mut order: Vec<_> = (0u32..)
+            .zip(&paths)
+            .filter(|&(index, _)| index != TOP && kept[index as usize])
+            .map(|(index, path)| (path.parent, Reverse(costs[index as usize]), path.function, index))
+            .collect();
+        drop((costs, kept));
+        order.sort_unstable();
+        let mut first_child = vec![u32::MAX; paths.len()];
+        for (at, &(parent, ..)) in order.iter().enumerate().rev() {
+            first_child[parent as usize] = at as u32;
+        }
+
+        let mut nodes = Vec::with_capacity(order.len());
+        // For each open parent, where in `order` its next child stands.
+        let mut pending = vec![(TOP, 0)];
+        while let Some((parent, at)) = pending.pop() {
+            let Some(&(.., index)) = order.get(at as usize).filter(|child| child.0 == parent) else {
+                continue;
+            };
+            let path = &paths[index as usize];
+            nodes.push(Node {
+                function: path.function,
+                depth: pending.len() as u32,
+                count: path.count,
+                total_ns: trace.ns(path.total),
+                self_ns: trace.ns(path.self_ticks).saturating_add(*partial_ns.get(&index).unwrap_or(&0)),
+                uncounted: uncounted.get(&index).copied().unwrap_or_default(),
+            });
+            pending.extend([(parent, at + 1), (index, first_child[index as usize])]);
+        }
+        nodes
+    }
+}
+
+impl PathTotals {
+    fn new(parent: u32, function: FunctionId) -> Self {
+        let inline = InlineChildren { functions: [NO_FUNCTION; INLINE], indexes: [TOP; INLINE] };
+        Self { parent, function, count: 0, total: 0, self_ticks: 0, inline }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, count: u64, total: u64, self_ticks: u64) {
+        self.count += count;
+        self.total = self.total.saturating_add(total);
+        self.self_ticks = self.self_ticks.saturating_add(self_ticks);
+    }
+}
+
+impl<const NEEDS_NS: bool> Visitor for CallTreeBuilder<NEEDS_NS> {
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry) {
+        // Above depth 0 there is nothing, which reads as the top.
+        let path = match self.open.get(entry.depth.wrapping_sub(1)) {
+            TOP if self.is_root.as_ref().is_some_and(|is_root| !is_root[entry.function.index()]) => TOP,
+            TOP => {
+                self.too_deep = entry.depth.saturating_add(self.levels);
+                self.child(TOP, entry.function)
+            }
+            _ if entry.depth >= self.too_deep => TOO_DEEP,
+            parent => self.child(parent, entry.function),
+        };
+        self.open.set(entry.depth, path);
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, call: &Call) {
+        let index = self.open.get(call.depth);
+        if index == TOP || index == TOO_DEEP {
+            return;
+        }
+        let window = if NEEDS_NS { self.window } else { Window::ALL };
+        if is_counted(call, window) {
+            self.paths[index as usize].add(weight(call), call.ticks, call.self_ticks);
+        } else if window.touches(call.start, call.end) {
+            self.uncounted.entry(index).or_default().add(Uncounted::of(call, window));
+        }
+    }
+
+    /// No event changes the shape of the tree, and the walk has taken gaps out of self time.
+    fn event(&mut self, _: u64, _: &Event<'_>) {}
+}

@@ -1,0 +1,11 @@
+//! What is derived from a walk. Each concept has its one implementation here, which the reports, the exports and
+//! the timeline share.
+
+pub mod account;
+pub mod call_tree;
+pub mod counting;
+pub(crate) mod flame;
+pub mod frames;
+pub mod off_cpu;
+pub(crate) mod tasks;
+pub(crate) mod window;

@@ -1,0 +1,198 @@
+//! Tasks: the polls of each asynchronous call put together, whichever threads ran them.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use flightline_format::event::TaskOutcome;
+use rustc_hash::FxHashMap;
+
+use crate::model::counting::Uncounted;
+use crate::trace::{Error, FunctionId, Selection, Thread, ThreadId, Trace, Window};
+use crate::util::Progress;
+use crate::walk::{self, Call, CallEnd, Detail, Event, Poll, Visitor};
+
+/// A task is kept this long after its end, in case the clocks of two CPUs disagree about its polls.
+const CLOCK_SKEW_NS: u64 = 1_000_000;
+
+/// A recording, and the id of a task in it.
+pub(crate) type TaskKey = (u32, u64);
+
+/// One poll of a task or, with an `outcome`, the moment at which it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TaskStep {
+    pub(crate) task: TaskKey,
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    function: FunctionId,
+    pub(crate) thread: ThreadId,
+    outcome: Option<TaskOutcome>,
+}
+
+impl TaskStep {
+    pub(crate) fn poll(thread: &Thread, call: &Call, poll: Poll) -> Self {
+        let &Call { start, end, function, .. } = call;
+        Self { task: (thread.recording, poll.task), start, end, function, thread: thread.id, outcome: None }
+    }
+
+    pub(crate) fn end(
+        thread: &Thread,
+        time: u64,
+        id: u64,
+        function: FunctionId,
+        outcome: TaskOutcome,
+    ) -> Self {
+        let (task, outcome) = ((thread.recording, id), Some(outcome));
+        Self { task, start: time, end: time, function, thread: thread.id, outcome }
+    }
+}
+
+/// One asynchronous call.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Task {
+    pub(crate) key: TaskKey,
+    pub(crate) function: FunctionId,
+    /// The thread of its earliest poll, or of its end if the trace has no poll of it.
+    pub(crate) thread: ThreadId,
+    /// The start of that poll, or its end.
+    pub(crate) start: u64,
+    /// The end of its last poll, or when it was dropped. For a pending task, the last time that it is known to live.
+    pub(crate) end: u64,
+    pub(crate) polls: u64,
+    pub(crate) busy_ticks: u64,
+    pub(crate) outcome: Option<TaskOutcome>,
+    saw_first_poll: bool,
+    /// The length of one of its polls is not known.
+    has_untimed_poll: bool,
+    open_polls: u32,
+}
+
+impl Task {
+    /// The task as far as these steps show it. It has no busy time.
+    pub(crate) fn of(steps: &[TaskStep]) -> Option<Self> {
+        let mut task = Self::default();
+        steps.iter().for_each(|step| task.add(step));
+        (!steps.is_empty()).then_some(task)
+    }
+
+    fn add(&mut self, step: &TaskStep) {
+        let is_poll = step.outcome.is_none();
+        if self.polls == 0 || is_poll && step.start < self.start {
+            (self.key, self.function, self.thread, self.start) =
+                (step.task, step.function, step.thread, step.start);
+        }
+        self.polls += u64::from(is_poll);
+        self.end = self.end.max(step.end);
+        self.outcome = step.outcome.or(self.outcome);
+    }
+
+    /// Why it is not counted and timed, if it is not.
+    pub(crate) fn uncounted(&self, window: Window) -> Uncounted {
+        let open = self.outcome.is_none() || self.end > window.until;
+        Uncounted {
+            clipped: (!self.saw_first_poll || self.start < window.since).into(),
+            abandoned: (!open && self.saw_first_poll && self.has_untimed_poll).into(),
+            open: open.into(),
+        }
+    }
+}
+
+/// Gives `sink` each task of a selected thread that may touch the window.
+///
+/// Threads are walked in turns, so that only the tasks that are alive at one time are in memory.
+pub(crate) fn each_task(
+    trace: &Trace,
+    selection: &Selection,
+    progress: Progress<'_>,
+    mut sink: impl FnMut(&Task),
+) -> Result<(), Error> {
+    let window = selection.window;
+    // After a loss, a task that has no end may well have had one.
+    let is_lossless = trace.files().iter().all(|file| !file.damaged && file.losses.is_empty());
+    let mut finish = |mut task: Task| {
+        let latest_end = if task.outcome.is_some() { task.end } else { u64::MAX };
+        if task.outcome.is_none() && is_lossless {
+            task.end = task.end.max(trace.recording_of(task.thread).end);
+        }
+        if window.touches(task.start, latest_end) && selection.has_thread(task.thread) {
+            sink(&task);
+        }
+    };
+    let Some(thread) = trace.threads().first() else { return Ok(()) };
+    let mut tasks = LiveTasks { trace, thread, live: FxHashMap::default(), ended: BinaryHeap::new() };
+    let threads = Selection { threads: polling_threads(trace).collect(), window };
+    walk::interleaved(trace, &threads, progress, &mut tasks, |tasks, time| {
+        while let Some(&Reverse((_, key))) = tasks.ended.peek().filter(|ended| ended.0.0 < time) {
+            tasks.ended.pop();
+            // A task whose last poll is still open comes up again when that ends.
+            if let Some(&task) = tasks.live.get(&key).filter(|task| task.open_polls == 0) {
+                finish(task);
+                tasks.live.remove(&key);
+            }
+        }
+        Ok::<_, Error>(())
+    })?;
+    // Only a wrong file says of one call that it polls two tasks, which leaves the first without any step.
+    tasks.live.into_values().filter(|task| task.polls > 0 || task.outcome.is_some()).for_each(finish);
+    Ok(())
+}
+
+pub(crate) fn polling_threads(trace: &Trace) -> impl Iterator<Item = ThreadId> {
+    trace.threads().iter().filter(|thread| thread.tally.task_events > 0).map(|thread| thread.id)
+}
+
+struct LiveTasks<'a> {
+    trace: &'a Trace,
+    thread: &'a Thread,
+    live: FxHashMap<TaskKey, Task>,
+    /// Tasks that are over, by the time after which no step of them can follow.
+    ended: BinaryHeap<Reverse<(u64, TaskKey)>>,
+}
+
+impl LiveTasks<'_> {
+    fn add(&mut self, step: &TaskStep, update: impl FnOnce(&mut Task)) {
+        let task = self.live.entry(step.task).or_default();
+        task.add(step);
+        update(task);
+        if task.outcome.is_some() && task.open_polls == 0 {
+            self.ended.push(Reverse((task.end.saturating_add(CLOCK_SKEW_NS), step.task)));
+        }
+    }
+}
+
+impl Visitor for LiveTasks<'_> {
+    fn begin_thread(&mut self, thread: &Thread) {
+        self.thread = self.trace.thread(thread.id);
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, call: &Call) {
+        let Some(poll) = call.poll else { return };
+        self.add(&TaskStep::poll(self.thread, call, poll), |task| {
+            task.open_polls = task.open_polls.saturating_sub(1);
+            task.busy_ticks = task.busy_ticks.saturating_add(call.ticks);
+            task.saw_first_poll |= poll.first && !call.clipped;
+            task.has_untimed_poll |= !call.is_whole();
+            task.outcome.take_if(|_| call.ending == CallEnd::Open);
+        });
+    }
+
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        match *event {
+            Event::Detail(Detail::Poll(poll)) => {
+                self.live.entry((self.thread.recording, poll.task)).or_default().open_polls += 1;
+            }
+            Event::TaskEnd { task, function, outcome } => {
+                self.add(&TaskStep::end(self.thread, time, task, function, outcome), |_| {});
+            }
+            Event::Detail(Detail::Caller(_) | Detail::Argument { .. } | Detail::Property { .. })
+            | Event::Mark { .. }
+            | Event::Typed { .. }
+            | Event::Counter { .. }
+            | Event::PerfSample { .. }
+            | Event::FrameBegin { .. }
+            | Event::FrameEnd { .. }
+            | Event::Interval(_)
+            | Event::OrphanExit { .. } => {}
+        }
+    }
+}
