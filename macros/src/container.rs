@@ -18,7 +18,7 @@ pub(crate) fn trace(item: &Item, options: &Options) -> Result<TokenStream> {
         return Err(Error::new(name.span(), "`name` goes on a single function"));
     }
     if let Some(argument) = options.arguments.first() {
-        return Err(Error::new(argument.span(), "`args` goes on a single function"));
+        return Err(Error::new(argument.name.span(), "`args` goes on a single function"));
     }
     let Some((head, body)) = item.head_and_body() else {
         return Err(Error::new(Span::call_site(), "`#[traced]` needs the items in braces after it"));

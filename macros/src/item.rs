@@ -62,10 +62,10 @@ impl Item {
         self.attributes.iter().any(|(_, brackets)| attribute_options(brackets.stream(), name).is_some())
     }
 
-    /// Whether the path of each attribute begins with one of `names`.
-    pub(crate) fn has_only_attributes(&self, names: &[&str]) -> bool {
-        let is_listed = |meta: syn::Meta| names.iter().any(|name| meta.path().segments[0].ident == name);
-        self.attributes.iter().all(|(_, brackets)| syn::parse2(brackets.stream()).is_ok_and(is_listed))
+    /// The path of each attribute, or `None` for one that does not parse.
+    pub(crate) fn attribute_paths(&self) -> impl Iterator<Item = Option<syn::Path>> {
+        let path = |brackets: &Group| Some(syn::parse2::<syn::Meta>(brackets.stream()).ok()?.path().clone());
+        self.attributes.iter().map(move |(_, brackets)| path(brackets))
     }
 
     /// Removes the attribute whose path ends in `name`, and gives its options.
@@ -89,7 +89,7 @@ impl ToTokens for Item {
     }
 }
 
-fn outer_attribute(tokens: &[TokenTree]) -> Option<&Group> {
+pub(crate) fn outer_attribute(tokens: &[TokenTree]) -> Option<&Group> {
     as_group(tokens.get(1), Delimiter::Bracket).filter(|_| is_punct(tokens.first(), '#'))
 }
 
@@ -137,18 +137,17 @@ pub(crate) fn first_item(tokens: &[TokenTree]) -> (Kind, usize) {
     (kind, end.map_or(tokens.len(), |(index, _)| start + index + 1))
 }
 
-/// Which token of a function's `head`, which must be a valid one, is its parameter list.
-pub(crate) fn parameter_list_index(head: &[TokenTree]) -> usize {
+/// Which token of a function's `head` is its parameter list.
+pub(crate) fn parameter_list_index(head: &[TokenTree]) -> Option<usize> {
     let mut tokens = head.iter().zip(angle_depths(head)).enumerate();
     tokens.find(|(_, (token, _))| is_word(Some(token), "fn"));
     tokens
         .find(|(_, (token, depth))| *depth == 0 && as_group(Some(token), Delimiter::Parenthesis).is_some())
-        .expect("a signature has parameters")
-        .0
+        .map(|(index, _)| index)
 }
 
 /// For each token of a signature, how many `<` are open after it.
-fn angle_depths(tokens: &[TokenTree]) -> impl Iterator<Item = usize> {
+pub(crate) fn angle_depths(tokens: &[TokenTree]) -> impl Iterator<Item = usize> {
     (0..tokens.len()).scan(0_usize, |depth, index| {
         if is_punct(tokens.get(index), '<') {
             *depth += 1;

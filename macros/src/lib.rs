@@ -5,12 +5,15 @@
 
 #![forbid(unsafe_code)]
 
+mod arguments;
+mod attributes;
 mod container;
 mod expand;
 mod function;
 mod item;
 mod options;
 mod parameters;
+mod signature;
 mod tokens;
 
 use proc_macro::TokenStream;
@@ -19,6 +22,7 @@ use quote::ToTokens;
 
 use crate::item::{Item, Kind};
 use crate::options::{Options, Origin};
+use crate::tokens::is_word;
 
 /// Whether the runtime has been compiled away. Options are still checked, so that both builds accept the same code.
 const OFF: bool = cfg!(feature = "off");
@@ -28,7 +32,7 @@ const OFF: bool = cfg!(feature = "off");
 /// | Option | Meaning |
 /// |---|---|
 /// | `name = "…"` | The name to show, in place of the function's full path. |
-/// | `args(a, b)` | Also records these arguments: integers, floats, `bool`, `char` and strings. At most 16. |
+/// | `args(a, n = b.len())` | Also records up to 16 arguments or expressions: numbers, `bool`, `char`, strings, paths, and an `Option` of those. An expression is evaluated only while recording. |
 /// | `caller` | Also records the file and line of each call. Not for `async` or `extern` functions. |
 /// | `skip` | Leaves this item out of a traced `impl`, `trait` or `mod`. |
 /// | `crate = path` | The path of the `flightline` crate, if it is renamed or re-exported. |
@@ -52,15 +56,35 @@ pub fn traced_by_parent(options: TokenStream, item: TokenStream) -> TokenStream 
     apply(options, item, Origin::Inherited)
 }
 
+/// What `#[traced]` becomes when it lets a function's other macros go first.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn traced_last(options: TokenStream, item: TokenStream) -> TokenStream {
+    apply(options, item, Origin::Postponed)
+}
+
+/// Finishes a plain function once its other macros have seen the body as it was written.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn enclose_tail(_options: TokenStream, item: TokenStream) -> TokenStream {
+    expand::enclose_tail(item.into()).into()
+}
+
 fn apply(options: TokenStream, item: TokenStream, origin: Origin) -> TokenStream {
     let mut item = Item::new(item.into());
     let inherited = item.take_attribute("traced_by_parent");
     let expanded =
         Options::parse(options.into(), inherited, origin).and_then(|options| expand(&item, &options));
     // The item stays beside an error, so that its users do not fail as well.
-    expanded
-        .unwrap_or_else(|error| [error.into_compile_error(), item.to_token_stream()].into_iter().collect())
-        .into()
+    expanded.unwrap_or_else(|error| [report(error), item.to_token_stream()].into_iter().collect()).into()
+}
+
+/// A call of `compile_error!` by its bare name, since edition 2015 does not find `::core`.
+fn report(error: syn::Error) -> proc_macro2::TokenStream {
+    let call = |error: syn::Error| {
+        error.into_compile_error().into_iter().skip_while(|token| !is_word(Some(token), "compile_error"))
+    };
+    error.into_iter().flat_map(call).collect()
 }
 
 fn expand(item: &Item, options: &Options) -> syn::Result<proc_macro2::TokenStream> {

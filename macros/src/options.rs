@@ -2,9 +2,9 @@
 
 use proc_macro2::{Span, TokenStream};
 use syn::meta::ParseNestedMeta;
-use syn::parse::{Parse, Parser};
+use syn::parse::{Parse, ParseStream, Parser};
 use syn::spanned::Spanned;
-use syn::{Error, Ident, LitStr, Path, Result, Token, parenthesized, parse_quote};
+use syn::{Error, Expr, Ident, LitStr, Path, Result, Token, parenthesized, parse_quote};
 
 /// The most arguments that the runtime records for one call.
 const MAX_ARGUMENTS: usize = 16;
@@ -14,14 +14,32 @@ const MAX_ARGUMENTS: usize = 16;
 pub(crate) enum Origin {
     /// The user put it on this item, so what cannot be done is an error.
     Written,
+    /// The same, and it has since moved behind the item's other attributes.
+    Postponed,
     /// It is on an enclosing item, so what cannot be done is left out.
     Inherited,
 }
 
+/// One entry of `args`: `name`, or `name = expression`.
+pub(crate) struct Requested {
+    pub(crate) name: Ident,
+    pub(crate) expression: Option<Expr>,
+}
+
+impl Parse for Requested {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let name = input.parse()?;
+        let expression = input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()?;
+        Ok(Self { name, expression })
+    }
+}
+
 pub(crate) struct Options {
     pub(crate) origin: Origin,
+    /// All of them, as they were written.
+    pub(crate) tokens: TokenStream,
     pub(crate) name: Option<LitStr>,
-    pub(crate) arguments: Vec<Ident>,
+    pub(crate) arguments: Vec<Requested>,
     pub(crate) caller: Option<Span>,
     pub(crate) skip: bool,
     /// The path of the `flightline` crate.
@@ -35,8 +53,15 @@ impl Options {
             Some(inherited) => Self::parse(inherited, None, Origin::Inherited)?.runtime,
             None => parse_quote!(::flightline),
         };
-        let mut options =
-            Self { origin, name: None, arguments: Vec::new(), caller: None, skip: false, runtime };
+        let mut options = Self {
+            origin,
+            tokens: tokens.clone(),
+            name: None,
+            arguments: Vec::new(),
+            caller: None,
+            skip: false,
+            runtime,
+        };
         let mut seen: Vec<Ident> = Vec::new();
         let parser = syn::meta::parser(|option| {
             let key = option.path.get_ident().ok_or_else(|| unknown(&option.path))?;
@@ -95,18 +120,19 @@ fn unknown(option: &Path) -> Error {
     Error::new(option.span(), "unknown option: expected `name`, `args`, `caller`, `skip` or `crate`")
 }
 
-fn parse_arguments(option: &ParseNestedMeta<'_>) -> Result<Vec<Ident>> {
+fn parse_arguments(option: &ParseNestedMeta<'_>) -> Result<Vec<Requested>> {
     let list;
     parenthesized!(list in option.input);
-    let mut names = Vec::new();
-    for name in list.parse_terminated(Ident::parse, Token![,])? {
-        if names.contains(&name) {
+    let mut arguments: Vec<Requested> = Vec::new();
+    for argument in list.parse_terminated(Requested::parse, Token![,])? {
+        let name = &argument.name;
+        if arguments.iter().any(|earlier| earlier.name == *name) {
             return Err(Error::new(name.span(), format!("`{name}` is given twice")));
         }
-        if names.len() == MAX_ARGUMENTS {
+        if arguments.len() == MAX_ARGUMENTS {
             return Err(Error::new(name.span(), format!("at most {MAX_ARGUMENTS} arguments are recorded")));
         }
-        names.push(name);
+        arguments.push(argument);
     }
-    Ok(names)
+    Ok(arguments)
 }

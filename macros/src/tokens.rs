@@ -1,6 +1,6 @@
 //! Taking token streams apart and putting them together again without changing their meaning.
 
-use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Spacing, Span, TokenStream, TokenTree};
 use syn::{Expr, Type};
 
 pub(crate) fn is_punct(token: Option<&TokenTree>, character: char) -> bool {
@@ -38,6 +38,32 @@ pub(crate) fn refill(group: &Group, contents: TokenStream) -> Group {
     let mut refilled = Group::new(group.delimiter(), contents);
     refilled.set_span(group.span());
     refilled
+}
+
+/// `group` with new contents for the first group, itself or one inside it, that `rewrite` gives some for.
+pub(crate) fn rewrite_first(
+    group: &Group,
+    rewrite: &mut impl FnMut(&Group) -> Option<TokenStream>,
+) -> Option<Group> {
+    let contents = rewrite(group).or_else(|| {
+        let mut tokens = trees(group.stream());
+        let (index, rewritten) = tokens.iter().enumerate().find_map(|(index, token)| match token {
+            TokenTree::Group(inner) => Some((index, rewrite_first(inner, rewrite)?)),
+            _ => None,
+        })?;
+        tokens[index] = rewritten.into();
+        Some(rejoin(&tokens))
+    })?;
+    Some(refill(group, contents))
+}
+
+/// Whether the token at `index` is a `:`, and not half of a `::`.
+pub(crate) fn is_lone_colon(tokens: &[TokenTree], index: usize) -> bool {
+    let begins_path_separator = |index: usize| {
+        matches!(&tokens[index..], [TokenTree::Punct(first), second, ..]
+            if first.as_char() == ':' && first.spacing() == Spacing::Joint && is_punct(Some(second), ':'))
+    };
+    is_punct(tokens.get(index), ':') && !(index.saturating_sub(1)..=index).any(begins_path_separator)
 }
 
 /// A span that errors show at `place`, but that is ours for hygiene and lints.

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+#[cfg(feature = "tracing")]
+use crate::neighbours::layer::demand;
 use crate::{Config, Result, engine};
 
 /// What a finished file holds.
@@ -38,6 +40,9 @@ pub struct Summary {
 /// ```
 #[inline]
 pub fn start(config: Config) -> Result<()> {
+    #[cfg(feature = "tracing")]
+    return demand::around_start(|| engine::start(config));
+    #[cfg(not(feature = "tracing"))]
     engine::start(config)
 }
 
@@ -48,7 +53,10 @@ pub fn start(config: Config) -> Result<()> {
 /// If recording is off, or the output failed. Recording is off afterwards in either case.
 #[inline]
 pub fn stop() -> Result<Summary> {
-    engine::stop()
+    let stopped = engine::stop();
+    #[cfg(feature = "tracing")]
+    demand::reconsider_sites();
+    stopped
 }
 
 /// Returns once all events recorded so far, on every thread, are in the file.

@@ -28,14 +28,16 @@ pub fn mark(text: &str) {
 /// ```
 #[inline]
 pub fn counter(name: &str, value: impl Number) {
-    if engine::is_enabled() {
-        engine::counter(name, value.to_value());
+    if engine::is_enabled()
+        && let Some(value) = value.to_value()
+    {
+        engine::counter(name, value);
     }
 }
 
 /// Records a property of the innermost call that is being recorded on this thread.
 ///
-/// A key past 128 bytes, or a string past 1,024, is cut and flagged.
+/// A key past 128 bytes, or a string past 1,024, is cut and flagged. `None` records nothing.
 ///
 /// ```
 /// #[flightline::traced]
@@ -47,8 +49,10 @@ pub fn counter(name: &str, value: impl Number) {
 /// ```
 #[inline]
 pub fn annotate(key: &str, value: impl Recordable) {
-    if engine::is_enabled() {
-        engine::annotate(key, value.to_value());
+    if engine::is_enabled()
+        && let Some(value) = value.to_value()
+    {
+        engine::annotate(key, value);
     }
 }
 

@@ -64,7 +64,7 @@ pub use events::{Frame, annotate, counter, frame, mark};
 pub use flightline_macros::traced;
 pub use function::{Function, Site};
 #[cfg(feature = "tracing")]
-pub use neighbours::layer;
+pub use neighbours::layer::layer;
 pub use value::{Number, Recordable};
 
 /// What generated code calls. Not part of the API.

@@ -1,6 +1,8 @@
 //! The values that arguments, properties and counters can have.
 
 use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -17,15 +19,37 @@ pub(crate) const NAME_LIMIT: usize = 128;
 #[derive(Clone, Copy, Debug)]
 pub struct Value<'a>(pub(crate) format::Value<'a>);
 
+impl<'a> Value<'a> {
+    /// Fills the unused places of an array.
+    pub(crate) const FILLER: Self = Self(format::Value::Unsigned(0));
+
+    #[inline]
+    pub(crate) fn of_text(text: &'a str) -> Self {
+        Self(format::Value::Text(format::Text::limited(text, TEXT_LIMIT)))
+    }
+
+    /// Cut where it stops being UTF-8, and flagged: with replacement characters it could pass for another path.
+    fn of_os_text(text: &'a OsStr) -> Self {
+        let bytes = text.as_encoded_bytes();
+        let beginning = &bytes[..bytes.len().min(TEXT_LIMIT)];
+        let valid = beginning.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        Self(format::Value::Text(format::Text::new(valid).flagged(valid.len() < bytes.len())))
+    }
+}
+
 /// A type that [`annotate`](crate::annotate) and `#[traced(args(…))]` can record: an integer, a float, `bool`,
-/// `char`, a string, or a reference to one. It is not for implementing.
+/// `char`, a string, a path, an OS string, or a reference, `Box`, `Rc`, `Arc`, `Cow` or `Option` of one. It is not
+/// for implementing.
+///
+/// `None` records nothing. A path or an OS string is cut, and flagged, before its first byte that is not UTF-8.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be recorded in a trace",
-    note = "integers, floats, `bool`, `char` and strings can"
+    note = "integers, floats, `bool`, `char`, strings, paths and an `Option` of those can",
+    note = "record something about it with `args(name = expression)`, or with `flightline::annotate` in the body"
 )]
 pub trait Recordable {
     #[doc(hidden)]
-    fn to_value(&self) -> Value<'_>;
+    fn to_value(&self) -> Option<Value<'_>>;
 }
 
 /// A type that [`counter`](crate::counter) takes: a primitive number of up to 64 bits. It is not for
@@ -36,8 +60,8 @@ macro_rules! recordable {
     ($($variant:ident as $wide:ty: $($type:ty),*;)*) => {$($(
         impl Recordable for $type {
             #[inline]
-            fn to_value(&self) -> Value<'_> {
-                Value(format::Value::$variant(*self as $wide))
+            fn to_value(&self) -> Option<Value<'_>> {
+                Some(Value(format::Value::$variant(*self as $wide)))
             }
         }
     )*)*};
@@ -59,29 +83,45 @@ macro_rules! numbers {
 
 numbers!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64);
 
-macro_rules! strings {
-    ($($type:ty),*) => {$(
+macro_rules! texts {
+    ($($constructor:ident: $($type:ty),*;)*) => {$($(
         impl Recordable for $type {
             #[inline]
-            fn to_value(&self) -> Value<'_> {
-                Value(format::Value::Text(format::Text::limited(self, TEXT_LIMIT)))
+            fn to_value(&self) -> Option<Value<'_>> {
+                Some(Value::$constructor(self.as_ref()))
+            }
+        }
+    )*)*};
+}
+
+texts! {
+    of_text: str, String;
+    of_os_text: OsStr, OsString, Path, PathBuf;
+}
+
+macro_rules! pointers {
+    ($($type:ty),*) => {$(
+        impl<T: Recordable + ?Sized> Recordable for $type {
+            #[inline]
+            fn to_value(&self) -> Option<Value<'_>> {
+                T::to_value(self)
             }
         }
     )*};
 }
 
-strings!(str, String, Cow<'_, str>, Box<str>, Rc<str>, Arc<str>);
+pointers!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);
 
-impl<T: Recordable + ?Sized> Recordable for &T {
+impl<T: Recordable + ToOwned + ?Sized> Recordable for Cow<'_, T> {
     #[inline]
-    fn to_value(&self) -> Value<'_> {
+    fn to_value(&self) -> Option<Value<'_>> {
         T::to_value(self)
     }
 }
 
-impl<T: Recordable + ?Sized> Recordable for &mut T {
+impl<T: Recordable> Recordable for Option<T> {
     #[inline]
-    fn to_value(&self) -> Value<'_> {
-        T::to_value(self)
+    fn to_value(&self) -> Option<Value<'_>> {
+        self.as_ref()?.to_value()
     }
 }

@@ -4,23 +4,26 @@
 //! standard names.
 
 mod caller;
+mod entry;
 mod task;
 
 pub use std::any::type_name_of_val;
 pub use std::future::Future;
-pub use std::option::Option::{None, Some};
+pub use std::option::Option::None;
 pub use std::panic::Location;
+pub use std::pin::Pin;
 pub use std::primitive::str as Str;
 pub use std::{column, file, line};
 
 pub use caller::known_site;
-pub use flightline_macros::traced_by_parent;
-pub use task::task;
+pub use entry::{enter_with, value};
+pub use flightline_macros::{enclose_tail, traced_by_parent, traced_last};
+pub use task::{Task, Traced, enter_first_poll};
 
 pub use crate::engine::{Call, Probe};
-use crate::engine::{Details, SiteId};
-use crate::value::{Recordable, Value};
-pub use crate::{__flightline_position as position, __flightline_probe as probe};
+pub use crate::{
+    __flightline_pin_local as pin_local, __flightline_position as position, __flightline_probe as probe,
+};
 
 /// What a traced `mod` imports.
 pub mod prelude {
@@ -92,6 +95,16 @@ macro_rules! __flightline_position {
     };
 }
 
+/// Pins a `mut` variable where it is. `pin!` would move it, which in a debug build leaves a copy on the stack.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __flightline_pin_local {
+    ($variable:ident) => {
+        // SAFETY: the attribute has just declared the variable, and this hides it for the rest of its scope.
+        let $variable = unsafe { $crate::__private::Pin::new_unchecked(&mut $variable) };
+    };
+}
+
 /// `!`, which stable Rust lets us write only as what a function returns.
 pub type Never = <fn() -> ! as Returns>::Output;
 
@@ -105,20 +118,9 @@ impl<T> Returns for fn() -> T {
     type Output = T;
 }
 
-/// Enters a call that has a site or arguments.
-#[inline]
-pub fn enter_with(
-    probe: &'static Probe,
-    caller: Option<&'static Location<'static>>,
-    arguments: &[(&str, Value<'_>)],
-) -> Call {
-    probe.enter_with(Details { site: caller.map(SiteId::of).unwrap_or_default(), poll: None, arguments })
-}
-
-/// Reads one argument.
-#[inline]
-pub fn value<T: Recordable + ?Sized>(argument: &T) -> Value<'_> {
-    argument.to_value()
+/// The value of a branch that is never taken. Unlike a panic, it does not make the code after it unreachable.
+pub fn never_taken<T>() -> T {
+    unreachable!("the branch is never taken")
 }
 
 /// Calls `body`. The bound makes it `FnOnce`, so that it may return a borrow of what it captured.

@@ -1,131 +1,194 @@
 //! One asynchronous call: each poll is a call on the thread that ran it, and a task id links them.
+//!
+//! In a debug build each variable takes stack of its own, once for each future in a chain. So no function here takes
+//! or gives the body by value, and the one that polls the body does little else.
 
-use std::mem;
+use std::cell::Cell;
+use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
-use std::task::{self, Context};
+use std::ptr::NonNull;
+use std::task::{Context, Poll};
 
+use super::entry::Entry;
 use crate::engine::{Call, Details, Outcome, Probe};
-use crate::value::Value;
 
 /// The future of a traced `async fn`.
 ///
-/// `start` owns the function's parameters. The first poll calls it, to record arguments and make the body.
-#[inline]
-pub fn task<S, F>(probe: &'static Probe, start: S) -> Traced<S, F>
-where
-    S: FnOnce(&mut FirstPoll) -> F,
-    F: Future,
-{
-    Traced::Unpolled { start: Some(start), probe }
-}
-
-/// See [`task()`].
-///
 /// Each type between a future and the one it awaits counts towards the user's `recursion_limit`, so `body` is a
 /// direct field of this one.
-#[allow(missing_docs, reason = "only this module builds or matches it")]
-pub enum Traced<S, F> {
-    Unpolled { start: Option<S>, probe: &'static Probe },
-    // `task` is dropped last, so that a cancelled call ends after the body's destructors have run.
-    Polled { body: F, task: Task },
+pub struct Traced<F, const BODY_ENTERS: bool> {
+    /// The function's body.
+    pub body: F,
+    /// Dropped last, so that a cancelled call ends after the body's destructors have run.
+    pub task: Task<BODY_ENTERS>,
 }
 
-/// What links the polls of one call. Dropping it before the call has ended records a cancellation.
-pub struct Task {
-    probe: &'static Probe,
-    /// Zero until a poll is recorded, and again once the end is.
-    id: u64,
-}
-
-impl Task {
-    #[inline]
-    fn enter(&mut self, first: bool, arguments: &[(&str, Value<'_>)]) -> Call {
-        if self.id == 0 {
-            self.id = self.probe.begin_task();
-        }
-        self.probe.enter_with(Details::of_poll(self.id, first, arguments))
-    }
-
-    /// Ends the task, and then `last_poll`.
-    #[inline]
-    fn end(&mut self, outcome: Outcome, last_poll: Option<Call>) {
-        if self.id != 0 {
-            let id = mem::take(&mut self.id);
-            self.probe.end_task(id, outcome);
-            drop(last_poll);
-            self.probe.judge_task(id);
-        }
-    }
-}
-
-impl Drop for Task {
-    #[inline]
-    fn drop(&mut self) {
-        self.end(Outcome::Cancelled, None);
-    }
-}
-
-/// The first poll of a task, before it is entered.
-pub struct FirstPoll {
-    task: Task,
-    call: Option<Call>,
-}
-
-impl FirstPoll {
-    /// Whether the poll is to be recorded. If not, the arguments are not read.
-    #[inline]
-    pub fn is_live(&self) -> bool {
-        self.task.probe.is_live()
-    }
-
-    /// Records the entry, with the function's arguments.
-    #[inline]
-    pub fn enter(&mut self, arguments: &[(&str, Value<'_>)]) {
-        self.call = Some(self.task.enter(true, arguments));
-    }
-}
-
-/// Ends its task as panicked, unless it is forgotten.
-struct Unwinding<'a>(&'a mut Task);
-
-impl Drop for Unwinding<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.end(Outcome::Panicked, None);
-    }
-}
-
-impl<S, F> Future for Traced<S, F>
-where
-    S: FnOnce(&mut FirstPoll) -> F,
-    F: Future,
-{
+impl<F: Future, const BODY_ENTERS: bool> Future for Traced<F, BODY_ENTERS> {
     type Output = F::Output;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> task::Poll<F::Output> {
-        // SAFETY: only `body` is ever treated as pinned, and `this` is overwritten only while it has none.
-        let this = unsafe { self.get_unchecked_mut() };
-        let call = match this {
-            Self::Polled { task, .. } => task.probe.is_live().then(|| task.enter(false, &[])),
-            Self::Unpolled { start, probe } => {
-                let mut first = FirstPoll { task: Task { probe, id: 0 }, call: None };
-                let start = start.take().expect("only the first poll takes it");
-                *this = Self::Polled { body: start(&mut first), task: first.task };
-                first.call
-            }
-        };
-        let Self::Polled { body, task } = this else { unreachable!("the first poll has made the body") };
-        // SAFETY: `body` stays where `self` was pinned until it is dropped: this function never moves it, `Traced`
-        // has no `Drop` of its own, and it is `Unpin` only if `F` is.
-        let body = unsafe { Pin::new_unchecked(body) };
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        // SAFETY: nothing is moved out of it, and only `body` is treated as pinned.
+        let Self { body, task } = unsafe { self.get_unchecked_mut() };
+        // SAFETY: `body` stays where `self` was pinned until it is dropped: `Traced` has no `Drop` of its own, and it
+        // is `Unpin` only if `F` is.
+        task.poll(unsafe { Pin::new_unchecked(body) }, context)
+    }
+}
 
-        let unwinding = Unwinding(task);
+/// The same for a function that stays an `async fn`, and holds both parts in variables.
+pub struct Borrowed<'a, F, const BODY_ENTERS: bool> {
+    body: Pin<&'a mut F>,
+    task: &'a mut Task<BODY_ENTERS>,
+}
+
+impl<F: Future, const BODY_ENTERS: bool> Future for Borrowed<'_, F, BODY_ENTERS> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let Self { body, task } = self.get_mut();
+        task.poll(body.as_mut(), context)
+    }
+}
+
+/// What links the polls of one call. Dropping it before the call has ended records a cancellation.
+///
+/// With `BODY_ENTERS`, the body begins by calling `enter_first_poll`.
+pub struct Task<const BODY_ENTERS: bool> {
+    probe: &'static Probe,
+    /// Or one of the two values below, since a flag would make each future eight bytes larger.
+    id: u64,
+}
+
+/// No poll has been recorded yet, or the end has.
+const NO_ID: u64 = 0;
+const UNPOLLED: u64 = u64::MAX;
+
+impl<const BODY_ENTERS: bool> Task<BODY_ENTERS> {
+    /// A call of `probe`'s function.
+    #[inline]
+    pub fn new(probe: &'static Probe) -> Self {
+        Self { probe, id: UNPOLLED }
+    }
+
+    /// A future that polls `body` as this task.
+    #[inline]
+    pub fn run<'a, F: Future>(&'a mut self, body: Pin<&'a mut F>) -> Borrowed<'a, F, BODY_ENTERS> {
+        Borrowed { body, task: self }
+    }
+
+    #[inline(always)]
+    fn poll<F: Future>(&mut self, body: Pin<&mut F>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let mut polling = Polling::new(self);
+        // SAFETY: `polling` is next touched once the body has returned or unwound, and is dropped in this variable.
+        unsafe { polling.enter() };
         let progress = body.poll(context);
-        mem::forget(unwinding);
-        if progress.is_ready() {
-            task.end(Outcome::Completed, call);
-        }
+        // A call between here and the return would make a debug build keep a second copy of the output.
+        polling.outcome = if matches!(progress, Poll::Ready(_)) { Some(Outcome::Completed) } else { None };
         progress
+    }
+
+    /// Ends the task if it has an `outcome`, and in any case then the `poll`.
+    #[inline(always)]
+    fn leave(&mut self, outcome: Option<Outcome>, poll: &mut Call) {
+        let ended = outcome.and_then(|outcome| self.end(outcome));
+        drop(mem::replace(poll, Call::none()));
+        if let Some(id) = ended {
+            self.probe.judge_task(id);
+        }
+    }
+
+    /// Gives the id, unless there is nothing to end.
+    #[inline(always)]
+    fn end(&mut self, outcome: Outcome) -> Option<u64> {
+        let id = mem::replace(&mut self.id, NO_ID);
+        if matches!(id, NO_ID | UNPOLLED) {
+            return None;
+        }
+        self.probe.end_task(id, outcome);
+        Some(id)
+    }
+}
+
+impl<const BODY_ENTERS: bool> Drop for Task<BODY_ENTERS> {
+    #[inline]
+    fn drop(&mut self) {
+        self.leave(Some(Outcome::Cancelled), &mut Call::none());
+    }
+}
+
+/// The guard of one poll.
+struct Polling<'a, const BODY_ENTERS: bool> {
+    task: &'a mut Task<BODY_ENTERS>,
+    /// `drop` takes it out. A second check after that would keep `drop` from being inlined.
+    call: ManuallyDrop<Call>,
+    /// How the task ends with this poll, if it does.
+    outcome: Option<Outcome>,
+    is_offered: bool,
+    /// What was offered before this, which is something only in a signal handler.
+    interrupted: Offer,
+}
+
+/// A first poll whose entry is left to the future's body, since only there are its parameters bound.
+type Offer = Option<NonNull<Polling<'static, true>>>;
+
+thread_local! {
+    /// Set from the start of such a poll until its body's first statement. A pointer in the body would grow each future.
+    static OFFERED: Cell<Offer> = const { Cell::new(None) };
+}
+
+impl<'a, const BODY_ENTERS: bool> Polling<'a, BODY_ENTERS> {
+    #[inline]
+    fn new(task: &'a mut Task<BODY_ENTERS>) -> Self {
+        let (call, outcome) = (ManuallyDrop::new(Call::none()), Some(Outcome::Panicked));
+        Self { task, call, outcome, is_offered: false, interrupted: None }
+    }
+
+    /// Records the entry, or offers that to the body.
+    ///
+    /// # Safety
+    ///
+    /// `self` must not be touched while the body is polled, and must then be dropped where it is.
+    #[inline]
+    unsafe fn enter(&mut self) {
+        let Task { probe, id } = self.task;
+        let is_first = *id == UNPOLLED;
+        if is_first {
+            *id = NO_ID;
+        }
+        if !probe.is_live() {
+            return;
+        }
+        if *id == NO_ID {
+            *id = probe.begin_task();
+        }
+        if BODY_ENTERS && is_first {
+            (self.is_offered, self.interrupted) = (true, OFFERED.get());
+            OFFERED.set(Some(NonNull::from(self).cast()));
+        } else {
+            self.call = ManuallyDrop::new(probe.enter_with(Details::of_poll(*id, is_first, &[])));
+        }
+    }
+}
+
+impl<const BODY_ENTERS: bool> Drop for Polling<'_, BODY_ENTERS> {
+    #[inline]
+    fn drop(&mut self) {
+        if BODY_ENTERS && self.is_offered {
+            OFFERED.set(self.interrupted);
+        }
+        self.task.leave(self.outcome, &mut self.call);
+    }
+}
+
+/// Enters the first poll of the future whose body calls this. `describe` runs only if it is recorded.
+#[inline]
+pub fn enter_first_poll(describe: impl Fn(Entry) -> Call) {
+    if let Some(mut offered) = OFFERED.take() {
+        // SAFETY: it is in `OFFERED` only while a `Task::poll` further up this stack leaves it alone, and taking it
+        // out has made this the only pointer in use.
+        let Polling { task, call, .. } = unsafe { offered.as_mut() };
+        **call = Entry::new(task.probe, Details::of_poll(task.id, true, &[])).enter(describe);
     }
 }

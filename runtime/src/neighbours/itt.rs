@@ -53,6 +53,12 @@ pub(crate) fn frame_end(id: u64, name: &str) {
     with_frame(id, name, |domain, id| _ = call!(__itt_frame_end_v3_ptr__3_0(domain, id)));
 }
 
+/// Whether marks go anywhere.
+#[cfg(feature = "tracing")]
+pub(crate) fn has_collector() -> bool {
+    with_collector(|_| ()).is_some()
+}
+
 /// Whether a collector is loaded and `FLIGHTLINE_ITT` is `calls`.
 pub(crate) fn wants_calls() -> bool {
     with_collector(|collector| collector.wants_calls).unwrap_or(false)

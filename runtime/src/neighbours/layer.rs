@@ -3,7 +3,10 @@
 //! A span may be entered many times and on any thread, and nothing says beforehand whether it will be. So each span
 //! is recorded as an asynchronous call, and each time that it is entered as a poll.
 
+pub(crate) mod demand;
 mod fields;
+mod gate;
+mod placement;
 mod table;
 
 use std::cell::{Cell, RefCell};
@@ -16,6 +19,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use self::fields::{Fields, with_text};
+use self::gate::Gate;
 use self::table::Table;
 use crate::Function;
 use crate::engine::{self, Details, OwnCall};
@@ -32,16 +36,18 @@ use crate::value::Value;
 ///
 /// A span becomes one call under the span's name, with a poll for each time that it is entered. Its fields become
 /// arguments, and those recorded later become properties. An event becomes a mark: its message, then its other fields
-/// as `name=value`. While recording is off the layer does nothing, and it never disables a span for other layers.
+/// as `name=value`. While recording is off the layer enables no span or event, and it never disables one for other
+/// layers. The same holds after `.with_filter(…)`, which chooses what is recorded.
 #[must_use]
-pub fn layer<S>() -> impl Layer<S> + Send + Sync
+pub fn layer<S>() -> Gate<S>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    SpanLayer { spans: Table::new(), has_late_fields: AtomicBool::new(false) }
+    Gate::new()
 }
 
-struct SpanLayer {
+/// The part of the layer that records.
+pub struct SpanLayer {
     /// Those that were made while recording was on.
     spans: Table<State>,
     /// Whether any span was ever given a field after it was made. Until then an exit need not look its span up.
@@ -49,6 +55,12 @@ struct SpanLayer {
     /// Relaxed: the fields themselves are behind the table's lock. If an exit misses the flag, they wait for the
     /// span's next entry or its end.
     has_late_fields: AtomicBool,
+}
+
+impl SpanLayer {
+    fn new() -> Self {
+        Self { spans: Table::new(), has_late_fields: AtomicBool::new(false) }
+    }
 }
 
 /// What is kept with each span.

@@ -9,7 +9,4 @@
 ))]
 pub(crate) mod itt;
 #[cfg(feature = "tracing")]
-mod layer;
-
-#[cfg(feature = "tracing")]
-pub use layer::layer;
+pub(crate) mod layer;

@@ -1,4 +1,4 @@
-//! Functions whose bodies the attribute moves: those with `caller`, and `async fn`. What it prints must not depend on
+//! Functions whose bodies the attribute moves into a block, a closure or a future. What it prints must not depend on
 //! the attribute, and no lint may fire with it that does not fire without it.
 
 #![forbid(unsafe_code, unused_braces, unused_mut, unused_parens, unreachable_code)]
@@ -86,6 +86,11 @@ impl Noisy {
 fn drops_in_place(_: Noisy, (a, _): Pair, _unused: Noisy) -> usize {
     let _local = Noisy("local");
     Noisy("temporary").0.len() + a.0.len()
+}
+
+#[traced]
+fn infers_closure(start: usize) -> impl Fn(&str) -> &str {
+    move |text| &text[start..]
 }
 
 #[traced(caller)]
@@ -242,6 +247,7 @@ fn main() {
         }
     }
 
+    println!("{}", infers_closure(1)("text"));
     let mut noisy = Noisy("first");
     *noisy.name() = "second";
     println!("{:?}", drive(1, noisy.name_later()));

@@ -6,7 +6,7 @@ use flightline::traced;
 
 macro_rules! nest {
     ($innermost:ident) => {
-        #[traced]
+        #[traced(args(length = _text.len(), next = _number + 1))]
         async fn $innermost(_text: String, _number: u64) {
             std::future::ready(()).await;
         }

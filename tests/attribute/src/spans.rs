@@ -37,3 +37,11 @@ pub(crate) fn main() {
     drop(info_span!("never entered"));
     info!("{}", "é".repeat(2000));
 }
+
+pub(crate) fn messages() {
+    tracing_subscriber::registry().with(flightline::layer()).init();
+    info!(message = "frame");
+    info!(message = String::from("say \"owned\""));
+    info!(user = "ann", message = "last");
+    info!(message = ?"debug");
+}

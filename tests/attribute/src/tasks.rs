@@ -3,6 +3,7 @@
 use std::future::pending;
 use std::time::Duration;
 
+use async_recursion::async_recursion;
 use async_trait::async_trait;
 use flightline::traced;
 use tokio::task::yield_now;
@@ -125,4 +126,17 @@ pub(crate) async fn with_async_trait() {
         println!("{}", tokio::spawn(store.get("key", Noisy("c"), Noisy("d"), 7)).await.unwrap());
     }
     assert!(Memory.is_ready().await);
+}
+
+#[tokio::main(flavor = "multi_thread", worker_threads = 2)]
+pub(crate) async fn with_async_recursion() {
+    #[async_recursion]
+    #[traced(args(depth))]
+    async fn descend(depth: u32) {
+        sleep(Duration::from_millis(10)).await;
+        if depth > 1 {
+            descend(depth - 1).await;
+        }
+    }
+    tokio::spawn(descend(3)).await.unwrap();
 }

@@ -4,6 +4,7 @@
 
 use std::fmt::Debug;
 use std::hash::Hash;
+use std::path::Path;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -45,7 +46,10 @@ fn with_arguments(count: i64, ratio: f32, is_new: bool, letter: char, text: &str
     format!("{count} {ratio} {is_new} {letter} {text}")
 }
 
-#[traced(args(value))]
+#[traced(args(path, name = path.and_then(Path::file_name)))]
+fn open(path: Option<&Path>) {}
+
+#[traced(args(value, next = value + 1))]
 async fn later(value: u32) -> u32 {
     value
 }
@@ -55,6 +59,7 @@ fn record_events() {
     let _span = span!("events");
     assert_eq!(geometry::double(Square(3).area()), 18);
     assert_eq!(with_arguments(-1, 0.5, true, 'x', "y"), "-1 0.5 true x y");
+    open(Some(Path::new("a/b")));
     assert_eq!(pin!(later(7)).poll(&mut Context::from_waker(Waker::noop())), Poll::Ready(7));
 
     let function = Function::register("main", "guest.lua", 1);

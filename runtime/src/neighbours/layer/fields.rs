@@ -8,7 +8,7 @@ use tracing_core::field::Visit;
 use tracing_core::{Event, Field};
 
 use crate::engine;
-use crate::value::{Recordable, TEXT_LIMIT, Value};
+use crate::value::{TEXT_LIMIT, Value};
 
 /// The most arguments that the engine records with an entry.
 const MAX_ARGUMENTS: usize = 16;
@@ -26,7 +26,7 @@ impl Owned {
     fn to_value(&self) -> Value<'_> {
         match self {
             Self::Scalar(value) => *value,
-            Self::Text(text) => text.to_value(),
+            Self::Text(text) => Value::of_text(text),
         }
     }
 }
@@ -45,7 +45,7 @@ impl Fields {
 
     /// Removes as many fields as can be arguments, and lends them to `enter`.
     pub(super) fn take_arguments<R>(&mut self, enter: impl FnOnce(&[(&str, Value<'_>)]) -> R) -> R {
-        let mut arguments = [("", false.to_value()); MAX_ARGUMENTS];
+        let mut arguments = [("", Value::FILLER); MAX_ARGUMENTS];
         for (argument, (name, value)) in arguments.iter_mut().zip(&self.0) {
             *argument = (name, value.to_value());
         }
@@ -99,16 +99,36 @@ pub(super) fn with_text(event: &Event<'_>, record: impl FnOnce(&str)) {
     // The buffer is taken out, because formatting a field may raise another event.
     let mut text = Bounded(BUFFER.try_with(Cell::take).unwrap_or_default());
     text.0.clear();
-    // The macros of `tracing` put the message first.
-    event.record(&mut |field: &Field, value: &dyn Debug| {
-        let separator = if text.0.is_empty() { "" } else { " " };
-        let _ = match field.name() {
-            "message" => write!(text, "{separator}{value:?}"),
-            name => write!(text, "{separator}{name}={value:?}"),
-        };
-    });
+    for takes_message in [true, false] {
+        event.record(&mut Line { text: &mut text, takes_message });
+    }
     record(&text.0);
     let _ = BUFFER.try_with(|buffer| buffer.set(text.0));
+}
+
+/// Appends either an event's message or its other fields.
+struct Line<'a> {
+    text: &'a mut Bounded,
+    takes_message: bool,
+}
+
+impl Visit for Line<'_> {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        if self.takes_message {
+            self.record_debug(field, &format_args!("{value}"));
+        } else {
+            self.record_debug(field, &value);
+        }
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        let separator = if self.text.0.is_empty() { "" } else { " " };
+        let _ = match (field.name(), self.takes_message) {
+            ("message", true) => write!(self.text, "{separator}{value:?}"),
+            ("message", false) | (_, true) => Ok(()),
+            (name, false) => write!(self.text, "{separator}{name}={value:?}"),
+        };
+    }
 }
 
 /// One character more than the engine records, so that it sees and flags a text that was cut.

@@ -8,51 +8,78 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// A release build of the runtime.
+/// A build of the runtime.
 pub(crate) struct Runtime {
     library: PathBuf,
     /// What Cargo said of each crate that it built.
     messages: Vec<Value>,
 }
 
-pub(crate) static DEFAULT: LazyLock<Runtime> = LazyLock::new(|| Runtime::build(""));
-pub(crate) static OFF: LazyLock<Runtime> = LazyLock::new(|| Runtime::build("off,itt"));
-pub(crate) static ITT: LazyLock<Runtime> = LazyLock::new(|| Runtime::build("itt"));
+pub(crate) static DEFAULT: LazyLock<Runtime> = LazyLock::new(|| Runtime::build("release", ""));
+pub(crate) static OFF: LazyLock<Runtime> = LazyLock::new(|| Runtime::build("release", "off,itt"));
+pub(crate) static ITT: LazyLock<Runtime> = LazyLock::new(|| Runtime::build("release", "itt"));
+pub(crate) static DEBUG: LazyLock<Runtime> = LazyLock::new(|| Runtime::build("dev", ""));
+
+/// The flags that give a program other people's attribute macros, and those of `programs/other_macros.rs`.
+static OTHER_MACROS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let names = ["async-recursion", "async-trait", "tracing", "tracing-subscriber"];
+    // This package has no library. It is named so that its dependencies get their features.
+    let packages = names.iter().chain([&env!("CARGO_PKG_NAME")]).map(|name| format!("--package={name}"));
+    let messages = messages_of(cargo_build("release").arg("--lib").args(packages));
+    let ours = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libother_macros.so");
+    let mut rustc = Command::new("rustc");
+    stdout(
+        rustc
+            .args(["--edition=2024", "--crate-type=proc-macro", "-o"])
+            .arg(&ours)
+            .arg(programs().join("other_macros.rs")),
+    );
+
+    let mut flags = vec![format!("--extern=other_macros={}", ours.display())];
+    for name in names.map(|name| name.replace('-', "_")) {
+        let library = Path::new(artifact(&messages, &name)["filenames"][0].as_str().unwrap());
+        flags.push(format!("--extern={name}={}", library.display()));
+        flags.push(format!("-Ldependency={}", library.with_file_name("").display()));
+    }
+    flags
+});
+
+fn cargo_build(profile: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--profile", profile, "--message-format=json"]);
+    cargo.arg("--target-dir").arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("attribute"));
+    // With bitcode, the same library serves builds with and without LTO.
+    cargo.env("RUSTFLAGS", "-Cembed-bitcode=yes");
+    cargo
+}
+
+fn messages_of(cargo: &mut Command) -> Vec<Value> {
+    stdout(cargo).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn artifact<'a>(messages: &'a [Value], name: &str) -> &'a Value {
+    messages
+        .iter()
+        .find(|message| message["target"]["name"] == name && message["filenames"].is_array())
+        .unwrap()
+}
 
 impl Runtime {
-    fn build(features: &str) -> Self {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args([
-            "build",
-            "--release",
-            "--package=flightline",
-            "--message-format=json",
-            "--features",
-            features,
-        ]);
-        cargo.arg("--target-dir").arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("attribute"));
-        // With bitcode, the same library serves builds with and without LTO.
-        cargo.env("RUSTFLAGS", "-Cembed-bitcode=yes");
-        let messages = stdout(&mut cargo).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    fn build(profile: &str, features: &str) -> Self {
+        let messages =
+            messages_of(cargo_build(profile).args(["--package=flightline", "--features", features]));
         let mut runtime = Self { library: PathBuf::new(), messages };
 
         // Builds with other features share the `.rlib` that Cargo lists. Only the `.rmeta` has this one's own name.
-        let files = runtime.artifact("flightline")["filenames"].as_array().unwrap();
+        let files = artifact(&runtime.messages, "flightline")["filenames"].as_array().unwrap();
         let metadata = files.iter().filter_map(Value::as_str).find(|file| file.ends_with(".rmeta")).unwrap();
         runtime.library = Path::new(metadata).with_extension("rlib");
         runtime
     }
 
-    fn artifact(&self, name: &str) -> &Value {
-        self.messages
-            .iter()
-            .find(|message| message["target"]["name"] == name && message["filenames"].is_array())
-            .unwrap()
-    }
-
     /// The source folder of a crate that went into this build.
     pub(crate) fn source_of(&self, name: &str) -> PathBuf {
-        Path::new(self.artifact(name)["manifest_path"].as_str().unwrap()).with_file_name("")
+        Path::new(artifact(&self.messages, name)["manifest_path"].as_str().unwrap()).with_file_name("")
     }
 }
 
@@ -78,6 +105,7 @@ pub(crate) struct Program {
     folder: TempDir,
     edition: u32,
     runtime: &'static Runtime,
+    other_crates: &'static [String],
 }
 
 impl Program {
@@ -85,7 +113,7 @@ impl Program {
     pub(crate) fn new(path: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::copy(programs().join(path), folder.path().join("app.rs")).unwrap();
-        Self { folder, edition: 2024, runtime: &DEFAULT }
+        Self { folder, edition: 2024, runtime: &DEFAULT, other_crates: &[] }
     }
 
     pub(crate) fn edition(self, edition: u32) -> Self {
@@ -94,6 +122,10 @@ impl Program {
 
     pub(crate) fn runtime(self, runtime: &'static Runtime) -> Self {
         Self { runtime, ..self }
+    }
+
+    pub(crate) fn beside_macros(self) -> Self {
+        Self { other_crates: &OTHER_MACROS, ..self }
     }
 
     pub(crate) fn source(&self) -> String {
@@ -123,6 +155,7 @@ impl Program {
         command
             .current_dir(&self.folder)
             .args(["app.rs", &format!("--edition={}", self.edition)])
+            .args(self.other_crates)
             .args(flags);
         command.arg(format!("--extern=flightline={}", library.display()));
         command.arg(format!("-Ldependency={}", library.with_file_name("").display()));
@@ -134,9 +167,20 @@ impl Program {
     pub(crate) fn build(&self, flags: &[&str]) -> Command {
         let output = self.compile("rustc", flags);
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        self.command()
+    }
+
+    /// Another command that runs the program that was built.
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(self.executable());
         command.current_dir(&self.folder).env_remove("FLIGHTLINE");
         command
+    }
+
+    /// The text of the compiler's errors.
+    pub(crate) fn errors(&self, flags: &[&str]) -> String {
+        String::from_utf8(self.compile("rustc", &[flags, &["--emit=metadata", "-Awarnings"]].concat()).stderr)
+            .unwrap()
     }
 
     /// The line and code of each warning and error, in order.

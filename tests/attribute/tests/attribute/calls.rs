@@ -57,15 +57,17 @@ fn each_call_is_recorded_once_under_its_path_and_line() {
 }
 
 #[test]
-fn arguments_keep_their_types() {
-    let program = Program::new("arguments.rs");
+fn the_oldest_edition_is_traced_and_gets_our_own_errors() {
+    let program = Program::new("edition_2015.rs").edition(2015);
     let expected = [
-        &format!("app::scalars real=0.5 small=-3 wide={}u128 yes=true letter='é'", u128::MAX),
-        r#"app::texts borrowed="a" owned="b" either="c" ref=4"#,
-        "app::parts second=2 first=1",
-        "app::parts_later second=4",
+        "app::Visitor::anonymous",
+        "app::Visitor::mixed named=2",
+        "app::try async=true dyn=4",
+        "app::bare_objects result=2",
     ];
     assert_eq!(Recording::of(program.build(&[])).outline(), expected);
+    let errors = program.errors(&["--cfg=mistake"]);
+    assert!(errors.starts_with("error: `missing` is not an argument of this function"), "{errors}");
 }
 
 #[test]
@@ -107,7 +109,9 @@ fn the_interpreter_shows_guest_and_host_calls_in_one_stack() {
 #[test]
 #[ignore = "needs llvm-xray: run `cargo xtask test`"]
 fn llvm_xray_reads_every_kind_of_call() {
-    for path in ["moved_bodies.rs", "arguments.rs", "callers.rs", "whole_api.rs"] {
+    for path in
+        ["moved_bodies.rs", "arguments.rs", "callers.rs", "whole_api.rs", "paths.rs", "expressions.rs"]
+    {
         let program = Program::new(path);
         Recording::of(program.build(&[])).judge();
     }

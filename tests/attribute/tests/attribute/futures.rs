@@ -61,6 +61,17 @@ fn async_trait_methods_are_traced_by_poll_in_either_order_of_attributes() {
 }
 
 #[test]
+fn a_function_that_async_recursion_has_boxed_is_timed_to_its_end() {
+    let recording = Recording::of(asynchronous("async-recursion"));
+    let tasks = recording.tasks("::descend");
+    assert_eq!(tasks.len(), 3);
+    for depth in 1..=3 {
+        let polls = tasks.values().find(|polls| polls[0].values == [format!("depth={depth}")]).unwrap();
+        assert!(polls.last().unwrap().end - polls[0].start >= depth * 9_000_000, "{polls:?}");
+    }
+}
+
+#[test]
 fn reports_count_one_call_for_each_future_and_keep_busy_time_apart() {
     let recording = Recording::of(asynchronous("many-tasks"));
     let account = flightline_tests::cli_json("account", &[&recording.path()]);

@@ -62,3 +62,61 @@ fn every_request_of_a_server_under_load_is_one_call() {
     let marks: BTreeSet<_> = recording.marks.iter().map(|mark| mark.0.clone()).collect();
     assert_eq!(marks, (0..REQUESTS).map(|id| format!("answered found={}", id * 2)).collect());
 }
+
+fn marks(program: &str) -> Vec<String> {
+    Recording::of(asynchronous(program)).marks.into_iter().map(|mark| mark.0).collect()
+}
+
+#[test]
+fn a_message_that_is_a_string_comes_first_and_without_quotes() {
+    assert_eq!(marks("messages"), ["frame", r#"say "owned""#, r#"last user="ann""#, r#""debug""#]);
+}
+
+#[test]
+fn the_layer_works_where_no_filter_can_stand_and_its_filter_can_be_reloaded() {
+    assert_eq!(marks("unusual-places"), ["on a formatter", "put in later", "let in"]);
+}
+
+/// Each order of `ours` and one or two of: an unfiltered layer, one filtered by level, one by target, a global filter.
+fn subscribers_with(ours: char) -> Vec<String> {
+    const OTHERS: [&str; 4] = ["u", "f", "t", "g"];
+    let pairs = OTHERS.iter().flat_map(|first| OTHERS.map(|second| format!("{first}{second}")));
+    let orders = |others: String| {
+        (0..=others.len()).map(move |place| format!("{}{ours}{}", &others[..place], &others[place..]))
+    };
+    OTHERS.map(String::from).into_iter().chain(pairs).flat_map(orders).collect()
+}
+
+#[test]
+fn only_recording_enables_sites_and_other_layers_never_notice() {
+    // Ours alone, with a filter, in a reload slot, in a vector, and paired with another.
+    let subscribers = ['O', 'F', 'R', 'V', 'P'].map(subscribers_with).concat();
+    let folder = tempfile::tempdir().unwrap();
+    let printed =
+        stdout(asynchronous("sites").args(&subscribers).env_remove("FLIGHTLINE").current_dir(&folder));
+    let lines: Vec<Vec<_>> = printed.lines().map(|line| line.split('|').collect()).collect();
+    assert_eq!(lines.len(), 5 * subscribers.len());
+
+    let mut faults = Vec::new();
+    for (letters, passes) in subscribers.iter().zip(lines.chunks(5)) {
+        let without = &passes[0];
+        for pass in &passes[1..] {
+            // From column 1: the highest level; `enabled!` and the evaluated fields; what other layers got.
+            let compared = match letters.as_str() {
+                _ if pass[0] == "on" || letters.contains(['R', 'V', 'P']) => 3,
+                // Any filtered layer hides a global filter's level from an unfiltered one above both.
+                "Fgu" | "gFu" => 2,
+                _ => 1,
+            };
+            if pass[compared..] != without[compared..] {
+                faults.push(format!("{letters}: {pass:?} against {without:?}"));
+            }
+        }
+        let trace = flightline_tests::Trace::read(&folder.path().join(format!("{letters}.xray")));
+        let expected = if letters.contains(['F', 'g']) { 2 } else { 3 };
+        if trace.marks().len() != expected {
+            faults.push(format!("{letters}: recorded {:?}", trace.marks()));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}

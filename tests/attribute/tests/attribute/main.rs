@@ -5,9 +5,11 @@
 mod build;
 mod recording;
 
+mod arguments;
 mod builds;
 mod calls;
 mod futures;
 mod itt;
 mod layer;
+mod other_macros;
 mod unchanged;

@@ -167,6 +167,6 @@ fn show(value: Value<'_>) -> String {
         Value::Float(number) => format!("{number:?}"),
         Value::Bool(truth) => truth.to_string(),
         Value::Char(character) => format!("{character:?}"),
-        Value::Text(text) => format!("{:?}", text.as_str()),
+        Value::Text(text) => format!("{:?}{}", text.as_str(), if text.is_cut() { "…" } else { "" }),
     }
 }

@@ -1,12 +1,12 @@
 //! The attribute changes nothing but the trace: each program is compared with itself, without the attribute.
 
-use crate::build::{Program, stdout};
+use crate::build::{DEBUG, Program, stdout};
 use crate::recording::Recording;
 
 /// The rules for temporaries and for `impl Trait` differ between them.
 const EDITIONS: [u32; 2] = [2021, 2024];
 
-fn twins(path: &str, edition: u32) -> [Program; 2] {
+pub(crate) fn twins(path: &str, edition: u32) -> [Program; 2] {
     let [traced, untraced] =
         [Program::new(path).edition(edition), Program::new(path).edition(edition).untraced()];
     assert_ne!(traced.source().trim_end(), untraced.source());
@@ -83,5 +83,40 @@ fn twenty_nested_futures_stay_send_and_grow_by_a_constant() {
     assert_eq!(traced.len(), 20);
     for ((traced, untraced), depth) in traced.iter().zip(untraced).zip(1..) {
         assert!(traced - untraced <= 24 * depth, "{traced} bytes against {untraced} at depth {depth}");
+    }
+}
+
+#[test]
+fn a_call_includes_the_temporaries_of_its_tail_which_keep_their_order() {
+    for edition in [2015, 2018, 2021, 2024] {
+        let [traced, untraced] = twins("tail_temporaries.rs", edition).map(Program::beside_macros);
+        let recording = Recording::of(traced.build(&[]));
+        assert_eq!(recording.stdout, stdout(&mut untraced.build(&[])), "{edition}");
+
+        let (local, temporary) = (r#"  drop of="local""#, r#"  drop of="temporary""#);
+        let both = if edition < 2024 { [local, temporary] } else { [temporary, local] };
+        let expected: [&[&str]; 5] = [
+            &["app::plain", both[0], both[1], r#"drop of="parameter""#],
+            &["app::matched limit=1", temporary],
+            &["app::tracked", temporary],
+            &["app::before_macro", both[0], both[1]],
+            &["app::before_instrument", temporary],
+        ];
+        assert_eq!(recording.outline(), expected.concat(), "{edition}");
+    }
+}
+
+#[test]
+fn nested_futures_take_at_most_a_quarter_more_stack_in_a_debug_build() {
+    let [traced, untraced] =
+        twins("future_stacks.rs", 2024).map(|program| program.beside_macros().runtime(&DEBUG));
+    let sizes = |printed: String| printed.lines().map(|size| size.parse().unwrap()).collect::<Vec<usize>>();
+    let (untraced, mut command) = (sizes(stdout(&mut untraced.build(&[]))), traced.build(&[]));
+    assert!(untraced.len() == 5 && untraced.iter().all(|&size| size > 256 << 10), "{untraced:?}");
+    for traced in [sizes(stdout(&mut command)), sizes(Recording::of(command).stdout)] {
+        let is_within = |index: usize| traced[index] <= untraced[index] + untraced[index] / 4;
+        assert!((0..4).all(is_within), "{traced:?} bytes against {untraced:?}");
+        // A small future has so little stack of its own that our one frame for each level is what counts.
+        assert!(traced[4] <= untraced[4] + 4000 * 128, "{traced:?} bytes against {untraced:?}");
     }
 }

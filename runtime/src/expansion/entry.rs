@@ -1,0 +1,61 @@
+//! Entering a call that has a site or arguments.
+//!
+//! The attribute reads them in a closure. It is `Fn`, so that an expression in `args` can neither move nor change
+//! a parameter, and its `?` or `return` cannot leave the traced function.
+
+use std::panic::Location;
+
+use crate::engine::{self, Call, Details, Probe, SiteId};
+use crate::value::{Recordable, Value};
+
+/// A call that is about to be recorded.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    probe: &'static Probe,
+    details: Details<'static>,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub(super) fn new(probe: &'static Probe, details: Details<'static>) -> Self {
+        Self { probe, details }
+    }
+
+    /// Records the entry, with those of `arguments` that have a value.
+    #[inline(always)]
+    pub fn record<const COUNT: usize>(
+        self,
+        caller: Option<&'static Location<'static>>,
+        arguments: [(&str, Option<Value<'_>>); COUNT],
+    ) -> Call {
+        // Made from the arguments and then closed up, so that it costs nothing where all are known to be present.
+        let mut present = arguments.map(|(name, value)| (name, value.unwrap_or(Value::FILLER)));
+        let mut count = 0;
+        for index in 0..COUNT {
+            if arguments[index].1.is_some() {
+                present[count] = present[index];
+                count += 1;
+            }
+        }
+        let site = caller.map(SiteId::of).unwrap_or_default();
+        self.probe.enter_with(Details { site, arguments: &present[..count], ..self.details })
+    }
+
+    #[inline(always)]
+    pub(super) fn enter(self, describe: impl Fn(Self) -> Call) -> Call {
+        // A probe is also live for ITT alone, which takes no details.
+        if cfg!(feature = "itt") && !engine::is_enabled() { self.record(None, []) } else { describe(self) }
+    }
+}
+
+/// Reads one argument.
+#[inline]
+pub fn value<T: Recordable + ?Sized>(argument: &T) -> Option<Value<'_>> {
+    argument.to_value()
+}
+
+/// Enters a call of a plain function. `describe` runs only if it is recorded.
+#[inline(always)]
+pub fn enter_with(probe: &'static Probe, describe: impl Fn(Entry) -> Call) -> Call {
+    if probe.is_live() { Entry::new(probe, Details::default()).enter(describe) } else { Call::none() }
+}
