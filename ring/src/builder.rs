@@ -81,8 +81,12 @@ pub struct TraceBuilder<O: Output> {
     pid: u32,
     origin: u64,
     process_blocks: u32,
+    /// Its number among the parts of a stream. Each thread begins anew in each part.
+    pub part: u32,
     /// What the blocks so far hold.
     pub totals: Totals,
+    /// The kernel's events in them, which the totals do not count.
+    pub kernel_events: u64,
     /// Where they go.
     pub output: O,
 }
@@ -104,7 +108,9 @@ impl<O: Output> TraceBuilder<O> {
             pid,
             origin,
             process_blocks: 0,
+            part: 0,
             totals: Totals::default(),
+            kernel_events: 0,
             output,
         }
     }

@@ -24,7 +24,7 @@ pub(crate) enum Field {
     Version,
     ChunkWords,
     Chunks,
-    Window,
+    CapturedChunks,
     MaxDepth,
     Id,
     Tid,
@@ -58,7 +58,7 @@ pub struct Geometry {
     /// The number of chunks.
     pub chunks: usize,
     /// The chunks that a snapshot takes. Any others replace those while they are frozen.
-    pub window: usize,
+    pub captured_chunks: usize,
     /// The most open calls that are kept.
     pub max_depth: usize,
 }
@@ -75,17 +75,17 @@ impl Geometry {
         // Few enough chunks that finding one by its number is cheap, yet each is a small part of the history.
         let share = (bytes / 64).min((bytes / 256).max(256 << 10));
         let chunk_bytes = share.clamp(Self::MIN_CHUNK_BYTES, Self::MAX_CHUNK_BYTES) / 64 * 64;
-        let window = (bytes / chunk_bytes).max(4);
+        let captured_chunks = (bytes / chunk_bytes).max(4);
         Self {
             chunk_words: chunk_bytes / WORD,
-            chunks: if spare { 2 * window } else { window },
-            window,
+            chunks: if spare { 2 * captured_chunks } else { captured_chunks },
+            captured_chunks,
             max_depth,
         }
     }
 
     pub(crate) fn has_spares(&self) -> bool {
-        self.chunks > self.window
+        self.chunks > self.captured_chunks
     }
 
     fn section_words(&self) -> [usize; 5] {
@@ -109,8 +109,8 @@ impl Geometry {
     }
 
     /// The most bytes that [`capture`](crate::capture) copies.
-    pub fn window_bytes(&self) -> usize {
-        self.window * self.chunk_words * WORD
+    pub fn capture_bytes(&self) -> usize {
+        self.captured_chunks * self.chunk_words * WORD
     }
 }
 
@@ -282,7 +282,7 @@ impl<'a> Ring<'a> {
             (Field::Version, VERSION),
             (Field::ChunkWords, geometry.chunk_words as u64),
             (Field::Chunks, geometry.chunks as u64),
-            (Field::Window, geometry.window as u64),
+            (Field::CapturedChunks, geometry.captured_chunks as u64),
             (Field::MaxDepth, geometry.max_depth as u64),
             (Field::Id, identity.id.into()),
             (Field::Tid, identity.tid.into()),
@@ -318,7 +318,7 @@ impl<'a> Ring<'a> {
         let geometry = Geometry {
             chunk_words: size(Field::ChunkWords, Geometry::MAX_CHUNK_BYTES / WORD)?,
             chunks,
-            window: size(Field::Window, chunks)?,
+            captured_chunks: size(Field::CapturedChunks, chunks)?,
             max_depth: size(Field::MaxDepth, Geometry::MAX_DEPTH)?,
         };
         if geometry.words() == memory.len() {
@@ -387,7 +387,7 @@ impl<'a> Ring<'a> {
         // A slot keeps its token when the call ends.
         let deepest = self.stack[1..].iter().take_while(|slot| slot.load(Relaxed) != 0).count();
         let chunk_words = self.geometry.chunk_words;
-        let opened = (0..self.geometry.chunks).filter(|&index| self.stamp(index).load(Relaxed) != 0).count();
+        let opened = self.stamps(self.geometry.chunks).filter(|stamp| stamp.load(Relaxed) != 0).count();
         let is_first_lap = self.newest() == opened as u64;
         let used = if is_first_lap { self.used_bytes() / WORD } else { opened * chunk_words };
         let unused = [
@@ -427,8 +427,9 @@ impl<'a> Ring<'a> {
         self.field(Field::Newest).load(Acquire)
     }
 
-    pub(crate) fn stamp(&self, index: usize) -> &'a AtomicU64 {
-        &self.heads[index * HEAD_WORDS]
+    /// The stamps of the first `chunks`.
+    pub(crate) fn stamps(&self, chunks: usize) -> impl Iterator<Item = &'a AtomicU64> {
+        self.heads.as_chunks::<HEAD_WORDS>().0[..chunks].iter().map(|[stamp, ..]| stamp)
     }
 
     pub(crate) fn chunk(&self, index: usize) -> Chunk<'a> {
@@ -444,7 +445,7 @@ impl<'a> Ring<'a> {
     /// The chunk with this number, if the ring still holds it.
     pub(crate) fn find(&self, number: u64) -> Option<Chunk<'a>> {
         // Acquire: the chunk has its memory, and the rest of its head is stored, before its stamp is.
-        let index = (0..self.geometry.chunks).find(|&index| self.stamp(index).load(Acquire) == number)?;
+        let index = self.stamps(self.geometry.chunks).position(|stamp| stamp.load(Acquire) == number)?;
         (number != 0).then(|| self.chunk(index))
     }
 }

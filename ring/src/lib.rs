@@ -4,8 +4,9 @@
 //! `flightline recover`. Its API is not stable.
 //!
 //! ```text
-//! Producer ──► Ring ──► Tail (stream)     ──► Track ──► TraceBuilder ──► Output
-//!                   └─► capture (snapshot) ─┘
+//! Producer ──► Ring ──► Tail (stream)                 ──► Track::write ──► TraceBuilder ──► Output
+//!                   └─► capture (snapshot, recovery) ─┤
+//!                       KernelStream ─────────────────┘
 //! ```
 //!
 //! # Guarantees
@@ -18,6 +19,9 @@
 //! - A reader trusts nothing in a ring, which may come from a damaged file.
 
 mod builder;
+mod capture;
+mod driver;
+mod kernel;
 mod layout;
 mod loss;
 mod producer;
@@ -25,15 +29,16 @@ mod producer;
 pub mod recover;
 mod tail;
 mod track;
-mod window;
 
 pub use builder::{Output, Totals, TraceBuilder};
+pub use capture::{Capture, capture};
+pub use driver::{Batch, Records, Target};
+pub use kernel::{KernelEvent, KernelStream};
 pub use layout::{Geometry, Identity, LayoutError, MoreChunks, Position, Ring};
 pub use loss::Losses;
 pub use producer::{Draft, Exit, Halves, Host, Keep, LeaveOut, Producer, Token, WhenFull};
 pub use tail::{Piece, Tail, time_after};
-pub use track::{Damaged, OffCpu, Resume, Track};
-pub use window::{Window, capture};
+pub use track::{Damaged, Resume, Track};
 
 /// The atomics of the rings: loom's when it models them, so that it runs the code that is shipped.
 pub mod sync {

@@ -1,18 +1,17 @@
-//! Turns one ring's records into one thread's blocks: for a stream, a snapshot and a recovery alike.
+//! Turns one ring's records into one thread's blocks.
 //!
 //! It follows the running time and the stack, so that a block or a file can begin between any two records.
 
-use std::iter::Peekable;
 use std::ops::DerefMut;
 
-use flightline_format::event::{FIRST_TYPE, GapCause, OffCpuState, event_type};
+use flightline_format::event::{FIRST_TYPE, GapCause, event_type};
 use flightline_format::{CallKind, Event, FunctionRecord, Header, Record, Sink, Text};
 
 use crate::builder::{Output, TraceBuilder};
 use crate::layout::{Identity, Position, Ring};
 use crate::loss::{self, Losses};
 use crate::tail::{Piece, time_after};
-use crate::{MAX_RECORD, WORD};
+use crate::{Capture, KernelStream, MAX_RECORD, WORD};
 
 const EXIT: u8 = (CallKind::Exit as u8) << 1;
 const ENTER_WITH_ARGUMENTS: u8 = (CallKind::EnterWithArguments as u8) << 1;
@@ -28,17 +27,6 @@ fn kind_bits(first_byte: u8) -> u8 {
 /// A ring holds something that no producer writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Damaged;
-
-/// A stretch in which a thread did not run, in ring time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OffCpu {
-    /// Why.
-    pub state: OffCpuState,
-    /// Its start.
-    pub from: u64,
-    /// Its end.
-    pub to: u64,
-}
 
 /// What a file already holds of a thread.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,36 +45,39 @@ pub struct Track<S> {
     /// The running time, as the ring counts it.
     ticks: u64,
     cpu: u16,
-    /// Its blocks in the current file.
+    /// The part of the stream that it was last written to, and its blocks there.
+    part: u32,
     blocks: u32,
     /// The losses that are in a file already, and the end of the latest gap.
     reported: Losses,
-    /// Each block ends with a `RingPosition`.
-    marks_position: bool,
-    position: Position,
+    /// The ring outlives the process, so each block ends with a `RingPosition`.
+    pub(crate) is_persisted: bool,
+    pub(crate) position: Position,
 }
 
 impl<S: DerefMut<Target = [u32]>> Track<S> {
-    /// A thread that has no blocks yet. If it `marks_position`, each of them says how much of the ring is written.
-    pub fn new(identity: Identity, stack: S, marks_position: bool) -> Self {
+    /// A thread that has no blocks yet. If its ring `is_persisted`, each of them says how much of the ring is written.
+    pub fn new(identity: Identity, stack: S, is_persisted: bool) -> Self {
         Self {
             identity,
             stack,
             depth: 0,
             ticks: 0,
             cpu: 0,
+            part: 0,
             blocks: 0,
             reported: Losses::default(),
-            marks_position,
+            is_persisted,
             position: Position::START,
         }
     }
 
-    /// Starts in the middle of a ring, at `piece`, with the calls of the functions `open` open.
-    pub fn start_at(&mut self, piece: &Piece<'_>, open: &[u32]) {
-        self.depth = open.len().min(self.stack.len() - 1);
-        self.stack[..self.depth].copy_from_slice(&open[..self.depth]);
-        (self.ticks, self.cpu, self.position) = (piece.chunk_ticks, piece.cpu, piece.position);
+    /// A thread that starts in the middle of its ring, where `capture` does.
+    pub fn at_start_of(capture: &Capture<'_>, identity: Identity, mut stack: S) -> Self {
+        let (Piece { chunk_ticks: ticks, cpu, position, .. }, open) = (capture.piece, capture.open);
+        let depth = open.len().min(stack.len() - 1);
+        stack[..depth].copy_from_slice(&open[..depth]);
+        Self { depth, ticks, cpu, position, ..Self::new(identity, stack, false) }
     }
 
     /// Goes on in a file that already holds some of the thread.
@@ -94,9 +85,9 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         (self.blocks, self.reported) = (resume.blocks, resume.losses);
     }
 
-    /// Goes on in a new file, where the open calls will be clipped.
-    pub fn next_file(&mut self) {
-        self.blocks = 0;
+    /// How far the ring has been written.
+    pub fn position(&self) -> Position {
+        self.position
     }
 
     /// The running time, as the ring counts it.
@@ -125,12 +116,12 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         Ok(())
     }
 
-    /// Writes one block with the first records of `piece`, and takes them off it. Each of the `off_cpu` stretches
+    /// Writes one block with the first records of `piece`, and takes them off it. Each of the `kernel`'s events
     /// that begins before one of those records goes before it.
-    pub fn write_block(
+    pub(crate) fn write_block(
         &mut self,
         piece: &mut Piece<'_>,
-        off_cpu: &mut Peekable<impl Iterator<Item = OffCpu>>,
+        kernel: &mut impl KernelStream,
         file: &mut TraceBuilder<impl Output>,
     ) -> Result<(), Damaged> {
         if self.ticks == 0 {
@@ -138,7 +129,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         }
         self.cpu = piece.cpu;
         self.open_block(file);
-        let result = self.fill_block(piece, off_cpu, file);
+        let result = self.fill_block(piece, kernel, file);
         self.position = piece.position;
         self.close_block(file);
         result
@@ -147,11 +138,11 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
     fn fill_block(
         &mut self,
         piece: &mut Piece<'_>,
-        off_cpu: &mut Peekable<impl Iterator<Item = OffCpu>>,
+        kernel: &mut impl KernelStream,
         file: &mut TraceBuilder<impl Output>,
     ) -> Result<(), Damaged> {
         let (mut first, mut argument_is_due) = (true, false);
-        let mut next_off_cpu = start_of_next(off_cpu);
+        let mut next_kernel_event = start_of_next(kernel);
         while !piece.bytes.is_empty() {
             let (record, size) = Record::decode(piece.bytes, Header::FDR_VERSION).map_err(|_| Damaged)?;
             let is_argument = matches!(record, Record::CallArgument { .. });
@@ -164,13 +155,13 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
             }
             first = false;
             let time = time_after(&record, self.ticks);
-            if time > self.ticks.max(next_off_cpu) {
-                off_cpu.next().into_iter().for_each(|stretch| put_off_cpu(stretch, file));
-                next_off_cpu = start_of_next(off_cpu);
+            if time > self.ticks.max(next_kernel_event) {
+                put_next(kernel, file);
+                next_kernel_event = start_of_next(kernel);
                 continue;
             }
             let taken = if let Record::Function(_) = record {
-                let until = next_off_cpu.max(time);
+                let until = next_kernel_event.max(time);
                 let most = piece.bytes.len().min(file.room().max(WORD));
                 let depth = self.depth;
                 let count = self.follow_calls(&piece.bytes[..most], until)?;
@@ -301,9 +292,8 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         }
     }
 
-    /// Writes the `losses` that no record has reported. Read them before the [`Ring::end`] that was written up to,
-    /// or they may be of a later time.
-    pub fn write_losses(&mut self, losses: &Losses, file: &mut TraceBuilder<impl Output>) {
+    /// Writes the `losses` that no record has reported.
+    pub(crate) fn write_losses(&mut self, losses: &Losses, file: &mut TraceBuilder<impl Output>) {
         for (index, cause) in loss::CAUSES.into_iter().enumerate() {
             let (totals, reported) = (losses.totals[index], self.reported.totals[index]);
             if totals[0] > reported[0] || totals[1] > reported[1] {
@@ -319,17 +309,17 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         }
     }
 
-    /// Writes `stretches` that no later record has come for.
-    pub fn write_off_cpu(
+    /// Writes the `kernel`'s events that begin before the time `until`.
+    pub(crate) fn write_kernel_events(
         &mut self,
-        stretches: impl Iterator<Item = OffCpu>,
+        kernel: &mut impl KernelStream,
+        until: u64,
         file: &mut TraceBuilder<impl Output>,
     ) {
-        let mut stretches = stretches.peekable();
-        while stretches.peek().is_some() {
+        while start_of_next(kernel) < until {
             self.open_block(file);
-            while let Some(stretch) = stretches.next_if(|_| file.room() != 0) {
-                put_off_cpu(stretch, file);
+            while file.room() != 0 && start_of_next(kernel) < until {
+                put_next(kernel, file);
             }
             self.close_block(file);
         }
@@ -337,23 +327,34 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
 
     /// Writes the entries that `ring`'s producer holds back, as calls that stay open. It ends the track, which
     /// must have been written up to `end`.
-    pub fn write_held_calls(&mut self, ring: Ring<'_>, end: Position, file: &mut TraceBuilder<impl Output>) {
+    pub(crate) fn write_held_calls(
+        &mut self,
+        ring: Ring<'_>,
+        end: Position,
+        kernel: &mut impl KernelStream,
+        file: &mut TraceBuilder<impl Output>,
+    ) {
         let mut opened = false;
         ring.each_held_call(end, self.depth, |function, entered| {
-            self.ticks = self.ticks.max(entered);
-            if !opened || file.room() == 0 {
-                self.open_block(file);
-                opened = true;
+            loop {
+                if !std::mem::replace(&mut opened, true) || file.room() == 0 {
+                    self.open_block(file);
+                }
+                if entered <= self.ticks.max(start_of_next(kernel)) {
+                    break;
+                }
+                put_next(kernel, file);
             }
+            self.ticks = self.ticks.max(entered);
             Record::TscWrap { ticks: file.file_ticks(self.ticks) }.encode(file);
             put_entry(function, file);
         });
     }
 
     /// Gives the thread a new name.
-    pub fn rename(&mut self, name: [u8; 16], file: &mut TraceBuilder<impl Output>) {
+    pub(crate) fn rename(&mut self, name: [u8; 16], file: &mut TraceBuilder<impl Output>) {
         self.identity.name = name;
-        if self.blocks != 0 {
+        if self.blocks != 0 && self.part == file.part {
             self.open_block(file);
             self.put_name(file);
             self.close_block(file);
@@ -369,7 +370,8 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
 
     /// Opens a block. The thread's first one in a file begins with its name and its open calls.
     fn open_block(&mut self, file: &mut TraceBuilder<impl Output>) {
-        self.blocks += 1;
+        self.blocks =
+            if std::mem::replace(&mut self.part, file.part) == file.part { self.blocks + 1 } else { 1 };
         file.open_block(self.identity.tid, self.blocks, self.cpu, file.file_ticks(self.ticks));
         if self.blocks > 1 {
             return;
@@ -390,23 +392,26 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
     }
 
     fn close_block(&self, file: &mut TraceBuilder<impl Output>) {
-        if self.marks_position {
+        if self.is_persisted {
             file.put_event(&Event::RingPosition { ring: self.identity.id, position: self.position.0 });
         }
     }
 }
 
-fn start_of_next(stretches: &mut Peekable<impl Iterator<Item = OffCpu>>) -> u64 {
-    stretches.peek().map_or(u64::MAX, |stretch| stretch.from)
+fn start_of_next(kernel: &impl KernelStream) -> u64 {
+    kernel.peek().map_or(u64::MAX, |event| event.start())
+}
+
+fn put_next(kernel: &mut impl KernelStream, file: &mut TraceBuilder<impl Output>) {
+    if let Some(event) = kernel.peek() {
+        file.put_event(&event.in_file(|ticks| file.file_ticks(ticks)));
+        file.kernel_events += 1;
+        kernel.advance();
+    }
 }
 
 fn put_entry(function: u32, file: &mut TraceBuilder<impl Output>) {
     Record::Function(FunctionRecord { kind: CallKind::Enter, function, delta: 0 }).encode(file);
     file.totals.events += 1;
     file.totals.calls += 1;
-}
-
-fn put_off_cpu(stretch: OffCpu, file: &mut TraceBuilder<impl Output>) {
-    let (from, to) = (file.file_ticks(stretch.from), file.file_ticks(stretch.to));
-    file.put_event(&Event::OffCpu { state: stretch.state, from, to });
 }

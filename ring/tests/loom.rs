@@ -97,8 +97,8 @@ struct Model {
 }
 
 impl Model {
-    fn new(when_full: WhenFull, chunk_words: usize, chunks: usize, window: usize) -> Self {
-        let geometry = Geometry { chunk_words, chunks, window, max_depth: 3 };
+    fn new(when_full: WhenFull, chunk_words: usize, chunks: usize, captured_chunks: usize) -> Self {
+        let geometry = Geometry { chunk_words, chunks, captured_chunks, max_depth: 3 };
         Self { geometry, when_full, shorter_than: 0, preemptions: 2 }
     }
 
@@ -221,31 +221,31 @@ fn a_dropping_stream_keeps_or_counts_each_call() {
     );
 }
 
-/// Captures `ring`, asserts that the window is a true part of `script`, and gives the ticks that it spans.
-fn checked_window(ring: Ring<'_>, epoch: u64, script: &[Step]) -> Option<(u64, u64)> {
+/// Captures `ring`, asserts that the capture is a true part of `script`, and gives the ticks that it spans.
+fn checked_capture(ring: Ring<'_>, epoch: u64, script: &[Step]) -> Option<(u64, u64)> {
     let (mut scratch, mut stack) = ([0; 8 * WORD], [0; 3]);
-    let window = capture(ring, epoch, Position::START, &mut scratch, &mut stack)?;
-    let start = window.piece.chunk_ticks;
-    let steps = steps_in(&window.piece, start);
-    assert_eq!(steps.len() * WORD, window.piece.bytes.len());
+    let captured = capture(ring, epoch, Position::START, &mut scratch, &mut stack)?;
+    let start = captured.piece.chunk_ticks;
+    let steps = steps_in(&captured.piece, start);
+    assert_eq!(steps.len() * WORD, captured.piece.bytes.len());
     assert_eq!(steps, timed(script)[start as usize..][..steps.len()]);
-    assert_eq!(window.open, stack_after(&script[..start as usize]));
+    assert_eq!(captured.open, stack_after(&script[..start as usize]));
     Some((start, start + steps.len() as u64))
 }
 
 #[test]
-fn a_window_is_never_torn_by_a_lap() {
+fn a_capture_is_never_torn_by_a_lap() {
     const SCRIPT: [Step; 5] = [1, 2, -2, 3, -3];
     Model::new(WhenFull::Overwrite, 2, 2, 2).check(
         |traced| traced.run(&SCRIPT[..4]),
         |traced| traced.run(&SCRIPT[4..]),
-        |ring, _| checked_window(ring, 0, &SCRIPT),
-        |ring, _| assert_eq!(checked_window(ring, 0, &SCRIPT), Some((2, 5))),
+        |ring, _| checked_capture(ring, 0, &SCRIPT),
+        |ring, _| assert_eq!(checked_capture(ring, 0, &SCRIPT), Some((2, 5))),
     );
 }
 
 #[test]
-fn a_window_names_calls_whose_slots_are_taken_meanwhile() {
+fn a_capture_names_calls_whose_slots_are_taken_meanwhile() {
     const SCRIPT: [Step; 9] = [1, 2, 3, -3, -2, 4, -4, -1, 5];
     Model::new(WhenFull::Overwrite, 4, 2, 1).check(
         |traced| {
@@ -253,8 +253,8 @@ fn a_window_names_calls_whose_slots_are_taken_meanwhile() {
             traced.producer.freeze_now();
         },
         |traced| traced.run(&SCRIPT[4..]),
-        |ring, _| checked_window(ring, 0, &SCRIPT),
-        |ring, _| assert_eq!(checked_window(ring, 0, &SCRIPT), Some((8, 9))),
+        |ring, _| checked_capture(ring, 0, &SCRIPT),
+        |ring, _| assert_eq!(checked_capture(ring, 0, &SCRIPT), Some((8, 9))),
     );
 }
 
@@ -269,7 +269,7 @@ fn frozen_chunks_and_their_stack_stay_until_the_thaw() {
         },
         |traced| traced.run(&SCRIPT[4..]),
         |ring, shared| {
-            assert_eq!(checked_window(ring, 1, &SCRIPT), Some((2, 4)));
+            assert_eq!(checked_capture(ring, 1, &SCRIPT), Some((2, 4)));
             shared.epoch.store(0, Release);
         },
         |_, ()| {},
@@ -277,7 +277,7 @@ fn frozen_chunks_and_their_stack_stay_until_the_thaw() {
 }
 
 #[test]
-fn a_ring_that_freezes_during_a_snapshot_gives_a_true_window() {
+fn a_ring_that_freezes_during_a_snapshot_gives_a_true_capture() {
     const SCRIPT: [Step; 6] = [1, 2, 3, -3, -2, -1];
     Model::new(WhenFull::Overwrite, 2, 2, 1).check(
         |traced| {
@@ -285,8 +285,8 @@ fn a_ring_that_freezes_during_a_snapshot_gives_a_true_window() {
             traced.producer.host().shared.epoch.store(1, Relaxed);
         },
         |traced| traced.run(&SCRIPT[3..]),
-        |ring, _| checked_window(ring, 1, &SCRIPT),
-        |ring, _| assert_eq!(checked_window(ring, 1, &SCRIPT), Some((2, 4))),
+        |ring, _| checked_capture(ring, 1, &SCRIPT),
+        |ring, _| assert_eq!(checked_capture(ring, 1, &SCRIPT), Some((2, 4))),
     );
 }
 
@@ -312,11 +312,11 @@ fn held_calls_are_a_stack_that_the_thread_had() {
 }
 
 #[test]
-fn a_held_call_is_not_taken_for_one_of_an_earlier_window() {
+fn a_held_call_is_not_taken_for_one_of_an_earlier_capture() {
     Model { shorter_than: 100, ..Model::new(WhenFull::Overwrite, 8, 2, 2) }.check(
         |traced| traced.run(&[1]),
         |traced| {
-            // The mark has the held entry written, and so comes between the window and the next held call.
+            // The mark has the held entry written, and so comes between the capture and the next held call.
             traced.producer.mark(Text::new("m"), traced.producer.host().now());
             traced.run(&[-1, 2]);
         },

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace::{files_under, packages, target_directory};
-use crate::{clang, judges, web};
+use crate::{clang, judges, layers, web};
 
 /// The packages that are workspaces of their own.
 const OUTSIDE: [&str; 2] = ["benches/peers/Cargo.toml", "fuzz/Cargo.toml"];
@@ -33,7 +33,7 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
     checks.push(clang::with_xray(sh).args(["-fsyntax-only", "-Wall", "-Wextra", "-Werror"]).args(cpp));
 
     let commands = checks.iter().map(|check| Ok(check.run()?));
-    crate::all_succeed(commands.chain([web::lint(sh), check_dependencies(sh)]))
+    crate::all_succeed(commands.chain([web::lint(sh), check_dependencies(sh), layers::check(sh)]))
 }
 
 /// With the workspace's folder and profile, it reuses the dependencies that have been checked. The package has no tests.

@@ -11,6 +11,7 @@ mod fuzz;
 mod install_check;
 mod instructions;
 mod judges;
+mod layers;
 mod lint;
 mod stress;
 mod test;
@@ -35,7 +36,7 @@ enum Task {
     Demo,
     /// Install the judges that are missing, and run every test
     Test(test::Args),
-    /// Check formatting, lints, documentation and unused dependencies
+    /// Check formatting, lints, documentation, unused dependencies and the order of the layers
     Lint,
     /// Count the instructions of a traced call, and fail if they have grown
     Instructions,

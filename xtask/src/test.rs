@@ -1,4 +1,4 @@
-//! Every test, with the outside judges, and the ring's models under loom.
+//! Every test, with the outside judges, and the models under loom.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
@@ -20,10 +20,17 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         .env("FLIGHTLINE_TEST_CLI", target.join("debug/flightline"))
         .run()?;
 
-    // The flag would invalidate every other build in the same directory.
-    cmd!(sh, "cargo test --release --package flightline-ring --test loom -- {filter...}")
-        .env("RUSTFLAGS", "--cfg loom")
-        .env("CARGO_TARGET_DIR", target.join("loom"))
-        .run()?;
+    for (cfg, tests) in [
+        ("loom", ["--package=flightline-ring", "--test=loom"]),
+        ("loom_engine", ["--package=flightline", "--lib"]),
+    ] {
+        // The engine's other unit tests need real atomics.
+        let skipped = (cfg == "loom_engine").then_some("--skip=::tests::");
+        cmd!(sh, "cargo test --release {tests...} -- {skipped...} {filter...}")
+            .env("RUSTFLAGS", format!("--cfg {cfg}"))
+            // The flag would invalidate every other build in the same directory.
+            .env("CARGO_TARGET_DIR", target.join(cfg))
+            .run()?;
+    }
     Ok(())
 }

@@ -6,8 +6,8 @@ use flightline_format::event::GapCause;
 use flightline_format::{CallKind, Event, Header, Record};
 
 use super::chunks::{CLOSING_WORDS, EXIT_WORDS, reserve_for};
-use super::hot::{EXIT_BIT, function_record};
-use super::words::{METADATA_WORDS, metadata_words, words_of};
+use super::hot::{EXIT_BIT, entry_words, function_record};
+use super::words::{METADATA_WORDS, words_of};
 use super::{Host, Producer, Token};
 use crate::WORD;
 use crate::layout::Field;
@@ -96,11 +96,8 @@ impl<H: Host> Producer<'_, H> {
         let reserve = reserve_for(self.depth() + 1) + argument_words;
         let delta = self.claim_at(now, u32::MAX, 1 + argument_words, reserve)?;
         let token = self.push(word, now);
-        let entry = |kind: CallKind| function_record(word | (kind as u32) << 1, delta);
-        match argument.map(|value| metadata_words(Record::CallArgument { value })) {
-            Some([low, high]) => self.write_words([entry(CallKind::EnterWithArguments), low, high]),
-            None => self.write_words([entry(CallKind::Enter)]),
-        }
+        let (entry, argument) = entry_words(word, delta, argument);
+        self.write_words([entry].into_iter().chain(argument.into_iter().flatten()));
         Some(token)
     }
 

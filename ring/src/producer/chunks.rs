@@ -167,7 +167,13 @@ impl<H: Host> Producer<'_, H> {
     /// The first free chunk in memory, so that a ring whose consumer keeps up stays small and in the cache.
     fn released_chunk(&self) -> Option<usize> {
         let first_in_use = self.ring.consumed().chunk();
-        (0..self.chunks).find(|&index| self.ring.stamp(index).load(Relaxed) < first_in_use)
+        self.stamps().position(|(_, stamp)| stamp < first_in_use)
+    }
+
+    /// The index and the number of each chunk that has memory.
+    pub(super) fn stamps(&self) -> impl Iterator<Item = (usize, u64)> {
+        // Relaxed: only this thread stores them.
+        self.ring.stamps(self.chunks).map(|stamp| stamp.load(Relaxed)).enumerate()
     }
 
     fn wait_for_chunk(&mut self) -> Option<usize> {
@@ -189,15 +195,15 @@ impl<H: Host> Producer<'_, H> {
     /// The oldest chunk that is not frozen. Only a ring that could not grow has none, and gives up its oldest.
     fn chunk_to_overwrite(&self) -> Option<usize> {
         let (epoch, newest) = self.frozen;
-        let window = self.ring.geometry.window as u64;
-        let frozen = epoch != 0 && epoch == self.host.freeze_epoch();
-        let is_needed = |stamp: u64| {
-            stamp == self.chunk_number || (frozen && stamp != 0 && stamp <= newest && stamp + window > newest)
+        let oldest = if epoch != 0 && epoch == self.host.freeze_epoch() {
+            let frozen =
+                (newest + 1).saturating_sub(self.ring.geometry.captured_chunks as u64).max(1)..=newest;
+            self.stamps()
+                .min_by_key(|&(_, stamp)| (stamp == self.chunk_number || frozen.contains(&stamp), stamp))
+        } else {
+            self.stamps().min_by_key(|&(_, stamp)| stamp)
         };
-        (0..self.chunks).min_by_key(|&index| {
-            let stamp = self.ring.stamp(index).load(Relaxed);
-            (is_needed(stamp), stamp)
-        })
+        oldest.map(|(index, _)| index)
     }
 
     /// Keeps the newest chunks and the stack for the snapshot that the host announces, if there is one.

@@ -83,14 +83,9 @@ impl<'a, H: Host> Producer<'a, H> {
         let mut draft = unsafe { self.draft(limit) }.filter(|_| self.top < self.top_limit)?;
         self.host.prefetch_beyond(self.cursor);
         let (now, delta) = self.read_counter()?;
-        match argument.map(|value| metadata_words(Record::CallArgument { value })) {
-            Some([low, high]) => {
-                draft.0.store(function_record(word | (CallKind::EnterWithArguments as u32) << 1, delta));
-                draft.0.store(low);
-                draft.0.store(high);
-            }
-            None => draft.0.store(function_record(word, delta)),
-        }
+        let (entry, argument) = entry_words(word, delta, argument);
+        draft.0.store(entry);
+        argument.into_iter().flatten().for_each(|word| draft.0.store(word));
         describe(&mut draft);
         if draft.0.has_overflowed() {
             return None;
@@ -229,6 +224,14 @@ impl<'a, H: Host> Producer<'a, H> {
         // Release: the consumer, which loads this with acquire, must see the words.
         self.published.store(cursor.addr() as u64, Release);
     }
+}
+
+/// An entry's record, and that of its XRay call `argument`.
+#[inline(always)]
+pub(super) fn entry_words(word: u32, delta: u32, argument: Option<u64>) -> (u64, Option<[u64; 2]>) {
+    let kind = if argument.is_some() { CallKind::EnterWithArguments } else { CallKind::Enter };
+    let argument = argument.map(|value| metadata_words(Record::CallArgument { value }));
+    (function_record(word | (kind as u32) << 1, delta), argument)
 }
 
 /// The entry or exit whose low half is `word`.

@@ -16,7 +16,7 @@ impl<H: Host> Producer<'_, H> {
     /// Makes the producer usable again. The record that it was making is left out, unless it was published.
     pub fn repair(&mut self) {
         // Relaxed, for all loads here: this thread stored what they read.
-        let newest = (0..self.chunks).max_by_key(|&index| self.ring.stamp(index).load(Relaxed));
+        let newest = self.stamps().max_by_key(|&(_, stamp)| stamp).map(|(index, _)| index);
         let chunk = self.ring.chunk(newest.unwrap_or(0));
         self.chunk_number = chunk.stamp.load(Relaxed);
         // Release: as in `open_chunk`, which may not have come this far.

@@ -14,7 +14,8 @@ pub use self::process::Process;
 pub use self::streamed::Streamed;
 use crate::sync::AtomicU64;
 use crate::{
-    Damaged, LayoutError, OffCpu, Output, Position, Ring, Totals, TraceBuilder, Track, WORD, capture,
+    Batch, Damaged, KernelEvent, LayoutError, Output, Position, Records, Ring, Totals, TraceBuilder, Track,
+    WORD, capture,
 };
 
 /// What is wrong with a ring.
@@ -161,46 +162,43 @@ impl<O: Output<Buffer = Vec<u8>>> Recovery<O> {
         let from =
             progress.position.unwrap_or(if streamed.size == 0 { Position::START } else { ring.consumed() });
         let geometry = ring.geometry();
-        let (mut room, mut open) = (vec![0; geometry.window_bytes()], vec![0; geometry.max_depth + 1]);
-        let window = capture(ring, 0, from, &mut room, &mut open).ok_or(Damaged)?;
+        let (mut room, mut open) = (vec![0; geometry.capture_bytes()], vec![0; geometry.max_depth + 1]);
+        let captured = capture(ring, 0, from, &mut room, &mut open).ok_or(Damaged)?;
         // The ring has given its start to a stream that is not here.
         self.is_partial |= streamed.size == 0
             && ring.consumed() > Position::START
-            && window.piece.position > Position::START;
-        let called = window.piece.records().filter_map(|(_, record)| function_in(record));
-        for id in called.chain(window.open.iter().copied()) {
+            && captured.piece.position > Position::START;
+        let called = captured.piece.records().filter_map(|(_, record)| function_in(record));
+        for id in called.chain(captured.open.iter().copied()) {
             self.functions.entry(id).or_default();
         }
         let track_after = |bytes: usize| {
-            let (mut track, mut piece) =
-                (Track::new(ring.identity(), vec![0; geometry.max_depth + 1], false), window.piece);
-            track.start_at(&piece, window.open);
+            let (stack, mut piece) = (vec![0; geometry.max_depth + 1], captured.piece);
+            let mut track = Track::at_start_of(&captured, ring.identity(), stack);
             track.skip(bytes, &mut piece).map(|()| (track, piece))
         };
-        let (mut track, mut piece) =
-            track_after((from.0.saturating_sub(window.piece.position.0) as usize).saturating_mul(WORD))?;
+        let (mut track, piece) =
+            track_after((from.0.saturating_sub(captured.piece.position.0) as usize).saturating_mul(WORD))?;
         track.resume(progress.resume);
         let has_damaged_events = piece.records().any(|(_, record)| is_undecodable(record));
 
         // Context switches are not persisted. Without a stretch, the rest of the thread would be taken for running.
         let watched_until = origin.saturating_add(progress.off_cpu_until.saturating_sub(ANCHOR_TICKS));
-        let unwatched = streamed.has_off_cpu.then(|| OffCpu {
-            state: OffCpuState::Unknown,
-            from: track.ticks().max(watched_until),
-            to: track_after(window.piece.bytes.len()).map_or(0, |(end, _)| end.ticks()),
-        });
-        let mut unwatched = unwatched.into_iter().filter(|stretch| stretch.from < stretch.to).peekable();
-        loop {
-            track.write_block(&mut piece, &mut unwatched, blocks)?;
-            if piece.bytes.is_empty() {
-                break;
-            }
-        }
-        track.write_losses(&ring.losses(), blocks);
-        if !progress.is_closed {
-            ring.each_held_call(window.end, track.depth(), |id, _| _ = self.functions.entry(id).or_default());
-            track.write_held_calls(ring, window.end, blocks);
-        }
+        let from = track.ticks().max(watched_until);
+        let to = track_after(captured.piece.bytes.len()).map_or(0, |(at_end, _)| at_end.ticks());
+        let unknown = KernelEvent::OffCpu { state: OffCpuState::Unknown, from, to };
+        let unwatched = (streamed.has_off_cpu && from < to).then_some(unknown);
+        let batch = Batch {
+            ring,
+            losses: ring.losses(),
+            end: captured.end,
+            records: Records::Captured(piece),
+            new_name: None,
+            complete_until: 0,
+            is_last: !progress.is_closed,
+        };
+        track.write(batch, &mut unwatched.as_slice(), blocks)?;
+        ring.each_held_call(captured.end, track.depth(), |id, _| _ = self.functions.entry(id).or_default());
         self.latest = self.latest.max(track.ticks());
         if has_damaged_events { Err(RingProblem::DamagedEvents) } else { Ok(()) }
     }

@@ -4,12 +4,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use flightline_format::Record;
 use flightline_ring::sync::AtomicU64;
-use flightline_ring::{Damaged, LayoutError, Ring, Tail, WORD, WhenFull};
+use flightline_ring::{Damaged, LayoutError, Records, Ring, WORD, WhenFull};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::reader::{new_file, new_track, snapshot, write_piece};
+use crate::reader::{NO_EVENTS, batch, new_file, new_track, snapshot};
 use crate::rig::with_rig;
 use crate::script::{Action, Setup, Step, script, setup};
 use crate::stream::{plain, times};
@@ -62,15 +62,9 @@ fn read(ring: Ring<'_>) {
             assert!(!blocks_of(&file).is_empty());
         }
     }
-    let (mut tail, mut track, mut file) = (Tail::new(ring, ring.consumed()), new_track(ring), new_file());
-    let mut scratch = vec![0; ring.geometry().chunk_words * WORD];
-    while let Some(piece) = tail.next(ring.end(), &mut scratch) {
-        if write_piece(&mut track, piece, &mut file).is_err() {
-            break;
-        }
-    }
-    track.write_losses(&ring.losses(), &mut file);
-    track.write_held_calls(ring, ring.end(), &mut file);
+    let (mut room, mut file) = (vec![0; ring.geometry().chunk_words * WORD], new_file());
+    let _ =
+        new_track(ring).write(batch(ring, Records::Unread(&mut room), true), &mut { NO_EVENTS }, &mut file);
     file.flush();
     blocks_of(&file.output);
 }

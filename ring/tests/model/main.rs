@@ -7,9 +7,9 @@ mod model;
 mod reader;
 mod rig;
 mod script;
+mod snapshot;
 mod stream;
 mod trace;
-mod window;
 
 use proptest::test_runner::{Config, RngSeed};
 

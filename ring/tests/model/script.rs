@@ -66,9 +66,16 @@ pub(crate) fn setup(when_full: WhenFull) -> impl Strategy<Value = Setup> {
     let leave_out = (prop_oneof![2 => Just(0), 1 => 1..400u64], proptest::option::weighted(0.2, 1..20usize));
     let held_bytes = prop_oneof![2 => Just(AMPLE_HELD_BYTES), 1 => (2..16usize).prop_map(|words| 8 * words)];
     (sizes, max_depth, leave_out, held_bytes, any::<bool>()).prop_map(
-        move |((chunk_words, window, spare), max_depth, (shorter_than, deeper_than), held_bytes, grows)| {
-            let chunks = if spare && when_full == WhenFull::Overwrite { 2 * window } else { window };
-            let geometry = Geometry { chunk_words, chunks, window, max_depth };
+        move |(
+            (chunk_words, captured_chunks, spare),
+            max_depth,
+            (shorter_than, deeper_than),
+            held_bytes,
+            grows,
+        )| {
+            let chunks =
+                if spare && when_full == WhenFull::Overwrite { 2 * captured_chunks } else { captured_chunks };
+            let geometry = Geometry { chunk_words, chunks, captured_chunks, max_depth };
             Setup {
                 geometry,
                 when_full,

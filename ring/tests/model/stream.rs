@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use flightline_format::event::GapCause;
-use flightline_ring::{Geometry, LeaveOut, OffCpu, WhenFull};
+use flightline_ring::{Geometry, KernelEvent, LeaveOut, WhenFull};
 use proptest::prelude::*;
 
 use crate::model::Model;
@@ -120,8 +120,14 @@ fn check_items(setup: Setup, model: &Model, trace: &Trace, kept: &HashSet<u32>) 
     );
 }
 
-fn check_off_cpu(expected: &[OffCpu], trace: &Trace) {
-    assert!(trace.off_cpu.iter().map(|it| (it.from, it.to)).eq(expected.iter().map(|it| (it.from, it.to))));
+fn check_off_cpu(expected: &[KernelEvent], trace: &Trace) {
+    assert!(
+        trace
+            .off_cpu
+            .iter()
+            .map(|it| (it.from, it.to))
+            .eq(expected.iter().map(|&KernelEvent::OffCpu { from, to, .. }| (from, to)))
+    );
     for stretch in &trace.off_cpu {
         assert!(
             trace.items[..stretch.after].iter().all(|&(_, time)| time <= stretch.from),
@@ -145,7 +151,7 @@ proptest! {
 }
 
 pub(crate) fn plain(when_full: WhenFull, chunk_words: usize, chunks: usize, max_depth: usize) -> Setup {
-    let geometry = Geometry { chunk_words, chunks, window: chunks, max_depth };
+    let geometry = Geometry { chunk_words, chunks, captured_chunks: chunks, max_depth };
     Setup { geometry, when_full, leave_out: LeaveOut::default(), held_bytes: AMPLE_HELD_BYTES, grows: false }
 }
 

@@ -4,6 +4,8 @@ use std::ffi::CStr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use flightline_format::setting;
+
 use crate::{Error, Result};
 
 /// An environment variable, and the words that describe its values in an error.
@@ -46,7 +48,7 @@ pub(crate) const FILTER: Setting = Setting::new(
     "up to 1,024 globs on function names with commas between, such as app::*,-app::math::*",
 );
 pub(crate) const MIN_DURATION: Setting =
-    Setting::new(c"FLIGHTLINE_MIN_DURATION", "a duration in ns, us, ms or s, such as 5us");
+    Setting::new(c"FLIGHTLINE_MIN_DURATION", "a duration in ns, us, ms, s, min or h, such as 5us");
 pub(crate) const MAX_DEPTH: Setting = Setting::new(c"FLIGHTLINE_MAX_DEPTH", "a whole number from 1 up");
 pub(crate) const BUDGET: Setting =
     Setting::new(c"FLIGHTLINE_BUDGET", "a share above 0% and up to 100%, such as 2%");
@@ -116,14 +118,9 @@ pub(crate) fn switch(text: &str) -> Option<bool> {
     is(["1", "on", "true", "yes"]).then_some(true).or(is(["0", "off", "false", "no"]).then_some(false))
 }
 
-/// Splits `1.5 MiB` into its number and its unit.
 fn quantity(text: &str) -> Option<(f64, &str)> {
-    let digits = text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len());
-    Some((text[..digits].parse().ok()?, text[digits..].trim_start()))
-}
-
-fn whole(number: f64) -> Option<u64> {
-    (number < u64::MAX as f64).then_some(number.round() as u64)
+    let (number, unit) = setting::quantity(text);
+    Some((number.parse().ok()?, unit))
 }
 
 /// Bytes. `k`, `kB` and `KiB` all mean 1,024.
@@ -137,15 +134,12 @@ pub(crate) fn size(text: &str) -> Option<u64> {
         "t" | "tb" | "tib" => 4,
         _ => return None,
     };
-    whole(number * 1024f64.powi(power))
+    let bytes = number * 1024f64.powi(power);
+    (bytes < u64::MAX as f64).then_some(bytes.round() as u64)
 }
 
-/// A duration, which needs a unit unless it is zero.
 pub(crate) fn duration(text: &str) -> Option<Duration> {
-    let (number, unit) = quantity(text)?;
-    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("μs", 1e3), ("ms", 1e6), ("s", 1e9)];
-    let nanoseconds = if number == 0.0 && unit.is_empty() { 0.0 } else { keyword(unit, &units)? };
-    whole(number * nanoseconds).map(Duration::from_nanos)
+    setting::nanoseconds(text).ok().map(Duration::from_nanos)
 }
 
 /// A percentage, which needs its sign: `0.5` could mean either 0.5% or 50%.
@@ -164,18 +158,6 @@ mod tests {
         }
         for text in ["", "MiB", "-1", "4 MiBs", "1e3", "1,5M", "99999999999t"] {
             assert_eq!(size(text), None, "{text}");
-        }
-    }
-
-    #[test]
-    fn durations() {
-        for (text, ns) in
-            [("5us", 5000), ("5 µs", 5000), ("0", 0), ("16.7MS", 16_700_000), ("2s", 2_000_000_000)]
-        {
-            assert_eq!(duration(text), Some(Duration::from_nanos(ns)), "{text}");
-        }
-        for text in ["5", "ms", "-5ms", "5 m", "99999999999999s"] {
-            assert_eq!(duration(text), None, "{text}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Telling a signal handler that has interrupted a record from code that runs after the handler has jumped out.
 
-use crate::engine::sys::signal;
+use crate::engine::platform::{signal, stack};
 
 /// What has become of code that began a record on this thread and has not finished it.
 pub(super) enum Interrupted {
@@ -17,11 +17,11 @@ impl Interrupted {
     pub(super) fn code_at(then: usize, here: usize) -> Self {
         // Without one, it may be that the kernel has disarmed it for the handler that is running on it.
         let on_alternate_stack =
-            signal::alternate_stack().map(|stack| [then, here].map(|at| stack.contains(&at)));
+            stack::alternate_stack().map(|stack| [then, here].map(|at| stack.contains(&at)));
         match on_alternate_stack {
             Some([false, true]) => Self::WillResume,
             Some([true, false]) => Self::IsGone,
-            Some(_) if here + signal::SMALLEST_FRAME > then => Self::IsGone,
+            Some(_) if here + stack::SMALLEST_FRAME > then => Self::IsGone,
             _ if signal::may_be_in_handler() => Self::WillResume,
             _ => Self::SeemsGone,
         }

@@ -5,17 +5,16 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use flightline_ring::{Geometry, Identity, MoreChunks, Ring, WORD};
 
-use crate::engine::persist;
-use crate::engine::settings::Settings;
-use crate::engine::sys::SysResult;
-use crate::engine::sys::memory::{PageBox, Pages};
-use crate::engine::sys::segments::Segments;
+use crate::engine::platform::OsResult;
+use crate::engine::platform::fork::per_process;
+use crate::engine::platform::memory::{PageBox, Pages};
+use crate::engine::platform::segments::Segments;
+use crate::engine::recording::persist;
+use crate::engine::recording::settings::Settings;
 
-/// The bytes by which all rings have grown. Relaxed, as each ring's share is: they guard no data.
-static GROWTH: AtomicUsize = AtomicUsize::new(0);
-
-pub(super) fn after_fork() {
-    GROWTH.store(0, Relaxed);
+per_process! {
+    /// The bytes by which all rings have grown. Relaxed, as each ring's share is: they guard no data.
+    static GROWTH: AtomicUsize = AtomicUsize::new(0);
 }
 
 /// The chunks after a ring's first ones, which are left out of its first segment.
@@ -55,7 +54,7 @@ pub(super) struct RingMemory {
 
 impl RingMemory {
     /// The memory of ring `id`.
-    pub(super) fn new(settings: &Settings, id: u32) -> SysResult<Self> {
+    pub(super) fn new(settings: &Settings, id: u32) -> OsResult<Self> {
         let geometry @ Geometry { chunk_words, chunks, .. } = settings.geometry;
         if let Some(words) = persist::ring_memory(id, geometry.words()) {
             return Ok(Self { words, later: None });

@@ -4,23 +4,24 @@ use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use flightline_format::Event;
 use flightline_ring::{Host, Identity, LeaveOut, Producer, Ring, Token};
 
+use super::counters::Counters;
+use super::host::RingHost;
+use super::ids;
 use super::memory::RingMemory;
-use super::surroundings::Surroundings;
 use crate::config::rules::MAX_TRIGGERS;
-use crate::engine::counters::Counters;
-use crate::engine::settings::Settings;
-use crate::engine::sys::memory::{Mapping, page_size};
-use crate::engine::sys::signal::AlternateStack;
-use crate::engine::sys::{self, SysResult};
-use crate::engine::{current, signals, trigger};
+use crate::engine::platform::memory::{Mapping, page_size};
+use crate::engine::platform::stack::AlternateStack;
+use crate::engine::platform::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use crate::engine::platform::{self, OsResult};
+use crate::engine::recording;
+use crate::engine::recording::settings::Settings;
 
 /// A state's mapping is two pages, of whatever size. The first ends with this many bytes for the state and for the
-/// details of held calls, and the second has the [`Gate`], which is so always at the same distance.
+/// details of held calls, and the second has the [`HotPathGate`], which is so always at the same distance.
 const STATE_ROOM: usize = 4096;
 const HELD_BYTES: usize = STATE_ROOM - size_of::<ThreadState>();
 /// Not a multiple of 4 KiB: a load waits for a recent store that is such a distance away, as the cursor's would be.
@@ -31,16 +32,25 @@ const fn state_offset(page_size: usize) -> usize {
     page_size - STATE_ROOM
 }
 
+/// One thread's state for one trigger rule.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TriggerWatch {
+    /// The limit in ticks, roughly and on the low side, so that a fast call touches nothing shared.
+    pub(crate) rough_limit: u64,
+    /// The time of the latest mark that the rule names.
+    pub(crate) last_mark: u64,
+}
+
 /// What only the thread itself touches.
 #[repr(C)]
-pub(in crate::engine) struct Recorder {
-    pub(in crate::engine) producer: Producer<'static, Surroundings>,
+pub(crate) struct Recorder {
+    pub(crate) producer: Producer<'static, RingHost>,
     /// The task and the token of the latest poll, if that was the task's first.
-    pub(in crate::engine) first_poll_of: (u64, Token),
-    pub(in crate::engine) has_triggers: bool,
+    pub(crate) first_poll_of: (u64, Token),
+    pub(crate) has_triggers: bool,
     /// When this thread last met a trigger, on `CLOCK_MONOTONIC`.
-    pub(in crate::engine) trigger_met_ns: u64,
-    pub(in crate::engine) triggers: [trigger::Watch; MAX_TRIGGERS],
+    pub(crate) trigger_met_ns: u64,
+    pub(crate) triggers: [TriggerWatch; MAX_TRIGGERS],
     /// Those of the state that holds this recorder.
     pub(super) counters: *const Counters,
     pub(super) alternate_stack: Option<AlternateStack>,
@@ -48,15 +58,15 @@ pub(in crate::engine) struct Recorder {
 
 impl Recorder {
     #[inline]
-    pub(in crate::engine) fn now(&self) -> u64 {
+    pub(crate) fn now(&self) -> u64 {
         self.producer.host().now()
     }
 
-    pub(in crate::engine) fn recording(&self) -> u32 {
+    pub(crate) fn recording(&self) -> u32 {
         self.producer.host().recording
     }
 
-    pub(in crate::engine) fn sample_counters(&mut self, now: u64) {
+    pub(crate) fn sample_counters(&mut self, now: u64) {
         // SAFETY: a recorder is only used inside its state, which `attach` pointed this to.
         unsafe { &*self.counters }.sample(|counter, total| {
             self.producer.event(&Event::PerfSample { counter, total }, now);
@@ -65,7 +75,7 @@ impl Recorder {
 }
 
 /// A page that reads as zeros in a forked child, even after a raw `clone` that runs no handler of ours.
-struct Gate {
+struct HotPathGate {
     /// The producer's limit for the hot path, or 0 to send the thread down the slow one.
     limit: AtomicUsize,
     /// The recording that the ring belongs to.
@@ -74,30 +84,30 @@ struct Gate {
 
 /// One thread's part in one recording.
 #[repr(C)]
-pub(in crate::engine) struct ThreadState {
+pub(crate) struct ThreadState {
     pub(super) recorder: UnsafeCell<Recorder>,
     /// It borrows `memory`, as the producer does.
     pub(super) ring: Ring<'static>,
     pub(super) memory: RingMemory,
     /// The one that holds this state.
     mapping: ManuallyDrop<Mapping>,
-    pub(in crate::engine) counters: Counters,
+    pub(crate) counters: Counters,
     /// The thread has moved on to another ring.
     pub(super) left: AtomicBool,
-    pub(super) next_arrival: AtomicPtr<ThreadState>,
-    pub(in crate::engine) os_tid: u32,
+    pub(super) next_new: AtomicPtr<ThreadState>,
+    pub(crate) os_tid: u32,
     /// The counter just before its first event.
-    pub(in crate::engine) began: u64,
+    pub(crate) began: u64,
     /// The thread's CPU time at its first event, if there is a budget.
-    pub(in crate::engine) cpu_ns_at_start: u64,
+    pub(crate) cpu_ns_at_start: u64,
 }
 
 impl ThreadState {
     #[inline(never)]
-    pub(super) fn new(settings: &Settings, recording: u32) -> SysResult<NonNull<Self>> {
-        let os_tid = sys::thread::id();
-        let mut name = sys::thread::own_name();
-        if os_tid == sys::process::id() {
+    pub(super) fn new(settings: &Settings, recording: u32) -> OsResult<NonNull<Self>> {
+        let os_tid = platform::thread::id();
+        let mut name = platform::thread::own_name();
+        if os_tid == platform::process::id() {
             name = *b"main\0\0\0\0\0\0\0\0\0\0\0\0";
         }
         let mapping = Mapping::anonymous(2 * page_size())?;
@@ -105,15 +115,15 @@ impl ThreadState {
         let place = mapping.start().wrapping_add(state_offset(page_size()));
         // The gate is reached by its address.
         place.expose_provenance();
-        let (id, tid) = current::new_ring(os_tid);
+        let (id, tid) = ids::for_new_ring(os_tid);
         let memory = RingMemory::new(settings, id)?;
         // SAFETY: the ring borrows only mappings, and is dropped with the memory that owns them.
         let ring: Ring<'static> = unsafe { &*ptr::from_ref(&memory) }
             .create_ring(settings.geometry, Identity { id, tid, os_tid, name });
-        let counters = Counters::open(&settings.counters, os_tid);
-        let host = Surroundings::new(settings, recording);
+        let counters = Counters::open(settings, os_tid);
+        let host = RingHost::new(settings, recording);
         let leave_out = LeaveOut {
-            shorter_than: current::rate().ticks(settings.min_duration),
+            shorter_than: recording::rate().ticks(settings.min_duration),
             deeper_than: settings.max_depth,
         };
         // SAFETY: these bytes of the mapping are the producer's alone, and live as long as it does.
@@ -125,7 +135,11 @@ impl ThreadState {
                 has_triggers: !settings.triggers.is_empty(),
                 trigger_met_ns: 0,
                 triggers: std::array::from_fn(|index| {
-                    settings.triggers.get(index).map(trigger::Watch::new).unwrap_or_default()
+                    let limit = settings
+                        .triggers
+                        .get(index)
+                        .map_or(0, |rule| recording::rate().ticks(rule.rule.limit));
+                    TriggerWatch { rough_limit: limit / 8 * 7, last_mark: 0 }
                 }),
                 counters: ptr::null(),
                 alternate_stack: None,
@@ -135,10 +149,10 @@ impl ThreadState {
             mapping: ManuallyDrop::new(mapping),
             counters,
             left: AtomicBool::new(false),
-            next_arrival: AtomicPtr::new(ptr::null_mut()),
+            next_new: AtomicPtr::new(ptr::null_mut()),
             os_tid,
-            began: current::ticker().now(),
-            cpu_ns_at_start: settings.budget.map_or(0, |_| sys::thread::cpu_time_ns(os_tid)),
+            began: recording::tick_source().now(),
+            cpu_ns_at_start: settings.budget.map_or(0, |_| platform::thread::cpu_time_ns(os_tid)),
         };
         // SAFETY: the place is in the new mapping, is aligned to 4 KiB, and has room for a state.
         unsafe {
@@ -170,18 +184,22 @@ impl ThreadState {
 
     /// It is not a field, because a value of two aligned pages would not fit on a signal handler's stack.
     #[inline(always)]
-    fn gate(&self) -> &Gate {
-        // SAFETY: a state only exists in its mapping, whose second page holds nothing else. Zeros are a `Gate`.
+    fn gate(&self) -> &HotPathGate {
+        // SAFETY: a state only exists in its mapping, whose second page holds nothing else. Zeros are a `HotPathGate`.
         unsafe { &*ptr::with_exposed_provenance(ptr::from_ref(self).addr() + GATE_OFFSET) }
     }
 
-    pub(in crate::engine) fn recording(&self) -> u32 {
+    pub(crate) fn ring(&self) -> Ring<'_> {
+        self.ring
+    }
+
+    pub(crate) fn recording(&self) -> u32 {
         self.gate().recording.load(Relaxed)
     }
 
     #[inline]
     pub(super) fn is_current(&self) -> bool {
-        self.recording() == current::recording() && self.recording() != 0
+        self.recording() == recording::number() && self.recording() != 0
     }
 
     /// The producer's limit for the hot path, or 0.
@@ -201,7 +219,7 @@ impl ThreadState {
     /// Opens the hot path as far as the producer allows, after the slow path has used it.
     #[inline]
     pub(super) fn set_limit(&self, recorder: &Recorder) {
-        let open = recorder.producer.host().ticker.is_counter() && signals::install_fault_handlers_when_due();
+        let open = recorder.producer.host().tick_source.is_counter() && recording::install_late_handlers();
         let limit = if open { recorder.producer.limit() } else { 0 };
         if limit != self.limit() {
             // SeqCst, with `close` and the end of the recording: either that store of 0 comes after this one, or
@@ -214,7 +232,7 @@ impl ThreadState {
     }
 
     /// Sends the thread down the slow path, where it finds that the recording is over.
-    pub(in crate::engine) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.gate().limit.store(0, SeqCst);
     }
 }
@@ -228,7 +246,7 @@ mod tests {
         for page in [4 << 10, 16 << 10, 64 << 10] {
             let (state, gate) = (state_offset(page), state_offset(page) + GATE_OFFSET);
             assert!(state + size_of::<ThreadState>() + HELD_BYTES <= page);
-            assert!(page <= gate && gate + size_of::<Gate>() <= 2 * page);
+            assert!(page <= gate && gate + size_of::<HotPathGate>() <= 2 * page);
         }
     }
 }

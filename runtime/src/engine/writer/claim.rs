@@ -6,15 +6,15 @@
 
 use flightline_ring::persisted::CLAIM_PREFIX;
 
+use super::context::Context;
 use super::path::TracePath;
-use super::recording::Recording;
-use crate::engine::persist;
-use crate::engine::sys::text::PathBuffer;
-use crate::engine::sys::{Errno, file};
+use crate::engine::platform::text::PathBuffer;
+use crate::engine::platform::{OsError, file};
+use crate::engine::recording::persist;
 
 /// The link that claims `output`, if the recording has to claim it.
-fn link_for(recording: &Recording, output: &TracePath) -> Option<PathBuffer> {
-    let settings = &recording.settings;
+fn link_for(context: &Context, output: &TracePath) -> Option<PathBuffer> {
+    let settings = &context.settings;
     let is_needed = settings.output_is_shared && !output.is_null_device();
     let run = &settings.persist.as_ref().filter(|persist| persist.is_shared_run && is_needed)?.path;
     // Not the standard hasher, which programs from different compilers need not share.
@@ -33,13 +33,13 @@ fn link_for(recording: &Recording, output: &TracePath) -> Option<PathBuffer> {
 const ODD: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
 
 /// Claims the first of the names of [`TracePath::of`], from `attempt` on, that is free, and gives its attempt.
-pub(super) fn first_free(recording: &Recording, attempt: u32) -> u32 {
+pub(super) fn first_free(context: &Context, attempt: u32) -> u32 {
     let is_free = |&attempt: &u32| {
-        let output = TracePath::of(recording, attempt, 0);
-        let Some(link) = link_for(recording, &output) else { return true };
+        let output = TracePath::of(context, attempt, 0);
+        let Some(link) = link_for(context, &output) else { return true };
         match file::link(&link, &output.full).map(|()| persist::link_output(&output.full)) {
             Ok(()) => true,
-            Err(Errno(libc::EEXIST)) => false,
+            Err(OsError::EXISTS) => false,
             // The run is over, or out of reach. Its first program has most likely had the plain name.
             Err(_) => attempt != 0 || output.has_pid,
         }
@@ -48,6 +48,6 @@ pub(super) fn first_free(recording: &Recording, attempt: u32) -> u32 {
 }
 
 /// Gives up a name that turned out to belong to a recording outside the run.
-pub(super) fn release(recording: &Recording, attempt: u32) {
-    link_for(recording, &TracePath::of(recording, attempt, 0)).inspect(file::remove);
+pub(super) fn release(context: &Context, attempt: u32) {
+    link_for(context, &TracePath::of(context, attempt, 0)).inspect(file::remove);
 }

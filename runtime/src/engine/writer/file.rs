@@ -1,37 +1,62 @@
-//! One trace file: telling it the names and the settings that it needs, and finishing it.
-
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+//! One trace file: giving it the names and the settings that it needs, and finishing it.
 
 use flightline_format::event::{Ending, OFF_CPU_SETTING, Origin};
 use flightline_format::{Event, Text};
 use flightline_ring::TraceBuilder;
 
-use super::destination::Destination;
-use super::recording::Recording;
-use super::{disk, map, muting};
-use crate::engine::catalog::{Catalog, FUNCTIONS, SITES};
-use crate::engine::mailbox::{Failure, Report, Written};
-use crate::engine::sys::memory::Pages;
-use crate::engine::sys::stderr::say;
+use super::context::Context;
+use super::kernel_log::KernelLog;
+use super::output::OutputFile;
+use super::{disk_budget, map};
+use crate::engine::platform::memory::{PageVec, Pages};
+use crate::engine::platform::stderr::say;
+use crate::engine::policy::muting;
+use crate::engine::recording::outcome::{Failure, SaveResult, SavedFile};
+use crate::engine::registry::catalog::{Catalog, Definition, FUNCTIONS, SITES};
 
-/// What a file has been told of one catalog.
-#[derive(Clone, Copy, Default)]
-struct Told {
-    revision: u64,
-    /// It knows all ids up to this one.
-    complete_to: u32,
+/// Which definitions of one catalog a file has.
+pub(super) struct NamesInFile {
+    catalog: &'static Catalog,
+    pub(super) revision: u64,
+    /// It has all ids up to this one, but for those that other threads were still filling in.
+    pub(super) last_id: u32,
+    incomplete: PageVec<u32>,
+}
+
+impl NamesInFile {
+    fn new(catalog: &'static Catalog) -> Result<Self, Failure> {
+        Ok(Self { catalog, revision: 0, last_id: 0, incomplete: PageVec::new().map_err(Failure::Resources)? })
+    }
+
+    fn add_new(&mut self, blocks: &mut TraceBuilder<OutputFile>) {
+        let catalog = self.catalog;
+        if std::mem::replace(&mut self.revision, catalog.revision()) == self.revision {
+            return;
+        }
+        let mut add = |id| {
+            catalog.get(id).map(|definition| blocks.process_event(&catalog.event_for(definition))).is_some()
+        };
+        self.incomplete.retain(|&mut id| !add(id));
+        let added =
+            (self.last_id + 1..=catalog.len()).take_while(|&id| add(id) || self.incomplete.push(id).is_ok());
+        self.last_id = added.last().unwrap_or(self.last_id);
+    }
+
+    pub(super) fn name_of(&self, id: u32) -> Option<&'static str> {
+        self.catalog
+            .get(id)
+            .filter(|_| id <= self.last_id && !self.incomplete.contains(&id))
+            .map(Definition::name)
+    }
 }
 
 /// A trace that is being written.
 pub(super) struct TraceFile {
-    pub(super) blocks: TraceBuilder<Destination>,
-    /// Tells it from every other file of the process. Never 0.
-    pub(super) serial: u32,
-    functions: Told,
-    sites: Told,
+    pub(super) blocks: TraceBuilder<OutputFile>,
+    functions: NamesInFile,
+    sites: NamesInFile,
     /// The bytes of the definitions that it has.
-    told_bytes: u64,
+    definition_bytes: u64,
     filter_serial: u64,
     mutings: u64,
     has_off_cpu: bool,
@@ -40,22 +65,20 @@ pub(super) struct TraceFile {
 
 impl TraceFile {
     pub(super) fn begin(
-        recording: &Recording,
-        destination: Destination,
+        context: &Context,
+        output: OutputFile,
         origin: Origin,
         part: u32,
     ) -> Result<Self, Failure> {
-        static SERIALS: AtomicU32 = AtomicU32::new(1);
-        let buffer = Pages::zeroed(destination.block_size()).map_err(Failure::Resources)?;
-        let mut blocks = TraceBuilder::new(buffer, destination, recording.pid, recording.first.ticks);
-        recording.describe(origin, part, |event| blocks.process_event(event));
+        let buffer = Pages::zeroed(output.block_size()).map_err(Failure::Resources)?;
+        let mut blocks = TraceBuilder::new(buffer, output, context.pid, context.time.first.ticks);
+        blocks.part = part;
+        context.describe(origin, part, |event| blocks.process_event(event));
         Ok(Self {
             blocks,
-            // Relaxed: the counter only shares out numbers.
-            serial: SERIALS.fetch_add(1, Relaxed),
-            functions: Told::default(),
-            sites: Told::default(),
-            told_bytes: 0,
+            functions: NamesInFile::new(&FUNCTIONS)?,
+            sites: NamesInFile::new(&SITES)?,
+            definition_bytes: 0,
             filter_serial: 0,
             mutings: 0,
             has_off_cpu: false,
@@ -66,66 +89,47 @@ impl TraceFile {
     /// The bytes that the file and its map would have if it were finished now, or a few more.
     pub(super) fn final_size(&self) -> u64 {
         const CLOSING_EVENTS: u64 = 512;
-        let untold = disk::in_blocks(disk::definition_bytes().saturating_sub(self.told_bytes));
+        let to_come =
+            disk_budget::in_blocks(disk_budget::definition_bytes().saturating_sub(self.definition_bytes));
         self.blocks.output.size()
             + self.blocks.buffered() as u64
-            + untold
+            + to_come
             + CLOSING_EVENTS
             + FUNCTIONS.map_bytes()
     }
 
     /// Adds the names that are new. A record's names are complete before it is, so call this after copying records.
-    pub(super) fn tell_names(&mut self) {
-        self.told_bytes = disk::definition_bytes();
-        Self::tell(&FUNCTIONS, &mut self.functions, self.serial, &mut self.blocks);
-        Self::tell(&SITES, &mut self.sites, self.serial, &mut self.blocks);
-    }
-
-    fn tell(catalog: &'static Catalog, told: &mut Told, serial: u32, blocks: &mut TraceBuilder<Destination>) {
-        if std::mem::replace(&mut told.revision, catalog.revision()) == told.revision {
-            return;
-        }
-        for id in told.complete_to + 1..=catalog.len() {
-            let Some(entry) = catalog.get(id) else { continue };
-            if entry.told.swap(serial, Relaxed) != serial {
-                blocks.process_event(&catalog.definition(entry));
-            }
-            told.complete_to += u32::from(id == told.complete_to + 1);
-        }
+    pub(super) fn add_new_names(&mut self) {
+        self.definition_bytes = disk_budget::definition_bytes();
+        self.functions.add_new(&mut self.blocks);
+        self.sites.add_new(&mut self.blocks);
     }
 
     /// Adds any change to the filter or to what the budget mutes.
-    pub(super) fn tell_settings(&mut self, recording: &Recording) {
+    pub(super) fn add_new_settings(&mut self, context: &Context) {
         self.filter_serial =
-            recording.describe_filter(self.filter_serial, |event| self.blocks.process_event(event));
-        self.mutings = muting::describe(recording, self.mutings, |event| self.blocks.process_event(event));
+            context.describe_filter(self.filter_serial, |event| self.blocks.process_event(event));
+        self.mutings =
+            muting::describe(&context.time, self.mutings, |event| self.blocks.process_event(event));
     }
 
     /// Notes that context switches are recorded, so that a trace without any is not taken for one without the log.
-    pub(super) fn tell_off_cpu(&mut self) {
-        if !std::mem::replace(&mut self.has_off_cpu, true) {
+    pub(super) fn declare(&mut self, kernel_log: &KernelLog) {
+        if kernel_log.is_on() && !std::mem::replace(&mut self.has_off_cpu, true) {
             let (name, value) = (Text::new(OFF_CPU_SETTING.0), Text::new(OFF_CPU_SETTING.1));
-            self.put(&Event::Setting { at: self.blocks.file_ticks(0), name, value });
+            self.blocks.process_event(&Event::Setting { at: self.blocks.file_ticks(0), name, value });
         }
     }
 
-    pub(super) fn put(&mut self, event: &Event<'_>) {
-        self.blocks.process_event(event);
-    }
-
     /// Improves the header and the clock samples of a file that may never be finished.
-    pub(super) fn tell_time(&mut self, recording: &Recording) {
-        self.put(&recording.clock_event());
+    pub(super) fn add_clock_sample(&mut self, context: &Context) {
+        self.blocks.process_event(&context.time.clock_event());
         self.blocks.output.refresh_header();
     }
 
     /// Brings the map up to date: at once if it is `awaited`, else only as often as is cheap.
     pub(super) fn update_map(&mut self, awaited: bool) {
-        self.map.update(self.blocks.output.path(), self.functions.revision, awaited);
-    }
-
-    pub(super) fn check(&self) -> Result<(), Failure> {
-        self.blocks.output.check()
+        self.map.update(self.blocks.output.path(), &self.functions, awaited);
     }
 
     /// Closes the file where it stands, after a failure.
@@ -136,19 +140,19 @@ impl TraceFile {
         self.blocks.output.close();
     }
 
-    pub(super) fn finish(&mut self, recording: &Recording, ending: Ending, signal: u8) -> Report {
-        self.tell_names();
-        self.tell_settings(recording);
-        self.put(&recording.clock_event());
+    pub(super) fn finish(&mut self, context: &Context, ending: Ending, signal: u8) -> SaveResult {
+        self.add_new_names();
+        self.add_new_settings(context);
+        self.blocks.process_event(&context.time.clock_event());
         let spare_id = FUNCTIONS.len() + 1;
-        let stands_in = self.blocks.finish(ending, signal, recording.now(), spare_id);
+        let stands_in = self.blocks.finish(ending, signal, context.time.now(), spare_id);
         // Before the close, so that whoever reads a pipe to its end finds the map.
-        let mapped = map::write(self.blocks.output.path(), stands_in.then_some(spare_id));
+        let mapped = map::write(self.blocks.output.path(), &self.functions, stands_in.then_some(spare_id));
         self.blocks.output.close();
-        self.check()?;
+        self.blocks.output.check()?;
         if let Err(failure) = mapped {
             say(format_args!("{failure}; the trace is whole, but llvm-xray will show no names"));
         }
-        Ok(Written { path: self.blocks.output.path().shown(), totals: self.blocks.totals })
+        Ok(SavedFile { path: self.blocks.output.path().shown(), totals: self.blocks.totals })
     }
 }

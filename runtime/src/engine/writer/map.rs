@@ -1,14 +1,13 @@
 //! Writes the name map beside a trace.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use flightline_format::{Sink, map};
 
+use super::file::NamesInFile;
 use super::path::TracePath;
-use crate::engine::catalog::FUNCTIONS;
-use crate::engine::mailbox::{Failure, MAILBOX};
-use crate::engine::sys::file::{Descriptor, File};
-use crate::engine::sys::{self, Errno, SysResult};
+use crate::engine::platform::file::{Access, Descriptor, File};
+use crate::engine::platform::{OsError, OsResult, clock};
+use crate::engine::recording::mailbox::MAILBOX;
+use crate::engine::recording::outcome::Failure;
 
 /// Keeps the map of a stream fresh, for the case that the process is killed.
 #[derive(Default)]
@@ -18,12 +17,12 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn update(&mut self, trace: &TracePath, revision: u64, at_once: bool) {
-        let began = sys::monotonic_ns();
+    pub(super) fn update(&mut self, trace: &TracePath, names: &NamesInFile, at_once: bool) {
+        let (began, revision) = (clock::monotonic_ns(), names.revision);
         if self.revision != Some(revision) && (at_once || began >= self.not_before_ns) {
             // A failure is reported when the trace is finished.
-            let _ = write(trace, None);
-            let now = sys::monotonic_ns();
+            let _ = write(trace, names, None);
+            let now = clock::monotonic_ns();
             // The whole map is rewritten, so a program that keeps adding functions could keep the writer at it.
             (self.revision, self.not_before_ns) = (Some(revision), now + 10 * (now - began));
         }
@@ -36,7 +35,7 @@ struct Writing {
     buffer: [u8; 16 << 10],
     buffered: usize,
     size: u64,
-    result: SysResult<()>,
+    result: OsResult<()>,
 }
 
 impl Writing {
@@ -45,7 +44,7 @@ impl Writing {
         if let (Some(file), Ok(())) = (self.file, self.result) {
             let count = file.write_at(bytes, self.size);
             self.result =
-                count.and_then(|count| if count == bytes.len() { Ok(()) } else { Err(Errno(libc::ENOSPC)) });
+                count.and_then(|count| if count == bytes.len() { Ok(()) } else { Err(OsError::NO_SPACE) });
             MAILBOX.note_progress();
         }
         self.size += bytes.len() as u64;
@@ -63,29 +62,23 @@ impl Sink for Writing {
 }
 
 /// Writes a map to `file`, if there is one, and gives its size.
-fn encode(file: Option<Descriptor>, count: u32, stand_in: Option<u32>) -> SysResult<u64> {
-    // Only the writer sets `told`, so each pass over the names gets the same ones.
-    let name_of = |id| match FUNCTIONS.get(id).filter(|entry| entry.told.load(Relaxed) != 0) {
-        _ if Some(id) == stand_in => map::NO_CALLS,
-        Some(entry) => entry.name(),
-        None => map::UNUSED,
-    };
+fn encode(file: Option<Descriptor>, names: &NamesInFile, stand_in: Option<u32>) -> OsResult<u64> {
+    let name_of =
+        |id| if Some(id) == stand_in { map::NO_CALLS } else { names.name_of(id).unwrap_or(map::UNUSED) };
     let mut writing = Writing { file, buffer: [0; 16 << 10], buffered: 0, size: 0, result: Ok(()) };
-    map::encode(count, name_of, &mut writing);
+    map::encode(stand_in.unwrap_or(names.last_id), name_of, &mut writing);
     writing.flush();
     writing.result.map(|()| writing.size)
 }
 
 /// Writes the map of `trace`, with the function `stand_in` if the trace has no calls.
-pub(super) fn write(trace: &TracePath, stand_in: Option<u32>) -> Result<(), Failure> {
+pub(super) fn write(trace: &TracePath, names: &NamesInFile, stand_in: Option<u32>) -> Result<(), Failure> {
     let Some(path) = trace.map() else { return Ok(()) };
-    let count = stand_in.unwrap_or(FUNCTIONS.len());
     let replace = || {
-        let (file, size) =
-            (File::open(&path.full, libc::O_WRONLY | libc::O_CREAT)?, encode(None, count, stand_in)?);
+        let (file, size) = (File::open(&path.full, Access::WriteOrCreate)?, encode(None, names, stand_in)?);
         // The room first, so that a full disk leaves the last map as it was.
         file.descriptor.allocate(size)?;
-        encode(Some(file.descriptor), count, stand_in)?;
+        encode(Some(file.descriptor), names, stand_in)?;
         file.descriptor.truncate(size)
     };
     replace().map_err(|error| Failure::Output(path.shown(), error))

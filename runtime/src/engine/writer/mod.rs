@@ -1,34 +1,32 @@
 //! The background thread that does all of a recording's file work.
 
-mod budget;
 mod claim;
-mod destination;
-mod disk;
+mod context;
+mod disk_budget;
 mod file;
 mod flight;
+mod kernel_log;
 mod map;
-mod muting;
-mod off_cpu;
+mod messages;
+mod output;
+mod parts;
 mod path;
-mod recording;
-mod report;
-mod roster;
 mod stream;
+mod threads;
 
 use std::time::Duration;
 
-use flightline_format::event::Ending;
-
-use self::budget::Budget;
+use self::context::Context;
 use self::flight::Flight;
-use self::recording::Recording;
-use self::roster::Roster;
 use self::stream::Stream;
-use super::catalog::{FUNCTIONS, SITES};
-use super::mailbox::{Failure, MAILBOX, Report, Requests};
-use super::settings::Settings;
-use super::shared::Reading;
-use super::{current, persist, signals, sys};
+use self::threads::WatchedThreads;
+use crate::engine::platform::published::ReadGuard;
+use crate::engine::policy::budget::Budget;
+use crate::engine::recording::mailbox::MAILBOX;
+use crate::engine::recording::outcome::{Failure, SaveResult};
+use crate::engine::recording::settings::Settings;
+use crate::engine::recording::{self, persist};
+use crate::engine::{platform, policy};
 
 /// The time between passes while much is happening. A thread that is flat out fills a chunk in half of it.
 const BUSY_INTERVAL: Duration = Duration::from_millis(1);
@@ -38,99 +36,96 @@ const INTERVAL: Duration = Duration::from_millis(20);
 const IDLE_INTERVAL: Duration = Duration::from_millis(250);
 
 #[allow(clippy::large_enum_variant, reason = "there is one, and the writer cannot box it")]
-enum Saver {
+enum Mode {
     Stream(Stream),
     Flight(Flight),
 }
 
 struct Writer {
-    recording: Recording,
-    roster: Roster,
-    saver: Saver,
+    context: Context,
+    threads: WatchedThreads,
+    mode: Mode,
     budget: Option<Budget>,
 }
 
 impl Writer {
     /// Opens all that recording number `recording_number` needs, so that a failure is known at once.
     fn new(
-        settings: Reading<'static, Settings>,
+        settings: ReadGuard<'static, Settings>,
         recording_number: u32,
         is_forked: bool,
     ) -> Result<Self, Failure> {
-        let mut recording = Recording::new(settings, is_forked);
-        let roster = Roster::new(recording_number).map_err(Failure::Resources)?;
-        let budget = Budget::new(&recording).map_err(Failure::Resources)?;
-        recording.begin_persisting()?;
-        let saver = if recording.settings.is_flight() {
-            Saver::Flight(Flight::new(&recording)?)
+        if let Some(core) = settings.writer_cpu.filter(|&core| !platform::thread::pin_to(core)) {
+            return Err(Failure::Pinning(core));
+        }
+        let mut context = Context::new(settings, is_forked);
+        let threads = WatchedThreads::new(recording_number).map_err(Failure::Resources)?;
+        let budget = Budget::new(&context.settings).map_err(Failure::Resources)?;
+        context.begin_persisting()?;
+        let mode = if context.settings.is_flight() {
+            Mode::Flight(Flight::new(&context)?)
         } else {
-            Saver::Stream(Stream::new(&mut recording)?)
+            Mode::Stream(Stream::new(&mut context)?)
         };
-        recording.calibrate();
-        Ok(Self { recording, roster, saver, budget })
+        context.time.calibrate();
+        Ok(Self { context, threads, mode, budget })
     }
 
     /// Does what is due, and says whether the threads are busy.
-    fn pass(&mut self, requests: &Requests) -> Result<bool, Failure> {
-        let Self { recording, roster, saver, budget } = self;
-        recording.calibrate();
-        roster.admit(recording);
-        let watching = budget.as_mut().is_some_and(|budget| budget.review(recording, roster));
-        let busy = match saver {
-            Saver::Stream(stream) => stream.pass(recording, roster, requests.is_awaited)?,
-            Saver::Flight(flight) => flight.pass(recording, roster),
+    fn pass(&mut self, is_awaited: bool) -> Result<bool, Failure> {
+        let Self { context, threads, mode, budget } = self;
+        context.time.calibrate();
+        threads.take_new(context);
+        let live = threads
+            .all
+            .iter()
+            .filter(|thread| !thread.has_ended())
+            .map(|thread| (&*thread.state, &thread.usage));
+        let watching = budget.as_mut().is_some_and(|budget| budget.review(&context.time, live));
+        let busy = match mode {
+            Mode::Stream(stream) => stream.pass(context, threads, is_awaited)?,
+            Mode::Flight(flight) => flight.pass(context, threads),
         };
         Ok(busy || watching)
     }
 
     fn interval(&self, busy: bool) -> Duration {
-        let settings = &self.recording.settings;
-        if !signals::install_fault_handlers_when_due() || busy {
+        let settings = &self.context.settings;
+        if !recording::install_late_handlers() || busy {
             BUSY_INTERVAL
         } else if settings.is_flight() && !settings.counters.off_cpu && self.budget.is_none() {
             // Short at first, while each sample still improves the counter's rate.
-            IDLE_INTERVAL.min(self.recording.age() + BUSY_INTERVAL)
+            IDLE_INTERVAL.min(self.context.time.age() + BUSY_INTERVAL)
         } else {
-            INTERVAL.min(self.recording.age() + BUSY_INTERVAL)
+            INTERVAL.min(self.context.time.age() + BUSY_INTERVAL)
         }
     }
 
-    fn record(&mut self) -> Report {
-        // The first pass waits, so that a header which cannot be rewritten has a good rate.
-        let mut requests = MAILBOX.requests();
-        if requests.finish.is_none() && !requests.is_awaited {
-            MAILBOX.answer_and_sleep(&requests, BUSY_INTERVAL);
-        }
-        loop {
-            requests = MAILBOX.requests();
-            if let Some((ending, signal)) = requests.finish {
-                return self.finish(ending, signal);
-            }
-            let busy = self.pass(&requests)?;
-            MAILBOX.answer_and_sleep(&requests, self.interval(busy));
+    fn record(&mut self) -> SaveResult {
+        // The first pass is left out, so that a header which cannot be rewritten has a good rate.
+        let mut is_first = true;
+        let (ending, signal) = MAILBOX.serve(|is_awaited| {
+            let busy = (std::mem::take(&mut is_first) && !is_awaited) || self.pass(is_awaited)?;
+            Ok(self.interval(busy))
+        })?;
+        self.close_rings();
+        self.context.time.calibrate();
+        match &mut self.mode {
+            Mode::Stream(stream) => stream.finish(&self.context, &mut self.threads, ending, signal),
+            Mode::Flight(flight) => flight.finish(&self.context, &mut self.threads, ending, signal),
         }
     }
 
     fn close_rings(&mut self) {
-        current::switch_off();
-        self.roster.admit(&self.recording);
-        self.roster.close();
-    }
-
-    fn finish(&mut self, ending: Ending, signal: u8) -> Report {
-        self.close_rings();
-        self.recording.calibrate();
-        match &mut self.saver {
-            Saver::Stream(stream) => stream.finish(&self.recording, &mut self.roster, ending, signal),
-            Saver::Flight(flight) => flight.finish(&self.recording, &mut self.roster, ending, signal),
-        }
+        policy::switch_off();
+        self.threads.take_new(&self.context);
+        self.threads.close();
     }
 }
 
 /// Makes recording number `recording_number`, from its start to its end, on the writer's thread.
-pub(super) fn run(settings: Reading<'static, Settings>, recording_number: u32, is_forked: bool) {
-    sys::file::leave_shared_descriptors();
-    settings.writer_cpu.into_iter().for_each(sys::thread::pin_to);
+pub(super) fn run(settings: ReadGuard<'static, Settings>, recording_number: u32, is_forked: bool) {
+    platform::file::leave_shared_descriptors();
     let mut writer = match Writer::new(settings, recording_number, is_forked) {
         Ok(writer) => writer,
         Err(failure) => {
@@ -138,32 +133,30 @@ pub(super) fn run(settings: Reading<'static, Settings>, recording_number: u32, i
             return MAILBOX.close(Some(Err(failure)));
         }
     };
-    FUNCTIONS.ask_for_memory_again();
-    SITES.ask_for_memory_again();
-    current::switch_on(recording_number, writer.recording.ticker);
+    policy::switch_on(recording_number, writer.context.time.source);
     MAILBOX.note_start();
 
-    let report = writer.record();
-    match &report {
-        Ok(written) => report::closing(&writer.recording, written),
+    let result = writer.record();
+    match &result {
+        Ok(saved) => messages::closing(&writer.context, saved),
         Err(failure) => {
             writer.close_rings();
-            if let Saver::Stream(stream) = &mut writer.saver {
-                stream.abandon();
+            if let Mode::Stream(stream) = &mut writer.mode {
+                stream.parts.file.abandon();
             }
             failure.report();
         }
     }
     // Rings that could not be saved at the end are all that is left of it. After any other failure the program goes
     // on, and they are of no use.
-    if report.is_err() && (writer.recording.settings.is_flight() || MAILBOX.has_given_up()) {
+    if result.is_err() && (writer.context.settings.is_flight() || MAILBOX.has_given_up()) {
         persist::close();
     } else {
-        if report.is_err() {
+        if result.is_err() {
             // In case the directory cannot be removed.
             persist::mark_partial();
         }
         persist::remove();
     }
-    MAILBOX.close(Some(report));
+    MAILBOX.close(Some(result));
 }

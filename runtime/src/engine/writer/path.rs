@@ -2,9 +2,9 @@
 
 use flightline_format::{map, path};
 
-use super::recording::Recording;
-use crate::engine::sys::process;
-use crate::engine::sys::text::{Buffer, PathBuffer};
+use super::context::Context;
+use crate::engine::platform::process;
+use crate::engine::platform::text::{Buffer, PathBuffer};
 
 /// A file's path, and how much of it the user did not write.
 #[derive(Clone)]
@@ -20,21 +20,21 @@ impl TracePath {
         Self { full, base_len: 0, has_pid: false }
     }
 
-    /// The output of `recording`, with a `number` unless that is 0. Each `attempt` after the first gives another name,
+    /// The output of the recording, with a `number` unless that is 0. Each `attempt` after the first gives another name,
     /// for when the one before belongs to another recording.
-    pub(super) fn of(recording: &Recording, attempt: u32, number: u32) -> Self {
-        let mut output = &recording.settings.output;
+    pub(super) fn of(context: &Context, attempt: u32, number: u32) -> Self {
+        let mut output = &context.settings.output;
         let names_pid = output.given.windows(2).any(|pair| pair == b"%p");
-        let mut variant = attempt + u32::from(recording.is_child && !names_pid);
+        let mut variant = attempt + u32::from(context.is_child && !names_pid);
         let has_pid = names_pid || variant != 0;
         if output.given == b"/dev/null" {
             return Self::given(PathBuffer::formatted(format_args!("/dev/null")));
         }
         if !path::allows_siblings(&output.given) && (variant != 0 || number != 0) {
-            (output, variant) = (&recording.settings.fallback_output, attempt);
+            (output, variant) = (&context.settings.fallback_output, attempt);
         }
         let (mut expanded, pid) =
-            (PathBuffer::new(), Buffer::<12>::formatted(format_args!("{}", recording.pid)));
+            (PathBuffer::new(), Buffer::<12>::formatted(format_args!("{}", context.pid)));
         path::expand(&output.given, process::program_name(), pid.bytes(), &mut expanded);
         let name_at = expanded.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
         let dot = expanded.bytes().iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > name_at);
@@ -44,8 +44,8 @@ impl TracePath {
         full.push(stem);
         match variant {
             0 => {}
-            1 => full.push_formatted(format_args!(".p{}", recording.pid)),
-            _ => full.push_formatted(format_args!(".p{}-{variant}", recording.pid)),
+            1 => full.push_formatted(format_args!(".p{}", context.pid)),
+            _ => full.push_formatted(format_args!(".p{}-{variant}", context.pid)),
         }
         if number != 0 {
             full.push_formatted(format_args!(".{number}"));

@@ -1,0 +1,240 @@
+//! What a traced call runs: a load and a branch in the function itself, and one short call at each end.
+//!
+//! The two ends are generic and never inlined. Being generic, they are compiled into the user's crate, where a
+//! call is direct and a thread-local is one instruction even without LTO. Being `extern "C"`, they cannot unwind,
+//! so a traced function needs no landing pad for them.
+
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+
+use flightline_format::event::TaskOutcome;
+use flightline_format::{Event, Text};
+use flightline_ring::Token;
+
+use super::slow;
+use crate::details::{Details, Poll};
+use crate::engine::policy::word::{ID_SHIFT, OFF, SLOW};
+use crate::engine::registry::TracedFunction;
+use crate::engine::thread;
+use crate::value::{NAME_LIMIT, Value};
+
+/// The guard of one call, from [`span!`](crate::span) or [`Function::enter`](crate::Function::enter). Dropping it
+/// records the exit.
+///
+/// If it is forgotten, or outlives the guard of a call around it, its call is closed with that one and flagged,
+/// so that no report takes its duration for true.
+#[must_use = "the call ends when this guard is dropped"]
+#[derive(Debug)]
+pub struct Call {
+    token: Token,
+    /// The exit must be recorded on the thread of the entry.
+    on_this_thread: PhantomData<*const ()>,
+}
+
+// SAFETY: nothing can be done with a shared reference to it.
+unsafe impl Sync for Call {}
+
+impl Call {
+    #[inline(always)]
+    pub(crate) fn new(token: Token) -> Self {
+        Self { token, on_this_thread: PhantomData }
+    }
+
+    /// The guard of no call.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn none() -> Self {
+        Self::new(0)
+    }
+
+    fn into_token(self) -> Token {
+        std::mem::ManuallyDrop::new(self).token
+    }
+}
+
+impl Drop for Call {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.token != 0 {
+            out_of_line();
+            record_exit::<()>(self.token);
+        }
+    }
+}
+
+/// A [`Call`] for this crate to hold. If it dropped a `Call`, users' crates would take its copy of `record_exit` and
+/// compile none of their own, and in a library the thread-local costs five instructions more.
+#[cfg(feature = "tracing")]
+pub(crate) struct OwnCall(std::mem::ManuallyDrop<Call>);
+
+#[cfg(feature = "tracing")]
+impl From<Call> for OwnCall {
+    #[inline(always)]
+    fn from(call: Call) -> Self {
+        Self(std::mem::ManuallyDrop::new(call))
+    }
+}
+
+#[cfg(feature = "tracing")]
+impl Drop for OwnCall {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0.token != 0 {
+            record_exit::<Self>(self.0.token);
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn enter<F: TracedFunction>(function: &'static F) -> Call {
+    // Relaxed: a stale word only means one call more or less at the moment of a change.
+    let word = function.word().load(Relaxed);
+    if word == OFF {
+        return Call::none();
+    }
+    out_of_line();
+    Call::new(record_entry(function, word))
+}
+
+/// Has the compiler move its caller's branch aside, so that with recording off no jump is taken. Beside two reads of
+/// the counter, the jumps that recording takes instead cannot be measured.
+#[cold]
+#[inline(always)]
+fn out_of_line() {}
+
+#[inline(never)]
+extern "C" fn record_entry<F: TracedFunction>(function: &'static F, word: u32) -> Token {
+    if word & SLOW == 0
+        // SAFETY: `with_producer` gives the producer's current limit, or 0.
+        && let Some(token) = thread::with_producer(|producer, limit| unsafe { producer.try_enter(limit, word) })
+    {
+        return token;
+    }
+    enter_slowly(function)
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn enter_slowly<F: TracedFunction>(function: &'static F) -> Token {
+    slow::enter(function, &Details::default()).into_token()
+}
+
+#[inline(never)]
+#[allow(clippy::extra_unused_type_parameters, reason = "it has the function compiled into the user's crate")]
+extern "C" fn record_exit<InCallersCrate>(token: Token) {
+    let recorded = thread::with_producer(|producer, limit| {
+        // SAFETY: `with_producer` gives the producer's current limit, or 0, and the guard has checked the token.
+        unsafe { producer.try_exit(limit, token) }
+    });
+    if recorded.is_none() {
+        exit_slowly(token);
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn exit_slowly(token: Token) {
+    slow::exit(token);
+}
+
+#[inline(always)]
+pub(crate) fn mark(text: &str) {
+    record_mark::<()>(text);
+}
+
+#[inline(never)]
+#[allow(clippy::extra_unused_type_parameters, reason = "it has the function compiled into the user's crate")]
+fn record_mark<InCallersCrate>(text: &str) {
+    #[cfg(feature = "itt")]
+    crate::neighbours::itt::mark(text);
+    let recorded = thread::with_producer(|producer, limit| {
+        let limit = if producer.host().marks_skip_slow_path { limit } else { 0 };
+        // SAFETY: `with_producer` gives the producer's current limit, or 0.
+        unsafe { producer.try_mark(limit, text.as_bytes()) }
+    });
+    if recorded.is_none() {
+        slow::mark(text);
+    }
+}
+
+/// Begins a call that has details.
+#[inline(always)]
+pub(crate) fn enter_with(function: &'static impl TracedFunction, details: Details<'_>) -> Call {
+    // Relaxed: as in `enter`.
+    let word = function.word().load(Relaxed);
+    let token = match details {
+        _ if word == OFF || word & SLOW != 0 => None,
+        Details { poll: Some(poll), arguments: [], site } if site.get().is_none() => record_poll(word, poll),
+        _ => record_details(word, &details),
+    };
+    token.map_or_else(|| slow::enter(function, &details), Call::new)
+}
+
+#[inline(never)]
+fn record_details(word: u32, details: &Details<'_>) -> Option<Token> {
+    try_enter_with(word, details)
+}
+
+/// The same, compiled for a poll alone, whose layout is then known.
+#[inline(never)]
+fn record_poll(word: u32, poll: Poll) -> Option<Token> {
+    try_enter_with(word, &Details::of_poll(poll.task, poll.first, &[]))
+}
+
+#[inline(always)]
+fn try_enter_with(word: u32, details: &Details<'_>) -> Option<Token> {
+    thread::with_producer(
+        #[inline(always)]
+        |producer, limit| {
+            // SAFETY: `with_producer` gives the producer's current limit, or 0.
+            unsafe {
+                producer.try_enter_with(
+                    limit,
+                    word,
+                    details.first_integer(),
+                    #[inline(always)]
+                    |draft| {
+                        details.describe(
+                            #[inline(always)]
+                            |event| draft.detail(event),
+                        );
+                    },
+                )
+            }
+        },
+    )
+}
+
+/// Ends an asynchronous call.
+pub(crate) fn end_task(function: &'static dyn TracedFunction, task: u64, outcome: TaskOutcome) {
+    // Relaxed: as in `enter`.
+    let word = function.word().load(Relaxed);
+    let event = Event::TaskEnd { task, function: word >> ID_SHIFT, outcome };
+    if word != OFF && (word & SLOW != 0 || try_event(&event).is_none()) {
+        slow::end_task(function, task, outcome);
+    }
+}
+
+pub(crate) fn counter(name: &str, value: Value<'_>) {
+    let event = || Event::Counter { name: Text::limited(name, NAME_LIMIT), value: value.0 };
+    if try_event(&event()).is_none() {
+        slow::event(&event());
+    }
+}
+
+pub(crate) fn annotate(key: &str, value: Value<'_>) {
+    let event = || Event::Property { key: Text::limited(key, NAME_LIMIT), value: value.0 };
+    // SAFETY: `with_producer` gives the producer's current limit, or 0.
+    if thread::with_producer(|producer, limit| unsafe { producer.try_detail(limit, &event()) }).is_none() {
+        slow::detail(&event());
+    }
+}
+
+#[inline(always)]
+fn try_event(event: &Event<'_>) -> Option<()> {
+    thread::with_producer(
+        #[inline(always)]
+        // SAFETY: `with_producer` gives the producer's current limit, or 0.
+        |producer, limit| unsafe { producer.try_event(limit, event) },
+    )
+}

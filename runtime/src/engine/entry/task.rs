@@ -1,0 +1,63 @@
+//! The ids of tasks and frames, and timing a task for a trigger.
+//!
+//! A task that a trigger names has the time of its first poll for its id, so that no future grows for the few that do.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::engine::platform::clock;
+use crate::engine::platform::sync::AtomicU64;
+use crate::engine::policy::trigger;
+use crate::engine::policy::word::{self, ID_SHIFT, TIMED};
+use crate::engine::recording::losses::Lost;
+use crate::engine::registry::TracedFunction;
+use crate::engine::thread;
+
+/// The first id that is a time. With nine years of steps above it, every id is still exact as a JSON number.
+const FIRST_TIMED: u64 = 1 << 52;
+const STEP_NS: u64 = 64;
+
+/// An id for a task or a frame: never 0, and unique in the process.
+#[inline]
+pub(crate) fn new_id() -> u64 {
+    const BATCH: u64 = 1 << 16;
+    static BATCHES: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
+    // Relaxed: the counter only shares out numbers.
+    let last = if LAST.get().is_multiple_of(BATCH) { BATCHES.fetch_add(BATCH, Relaxed) } else { LAST.get() };
+    LAST.set(last + 1);
+    last + 1
+}
+
+/// The id of a task of `function` whose first recorded poll is about to begin.
+#[inline]
+pub(crate) fn begin(function: &impl TracedFunction) -> u64 {
+    // Relaxed: a stale word only means one task more or less is timed at the moment of a change.
+    if function.word().load(Relaxed) & TIMED == 0 { new_id() } else { new_timed_id() }
+}
+
+#[cold]
+fn new_timed_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    let now = FIRST_TIMED + clock::monotonic_ns() / STEP_NS;
+    let after = |last: u64| now.max(last + 1);
+    // Relaxed: as in `new_id`.
+    let (Ok(last) | Err(last)) = LAST.fetch_update(Relaxed, Relaxed, |last| Some(after(last)));
+    after(last)
+}
+
+/// Fires a trigger if `task` was too slow. Its last poll should be over, so that the snapshot holds all of it.
+#[inline]
+pub(crate) fn judge(function: &'static impl TracedFunction, task: u64) {
+    if task >= FIRST_TIMED {
+        judge_timed(function, (task - FIRST_TIMED) * STEP_NS);
+    }
+}
+
+#[cold]
+fn judge_timed(function: &'static dyn TracedFunction, began_ns: u64) {
+    let id = word::resolve(function) >> ID_SHIFT;
+    thread::with_recorder(Lost::Nothing, |recorder| {
+        trigger::task_ended(recorder, id, clock::since(began_ns))
+    });
+}

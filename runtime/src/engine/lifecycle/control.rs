@@ -1,0 +1,116 @@
+//! `start`, `stop` and the other calls by which the program controls recording.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use flightline_format::event::Ending;
+
+use super::{launch, load, signals};
+use crate::engine::platform::fork::per_process;
+use crate::engine::platform::lock::Lock;
+use crate::engine::platform::sync::AtomicBool;
+use crate::engine::platform::text::PathBuffer;
+use crate::engine::policy::filter::{FILTER, Filter};
+use crate::engine::recording::mailbox::{MAILBOX, Stalled};
+use crate::engine::recording::settings::{Settings, StartedBy};
+use crate::engine::recording::{self, SETTINGS};
+use crate::engine::{platform, policy};
+use crate::{Config, Error, Mode, Result, Summary};
+
+per_process! {
+    /// Lets one thread at a time start, stop, take a snapshot or set the filter.
+    static CONTROL: Lock<()> = Lock::new(());
+}
+/// The filter was set for a recording that has begun, and so is not for the next. Relaxed: `CONTROL` orders it.
+static FILTER_IS_USED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn start(config: Config) -> Result<()> {
+    start_by(StartedBy::Program, config)
+}
+
+pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
+    let _only_us = CONTROL.lock();
+    if recording::is_enabled() {
+        return Err(Error::AlreadyRecording);
+    }
+    if config.mode == Mode::Off {
+        return Ok(());
+    }
+    // A writer that has failed, or that `stop` gave up on, may still be there.
+    if MAILBOX.is_running() {
+        MAILBOX.finish(Ending::Stop, 0, || false).map_err(|Stalled| MAILBOX.stall())?;
+    }
+    launch::join_threads();
+    signals::wait_for_fatal_signals();
+    platform::stderr::note();
+    let filter = config.filter.as_deref().map(Filter::parse).transpose()?;
+    let settings = Settings::new(&config, started_by)?;
+    if started_by == StartedBy::Environment && settings.binary.is_executable {
+        load::warn_children_off_the_output(&config);
+    }
+    // Before recording is on, so that a traced allocator shows nothing of ours.
+    drop(config);
+    SETTINGS.replace(Some(settings));
+    if FILTER_IS_USED.swap(true, Relaxed) || filter.is_some() {
+        FILTER.replace(filter);
+    }
+    Ok(launch::start()?)
+}
+
+pub(crate) fn stop() -> Result<Summary> {
+    let _only_us = CONTROL.lock();
+    recording::number_after_any_fork();
+    if !launch::has_threads() {
+        return Err(Error::NotRecording);
+    }
+    let finished = MAILBOX.finish(Ending::Stop, 0, || false);
+    signals::wait_for_fatal_signals();
+    signals::uninstall();
+    if finished.is_err() {
+        policy::switch_off();
+        return Err(MAILBOX.stall().into());
+    }
+    launch::join_threads();
+    take_summary()
+}
+
+fn take_summary() -> Result<Summary> {
+    Ok(MAILBOX.take_result().ok_or(Error::NotRecording)??.into())
+}
+
+fn await_pass() -> Result<()> {
+    Ok(MAILBOX.ask_for_pass(|| false).map_err(|Stalled| MAILBOX.stall())?)
+}
+
+pub(crate) fn flush() -> Result<()> {
+    if MAILBOX.is_running() {
+        await_pass()?;
+    }
+    MAILBOX.failure().map_or(Ok(()), |failure| Err(failure.into()))
+}
+
+pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
+    let _only_us = CONTROL.lock();
+    if recording::number_after_any_fork() == 0 {
+        return Err(Error::NotRecording);
+    }
+    if !SETTINGS.read().is_some_and(|settings| settings.is_flight()) {
+        return Err(Error::NotFlightMode);
+    }
+    let mut buffer = PathBuffer::new();
+    buffer.push(path.as_os_str().as_bytes());
+    // An earlier snapshot that was given up on must not be taken for this one.
+    await_pass()?;
+    MAILBOX.ask_for_snapshot(buffer);
+    await_pass()?;
+    take_summary()
+}
+
+pub(crate) fn set_filter(filter: &str) -> Result<()> {
+    let filter = Filter::parse(filter)?;
+    let _only_us = CONTROL.lock();
+    FILTER_IS_USED.store(recording::is_enabled(), Relaxed);
+    policy::set_filter(filter);
+    Ok(())
+}

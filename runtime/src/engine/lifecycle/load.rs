@@ -1,0 +1,75 @@
+//! The beginning and the end of the process, or of the library that holds the runtime.
+
+use flightline_format::event::Ending;
+
+use super::{control, launch, signals};
+use crate::Config;
+use crate::config::values;
+use crate::engine::platform::stderr::say;
+use crate::engine::platform::{self, KeepErrno, fork};
+use crate::engine::recording::SETTINGS;
+use crate::engine::recording::mailbox::MAILBOX;
+use crate::engine::recording::settings::{OUTPUT_IN_USE, StartedBy};
+use crate::engine::thread::{self, ThreadHandle};
+
+/// First among this binary's constructors, so that recording is on before any of its code has run. No event then
+/// has to start a recording from inside an allocator or a handler.
+#[used]
+#[unsafe(link_section = ".init_array.00000")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+/// Last among its destructors: after `atexit` handlers and the main thread's thread-locals, and on `dlclose`.
+#[used]
+#[unsafe(link_section = ".fini_array.00000")]
+static ON_UNLOAD: extern "C" fn() = on_unload;
+
+extern "C" fn on_load() {
+    let _errno = KeepErrno::new();
+    signals::note_load();
+    let start = |config| {
+        report_mistyped_variables();
+        control::start_by(StartedBy::Environment, config)
+    };
+    let started = Config::requested().and_then(|config| config.map_or(Ok(()), start));
+    if let Err(error) = started {
+        say(format_args!("{error}; nothing is recorded, and the program goes on"));
+    }
+}
+
+fn report_mistyped_variables() {
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if let Some(meant) = values::perhaps_meant_by(&name) {
+            say(format_args!("{name} is not a setting, and is ignored: is it {meant}?"));
+        }
+    }
+}
+
+/// A lock protects only a file that is open. This also protects snapshots, and a trace that a child outlives.
+/// It is only for the start that an executable's environment asks for.
+pub(super) fn warn_children_off_the_output(config: &Config) {
+    if let Some(output) = config.output.as_ref().filter(|output| !output.to_string_lossy().contains("%p")) {
+        // SAFETY: an executable's first constructor runs before the program can have started a thread of its
+        // own, and the writer never looks at the environment.
+        unsafe { platform::process::set_variable(OUTPUT_IN_USE, output.as_os_str()) };
+    }
+}
+
+extern "C" fn on_unload() {
+    let _errno = KeepErrno::new();
+    let Some(is_executable) = SETTINGS.read().map(|settings| settings.binary.is_executable) else { return };
+    let stalled = MAILBOX.is_running() && MAILBOX.finish(Ending::Exit, 0, || false).is_err();
+    if stalled {
+        MAILBOX.stall().report();
+    }
+    signals::wait_for_fatal_signals();
+    if is_executable {
+        return;
+    }
+    // The library's code is about to be unmapped, so nothing may be left that would run it.
+    signals::detach();
+    if fork::is_noticed() {
+        launch::join_threads();
+        thread::leave();
+        ThreadHandle::take_new().for_each(drop);
+    }
+}

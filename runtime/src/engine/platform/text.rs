@@ -1,0 +1,101 @@
+//! Text that is built on the stack.
+
+use std::ffi::CStr;
+use std::fmt::{self, Write};
+
+use flightline_format::Sink;
+
+use super::{OsError, OsResult};
+
+/// Fewer than `N` bytes, always followed by a zero. What does not fit is left off, and remembered.
+#[derive(Clone)]
+pub(crate) struct Buffer<const N: usize> {
+    bytes: [u8; N],
+    len: usize,
+    overflowed: bool,
+}
+
+/// Room for any path that the kernel takes.
+pub(crate) type PathBuffer = Buffer<4096>;
+
+impl<const N: usize> Buffer<N> {
+    pub(crate) const fn new() -> Self {
+        Self { bytes: [0; N], len: 0, overflowed: false }
+    }
+
+    pub(crate) fn formatted(text: fmt::Arguments<'_>) -> Self {
+        let mut buffer = Self::new();
+        buffer.push_formatted(text);
+        buffer
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        let taken = bytes.len().min(N - 1 - self.len);
+        self.bytes[self.len..][..taken].copy_from_slice(&bytes[..taken]);
+        self.len += taken;
+        self.overflowed |= taken < bytes.len();
+    }
+
+    pub(crate) fn push_formatted(&mut self, text: fmt::Arguments<'_>) {
+        let _ = self.write_fmt(text);
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    /// The text, up to anything that is not UTF-8.
+    pub(crate) fn as_str(&self) -> &str {
+        self.bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid())
+    }
+
+    /// The text with a line feed after it, for which there is always room.
+    pub(super) fn end_line(&mut self) -> &[u8] {
+        self.bytes[self.len] = b'\n';
+        &self.bytes[..=self.len]
+    }
+
+    pub(crate) fn overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    /// The text as a path. One that was cut would name another file, so it is an error.
+    pub(super) fn as_path(&self) -> OsResult<&CStr> {
+        if self.overflowed {
+            return Err(OsError(libc::ENAMETOOLONG));
+        }
+        CStr::from_bytes_with_nul(&self.bytes[..=self.len]).map_err(|_| OsError(libc::EINVAL))
+    }
+}
+
+impl<const N: usize> Sink for Buffer<N> {
+    fn put(&mut self, bytes: &[u8]) {
+        self.push(bytes);
+    }
+}
+
+impl<const N: usize> Write for Buffer<N> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.push(text.as_bytes());
+        Ok(())
+    }
+}
+
+/// Shows a user's bytes so that they stay text in a terminal.
+pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for letter in chunk.valid().chars() {
+                if letter.is_control() {
+                    write!(f, "{}", letter.escape_default())
+                } else {
+                    f.write_char(letter)
+                }?;
+            }
+            write!(f, "{}", chunk.invalid().escape_ascii())?;
+        }
+        Ok(())
+    }
+}

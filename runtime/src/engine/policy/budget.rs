@@ -1,0 +1,225 @@
+//! `FLIGHTLINE_BUDGET`: muting the functions whose tracing costs most against their own duration.
+//!
+//! All of it runs on the writer. How far a ring has moved, against the CPU time of its thread, tells whether the
+//! thread is over the budget. Only then is a sample of the ring read to find out which functions are to blame.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use flightline_format::{CallKind, Record};
+use flightline_ring::{Position, WORD, capture, time_after};
+
+use super::{muting, trigger, word};
+use crate::engine::platform::memory::{PageVec, Pages};
+use crate::engine::platform::{self, OsResult};
+use crate::engine::recording;
+use crate::engine::recording::clock::Timebase;
+use crate::engine::recording::settings::Settings;
+use crate::engine::registry::catalog::FUNCTIONS;
+use crate::engine::thread::ThreadState;
+
+/// What a call costs, in pairs of readings of the clock. In a loop it is little more than one pair, but the calls
+/// that a budget leaves are far apart, and find their code and their branches cold: so measured on regex-syntax.
+const COST_OVER_CLOCK: f64 = 3.0;
+/// Muting aims this far below the budget, so that noise does not carry the thread over it again at once.
+const AIM: f64 = 0.7;
+/// A function is never muted if tracing adds less than this share of the budget to its own calls: outer calls stay.
+const HARMLESS: f64 = 0.25;
+/// Nor is one with fewer calls than this in the sample: muting it would lose much and save little.
+const FEWEST_CALLS: u64 = 4;
+/// The fewest words and the least CPU time that a verdict is based on. A short burst is no reason to mute.
+const FEWEST_WORDS: u64 = 2048;
+const LEAST_CPU_NS: u64 = 500_000;
+/// A muted function is let in again after this long, twice as long each time that it has to be muted anew.
+const FIRST_RETRIAL: Duration = Duration::from_secs(1);
+const MOST_DOUBLINGS: u32 = 6;
+/// A round of retrials can cost the thread about this long, until the next verdict, however many functions are in it.
+const RETRIAL_COST: Duration = Duration::from_millis(1);
+const RETRIALS_AT_ONCE: usize = 16;
+/// The part of the budget that retrials may take.
+const RETRIAL_SHARE: f64 = 0.1;
+/// How long the writer keeps a close watch after a change.
+const WATCH: Duration = Duration::from_millis(8);
+
+/// One thread's place in its ring and its CPU time, at the latest verdict.
+#[derive(Default)]
+pub(crate) struct Usage(Cell<Option<(Position, u64)>>);
+
+/// One function in a sample, and its history.
+#[derive(Default)]
+struct Tally {
+    calls: u64,
+    ticks: u64,
+    times_muted: u32,
+}
+
+pub(crate) struct Budget {
+    share: f64,
+    /// What tracing one call costs, once it is measured.
+    cost_ns: Option<f64>,
+    /// By function id.
+    tallies: PageVec<Tally>,
+    sampled: PageVec<u32>,
+    muted: PageVec<u32>,
+    records: Pages<u8>,
+    open: Pages<u32>,
+    entered: Pages<u64>,
+    /// The recording's age at the latest change and at the latest retrial.
+    changed_at: Duration,
+    retried_at: Duration,
+}
+
+/// The nanoseconds that tracing adds to a call on this machine.
+fn measure_cost(time: &Timebase) -> f64 {
+    const READINGS: u32 = 256;
+    let time_readings = |_| {
+        let began = time.now();
+        (1..READINGS).for_each(|_| _ = std::hint::black_box(time.now()));
+        time.now().saturating_sub(began)
+    };
+    let ticks = (0..4).map(time_readings).min().unwrap_or(0);
+    let reading_ns = recording::rate().duration(ticks).as_nanos() as f64 / f64::from(READINGS);
+    (2.0 * reading_ns * COST_OVER_CLOCK).max(10.0)
+}
+
+impl Budget {
+    /// The budget that `settings` ask for, if any.
+    pub(crate) fn new(settings: &Settings) -> OsResult<Option<Self>> {
+        let (Some(share), geometry) = (settings.budget, settings.geometry) else { return Ok(None) };
+        Ok(Some(Self {
+            share,
+            cost_ns: None,
+            tallies: PageVec::new()?,
+            sampled: PageVec::new()?,
+            muted: PageVec::new()?,
+            records: Pages::zeroed((2 * geometry.chunk_words * WORD).max(256 << 10))?,
+            open: Pages::zeroed(geometry.max_depth + 1)?,
+            entered: Pages::zeroed(geometry.max_depth + 1)?,
+            changed_at: Duration::ZERO,
+            retried_at: Duration::ZERO,
+        }))
+    }
+
+    /// Mutes and lets in what is due on the live `threads`, and says whether the next look should come soon.
+    pub(crate) fn review<'a>(
+        &mut self,
+        time: &Timebase,
+        threads: impl Iterator<Item = (&'a ThreadState, &'a Usage)> + Clone,
+    ) -> bool {
+        let before = muting::last_change();
+        threads.clone().for_each(|(thread, usage)| self.check_thread(time, thread, usage));
+        self.retry(time);
+        if muting::last_change() != before {
+            self.changed_at = time.age();
+            word::invalidate();
+            // What was recorded before the change says nothing about what comes after it.
+            for (thread, Usage(usage)) in threads {
+                usage.set(
+                    usage.get().map(|_| (thread.ring().end(), platform::thread::cpu_time_ns(thread.os_tid))),
+                );
+            }
+        }
+        time.age() < self.changed_at + WATCH
+    }
+
+    fn check_thread(&mut self, time: &Timebase, thread: &ThreadState, Usage(usage): &Usage) {
+        let ring = thread.ring();
+        let (since, cpu_before) = usage.get().unwrap_or((Position::START, thread.cpu_ns_at_start));
+        let (end, words) = (ring.end(), ring.words_between(since, ring.end()));
+        if words < FEWEST_WORDS {
+            return;
+        }
+        let cpu = platform::thread::cpu_time_ns(thread.os_tid);
+        let cpu_ns = cpu.saturating_sub(cpu_before);
+        if cpu_ns < LEAST_CPU_NS {
+            return;
+        }
+        usage.set(Some((end, cpu)));
+        let cost_ns = *self.cost_ns.get_or_insert_with(|| measure_cost(time));
+        // Each call takes two words. What is left of the CPU time is the program's own.
+        let share = self.share;
+        let allowed =
+            |calls: f64| (cpu_ns as f64 - calls * cost_ns).max(cpu_ns as f64 / 20.0) * share / cost_ns;
+        if words as f64 / 2.0 <= allowed(words as f64 / 2.0) {
+            return;
+        }
+        let sampled_words = self.sample(thread, words);
+        let scale = words as f64 / sampled_words.max(1) as f64;
+        let tallies = &mut self.tallies;
+        let mut calls = self.sampled.iter().map(|&id| tallies[id as usize].calls).sum::<u64>() as f64 * scale;
+        let aim = if calls > allowed(calls) { AIM * allowed(calls) } else { calls };
+        let harmless =
+            recording::rate().ticks(Duration::from_nanos((cost_ns / (HARMLESS * self.share)) as u64));
+        // Shortest first, and a hot one before a rarer one that is as short.
+        let rank = |tally: &Tally| tally.ticks as f64 / (tally.calls as f64).powf(1.5);
+        self.sampled
+            .sort_unstable_by(|&a, &b| rank(&tallies[a as usize]).total_cmp(&rank(&tallies[b as usize])));
+        for &id in self.sampled.iter() {
+            let tally = &mut tallies[id as usize];
+            let (count, ticks) = (std::mem::take(&mut tally.calls), std::mem::take(&mut tally.ticks));
+            // A trigger must see every call of its function.
+            let has_trigger =
+                || FUNCTIONS.get(id).is_none_or(|function| trigger::rule_of(function).is_some());
+            if calls <= aim || count < FEWEST_CALLS || ticks / count >= harmless || has_trigger() {
+                continue;
+            }
+            calls -= count as f64 * scale;
+            if !muting::is_muted(id) && self.muted.push(id).is_ok() {
+                tally.times_muted += 1;
+                muting::set(time, id, true);
+            }
+        }
+    }
+
+    /// Tallies the whole calls in the last `words` of a thread's ring, and gives the words that it could read.
+    fn sample(&mut self, thread: &ThreadState, words: u64) -> u64 {
+        self.sampled.retain(|_| false);
+        let Some(captured) = capture(thread.ring(), 0, Position::START, &mut self.records, &mut self.open)
+        else {
+            return 0;
+        };
+        while self.tallies.len() <= FUNCTIONS.len() as usize {
+            if self.tallies.push(Tally::default()).is_err() {
+                return 0;
+            }
+        }
+        let available = (captured.piece.bytes.len() / WORD) as u64;
+        let (mut ticks, mut depth) = (captured.piece.chunk_ticks, 0usize);
+        let too_old = available.saturating_sub(words) as usize;
+        for (offset, record) in captured.piece.records() {
+            ticks = time_after(&record, ticks);
+            let Record::Function(call) = record else { continue };
+            if call.kind != CallKind::Exit {
+                self.entered[depth] = ticks;
+                depth += 1;
+            } else if let Some(outer) = depth.checked_sub(1) {
+                depth = outer;
+                let tally = &mut self.tallies[call.function as usize];
+                if offset >= too_old && (tally.calls != 0 || self.sampled.push(call.function).is_ok()) {
+                    tally.calls += 1;
+                    tally.ticks += ticks.saturating_sub(self.entered[depth]);
+                }
+            }
+        }
+        available.min(words)
+    }
+
+    /// Lets a few functions in again. If they are still too hot, the next verdict mutes them for longer.
+    fn retry(&mut self, time: &Timebase) {
+        if time.age() < self.retried_at + RETRIAL_COST.div_f64((RETRIAL_SHARE * self.share).max(1e-6)) {
+            return;
+        }
+        self.retried_at = time.age();
+        let mut left = RETRIALS_AT_ONCE;
+        self.muted.retain(|&mut id| {
+            let doublings = self.tallies[id as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
+            let muted_for = recording::rate().duration(time.now().saturating_sub(muting::muted_at(id)));
+            if left == 0 || muted_for < FIRST_RETRIAL * (1 << doublings) {
+                return true;
+            }
+            left -= 1;
+            muting::set(time, id, false);
+            false
+        });
+    }
+}

@@ -1,0 +1,30 @@
+//! Decides which calls are recorded and when a snapshot is taken, and pushes each decision to the functions' words.
+
+pub(crate) mod budget;
+pub(crate) mod filter;
+pub(crate) mod muting;
+pub(crate) mod trigger;
+pub(crate) mod word;
+
+use self::filter::{FILTER, Filter};
+use crate::engine::recording;
+use crate::engine::recording::clock::TickSource;
+
+/// Lets calls be recorded in recording `number`.
+pub(crate) fn switch_on(number: u32, tick_source: TickSource) {
+    trigger::reset();
+    muting::reset();
+    recording::switch_on(number, tick_source);
+    word::invalidate();
+}
+
+pub(crate) fn set_filter(filter: Filter) {
+    FILTER.replace(Some(filter));
+    word::invalidate();
+}
+
+/// Keeps any more calls from being recorded. The rings still have to be closed.
+pub(crate) fn switch_off() {
+    recording::switch_off();
+    word::invalidate();
+}

@@ -1,0 +1,172 @@
+//! `FLIGHTLINE_PERSIST`: the directory in which a recording's rings and names outlive the process.
+//!
+//! `flightline_ring::persisted` names what is in it. All work on its files is done on the opener's thread.
+
+mod names;
+
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use flightline_ring::{WORD, persisted};
+
+pub(crate) use self::names::{append, append_number, mark_partial};
+use super::outcome::Failure;
+use super::settings::Persist;
+use crate::engine::platform::file::{self, Access, Descriptor, File};
+use crate::engine::platform::fork::per_process;
+use crate::engine::platform::helper::OPENER;
+use crate::engine::platform::lock::Lock;
+use crate::engine::platform::memory::Pages;
+use crate::engine::platform::stderr::say;
+use crate::engine::platform::sync::AtomicBool;
+use crate::engine::platform::text::{Buffer, Escaped, PathBuffer};
+use crate::engine::platform::{OsError, OsResult};
+
+per_process! {
+    static DIRECTORY: Lock<Option<(File, PathBuffer)>> = Lock::new(None);
+    /// SeqCst: see `Catalog::fill`.
+    static IS_ON: AtomicBool = AtomicBool::new(false);
+}
+/// Relaxed: it guards no data.
+static COMPLAINED: AtomicBool = AtomicBool::new(false);
+
+type Name = Buffer<32>;
+
+fn name(text: &str) -> Name {
+    Name::formatted(format_args!("{text}"))
+}
+
+fn ring_name(id: u32) -> Name {
+    Name::formatted(format_args!("{id}.{}", persisted::RING_EXTENSION))
+}
+
+/// Makes the directory of `recording` of process `pid`.
+pub(crate) fn create(parent: &Persist, pid: u32, recording: u64) -> Result<(), Failure> {
+    let mut path = PathBuffer::new();
+    path.push(&parent.path.base);
+    for part in parent.path.given.split_inclusive(|&byte| byte == b'/') {
+        path.push(part);
+        // If it matters that this failed, the step below says why.
+        let _ = (!parent.is_shared_run).then(|| file::make_directory(&path));
+    }
+    path.push_formatted(format_args!("/{}{pid}-{recording:x}", persisted::DIRECTORY_PREFIX));
+    let open = || {
+        file::make_directory(&path)?;
+        let directory = File::open(&path, Access::Directory)?;
+        names::create(directory.descriptor).inspect_err(|_| directory.descriptor.remove_all_in())?;
+        *DIRECTORY.lock() = Some((directory, path.clone()));
+        Ok(())
+    };
+    COMPLAINED.store(false, Relaxed);
+    match OPENER.run(open).unwrap_or(Err(OsError::NO_THREAD)) {
+        Ok(()) => IS_ON.store(true, SeqCst),
+        Err(error) => {
+            file::remove(&path);
+            // `record` has ended, or has no room left. The user has asked for a trace, and not for this directory.
+            if !parent.is_shared_run {
+                return Err(Failure::Output(path, error));
+            } else if error != OsError::NOT_FOUND {
+                complain(&path, error, "the latest events");
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn is_on() -> bool {
+    IS_ON.load(SeqCst)
+}
+
+fn complain(path: &PathBuffer, error: OsError, what: &str) {
+    if !COMPLAINED.swap(true, Relaxed) {
+        let remedy = if error == OsError::NO_SPACE {
+            " (lower FLIGHTLINE_BUFFER, or name a larger place)"
+        } else {
+            ""
+        };
+        let path = Escaped(path.bytes());
+        say(format_args!(
+            "FLIGHTLINE_PERSIST: cannot write in {path}: {error}; {what} will not outlive SIGKILL{remedy}"
+        ));
+    }
+}
+
+/// Runs `work` on the directory, if there is one. If that fails, it says that `what` is at stake.
+fn in_directory<T: Send>(what: &str, work: impl FnOnce(Descriptor) -> OsResult<T> + Send) -> Option<T> {
+    let work = || {
+        let mut open = DIRECTORY.lock();
+        let (directory, path) = open.as_mut()?;
+        let result =
+            directory.reopen_if_closed(path, Access::Directory).and_then(|_| work(directory.descriptor));
+        result.inspect_err(|&error| complain(path, error, what)).ok()
+    };
+    is_on().then(|| OPENER.run(work))??
+}
+
+/// The memory of ring `id` in a file, or `None` if it has to be ordinary memory.
+pub(crate) fn ring_memory(id: u32, words: usize) -> Option<Pages<AtomicU64>> {
+    let memory = in_directory("some threads' events", |directory| {
+        let file = directory.open_in(&ring_name(id))?;
+        // In full: a write to a hole that a full disk cannot fill would be a SIGBUS.
+        let memory =
+            file.descriptor.allocate((words * WORD) as u64).and_then(|()| file.descriptor.map(words));
+        memory.inspect_err(|_| directory.remove_in(&ring_name(id)))
+    });
+    if memory.is_none() {
+        mark_partial();
+    }
+    memory
+}
+
+pub(crate) fn remove_ring(id: u32) {
+    in_directory("some threads' events", |directory| {
+        directory.remove_in(&ring_name(id));
+        Ok(())
+    });
+}
+
+/// Points the symbolic link `link` at `target`, in one step.
+fn set_link<const N: usize>(link: &str, target: &Buffer<N>) {
+    in_directory("the latest events", |directory| {
+        directory.link_in(&name("next"), target);
+        directory.rename_in(&name("next"), &name(link));
+        Ok(())
+    });
+}
+
+/// Notes which file the stream is being written to. With no link at all, `recover` would repeat the previous part.
+pub(crate) fn link_stream(path: &PathBuffer) {
+    set_link(persisted::STREAM, path);
+}
+
+/// Notes the name that the recording has claimed for its files.
+pub(crate) fn link_output(path: &PathBuffer) {
+    set_link(persisted::OUTPUT, path);
+}
+
+/// Keeps a copy of the numbers without which a ring's times mean nothing, for the case that the names are damaged.
+pub(crate) fn link_clock(numbers: fmt::Arguments<'_>) {
+    set_link(persisted::CLOCK, &Buffer::<128>::formatted(numbers));
+}
+
+/// Stops persisting, and leaves the files for `flightline recover`.
+pub(crate) fn close() {
+    if IS_ON.swap(false, SeqCst) {
+        OPENER.run(|| drop(DIRECTORY.lock().take()));
+        names::close();
+    }
+}
+
+/// Stops persisting, and removes the directory with all that is in it.
+pub(crate) fn remove() {
+    let remove = || {
+        if let Some((mut directory, path)) = DIRECTORY.lock().take() {
+            let _ = directory.reopen_if_closed(&path, Access::Directory);
+            directory.descriptor.remove_all_in();
+            file::remove(&path);
+        }
+    };
+    is_on().then(|| OPENER.run(remove));
+    close();
+}

@@ -1,0 +1,243 @@
+//! A [`Config`], checked and turned into what a recording needs. All of a recording's allocation happens here.
+
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use flightline_format::event::PerfCounter;
+use flightline_format::glob_matches;
+use flightline_format::path::DEFAULT as DEFAULT_OUTPUT;
+use flightline_ring::{Geometry, WhenFull, persisted};
+
+use crate::config::{rules, values};
+use crate::engine::platform::process::{self, Binary};
+use crate::engine::platform::seccomp::{self, Optional};
+use crate::engine::platform::sync::AtomicBool;
+use crate::engine::platform::{self, signal};
+use crate::{Clock, Config, Error, Mode, OnFull, Result};
+
+/// A stream's ring takes memory and addresses only as far as the writer falls behind, so it can afford to ride out a long stall.
+const STREAM_BUFFER: usize = 64 << 20;
+/// A persisted ring is allocated in full.
+const PERSISTED_STREAM_BUFFER: usize = 8 << 20;
+const FLIGHT_BUFFER: usize = 4 << 20;
+
+/// The deepest stack that is kept. In a plain stream it costs only address space.
+const STREAM_DEPTH: usize = 1 << 17;
+const FIXED_DEPTH: usize = 1 << 12;
+
+/// Under `ulimit -v`, rings of the default size grow by no more than this part of it together.
+const SHARE_OF_ADDRESS_SPACE: usize = 16;
+
+const LONGEST_PATH: usize = 4000;
+
+/// Holds the `FLIGHTLINE_OUTPUT` that an ancestor of this process is writing to.
+pub(crate) const OUTPUT_IN_USE: &std::ffi::CStr = c"FLIGHTLINE_OUTPUT_IN_USE";
+
+/// A path that means the same after the program has changed its directory.
+#[derive(Clone)]
+pub(crate) struct PathWithBase {
+    /// The directory at the start and a slash, or nothing for an absolute path.
+    pub(crate) base: Vec<u8>,
+    pub(crate) given: Vec<u8>,
+}
+
+impl PathWithBase {
+    fn new(path: PathBuf) -> Self {
+        let base = if path.is_relative() {
+            std::env::current_dir().unwrap_or_default().join("")
+        } else {
+            PathBuf::new()
+        };
+        Self { base: base.into_os_string().into_vec(), given: path.into_os_string().into_vec() }
+    }
+}
+
+/// Where rings are persisted.
+pub(crate) struct Persist {
+    pub(crate) path: PathWithBase,
+    /// It is the directory of a `flightline record`, which all programs of that run share.
+    pub(crate) is_shared_run: bool,
+}
+
+impl Persist {
+    fn new(path: PathBuf) -> Self {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        Self {
+            is_shared_run: name.starts_with(persisted::RUN_PREFIX.as_bytes()),
+            path: PathWithBase::new(path),
+        }
+    }
+}
+
+/// One rule of `FLIGHTLINE_TRIGGER`.
+pub(crate) struct TriggerRule {
+    pub(crate) rule: rules::Trigger,
+    /// It has matched some name. Relaxed: the flag guards no data.
+    pub(crate) matched: AtomicBool,
+}
+
+impl TriggerRule {
+    fn new(rule: rules::Trigger) -> Self {
+        Self { rule, matched: AtomicBool::new(false) }
+    }
+
+    pub(crate) fn names(&self, name: &str) -> bool {
+        let matches = glob_matches(&self.rule.pattern, name);
+        if matches && !self.matched.load(Relaxed) {
+            self.matched.store(true, Relaxed);
+        }
+        matches
+    }
+}
+
+/// Who began a recording.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StartedBy {
+    Environment,
+    Program,
+}
+
+pub(crate) struct Settings {
+    pub(crate) started_by: StartedBy,
+    pub(crate) when_full: WhenFull,
+    pub(crate) geometry: Geometry,
+    /// The bytes by which all rings together may grow.
+    pub(crate) most_growth: usize,
+    pub(crate) clock: Clock,
+    /// With `%e` and `%p` still in it.
+    pub(crate) output: PathWithBase,
+    /// Where a child records that cannot have a file beside the output.
+    pub(crate) fallback_output: PathWithBase,
+    /// An ancestor writes to the same output.
+    pub(crate) output_is_inherited: bool,
+    /// The environment has named the output, so other programs may have it too.
+    pub(crate) output_is_shared: bool,
+    pub(crate) persist: Option<Persist>,
+    pub(crate) min_duration: Duration,
+    pub(crate) max_depth: Option<usize>,
+    /// As a fraction.
+    pub(crate) budget: Option<f64>,
+    pub(crate) triggers: Vec<TriggerRule>,
+    pub(crate) snapshot_signal: Option<i32>,
+    pub(crate) max_size: Option<u64>,
+    pub(crate) counters: rules::Counters,
+    pub(crate) writer_cpu: Option<usize>,
+    pub(crate) quiet: bool,
+    pub(crate) binary: Binary,
+    pub(crate) program: String,
+}
+
+/// The signal that `text` names, or `Some(None)` for none.
+fn snapshot_signal(text: &str) -> Option<Option<i32>> {
+    if text.eq_ignore_ascii_case("none") { Some(None) } else { signal::catchable_named(text).map(Some) }
+}
+
+pub(crate) fn is_snapshot_signal(text: &str) -> bool {
+    snapshot_signal(text).is_some()
+}
+
+/// `value`, or the error of `setting` if it is set but not `valid`.
+fn checked<T: ToString + Copy>(
+    setting: values::Setting,
+    value: Option<T>,
+    valid: impl Fn(T) -> bool,
+) -> Result<Option<T>> {
+    value.map(|value| if valid(value) { Ok(value) } else { Err(setting.refuse(value)) }).transpose()
+}
+
+fn checked_path(setting: values::Setting, path: Option<&Path>) -> Result<Option<PathBuf>> {
+    let Some(path) = path else { return Ok(None) };
+    let bytes = path.as_os_str().as_encoded_bytes();
+    if bytes.is_empty() || bytes.len() > LONGEST_PATH || bytes.contains(&0) {
+        return Err(setting.refuse(path.display()));
+    }
+    Ok(Some(path.to_owned()))
+}
+
+fn parsed<T: Default>(
+    setting: values::Setting,
+    text: Option<&str>,
+    parser: fn(&str) -> Option<T>,
+) -> Result<T> {
+    text.map_or(Ok(T::default()), |text| setting.parse(text, parser))
+}
+
+impl Settings {
+    pub(crate) fn new(config: &Config, started_by: StartedBy) -> Result<Self> {
+        let flight = config.mode == Mode::Flight;
+        let persist = checked_path(values::PERSIST, config.persist.as_deref())?;
+        let mut output =
+            checked_path(values::OUTPUT, config.output.as_deref())?.unwrap_or(DEFAULT_OUTPUT.into());
+        let output_is_inherited = process::variable(OUTPUT_IN_USE).is_some_and(|in_use| in_use == output);
+        let output_is_shared = started_by == StartedBy::Environment
+            || Config::from_env().is_ok_and(|inherited| inherited.output == config.output);
+        if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            output.push(DEFAULT_OUTPUT);
+        }
+        let mut triggers = parsed(values::TRIGGER, config.trigger.as_deref(), rules::triggers)?;
+        let signal = values::SIGNAL.parse(config.signal.as_deref().unwrap_or("USR2"), snapshot_signal)?;
+        let buffer =
+            checked(values::BUFFER, config.buffer, |bytes| values::BUFFER_RANGE.contains(&(bytes as u64)))?;
+        let (default_buffer, depth) = match (flight, &persist) {
+            (true, _) => (FLIGHT_BUFFER, FIXED_DEPTH),
+            (false, Some(_)) => (PERSISTED_STREAM_BUFFER, FIXED_DEPTH),
+            (false, None) => (STREAM_BUFFER, STREAM_DEPTH),
+        };
+        if !flight && !std::mem::take(&mut triggers).is_empty() {
+            platform::stderr::say(format_args!("FLIGHTLINE_TRIGGER has no effect unless FLIGHTLINE=flight"));
+        }
+        seccomp::probe().map_err(|call| Error::Forbidden { call })?;
+        let mut writer_cpu = config.writer_cpu;
+        if seccomp::permit(Optional::SchedSetaffinity).is_err() && writer_cpu.take().is_some() {
+            platform::stderr::say(format_args!(
+                "FLIGHTLINE_WRITER_CPU has no effect: a seccomp filter forbids sched_setaffinity"
+            ));
+        }
+        let address_space = platform::memory::address_space_limit().filter(|_| buffer.is_none() && !flight);
+        Ok(Self {
+            started_by,
+            when_full: match config.on_full {
+                _ if flight => WhenFull::Overwrite,
+                OnFull::Drop => WhenFull::Drop,
+                OnFull::Wait => WhenFull::Wait,
+            },
+            geometry: Geometry::new(buffer.unwrap_or(default_buffer), depth, !triggers.is_empty()),
+            most_growth: address_space.map_or(usize::MAX, |bytes| bytes / SHARE_OF_ADDRESS_SPACE),
+            clock: config.clock,
+            output: PathWithBase::new(output),
+            fallback_output: PathWithBase::new(DEFAULT_OUTPUT.into()),
+            output_is_inherited,
+            output_is_shared,
+            persist: persist.map(Persist::new),
+            min_duration: config.min_duration,
+            max_depth: checked(values::MAX_DEPTH, config.max_depth, |depth| depth > 0)?
+                .map(|depth| depth as usize),
+            budget: checked(values::BUDGET, config.budget, values::is_valid_budget)?
+                .map(|percent| percent / 100.0),
+            triggers: triggers.into_iter().map(TriggerRule::new).collect(),
+            snapshot_signal: signal.filter(|_| flight),
+            max_size: checked(values::MAX_SIZE, config.max_size, |bytes| bytes >= values::SMALLEST_MAX_SIZE)?,
+            counters: parsed(values::COUNTERS, config.counters.as_deref(), rules::counters)?,
+            writer_cpu,
+            quiet: config.quiet,
+            binary: Binary::find(),
+            program: String::from_utf8_lossy(process::program_name()).into_owned(),
+        })
+    }
+
+    pub(crate) fn needs_opener(&self) -> bool {
+        self.persist.is_some() || self.opens_perf_events()
+    }
+
+    pub(crate) fn opens_perf_events(&self) -> bool {
+        let is_from_usage =
+            |counter: &_| matches!(counter, PerfCounter::PageFaults | PerfCounter::ContextSwitches);
+        self.counters.off_cpu || !self.counters.sampled.iter().all(is_from_usage)
+    }
+
+    pub(crate) fn is_flight(&self) -> bool {
+        self.when_full == WhenFull::Overwrite
+    }
+}

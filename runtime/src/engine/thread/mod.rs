@@ -1,0 +1,276 @@
+//! A traced thread's ring: getting one, using it, and handing it to the writer.
+//!
+//! No destructor is registered. The ring stays usable through every thread-local destructor, and the writer frees
+//! it once the kernel says that the thread is gone.
+
+pub(crate) mod counters;
+mod handover;
+mod host;
+pub(crate) mod ids;
+mod interrupted;
+mod memory;
+mod state;
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::compiler_fence;
+
+use flightline_ring::{Producer, WhenFull};
+
+use self::handover::NEW_THREAD_COUNT;
+pub(crate) use self::handover::ThreadHandle;
+use self::host::RingHost;
+use self::interrupted::Interrupted;
+pub(crate) use self::state::{Recorder, ThreadState};
+use crate::engine::platform::stack::{self, AlternateStack};
+use crate::engine::platform::{KeepErrno, fork, signal};
+use crate::engine::recording::losses::{self, Lost, Shortage};
+use crate::engine::recording::mailbox::MAILBOX;
+use crate::engine::recording::{self, SETTINGS, persist};
+
+/// The most rings that may wait for a writer that is stalled. Past it, memory would grow with each new thread.
+const MAX_NEW_THREADS: usize = 2048;
+/// The events to let pass after a thread is first refused the memory for a ring. Each refusal doubles them.
+const FIRST_PAUSE: u32 = 1 << 16;
+/// The most rings that one thread leaves behind on a guess. Each is kept until the thread ends.
+const MOST_GUESSES: u8 = 16;
+
+/// Values of `Local::user`. Any other is a stack pointer, and so is even.
+const NO_STATE: usize = 0;
+const NOBODY: usize = 1;
+
+struct Local {
+    /// While the thread's state is in use, the stack pointer of the code that uses it. That one store is the guard
+    /// against a signal handler, and later tells whether the handler has jumped out of that code.
+    user: Cell<usize>,
+    /// The thread's state.
+    own: Cell<*const ThreadState>,
+    attaching: Cell<bool>,
+    /// The events to let pass before asking again for memory, and how often it was refused.
+    pause: Cell<u32>,
+    refusals: Cell<u8>,
+    guesses: Cell<u8>,
+}
+
+thread_local! {
+    static LOCAL: Local = const {
+        Local {
+            user: Cell::new(NO_STATE),
+            own: Cell::new(ptr::null()),
+            attaching: Cell::new(false),
+            pause: Cell::new(0),
+            refusals: Cell::new(0),
+            guesses: Cell::new(0),
+        }
+    };
+}
+
+impl Local {
+    /// Unlike `LOCAL.with`, this leaves no closure that the compiler could decline to inline.
+    #[inline(always)]
+    fn get() -> &'static Self {
+        // SAFETY: `LOCAL` has no destructor, so it lasts as long as this thread, which a `&Local` cannot leave.
+        unsafe { &*LOCAL.with(ptr::from_ref) }
+    }
+
+    /// The thread's state, if it has one that is not in use. The result must stay in the caller's stack frame.
+    #[inline(always)]
+    fn borrow(&'static self) -> Option<Borrowed> {
+        // Nothing is stored if there is none: a handler may give it one at any moment.
+        if self.user.get() & NOBODY == 0 {
+            return None;
+        }
+        stack::store_stack_pointer(&self.user);
+        // The fence, and the one in the drop, keep the use of the state between the two stores to `user`, as a
+        // handler on this thread sees them.
+        compiler_fence(SeqCst);
+        // SAFETY: `own` is set unless `user` is `NO_STATE`. It is read only now, because until the store a handler
+        // could move the thread to a new ring. A state is freed only after its thread has ended or has left it.
+        Some(Borrowed { local: self, state: unsafe { &*self.own.get() } })
+    }
+}
+
+/// The use of a thread's state, during which signal handlers keep out of it.
+struct Borrowed {
+    local: &'static Local,
+    state: &'static ThreadState,
+}
+
+impl Borrowed {
+    #[inline(always)]
+    fn recorder(&mut self) -> &mut Recorder {
+        // SAFETY: only its own thread uses a recorder, and only through the one `Borrowed` that there is at a time.
+        unsafe { &mut *self.state.recorder.get() }
+    }
+}
+
+impl Drop for Borrowed {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(SeqCst);
+        self.local.user.set(NOBODY);
+    }
+}
+
+/// Runs `work` on this thread's producer and its limit, if the thread has one that is not in use.
+#[inline(always)]
+pub(crate) fn with_producer<T>(
+    work: impl FnOnce(&mut Producer<'static, RingHost>, usize) -> Option<T>,
+) -> Option<T> {
+    let mut borrowed = Local::get().borrow()?;
+    let limit = borrowed.state.limit();
+    work(&mut borrowed.recorder().producer, limit)
+}
+
+/// Runs `work` on this thread's recorder, getting one if need be. If it cannot, it counts what is `lost`.
+#[inline]
+pub(crate) fn with_recorder<T>(lost: Lost, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    let _errno = KeepErrno::new();
+    let local = Local::get();
+    let mut borrowed = loop {
+        match local.borrow().filter(|borrowed| borrowed.state.is_current()) {
+            Some(borrowed) => break borrowed,
+            None => local.prepare_or_count(lost, stack::stack_pointer())?,
+        }
+    };
+    let state = borrowed.state;
+    let result = work(borrowed.recorder());
+    state.set_limit(borrowed.recorder());
+    Some(result)
+}
+
+/// What a thread needs before it can record.
+#[derive(Clone, Copy)]
+enum Need {
+    Repair,
+    NewRing,
+}
+
+impl Local {
+    /// Gets the thread a state that it can use, for code whose stack pointer is `here`, or counts what is `lost`.
+    #[cold]
+    #[inline(never)]
+    fn prepare_or_count(&'static self, lost: Lost, here: usize) -> Option<()> {
+        let before = (self.user.get(), self.own.get());
+        let need = self.need(before.0, lost, here)?;
+        // A handler that jumped out of this would leave it half done for good.
+        let prepared = signal::without_handlers(|| {
+            // It can still be entered again through a fault, or through an allocator that libc calls.
+            if self.attaching.replace(true) {
+                return None;
+            }
+            compiler_fence(SeqCst);
+            let prepared = match need {
+                _ if before != (self.user.get(), self.own.get()) => Some(()),
+                Need::Repair => self.repair(),
+                Need::NewRing => self.attach(),
+            };
+            compiler_fence(SeqCst);
+            self.attaching.set(false);
+            prepared
+        });
+        if prepared.is_none() {
+            losses::count(lost);
+        }
+        prepared
+    }
+
+    /// What to do about a state that `user` has, or that is missing or old. If nothing, it counts what is `lost`.
+    fn need(&self, user: usize, lost: Lost, here: usize) -> Option<Need> {
+        // SAFETY: a state that is in use is not freed while its thread lives.
+        let in_use = (user > NOBODY).then(|| unsafe { &*self.own.get() });
+        if let Some(state) = in_use.filter(|state| state.is_current()) {
+            match Interrupted::code_at(user, here) {
+                Interrupted::IsGone => return Some(Need::Repair),
+                // A new ring does no harm if the guess is wrong.
+                Interrupted::SeemsGone if lost != Lost::Nothing && self.guesses.get() < MOST_GUESSES => {
+                    self.guesses.set(self.guesses.get() + 1);
+                }
+                Interrupted::SeemsGone | Interrupted::WillResume => {
+                    state.ring.count_reentered((lost == Lost::Call).into(), (lost == Lost::Event).into());
+                    return None;
+                }
+            }
+        }
+        if lost == Lost::Nothing || !recording::is_enabled() {
+            return None;
+        }
+        if self.pause.replace(self.pause.get().saturating_sub(1)) != 0 || !wait_for_writer() {
+            losses::count(lost);
+            return None;
+        }
+        Some(Need::NewRing)
+    }
+
+    /// Takes the state back from code that will never return.
+    fn repair(&'static self) -> Option<()> {
+        self.user.set(NOBODY);
+        self.borrow()?.recorder().producer.repair();
+        Some(())
+    }
+
+    /// Leaves any ring that the thread has, and gets one in the current recording.
+    fn attach(&'static self) -> Option<()> {
+        let recording = Some(recording::number_after_any_fork()).filter(|&number| number != 0)?;
+        if self.borrow().is_some_and(|attached_by_a_handler| attached_by_a_handler.state.is_current()) {
+            return Some(());
+        }
+        let Ok(state) = ThreadState::new(&*SETTINGS.read()?, recording) else {
+            Shortage::Memory.note();
+            self.pause.set(FIRST_PAUSE << self.refusals.replace((self.refusals.get() + 1).min(15)));
+            return None;
+        };
+        let inherited = self.leave();
+        self.own.set(state.as_ptr());
+        compiler_fence(SeqCst);
+        self.user.set(NOBODY);
+        let mut borrowed = self.borrow()?;
+        borrowed.recorder().counters = &borrowed.state.counters;
+        borrowed.recorder().alternate_stack = inherited.or_else(AlternateStack::install_if_missing);
+        ThreadHandle(state).hand_to_writer();
+        // The writer also finds the threads that have ended. A persisted ring takes so much room that each is worth a look.
+        if NEW_THREAD_COUNT.fetch_add(1, Relaxed) % 64 == 63 || persist::is_on() {
+            MAILBOX.wake_if_asleep();
+        }
+        Some(())
+    }
+
+    /// Gives up the thread's ring, unless it is in use. The alternate stack must stay with the thread.
+    fn leave(&'static self) -> Option<AlternateStack> {
+        // It is never given back.
+        let mut old = ManuallyDrop::new(self.borrow()?);
+        let stack = old.recorder().alternate_stack.take();
+        self.user.set(NO_STATE);
+        compiler_fence(SeqCst);
+        self.own.set(ptr::null());
+        // Release: all that this thread did with the state comes before the writer frees it.
+        old.state.left.store(true, Release);
+        stack
+    }
+}
+
+/// Whether another ring may wait for the writer, now or after waiting if the settings ask for that.
+fn wait_for_writer() -> bool {
+    while NEW_THREAD_COUNT.load(Relaxed) >= MAX_NEW_THREADS && fork::is_noticed() {
+        let waits = SETTINGS.read().is_some_and(|settings| settings.when_full == WhenFull::Wait);
+        if !waits || !recording::is_enabled() || !recording::wait_for_room(recording::number()) {
+            Shortage::Writer.note();
+            return false;
+        }
+    }
+    true
+}
+
+/// Gives up this thread's ring, for a library that is about to be unloaded.
+pub(crate) fn leave() {
+    std::mem::forget(Local::get().leave());
+}
+
+/// Makes sure that the one thread of a forked child no longer writes to the parent's ring.
+pub(crate) fn leave_parents_ring() {
+    // SAFETY: the child has no writer that could free the state.
+    unsafe { Local::get().own.get().as_ref() }.inspect(|state| state.disown());
+    Local::get().pause.set(0);
+}

@@ -1,0 +1,112 @@
+//! What every file of one recording has in common: its process, its clock and its settings.
+
+use flightline_format::block::ANCHOR_TICKS;
+use flightline_format::event::{DEBUG_BUILD_SETTING, GapCause, Origin};
+use flightline_format::{Event, Header, Text};
+use flightline_ring::persisted;
+
+use crate::config::values::{self, Setting};
+use crate::engine::platform;
+use crate::engine::platform::published::ReadGuard;
+use crate::engine::platform::text::Buffer;
+use crate::engine::policy::filter::FILTER;
+use crate::engine::recording::clock::Timebase;
+use crate::engine::recording::outcome::Failure;
+use crate::engine::recording::persist;
+use crate::engine::recording::settings::Settings;
+use crate::engine::registry::catalog::{FUNCTIONS, SITES};
+
+pub(super) struct Context {
+    pub(super) settings: ReadGuard<'static, Settings>,
+    pub(super) pid: u32,
+    pub(super) time: Timebase,
+    boot_id: Buffer<40>,
+    /// The output belongs to an ancestor, so this process needs a name of its own.
+    pub(super) is_child: bool,
+}
+
+impl Context {
+    pub(super) fn new(settings: ReadGuard<'static, Settings>, is_forked: bool) -> Self {
+        Self {
+            pid: platform::process::id(),
+            time: Timebase::new(settings.clock),
+            boot_id: platform::process::boot_id(),
+            is_child: is_forked || settings.output_is_inherited,
+            settings,
+        }
+    }
+
+    /// A file's header, still without its rate.
+    pub(super) fn header(&self, block_size: usize) -> Header {
+        Header::flightline(0, self.time.is_invariant, self.time.is_invariant, block_size as u64)
+    }
+
+    /// A gap that belongs to no thread, at the present time.
+    pub(super) fn gap(&self, cause: GapCause, calls: u64, events: u64) -> Event<'static> {
+        let at = self.time.file_ticks(self.time.now());
+        Event::Gap { cause, calls, events, from: at, to: at }
+    }
+
+    pub(super) fn begin_persisting(&self) -> Result<(), Failure> {
+        let Some(parent) = &self.settings.persist else { return Ok(()) };
+        persist::create(parent, self.pid, self.time.first.wall_ns)?;
+        persist::append_number(persisted::PID, self.pid.into());
+        persist::append_number(persisted::ORIGIN, self.time.first.ticks);
+        persist::append_number(persisted::INVARIANT, self.time.is_invariant.into());
+        self.describe(Origin::Recovered, 0, persist::append);
+        self.describe_filter(0, persist::append);
+        for catalog in [&FUNCTIONS, &SITES] {
+            catalog.definitions().for_each(|definition| persist::append(&catalog.event_for(definition)));
+        }
+        Ok(())
+    }
+
+    /// Gives `put` the events that open a file.
+    pub(super) fn describe(&self, origin: Origin, part: u32, mut put: impl FnMut(&Event<'_>)) {
+        let settings = &*self.settings;
+        put(&Event::Process {
+            origin,
+            clock: self.time.source.in_format(),
+            recording: self.time.first.wall_ns,
+            part,
+            program: Text::limited(&settings.program, 256),
+            build_id: Text::new(&settings.binary.build_id),
+            boot_id: Text::new(self.boot_id.as_str()),
+        });
+        put(&self.time.clock_event());
+        if cfg!(debug_assertions) {
+            put(&Event::Setting {
+                at: ANCHOR_TICKS,
+                name: Text::new(DEBUG_BUILD_SETTING.0),
+                value: Text::new(DEBUG_BUILD_SETTING.1),
+            });
+        }
+        let mut put_setting = |setting, value: std::fmt::Arguments<'_>| {
+            put(&setting_event(setting, ANCHOR_TICKS, Buffer::<48>::formatted(value).as_str()));
+        };
+        if !settings.min_duration.is_zero() {
+            put_setting(values::MIN_DURATION, format_args!("{:?}", settings.min_duration));
+        }
+        if let Some(depth) = settings.max_depth {
+            put_setting(values::MAX_DEPTH, format_args!("{depth}"));
+        }
+        if let Some(share) = settings.budget {
+            put_setting(values::BUDGET, format_args!("{}%", (share * 1e6).round() / 1e4));
+        }
+    }
+
+    /// Gives `put` the filter, unless it is the one with the serial number `known`, and gives its number.
+    pub(super) fn describe_filter(&self, known: u64, mut put: impl FnMut(&Event<'_>)) -> u64 {
+        let Some(filter) = FILTER.read().filter(|filter| filter.serial != known) else { return known };
+        put(&setting_event(
+            values::FILTER,
+            self.time.file_ticks(self.time.ticks_at(filter.set_ns)),
+            &filter.text,
+        ));
+        filter.serial
+    }
+}
+
+fn setting_event(setting: Setting, at: u64, value: &str) -> Event<'_> {
+    Event::Setting { at, name: Text::new(setting.name()), value: Text::limited(value, 2048) }
+}

@@ -1,0 +1,121 @@
+//! The threads that the writer knows of, and finding out when they end.
+
+use flightline_ring::{Position, Track};
+
+use super::context::Context;
+use super::kernel_log::KernelLog;
+use crate::engine::platform::memory::{PageVec, Pages};
+use crate::engine::platform::{self, OsResult, clock};
+use crate::engine::policy::budget::Usage;
+use crate::engine::recording::persist;
+use crate::engine::thread::ThreadHandle;
+
+/// The writer's side of one thread.
+pub(super) struct WatchedThread {
+    pub(super) state: ThreadHandle,
+    pub(super) kernel_log: KernelLog,
+    /// In stream mode: its way into the file, once it has been read from, and the number of its next kernel event.
+    pub(super) track: Option<Track<Pages<u32>>>,
+    pub(super) next_kernel_event: u64,
+    pub(super) usage: Usage,
+    /// When it was found to have ended, on `CLOCK_MONOTONIC`.
+    pub(super) ended_ns: Option<u64>,
+    /// The bytes that its ring takes, once the thread has ended and the rest is freed.
+    shrunk_to: Option<usize>,
+    seen_end: Position,
+    idle_passes: u32,
+}
+
+impl WatchedThread {
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended_ns.is_some()
+    }
+
+    /// Asks the kernel about a thread that has just fallen silent, and ever more seldom about one that stays so.
+    pub(super) fn check_for_end(&mut self) {
+        let (end, before) = (self.state.ring().end(), self.seen_end);
+        (self.seen_end, self.idle_passes) =
+            (end, if before == end { self.idle_passes.wrapping_add(1) } else { 0 });
+        let is_due =
+            before == Position(0) || self.idle_passes.is_power_of_two() || self.idle_passes % 16 == 15;
+        if !self.has_ended() && is_due && self.state.is_done() {
+            self.ended_ns = Some(clock::monotonic_ns());
+        }
+    }
+
+    /// Whether the thread has been silent for just long enough to be worth a look at its name.
+    pub(super) fn has_just_gone_idle(&self) -> bool {
+        self.idle_passes == 4
+    }
+
+    /// Brings the kernel's log up to date. Records that are `about_to_be_written` need it to cover their time.
+    pub(super) fn read_kernel_log(&mut self, context: &Context, about_to_be_written: bool) {
+        self.kernel_log.read(&context.time, self.ended_ns.is_some());
+        if about_to_be_written {
+            let ended = self.ended_ns.map(|ended_ns| context.time.ticks_at(ended_ns));
+            self.kernel_log.cover_if_refused(ended.unwrap_or_else(|| context.time.now()));
+        }
+    }
+
+    /// For a thread that has ended: frees all but its events, and gives the bytes that those take.
+    pub(super) fn shrink(&mut self) -> usize {
+        *self
+            .shrunk_to
+            .get_or_insert_with(|| self.state.shrink().unwrap_or_else(|| self.state.ring().used_bytes()))
+    }
+
+    /// Gives the thread's name if it has changed. A thread may record before it is named.
+    pub(super) fn new_name(&self, context: &Context) -> Option<[u8; 16]> {
+        let (ring, tid) = (self.state.ring(), self.state.os_tid);
+        let name = (!self.has_ended() && tid != context.pid).then(|| platform::thread::name_of(tid))??;
+        (name != ring.identity().name).then(|| ring.rename(name)).map(|()| name)
+    }
+
+    pub(super) fn remove_ring_file(&self) {
+        persist::remove_ring(self.state.ring().identity().id);
+    }
+}
+
+pub(super) struct WatchedThreads {
+    recording_number: u32,
+    pub(super) all: PageVec<WatchedThread>,
+    /// Rings of earlier recordings, whose threads may still touch them. They are freed or handed on with this.
+    leftovers: PageVec<ThreadHandle>,
+}
+
+impl WatchedThreads {
+    pub(super) fn new(recording_number: u32) -> OsResult<Self> {
+        Ok(Self { recording_number, all: PageVec::new()?, leftovers: PageVec::new()? })
+    }
+
+    /// Takes in the threads that have made their first event.
+    pub(super) fn take_new(&mut self, context: &Context) {
+        let known = self.all.len();
+        for state in ThreadHandle::take_new() {
+            if state.recording() != self.recording_number {
+                drop(self.leftovers.push(state));
+                continue;
+            }
+            let thread = WatchedThread {
+                kernel_log: KernelLog::new(&state, context.settings.counters.off_cpu),
+                state,
+                track: None,
+                next_kernel_event: 0,
+                usage: Usage::default(),
+                ended_ns: None,
+                shrunk_to: None,
+                seen_end: Position(0),
+                idle_passes: 0,
+            };
+            if let Err(thread) = self.all.push(thread) {
+                thread.state.hand_to_writer();
+            }
+        }
+        self.all[known..].reverse();
+    }
+
+    /// Sends every thread down the slow path, where it finds that the recording is over.
+    pub(super) fn close(&self) {
+        self.all.iter().for_each(|thread| thread.state.close());
+    }
+}
