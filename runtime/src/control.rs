@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 #[cfg(feature = "tracing")]
-use crate::neighbours::layer::demand;
+use crate::integrations::layer::demand;
 use crate::{Config, Result, engine};
 
 /// What a finished file holds.

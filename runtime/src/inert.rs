@@ -97,10 +97,9 @@ impl Probe {
     }
 
     #[inline(always)]
-    pub(crate) fn judge_task(&'static self, _task: u64) {}
-
-    #[inline(always)]
-    pub(crate) fn end_task(&'static self, _task: u64, _outcome: Outcome) {}
+    pub(crate) fn end_task(&'static self, _task: u64, _outcome: Outcome, end_poll: impl FnOnce()) {
+        end_poll();
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -53,7 +53,7 @@ mod error;
 mod events;
 mod expansion;
 mod function;
-mod neighbours;
+mod integrations;
 mod value;
 
 pub use config::{Clock, Config, Mode, OnFull};
@@ -64,7 +64,7 @@ pub use events::{Frame, annotate, counter, frame, mark};
 pub use flightline_macros::traced;
 pub use function::{Function, Site};
 #[cfg(feature = "tracing")]
-pub use neighbours::layer::layer;
+pub use integrations::layer::layer;
 pub use value::{Number, Recordable};
 
 /// What generated code calls. Not part of the API.

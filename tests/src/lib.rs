@@ -1,4 +1,4 @@
-//! What the end-to-end tests share: running a program, reading its trace, and asking the judges.
+//! What the end-to-end tests share: running a program, reading its trace, and asking the oracles.
 
 mod confine;
 mod run;

@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 
 use crate::clang;
 use crate::cli::call_counts;
-use crate::judges::{self, Tool};
+use crate::oracles::{self, Tool};
 use crate::workspace::build_release_cli;
 
 const CALLS: u64 = 10_000_000;
@@ -69,7 +69,7 @@ impl std::fmt::Display for Cost {
 }
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
-    judges::require(sh, judges::XRAY.iter().chain(&judges::CLANG).chain([&GNU_TIME]))?;
+    oracles::require(sh, oracles::XRAY.iter().chain(&oracles::CLANG).chain([&GNU_TIME]))?;
     let ours = build_release_cli(sh)?;
     let (source, scratch) = (sh.current_dir().join("benches/xray/tree.cpp"), tempfile::tempdir()?);
     let _inside = sh.push_dir(scratch.path());

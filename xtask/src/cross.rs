@@ -6,7 +6,7 @@ mod musl;
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell};
 
-use crate::judges::{self, Tool};
+use crate::oracles::{self, Tool};
 use crate::toolchain::{HOST, Toolchain};
 use crate::workspace::build_as_tested;
 
@@ -139,6 +139,6 @@ impl Target {
     }
 
     fn require_tools(&self, sh: &Shell) -> Result<()> {
-        judges::require(sh, self.tools.iter().chain(&judges::XRAY))
+        oracles::require(sh, self.tools.iter().chain(&oracles::XRAY))
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace::{files_under, packages, target_directory};
-use crate::{clang, judges, layers, web};
+use crate::{clang, layers, oracles, web};
 
 /// The packages that are workspaces of their own.
 const OUTSIDE: [&str; 2] = ["benches/peers/Cargo.toml", "fuzz/Cargo.toml"];
@@ -15,7 +15,7 @@ const OUTSIDE: [&str; 2] = ["benches/peers/Cargo.toml", "fuzz/Cargo.toml"];
 const LOADED_AT_RUN_TIME: &str = "flightline-test-plugin";
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {
-    judges::require(sh, judges::NODE.iter().chain(&judges::CLANG))?;
+    oracles::require(sh, oracles::NODE.iter().chain(&oracles::CLANG))?;
     web::install(sh)?;
 
     let mut checks = vec![cmd!(sh, "cargo fmt --check --all")];

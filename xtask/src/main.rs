@@ -10,9 +10,9 @@ mod demo;
 mod fuzz;
 mod install_check;
 mod instructions;
-mod judges;
 mod layers;
 mod lint;
+mod oracles;
 mod stress;
 mod test;
 mod third_party;
@@ -34,7 +34,7 @@ use xshell::Shell;
 enum Task {
     /// Record a small game loop, and print its reports
     Demo,
-    /// Install the judges that are missing, and run every test
+    /// Install the oracles that are missing, and run every test
     Test(test::Args),
     /// Check formatting, lints, documentation, unused dependencies and the order of the layers
     Lint,

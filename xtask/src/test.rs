@@ -1,12 +1,12 @@
-//! Every test, with the outside judges, and the models under loom.
+//! Every test, with the outside oracles, and the models under loom.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::judges;
+use crate::oracles;
 use crate::workspace::target_directory;
 
-/// Installs the judges that are missing, then runs every test, the ones that plain `cargo test` ignores included.
+/// Installs the oracles that are missing, then runs every test, the ones that plain `cargo test` ignores included.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Run only the tests whose names contain this
@@ -14,7 +14,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
-    judges::install(sh)?;
+    oracles::install(sh)?;
     let (filter, target) = (&args.filter, target_directory(sh)?);
     cmd!(sh, "cargo test --workspace --no-fail-fast -- --include-ignored {filter...}")
         .env("FLIGHTLINE_TEST_CLI", target.join("debug/flightline"))

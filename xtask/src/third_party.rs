@@ -21,8 +21,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
-    let judge = &args.llvm_xray;
-    cmd!(sh, "{judge} --version").quiet().read().with_context(|| format!("{judge} is needed"))?;
+    let llvm_xray = &args.llvm_xray;
+    cmd!(sh, "{llvm_xray} --version").quiet().read().with_context(|| format!("{llvm_xray} is needed"))?;
     let named = args.crates.iter().map(|each| each.split_once('@').context("expected NAME@VERSION"));
     let crates = if args.crates.is_empty() { CRATES.to_vec() } else { named.collect::<Result<_>>()? };
 
@@ -42,24 +42,24 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
             .envs([("FLIGHTLINE_QUIET", "1"), ("CARGO_PROFILE_DEV_DEBUG", "0")])
             .env("FLIGHTLINE_OUTPUT", &traces)
             .run()?;
-        let (files, calls) = judge_traces(sh, judge, &traces, &name.replace('-', "_"))?;
+        let (files, calls) = check_traces(sh, llvm_xray, &traces, &name.replace('-', "_"))?;
         println!(
-            "{name} {version}: its tests pass, and {judge} finds {calls} of its calls in {files} traces"
+            "{name} {version}: its tests pass, and {llvm_xray} finds {calls} of its calls in {files} traces"
         );
     }
     Ok(())
 }
 
 /// Gives the number of traces, and of the calls in them whose function has `crate_name` in its name.
-fn judge_traces(sh: &Shell, judge: &str, directory: &Path, crate_name: &str) -> Result<(usize, u64)> {
+fn check_traces(sh: &Shell, llvm_xray: &str, directory: &Path, crate_name: &str) -> Result<(usize, u64)> {
     let mut traces = sh.read_dir(directory)?;
     traces.retain(|path| path.extension().is_some_and(|extension| extension == "xray"));
     let mut calls = 0;
     for trace in &traces {
         let map = trace.with_extension("xray.map");
-        let output = cmd!(sh, "{judge} account --format csv -m {map} {trace}").quiet().output()?;
+        let output = cmd!(sh, "{llvm_xray} account --format csv -m {map} {trace}").quiet().output()?;
         let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(complaint.is_empty(), "{judge} on {}: {complaint}", trace.display());
+        ensure!(complaint.is_empty(), "{llvm_xray} on {}: {complaint}", trace.display());
         for row in String::from_utf8(output.stdout)?.lines().filter(|row| row.contains(crate_name)) {
             calls += row.split(',').nth(1).context("a row has a count")?.parse::<u64>()?;
         }

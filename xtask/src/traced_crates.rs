@@ -63,12 +63,8 @@ fn add_attributes(source: &str) -> Result<(String, usize)> {
         _ => false,
     };
     let file = syn::parse_file(source)?;
-    let starts: Vec<_> = file
-        .items
-        .iter()
-        .filter(takes_attribute)
-        .map(|item| proc_macro2::Span::byte_range(&item.span()).start)
-        .collect();
+    let starts: Vec<_> =
+        file.items.iter().filter(takes_attribute).map(|item| item.span().byte_range().start).collect();
     let mut traced = source.to_owned();
     for &start in starts.iter().rev() {
         traced.insert_str(start, "#[::flightline::traced] ");

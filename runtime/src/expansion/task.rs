@@ -92,22 +92,12 @@ impl<const BODY_ENTERS: bool> Task<BODY_ENTERS> {
     /// Ends the task if it has an `outcome`, and in any case then the `poll`.
     #[inline(always)]
     fn leave(&mut self, outcome: Option<Outcome>, poll: &mut Call) {
-        let ended = outcome.and_then(|outcome| self.end(outcome));
-        drop(mem::replace(poll, Call::none()));
-        if let Some(id) = ended {
-            self.probe.judge_task(id);
+        let mut end_poll = || drop(mem::replace(poll, Call::none()));
+        let Some(outcome) = outcome else { return end_poll() };
+        match mem::replace(&mut self.id, NO_ID) {
+            NO_ID | UNPOLLED => end_poll(),
+            id => self.probe.end_task(id, outcome, end_poll),
         }
-    }
-
-    /// Gives the id, unless there is nothing to end.
-    #[inline(always)]
-    fn end(&mut self, outcome: Outcome) -> Option<u64> {
-        let id = mem::replace(&mut self.id, NO_ID);
-        if matches!(id, NO_ID | UNPOLLED) {
-            return None;
-        }
-        self.probe.end_task(id, outcome);
-        Some(id)
     }
 }
 

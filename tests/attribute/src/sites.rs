@@ -6,7 +6,7 @@ use flightline::Config;
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id};
 use tracing::{Dispatch, Event, Level, Subscriber, dispatcher};
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
@@ -41,6 +41,10 @@ where
     match (letter, with_ours) {
         (b'O', _) => flightline::layer().boxed(),
         (b'F', _) => flightline::layer().with_filter(LevelFilter::DEBUG).boxed(),
+        (b'W', _) => {
+            let while_recording = filter_fn(|_| flightline::is_enabled());
+            flightline::layer().with_filter(LevelFilter::DEBUG.and(while_recording)).boxed()
+        }
         (b'R', _) => reload::Layer::new(flightline::layer()).0.boxed(),
         (b'V', true) => vec![flightline::layer().boxed(), filtered().boxed()].boxed(),
         (b'P', true) => Witness(place).and_then(flightline::layer()).boxed(),
@@ -54,7 +58,7 @@ where
 
 fn subscriber(letters: &str, with_ours: bool) -> Dispatch {
     let layers: Vec<_> =
-        letters.bytes().enumerate().filter(|(_, each)| with_ours || !b"OFR".contains(each)).collect();
+        letters.bytes().enumerate().filter(|(_, each)| with_ours || !b"OFWR".contains(each)).collect();
     macro_rules! stack {
         ($($index:literal)*) => {
             registry()$(.with(layer(layers[$index].1, layers[$index].0, with_ours)))*.into()

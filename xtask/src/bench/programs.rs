@@ -10,7 +10,7 @@ use xshell::{Cmd, Shell, cmd};
 use super::cases::{Case, Tracer, name};
 use super::figures::Figures;
 use crate::workspace::target_directory;
-use crate::{clang, judges};
+use crate::{clang, oracles};
 
 /// The folder that the programs were built into.
 pub(super) struct Programs(PathBuf);
@@ -47,7 +47,7 @@ impl Programs {
 
     /// Links the harness with the functions that XRay traces, into the host or into a plugin for it.
     fn build_xray(&self, sh: &Shell, is_plugin: bool) -> Result<()> {
-        judges::require(sh, &judges::CLANG)?;
+        oracles::require(sh, &oracles::CLANG)?;
         let compiler = || clang::with_xray(sh).arg("-O3");
         let traced = ["xray/calls.cpp".into(), self.0.join("examples/libxray_harness.a")];
         let keep_harness = "-Wl,--undefined=run_benchmark";

@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::Shell;
 
 use super::Target;
-use crate::judges::Tool;
+use crate::oracles::Tool;
 use crate::toolchain::Toolchain;
 
 const EMULATOR: &str = "qemu-aarch64 -L /usr/aarch64-linux-gnu";
@@ -30,7 +30,7 @@ pub(super) const TARGET: Target = Target {
         ("machine::a_recovered_sleep_is_not_taken_for_running", NO_PERF),
         ("processes::forked_children", NO_THREAD_AFTER_FORK),
         ("processes::no_thread_of_a_forked_child_loses_its_first_calls", NO_THREAD_AFTER_FORK),
-        ("judged::every_kind_of_record", NO_THREAD_AFTER_FORK),
+        ("llvm_xray::every_kind_of_record", NO_THREAD_AFTER_FORK),
         ("hostile::the_user_id_can_be_set", NO_THREAD_AFTER_FORK),
         ("confined::", NO_SECCOMP),
         ("descriptors::in_a_shared_table", NO_SECCOMP),

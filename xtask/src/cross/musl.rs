@@ -6,7 +6,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use super::Target;
-use crate::judges::Tool;
+use crate::oracles::Tool;
 use crate::toolchain::Toolchain;
 use crate::workspace::target_directory;
 

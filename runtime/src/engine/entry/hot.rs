@@ -146,7 +146,7 @@ pub(crate) fn mark(text: &str) {
 #[allow(clippy::extra_unused_type_parameters, reason = "it has the function compiled into the user's crate")]
 fn record_mark<InCallersCrate>(text: &str) {
     #[cfg(feature = "itt")]
-    crate::neighbours::itt::mark(text);
+    crate::integrations::itt::mark(text);
     let recorded = thread::with_producer(|producer, limit| {
         let limit = if producer.host().marks_skip_slow_path { limit } else { 0 };
         // SAFETY: `with_producer` gives the producer's current limit, or 0.

@@ -37,15 +37,9 @@ impl Probe {
         task::begin(self)
     }
 
-    /// Shows an asynchronous call that has ended to the triggers.
-    #[inline]
-    pub(crate) fn judge_task(&'static self, task: u64) {
-        task::judge(self, task);
-    }
-
-    /// Ends an asynchronous call.
-    #[inline]
-    pub(crate) fn end_task(&'static self, task: u64, outcome: TaskOutcome) {
-        hot::end_task(self, task, outcome);
+    /// Ends an asynchronous call, and with `end_poll` its last poll.
+    #[inline(always)]
+    pub(crate) fn end_task(&'static self, task: u64, outcome: TaskOutcome, end_poll: impl FnOnce()) {
+        task::end(self, task, outcome, end_poll);
     }
 }

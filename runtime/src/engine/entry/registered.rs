@@ -53,14 +53,14 @@ impl FunctionId {
         self.0.map_or_else(super::task::new_id, super::task::begin)
     }
 
-    /// Ends a task within `last_poll`, if there is one, and then shows it to the triggers.
+    /// Ends a task, within `last_poll` if there is one.
     #[cfg(feature = "tracing")]
     #[inline]
     pub(crate) fn end_task(self, task: u64, last_poll: Option<hot::OwnCall>) {
         if let Some(entry) = self.0 {
-            hot::end_task(entry, task, flightline_format::event::TaskOutcome::Completed);
-            drop(last_poll);
-            super::task::judge(entry, task);
+            super::task::end(entry, task, flightline_format::event::TaskOutcome::Completed, || {
+                drop(last_poll)
+            });
         }
     }
 

@@ -27,7 +27,7 @@ pub(crate) fn enter(function: &'static dyn TracedFunction, details: &Details<'_>
     };
     #[cfg(feature = "itt")]
     if let Some(entry) = function.definition().filter(|_| word & TO_ITT != 0) {
-        crate::neighbours::itt::task_begin(entry.name());
+        crate::integrations::itt::task_begin(entry.name());
     }
     let token = if word & ONLY_TO_ITT == 0 { record_entry(word, details) } else { 0 };
     Call::new(token | Token::from(word & TO_ITT))
@@ -69,7 +69,7 @@ pub(crate) fn exit(token: Token) {
     }
     #[cfg(feature = "itt")]
     if recorded != token {
-        crate::neighbours::itt::task_end();
+        crate::integrations::itt::task_end();
     }
 }
 
@@ -131,7 +131,7 @@ impl OpenFrame {
         let mut frame = Self { id: task::new_id(), name: Buffer::new(), began: None };
         frame.name.push(name.as_bytes());
         #[cfg(feature = "itt")]
-        crate::neighbours::itt::frame_begin(frame.id, frame.name.as_str());
+        crate::integrations::itt::frame_begin(frame.id, frame.name.as_str());
         if recording::is_enabled() {
             frame.began = thread::with_recorder(Lost::Event, |recorder| {
                 let now = recorder.now();
@@ -145,7 +145,7 @@ impl OpenFrame {
 
     pub(crate) fn end(&self) {
         #[cfg(feature = "itt")]
-        crate::neighbours::itt::frame_end(self.id, self.name.as_str());
+        crate::integrations::itt::frame_end(self.id, self.name.as_str());
         let Some((_, began)) = self.began.filter(|&(recording, _)| recording == recording::number()) else {
             return;
         };

@@ -5,6 +5,9 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
+use flightline_format::event::TaskOutcome;
+
+use super::hot;
 use crate::engine::platform::clock;
 use crate::engine::platform::sync::AtomicU64;
 use crate::engine::policy::trigger;
@@ -46,16 +49,24 @@ fn new_timed_id() -> u64 {
     after(last)
 }
 
-/// Fires a trigger if `task` was too slow. Its last poll should be over, so that the snapshot holds all of it.
-#[inline]
-pub(crate) fn judge(function: &'static impl TracedFunction, task: u64) {
+/// Ends a task inside its last poll, which `end_poll` then ends. A trigger sees the task only after that, so that its
+/// snapshot holds all of it.
+#[inline(always)]
+pub(crate) fn end(
+    function: &'static impl TracedFunction,
+    task: u64,
+    outcome: TaskOutcome,
+    end_poll: impl FnOnce(),
+) {
+    hot::end_task(function, task, outcome);
+    end_poll();
     if task >= FIRST_TIMED {
-        judge_timed(function, (task - FIRST_TIMED) * STEP_NS);
+        check_triggers(function, (task - FIRST_TIMED) * STEP_NS);
     }
 }
 
 #[cold]
-fn judge_timed(function: &'static dyn TracedFunction, began_ns: u64) {
+fn check_triggers(function: &'static dyn TracedFunction, began_ns: u64) {
     let id = word::resolve(function) >> ID_SHIFT;
     thread::with_recorder(Lost::Nothing, |recorder| {
         trigger::task_ended(recorder, id, clock::since(began_ns))

@@ -63,7 +63,7 @@ fn work_out(function: &'static dyn TracedFunction) -> u32 {
 
 fn decide(function: &'static dyn TracedFunction) -> u32 {
     #[cfg(feature = "itt")]
-    let to_itt = crate::neighbours::itt::wants_calls();
+    let to_itt = crate::integrations::itt::wants_calls();
     #[cfg(not(feature = "itt"))]
     let to_itt = false;
     let is_enabled = recording::is_enabled();

@@ -43,7 +43,7 @@ fn push_losses(line: &mut Line, context: &Context, totals: &Totals) {
                 " more than {} deep (set FLIGHTLINE_MAX_DEPTH to leave them out)",
                 context.settings.geometry.max_depth
             )),
-            GapCause::Reentered => line.push(b" in signal handlers that interrupted a record (leave the handlers untraced)"),
+            GapCause::Reentered => line.push(b" in signal handlers that interrupted a record, or after a jump out of one (leave handlers untraced)"),
             GapCause::NoResources | GapCause::Unsaved | GapCause::Other => push_shortages(line),
         }
     }

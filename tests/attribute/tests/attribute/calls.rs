@@ -113,10 +113,10 @@ fn llvm_xray_reads_every_kind_of_call() {
         ["moved_bodies.rs", "arguments.rs", "callers.rs", "whole_api.rs", "paths.rs", "expressions.rs"]
     {
         let program = Program::new(path);
-        Recording::of(program.build(&[])).judge();
+        Recording::of(program.build(&[])).check_with_llvm_xray();
     }
     for program in ["many-tasks", "endings", "async-trait", "spans", "service"] {
-        Recording::of(asynchronous(program)).judge();
+        Recording::of(asynchronous(program)).check_with_llvm_xray();
     }
 }
 

@@ -89,8 +89,8 @@ fn subscribers_with(ours: char) -> Vec<String> {
 
 #[test]
 fn only_recording_enables_sites_and_other_layers_never_notice() {
-    // Ours alone, with a filter, in a reload slot, in a vector, and paired with another.
-    let subscribers = ['O', 'F', 'R', 'V', 'P'].map(subscribers_with).concat();
+    // Ours alone, with a filter, with one that asks whether we record, in a reload slot, in a vector, and paired.
+    let subscribers = ['O', 'F', 'W', 'R', 'V', 'P'].map(subscribers_with).concat();
     let folder = tempfile::tempdir().unwrap();
     let printed =
         stdout(asynchronous("sites").args(&subscribers).env_remove("FLIGHTLINE").current_dir(&folder));
@@ -103,9 +103,8 @@ fn only_recording_enables_sites_and_other_layers_never_notice() {
         for pass in &passes[1..] {
             // From column 1: the highest level; `enabled!` and the evaluated fields; what other layers got.
             let compared = match letters.as_str() {
-                _ if pass[0] == "on" || letters.contains(['R', 'V', 'P']) => 3,
-                // Any filtered layer hides a global filter's level from an unfiltered one above both.
-                "Fgu" | "gFu" => 2,
+                _ if pass[0] == "on" || letters.contains(['F', 'R', 'V', 'P']) => 3,
+                _ if letters.contains('W') => 2,
                 _ => 1,
             };
             if pass[compared..] != without[compared..] {
@@ -113,7 +112,7 @@ fn only_recording_enables_sites_and_other_layers_never_notice() {
             }
         }
         let trace = flightline_tests::Trace::read(&folder.path().join(format!("{letters}.xray")));
-        let expected = if letters.contains(['F', 'g']) { 2 } else { 3 };
+        let expected = if letters.contains(['F', 'W', 'g']) { 2 } else { 3 };
         if trace.marks().len() != expected {
             faults.push(format!("{letters}: recorded {:?}", trace.marks()));
         }

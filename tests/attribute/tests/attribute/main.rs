@@ -1,4 +1,4 @@
-//! The attribute and the neighbours, tried on programs that are built and run as a user's would be.
+//! The attribute and the integrations, tried on programs that are built and run as a user's would be.
 
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 

@@ -97,7 +97,7 @@ impl Recording {
     }
 
     /// Has both versions of `llvm-xray` read the trace, and count the calls that we do.
-    pub(crate) fn judge(&self) {
+    pub(crate) fn check_with_llvm_xray(&self) {
         flightline_tests::xray::assert_accepted(&flightline_tests::Trace::read(&self.path()));
     }
 }

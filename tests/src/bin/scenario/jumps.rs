@@ -35,8 +35,8 @@ fn until_timeout() {
 }
 
 #[inline(never)]
-fn far_down_the_stack(work: &dyn Fn()) {
-    let room = black_box([0u8; 32 << 10]);
+fn down_the_stack<const BYTES: usize>(work: &dyn Fn()) {
+    let room = black_box([0u8; BYTES]);
     work();
     black_box(&room);
 }
@@ -45,7 +45,13 @@ fn far_down_the_stack(work: &dyn Fn()) {
 fn jumps() {
     leaf(0);
     for round in 0..number(0) {
-        until_timeout();
+        // The first call after the jump comes from higher up than the interrupted one, or from about as deep.
+        if round % 2 == 0 {
+            down_the_stack::<4096>(&until_timeout);
+        } else {
+            until_timeout();
+            leaf(0);
+        }
         let calls = || (100 * round..100 * (round + 1)).for_each(numbered);
         match argument(1).as_str() {
             "restart" => {
@@ -53,7 +59,7 @@ fn jumps() {
                 flightline::start(Config::from_env().unwrap().output(format!("r{round}.xray"))).unwrap();
                 calls();
             }
-            "deeper" => far_down_the_stack(&calls),
+            "deeper" => down_the_stack::<{ 64 << 10 }>(&calls),
             _ => calls(),
         }
     }

@@ -1,4 +1,4 @@
-//! The outside tools that judge our files in the tests, and how they get installed.
+//! The outside tools that check our files in the tests, and how they get installed.
 
 use anyhow::{Result, anyhow, bail};
 use xshell::{Shell, cmd};
@@ -49,7 +49,7 @@ const OTHERS: [Tool; 7] = [
     Tool::new("python3-pip", "python3 -m pip --version"),
 ];
 
-/// Makes sure that every judge is there.
+/// Makes sure that every oracle is there.
 pub(crate) fn install(sh: &Shell) -> Result<()> {
     require(sh, XRAY.iter().chain(&NODE).chain(&CLANG).chain(&OTHERS))?;
     cmd!(sh, "node tools/perfetto/query.mjs --install").run()?;

@@ -37,9 +37,9 @@ use crate::value::Value;
 /// A span becomes one call under the span's name, with a poll for each time that it is entered. Its fields become
 /// arguments, and those recorded later become properties. An event becomes a mark: its message, then its other fields
 /// as `name=value`. While recording is off the layer enables no span or event, and it never disables one for other
-/// layers. The same holds after `.with_filter(…)`, which chooses what is recorded.
+/// layers.
 #[must_use]
-pub fn layer<S>() -> Gate<S>
+pub fn layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
@@ -47,7 +47,7 @@ where
 }
 
 /// The part of the layer that records.
-pub struct SpanLayer {
+struct SpanLayer {
     /// Those that were made while recording was on.
     spans: Table<State>,
     /// Whether any span was ever given a field after it was made. Until then an exit need not look its span up.

@@ -23,7 +23,7 @@ pub(super) fn is_wanted() -> bool {
         target_os = "linux",
         any(target_arch = "x86_64", target_arch = "aarch64")
     ))]
-    if crate::neighbours::itt::has_collector() {
+    if crate::integrations::itt::has_collector() {
         return true;
     }
     STARTS_UNDER_WAY.load(SeqCst) != 0 || engine::is_enabled()
@@ -35,9 +35,8 @@ pub(crate) fn around_start<R>(start: impl FnOnce() -> R) -> R {
     reconsider_sites();
     let outcome = start();
     STARTS_UNDER_WAY.fetch_sub(1, SeqCst);
-    if !engine::is_enabled() {
-        reconsider_sites();
-    }
+    // It may have failed, and a filter of the user's may depend on `is_enabled`.
+    reconsider_sites();
     outcome
 }
 

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use crossbeam_utils::CachePadded;
 use tracing_core::span::Id;
 
 const SHARD_BITS: u32 = 8;
@@ -15,9 +16,7 @@ const SHARD_BITS: u32 = 8;
 /// the same few slots over and over, on the same few shards. Only speed depends on this.
 const GENERATION_BITS: u32 = 13;
 
-/// On cache lines of its own.
-#[repr(align(64))]
-struct Shard<T>(Mutex<Values<T>>);
+type Shard<T> = CachePadded<Mutex<Values<T>>>;
 
 struct Values<T> {
     /// Most shards never hold two spans at once, and so never hash.
@@ -35,7 +34,7 @@ impl<T> Table<T> {
 
     #[inline]
     pub(super) fn insert(&self, id: &Id, value: T) {
-        let shard = |_| Shard(Mutex::new(Values { first: None, others: HashMap::default() }));
+        let shard = |_| CachePadded::new(Mutex::new(Values { first: None, others: HashMap::default() }));
         let values = &mut *lock(self.0.get_or_init(|| (0..1 << SHARD_BITS).map(shard).collect()), id);
         match values.first {
             None => values.first = Some((id.into_u64(), value)),
@@ -65,7 +64,7 @@ impl<T> Table<T> {
 fn lock<'a, T>(shards: &'a [Shard<T>], id: &Id) -> MutexGuard<'a, Values<T>> {
     let slot = id.into_u64() & u64::MAX >> GENERATION_BITS;
     let index = slot.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHARD_BITS);
-    shards[index as usize].0.lock().unwrap_or_else(PoisonError::into_inner)
+    shards[index as usize].lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// One multiplication, by another constant than the one that chose the shard. Ids do not come from outside.

@@ -38,11 +38,11 @@ pub(super) struct Placement {
 }
 
 impl Placement {
-    pub(super) fn attach<S: Subscriber>(&mut self, below: &S, has_filter: bool) {
+    pub(super) fn attach<S: Subscriber>(&mut self, below: &S) {
         // SAFETY: the pointer is not used.
         let is_above_filter =
             || FILTER_QUESTION.is_some_and(|id| unsafe { below.downcast_raw(id) }.is_some());
-        self.yes_answers = Some(if has_filter || self.is_paired.load(Relaxed) || is_above_filter() {
+        self.yes_answers = Some(if self.is_paired.load(Relaxed) || is_above_filter() {
             usize::MAX
         } else if TypeId::of::<S>() == TypeId::of::<Registry>() {
             // For this layer and the next. A further yes would hide a global filter's level from those above it.
