@@ -19,12 +19,24 @@ struct Stack {
     lowest_only: &'static [&'static str],
 }
 
-const STACKS: &[Stack] = &[Stack {
-    source: "runtime/src",
-    module: &["engine"],
-    layers: &["platform", "recording", "registry", "thread", "policy", "entry", "writer", "lifecycle"],
-    lowest_only: &["libc", "core_affinity"],
-}];
+const STACKS: &[Stack] = &[
+    Stack {
+        source: "runtime/src",
+        module: &["engine"],
+        layers: &["platform", "recording", "registry", "thread", "policy", "entry", "writer", "lifecycle"],
+        lowest_only: &["libc", "core_affinity"],
+    },
+    Stack {
+        source: "analysis/src",
+        module: &[],
+        // `testing` makes the traces of the unit tests.
+        layers: &[
+            "util", "trace", "testing", "symbols", "walk", "model", "inlining", "report", "export",
+            "timeline",
+        ],
+        lowest_only: &[],
+    },
+];
 
 pub(crate) fn check(sh: &Shell) -> Result<()> {
     let mut faults = Vec::new();
