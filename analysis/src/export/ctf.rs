@@ -8,9 +8,10 @@ use flightline_format::Value;
 use super::fields::{CounterValue, Scalar, detail_field, incompleteness, with_ellipsis};
 use super::output::Output;
 use super::{Export, ExportResult, Notice};
+use crate::model::counting::Uncounted;
 use crate::model::window::WindowVisitor;
 use crate::trace::clock::NS_PER_SECOND;
-use crate::trace::{FunctionId, Selection, Thread, Trace};
+use crate::trace::{FunctionId, Selection, Thread, Trace, Window};
 use crate::util::text::{hexadecimal, printable};
 use crate::walk::{Call, Entry, Event, Interval, Visitor};
 
@@ -208,7 +209,7 @@ impl<W: Write> Visitor for Stream<'_, W> {
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
-        if let Some(reason) = incompleteness(call) {
+        if let Some(reason) = incompleteness(Uncounted::of(call, Window::ALL)) {
             self.put(Kind::Incomplete, call.end, &[Text(reason)]);
         }
         self.put(Kind::Exit, call.end, &[Word(address(call.function)), Word(0)]);

@@ -5,8 +5,9 @@ use std::fmt;
 
 use flightline_format::Value;
 
+use crate::model::counting::Uncounted;
 use crate::trace::Trace;
-use crate::walk::{Call, CallEnd, Detail};
+use crate::walk::Detail;
 
 /// A value of a kind that every format has.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -105,22 +106,20 @@ pub(super) fn detail_field(trace: &Trace, detail: Detail<'_>) -> Field {
     }
 }
 
-/// Why the length of a call is not its duration.
-pub(super) fn incompleteness(call: &Call) -> Option<&'static str> {
-    match (call.clipped, call.ending) {
-        (true, CallEnd::Abandoned) => Some("clipped, abandoned"),
-        (false, CallEnd::Abandoned) => Some("abandoned"),
-        (clipped, ending) => missing_ends(clipped, ending == CallEnd::Open),
+/// Why the drawn length of a call, a task or a frame is not its duration.
+pub(super) fn incompleteness(Uncounted { clipped, abandoned, open }: Uncounted) -> Option<&'static str> {
+    match (clipped > 0, abandoned > 0, open > 0) {
+        (true, true, _) => Some("clipped, abandoned"),
+        (true, false, true) => Some("clipped, open"),
+        (true, false, false) => Some("clipped"),
+        (false, true, _) => Some("abandoned"),
+        (false, false, true) => Some("open"),
+        (false, false, false) => None,
     }
 }
 
-pub(super) fn missing_ends(clipped: bool, open: bool) -> Option<&'static str> {
-    match (clipped, open) {
-        (true, true) => Some("clipped, open"),
-        (true, false) => Some("clipped"),
-        (false, true) => Some("open"),
-        (false, false) => None,
-    }
+pub(super) fn incomplete_field(uncounted: Uncounted) -> Option<Field> {
+    incompleteness(uncounted).map(|reason| field("incomplete", reason))
 }
 
 /// `text`, with a sign of it if it was `cut`.

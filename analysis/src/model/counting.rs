@@ -27,18 +27,24 @@ impl Uncounted {
         self.open += other.open;
     }
 
-    /// What a call that is not [counted](is_counted) amounts to: nothing, if it is outside the window.
+    /// For one call, task or frame, with each of its ends if that was seen. An end outside the window is as good as
+    /// not seen.
+    #[inline]
+    pub(crate) fn new(start: Option<u64>, end: Option<u64>, is_abandoned: bool, window: Window) -> Self {
+        let (clipped, open) =
+            (start.is_none_or(|it| it < window.since), end.is_none_or(|it| it > window.until));
+        Self { clipped: clipped.into(), abandoned: (is_abandoned && !open).into(), open: open.into() }
+    }
+
+    /// For a call. It is empty if the call is [counted](is_counted), or lies outside the window.
     #[inline]
     pub(crate) fn of(call: &Call, window: Window) -> Self {
         if !window.touches(call.start, call.end) {
             return Self::default();
         }
-        let open = call.ending == CallEnd::Open || call.end > window.until;
-        Self {
-            clipped: (call.clipped || call.start < window.since).into(),
-            abandoned: (!open && call.ending == CallEnd::Abandoned).into(),
-            open: open.into(),
-        }
+        let (start, end) =
+            ((!call.clipped).then_some(call.start), (call.ending != CallEnd::Open).then_some(call.end));
+        Self::new(start, end, call.ending == CallEnd::Abandoned, window)
     }
 }
 

@@ -87,12 +87,8 @@ impl Task {
 
     /// Why it is not counted and timed, if it is not.
     pub(crate) fn uncounted(&self, window: Window) -> Uncounted {
-        let open = self.outcome.is_none() || self.end > window.until;
-        Uncounted {
-            clipped: (!self.saw_first_poll || self.start < window.since).into(),
-            abandoned: (!open && self.saw_first_poll && self.has_untimed_poll).into(),
-            open: open.into(),
-        }
+        let (start, end) = (self.saw_first_poll.then_some(self.start), self.outcome.map(|_| self.end));
+        Uncounted::new(start, end, self.saw_first_poll && self.has_untimed_poll, window)
     }
 }
 

@@ -18,6 +18,7 @@ use super::run::{ItemRun, Run, SampleRun, join};
 use super::segment::{CarriedState, Segment};
 use super::segment_items::SegmentItems;
 use crate::model::frames::FrameStats;
+use crate::model::off_cpu::OffCpuClock;
 use crate::trace::{Error, Thread, ThreadId, Trace, Window};
 use crate::util::{Progress, cores};
 use crate::walk::{Cursor, Walker};
@@ -175,7 +176,9 @@ impl<'a> Worker<'a> {
 
     fn index(&mut self, thread: &Thread, planned: &ThreadIndex) -> Result<(), Error> {
         let mut index = ThreadIndex { segments: Vec::new(), interval_lanes: BTreeSet::new(), ..*planned };
-        let (mut cursor, mut carried, mut more) = (Cursor::new(thread.id), CarriedState::default(), true);
+        let off_clock = OffCpuClock::new(self.plan.trace, thread.id);
+        let mut carried = CarriedState { off_clock, ..CarriedState::default() };
+        let (mut cursor, mut more) = (Cursor::new(thread.id), true);
         while more {
             let (number, start) = (index.first_segment + index.segments.len() as u32, cursor.clone());
             self.items.begin(number, &cursor, index.process, &carried);

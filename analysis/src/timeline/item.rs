@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::lane::{IntervalLane, LaneKey};
-use super::run::{ItemId, ItemRun};
+use super::run::ItemId;
 use super::segment::SegmentKey;
 use super::segment_items::ItemVisitor;
 use super::{NO_SUCH_ITEM, QueryError, SegmentReader, Timeline};
-use crate::model::off_cpu::TimeSplit;
-use crate::trace::{FunctionId, ThreadId, Window};
+use crate::model::off_cpu::{OffCpuClock, OffCpuTime, TimeSplit};
+use crate::trace::{FunctionId, ThreadId};
 use crate::util::histogram::{Bin, Histogram};
 use crate::util::value::value_text;
 use crate::walk::{Call, CallEnd, Detail, Entry, Event, IntervalKind};
@@ -35,14 +35,19 @@ pub struct Item {
     pub(super) details: Details,
 }
 
-/// The variants are named as the page knows them.
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub(super) enum Details {
     Call(Box<CallDetails>),
-    Frame { series: usize, distribution: Distribution },
+    Frame {
+        series: usize,
+        distribution: Distribution,
+    },
     Mark,
-    Stretch { facts: TextPairs },
+    #[serde(rename = "stretch")]
+    Interval {
+        facts: TextPairs,
+    },
 }
 
 #[derive(Debug, Serialize)]
@@ -121,7 +126,7 @@ impl Timeline {
         let details = if let Some(call) = finder.call {
             Details::Call(Box::new(self.call_details(&mut reader, thread, id, &call, &finder.stack)?))
         } else if let Some(kind) = interval {
-            Details::Stretch { facts: facts_of(kind) }
+            Details::Interval { facts: facts_of(kind) }
         } else if lane == LaneKey::Marks(thread) {
             Details::Mark
         } else {
@@ -144,10 +149,9 @@ impl Timeline {
         stack: &[FunctionId],
     ) -> Result<CallDetails, QueryError> {
         let function = self.trace.function(call.function);
-        let DetailCollector { arguments, properties, more, outcome, .. } =
+        let DetailCollector { arguments, properties, more, outcome, off_cpu, .. } =
             self.details(reader, thread, id, call)?;
         let has_off_cpu = call.is_whole() && self.trace.recording_of(thread).has_off_cpu;
-        let window = Window { since: call.start, until: call.end };
         let with_line = |file: &String| function.line.map_or(file.clone(), |line| format!("{file}:{line}"));
         let callers = stack.iter().rev().take(MAX_CALLERS);
         Ok(CallDetails {
@@ -159,7 +163,7 @@ impl Timeline {
             open: call.ending == CallEnd::Open,
             abandoned: call.ending == CallEnd::Abandoned,
             self_time: call.is_whole().then_some(call.self_time),
-            off_cpu: has_off_cpu.then(|| self.off_cpu(reader, thread, window)).transpose()?,
+            off_cpu: has_off_cpu.then(|| off_cpu.split(call.duration).into()),
             arguments,
             properties,
             more_properties: more,
@@ -186,42 +190,11 @@ impl Timeline {
             .map(|(_, segment)| segment);
         let mut details = DetailCollector { id, depth, task, ..DetailCollector::default() };
         for segment in with_details.by_ref().take(MAX_SEGMENTS).chain(self.segment(id.segment)) {
-            details.open = segment.cursor.depth() as u32;
+            (details.open, details.off_clock) = (segment.cursor.depth() as u32, segment.carried.off_clock);
             reader.read_with(segment.number, &mut details)?;
         }
         details.more |= with_details.next().is_some() && details.began_in != id.segment;
         Ok(details)
-    }
-
-    fn off_cpu(
-        &self,
-        reader: &mut SegmentReader<'_>,
-        thread: ThreadId,
-        window: Window,
-    ) -> Result<OffCpu, QueryError> {
-        let mut time_in = |kind| {
-            let key = LaneKey::Intervals(thread, kind);
-            let (mut time, mut edges) = (0u64, Vec::<ItemRun>::new());
-            if let Some(forest) = self.spans.get(&key) {
-                forest.visit_within(window, |run| match window.holds(run.extent.start, run.extent.end) {
-                    true => time = time.saturating_add(run.busy),
-                    false => edges.push(*run),
-                });
-            }
-            // Intervals that overlap, as only a wrong file has them, could all be at an edge.
-            for leaf in edges.iter().take(MAX_SEGMENTS) {
-                for ItemRun { extent, .. } in leaf.extent.items(reader.read(leaf.id.segment)?.spans(key)) {
-                    let (from, to) = window.cut(extent.start, extent.end).unwrap_or_default();
-                    time = time.saturating_add(to - from);
-                }
-            }
-            Ok::<_, QueryError>(time)
-        };
-        Ok(OffCpu {
-            preempted: time_in(IntervalLane::Preempted)?,
-            blocked: time_in(IntervalLane::Blocked)?,
-            unknown: time_in(IntervalLane::Unknown)?,
-        })
     }
 }
 
@@ -274,24 +247,32 @@ struct DetailCollector {
     more: bool,
     outcome: Option<&'static str>,
     task: Option<u64>,
+    off_clock: OffCpuClock,
+    /// The clock's reading at the entry and, once the call has ended, its time off the CPU.
+    off_cpu: OffCpuTime,
 }
 
 impl ItemVisitor for DetailCollector {
     fn enter(&mut self, next: ItemId, entry: &Entry) {
         if entry.depth == self.depth && !self.ended {
-            let (id, depth, task) = (self.id, self.depth, self.task);
-            *self = Self { id, depth, task, began_in: next.segment, ..Self::default() };
+            let Self { id, depth, task, off_clock, .. } = *self;
+            let (began_in, off_cpu) = (next.segment, off_clock.at(entry.time));
+            *self = Self { id, depth, task, began_in, off_clock, off_cpu, ..Self::default() };
         }
         self.open = entry.depth + 1;
     }
 
     fn exit(&mut self, id: ItemId, call: &Call) {
         self.open = call.depth;
-        self.ended |= id == self.id;
+        if id == self.id {
+            (self.ended, self.off_cpu) =
+                (true, self.off_clock.at(call.end).since(self.off_cpu, call.duration));
+        }
     }
 
     fn event(&mut self, _: ItemId, _: u64, event: &Event<'_>) {
         let (list, name, value) = match *event {
+            Event::Interval(interval) => return self.off_clock.add(interval),
             _ if self.ended || self.open != self.depth + 1 => return,
             Event::Detail(Detail::Argument { name, value }) => (&mut self.arguments, name, value),
             Event::Detail(Detail::Property { name, value }) => (&mut self.properties, name, value),
@@ -306,7 +287,6 @@ impl ItemVisitor for DetailCollector {
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::TaskEnd { .. }
-            | Event::Interval(_)
             | Event::OrphanExit { .. } => return,
         };
         self.more |= list.len() == MAX_VALUES;

@@ -7,6 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::lane::LaneKey;
 use crate::model::frames::MarkPairs;
+use crate::model::off_cpu::OffCpuClock;
 use crate::trace::{FunctionId, Window};
 use crate::walk::Cursor;
 
@@ -38,6 +39,7 @@ impl Segment {
 #[derive(Clone, Debug, Default)]
 pub(super) struct CarriedState {
     pub(super) marks: MarkPairs,
+    pub(super) off_clock: OffCpuClock,
     /// The time and the total of each counter's last sample.
     pub(super) totals: Vec<(PerfCounter, (u64, u64))>,
 }

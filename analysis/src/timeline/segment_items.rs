@@ -134,6 +134,7 @@ impl SegmentItems {
     fn interval(&mut self, interval: Interval) {
         let (id, Interval { kind, from, to }) = (self.take_id(), interval);
         self.carried.marks.interval(interval);
+        self.carried.off_clock.add(interval);
         self.intervals.push((id, kind));
         self.add(LaneKey::Intervals(self.thread, IntervalLane::of(kind)), id, 0, to, to - from);
     }

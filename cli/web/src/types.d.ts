@@ -78,10 +78,10 @@ export interface Frame extends Placed { kind: "frame"; series: number; name: str
 
 export interface Mark extends Placed { kind: "mark"; name: string }
 
-/** A gap, a stall or a stretch off the CPU. */
-export interface Stretch extends Placed { kind: "stretch"; name: string; facts: Pairs }
+/** A gap, damage, a stall or time off the CPU. */
+export interface Interval extends Placed { kind: "stretch"; name: string; facts: Pairs }
 
-export type Item = Call | Frame | Mark | Stretch;
+export type Item = Call | Frame | Mark | Interval;
 
 export interface FrameCauses {
   index: number;

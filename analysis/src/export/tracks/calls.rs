@@ -8,9 +8,10 @@ use std::io;
 use super::TrackFormat;
 use super::long_calls::{LongCalls, Place};
 use crate::export::Notice;
-use crate::export::fields::{Field, detail_field, field, incompleteness};
+use crate::export::fields::{Field, detail_field, field, incomplete_field};
+use crate::model::counting::Uncounted;
 use crate::model::window::{MAX_DETAILS, WindowVisitor};
-use crate::trace::{FunctionId, Trace};
+use crate::trace::{FunctionId, Trace, Window};
 use crate::util::top::Top;
 use crate::walk::{Call, Detail, Entry, Event, Visitor};
 
@@ -40,7 +41,7 @@ impl CallSlice {
     fn close(&mut self, call: &Call) {
         self.end = call.end;
         if !call.is_whole() {
-            self.fields.extend(incompleteness(call).map(|reason| field("incomplete", reason)));
+            self.fields.extend(incomplete_field(Uncounted::of(call, Window::ALL)));
         }
     }
 

@@ -8,8 +8,9 @@ use rustc_hash::FxHashSet;
 
 pub(super) use self::calls::CallSlice;
 use self::calls::{CallQueue, FirstPass};
-use super::fields::{CounterValue, Field, detail_field, field, missing_ends, with_ellipsis};
+use super::fields::{CounterValue, Field, detail_field, field, incomplete_field, with_ellipsis};
 use super::{Export, ExportError, ExportResult, FIRST_SPARE_TID, Notice};
+use crate::model::counting::Uncounted;
 use crate::model::frames::{Frame, GuardPairs};
 use crate::model::tasks::{Task, each_task};
 use crate::model::window::WindowVisitor;
@@ -109,9 +110,9 @@ impl<C: TrackFormat> TrackWriter<'_, C> {
     }
 
     fn frame(&mut self, name: &str, Frame { start, end, duration, thread, .. }: Frame, has_end: bool) {
-        let missing =
-            missing_ends(duration > end || start < self.window.since, !has_end || end > self.window.until);
-        let fields = missing.map(|reason| field("incomplete", reason)).into_iter().collect();
+        let uncounted =
+            Uncounted::new((duration <= end).then_some(start), has_end.then_some(end), false, self.window);
+        let fields = Vec::from_iter(incomplete_field(uncounted));
         let owner = self.process_of(thread);
         self.cut_slice(TrackSlice { owner, track: name, category: "frame", name, start, end, fields });
     }
@@ -127,8 +128,8 @@ impl<C: TrackFormat> TrackWriter<'_, C> {
 
     fn task(&mut self, task: &Task) {
         let (name, uncounted) = (&*self.trace.function(task.function).name, task.uncounted(self.window));
-        let missing =
-            missing_ends(uncounted.clipped > 0, uncounted.open > 0).map(|it| field("incomplete", it));
+        // A poll of unknown length spoils the busy time, which is not drawn.
+        let missing = incomplete_field(Uncounted { abandoned: 0, ..uncounted });
         let outcome = task.outcome.map(|outcome| field("outcome", outcome.name()));
         let fields = missing.into_iter().chain([field("task", task.key.1)]).chain(outcome).collect();
         let (owner, start, end) = (self.process_of(task.thread), task.start, task.end);

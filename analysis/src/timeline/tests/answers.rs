@@ -2,15 +2,16 @@
 
 use std::cmp::Reverse;
 
-use flightline_format::event::GapCause;
+use flightline_format::event::{GapCause, OffCpuState};
 use flightline_format::{Event, Text};
 use proptest::prelude::*;
 
 use super::twin::{Thing, scripts};
 use super::{Lane, Limits, NEVER, check, draw, index, small_limits, window_in, windows};
 use crate::report::frames::frames;
+use crate::report::slowest::slowest;
 use crate::testing::TraceBuilder;
-use crate::timeline::item::Details;
+use crate::timeline::item::{Details, OffCpu};
 use crate::timeline::lane::LaneKey;
 use crate::timeline::range::FlameNode;
 use crate::timeline::{ItemId, Step, Timeline};
@@ -64,8 +65,8 @@ fn details_and_steps_agree_with_a_search_of_all_calls() {
             }
 
             let step = |step| timeline.step(id, step).unwrap();
-            let series = |is_kin: &dyn Fn(&Thing) -> bool| -> Vec<_> {
-                all().filter(|(other, _)| is_kin(other)).map(|(other, id)| (other.end, id)).collect()
+            let series = |is_member: &dyn Fn(&Thing) -> bool| -> Vec<_> {
+                all().filter(|(other, _)| is_member(other)).map(|(other, id)| (other.end, id)).collect()
             };
             let mut families = vec![(Step::Previous, Step::Next, series(&|other| other.name == call.name))];
             families.extend(
@@ -217,4 +218,28 @@ fn a_range_leaves_out_gaps_once_and_takes_a_call_that_is_abandoned_later_as_open
     assert_eq!(rows, [("f", 40, 40), ("main", 100, 30)]);
     let bars: Vec<_> = report.flame.iter().flatten().map(|bar| (&*bar.name, bar.total)).collect();
     assert_eq!(bars, [("all", 70), ("main", 70), ("f", 40)]);
+}
+
+#[test]
+fn a_call_was_off_the_cpu_for_as_long_as_slowest_says_wherever_segments_begin() {
+    let off_cpu = |state, from: u64, to: u64| Event::OffCpu { state, from: 1000 + from, to: 1000 + to };
+    let mut builder = TraceBuilder::new();
+    builder.event(off_cpu(OffCpuState::Blocked, 0, 20)).enter("main", 10).script("f>30 f<40");
+    builder.event(off_cpu(OffCpuState::Preempted, 40, 70)).event(off_cpu(OffCpuState::Blocked, 60, 80));
+    builder
+        .script("f>80 f<90")
+        .event(off_cpu(OffCpuState::Preempted, 95, 120))
+        .script("main<100 f>120 f<130");
+    for segment_records in 1..30 {
+        let trace = Trace::from_bytes([builder.bytes()]).unwrap();
+        let (main, all) = (trace.find_functions("main").unwrap(), Selection::all(&trace));
+        let reported = slowest(&trace, &all, &main, 1, &|_, _| {}).unwrap()[0].split.map(OffCpu::from);
+        assert_eq!(reported, Some(OffCpu { preempted: 35, blocked: 20, unknown: 0 }));
+
+        let limits = Limits { segment_records, ..Limits::USUAL };
+        let timeline = Timeline::with_limits(trace, limits, &|_, _| {}).unwrap();
+        let item = timeline.item(timeline.slowest_call(main[0], &all).unwrap().unwrap()).unwrap();
+        let Details::Call(details) = item.details else { panic!("main is a call") };
+        assert_eq!(details.off_cpu, reported, "{segment_records}");
+    }
 }

@@ -22,11 +22,11 @@ function remark({ thread, moreThreads, awaiting }) {
 
 /** @type {(causes: FrameCauses["causes"], range: Range) => HTMLElement} */
 function causeTable(causes, range) {
-  const telling = causes.filter(({ excess }) => excess >= causes[0].excess / 1000);
-  const rows = telling.map(({ function: id, name, partial, excess }, at) => Object.assign(element("tr", "",
-    element("td", "", functionName(name, partial, remark(telling[at]))),
-    element("td", "", `+${duration(excess)}`),
-    element("td", "", meter(excess / causes[0].excess))), { onclick: () => id !== null && selectSlowestCall(id, range) }));
+  const greatest = causes[0].excess;
+  const rows = causes.filter(({ excess }) => excess >= greatest / 1000).map((cause) => Object.assign(element("tr", "",
+    element("td", "", functionName(cause.name, cause.partial, remark(cause))),
+    element("td", "", `+${duration(cause.excess)}`),
+    element("td", "", meter(cause.excess / greatest))), { onclick: () => cause.function !== null && selectSlowestCall(cause.function, range) }));
   const head = element("tr", "", element("th", "", "Self time or awaiting, above the usual"), element("th", "", "Excess"), element("th", "share"));
   return element("table", "causes", element("thead", "", head), element("tbody", "", ...rows));
 }

@@ -9,7 +9,7 @@ import { theme } from "../theme.js";
 import { facts, header, heading, hint, title } from "./parts.js";
 import { functionTable } from "./table.js";
 
-/** @import { Mark, Stretch } from "../types.js" */
+/** @import { Mark, Interval } from "../types.js" */
 
 function legend() {
   const states = /** @type {const} */ (["running", "preempted", "blocked"]);
@@ -39,7 +39,7 @@ export function traceView() {
   ];
 }
 
-/** @param {Mark | Stretch} item */
+/** @param {Mark | Interval} item */
 export function instantView(item) {
   const thread = /** @type {[string, string]} */ (["Thread", threadName(item.thread)]);
   if (item.kind === "stretch") {
