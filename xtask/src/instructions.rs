@@ -16,7 +16,7 @@ const LIMITS: [(&str, &str, f64); 7] = [
     ("marked", "off", 9.0),
     ("marked", "flight", 90.0),
     ("with_arguments", "flight", 565.0),
-    ("polled", "flight", 292.0),
+    ("polled", "flight", 276.0),
 ];
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {

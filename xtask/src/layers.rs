@@ -31,7 +31,7 @@ const STACKS: &[Stack] = &[
         module: &[],
         // `testing` makes the traces of the unit tests.
         layers: &[
-            "util", "trace", "testing", "symbols", "walk", "model", "inlining", "report", "export",
+            "util", "testing", "trace", "symbols", "walk", "model", "inlining", "report", "export",
             "timeline",
         ],
         lowest_only: &[],

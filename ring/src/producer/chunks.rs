@@ -198,8 +198,7 @@ impl<H: Host> Producer<'_, H> {
         let oldest = if epoch != 0 && epoch == self.host.freeze_epoch() {
             let frozen =
                 (newest + 1).saturating_sub(self.ring.geometry.captured_chunks as u64).max(1)..=newest;
-            self.stamps()
-                .min_by_key(|&(_, stamp)| (stamp == self.chunk_number || frozen.contains(&stamp), stamp))
+            self.stamps().min_by_key(|&(_, stamp)| (frozen.contains(&stamp), stamp))
         } else {
             self.stamps().min_by_key(|&(_, stamp)| stamp)
         };

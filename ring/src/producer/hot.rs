@@ -83,9 +83,14 @@ impl<'a, H: Host> Producer<'a, H> {
         let mut draft = unsafe { self.draft(limit) }.filter(|_| self.top < self.top_limit)?;
         self.host.prefetch_beyond(self.cursor);
         let (now, delta) = self.read_counter()?;
-        let (entry, argument) = entry_words(word, delta, argument);
-        draft.0.store(entry);
-        argument.into_iter().flatten().for_each(|word| draft.0.store(word));
+        match entry_words(word, delta, argument) {
+            (entry, Some([low, high])) => {
+                draft.0.store(entry);
+                draft.0.store(low);
+                draft.0.store(high);
+            }
+            (entry, None) => draft.0.store(entry),
+        }
         describe(&mut draft);
         if draft.0.has_overflowed() {
             return None;

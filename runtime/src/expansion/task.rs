@@ -92,7 +92,8 @@ impl<const BODY_ENTERS: bool> Task<BODY_ENTERS> {
     /// Ends the task if it has an `outcome`, and in any case then the `poll`.
     #[inline(always)]
     fn leave(&mut self, outcome: Option<Outcome>, poll: &mut Call) {
-        let mut end_poll = || drop(mem::replace(poll, Call::none()));
+        let poll = mem::replace(poll, Call::none());
+        let end_poll = move || drop(poll);
         let Some(outcome) = outcome else { return end_poll() };
         match mem::replace(&mut self.id, NO_ID) {
             NO_ID | UNPOLLED => end_poll(),

@@ -51,7 +51,7 @@ where
         (b'u' | b'P', _) => Witness(place).boxed(),
         (b'f' | b'V', _) => filtered().boxed(),
         (b't', _) => Witness(place).with_filter(Targets::new().with_target("other", Level::TRACE)).boxed(),
-        (b'g', _) => LevelFilter::DEBUG.boxed(),
+        (b'g', _) => Layer::boxed(LevelFilter::DEBUG),
         _ => unreachable!("no layer is called {letter}"),
     }
 }

@@ -206,7 +206,8 @@ fn try_enter_with(word: u32, details: &Details<'_>) -> Option<Token> {
 }
 
 /// Ends an asynchronous call.
-pub(crate) fn end_task(function: &'static dyn TracedFunction, task: u64, outcome: TaskOutcome) {
+#[inline(always)]
+pub(crate) fn end_task(function: &'static impl TracedFunction, task: u64, outcome: TaskOutcome) {
     // Relaxed: as in `enter`.
     let word = function.word().load(Relaxed);
     let event = Event::TaskEnd { task, function: word >> ID_SHIFT, outcome };

@@ -51,7 +51,7 @@ fn new_timed_id() -> u64 {
 
 /// Ends a task inside its last poll, which `end_poll` then ends. A trigger sees the task only after that, so that its
 /// snapshot holds all of it.
-#[inline(always)]
+#[inline(never)]
 pub(crate) fn end(
     function: &'static impl TracedFunction,
     task: u64,
