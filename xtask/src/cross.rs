@@ -58,7 +58,8 @@ fn minimum_rust(sh: &Shell) -> Result<Toolchain> {
 fn compile_for_inert_targets(sh: &Shell, rust: &Toolchain) -> Result<()> {
     for features in ["", "tracing,flightline/itt", "tracing,flightline/off"] {
         rust.cargo(sh)
-            .args(["check", "--locked", "--package=flightline-portable", "--features", features])
+            .args(["check", "--locked", "--package=flightline-portable", "--package=flightline-released"])
+            .args(["--features", features])
             .args(INERT_TARGETS.map(|target| format!("--target={target}")))
             .env("RUSTFLAGS", "-D warnings")
             .run()?;

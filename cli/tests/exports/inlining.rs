@@ -1,4 +1,4 @@
-//! `--inlining`, on real builds of a traced program.
+//! `--inlining`, on real builds of a traced program. The fields of JSON that are named here are released.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -146,8 +146,10 @@ fn each_edge_gets_the_answer_that_its_attributes_force() {
     }
     assert_body_of_async_fn_is_listed(&folder, "app");
     let table = folder.stdout("flightline tree app.xray --inlining app");
+    let json = folder.stdout("flightline tree app.xray --inlining app --format json");
     for note in ["into untraced app::untraced", "into untraced app::pointed_to, behind a pointer"] {
         assert!(table.contains(note), "{table}");
+        assert!(json.split("\"note\":").skip(1).any(|it| it.split('"').nth(1).unwrap().contains(note)));
     }
     let warning = folder.stderr("flightline tree app.xray --inlining lines");
     assert!(warning.contains("lines is not the binary that wrote the trace"), "{warning}");
@@ -277,6 +279,7 @@ fn dwarfdump_copies(folder: &Folder, arguments: &str) -> Vec<(String, u64)> {
 
 fn inlined_lines(node: &Value) -> impl Iterator<Item = u64> {
     let sites = node["call_sites"].as_array().unwrap().iter();
+    assert!(sites.clone().all(|site| site["file"].is_string()), "{node}");
     sites.filter(|site| site["inlined"] == true).map(|site| site["line"].as_u64().unwrap())
 }
 

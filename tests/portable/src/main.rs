@@ -2,16 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-use std::fmt::Debug;
-use std::hash::Hash;
 use std::path::Path;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use flightline::{
-    Call, Clock, Config, Error, Frame, Function, Mode, OnFull, Site, Summary, annotate, counter, frame, mark,
-    span, traced,
+    Call, Clock, Config, Function, Mode, OnFull, Site, Summary, annotate, counter, frame, mark, span, traced,
 };
 
 #[traced]
@@ -90,21 +87,7 @@ fn every_setting() -> Config {
         .quiet(true)
 }
 
-/// Code that relies on one of these on Linux must compile elsewhere too.
-fn promised_traits() {
-    fn handle<T: Copy + Debug + Eq + Hash + Send + Sync>() {}
-    fn sendable<T: Debug + Send + Sync + 'static>() {}
-    fn shareable<T: Debug + Sync>() {}
-    fn error<T: std::error::Error + Send + Sync + 'static>() {}
-    handle::<Function>();
-    handle::<Site>();
-    sendable::<(Config, Frame, Summary)>();
-    shareable::<Call>();
-    error::<Error>();
-}
-
 fn main() -> flightline::Result<()> {
-    promised_traits();
     #[cfg(feature = "tracing")]
     drop(tracing_subscriber::layer::SubscriberExt::with(tracing_subscriber::registry(), flightline::layer()));
 
