@@ -108,7 +108,7 @@ codes! {
         Preempted = 1 "preempted",
         /// It slept or waited.
         Blocked = 2 "blocked",
-        /// The kernel's records of this stretch were lost, so it may have run or not.
+        /// The kernel's records of this interval were lost, so it may have run or not.
         Unknown = 3 "unknown",
     }
     /// A count that the kernel keeps for each thread.

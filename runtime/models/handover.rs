@@ -40,7 +40,7 @@ fn no_thread_stays_on_the_hot_path_after_the_end() {
         start();
         let writer = spawn(|| {
             policy::switch_off();
-            ThreadHandle::take_new().inspect(|state| state.close()).collect()
+            ThreadHandle::take_new().inspect(|state| state.close_hot_path()).collect()
         });
         let has_recorded = record();
         let (taken, is_open) = (writer.join().unwrap(), is_hot_path_open());

@@ -223,16 +223,23 @@ pub(crate) fn wait(word: &AtomicU32, expected: u32, _timeout: Duration) {
 }
 
 pub(crate) fn wake_all(word: &AtomicU32) {
+    wake(word, usize::MAX);
+}
+
+pub(super) fn wake_one(word: &AtomicU32) {
+    wake(word, 1);
+}
+
+fn wake(word: &AtomicU32, most: usize) {
     // An access, so that loom tries both orders of this and a `wait`.
     word.fetch_add(0, Relaxed);
     let mut sleepers = EXECUTION.get().unwrap().sleepers.take();
     sleepers
         .extract_if(.., |(address, _)| *address == ptr::from_ref(word).addr())
+        .take(most)
         .for_each(|(_, thread)| thread.unpark());
     EXECUTION.get().unwrap().sleepers.replace(sleepers);
 }
-
-pub(super) use wake_all as wake_one;
 
 pub(crate) fn sleep(_duration: Duration) {
     loom::thread::yield_now();

@@ -157,7 +157,8 @@ impl Recording {
     fn write(&self, path: &Path) -> Result<Recovered<Appending>> {
         let stream_path = self.link(persisted::STREAM);
         let stream = stream_path.as_ref().filter(|path| path.is_file()).map(File::open).transpose()?;
-        let streamed = stream.as_ref().map(|file| self.process.streamed(file)).unwrap_or_default();
+        let rings = self.rings.iter().flat_map(fs::read);
+        let streamed = stream.as_ref().map(|file| self.process.streamed(file, rings)).unwrap_or_default();
         let lost_stream = stream_path.filter(|_| streamed.size == 0);
         let file = self.begin(path, self.process.header(&streamed), stream, streamed.size)?;
         let mut recovery = Recovery::new(&self.process, streamed, Appending(file, Ok(())));

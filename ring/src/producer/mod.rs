@@ -93,7 +93,7 @@ pub struct LeaveOut {
     pub deeper_than: Option<usize>,
 }
 
-/// A stretch of lost records that is not in the ring yet.
+/// An interval of lost records that is not in the ring yet.
 #[derive(Clone, Copy)]
 struct Gap {
     cause: GapCause,

@@ -24,7 +24,9 @@ impl<H: Host> Producer<'_, H> {
         (self.chunk, self.published) = (chunk.words, chunk.end);
         self.cursor = chunk.words.as_ptr().wrapping_add(chunk.published());
 
+        // The end of a recording zeroes the ring under its thread, and zeros read as entries.
         let (ticks, written) = time_and_depth_at_end(chunk);
+        let written = written.min(self.ring.geometry.max_depth);
         self.last = Halves::new(ticks.wrapping_sub(self.skew));
         let depth = written.max(self.ring.field(Field::Depths).load(Relaxed) as u32 as usize);
         self.set_depth(depth);
@@ -48,9 +50,9 @@ impl<H: Host> Producer<'_, H> {
 /// The running time, and the number of open calls, after the last published record of `chunk`.
 fn time_and_depth_at_end(chunk: Chunk<'_>) -> (u64, usize) {
     let (mut ticks, mut depth) = (chunk.ticks.load(Relaxed), chunk.depth.load(Relaxed) as usize);
-    let (mut room, mut offset) = ([0; MAX_RECORD], 0);
+    let (mut room, mut offset, end) = ([0; MAX_RECORD], 0, chunk.published());
     loop {
-        let (start, bytes) = (offset, &mut room[..((chunk.published() - offset) * WORD).min(MAX_RECORD)]);
+        let (start, bytes) = (offset, &mut room[..((end - offset) * WORD).min(MAX_RECORD)]);
         chunk.copy(start, bytes);
         while let Ok((record, size)) = Record::decode(&bytes[(offset - start) * WORD..], Header::FDR_VERSION)
         {

@@ -142,12 +142,7 @@ impl<O: Output<Buffer = Vec<u8>>> Recovery<O> {
 
     fn write_ring(&mut self, bytes: Vec<u8>) -> Result<(), RingProblem> {
         let (streamed, origin, blocks) = (&self.streamed, self.origin, &mut self.blocks);
-        let words: Vec<_> = bytes
-            .as_chunks::<WORD>()
-            .0
-            .iter()
-            .map(|&word| AtomicU64::new(u64::from_le_bytes(word)))
-            .collect();
+        let words = words_in(&bytes);
         let ring = match Ring::open(&words) {
             // The process was killed while it made the ring.
             Err(LayoutError::NotARing) if bytes.iter().take(WORD).all(|&byte| byte == 0) => return Ok(()),
@@ -182,7 +177,7 @@ impl<O: Output<Buffer = Vec<u8>>> Recovery<O> {
         track.resume(progress.resume);
         let has_damaged_events = piece.records().any(|(_, record)| is_undecodable(record));
 
-        // Context switches are not persisted. Without a stretch, the rest of the thread would be taken for running.
+        // Context switches are not persisted. Without an interval, the rest of the thread would be taken for running.
         let watched_until = origin.saturating_add(progress.off_cpu_until.saturating_sub(ANCHOR_TICKS));
         let from = track.ticks().max(watched_until);
         let to = track_after(captured.piece.bytes.len()).map_or(0, |(at_end, _)| at_end.ticks());
@@ -202,6 +197,10 @@ impl<O: Output<Buffer = Vec<u8>>> Recovery<O> {
         self.latest = self.latest.max(track.ticks());
         if has_damaged_events { Err(RingProblem::DamagedEvents) } else { Ok(()) }
     }
+}
+
+fn words_in(bytes: &[u8]) -> Vec<AtomicU64> {
+    bytes.as_chunks::<WORD>().0.iter().map(|&word| AtomicU64::new(u64::from_le_bytes(word))).collect()
 }
 
 /// The function that `record` needs the name of.

@@ -5,8 +5,8 @@ use std::io::Read;
 use flightline_format::event::{ClockSource, Origin};
 use flightline_format::{Event, Header, Record, Text, Value, block};
 
-use super::Streamed;
-use crate::persisted;
+use super::{Streamed, words_in};
+use crate::{Ring, persisted};
 
 /// The runtime writes no larger event, so one that is larger is damage.
 const MAX_EVENT_SIZE: usize = 4 << 10;
@@ -87,10 +87,15 @@ impl Process {
         self.frequency.is_some()
     }
 
-    /// How much of `stream`, its stream's file, can be carried on.
-    pub fn streamed(&self, stream: impl Read) -> Streamed {
+    /// How much of `stream`, its stream's file, can be carried on with the `rings` that have these bytes.
+    pub fn streamed(&self, stream: impl Read, mut rings: impl Iterator<Item = Vec<u8>>) -> Streamed {
         // Without the origin, the times in the rings cannot be joined to those in the file.
-        self.origin.map(|_| Streamed::read(stream, self.recording)).unwrap_or_default()
+        let Some(origin) = self.origin else { return Streamed::default() };
+        let streamed = Streamed::read(stream, self.recording);
+        let is_reached = |bytes: Vec<u8>| {
+            Ring::open(&words_in(&bytes)).ok().is_none_or(|ring| streamed.reaches(ring, origin))
+        };
+        if rings.all(is_reached) { streamed } else { Streamed::default() }
     }
 
     /// The header of the recovered trace. A rate that nothing gives is 0, of which readers warn.

@@ -128,10 +128,10 @@ fn check_off_cpu(expected: &[KernelEvent], trace: &Trace) {
             .map(|it| (it.from, it.to))
             .eq(expected.iter().map(|&KernelEvent::OffCpu { from, to, .. }| (from, to)))
     );
-    for stretch in &trace.off_cpu {
+    for interval in &trace.off_cpu {
         assert!(
-            trace.items[..stretch.after].iter().all(|&(_, time)| time <= stretch.from),
-            "{stretch:?} is late"
+            trace.items[..interval.after].iter().all(|&(_, time)| time <= interval.from),
+            "{interval:?} is late"
         );
     }
 }

@@ -17,9 +17,9 @@ pub(crate) enum What {
     Detail { of: Option<u32>, text: String },
 }
 
-/// A stretch of ring time, and how many items stand before its record.
+/// An interval of ring time, and how many items stand before its record.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stretch {
+pub(crate) struct Interval {
     pub(crate) from: u64,
     pub(crate) to: u64,
     pub(crate) after: usize,
@@ -31,9 +31,9 @@ pub(crate) struct Trace {
     /// The calls that are open at the start of the first file.
     pub(crate) clipped: Vec<u32>,
     pub(crate) losses: Losses,
-    pub(crate) gaps: Vec<Stretch>,
-    pub(crate) stalls: Vec<Stretch>,
-    pub(crate) off_cpu: Vec<Stretch>,
+    pub(crate) gaps: Vec<Interval>,
+    pub(crate) stalls: Vec<Interval>,
+    pub(crate) off_cpu: Vec<Interval>,
     pub(crate) position: Position,
     /// The thread's blocks in the last file.
     pub(crate) blocks: u32,
@@ -193,9 +193,9 @@ impl Trace {
 
     fn read_event(&mut self, event: Event<'_>) -> Option<What> {
         let after = self.items.len();
-        let stretch = |from, to| {
+        let interval = |from, to| {
             assert!(from <= to);
-            Stretch { from: ring_time(from), to: ring_time(to), after }
+            Interval { from: ring_time(from), to: ring_time(to), after }
         };
         match event {
             Event::Counter { value: Value::Unsigned(number), .. } => return Some(What::Counter(number)),
@@ -205,10 +205,10 @@ impl Trace {
             }
             Event::Gap { cause, calls, events, from, to } => {
                 self.losses.add(cause, calls, events);
-                self.gaps.push(stretch(from, to));
+                self.gaps.push(interval(from, to));
             }
-            Event::Stall { from, to } => self.stalls.push(stretch(from, to)),
-            Event::OffCpu { from, to, .. } => self.off_cpu.push(stretch(from, to)),
+            Event::Stall { from, to } => self.stalls.push(interval(from, to)),
+            Event::OffCpu { from, to, .. } => self.off_cpu.push(interval(from, to)),
             Event::Abandoned { count } => self.abandoned = count,
             Event::MarkNote { cut, empty } => self.note = (cut, empty),
             Event::RingPosition { position, .. } => self.position = Position(position),

@@ -94,6 +94,20 @@ fn a_filter_changes_while_calls_are_open() {
 }
 
 #[test]
+fn the_trace_has_every_filter_that_was_in_force() {
+    for mode in crate::MODES {
+        let trace = scenario("filtered *::add *::leaf *").mode(mode).set("FILTER", "s*").succeed().trace();
+        let filters = trace.events().filter_map(|event| match event {
+            Event::Setting { name, value, .. } if name.as_str() == "FLIGHTLINE_FILTER" => {
+                Some(value.as_str())
+            }
+            _ => None,
+        });
+        assert_eq!(filters.collect::<Vec<_>>(), ["s*", "*::add", "*::leaf", "*"], "{mode}");
+    }
+}
+
+#[test]
 fn a_filter_that_matches_nothing_says_so() {
     let finished = scenario("filtered").stream().set("FILTER", "math::*").succeed();
     assert_eq!(finished.trace().event_count(), 0);

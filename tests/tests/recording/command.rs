@@ -91,6 +91,26 @@ fn recover_gives_back_every_event_in_the_rings() {
 }
 
 #[test]
+fn recover_does_not_join_rings_to_a_stream_that_has_lost_its_end() {
+    let run = scenario("calls_then_dies 200000").stream().set("PERSIST", "rings");
+    let finished = run.set("BUFFER", "64k").set("ON_FULL", "wait").finish();
+    let stream = fs::read(finished.path("t.xray")).unwrap();
+    for (kept, is_joined) in [(stream.len(), true), (stream.len() / 2, false), (1000, false)] {
+        fs::write(finished.path("t.xray"), &stream[..kept]).unwrap();
+        let recovered = cli("recover -o", &[&finished.path("whole.xray"), &finished.path("rings")]);
+        let said = String::from_utf8_lossy(&recovered.stderr);
+        assert_eq!(
+            (recovered.status.success(), said.contains("cannot be joined")),
+            (true, !is_joined),
+            "{said}"
+        );
+        let numbers = finished.read("whole.xray").call_arguments();
+        assert_runs_up_to(&numbers, 200_000);
+        assert_eq!(numbers[0] == 0, is_joined);
+    }
+}
+
+#[test]
 fn recover_mends_a_cut_file_and_names_an_empty_directory() {
     let finished = scenario("calls 1000").stream().set("PERSIST", "rings").succeed();
     fs::write(finished.path("cut"), &fs::read(finished.path("t.xray")).unwrap()[..9003]).unwrap();

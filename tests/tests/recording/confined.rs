@@ -37,7 +37,13 @@ fn recording_does_without_the_calls_that_it_can() {
 
 #[test]
 fn a_filter_that_would_kill_for_a_needed_call_turns_recording_off() {
-    for (call, name) in [(libc::SYS_flock, "flock"), (libc::SYS_ftruncate, "ftruncate")] {
+    for (call, name) in [
+        (libc::SYS_flock, "flock"),
+        (libc::SYS_ftruncate, "ftruncate"),
+        (libc::SYS_madvise, "madvise"),
+        (libc::SYS_statx, "statx"),
+        (libc::SYS_faccessat2, "faccessat2"),
+    ] {
         let finished = scenario("calls 5").stream().forbid(call, Refusal::Kill).succeed();
         assert_eq!((finished.files().len(), finished.stderr.lines().count()), (0, 1));
         assert!(finished.stderr.contains(name) && finished.stderr.contains("seccomp"), "{}", finished.stderr);

@@ -59,6 +59,26 @@ fn a_thread_records_again_after_a_jump_out_of_a_record() {
 }
 
 #[test]
+fn a_repair_may_meet_the_next_jump_or_the_end_of_the_recording() {
+    let jumping = |words| scenario(words).stream().set("OUTPUT", "/dev/null").set("QUIET", "1");
+    let runs = [
+        jumping("jumps_often 4").set("ON_FULL", "wait").set("BUFFER", "64k"),
+        jumping("jumps_often 4 restart"),
+    ];
+    for run in runs {
+        assert_eq!(run.succeed().stderr.matches("panicked").count(), 0);
+    }
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn an_error_is_put_in_words_without_the_programs_allocator() {
+    let finished = scenario("fails_in_a_locale").succeed();
+    assert!(finished.stderr.contains("Is a directory"), "{}", finished.stderr);
+    assert_eq!(finished.number("grown"), 0);
+}
+
+#[test]
 fn the_user_id_can_be_set_while_recording() {
     assert_eq!(scenario("changes_user").succeed().trace_names().len(), 2);
 }

@@ -27,7 +27,7 @@ fn share(report: &serde_json::Value, function: &str, state: &str) -> f64 {
 #[test]
 #[ignore = "needs perf_event_open: run `cargo xtask test`"]
 fn time_off_the_cpu_is_told_apart() {
-    // Under a minimum duration, a call's entry is written only after the stretches inside it are known.
+    // Under a minimum duration, a call's entry is written only after the intervals inside it are known.
     for (mode, min_duration) in [("stream", ""), ("stream", "1ms"), ("flight", "")] {
         let run = scenario("sleeps_and_spins").mode(mode).set("MIN_DURATION", min_duration);
         let finished = run.set("COUNTERS", "off-cpu").succeed();

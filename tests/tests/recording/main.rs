@@ -6,6 +6,7 @@ mod confined;
 mod descriptors;
 mod endings;
 mod flight;
+mod handlers;
 mod hostile;
 mod kept_files;
 mod llvm_xray;

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use flightline_format::event::Ending;
-use flightline_tests::Running;
+use flightline_tests::{Run, Running};
 use libc::{SIGABRT, SIGINT, SIGSEGV, SIGTERM};
 
 use crate::{MODES, make_pipe, scenario, with_plugin};
@@ -35,9 +35,8 @@ fn unloading_a_library_does_not_overtake_a_fatal_signal() {
     }
 }
 
-/// A program that is dying of `signal`, with minutes' worth of events for a pipe that takes 100 kB a second.
-fn dying_slowly(signal: i32) -> Running {
-    let run = scenario(&format!("dies_with_a_backlog {signal}")).stream();
+/// A program that is dying, with minutes' worth of events for a pipe that takes 100 kB a second.
+fn dying_slowly(run: Run) -> Running {
     make_pipe(&run.path("t.xray"));
     let running = run.spawn();
     let mut pipe = File::open(running.path("t.xray")).unwrap();
@@ -50,9 +49,18 @@ fn dying_slowly(signal: i32) -> Running {
     running
 }
 
+fn with_a_backlog(signal: i32) -> Run {
+    scenario(&format!("dies_with_a_backlog {signal}")).stream()
+}
+
 #[test]
 fn a_slow_output_delays_death_by_five_seconds_at_most() {
-    let dying = [SIGTERM, SIGSEGV].map(|signal| (signal, dying_slowly(signal), Instant::now()));
+    let runs = [
+        (SIGTERM, with_a_backlog(SIGTERM)),
+        (SIGSEGV, with_a_backlog(SIGSEGV)),
+        (SIGABRT, scenario("aborts_in_handler stream")),
+    ];
+    let dying = runs.map(|(signal, run)| (signal, dying_slowly(run), Instant::now()));
     for (signal, running, began) in dying {
         assert_eq!(running.wait().signal(), Some(signal));
         // With time for a busy machine to run the two processes.
@@ -63,7 +71,7 @@ fn a_slow_output_delays_death_by_five_seconds_at_most() {
 #[test]
 fn a_second_signal_ends_the_saving() {
     for first in [SIGTERM, SIGSEGV] {
-        let (running, began) = (dying_slowly(first), Instant::now());
+        let (running, began) = (dying_slowly(with_a_backlog(first)), Instant::now());
         let threads = format!("/proc/{}/task", running.pid());
         let is_asleep_in_handler = |thread: std::fs::DirEntry| {
             let status = std::fs::read_to_string(thread.path().join("status")).unwrap_or_default();
@@ -74,6 +82,18 @@ fn a_second_signal_ends_the_saving() {
         assert_eq!(running.wait().signal(), Some(first));
         assert!(began.elapsed() < Duration::from_secs(4), "{:?}", began.elapsed());
     }
+}
+
+#[test]
+fn a_second_signal_does_not_overtake_a_stack_overflow() {
+    let running = dying_slowly(scenario("overflows_with_a_backlog").stream());
+    running.wait_until(|| {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", running.pid())).unwrap();
+        status.contains("sleeping")
+    });
+    running.signal(SIGTERM);
+    let finished = running.wait();
+    assert_eq!(finished.signal(), Some(SIGABRT), "{}", finished.stderr);
 }
 
 /// `timeout` sends it to the process, and then to its group.

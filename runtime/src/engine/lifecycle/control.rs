@@ -47,7 +47,7 @@ pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
     let filter = config.filter.as_deref().map(Filter::parse).transpose()?;
     let settings = Settings::new(&config, started_by)?;
     if started_by == StartedBy::Environment && settings.binary.is_executable {
-        load::warn_children_off_the_output(&config);
+        load::export_output_in_use(&config);
     }
     // Before recording is on, so that a traced allocator shows nothing of ours.
     drop(config);
@@ -108,9 +108,10 @@ pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
 }
 
 pub(crate) fn set_filter(filter: &str) -> Result<()> {
-    let filter = Filter::parse(filter)?;
     let _only_us = CONTROL.lock();
+    let filter = Filter::parse(filter)?;
     FILTER_IS_USED.store(recording::is_enabled(), Relaxed);
     policy::set_filter(filter);
+    MAILBOX.wake_if_asleep();
     Ok(())
 }

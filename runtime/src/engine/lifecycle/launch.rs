@@ -15,7 +15,7 @@ use crate::engine::platform::{self, KeepErrno, OsError, OsResult, signal, stack}
 use crate::engine::recording::mailbox::MAILBOX;
 use crate::engine::recording::outcome::Failure;
 use crate::engine::recording::settings::Settings;
-use crate::engine::recording::{self, HOOKS, Hooks, SETTINGS, losses};
+use crate::engine::recording::{self, LIFECYCLE, LifecycleCallbacks, SETTINGS, losses};
 use crate::engine::registry::catalog::{FUNCTIONS, SITES};
 use crate::engine::{policy, thread, writer};
 
@@ -32,7 +32,10 @@ per_process! {
 
 /// Starts a recording with the published settings.
 pub(super) fn start() -> Result<(), Failure> {
-    HOOKS.get_or_init(|| &Hooks { start_if_forked, install_late_handlers: signals::install_late });
+    LIFECYCLE.get_or_init(|| &LifecycleCallbacks {
+        start_if_forked,
+        install_late_handlers: signals::install_late,
+    });
     fork::watch(after_fork);
     HAS_LAUNCHED.store(true, Relaxed);
     losses::reset();
@@ -50,7 +53,7 @@ extern "C" fn after_fork() {
 }
 
 fn start_if_forked() {
-    if recording::is_enabled() && !fork::is_noticed() {
+    if recording::is_enabled() && !fork::owns_statics() {
         after_fork();
     }
     let is_due = || recording::is_enabled() && recording::number() == 0;

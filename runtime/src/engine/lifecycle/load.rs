@@ -46,7 +46,7 @@ fn report_mistyped_variables() {
 
 /// A lock protects only a file that is open. This also protects snapshots, and a trace that a child outlives.
 /// It is only for the start that an executable's environment asks for.
-pub(super) fn warn_children_off_the_output(config: &Config) {
+pub(super) fn export_output_in_use(config: &Config) {
     if let Some(output) = config.output.as_ref().filter(|output| !output.to_string_lossy().contains("%p")) {
         // SAFETY: an executable's first constructor runs before the program can have started a thread of its
         // own, and the writer never looks at the environment.
@@ -67,7 +67,7 @@ extern "C" fn on_unload() {
     }
     // The library's code is about to be unmapped, so nothing may be left that would run it.
     signals::detach();
-    if fork::is_noticed() {
+    if fork::owns_statics() {
         launch::join_threads();
         thread::leave();
         ThreadHandle::take_new().for_each(drop);

@@ -16,6 +16,7 @@ impl OsError {
     pub(crate) const TIMED_OUT: Self = Self(libc::ETIMEDOUT);
     /// A pipe is full, or another process has a file's lock.
     pub(crate) const WOULD_BLOCK: Self = Self(libc::EWOULDBLOCK);
+    pub(crate) const INTERRUPTED: Self = Self(libc::EINTR);
     /// A pipe has not been opened for reading.
     pub(crate) const NO_READER: Self = Self(libc::ENXIO);
     /// The program has closed or reused our descriptor.
@@ -33,8 +34,14 @@ impl OsError {
 impl fmt::Display for OsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = [0u8; 128];
-        // SAFETY: the length is the buffer's.
-        unsafe { libc::strerror_r(self.0, text.as_mut_ptr().cast(), text.len()) };
+        // In any locale but "C", which is a static of libc's, glibc allocates to look for a translation.
+        // SAFETY: the name ends in a zero, the length is the buffer's, and the thread gets its locale back.
+        unsafe {
+            let own =
+                libc::uselocale(libc::newlocale(libc::LC_ALL_MASK, c"C".as_ptr(), std::ptr::null_mut()));
+            libc::strerror_r(self.0, text.as_mut_ptr().cast(), text.len());
+            libc::uselocale(own);
+        }
         let text = CStr::from_bytes_until_nul(&text).ok().and_then(|text| text.to_str().ok());
         write!(f, "{} (os error {})", text.unwrap_or("error"), self.0)
     }

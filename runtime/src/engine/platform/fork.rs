@@ -25,8 +25,8 @@ pub(crate) fn watch(in_child: extern "C" fn()) {
     IS_WATCHING.get_or_init(|| unsafe { libc::pthread_atfork(None, None, Some(in_child)) } == 0);
 }
 
-/// `false` in a child that was forked behind libc's back, where the statics still describe the parent.
-pub(crate) fn is_noticed() -> bool {
+/// `false` in a child that was made by a raw `clone`, where the statics still describe the parent.
+pub(crate) fn owns_statics() -> bool {
     PID.load(Relaxed) == process::id()
 }
 

@@ -83,9 +83,9 @@ impl HelperThread {
         }
     }
 
-    /// Whether this process has the thread. A child that was forked behind libc's back has only our statics.
+    /// Whether this process has the thread. A child that was made by a raw `clone` has only our statics.
     pub(crate) fn is_present(&self) -> bool {
-        self.state.load(Acquire) != ABSENT && fork::is_noticed()
+        self.state.load(Acquire) != ABSENT && fork::owns_statics()
     }
 
     /// Runs `work` on the helper's thread and waits for it, unless there is none. `work` must not call this.

@@ -28,15 +28,19 @@ const OPTIONAL: [libc::c_long; 5] = [
 ];
 
 /// The calls that every recording may make, and that a program can well run without.
-const NEEDED: [(&str, libc::c_long); 11] = [
+const NEEDED: [(&str, libc::c_long); 15] = [
+    ("faccessat2", libc::SYS_faccessat2),
     ("flock", libc::SYS_flock),
     ("ftruncate", libc::SYS_ftruncate),
     ("getdents64", libc::SYS_getdents64),
+    ("madvise", libc::SYS_madvise),
     ("mkdirat", libc::SYS_mkdirat),
     ("pwrite64", libc::SYS_pwrite64),
     ("renameat", libc::SYS_renameat),
     ("rt_sigpending", libc::SYS_rt_sigpending),
     ("rt_sigtimedwait", libc::SYS_rt_sigtimedwait),
+    ("sigaltstack", libc::SYS_sigaltstack),
+    ("statx", libc::SYS_statx),
     ("symlinkat", libc::SYS_symlinkat),
     ("tgkill", libc::SYS_tgkill),
     ("unlinkat", libc::SYS_unlinkat),

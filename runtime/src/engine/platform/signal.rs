@@ -129,11 +129,10 @@ impl Action {
     /// and its effect on system calls.
     pub(crate) fn replaced_by(self, handler: usize, signal: i32) -> Self {
         let own_flags = if STACK_FAULTS.contains(&signal) { libc::SA_ONSTACK } else { libc::SA_RESTART };
-        Self {
-            handler,
-            flags: libc::SA_SIGINFO | if self.is_function() { self.flags } else { own_flags },
-            ..self
-        }
+        let flags = libc::SA_SIGINFO | if self.is_function() { self.flags } else { own_flags };
+        let action = Self { handler, flags, ..self };
+        // Rust's alternate stack has no room for a second signal, and we stop threads with this one.
+        Self { mask: self.mask | if action.may_be_rusts() { bit(URGENT) } else { 0 }, ..action }
     }
 
     pub(crate) fn of(signal: i32) -> Self {
@@ -174,7 +173,7 @@ impl Action {
     pub(crate) fn may_be_rusts(self) -> bool {
         const MEANINGFUL: i32 =
             libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART | libc::SA_NODEFER | libc::SA_RESETHAND;
-        self.flags & MEANINGFUL == libc::SA_SIGINFO | libc::SA_ONSTACK && self.mask == 0
+        self.flags & MEANINGFUL == libc::SA_SIGINFO | libc::SA_ONSTACK && self.mask & !bit(URGENT) == 0
     }
 }
 
@@ -186,9 +185,16 @@ pub(crate) struct Delivery {
 }
 
 impl Delivery {
+    /// Whether `info` and `context` are the kernel's, which puts them side by side. A handler that passes a signal on
+    /// by its number alone leaves anything in their registers.
+    fn has_kernels_arguments(&self) -> bool {
+        const CONTEXT_TO_INFO: isize = if cfg!(target_arch = "x86_64") { 304 } else { -128 };
+        self.context.addr().wrapping_add_signed(CONTEXT_TO_INFO) == self.info.addr()
+    }
+
     fn info(&self) -> Option<&libc::siginfo_t> {
-        // SAFETY: it is the kernel's, or null from a handler that passes the signal on without it.
-        unsafe { self.info.as_ref() }
+        // SAFETY: the kernel's is on the handler's stack.
+        self.has_kernels_arguments().then(|| unsafe { &*self.info })
     }
 
     /// Whether an instruction caused it, and will again if the handler returns.
@@ -203,14 +209,14 @@ impl Delivery {
     }
 
     /// When it reached the first of our handlers, on `CLOCK_MONOTONIC`. Each copy of the runtime in a process has
-    /// its own handler, so the time is passed along in the unused end of the signal's description.
+    /// its own handler, so the time is passed along in the unused end of the `siginfo_t`.
     pub(crate) fn arrived_ns(&self) -> u64 {
         const TAG: u64 = u64::from_le_bytes(*b"FLTLINE\0");
         let now = clock::monotonic_ns();
-        if self.info.is_null() {
+        if !self.has_kernels_arguments() {
             return now;
         }
-        // SAFETY: a description has 128 bytes on the handler's stack, of which the kernel uses the first 48.
+        // SAFETY: it has 128 bytes on the handler's stack, of which the kernel uses the first 48.
         let stamp = unsafe { &mut *self.info.byte_add(112).cast::<[u64; 2]>() };
         if stamp[0] != TAG {
             *stamp = [TAG, now];
@@ -220,12 +226,21 @@ impl Delivery {
 
     fn context(&self) -> Option<&libc::ucontext_t> {
         // SAFETY: as for `info`.
-        unsafe { self.context.cast::<libc::ucontext_t>().as_ref() }
+        self.has_kernels_arguments().then(|| unsafe { &*self.context.cast() })
     }
 
     /// The signals that the interrupted code had blocked.
     pub(crate) fn blocked_before(&self) -> u64 {
         self.context().map_or(0, |context| mask_of(&context.uc_sigmask))
+    }
+
+    /// Sets the signals that are blocked once the handler has returned.
+    pub(crate) fn return_with_blocked(&self, mask: u64) {
+        if self.has_kernels_arguments() {
+            let context = self.context.cast::<libc::ucontext_t>();
+            // SAFETY: as for `info`, and no reference to it is held. The kernel's set is this one word.
+            unsafe { (&raw mut (*context).uc_sigmask).cast::<u64>().write(mask) };
+        }
     }
 
     /// Whether the thread sent it to itself, as `abort` does.

@@ -5,7 +5,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use once_cell::race::OnceNonZeroUsize;
 
@@ -30,16 +30,19 @@ impl Trampolines {
         PAGE.get_or_try_init(Self::make_page).map(Self)
     }
 
-    fn make_page() -> OsResult<NonZeroUsize> {
+    fn stub() -> u64 {
         let page = page_size() as u64;
-        let stub: u64 = if cfg!(target_arch = "x86_64") {
+        if cfg!(target_arch = "x86_64") {
             0xcccc_0000_0000_25ff | (page - 6) << 16 // jmp [rip + page - 6]
         } else {
             0xd61f_0200_5800_0010 | (page / 4) << 5 // ldr x16, . + page; br x16
-        };
+        }
+    }
+
+    fn make_page() -> OsResult<NonZeroUsize> {
         let mut memory = Mapping::anonymous(2 * page_size())?;
         // SAFETY: the mapping is new and aligned, and its first page holds this many words.
-        unsafe { std::slice::from_raw_parts_mut(memory.start().cast(), STUBS) }.fill(stub);
+        unsafe { std::slice::from_raw_parts_mut(memory.start().cast(), STUBS) }.fill(Self::stub());
         memory.protect(page_size(), libc::PROT_READ | libc::PROT_EXEC)?;
         NonZeroUsize::new(std::mem::ManuallyDrop::new(memory).start().expose_provenance())
             .ok_or(OsError::NOT_FOUND)
@@ -53,6 +56,19 @@ impl Trampolines {
         unsafe { &*std::ptr::with_exposed_provenance::<AtomicUsize>(stub + page_size()) }
             .store(target, Release);
         stub
+    }
+
+    /// Whether `handler`, which was installed for `signal`, is the jump of a library that had replaced the default
+    /// action and has gone.
+    pub(crate) fn is_left_over(mut handler: usize, signal: i32) -> bool {
+        // Relaxed: the target is only compared.
+        // SAFETY: the first address is in a function. If that is a jump of ours, the page after it is ours too.
+        let word = |at| unsafe { &*std::ptr::with_exposed_provenance::<AtomicUsize>(at) }.load(Relaxed);
+        let is_jump = |at| at % page_size() == signal as usize * STUB_SIZE && word(at) as u64 == Self::stub();
+        while is_jump(handler) {
+            handler = word(handler + page_size());
+        }
+        handler == Self::nothing()
     }
 
     /// A function of libc's that does nothing that matters.

@@ -27,21 +27,21 @@ const AIM: f64 = 0.7;
 const HARMLESS: f64 = 0.25;
 /// Nor is one with fewer calls than this in the sample: muting it would lose much and save little.
 const FEWEST_CALLS: u64 = 4;
-/// The fewest words and the least CPU time that a verdict is based on. A short burst is no reason to mute.
+/// The fewest words and the least CPU time that a check is based on. A short burst is no reason to mute.
 const FEWEST_WORDS: u64 = 2048;
 const LEAST_CPU_NS: u64 = 500_000;
-/// A muted function is let in again after this long, twice as long each time that it has to be muted anew.
-const FIRST_RETRIAL: Duration = Duration::from_secs(1);
+/// A muted function is unmuted after this long, twice as long each time that it has to be muted anew.
+const FIRST_UNMUTE_AFTER: Duration = Duration::from_secs(1);
 const MOST_DOUBLINGS: u32 = 6;
-/// A round of retrials can cost the thread about this long, until the next verdict, however many functions are in it.
-const RETRIAL_COST: Duration = Duration::from_millis(1);
-const RETRIALS_AT_ONCE: usize = 16;
-/// The part of the budget that retrials may take.
-const RETRIAL_SHARE: f64 = 0.1;
+/// A round of unmuting can cost the thread about this long, until the next check, however many functions are in it.
+const UNMUTE_COST: Duration = Duration::from_millis(1);
+const UNMUTED_AT_ONCE: usize = 16;
+/// The part of the budget that unmuting may take.
+const UNMUTE_SHARE: f64 = 0.1;
 /// How long the writer keeps a close watch after a change.
 const WATCH: Duration = Duration::from_millis(8);
 
-/// One thread's place in its ring and its CPU time, at the latest verdict.
+/// One thread's place in its ring and its CPU time, at the latest check.
 #[derive(Default)]
 pub(crate) struct Usage(Cell<Option<(Position, u64)>>);
 
@@ -64,9 +64,9 @@ pub(crate) struct Budget {
     records: Pages<u8>,
     open: Pages<u32>,
     entered: Pages<u64>,
-    /// The recording's age at the latest change and at the latest retrial.
+    /// The recording's age at the latest change and at the latest round of unmuting.
     changed_at: Duration,
-    retried_at: Duration,
+    unmuted_at: Duration,
 }
 
 /// The nanoseconds that tracing adds to a call on this machine.
@@ -96,11 +96,11 @@ impl Budget {
             open: Pages::zeroed(geometry.max_depth + 1)?,
             entered: Pages::zeroed(geometry.max_depth + 1)?,
             changed_at: Duration::ZERO,
-            retried_at: Duration::ZERO,
+            unmuted_at: Duration::ZERO,
         }))
     }
 
-    /// Mutes and lets in what is due on the live `threads`, and says whether the next look should come soon.
+    /// Mutes and unmutes what is due on the live `threads`, and says whether the next look should come soon.
     pub(crate) fn review<'a>(
         &mut self,
         time: &Timebase,
@@ -108,7 +108,7 @@ impl Budget {
     ) -> bool {
         let before = muting::last_change();
         threads.clone().for_each(|(thread, usage)| self.check_thread(time, thread, usage));
-        self.retry(time);
+        self.unmute_some(time);
         if muting::last_change() != before {
             self.changed_at = time.age();
             word::invalidate();
@@ -204,17 +204,17 @@ impl Budget {
         available.min(words)
     }
 
-    /// Lets a few functions in again. If they are still too hot, the next verdict mutes them for longer.
-    fn retry(&mut self, time: &Timebase) {
-        if time.age() < self.retried_at + RETRIAL_COST.div_f64((RETRIAL_SHARE * self.share).max(1e-6)) {
+    /// Unmutes a few functions. If they are still too hot, the next check mutes them for longer.
+    fn unmute_some(&mut self, time: &Timebase) {
+        if time.age() < self.unmuted_at + UNMUTE_COST.div_f64((UNMUTE_SHARE * self.share).max(1e-6)) {
             return;
         }
-        self.retried_at = time.age();
-        let mut left = RETRIALS_AT_ONCE;
+        self.unmuted_at = time.age();
+        let mut left = UNMUTED_AT_ONCE;
         self.muted.retain(|&mut id| {
             let doublings = self.tallies[id as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
             let muted_for = recording::rate().duration(time.now().saturating_sub(muting::muted_at(id)));
-            if left == 0 || muted_for < FIRST_RETRIAL * (1 << doublings) {
+            if left == 0 || muted_for < FIRST_UNMUTE_AFTER * (1 << doublings) {
                 return true;
             }
             left -= 1;

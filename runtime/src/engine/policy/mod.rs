@@ -6,7 +6,7 @@ pub(crate) mod muting;
 pub(crate) mod trigger;
 pub(crate) mod word;
 
-use self::filter::{FILTER, Filter};
+use self::filter::Filter;
 use crate::engine::recording;
 use crate::engine::recording::clock::TickSource;
 
@@ -19,7 +19,7 @@ pub(crate) fn switch_on(number: u32, tick_source: TickSource) {
 }
 
 pub(crate) fn set_filter(filter: Filter) {
-    FILTER.replace(Some(filter));
+    filter.publish();
     word::invalidate();
 }
 

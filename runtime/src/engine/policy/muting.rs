@@ -10,7 +10,7 @@ use crate::engine::recording::clock::Timebase;
 use crate::engine::recording::persist;
 use crate::engine::registry::catalog::FUNCTIONS;
 
-/// By function id: when it was last muted, and when it was let in again after that. Zero is never.
+/// By function id: when it was last muted, and when it was unmuted after that. Zero is never.
 static TIMES: Segments<[AtomicU64; 2]> = Segments::new(1024, map::MAX_ID as usize + 1);
 static LAST_CHANGE: AtomicU64 = AtomicU64::new(0);
 
@@ -36,7 +36,7 @@ pub(crate) fn count() -> u64 {
     (1..=FUNCTIONS.len()).filter(|&id| muted_at(id) != 0).count() as u64
 }
 
-/// Mutes a function or lets it in again, if there is memory. It takes effect once the words are invalidated.
+/// Mutes or unmutes a function, if there is memory. It takes effect once the words are invalidated.
 pub(super) fn set(time: &Timebase, id: u32, muted: bool) {
     let Ok([[muted_at, unmuted_at], ..]) = TIMES.map(id as usize, |_| ()) else { return };
     let now = time.now().max(last_change() + 1);
@@ -48,7 +48,7 @@ pub(super) fn set(time: &Timebase, id: u32, muted: bool) {
     persist::append(&Event::Muted { function: id, muted, at: time.file_ticks(now) });
 }
 
-/// Lets in what the last recording muted.
+/// Unmutes what the last recording muted.
 pub(super) fn reset() {
     if LAST_CHANGE.swap(0, Relaxed) != 0 {
         let mapped = (1..=FUNCTIONS.len() as usize).filter_map(|id| TIMES.from(id));

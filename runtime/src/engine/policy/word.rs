@@ -31,7 +31,7 @@ static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 /// Makes every function work out its word again.
 pub(crate) fn invalidate() {
-    // SeqCst, here and in `resolve`: a word that is worked out from the old state is either stored before the
+    // SeqCst, here and in `work_out`: a word that is worked out from the old state is either stored before the
     // store below, or its thread then sees the new generation and starts over.
     GENERATION.fetch_add(1, SeqCst);
     registry::all_words().for_each(|word| word.store(UNRESOLVED, SeqCst));

@@ -79,7 +79,7 @@ pub(crate) struct Mailbox {
 impl Mailbox {
     /// Whether this process has a writer that has not finished.
     pub(crate) fn is_running(&self) -> bool {
-        self.running.load(SeqCst) && fork::is_noticed()
+        self.running.load(SeqCst) && fork::owns_statics()
     }
 
     pub(crate) fn wake(&self) {

@@ -23,9 +23,9 @@ use crate::engine::platform::sync::{AtomicBool, AtomicU32, AtomicU64};
 pub(crate) static SETTINGS: Published<Settings> = Published::new();
 
 /// What traced threads and the writer need of the lifecycle, which is above them and fills this in.
-pub(crate) static HOOKS: OnceRef<'static, Hooks> = OnceRef::new();
+pub(crate) static LIFECYCLE: OnceRef<'static, LifecycleCallbacks> = OnceRef::new();
 
-pub(crate) struct Hooks {
+pub(crate) struct LifecycleCallbacks {
     /// In a forked child of a recording process, starts its own recording. Most only call `exec`, and never need one.
     pub(crate) start_if_forked: fn(),
     /// Installs the signal handlers that wait for `main`. `false` means that the very next event should try again.
@@ -58,13 +58,13 @@ pub(crate) fn number() -> u32 {
 
 /// As [`number`], but a forked child first gets a recording of its own.
 pub(crate) fn number_after_any_fork() -> u32 {
-    HOOKS.get().inspect(|hooks| (hooks.start_if_forked)());
+    LIFECYCLE.get().inspect(|hooks| (hooks.start_if_forked)());
     number()
 }
 
 #[inline]
 pub(crate) fn install_late_handlers() -> bool {
-    HOOKS.get().is_none_or(|hooks| (hooks.install_late_handlers)())
+    LIFECYCLE.get().is_none_or(|hooks| (hooks.install_late_handlers)())
 }
 
 /// Only `policy` calls this, which then tells the probes.

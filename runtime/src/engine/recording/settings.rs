@@ -166,6 +166,7 @@ fn parsed<T: Default>(
 
 impl Settings {
     pub(crate) fn new(config: &Config, started_by: StartedBy) -> Result<Self> {
+        seccomp::probe().map_err(|call| Error::Forbidden { call })?;
         let flight = config.mode == Mode::Flight;
         let persist = checked_path(values::PERSIST, config.persist.as_deref())?;
         let mut output =
@@ -188,7 +189,6 @@ impl Settings {
         if !flight && !std::mem::take(&mut triggers).is_empty() {
             platform::stderr::say(format_args!("FLIGHTLINE_TRIGGER has no effect unless FLIGHTLINE=flight"));
         }
-        seccomp::probe().map_err(|call| Error::Forbidden { call })?;
         let mut writer_cpu = config.writer_cpu;
         if seccomp::permit(Optional::SchedSetaffinity).is_err() && writer_cpu.take().is_some() {
             platform::stderr::say(format_args!(

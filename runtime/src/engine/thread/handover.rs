@@ -54,7 +54,12 @@ impl ThreadHandle {
     /// Whether the thread will never touch the ring again.
     pub(crate) fn is_done(&self) -> bool {
         // Acquire: pairs with `Local::leave`. For a thread that is gone, the kernel's own locks do the same.
-        self.left.load(Acquire) || platform::thread::is_gone(self.os_tid)
+        let is_done = self.left.load(Acquire) || platform::thread::is_gone(self.os_tid);
+        if is_done {
+            // A new thread may get the same id. Relaxed: only the handle's owner reads it.
+            self.left.store(true, Relaxed);
+        }
+        is_done
     }
 
     /// If the thread is done, frees all that only it needed, and says how many bytes its ring still takes.
@@ -79,7 +84,7 @@ impl Drop for ThreadHandle {
             // SAFETY: neither its thread nor a writer has it any more.
             unsafe { ThreadState::free(self.0) };
         } else {
-            self.close();
+            self.close_hot_path();
             self.memory.discard();
             self.counters.close();
             self.counters.switches.with(Option::take);

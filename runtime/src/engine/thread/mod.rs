@@ -34,35 +34,36 @@ use crate::engine::recording::{self, SETTINGS, persist};
 const MAX_NEW_THREADS: usize = 2048;
 /// The events to let pass after a thread is first refused the memory for a ring. Each refusal doubles them.
 const FIRST_PAUSE: u32 = 1 << 16;
-/// The most rings that one thread leaves behind on a guess. Each is kept until the thread ends.
-const MOST_GUESSES: u8 = 16;
+/// The most rings that one thread leaves behind on the guess that a handler has jumped out of a record.
+/// Each is kept until the thread ends.
+const MAX_ABANDONED_RINGS: u8 = 16;
 
-/// Values of `Local::user`. Any other is a stack pointer, and so is even.
+/// Values of `Local::borrower`. Any other is a stack pointer, and so is even.
 const NO_STATE: usize = 0;
-const NOBODY: usize = 1;
+const NOT_BORROWED: usize = 1;
 
 struct Local {
     /// While the thread's state is in use, the stack pointer of the code that uses it. That one store is the guard
     /// against a signal handler, and later tells whether the handler has jumped out of that code.
-    user: Cell<usize>,
+    borrower: Cell<usize>,
     /// The thread's state.
-    own: Cell<*const ThreadState>,
+    state: Cell<*const ThreadState>,
     attaching: Cell<bool>,
     /// The events to let pass before asking again for memory, and how often it was refused.
     pause: Cell<u32>,
     refusals: Cell<u8>,
-    guesses: Cell<u8>,
+    abandoned_rings: Cell<u8>,
 }
 
 thread_local! {
     static LOCAL: Local = const {
         Local {
-            user: Cell::new(NO_STATE),
-            own: Cell::new(ptr::null()),
+            borrower: Cell::new(NO_STATE),
+            state: Cell::new(ptr::null()),
             attaching: Cell::new(false),
             pause: Cell::new(0),
             refusals: Cell::new(0),
-            guesses: Cell::new(0),
+            abandoned_rings: Cell::new(0),
         }
     };
 }
@@ -79,16 +80,16 @@ impl Local {
     #[inline(always)]
     fn borrow(&'static self) -> Option<Borrowed> {
         // Nothing is stored if there is none: a handler may give it one at any moment.
-        if self.user.get() & NOBODY == 0 {
+        if self.borrower.get() & NOT_BORROWED == 0 {
             return None;
         }
-        stack::store_stack_pointer(&self.user);
-        // The fence, and the one in the drop, keep the use of the state between the two stores to `user`, as a
+        stack::store_stack_pointer(&self.borrower);
+        // The fence, and the one in the drop, keep the use of the state between the two stores to `borrower`, as a
         // handler on this thread sees them.
         compiler_fence(SeqCst);
-        // SAFETY: `own` is set unless `user` is `NO_STATE`. It is read only now, because until the store a handler
+        // SAFETY: `state` is set unless `borrower` is `NO_STATE`. It is read only now, because until the store a handler
         // could move the thread to a new ring. A state is freed only after its thread has ended or has left it.
-        Some(Borrowed { local: self, state: unsafe { &*self.own.get() } })
+        Some(Borrowed { local: self, state: unsafe { &*self.state.get() } })
     }
 }
 
@@ -110,7 +111,7 @@ impl Drop for Borrowed {
     #[inline(always)]
     fn drop(&mut self) {
         compiler_fence(SeqCst);
-        self.local.user.set(NOBODY);
+        self.local.borrower.set(NOT_BORROWED);
     }
 }
 
@@ -153,7 +154,7 @@ impl Local {
     #[cold]
     #[inline(never)]
     fn prepare_or_count(&'static self, lost: Lost, here: usize) -> Option<()> {
-        let before = (self.user.get(), self.own.get());
+        let before = (self.borrower.get(), self.state.get());
         let need = self.need(before.0, lost, here)?;
         // A handler that jumped out of this would leave it half done for good.
         let prepared = signal::without_handlers(|| {
@@ -163,7 +164,7 @@ impl Local {
             }
             compiler_fence(SeqCst);
             let prepared = match need {
-                _ if before != (self.user.get(), self.own.get()) => Some(()),
+                _ if before != (self.borrower.get(), self.state.get()) => Some(()),
                 Need::Repair => self.repair(),
                 Need::NewRing => self.attach(),
             };
@@ -177,16 +178,18 @@ impl Local {
         prepared
     }
 
-    /// What to do about a state that `user` has, or that is missing or old. If nothing, it counts what is `lost`.
-    fn need(&self, user: usize, lost: Lost, here: usize) -> Option<Need> {
+    /// What to do about a state that `borrower` has, or that is missing or old. If nothing, it counts what is `lost`.
+    fn need(&self, borrower: usize, lost: Lost, here: usize) -> Option<Need> {
         // SAFETY: a state that is in use is not freed while its thread lives.
-        let in_use = (user > NOBODY).then(|| unsafe { &*self.own.get() });
+        let in_use = (borrower > NOT_BORROWED).then(|| unsafe { &*self.state.get() });
         if let Some(state) = in_use.filter(|state| state.is_current()) {
-            match Interrupted::code_at(user, here) {
+            match Interrupted::code_at(borrower, here) {
                 Interrupted::IsGone => return Some(Need::Repair),
                 // A new ring does no harm if the guess is wrong.
-                Interrupted::SeemsGone if lost != Lost::Nothing && self.guesses.get() < MOST_GUESSES => {
-                    self.guesses.set(self.guesses.get() + 1);
+                Interrupted::SeemsGone
+                    if lost != Lost::Nothing && self.abandoned_rings.get() < MAX_ABANDONED_RINGS =>
+                {
+                    self.abandoned_rings.set(self.abandoned_rings.get() + 1);
                 }
                 Interrupted::SeemsGone | Interrupted::WillResume => {
                     state.ring.count_reentered((lost == Lost::Call).into(), (lost == Lost::Event).into());
@@ -206,8 +209,11 @@ impl Local {
 
     /// Takes the state back from code that will never return.
     fn repair(&'static self) -> Option<()> {
-        self.user.set(NOBODY);
-        self.borrow()?.recorder().producer.repair();
+        self.borrower.set(NOT_BORROWED);
+        let mut borrowed = self.borrow()?;
+        // That code may have opened a chunk, and left the limit of the one before.
+        borrowed.state.close_hot_path();
+        borrowed.recorder().producer.repair();
         Some(())
     }
 
@@ -223,9 +229,9 @@ impl Local {
             return None;
         };
         let inherited = self.leave();
-        self.own.set(state.as_ptr());
+        self.state.set(state.as_ptr());
         compiler_fence(SeqCst);
-        self.user.set(NOBODY);
+        self.borrower.set(NOT_BORROWED);
         let mut borrowed = self.borrow()?;
         borrowed.recorder().counters = &borrowed.state.counters;
         borrowed.recorder().alternate_stack = inherited.or_else(AlternateStack::install_if_missing);
@@ -239,12 +245,12 @@ impl Local {
 
     /// Gives up the thread's ring, unless it is in use. The alternate stack must stay with the thread.
     fn leave(&'static self) -> Option<AlternateStack> {
-        // It is never given back.
+        // Its drop would mark the state as free to borrow.
         let mut old = ManuallyDrop::new(self.borrow()?);
         let stack = old.recorder().alternate_stack.take();
-        self.user.set(NO_STATE);
+        self.borrower.set(NO_STATE);
         compiler_fence(SeqCst);
-        self.own.set(ptr::null());
+        self.state.set(ptr::null());
         // Release: all that this thread did with the state comes before the writer frees it.
         old.state.left.store(true, Release);
         stack
@@ -253,7 +259,7 @@ impl Local {
 
 /// Whether another ring may wait for the writer, now or after waiting if the settings ask for that.
 fn wait_for_writer() -> bool {
-    while NEW_THREAD_COUNT.load(Relaxed) >= MAX_NEW_THREADS && fork::is_noticed() {
+    while NEW_THREAD_COUNT.load(Relaxed) >= MAX_NEW_THREADS && fork::owns_statics() {
         let waits = SETTINGS.read().is_some_and(|settings| settings.when_full == WhenFull::Wait);
         if !waits || !recording::is_enabled() || !recording::wait_for_room(recording::number()) {
             Shortage::Writer.note();
@@ -271,6 +277,6 @@ pub(crate) fn leave() {
 /// Makes sure that the one thread of a forked child no longer writes to the parent's ring.
 pub(crate) fn leave_parents_ring() {
     // SAFETY: the child has no writer that could free the state.
-    unsafe { Local::get().own.get().as_ref() }.inspect(|state| state.disown());
+    unsafe { Local::get().state.get().as_ref() }.inspect(|state| state.invalidate_after_fork());
     Local::get().pause.set(0);
 }

@@ -92,7 +92,7 @@ pub(crate) struct ThreadState {
     /// The one that holds this state.
     mapping: ManuallyDrop<Mapping>,
     pub(crate) counters: Counters,
-    /// The thread has moved on to another ring.
+    /// The thread has ended, or has moved on to another ring.
     pub(super) left: AtomicBool,
     pub(super) next_new: AtomicPtr<ThreadState>,
     pub(crate) os_tid: u32,
@@ -113,7 +113,7 @@ impl ThreadState {
         let mapping = Mapping::anonymous(2 * page_size())?;
         mapping.wipe_on_fork_from(page_size());
         let place = mapping.start().wrapping_add(state_offset(page_size()));
-        // The gate is reached by its address.
+        // `gate` makes its pointer from an address.
         place.expose_provenance();
         let (id, tid) = ids::for_new_ring(os_tid);
         let memory = RingMemory::new(settings, id)?;
@@ -210,7 +210,7 @@ impl ThreadState {
     }
 
     /// Does in a forked child what the kernel does to the gate, in case that cannot.
-    pub(super) fn disown(&self) {
+    pub(super) fn invalidate_after_fork(&self) {
         // Relaxed: the child has one thread.
         self.gate().recording.store(0, Relaxed);
         self.gate().limit.store(0, Relaxed);
@@ -222,17 +222,17 @@ impl ThreadState {
         let open = recorder.producer.host().tick_source.is_counter() && recording::install_late_handlers();
         let limit = if open { recorder.producer.limit() } else { 0 };
         if limit != self.limit() {
-            // SeqCst, with `close` and the end of the recording: either that store of 0 comes after this one, or
+            // SeqCst, with `close_hot_path` and the end of the recording: either that store of 0 comes after this one, or
             // this thread sees that the recording is over.
             self.gate().limit.store(limit, SeqCst);
             if !self.is_current() {
-                self.close();
+                self.close_hot_path();
             }
         }
     }
 
     /// Sends the thread down the slow path, where it finds that the recording is over.
-    pub(crate) fn close(&self) {
+    pub(crate) fn close_hot_path(&self) {
         self.gate().limit.store(0, SeqCst);
     }
 }

@@ -23,6 +23,8 @@ pub(super) struct Context {
     boot_id: Buffer<40>,
     /// The output belongs to an ancestor, so this process needs a name of its own.
     pub(super) is_child: bool,
+    /// The serial number of the latest filter that is persisted.
+    persisted_filter: u64,
 }
 
 impl Context {
@@ -32,6 +34,7 @@ impl Context {
             time: Timebase::new(settings.clock),
             boot_id: platform::process::boot_id(),
             is_child: is_forked || settings.output_is_inherited,
+            persisted_filter: 0,
             settings,
         }
     }
@@ -47,14 +50,14 @@ impl Context {
         Event::Gap { cause, calls, events, from: at, to: at }
     }
 
-    pub(super) fn begin_persisting(&self) -> Result<(), Failure> {
+    pub(super) fn begin_persisting(&mut self) -> Result<(), Failure> {
         let Some(parent) = &self.settings.persist else { return Ok(()) };
         persist::create(parent, self.pid, self.time.first.wall_ns)?;
         persist::append_number(persisted::PID, self.pid.into());
         persist::append_number(persisted::ORIGIN, self.time.first.ticks);
         persist::append_number(persisted::INVARIANT, self.time.is_invariant.into());
         self.describe(Origin::Recovered, 0, persist::append);
-        self.describe_filter(0, persist::append);
+        self.persist_new_filters();
         for catalog in [&FUNCTIONS, &SITES] {
             catalog.definitions().for_each(|definition| persist::append(&catalog.event_for(definition)));
         }
@@ -95,15 +98,23 @@ impl Context {
         }
     }
 
-    /// Gives `put` the filter, unless it is the one with the serial number `known`, and gives its number.
-    pub(super) fn describe_filter(&self, known: u64, mut put: impl FnMut(&Event<'_>)) -> u64 {
-        let Some(filter) = FILTER.read().filter(|filter| filter.serial != known) else { return known };
-        put(&setting_event(
-            values::FILTER,
-            self.time.file_ticks(self.time.ticks_at(filter.set_ns)),
-            &filter.text,
-        ));
-        filter.serial
+    /// Gives `put` each filter after the one with the serial number `known`, and gives the last one's number.
+    pub(super) fn describe_filters(&self, mut known: u64, mut put: impl FnMut(&Event<'_>)) -> u64 {
+        for change in FILTER.read().iter().flat_map(|filter| &filter.changes) {
+            if change.serial > known {
+                put(&setting_event(
+                    values::FILTER,
+                    self.time.file_ticks(self.time.ticks_at(change.set_ns)),
+                    &change.text,
+                ));
+                known = change.serial;
+            }
+        }
+        known
+    }
+
+    pub(super) fn persist_new_filters(&mut self) {
+        self.persisted_filter = self.describe_filters(self.persisted_filter, persist::append);
     }
 }
 

@@ -108,13 +108,13 @@ impl TraceFile {
     /// Adds any change to the filter or to what the budget mutes.
     pub(super) fn add_new_settings(&mut self, context: &Context) {
         self.filter_serial =
-            context.describe_filter(self.filter_serial, |event| self.blocks.process_event(event));
+            context.describe_filters(self.filter_serial, |event| self.blocks.process_event(event));
         self.mutings =
             muting::describe(&context.time, self.mutings, |event| self.blocks.process_event(event));
     }
 
     /// Notes that context switches are recorded, so that a trace without any is not taken for one without the log.
-    pub(super) fn declare(&mut self, kernel_log: &KernelLog) {
+    pub(super) fn note_off_cpu_recorded(&mut self, kernel_log: &KernelLog) {
         if kernel_log.is_on() && !std::mem::replace(&mut self.has_off_cpu, true) {
             let (name, value) = (Text::new(OFF_CPU_SETTING.0), Text::new(OFF_CPU_SETTING.1));
             self.blocks.process_event(&Event::Setting { at: self.blocks.file_ticks(0), name, value });
@@ -145,9 +145,10 @@ impl TraceFile {
         self.add_new_settings(context);
         self.blocks.process_event(&context.time.clock_event());
         let spare_id = FUNCTIONS.len() + 1;
-        let stands_in = self.blocks.finish(ending, signal, context.time.now(), spare_id);
+        let has_placeholder = self.blocks.finish(ending, signal, context.time.now(), spare_id);
         // Before the close, so that whoever reads a pipe to its end finds the map.
-        let mapped = map::write(self.blocks.output.path(), &self.functions, stands_in.then_some(spare_id));
+        let mapped =
+            map::write(self.blocks.output.path(), &self.functions, has_placeholder.then_some(spare_id));
         self.blocks.output.close();
         self.blocks.output.check()?;
         if let Err(failure) = mapped {

@@ -208,6 +208,7 @@ impl Flight {
                 file.blocks.process_event(&context.gap(cause, calls, events));
             }
         }
+        threads.gap_for_missing(context).inspect(|gap| file.blocks.process_event(gap));
         file.finish(context, reason.ending, reason.signal)
     }
 
@@ -240,7 +241,7 @@ impl Flight {
             MAILBOX.compute(|| track.skip(excess, &mut piece))?;
         }
         file.add_new_names();
-        file.declare(&thread.kernel_log);
+        file.note_off_cpu_recorded(&thread.kernel_log);
         let (records, complete_until) = (Records::Captured(piece), now.map_or(0, |_| u64::MAX));
         let batch =
             Batch { ring, losses, end: captured.end, records, new_name: None, complete_until, is_last: true };

@@ -1,4 +1,4 @@
-//! What the kernel records of one thread: its context switches, turned into stretches off the CPU.
+//! What the kernel records of one thread: its context switches, turned into intervals off the CPU.
 
 use flightline_format::event::OffCpuState;
 use flightline_ring::{KernelEvent, KernelStream};
@@ -11,19 +11,19 @@ use crate::engine::thread::{ThreadState, counters};
 /// As many as the kernel's log gives in four passes. In flight mode, that is also the history that is kept.
 const KEPT: u64 = 8192;
 
-/// What one stretch takes in a file.
+/// What one interval takes in a file.
 const EVENT_BYTES: usize = 33;
 
-/// One thread's latest stretches. It stays empty if they are not wanted.
+/// One thread's latest intervals. It stays empty if they are not wanted.
 pub(super) struct KernelLog {
-    /// State, start and end. Stretch number `n` is in slot `n % KEPT`.
+    /// State, start and end. Interval number `n` is in slot `n % KEPT`.
     slots: Option<Pages<[u64; 3]>>,
     /// How many there have been.
     count: u64,
     switches: Option<SwitchLog>,
     /// The kernel has given the thread no log of its switches.
     is_refused: bool,
-    /// The stretch that has not ended yet.
+    /// The interval that has not ended yet.
     open: Option<(OffCpuState, u64)>,
     /// The time of the latest switch.
     pub(super) latest: u64,
@@ -59,13 +59,13 @@ impl KernelLog {
     }
 
     /// If the kernel refused the thread its log, notes that its time up to `now` is unknown.
-    pub(super) fn cover_if_refused(&mut self, now: u64) {
+    pub(super) fn mark_unknown_if_refused(&mut self, now: u64) {
         if self.is_refused {
             self.add_unknown(now);
         }
     }
 
-    /// Without a stretch, the thread would be taken for running.
+    /// Without an interval, the thread would be taken for running.
     fn add_unknown(&mut self, now: u64) {
         if now > self.latest {
             self.open = Some((OffCpuState::Unknown, self.latest));
@@ -81,16 +81,16 @@ impl KernelLog {
         }
     }
 
-    fn stretch(&self, number: u64) -> [u64; 3] {
+    fn interval(&self, number: u64) -> [u64; 3] {
         self.slots.as_ref().map_or([0; 3], |slots| slots[(number % KEPT) as usize])
     }
 
-    /// The bytes that the latest stretches take in a file, as many as are kept and fit in `room`.
+    /// The bytes that the latest intervals take in a file, as many as are kept and fit in `room`.
     pub(super) fn bytes_within(&self, room: usize) -> usize {
         (self.count.min(KEPT) as usize).min(room / EVENT_BYTES) * EVENT_BYTES
     }
 
-    /// The stretches from number `next` on, for a track that has reached the time `since`. With a time `now`, the one
+    /// The intervals from number `next` on, for a track that has reached the time `since`. With a time `now`, the one
     /// that the thread is still in comes last.
     pub(super) fn events_from(&self, next: u64, since: u64, now: Option<u64>) -> KernelEvents<'_> {
         let unfinished = self.open.zip(now).map(|((state, from), now)| KernelEvent::OffCpu {
@@ -99,20 +99,21 @@ impl KernelLog {
             to: now.max(from),
         });
         let oldest = self.count.saturating_sub(KEPT);
-        let next = if next < oldest && since >= self.stretch(oldest)[1] { oldest } else { next };
+        let next = if next < oldest && since >= self.interval(oldest)[1] { oldest } else { next };
         KernelEvents { log: self, next, oldest, since, unfinished }
     }
 
-    /// The same for a snapshot: the stretches that end after `since`, in about `bytes`.
+    /// The same for a snapshot: the intervals that end after `since`, in about `bytes`.
     pub(super) fn latest_events(&self, bytes: usize, since: u64, now: Option<u64>) -> KernelEvents<'_> {
         let oldest = self.count.saturating_sub((bytes / EVENT_BYTES).max(1) as u64);
-        let next = (oldest..self.count).find(|&number| self.stretch(number)[2] > since).unwrap_or(self.count);
-        let lacks_some = next == oldest && since < self.stretch(oldest)[1];
+        let next =
+            (oldest..self.count).find(|&number| self.interval(number)[2] > since).unwrap_or(self.count);
+        let lacks_some = next == oldest && since < self.interval(oldest)[1];
         KernelEvents { next: if lacks_some { 0 } else { next }, oldest, ..self.events_from(0, since, now) }
     }
 }
 
-/// A place in a [`KernelLog`]. The stretches before the `oldest` become one unknown stretch from `since`.
+/// A place in a [`KernelLog`]. The intervals before the `oldest` become one unknown interval from `since`.
 pub(super) struct KernelEvents<'a> {
     log: &'a KernelLog,
     pub(super) next: u64,
@@ -123,7 +124,7 @@ pub(super) struct KernelEvents<'a> {
 
 impl KernelStream for KernelEvents<'_> {
     fn peek(&self) -> Option<KernelEvent> {
-        let [state, from, to] = self.log.stretch(self.next.max(self.oldest));
+        let [state, from, to] = self.log.interval(self.next.max(self.oldest));
         if self.next < self.oldest {
             Some(KernelEvent::OffCpu { state: OffCpuState::Unknown, from: self.since, to: from })
         } else if self.next < self.log.count {

@@ -62,23 +62,24 @@ impl Sink for Writing {
 }
 
 /// Writes a map to `file`, if there is one, and gives its size.
-fn encode(file: Option<Descriptor>, names: &NamesInFile, stand_in: Option<u32>) -> OsResult<u64> {
+fn encode(file: Option<Descriptor>, names: &NamesInFile, placeholder: Option<u32>) -> OsResult<u64> {
     let name_of =
-        |id| if Some(id) == stand_in { map::NO_CALLS } else { names.name_of(id).unwrap_or(map::UNUSED) };
+        |id| if Some(id) == placeholder { map::NO_CALLS } else { names.name_of(id).unwrap_or(map::UNUSED) };
     let mut writing = Writing { file, buffer: [0; 16 << 10], buffered: 0, size: 0, result: Ok(()) };
-    map::encode(stand_in.unwrap_or(names.last_id), name_of, &mut writing);
+    map::encode(placeholder.unwrap_or(names.last_id), name_of, &mut writing);
     writing.flush();
     writing.result.map(|()| writing.size)
 }
 
-/// Writes the map of `trace`, with the function `stand_in` if the trace has no calls.
-pub(super) fn write(trace: &TracePath, names: &NamesInFile, stand_in: Option<u32>) -> Result<(), Failure> {
+/// Writes the map of `trace`, with the function `placeholder` if the trace has no calls.
+pub(super) fn write(trace: &TracePath, names: &NamesInFile, placeholder: Option<u32>) -> Result<(), Failure> {
     let Some(path) = trace.map() else { return Ok(()) };
     let replace = || {
-        let (file, size) = (File::open(&path.full, Access::WriteOrCreate)?, encode(None, names, stand_in)?);
+        let (file, size) =
+            (File::open(&path.full, Access::WriteOrCreate)?, encode(None, names, placeholder)?);
         // The room first, so that a full disk leaves the last map as it was.
         file.descriptor.allocate(size)?;
-        encode(Some(file.descriptor), names, stand_in)?;
+        encode(Some(file.descriptor), names, placeholder)?;
         file.descriptor.truncate(size)
     };
     replace().map_err(|error| Failure::Output(path.shown(), error))

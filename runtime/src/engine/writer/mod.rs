@@ -75,6 +75,7 @@ impl Writer {
     fn pass(&mut self, is_awaited: bool) -> Result<bool, Failure> {
         let Self { context, threads, mode, budget } = self;
         context.time.calibrate();
+        context.persist_new_filters();
         threads.take_new(context);
         let live = threads
             .all

@@ -182,7 +182,7 @@ impl OutputFile {
                 {
                     continue;
                 }
-                Some((file, Err(OsError::WOULD_BLOCK))) => {
+                Some((file, Err(OsError::WOULD_BLOCK | OsError::INTERRUPTED))) => {
                     file.descriptor.wait_until_writable(20);
                     (WAITING_THREADS_TIMEOUT, OsError::TIMED_OUT)
                 }

@@ -106,7 +106,7 @@ impl Stream {
         self.parts.file.add_new_names();
         track.write(batch, &mut kernel, &mut PartsTarget(&mut self.parts, context))?;
         thread.next_kernel_event = kernel.next;
-        self.parts.file.declare(&thread.kernel_log);
+        self.parts.file.note_off_cpu_recorded(&thread.kernel_log);
         Ok(words)
     }
 
@@ -121,6 +121,7 @@ impl Stream {
             self.write_thread(context, thread, true)?;
         }
         self.write_process_events(context);
+        threads.gap_for_missing(context).inspect(|gap| self.parts.file.blocks.process_event(gap));
         self.parts.finish(context, ending, signal)
     }
 }

@@ -1,5 +1,7 @@
 //! The threads that the writer knows of, and finding out when they end.
 
+use flightline_format::Event;
+use flightline_format::event::GapCause;
 use flightline_ring::{Position, Track};
 
 use super::context::Context;
@@ -53,7 +55,7 @@ impl WatchedThread {
         self.kernel_log.read(&context.time, self.ended_ns.is_some());
         if about_to_be_written {
             let ended = self.ended_ns.map(|ended_ns| context.time.ticks_at(ended_ns));
-            self.kernel_log.cover_if_refused(ended.unwrap_or_else(|| context.time.now()));
+            self.kernel_log.mark_unknown_if_refused(ended.unwrap_or_else(|| context.time.now()));
         }
     }
 
@@ -81,16 +83,19 @@ pub(super) struct WatchedThreads {
     pub(super) all: PageVec<WatchedThread>,
     /// Rings of earlier recordings, whose threads may still touch them. They are freed or handed on with this.
     leftovers: PageVec<ThreadHandle>,
+    /// There was no memory to take a thread in, at the latest try.
+    lacks_a_thread: bool,
 }
 
 impl WatchedThreads {
     pub(super) fn new(recording_number: u32) -> OsResult<Self> {
-        Ok(Self { recording_number, all: PageVec::new()?, leftovers: PageVec::new()? })
+        Ok(Self { recording_number, all: PageVec::new()?, leftovers: PageVec::new()?, lacks_a_thread: false })
     }
 
     /// Takes in the threads that have made their first event.
     pub(super) fn take_new(&mut self, context: &Context) {
         let known = self.all.len();
+        self.lacks_a_thread = false;
         for state in ThreadHandle::take_new() {
             if state.recording() != self.recording_number {
                 drop(self.leftovers.push(state));
@@ -109,13 +114,19 @@ impl WatchedThreads {
             };
             if let Err(thread) = self.all.push(thread) {
                 thread.state.hand_to_writer();
+                self.lacks_a_thread = true;
             }
         }
         self.all[known..].reverse();
     }
 
+    /// For a file that is about to end: the gap of unknown size that stands for threads which are not among these.
+    pub(super) fn gap_for_missing(&self, context: &Context) -> Option<Event<'static>> {
+        self.lacks_a_thread.then(|| context.gap(GapCause::NoResources, 0, 0))
+    }
+
     /// Sends every thread down the slow path, where it finds that the recording is over.
     pub(super) fn close(&self) {
-        self.all.iter().for_each(|thread| thread.state.close());
+        self.all.iter().for_each(|thread| thread.state.close_hot_path());
     }
 }

@@ -98,8 +98,10 @@ fn filtered() {
     math::multiply();
     if !argument(0).is_empty() {
         assert!(matches!(flightline::set_filter("a,-"), Err(Error::Setting { .. })));
-        flightline::set_filter(&argument(0)).unwrap();
-        math::multiply();
+        for filter in std::env::args().skip(2) {
+            flightline::set_filter(&filter).unwrap();
+            math::multiply();
+        }
     }
 }
 

@@ -7,9 +7,9 @@ use flightline::{mark, traced};
 
 use crate::{argument, leaves, number, numbered, pause, sleep_ms, spawn, write_to};
 
-crate::scenarios![die, graceful, ignoring, recovering, own_handler_first, blocks_signals];
+crate::scenarios![die, calls_then_dies, graceful, ignoring, recovering, own_handler_first, blocks_signals];
 
-fn overflow(depth: u64) -> u64 {
+pub(crate) fn overflow(depth: u64) -> u64 {
     let room = std::hint::black_box([depth; 64]);
     if std::hint::black_box(true) { overflow(depth + 1) + room[1] } else { 0 }
 }
@@ -63,6 +63,12 @@ fn die() {
         },
         _ => last_words(&argument(0)),
     }
+}
+
+fn calls_then_dies() {
+    (0..number(0)).for_each(numbered);
+    flightline::flush().unwrap();
+    crate::raise(libc::SIGKILL);
 }
 
 /// Shuts down in its own time on SIGTERM, as tokio's programs do.

@@ -6,7 +6,16 @@ use flightline::traced;
 
 use crate::{argument, leaf, leaves, number, numbered, set_timer, spawn};
 
-crate::scenarios![interrupted, destructors, limited, keeps_errno, small_stack, moves_away, changes_user];
+crate::scenarios![
+    fails_in_a_locale,
+    interrupted,
+    destructors,
+    limited,
+    keeps_errno,
+    small_stack,
+    moves_away,
+    changes_user
+];
 
 /// Makes calls flat out while a traced handler interrupts it so many times.
 fn interrupted() {
@@ -108,4 +117,19 @@ fn changes_user() {
     let change = || (leaves(1), assert_eq!(unsafe { libc::setuid(libc::getuid()) }, 0));
     change();
     crate::processes::in_child(|| _ = change());
+}
+
+/// Prints by how much glibc's heaps grow while the writer reports an error. A thread's first `malloc` makes a new one.
+fn fails_in_a_locale() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the name ends in a zero, and there is no other thread yet.
+    unsafe {
+        assert!(!libc::setlocale(libc::LC_ALL, c"C.UTF-8".as_ptr()).is_null());
+        let before = libc::mallinfo2().arena;
+        // The map cannot be written over a directory.
+        std::fs::create_dir("t.xray.map").unwrap();
+        flightline::start(flightline::Config::new().output("t.xray")).unwrap();
+        _ = flightline::stop();
+        println!("grown={}", libc::mallinfo2().arena - before);
+    }
 }

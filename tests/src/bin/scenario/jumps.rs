@@ -3,12 +3,14 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Instant;
 
 use flightline::Config;
 
-use crate::{argument, leaf, number, numbered, set_timer};
+use crate::{argument, leaf, number, numbered, set_timer, sleep_ms, spawn};
 
-crate::scenarios![jumps];
+crate::scenarios![jumps, jumps_often];
 
 unsafe extern "C" {
     fn __sigsetjmp(place: *mut c_void, saves_mask: i32) -> i32;
@@ -63,4 +65,47 @@ fn jumps() {
             _ => calls(),
         }
     }
+}
+
+/// For some seconds, jumps so often that a jump meets the repair after the last. Another thread may stop and start.
+fn jumps_often() {
+    static IS_ARMED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn jump_if_armed(_: i32) {
+        if IS_ARMED.swap(false, SeqCst) {
+            // SAFETY: `round` has filled the place, and is still running.
+            unsafe { siglongjmp(PLACE.with(UnsafeCell::get).cast(), 1) }
+        }
+    }
+    #[inline(never)]
+    fn round() {
+        // SAFETY: as in `until_timeout`.
+        if unsafe { __sigsetjmp(PLACE.with(UnsafeCell::get).cast(), 1) } == 0 {
+            IS_ARMED.store(true, SeqCst);
+            loop {
+                leaf(0);
+            }
+        }
+    }
+    if argument(1) == "restart" {
+        spawn("restarter", || {
+            // SAFETY: the pointer is to a set, and the null one is optional.
+            unsafe {
+                let mut all = std::mem::zeroed();
+                libc::sigfillset(&mut all);
+                libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+            }
+            loop {
+                sleep_ms(4);
+                _ = (flightline::stop(), flightline::start(Config::from_env().unwrap()));
+            }
+        });
+    }
+    sleep_ms(50);
+    set_timer(100, jump_if_armed);
+    let began = Instant::now();
+    while began.elapsed().as_secs() < number(0) {
+        let _outer = flightline::span!("outer");
+        (0..32).for_each(|_| round());
+    }
+    set_timer(0, jump_if_armed);
 }

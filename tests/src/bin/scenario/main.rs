@@ -4,6 +4,7 @@ mod api;
 mod basics;
 mod descriptors;
 mod endings;
+mod handlers;
 mod hostile;
 mod jumps;
 mod machine;
@@ -101,6 +102,7 @@ fn main() {
         basics::ALL,
         descriptors::ALL,
         endings::ALL,
+        handlers::ALL,
         hostile::ALL,
         jumps::ALL,
         machine::ALL,

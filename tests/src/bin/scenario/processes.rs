@@ -86,8 +86,12 @@ pub(crate) struct Library(*mut libc::c_void);
 impl Library {
     /// The one that the first argument names.
     pub(crate) fn load() -> Self {
+        Self::open(&argument(0))
+    }
+
+    pub(crate) fn open(path: &str) -> Self {
         // SAFETY: the path ends in a zero, and the library is the tests' own.
-        let library = unsafe { libc::dlopen(CString::new(argument(0)).unwrap().as_ptr(), libc::RTLD_NOW) };
+        let library = unsafe { libc::dlopen(CString::new(path).unwrap().as_ptr(), libc::RTLD_NOW) };
         assert!(!library.is_null());
         Self(library)
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::processes::Library;
 use crate::{argument, field_of, leaves, number, raise, sleep_ms, spawn, spin, write_to};
 
-crate::scenarios![race, race_unload, signal_during_stop, dies_with_a_backlog];
+crate::scenarios![race, race_unload, signal_during_stop, dies_with_a_backlog, overflows_with_a_backlog];
 
 /// Enough that saving them takes a while.
 const CALLS: u64 = 100_000;
@@ -103,4 +103,10 @@ fn dies_with_a_backlog() {
     leaves(10 * CALLS);
     println!("ready");
     spawn("victim", || die_of(number(0) as i32)).join().unwrap();
+}
+
+fn overflows_with_a_backlog() {
+    leaves(10 * CALLS);
+    println!("ready");
+    crate::endings::overflow(0);
 }

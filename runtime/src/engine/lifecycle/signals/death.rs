@@ -27,7 +27,7 @@ const LEAST_TIME_TO_SAVE: Duration = Duration::from_millis(400);
 const TIME_TO_DECIDE: Duration = Duration::from_secs(1);
 
 /// The signal that stops the other threads.
-const STOP: i32 = signal::URGENT;
+const PARK_SIGNAL: i32 = signal::URGENT;
 
 per_process! {
     /// The signal that ends the process, or 0, with the thread that took it and the time at which it arrived.
@@ -35,14 +35,13 @@ per_process! {
     static FATAL_TID: AtomicU32 = AtomicU32::new(0);
     static FATAL_NS: AtomicU64 = AtomicU64::new(0);
 
-    /// The signals that we have delayed and that may yet prove fatal: their number, the thread of the latest, and the
-    /// time up to which others wait for them.
-    static UNDECIDED: AtomicU32 = AtomicU32::new(0);
-    static UNDECIDED_TID: AtomicU32 = AtomicU32::new(0);
-    static UNDECIDED_UNTIL_NS: AtomicU64 = AtomicU64::new(0);
+    /// The signals that we have delayed and that may yet prove fatal. Any more go unnoted: others wait for these anyway.
+    static UNDECIDED: [Slot; 16] = [const { Slot { tid: AtomicU32::new(0), until_ns: AtomicU64::new(0) } }; 16];
+    /// For how long the latest of them was delayed.
+    static LAST_DELAY_NS: AtomicU64 = AtomicU64::new(0);
 
     /// When the latest signal that asks for the end arrived. Any earlier one is then delayed no further.
-    static URGED_NS: AtomicU64 = AtomicU64::new(0);
+    static LATEST_TERMINATION_NS: AtomicU64 = AtomicU64::new(0);
 }
 
 /// The time for which one signal may be delayed, over all handlers that it passes through.
@@ -63,43 +62,79 @@ impl Deadline {
         }
     }
 
+    /// Without the time already spent on a signal that is still this thread's, as when a fault's handler aborts.
+    pub(super) fn less_last_delay(self) -> Self {
+        let is_ours = |slot: &Slot| slot.is_taken() && slot.is_this_threads();
+        let spent_ns = if UNDECIDED.iter().any(is_ours) { LAST_DELAY_NS.load(SeqCst) } else { 0 };
+        Self { arrived_ns: self.arrived_ns.min(clock::monotonic_ns() - spent_ns), ..self }
+    }
+
     pub(super) fn has_passed(&self) -> bool {
         let waited = clock::since(self.arrived_ns);
-        let is_urged = || URGED_NS.load(SeqCst) > self.arrived_ns || signal::pending() & self.watched != 0;
-        waited >= TIME_TO_SAVE || (waited >= LEAST_TIME_TO_SAVE && is_urged())
+        let has_second_signal =
+            || LATEST_TERMINATION_NS.load(SeqCst) > self.arrived_ns || signal::pending() & self.watched != 0;
+        waited >= TIME_TO_SAVE || (waited >= LEAST_TIME_TO_SAVE && has_second_signal())
+    }
+}
+
+/// The thread that has taken an undecided signal, and the time up to which others wait for it. After that it is free.
+struct Slot {
+    tid: AtomicU32,
+    until_ns: AtomicU64,
+}
+
+impl Slot {
+    fn is_taken(&self) -> bool {
+        let until_ns = self.until_ns.load(SeqCst);
+        until_ns != 0 && clock::monotonic_ns() < until_ns
+    }
+
+    fn is_this_threads(&self) -> bool {
+        self.tid.load(SeqCst) == platform::thread::id()
     }
 }
 
 /// A signal for the program's own handler, which may or may not end the process. Until it has been
 /// [survived](Undecided::survived), an exit or a later signal waits for it.
-pub(super) struct Undecided(());
+pub(super) struct Undecided {
+    slot: Option<&'static Slot>,
+    arrived_ns: u64,
+    until_ns: u64,
+}
 
 impl Undecided {
-    pub(super) fn begin(deadline: Deadline) -> Self {
-        UNDECIDED_TID.store(platform::thread::id(), SeqCst);
-        UNDECIDED_UNTIL_NS.fetch_max(deadline.arrived_ns + LATEST_DEATH.as_nanos() as u64, SeqCst);
-        UNDECIDED.fetch_add(1, SeqCst);
-        Self(())
+    pub(super) fn begin(Deadline { arrived_ns, .. }: Deadline) -> Self {
+        let (now, until_ns) = (clock::monotonic_ns(), arrived_ns + LATEST_DEATH.as_nanos() as u64);
+        let take = |slot: &&Slot| {
+            slot.until_ns.fetch_update(SeqCst, SeqCst, |old| (old <= now).then_some(until_ns)).is_ok()
+        };
+        let slot = UNDECIDED.iter().find(take).inspect(|slot| slot.tid.store(platform::thread::id(), SeqCst));
+        Self { slot, arrived_ns, until_ns }
     }
 
-    /// We delay it no longer.
-    pub(super) fn hand_over(&self) {
-        UNDECIDED_UNTIL_NS.store(clock::monotonic_ns() + TIME_TO_DECIDE.as_nanos() as u64, SeqCst);
+    /// We delay it no longer, and give the program's handler its time to decide.
+    pub(super) fn leave_to_handler(&mut self) {
+        let now = clock::monotonic_ns();
+        LAST_DELAY_NS.store(now - self.arrived_ns, SeqCst);
+        self.hold_others_until(now + TIME_TO_DECIDE.as_nanos() as u64);
     }
 
-    pub(super) fn survived(self) {
-        let _ = UNDECIDED.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+    pub(super) fn survived(mut self) {
+        self.hold_others_until(0);
+    }
+
+    fn hold_others_until(&mut self, until_ns: u64) {
+        // If the slot has run out meanwhile, it may be another signal's.
+        let old = std::mem::replace(&mut self.until_ns, until_ns);
+        self.slot =
+            self.slot.filter(|slot| slot.until_ns.compare_exchange(old, until_ns, SeqCst, SeqCst).is_ok());
     }
 }
 
 /// Returns only once no signal that we have delayed can end the process.
 pub(crate) fn wait_for_fatal_signals() {
-    let is_undecided = || {
-        UNDECIDED.load(SeqCst) != 0
-            && clock::monotonic_ns() < UNDECIDED_UNTIL_NS.load(SeqCst)
-            && UNDECIDED_TID.load(SeqCst) != platform::thread::id()
-    };
-    while (is_undecided() || FATAL.load(SeqCst) != 0) && fork::is_noticed() {
+    let is_undecided = || UNDECIDED.iter().any(|slot| slot.is_taken() && !slot.is_this_threads());
+    while (is_undecided() || FATAL.load(SeqCst) != 0) && fork::owns_statics() {
         if FATAL.load(SeqCst) != 0 {
             await_death();
         }
@@ -109,15 +144,15 @@ pub(crate) fn wait_for_fatal_signals() {
 
 /// Lets a signal that has arrived before `signal` go first.
 pub(super) fn wait_for_earlier_signals(signal: i32, arrived_ns: u64) {
-    if asks_for_the_end(signal) && fork::is_noticed() {
-        URGED_NS.fetch_max(arrived_ns, SeqCst);
+    if asks_for_the_end(signal) && fork::owns_statics() {
+        LATEST_TERMINATION_NS.fetch_max(arrived_ns, SeqCst);
     }
     wait_for_fatal_signals();
 }
 
 /// Whether somebody has sent `signal` to end the process, as opposed to a thread having brought it on itself.
 fn asks_for_the_end(signal: i32) -> bool {
-    !FAULTS.contains(&signal) && !WRITE_FAILURES.contains(&signal) && signal != STOP
+    !FAULTS.contains(&signal) && !WRITE_FAILURES.contains(&signal) && signal != PARK_SIGNAL
 }
 
 /// Makes `signal` the one that ends the process, and stops the other threads. If there is one already, it waits
@@ -125,7 +160,7 @@ fn asks_for_the_end(signal: i32) -> bool {
 pub(super) fn make_fatal(signal: i32, deadline: Deadline) {
     // The program's handlers must not run on this thread either. The return from ours undoes this.
     signal::block(signal::all());
-    if !fork::is_noticed() {
+    if !fork::owns_statics() {
         return;
     }
     let _ = FATAL_NS.compare_exchange(0, deadline.arrived_ns, SeqCst, SeqCst);
@@ -140,11 +175,11 @@ pub(super) fn make_fatal(signal: i32, deadline: Deadline) {
     for other in (1..=64).filter(|&other| signal::all() & bit(other) != 0 && !HARMLESS.contains(&other)) {
         let (action, is_fatal) =
             (Action::of(other), FAULTS.contains(&other) || TERMINATIONS.contains(&other));
-        if other == STOP || action.is_default() || (action.is_function() && is_fatal) {
+        if other == PARK_SIGNAL || action.is_default() || (action.is_function() && is_fatal) {
             stop.install(other);
         }
     }
-    platform::thread::signal_all_others(STOP);
+    platform::thread::signal_all_others(PARK_SIGNAL);
 }
 
 /// The handler for whatever arrives after the fatal signal.
@@ -152,7 +187,7 @@ struct LaterSignal;
 
 impl Handler for LaterSignal {
     fn handle(&Delivery { signal, .. }: &Delivery) {
-        if FATAL.load(SeqCst) == 0 || !fork::is_noticed() {
+        if FATAL.load(SeqCst) == 0 || !fork::owns_statics() {
             // This is a child that was forked at the last moment.
             Action::DEFAULT.install(signal);
             signal::raise(signal);

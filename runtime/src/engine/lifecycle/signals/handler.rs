@@ -30,7 +30,7 @@ impl Handler for SaveTrace {
             MAILBOX.announce_signal(signal);
             delivery.pass_to(previous);
         } else if !previous.is_function() {
-            replace_default(delivery);
+            act_as_default(delivery);
         } else if FAULTS.contains(&signal) {
             pass_fault_on(delivery, previous);
         } else {
@@ -47,19 +47,21 @@ fn finish(signal: i32, deadline: Deadline) {
 
 /// Ends the recording for a signal that is sure to end the process once our handler returns.
 fn finish_for_death(delivery: &Delivery) {
-    let deadline = Deadline::of(delivery);
+    let deadline = Deadline::of(delivery).less_last_delay();
     death::make_fatal(delivery.signal, deadline);
     finish(delivery.signal, deadline);
     Action::DEFAULT.install(delivery.signal);
+    // `ppoll` and its like would block it again.
+    delivery.return_with_blocked(delivery.blocked_before() & !signal::bit(delivery.signal));
 }
 
 /// Ends the recording for a signal after which the program is all but sure to abort.
 fn finish_for_abort(delivery: &Delivery) {
     death::wait_for_earlier_signals(delivery.signal, delivery.arrived_ns());
-    let deadline = Deadline::of(delivery);
-    let undecided = Undecided::begin(deadline);
+    let deadline = Deadline::of(delivery).less_last_delay();
+    let mut undecided = Undecided::begin(deadline);
     finish(delivery.signal, deadline);
-    undecided.hand_over();
+    undecided.leave_to_handler();
 }
 
 /// Whether a handler that may or may not end the process should first get the trace saved.
@@ -71,7 +73,7 @@ fn is_save_due() -> bool {
 
 /// Saves what there is without ending the recording.
 fn save(signal: i32, deadline: Deadline, with_snapshot: impl FnOnce() -> bool) -> Undecided {
-    let undecided = Undecided::begin(deadline);
+    let mut undecided = Undecided::begin(deadline);
     if is_save_due() {
         if with_snapshot() {
             MAILBOX.announce_signal(signal);
@@ -79,26 +81,27 @@ fn save(signal: i32, deadline: Deadline, with_snapshot: impl FnOnce() -> bool) -
         let _ = MAILBOX.ask_for_pass(|| deadline.has_passed());
         LAST_SAVE_NS.store(clock::monotonic_ns(), Relaxed);
     }
-    undecided.hand_over();
+    undecided.leave_to_handler();
     undecided
 }
 
 /// We stand in for the default action, which is to die.
-fn replace_default(delivery: &Delivery) {
-    let (signal, is_first_process) = (delivery.signal, platform::process::id() == 1);
-    if hooks::is_replaced(signal) {
-        // The program's own handler has called ours, as signal-hook's does. Dying is for it to decide.
+fn act_as_default(delivery: &Delivery) {
+    let (signal, is_pid_1) = (delivery.signal, platform::process::id() == 1);
+    if hooks::is_replaced(signal) && !delivery.will_recur() {
+        // The program's own handler has called ours, as signal-hook's does. Dying is for it to decide, unless it has
+        // passed on a fault, which would only come again.
         if signal == ABORT && delivery.was_raised() {
             finish_for_abort(delivery);
         }
         return;
     }
-    if is_first_process && !delivery.is_forced() {
+    if is_pid_1 && !delivery.is_forced() {
         return;
     }
     death::wait_for_earlier_signals(signal, delivery.arrived_ns());
     finish_for_death(delivery);
-    if is_first_process && signal == TRAP {
+    if is_pid_1 && signal == TRAP {
         signal::trap();
     } else if !delivery.will_recur() {
         // A fault that recurs needs none, and leaves the core dump as it would have been.
@@ -108,8 +111,14 @@ fn replace_default(delivery: &Delivery) {
 
 fn pass_fault_on(delivery: &Delivery, previous: Action) {
     let (signal, mut undecided) = (delivery.signal, None);
+    // One that this very thread takes could overtake the fault.
+    let terminations = signal::mask_with(&TERMINATIONS);
     if delivery.is_overflow_on_small_stack() {
         // std's handler will abort, and our handler for that would not fit on the same stack. So step aside.
+        if previous.may_be_rusts() {
+            delivery.return_with_blocked(delivery.blocked_before() | terminations);
+            signal::block(terminations);
+        }
         finish_for_abort(delivery);
         hooks::unhook(ABORT);
         if hooks::is_installed(signal) {
@@ -119,16 +128,22 @@ fn pass_fault_on(delivery: &Delivery, previous: Action) {
         finish_for_abort(delivery);
     } else if previous.may_be_rusts() {
         let deadline = Deadline::of(delivery);
-        // Else a termination that this very thread takes could overtake the fault.
-        signal::block(signal::mask_with(&TERMINATIONS));
+        signal::block(terminations);
         undecided = Some(save(signal, deadline, || false));
     } else if is_save_due() {
         let is_among_the_first = || FAULT_SNAPSHOTS.fetch_add(1, Relaxed) < MOST_FAULT_SNAPSHOTS;
         undecided = Some(save(signal, Deadline::of(delivery), is_among_the_first));
     }
     delivery.pass_to(previous);
-    // That is how std's handler, and most others, decline a fault.
-    if Action::of(signal).is_default() && (delivery.will_recur() || is_fatally_pending(signal)) {
+    // That is how std's handler, and most others, decline a fault. But so ends one that was good for one fault only.
+    let is_default = Action::of(signal).is_default();
+    if is_default && delivery.will_recur() {
+        // At once: until then, a fault on any thread ends the process unsaved.
+        hooks::hook_over_default(signal);
+        if previous.may_be_rusts() {
+            finish_for_death(delivery);
+        }
+    } else if is_default && is_fatally_pending(signal) {
         finish_for_death(delivery);
     } else if let Some(undecided) = undecided {
         undecided.survived();

@@ -50,20 +50,12 @@ static LOADED_NS: AtomicU64 = AtomicU64::new(0);
 /// How many of `WANTED_BY_STD` are still to be hooked.
 static WAITING_FOR_STD: AtomicUsize = AtomicUsize::new(0);
 /// The handlers were installed by process 1, which has fewer than others need.
-static ARE_FOR_FIRST_PROCESS: AtomicBool = AtomicBool::new(false);
+static ARE_FOR_PID_1: AtomicBool = AtomicBool::new(false);
 static SNAPSHOT_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 impl Hook {
     fn of(signal: i32) -> &'static Self {
         &HOOKS[signal as usize]
-    }
-
-    fn previous(&self) -> Action {
-        Action {
-            handler: self.previous_handler.load(SeqCst),
-            flags: self.previous_flags.load(SeqCst),
-            mask: self.previous_mask.load(SeqCst),
-        }
     }
 
     fn set_previous(&self, action: Action) {
@@ -75,7 +67,12 @@ impl Hook {
 
 /// The action that ours replaced.
 pub(super) fn previous(signal: i32) -> Action {
-    Hook::of(signal).previous()
+    let hook = Hook::of(signal);
+    let handler = hook.previous_handler.load(SeqCst);
+    if Trampolines::is_left_over(handler, signal) {
+        return Action::DEFAULT;
+    }
+    Action { handler, flags: hook.previous_flags.load(SeqCst), mask: hook.previous_mask.load(SeqCst) }
 }
 
 pub(super) fn is_snapshot_signal(signal: i32) -> bool {
@@ -108,12 +105,21 @@ fn hook(signal: i32, trampolines: Option<Trampolines>) {
     hook.changes.fetch_or(1, SeqCst);
 }
 
+/// Installs ours again, now that the handler under it has put the default action back.
+pub(super) fn hook_over_default(signal: i32) {
+    let hook = Hook::of(signal);
+    if let Some((_installing, ours @ 1..)) = INSTALLER.try_lock().map(|lock| (lock, hook.ours.load(SeqCst))) {
+        hook.set_previous(Action::DEFAULT);
+        Action::DEFAULT.replaced_by(ours, signal).install(signal);
+    }
+}
+
 /// Puts the previous action back, unless something has come over ours.
 pub(super) fn unhook(signal: i32) {
     if is_installed(signal) {
         let changes = &Hook::of(signal).changes;
         changes.store((changes.load(SeqCst) | 1).wrapping_add(1), SeqCst);
-        Hook::of(signal).previous().install(signal);
+        previous(signal).install(signal);
         Hook::of(signal).ours.store(0, SeqCst);
     }
 }
@@ -133,13 +139,12 @@ pub(crate) fn install() {
             return say(format_args!("cannot install signal handlers: {error}, {consequence}"));
         }
     };
-    let is_first_process = platform::process::id() == 1;
-    ARE_FOR_FIRST_PROCESS.store(is_first_process, Relaxed);
+    let is_pid_1 = platform::process::id() == 1;
+    ARE_FOR_PID_1.store(is_pid_1, Relaxed);
     SNAPSHOT_SIGNAL.store(settings.snapshot_signal.unwrap_or(0), Relaxed);
     let deferred: &[i32] = if settings.binary.is_executable { &WANTED_BY_STD } else { &[] };
     // The kernel shields a container's first process from these for as long as it has no handler.
-    let is_shielded =
-        |signal: &i32| is_first_process && (TERMINATIONS.contains(signal) || *signal == signal::ABORT);
+    let is_shielded = |signal: &i32| is_pid_1 && (TERMINATIONS.contains(signal) || *signal == signal::ABORT);
     let fatal = FAULTS.into_iter().chain(TERMINATIONS).filter(|signal| !is_shielded(signal));
     for signal in fatal.chain(settings.snapshot_signal) {
         if !deferred.contains(&signal) {
@@ -153,7 +158,7 @@ pub(crate) fn install() {
 
 /// Adds the handlers that a forked child has not inherited.
 pub(crate) fn install_in_child() {
-    if ARE_FOR_FIRST_PROCESS.load(Relaxed) {
+    if ARE_FOR_PID_1.load(Relaxed) {
         install();
     }
 }
@@ -194,11 +199,9 @@ pub(crate) fn uninstall() {
 pub(crate) fn detach() {
     uninstall();
     let Some(trampolines) = Trampolines::get() else { return };
-    for (signal, hook) in HOOKS.iter().enumerate().filter(|(_, hook)| hook.ours.load(SeqCst) != 0) {
-        let previous = hook.previous();
-        trampolines.aim(
-            signal as i32,
-            if previous.is_function() { previous.handler } else { Trampolines::nothing() },
-        );
+    for signal in (1..HOOKS.len() as i32).filter(|&signal| Hook::of(signal).ours.load(SeqCst) != 0) {
+        let previous = previous(signal);
+        trampolines
+            .aim(signal, if previous.is_function() { previous.handler } else { Trampolines::nothing() });
     }
 }

@@ -76,7 +76,7 @@ impl Names {
 }
 
 fn with_names(work: impl FnOnce(&mut Names)) {
-    // A child that was forked behind libc's back has neither the opener nor the mapping.
+    // A child that was made by a raw `clone` has neither the opener nor the mapping.
     if is_on() && OPENER.is_present() {
         NAMES.with(|names| names.as_mut().map(work));
     }
