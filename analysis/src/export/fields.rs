@@ -7,6 +7,7 @@ use flightline_format::Value;
 
 use crate::model::counting::Uncounted;
 use crate::trace::Trace;
+use crate::util::value::plotted;
 use crate::walk::Detail;
 
 /// A value of a kind that every format has.
@@ -81,11 +82,10 @@ pub(super) enum CounterValue {
 impl CounterValue {
     /// `None` if the value cannot be plotted.
     pub(super) fn new(value: Value<'_>) -> Option<Self> {
-        match (Scalar::from(value), value) {
-            (Scalar::Integer(value), _) => Some(Self::Integer(value)),
-            (Scalar::Float(value), _) => Some(Self::Float(value)),
-            (_, Value::Unsigned(value)) => Some(Self::Float(value as f64)),
-            _ => None,
+        if let Scalar::Integer(value) = value.into() {
+            Some(Self::Integer(value))
+        } else {
+            plotted(value).map(Self::Float)
         }
     }
 }

@@ -97,8 +97,11 @@ impl Export<'_> {
 
     /// Walks the selection, cut to its window. The cutter knows what it could not pass on.
     fn walk<'v, V: WindowVisitor>(self, visitor: &'v mut V) -> Result<WindowCutter<'v, V>, Error> {
-        let mut cutter = WindowCutter::new(self.trace, self.selection.window, visitor);
-        walk::threads(self.trace, self.selection, self.progress, &mut cutter)?;
+        let Self { trace, selection, progress } = self;
+        let mut cutter = WindowCutter::new(trace, selection.window, visitor);
+        let window =
+            if trace.tally().frames > 0 { trace.reaching_ends(selection.window) } else { selection.window };
+        walk::threads(trace, &Selection { window, ..selection.clone() }, progress, &mut cutter)?;
         Ok(cutter)
     }
 }

@@ -1,4 +1,4 @@
-//! What must hold of an export whatever the trace is. `cli/tests/exports` has the outside judges.
+//! What must hold of an export whatever the trace is. `cli/tests/exports` has the outside oracles.
 
 use flightline_format::event::{GapCause, OffCpuState, TaskOutcome};
 use flightline_format::{Event, Text, Value};

@@ -102,8 +102,7 @@ pub(crate) fn each_task(
     mut sink: impl FnMut(&Task),
 ) -> Result<(), Error> {
     let window = selection.window;
-    // After a loss, a task that has no end may well have had one.
-    let is_lossless = trace.files().iter().all(|file| !file.damaged && file.losses.is_empty());
+    let is_lossless = trace.is_lossless();
     let mut finish = |mut task: Task| {
         let latest_end = if task.outcome.is_some() { task.end } else { u64::MAX };
         if task.outcome.is_none() && is_lossless {
@@ -115,7 +114,8 @@ pub(crate) fn each_task(
     };
     let Some(thread) = trace.threads().first() else { return Ok(()) };
     let mut tasks = LiveTasks { trace, thread, live: FxHashMap::default(), ended: BinaryHeap::new() };
-    let threads = Selection { threads: polling_threads(trace).collect(), window };
+    let threads =
+        Selection { threads: polling_threads(trace).collect(), window: trace.reaching_ends(window) };
     walk::interleaved(trace, &threads, progress, &mut tasks, |tasks, time| {
         while let Some(&Reverse((_, key))) = tasks.ended.peek().filter(|ended| ended.0.0 < time) {
             tasks.ended.pop();

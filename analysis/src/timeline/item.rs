@@ -39,15 +39,9 @@ pub struct Item {
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub(super) enum Details {
     Call(Box<CallDetails>),
-    Frame {
-        series: usize,
-        distribution: Distribution,
-    },
+    Frame { series: usize, distribution: Distribution },
     Mark,
-    #[serde(rename = "stretch")]
-    Interval {
-        facts: TextPairs,
-    },
+    Interval { facts: TextPairs },
 }
 
 #[derive(Debug, Serialize)]

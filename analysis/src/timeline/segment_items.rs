@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use flightline_format::Value;
 use flightline_format::event::PerfCounter;
 use rustc_hash::FxHashMap;
 
@@ -12,6 +11,7 @@ use super::run::{Extent, ItemId, ItemRun, SampleRun};
 use super::segment::{CarriedState, KeySet, SegmentKey};
 use crate::model::frames::Frame;
 use crate::trace::ThreadId;
+use crate::util::value::plotted;
 use crate::walk::{Call, CallEnd, Cursor, Entry, Event, Interval, IntervalKind, Visitor};
 
 /// Calls below this many rows are counted, but not drawn.
@@ -231,7 +231,7 @@ impl Visitor for SegmentItems {
                     (_, None) => self.left_out += 1,
                 }
             }
-            Event::Counter { name, value } => match (self.names.series.id(name), number(value)) {
+            Event::Counter { name, value } => match (self.names.series.id(name), plotted(value)) {
                 (Some(name), Some(value)) => self.sample(LaneKey::Counter { process, name }, time, value),
                 _ => self.left_out += 1,
             },
@@ -245,18 +245,6 @@ impl Visitor for SegmentItems {
             // The page draws none of these. A frame's end gives its start.
             Event::FrameBegin { .. } | Event::Typed { .. } | Event::OrphanExit { .. } => {}
         }
-    }
-}
-
-/// A value as it can be plotted.
-fn number(value: Value<'_>) -> Option<f64> {
-    match value {
-        Value::Unsigned(value) => Some(value as f64),
-        Value::Signed(value) => Some(value as f64),
-        Value::WideUnsigned(value) => Some(value as f64),
-        Value::WideSigned(value) => Some(value as f64),
-        Value::Float(value) => value.is_finite().then_some(value),
-        Value::Bool(_) | Value::Char(_) | Value::Text(_) => None,
     }
 }
 

@@ -7,12 +7,50 @@ use flightline_format::event::{EXTENSION_VERSION, GapCause};
 use flightline_format::{Event, Header, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::info::{ClockSample, End, Loss, Muting, Process, Setting, Tally, Trigger};
+use super::info::{ClockSample, End, Loss, Muting, Process, Setting, Trigger};
 use super::layout::IdMap;
 use crate::trace::{FunctionId, Problem, Site, Symbol};
 
 /// Damage is reported place by place up to this count, and then in one line.
 const MAX_DAMAGE_WARNINGS: u64 = 10;
+
+/// Totals of a thread, or of several.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Entries, exits, marks, counter samples, and beginnings and ends of frames.
+    pub events: u64,
+    /// Marks.
+    pub marks: u64,
+    /// Beginnings and ends of frames.
+    pub frames: u64,
+    /// Polls, and ends of tasks.
+    pub task_events: u64,
+    /// Intervals off the CPU.
+    pub off_cpu_events: u64,
+    /// Calls in gaps.
+    pub dropped_calls: u64,
+    /// Other events in gaps.
+    pub dropped_events: u64,
+    /// Waits for room in the ring.
+    pub stalls: u64,
+    /// The time that those waits took.
+    pub stalled: u64,
+}
+
+impl Tally {
+    /// Adds the totals of `other`.
+    pub fn add(&mut self, other: &Self) {
+        self.events += other.events;
+        self.marks += other.marks;
+        self.frames += other.frames;
+        self.task_events += other.task_events;
+        self.off_cpu_events += other.off_cpu_events;
+        self.dropped_calls = self.dropped_calls.saturating_add(other.dropped_calls);
+        self.dropped_events = self.dropped_events.saturating_add(other.dropped_events);
+        self.stalls += other.stalls;
+        self.stalled = self.stalled.saturating_add(other.stalled);
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Contents {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use flightline_format::Header;
 use flightline_format::event::{ClockSource, Ending, GapCause, Origin};
 
+use super::contents::Tally;
 use super::layout::Block;
 use crate::trace::FunctionId;
 
@@ -45,44 +46,6 @@ pub struct Thread {
     /// The size of its records.
     pub(crate) bytes: u64,
     pub(crate) blocks: Vec<Block>,
-}
-
-/// Totals of a thread, or of several.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    /// Entries, exits, marks, counter samples, and beginnings and ends of frames.
-    pub events: u64,
-    /// Marks.
-    pub marks: u64,
-    /// Beginnings and ends of frames.
-    pub frames: u64,
-    /// Polls, and ends of tasks.
-    pub task_events: u64,
-    /// Intervals off the CPU.
-    pub off_cpu_events: u64,
-    /// Calls in gaps.
-    pub dropped_calls: u64,
-    /// Other events in gaps.
-    pub dropped_events: u64,
-    /// Waits for room in the ring.
-    pub stalls: u64,
-    /// The time that those waits took.
-    pub stalled: u64,
-}
-
-impl Tally {
-    /// Adds the totals of `other`.
-    pub fn add(&mut self, other: &Self) {
-        self.events += other.events;
-        self.marks += other.marks;
-        self.frames += other.frames;
-        self.task_events += other.task_events;
-        self.off_cpu_events += other.off_cpu_events;
-        self.dropped_calls = self.dropped_calls.saturating_add(other.dropped_calls);
-        self.dropped_events = self.dropped_events.saturating_add(other.dropped_events);
-        self.stalls += other.stalls;
-        self.stalled = self.stalled.saturating_add(other.stalled);
-    }
 }
 
 /// One file of a trace.
@@ -218,7 +181,7 @@ pub struct Trigger {
     pub name: String,
 }
 
-/// At time `at`, the budget muted `function` or let it in again.
+/// At time `at`, the budget muted `function` or unmuted it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
 pub struct Muting {

@@ -24,9 +24,10 @@ use flightline_format::event::{Ending, Origin};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::clock::{Clock, exact_ns};
+pub use self::contents::Tally;
 pub use self::error::{Error, Problem, Warning};
 pub use self::info::{
-    End, FileInfo, Loss, MissingParts, Muting, Process, Setting, Tally, Thread, ThreadId, Trigger,
+    End, FileInfo, Loss, MissingParts, Muting, Process, Setting, Thread, ThreadId, Trigger,
 };
 use self::layout::IdMap;
 pub use self::names::{Function, FunctionId, NameError, Site, SiteId, Symbol, match_names};
@@ -230,6 +231,16 @@ impl Trace {
     pub fn is_intact(&self) -> bool {
         self.files.iter().all(FileInfo::is_intact)
             && !self.warnings.iter().any(|warning| matches!(warning.problem, Problem::LeftOut(_)))
+    }
+
+    /// Whether no record is missing, so that what has no end in the trace had none.
+    pub(crate) fn is_lossless(&self) -> bool {
+        self.files.iter().all(|file| !file.damaged && file.losses.is_empty())
+    }
+
+    /// `window`, stretched as far as a walk must go to tell what lasted through it from what lost its end.
+    pub(crate) fn reaching_ends(&self, window: Window) -> Window {
+        if self.is_lossless() { window } else { Window { until: u64::MAX, ..window } }
     }
 
     /// The gaps of all files, summed by cause.

@@ -33,3 +33,15 @@ pub fn value_json(value: Value<'_>) -> serde_json::Value {
     };
     number.map_or_else(|| value_text(value).into(), Into::into)
 }
+
+/// A counter's value as a point on its track, if it can be one.
+pub(crate) fn plotted(value: Value<'_>) -> Option<f64> {
+    match value {
+        Value::Unsigned(value) => Some(value as f64),
+        Value::Signed(value) => Some(value as f64),
+        Value::WideUnsigned(value) => Some(value as f64),
+        Value::WideSigned(value) => Some(value as f64),
+        Value::Float(value) => value.is_finite().then_some(value),
+        Value::Bool(_) | Value::Char(_) | Value::Text(_) => None,
+    }
+}

@@ -68,6 +68,14 @@ impl IntervalKind {
         }
     }
 
+    /// Whether the thread's records break off at it, with every call closed. It then has no length.
+    pub fn is_break(self) -> bool {
+        match self {
+            Self::Damage => true,
+            Self::Gap { .. } | Self::Stall | Self::OffCpu(_) => false,
+        }
+    }
+
     /// How many calls and other events are missing, if it is a loss that was counted.
     pub fn dropped(self) -> Option<(u64, u64)> {
         match self {
@@ -104,10 +112,13 @@ impl IntervalKind {
 impl Interval {
     /// What it adds to the totals that `info` shows.
     pub(crate) fn tally(self) -> Tally {
-        let (dropped_calls, dropped_events) = self.kind.dropped().unwrap_or_default();
-        let (stalls, stalled) =
-            if self.kind == IntervalKind::Stall { (1, self.to - self.from) } else { (0, 0) };
-        Tally { dropped_calls, dropped_events, stalls, stalled, ..Tally::default() }
+        match self.kind {
+            IntervalKind::Gap { calls, events, .. } => {
+                Tally { dropped_calls: calls, dropped_events: events, ..Tally::default() }
+            }
+            IntervalKind::Stall => Tally { stalls: 1, stalled: self.to - self.from, ..Tally::default() },
+            IntervalKind::Damage | IntervalKind::OffCpu(_) => Tally::default(),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use flightline_analysis::text::{hexadecimal, printable};
 use flightline_analysis::util::value::value_json;
-use flightline_analysis::walk::{self, Call, CallEnd, Detail, Entry, Event, Interval, IntervalKind, Visitor};
+use flightline_analysis::walk::{self, Call, CallEnd, Detail, Entry, Event, Interval, Visitor};
 use flightline_analysis::{Thread, ThreadId, Trace, Window};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
@@ -204,7 +204,7 @@ impl Visitor for Dumper<'_> {
             }
             Event::Interval(Interval { kind, from, to }) => {
                 let (names, (calls, events)) = (kind.names(), kind.dropped().unzip());
-                let (from, to) = (kind != IntervalKind::Damage).then_some((from, to)).unzip();
+                let (from, to) = (!kind.is_break()).then_some((from, to)).unzip();
                 let fields = [("calls", calls), ("events", events), ("from_ns", from), ("to_ns", to)];
                 add(names.record, names.cause.unwrap_or(""), &fields.map(|(key, value)| (key, value.into())));
             }

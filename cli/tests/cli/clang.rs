@@ -1,4 +1,4 @@
-//! Traces from clang's own runtime, with llvm-xray as the judge where it gives an answer.
+//! Traces from clang's own runtime, with llvm-xray as the oracle where it gives an answer.
 
 use std::process::Command;
 

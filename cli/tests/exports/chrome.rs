@@ -131,6 +131,23 @@ fn a_frame_is_drawn_as_frames_reports_it() {
 }
 
 #[test]
+fn a_frame_and_a_task_fill_a_window_that_ends_long_before_them_also_after_a_loss() {
+    let (mut trace, name) = (TraceBuilder::new(), Text::new("frame"));
+    trace.event(Event::FrameBegin { id: 1, name }).enter("f", 0).event(Event::Poll { task: 1, first: true });
+    lose_an_event(trace.exit("f", 500), 1000);
+    (4000..24_000).for_each(|time| _ = trace.call("step", time, time + 1));
+    let (function, outcome) = (trace.id("f"), flightline_format::event::TaskOutcome::Cancelled);
+    trace.event_at(Event::TaskEnd { task: 1, function, outcome }, 30_000);
+    let folder = Folder::with(trace.event(Event::FrameEnd { id: 1, duration: 30_000, name }).bytes());
+    for (category, name) in [("frame", "frame"), ("task", "f")] {
+        assert_eq!(
+            slices(&folder, "--since 2us --until 3us", category),
+            [format!("{name} 2.0-3.0 clipped, open")]
+        );
+    }
+}
+
+#[test]
 fn a_long_call_keeps_the_properties_that_come_late() {
     let mut trace = TraceBuilder::new();
     trace.enter("main", 0);

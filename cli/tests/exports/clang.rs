@@ -1,7 +1,7 @@
 //! Names for the traces of clang's runtime, and their repair.
 
 use crate::support::{Folder, rows, succeed, text};
-use crate::xray::{LLVM_XRAY, judge, our_counts};
+use crate::xray::{LLVM_XRAY, llvm_xray_counts, our_counts};
 
 const COMPILE: &str = "clang++-22 -O1 -fxray-instrument -fxray-modes=xray-fdr -fxray-ignore-loops \
                        -fxray-instruction-threshold=100000 shapes.cpp";
@@ -72,7 +72,7 @@ fn llvm_xray_accepts_the_rewrite_of_a_trace_that_it_refused() {
         let mut counts = our_counts(&folder, "t.xray -m shapes");
         counts.retain(|row| !row.ends_with(" 0"));
         assert!(counts.len() >= 3);
-        assert_eq!(judge(&folder, "out"), counts);
+        assert_eq!(llvm_xray_counts(&folder, "out"), counts);
         assert!(folder.stdout("llvm-xray-22 convert -f yaml out").contains("args: [ 999 ]"));
 
         // Without names the ids are kept, so the binary still applies.

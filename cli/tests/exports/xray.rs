@@ -11,7 +11,7 @@ use crate::testing::TraceBuilder;
 pub(crate) const LLVM_XRAY: [&str; 2] = ["llvm-xray-14", "llvm-xray-22"];
 
 /// Runs every subcommand of both versions on `trace`, and gives the name and count of each function.
-pub(crate) fn judge(folder: &Folder, trace: &str) -> Vec<String> {
+pub(crate) fn llvm_xray_counts(folder: &Folder, trace: &str) -> Vec<String> {
     let counts = LLVM_XRAY.map(|xray| {
         folder.stdout(&format!("{xray} fdr-dump --verify {trace}"));
         for subcommand in ["stack", "graph", "convert -f trace_event -y"] {
@@ -95,18 +95,18 @@ fn llvm_xray_accepts_whole_traces_windows_and_merged_processes() {
     let (mut trace, _) = samples::random(6000, 1);
     let folder = Folder::with(trace.bytes());
     folder.stdout("flightline convert -f xray -o out t.xray");
-    assert_eq!(judge(&folder, "out"), our_counts(&folder, "t.xray"));
+    assert_eq!(llvm_xray_counts(&folder, "out"), our_counts(&folder, "t.xray"));
 
     // The same thread ids again, in another process.
     trace.pid = 43;
     folder.write("u.xray", trace.bytes());
     folder.stdout("flightline convert -f xray -o out t.xray u.xray");
-    assert_eq!(judge(&folder, "out"), our_counts(&folder, "t.xray u.xray"));
+    assert_eq!(llvm_xray_counts(&folder, "out"), our_counts(&folder, "t.xray u.xray"));
 
     folder.write("t.xray", samples::everything().bytes());
     folder.stdout("flightline convert -f xray -o out t.xray --since 320ns --until 520ns");
-    assert_eq!(judge(&folder, "out"), ["draw 1"]);
+    assert_eq!(llvm_xray_counts(&folder, "out"), ["draw 1"]);
     assert!(folder.stdout("llvm-xray-22 convert -f yaml out").contains("args: [ 18446744073709551613 ]"));
     folder.stdout("flightline convert -f xray -o out t.xray --since 1s");
-    assert_eq!(judge(&folder, "out"), [""; 0]);
+    assert_eq!(llvm_xray_counts(&folder, "out"), [""; 0]);
 }

@@ -79,7 +79,7 @@ export interface Frame extends Placed { kind: "frame"; series: number; name: str
 export interface Mark extends Placed { kind: "mark"; name: string }
 
 /** A gap, damage, a stall or time off the CPU. */
-export interface Interval extends Placed { kind: "stretch"; name: string; facts: Pairs }
+export interface Interval extends Placed { kind: "interval"; name: string; facts: Pairs }
 
 export type Item = Call | Frame | Mark | Interval;
 

@@ -9,7 +9,7 @@ use super::{FileClock, FunctionIds};
 use crate::export::FIRST_SPARE_TID;
 use crate::model::window::WindowVisitor;
 use crate::trace::Thread;
-use crate::walk::{Call, CallEnd, Detail, Entry, Event, Interval, IntervalKind, Poll, Visitor};
+use crate::walk::{Call, CallEnd, Detail, Entry, Event, Interval, Poll, Visitor};
 
 pub(super) struct Rewriter<'a> {
     pub(super) blocks: Blocks<'a>,
@@ -128,7 +128,7 @@ impl Visitor for Rewriter<'_> {
         let ticks = clock.at(time);
         self.name_thread(ticks);
         // An interval may follow the calls that the window left open. After damage, the thread goes on.
-        if !matches!(event, Event::Interval(interval) if interval.kind != IntervalKind::Damage) {
+        if !matches!(event, Event::Interval(interval) if !interval.kind.is_break()) {
             self.abandon_those_left_open();
         }
         let stored = match *event {

@@ -10,7 +10,7 @@ use super::awaits::{Awaited, TaskLog};
 use super::{Frame, OtherThreads};
 use crate::model::off_cpu::{OffCpuClock, OffCpuTime, TimeSplit};
 use crate::trace::{FunctionId, Thread, Trace};
-use crate::walk::{Call, CallEnd, Detail, Entry, Event, Interval, Visitor};
+use crate::walk::{Call, CallEnd, Detail, Entry, Event, GapTime, Interval, Visitor};
 
 /// Nanoseconds by the innermost open function. `None` stands for time outside all traced calls.
 pub(super) type SelfTimes = FxHashMap<Option<FunctionId>, u64>;
@@ -93,6 +93,9 @@ pub(crate) struct Profiler<'a> {
 
     thread: Option<&'a Thread>,
     stack: Vec<FunctionId>,
+    /// When each call of the stack began.
+    starts: Vec<u64>,
+    gaps: GapTime,
     /// Time up to here has been attributed.
     now: u64,
     next_edge: usize,
@@ -126,6 +129,8 @@ impl<'a> Profiler<'a> {
             arguments: ArgumentLog::new(frames.len()),
             thread: None,
             stack: Vec::new(),
+            starts: Vec::new(),
+            gaps: GapTime::default(),
             now: 0,
             next_edge: 0,
             active: Vec::new(),
@@ -244,12 +249,25 @@ impl<'a> Profiler<'a> {
         }
     }
 
+    /// Takes back what has been attributed of a gap, which can begin before calls that are open.
+    fn take_back(&mut self, from: u64, to: u64) {
+        let last_edge = self.edges[..self.next_edge].last().map_or(0, |edge| edge.0);
+        let mut taken = vec![0; self.stack.len() + 1];
+        let starts = [0].iter().chain(&self.starts).copied().collect::<Vec<_>>();
+        self.gaps.subtract(from.max(last_edge), to.min(self.now), starts.into_iter().zip(&mut taken));
+        let slots = [0].into_iter().chain(self.stack.iter().map(|function| function.index() + 1));
+        slots
+            .zip(taken)
+            .for_each(|(slot, time)| self.pending[slot] = self.pending[slot].saturating_sub(time));
+    }
+
     fn interval(&mut self, interval: Interval) {
         let Interval { kind, from, to } = interval;
         if kind.off_cpu().is_some() {
             self.advance(from, true);
             self.off_clock.add(interval);
         } else if kind.dropped().is_some() {
+            self.take_back(from, to);
             self.advance(from, true);
             self.advance(to, false);
         }
@@ -269,7 +287,7 @@ fn add_times(times: &mut SelfTimes, more: SelfTimes) {
 impl Visitor for Profiler<'_> {
     fn begin_thread(&mut self, thread: &Thread) {
         self.thread = Some(self.trace.thread(thread.id));
-        (self.now, self.next_edge) = (thread.start, 0);
+        (self.now, self.next_edge, self.gaps) = (thread.start, 0, GapTime::default());
         self.off_clock = OffCpuClock::new(self.trace, thread.id);
         self.sampled.clear();
         self.tasks.begin_thread();
@@ -280,12 +298,14 @@ impl Visitor for Profiler<'_> {
     fn enter(&mut self, entry: &Entry) {
         self.advance(entry.time, !entry.clipped);
         self.stack.push(entry.function);
+        self.starts.push(entry.time);
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
         self.advance(call.end, call.ending != CallEnd::Abandoned);
         self.stack.pop();
+        self.starts.pop();
         self.arguments.exit(self.stack.len(), call);
         if let Some((poll, thread)) = call.poll.zip(self.thread) {
             self.tasks.exit(thread, call, poll, self.touches_a_guard(call.start, call.end));

@@ -74,6 +74,14 @@ fn lost_marks_do_not_make_a_long_frame() {
     assert_eq!(causes(&trace, &frames), [("f", 12)]);
 }
 
+#[test]
+fn a_gap_that_began_before_an_open_call_is_not_its_callers_time() {
+    let mut builder = TraceBuilder::new();
+    builder.mark("frame", 0).script("main>0 f>100").event(gap(3, 0, 60, 150)).script("f<170 main<200");
+    let trace = open(builder.mark("frame", 200));
+    assert_eq!(causes(&trace, &find_frames(&trace, 1)), [("main", 90), ("f", 20)]);
+}
+
 /// Writes what a server does. `@2:40` goes to thread 2 at time 40, and `[7:40` and `]7:50` begin and end frame 7.
 /// `f/3>40` enters the first poll of task 3, and `f/3+40` a later one; `f/3<50` leaves it pending, and `f/3!50`
 /// ready. `f/3x50` drops it, and `?:50` tells of lost calls.

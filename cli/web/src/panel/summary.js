@@ -42,7 +42,7 @@ export function traceView() {
 /** @param {Mark | Interval} item */
 export function instantView(item) {
   const thread = /** @type {[string, string]} */ (["Thread", threadName(item.thread)]);
-  if (item.kind === "stretch") {
+  if (item.kind === "interval") {
     return [
       header([title(item.name.replace(/^./, (first) => first.toUpperCase()))], [button("Zoom", "Fit it in the view (F)", zoomToSelection)]),
       element("div", "columns", element("section", "", facts([
