@@ -3,7 +3,7 @@
 //! This is an internal crate of [Flightline](https://docs.rs/flightline): the `flightline` command is stable,
 //! this API is not. It knows no terminals and no HTTP.
 //!
-//! The modules are layers, and each uses only those before it: [`util`], [`trace`], [`symbols`], [`walk`], [`model`],
+//! The modules are layers, and each uses only those before it: `util`, `trace`, [`symbols`], [`walk`], [`model`],
 //! [`inlining`], [`report`], [`export`], [`timeline`]. Files are streamed, so memory follows the number of functions,
 //! threads and blocks, not of events. Times are nanoseconds from the trace's start unless they are called ticks.
 
@@ -19,9 +19,9 @@ pub mod symbols;
 #[cfg(test)]
 pub(crate) mod testing;
 pub mod timeline;
-pub mod trace;
-pub mod util;
+mod trace;
+mod util;
 pub mod walk;
 
-pub use trace::{Error, Function, FunctionId, Selection, Thread, ThreadId, Trace, Window};
-pub use util::{Progress, text};
+pub use trace::*;
+pub use util::{Progress, histogram, text, value};

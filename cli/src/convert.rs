@@ -4,7 +4,6 @@ mod destination;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use flightline_analysis::export::{Export, ExportResult, Notice, gzipped};
@@ -60,10 +59,10 @@ enum Format {
     Xray,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let Args { input, format, output, max_events, selection } = args;
     if max_events.is_some() && !matches!(format, Format::Chrome | Format::Perfetto) {
-        bail!(UsageError("--max-events is for -f chrome and -f perfetto".to_owned()));
+        bail!(UsageError("--max-events is for -f chrome and -f perfetto"));
     }
     let (listing, maps) = (input.list()?, input.map_paths());
     let destination = Destination::new(&output, listing.inputs().chain(&maps));
@@ -79,8 +78,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             destination.prepare_folder()?;
             Ok(export.ctf(|file| destination.create_in_folder(file))?)
         }
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }
 
 /// Writes all that is readable of `trace` to `output` as a whole, recovered trace, with its map.

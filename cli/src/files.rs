@@ -1,4 +1,4 @@
-//! The files that commands write.
+//! The files and directories that commands read and write.
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Write};
@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use flightline_format::map;
+use flightline_ring::persisted;
 
 use crate::terminal::note;
 
-/// The name that stands for standard output.
-pub(crate) fn is_standard_output(path: &Path) -> bool {
+/// Whether `path` is `-`, which stands for standard input or output.
+pub(crate) fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
@@ -20,9 +21,21 @@ pub(crate) fn is_gzipped(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
+pub(crate) fn is_ring(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == persisted::RING_EXTENSION)
+}
+
+/// What `directory` holds, in the order of the names.
+pub(crate) fn entries(directory: &Path) -> Result<Vec<PathBuf>> {
+    let paths = directory.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = paths.with_context(|| format!("cannot read {}", directory.display()))?;
+    paths.sort_unstable();
+    Ok(paths)
+}
+
 /// Whether other files can stand beside `path`, as they cannot beside `/dev/stdout`.
 pub(crate) fn allows_siblings(path: &Path) -> bool {
-    !is_standard_output(path) && flightline_format::path::allows_siblings(path.as_os_str().as_bytes())
+    !is_standard_stream(path) && flightline_format::path::allows_siblings(path.as_os_str().as_bytes())
 }
 
 /// Opens what is at `path` in place, be it a link, a pipe or a device. A new file is its owner's alone.

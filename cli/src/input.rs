@@ -14,7 +14,7 @@ use flightline_analysis::{Error, Progress, Selection, Thread, Trace, Window};
 use flightline_format::glob_matches;
 
 use self::file_names::numbered_files;
-pub(crate) use self::listing::{Listing, is_standard_input};
+pub(crate) use self::listing::Listing;
 pub(crate) use self::names::open_programs;
 use crate::terminal::{note, warn, with_progress};
 use crate::units;
@@ -24,7 +24,7 @@ const THREADS_SHOWN: usize = 8;
 /// A mistake in the command line that its parser cannot see. It gives exit status 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct UsageError(pub(crate) String);
+pub(crate) struct UsageError(pub(crate) &'static str);
 
 /// The traces, and where their names come from.
 #[derive(clap::Args, Debug)]
@@ -71,7 +71,6 @@ impl TraceArgs {
             bail!(UsageError(
                 "-m takes one program and its shared libraries; a library's YAML map needs its object number, as \
                  in -m 1=lib.yaml"
-                    .to_owned()
             ));
         }
         Ok(programs.pop())
@@ -161,7 +160,7 @@ impl SelectionArgs {
     pub(crate) fn resolve(&self, trace: &Trace) -> Result<Selection> {
         let window = Window { since: self.since.unwrap_or(0), until: self.until.unwrap_or(u64::MAX) };
         if window.since > window.until {
-            bail!(UsageError("--since is later than --until".to_owned()));
+            bail!(UsageError("--since is later than --until"));
         } else if window.since > trace.duration() {
             warn(format_args!(
                 "--since is past the end of the trace, at {}",

@@ -76,26 +76,26 @@ enum Command {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Record(args) => record::run(args),
-        Command::Info(args) => info::run(args),
-        Command::Account(args) => account::run(args),
-        Command::Tree(args) => tree::run(args),
-        Command::Callers(args) => callers::run(args),
-        Command::Slowest(args) => slowest::run(args),
-        Command::Frames(args) => frames::run(args),
-        Command::Diff(args) => diff::run(args),
-        Command::Dump(args) => dump::run(args),
-        Command::Convert(args) => convert::run(args),
-        Command::Recover(args) => recover::run(args),
-        Command::View(args) => view::run(args),
+        Command::Record(args) => return record::run(args),
+        Command::Info(args) => info::run(args)?,
+        Command::Account(args) => account::run(args)?,
+        Command::Tree(args) => tree::run(args)?,
+        Command::Callers(args) => callers::run(args)?,
+        Command::Slowest(args) => slowest::run(args)?,
+        Command::Frames(args) => frames::run(args)?,
+        Command::Diff(args) => return diff::run(args),
+        Command::Dump(args) => dump::run(args)?,
+        Command::Convert(args) => convert::run(args)?,
+        Command::Recover(args) => recover::run(args)?,
+        Command::View(args) => view::run(args)?,
         Command::Completions { shell } => {
             // The generator panics if it cannot write.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "flightline", &mut script);
             io::Write::write_all(&mut io::stdout(), &script)?;
-            Ok(ExitCode::SUCCESS)
         }
     }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Whether the cause is that the reader of our output has gone, as `head` does.

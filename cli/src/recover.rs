@@ -3,7 +3,6 @@
 mod recording;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
@@ -28,19 +27,16 @@ pub(crate) struct Args {
     output: PathBuf,
 }
 
-pub(crate) fn run(Args { input, output }: Args) -> Result<ExitCode> {
+pub(crate) fn run(Args { input, output }: Args) -> Result<()> {
     if !input.is_dir() {
-        crate::convert::mend(&TraceArgs { traces: vec![input], map: None }.open()?, &output)?;
-        return Ok(ExitCode::SUCCESS);
+        return crate::convert::mend(&TraceArgs { traces: vec![input], map: None }.open()?, &output);
     }
     let found = Recording::find_in(&input)?;
     if found.is_empty() {
         bail!("{} holds no persisted rings: a process that ends cleanly leaves none", input.display());
     }
-    if files::is_standard_output(&output) || files::is_gzipped(&output) {
-        bail!(UsageError(
-            "rings are recovered to a plain file: `convert -f xray` can then pack it".to_owned()
-        ));
+    if files::is_standard_stream(&output) || files::is_gzipped(&output) {
+        bail!(UsageError("rings are recovered to a plain file: `convert -f xray` can then pack it"));
     } else if found.len() > 1 && !files::allows_siblings(&output) {
         bail!("{} holds several processes, and each needs a file: give -o a file's name", input.display());
     }
@@ -64,7 +60,7 @@ pub(crate) fn run(Args { input, output }: Args) -> Result<ExitCode> {
         None => {}
     }
     note(format_args!("the rings are still in {}: delete them when you are done", input.display()));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// `path`, or if that `is_taken` the name that the runtime would give process `pid` beside it.

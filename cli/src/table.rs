@@ -53,22 +53,22 @@ pub(crate) struct Column {
     title: &'static str,
     is_text: bool,
     /// On a narrow screen the columns with the highest number are left out first. Those with 0 always stay.
-    spare: u8,
+    drop_rank: u8,
 }
 
 impl Column {
     /// Aligned to the right, and never cut. It must hold none of users' text.
     pub(crate) fn number(title: &'static str) -> Self {
-        Self { title, is_text: false, spare: 0 }
+        Self { title, is_text: false, drop_rank: 0 }
     }
 
     /// Aligned to the left, and cut in the middle if it must be. It may hold users' text.
     pub(crate) fn text(title: &'static str) -> Self {
-        Self { title, is_text: true, spare: 0 }
+        Self { title, is_text: true, drop_rank: 0 }
     }
 
-    pub(crate) fn spare(self, spare: u8) -> Self {
-        Self { spare, ..self }
+    pub(crate) fn optional(self, drop_rank: u8) -> Self {
+        Self { drop_rank, ..self }
     }
 }
 
@@ -114,8 +114,8 @@ impl Table {
             limited.map(|width| width + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
         };
         while total(&widths, ROOMY_TEXT) > room {
-            let spare = (0..widths.len()).filter(|&at| widths[at] > 0 && self.columns[at].spare > 0);
-            let Some(at) = spare.max_by_key(|&at| self.columns[at].spare) else { break };
+            let optional = (0..widths.len()).filter(|&at| widths[at] > 0 && self.columns[at].drop_rank > 0);
+            let Some(at) = optional.max_by_key(|&at| self.columns[at].drop_rank) else { break };
             widths[at] = 0;
         }
         let limit = (SHORTEST_TEXT..=room.min(4096)).rfind(|&limit| total(&widths, limit) <= room);
@@ -219,7 +219,7 @@ mod tests {
     fn shown(width: Option<usize>) -> String {
         let columns = [
             Column::number("n"),
-            Column::number("extra").spare(1),
+            Column::number("extra").optional(1),
             Column::text("name"),
             Column::text("note"),
         ];
@@ -239,7 +239,7 @@ mod tests {
     }
 
     #[test]
-    fn a_narrow_screen_loses_spare_columns_and_the_middle_of_names() {
+    fn a_narrow_screen_loses_optional_columns_and_the_middle_of_names() {
         assert_eq!(shown(Some(24)), "  n  name\n  1  app:…ule_name::draw\n333  a\\u{1b}[0m\n");
         for width in 17..60 {
             assert!(shown(Some(width)).lines().all(|line| text_width(line) <= width), "{width}");

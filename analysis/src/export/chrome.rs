@@ -136,8 +136,6 @@ impl TrackFormat for Chrome<'_> {
         }
     }
 
-    fn end_thread(&mut self) {}
-
     fn has_failed(&self) -> bool {
         self.out.has_failed()
     }

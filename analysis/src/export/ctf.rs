@@ -9,11 +9,10 @@ use super::fields::{CounterValue, Scalar, detail_field, incompleteness, with_ell
 use super::output::Output;
 use super::{Export, ExportResult, Notice};
 use crate::model::counting::Uncounted;
-use crate::model::window::WindowVisitor;
 use crate::trace::clock::NS_PER_SECOND;
 use crate::trace::{FunctionId, Selection, Thread, Trace, Window};
 use crate::util::text::{hexadecimal, printable};
-use crate::walk::{Call, Entry, Event, Interval, Visitor};
+use crate::walk::{Call, Data, Entry, Event, Interval, Visitor};
 
 const MAGIC: u32 = 0xc1fc_1fc1;
 /// The packet's header and context, as `ctf.tsdl` declares them.
@@ -85,7 +84,7 @@ pub(super) fn write<W: Write>(
     mut create: impl FnMut(CtfFile) -> io::Result<W>,
 ) -> ExportResult {
     let trace = export.trace;
-    let start = trace.wall_clock_start().unwrap_or(0);
+    let start = trace.wall_clock_start.unwrap_or(0);
     let mut out = Output::new(create(CtfFile::Metadata)?);
     out.put(
         include_str!("ctf.tsdl")
@@ -218,11 +217,11 @@ impl<W: Write> Visitor for Stream<'_, W> {
     fn event(&mut self, time: u64, event: &Event<'_>) {
         match *event {
             Event::Mark { text, cut, .. } => self.put(Kind::Mark, time, &[Text(&with_ellipsis(text, cut))]),
-            Event::Typed { event_type, payload } => {
+            Event::Data(Data::Typed { event_type, payload }) => {
                 self.put(Kind::Typed, time, &[Word(event_type.into()), Text(&hexadecimal(payload))]);
             }
-            Event::Counter { name, value } => self.counter(time, name, value),
-            Event::PerfSample { counter, total } => {
+            Event::Data(Data::Counter { name, value }) => self.counter(time, name, value),
+            Event::Data(Data::PerfSample { counter, total }) => {
                 self.counter(time, counter.name(), Value::Unsigned(total));
             }
             Event::FrameBegin { id, name } => self.put(Kind::FrameBegin, time, &[Text(name), Word(id)]),
@@ -252,5 +251,3 @@ impl<W: Write> Visitor for Stream<'_, W> {
         self.out.has_failed()
     }
 }
-
-impl<W: Write> WindowVisitor for Stream<'_, W> {}

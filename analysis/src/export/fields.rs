@@ -7,7 +7,7 @@ use flightline_format::Value;
 
 use crate::model::counting::Uncounted;
 use crate::trace::Trace;
-use crate::util::value::plotted;
+use crate::util::value::{plotted, value_text};
 use crate::walk::Detail;
 
 /// A value of a kind that every format has.
@@ -46,10 +46,8 @@ impl From<Value<'_>> for Scalar {
             Value::WideUnsigned(value) => Self::wide(value),
             Value::WideSigned(value) => Self::wide(value),
             Value::Float(value) if value.is_finite() => Self::Float(value),
-            Value::Float(value) => value.to_string().into(),
             Value::Bool(value) => Self::Bool(value),
-            Value::Char(value) => value.to_string().into(),
-            Value::Text(text) => with_ellipsis(text.as_str(), text.is_cut()).into_owned().into(),
+            Value::Float(_) | Value::Char(_) | Value::Text(_) => value_text(value).into(),
         }
     }
 }

@@ -15,7 +15,6 @@ mod tests;
 mod tracks;
 mod xray;
 
-use std::fmt;
 use std::io::{self, Write};
 
 use flate2::Compression;
@@ -24,10 +23,10 @@ use flightline_format::event::Origin;
 
 pub use self::ctf::CtfFile;
 use self::stacks::Stacks;
-use crate::model::window::{WindowCutter, WindowVisitor};
+use crate::model::window::WindowCutter;
 use crate::trace::{Error, Selection, Trace};
 use crate::util::Progress;
-use crate::walk;
+use crate::walk::{self, Visitor};
 
 /// Where ids start for threads whose own cannot be used. Linux gives none so large.
 const FIRST_SPARE_TID: u32 = 1 << 23;
@@ -96,7 +95,7 @@ impl Export<'_> {
     }
 
     /// Walks the selection, cut to its window. The cutter knows what it could not pass on.
-    fn walk<'v, V: WindowVisitor>(self, visitor: &'v mut V) -> Result<WindowCutter<'v, V>, Error> {
+    fn walk<'v, V: Visitor>(self, visitor: &'v mut V) -> Result<WindowCutter<'v, V>, Error> {
         let Self { trace, selection, progress } = self;
         let mut cutter = WindowCutter::new(trace, selection.window, visitor);
         let window =
@@ -115,57 +114,30 @@ pub fn gzipped(out: &mut dyn Write, export: impl FnOnce(&mut dyn Write) -> Expor
 }
 
 /// Something that an export left out, or that may stop another tool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "each variant describes its fields")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message describes its variant")]
 pub enum Notice {
-    /// The JSON has this many `bytes`, which Chrome's viewer cannot load.
+    #[error(
+        "the JSON takes {} MiB, and Chrome's trace viewer loads about {} MiB: use -f perfetto or \
+         `flightline view`, or export less with --since and --until, --thread or --max-events",
+        bytes >> 20,
+        chrome::LOADABLE_SIZE >> 20
+    )]
     TooLargeForChrome { bytes: u64 },
-    /// Only the longest calls were `kept`. None that was `left_out` lasted over `longest` nanoseconds.
+    #[error("kept the {kept} longest calls, and left out {left_out} of at most {longest} ns each")]
     ShortCallsLeftOut { kept: u64, left_out: u64, longest: u64 },
-    /// Gaps took this many `calls`, and the format cannot show where.
+    #[error("{calls} calls were dropped while recording, and their time is in no stack")]
     Gaps { calls: u64 },
-    /// This many `calls` were too deep for a stack of their own.
+    #[error("{calls} calls deeper than {} count as their callers' self time", stacks::MAX_DEPTH)]
     DeepCallsMerged { calls: u64 },
-    /// This many `exits` had no entry.
+    #[error("left out {exits} exits whose entries are not in the trace, as after a ring wraps")]
     OrphanExits { exits: u64 },
-    /// This many typed `events` of another program have numbers that Flightline reserves.
+    #[error("left out {events} typed events whose types, from 0xf100 to 0xf1ff, are reserved")]
     ReservedEvents { events: u64 },
 }
 
 impl Notice {
     fn of_orphan_exits(exits: u64) -> Option<Self> {
         (exits > 0).then_some(Self::OrphanExits { exits })
-    }
-}
-
-impl fmt::Display for Notice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::TooLargeForChrome { bytes } => write!(
-                f,
-                "the JSON takes {} MiB, and Chrome's trace viewer loads about {} MiB: use -f perfetto or \
-                 `flightline view`, or export less with --since and --until, --thread or --max-events",
-                bytes >> 20,
-                chrome::LOADABLE_SIZE >> 20,
-            ),
-            Self::ShortCallsLeftOut { kept, left_out, longest } => {
-                write!(
-                    f,
-                    "kept the {kept} longest calls, and left out {left_out} of at most {longest} ns each"
-                )
-            }
-            Self::Gaps { calls } => {
-                write!(f, "{calls} calls were dropped while recording, and their time is in no stack")
-            }
-            Self::DeepCallsMerged { calls } => {
-                write!(f, "{calls} calls deeper than {} count as their callers' self time", stacks::MAX_DEPTH)
-            }
-            Self::OrphanExits { exits } => {
-                write!(f, "left out {exits} exits whose entries are not in the trace, as after a ring wraps")
-            }
-            Self::ReservedEvents { events } => {
-                write!(f, "left out {events} typed events whose types, from 0xf100 to 0xf1ff, are reserved")
-            }
-        }
     }
 }

@@ -6,7 +6,7 @@ use super::output::Output;
 use super::{Export, Notice};
 use crate::model::call_tree::{Node, Order};
 use crate::model::flame::{FlameBuilder, FlameGraph};
-use crate::model::window::{WindowCutter, WindowVisitor};
+use crate::model::window::WindowCutter;
 use crate::trace::{Error, FunctionId};
 use crate::util::text::printable;
 use crate::walk::{Call, Entry, Event, Visitor};
@@ -86,5 +86,3 @@ impl Visitor for ByName {
     /// Stacks show only calls, and gaps are already out of their self time.
     fn event(&mut self, _: u64, _: &Event<'_>) {}
 }
-
-impl WindowVisitor for ByName {}

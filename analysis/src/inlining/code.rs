@@ -87,24 +87,29 @@ impl<'data> Code<'data> {
             false => x86_steps(bytes.unwrap_or_default(), start, self.position_independent),
         };
 
+        let is_own = |address: &u64| self.entry_points.contains(address);
+        let call =
+            |callee: Option<&u64>| Some(callee.copied().map_or(Reference::PointerCall, Reference::Call));
         let mut references = Vec::new();
         // Compilers keep a callee's address in a register across a loop. Such a load is part of the call.
-        let mut held: FxHashMap<usize, u64> = FxHashMap::default();
+        let mut held: FxHashMap<usize, Option<u64>> = FxHashMap::default();
         for (at, step) in steps {
-            let callee = match step {
-                Step::Call(target) => Some(target),
-                Step::CallSlot(slot) => self.slots.get(&slot).copied(),
-                Step::CallRegister(register) => held.get(&register).copied(),
-                Step::CallPointer => None,
-                Step::LoadAddress(register, _) | Step::LoadSlot(register, _) | Step::Overwrite(register) => {
-                    held.remove(&register);
-                    let function = self.function_loaded_by(&step);
-                    held.extend(function.map(|function| (register, function)));
-                    references.extend(function.map(|function| (at, Reference::Address(function))));
-                    continue;
-                }
+            let mut load = |register, function: Option<u64>| {
+                held.insert(register, function);
+                function.map(Reference::Address)
             };
-            references.push((at, callee.map_or(Reference::PointerCall, Reference::Call)));
+            let reference = match step {
+                Step::Call(target) => Some(Reference::Call(target)),
+                Step::CallSlot(slot) => call(self.slots.get(&slot)),
+                Step::CallRegister(register) => call(held.get(&register).and_then(Option::as_ref)),
+                Step::CallPointer => Some(Reference::PointerCall),
+                Step::LoadAddress(register, address) => load(register, Some(address).filter(is_own)),
+                Step::LoadSlot(register, slot) => {
+                    load(register, self.slots.get(&slot).copied().filter(|to| *to == IMPORTED || is_own(to)))
+                }
+                Step::Overwrite(register) => load(register, None),
+            };
+            references.extend(reference.map(|reference| (at, reference)));
         }
         let called: FxHashSet<u64> = (references.iter())
             .filter_map(|&(_, reference)| if let Reference::Call(to) = reference { Some(to) } else { None })
@@ -115,21 +120,6 @@ impl<'data> Code<'data> {
             Reference::PointerCall => true,
         });
         references
-    }
-
-    fn function_loaded_by(&self, step: &Step) -> Option<u64> {
-        let is_own = |address: &u64| self.entry_points.contains(address);
-        match *step {
-            Step::LoadAddress(_, address) => Some(address).filter(is_own),
-            Step::LoadSlot(_, slot) => {
-                self.slots.get(&slot).copied().filter(|to| *to == IMPORTED || is_own(to))
-            }
-            Step::Call(_)
-            | Step::CallSlot(_)
-            | Step::CallRegister(_)
-            | Step::CallPointer
-            | Step::Overwrite(_) => None,
-        }
     }
 }
 

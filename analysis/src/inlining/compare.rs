@@ -33,17 +33,13 @@ impl<'a> Overlay<'a> {
                 MAX_DEPTH,
                 &mut |callee, is_users, [before, after]| {
                     if !(earlier.contains_key(&(caller, callee)) && later.contains_key(&(caller, callee))) {
-                        in_code.insert((!is_users, caller, callee, before, after));
+                        let change = Change { caller: caller.into(), callee: callee.into(), before, after };
+                        in_code.insert((!is_users, change));
                     }
                 },
             );
         }
-        changes.extend(in_code.into_iter().map(|(_, caller, callee, before, after)| Change {
-            caller: caller.into(),
-            callee: callee.into(),
-            before,
-            after,
-        }));
+        changes.extend(in_code.into_iter().map(|(_, change)| change));
         changes
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::program::{Location, Program};
 
 /// Whether a caller's calls of a callee were inlined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Inlined {
     /// All of them were.
@@ -18,6 +18,7 @@ pub enum Inlined {
     /// Some were, and some are real calls.
     Partly,
     /// The binary does not tell.
+    #[default]
     Unknown,
 }
 
@@ -44,14 +45,13 @@ pub struct CallSite {
 }
 
 /// What the binary says of the calls from one function to another.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edge {
     /// The answer.
     pub inlined: Inlined,
     /// The calls whose lines are known, sorted.
     pub call_sites: Vec<CallSite>,
     /// How the answer came about, where the call sites do not show it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
 }
 
@@ -81,7 +81,7 @@ impl Edge {
 }
 
 /// A call that two builds decided differently.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Change {
     /// The calling function.
     pub caller: String,

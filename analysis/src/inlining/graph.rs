@@ -14,6 +14,7 @@ use super::matching;
 use super::names;
 use super::program::{Location, Program};
 use crate::trace::Function;
+use crate::util::text::first_few;
 
 /// A binary together with the functions of a trace, which go by their index in the trace.
 pub(super) struct Graph<'a> {
@@ -36,30 +37,30 @@ struct Found<'a> {
 }
 
 /// The copy, out of line, of an untraced function between caller and callee, or `None` for the caller's own code.
-type Holder = Option<usize>;
+type Via = Option<usize>;
 
 /// All that a caller leads to before the next traced function.
 #[derive(Default)]
 struct Reach {
     callees: FxHashMap<usize, Callee>,
     /// Whose code calls through a pointer.
-    pointer_callers: FxHashSet<Holder>,
+    pointer_callers: FxHashSet<Via>,
 }
 
 #[derive(Default)]
 struct Callee {
     calls: Calls,
     /// Whose code has an inlined copy.
-    inlined_into: FxHashSet<Holder>,
+    inlined_into: FxHashSet<Via>,
     /// Whose code takes its address.
-    address_taken_by: FxHashSet<Holder>,
+    address_taken_by: FxHashSet<Via>,
 }
 
 /// An instance that the search has come to.
 #[derive(Clone, Copy, Default)]
 struct Visit {
     instance: usize,
-    holder: Holder,
+    via: Via,
     /// It is there for the runtime's sake.
     in_runtime: bool,
     /// The last line of the user's on the way, which says more than one in a library.
@@ -133,7 +134,7 @@ impl<'a> Graph<'a> {
 
     /// The caller's code leads to the callee.
     fn by_calls_seen(&self, callee: usize, reach: &Reach, seen: &Callee) -> Edge {
-        let calls_pointer = |holders: &FxHashSet<Holder>| !holders.is_disjoint(&reach.pointer_callers);
+        let calls_pointer = |vias: &FxHashSet<Via>| !vias.is_disjoint(&reach.pointer_callers);
         let may_call_pointer = reach.pointer_callers.contains(&None)
             || calls_pointer(&seen.inlined_into)
             || !seen.address_taken_by.is_empty() && !reach.pointer_callers.is_empty();
@@ -148,7 +149,7 @@ impl<'a> Graph<'a> {
                 (Inlined::Unknown, Some("may also be called: the file's code cannot be read".to_owned()))
             }
             answer @ (Inlined::Yes | Inlined::No | Inlined::Partly | Inlined::Unknown) => {
-                (answer, self.holders(seen).map(|names| format!("inlined into untraced {names}")))
+                (answer, self.untraced_names(seen).map(|names| format!("inlined into untraced {names}")))
             }
         };
         seen.calls.edge(self.program, inlined, note)
@@ -166,8 +167,9 @@ impl<'a> Graph<'a> {
             let seen = self.behind_pointers().callees.get(&callee).unwrap_or(&nothing);
             match (seen.calls.answer(), self.is_pointed_to(callee)) {
                 (Inlined::Yes, false) => {
-                    let note =
-                        self.holders(seen).map(|it| format!("inlined into untraced {it}, behind a pointer"));
+                    let note = self
+                        .untraced_names(seen)
+                        .map(|it| format!("inlined into untraced {it}, behind a pointer"));
                     return seen.calls.edge(program, Inlined::Yes, note);
                 }
                 (Inlined::Yes | Inlined::Partly, _) => {
@@ -198,11 +200,8 @@ impl<'a> Graph<'a> {
             addresses.sort_unstable();
             let targets = addresses.into_iter().flat_map(|address| &program.entry_points[address]);
             let untraced = targets.filter(|&&target| self.traced(target).is_none());
-            self.search(
-                untraced
-                    .map(|&instance| Visit { instance, holder: Some(instance), ..Visit::default() })
-                    .collect(),
-            )
+            let start = |&instance: &usize| Visit { instance, via: Some(instance), ..Visit::default() };
+            self.search(untraced.map(start).collect())
         })
     }
 
@@ -219,15 +218,10 @@ impl<'a> Graph<'a> {
     }
 
     /// The untraced functions that hold inlined copies, if any do: `app::helper and 2 more`.
-    fn holders(&self, callee: &Callee) -> Option<String> {
+    fn untraced_names(&self, callee: &Callee) -> Option<String> {
         let names: BTreeSet<&str> =
             callee.inlined_into.iter().flatten().map(|&it| self.program.function_of(it).name()).collect();
-        let first = names.first()?;
-        Some(if names.len() == 1 {
-            (*first).to_owned()
-        } else {
-            format!("{first} and {} more", names.len() - 1)
-        })
+        (!names.is_empty()).then(|| first_few(names.iter(), 1))
     }
 
     fn is_never_inlined(&self, function: &Found<'_>) -> bool {
@@ -243,7 +237,7 @@ impl<'a> Graph<'a> {
         let program = self.program;
         let mut reach = Reach::default();
         let mut visited: FxHashSet<usize> = pending.iter().map(|start| start.instance).collect();
-        while let Some(Visit { instance, holder, in_runtime, site }) = pending.pop() {
+        while let Some(Visit { instance, via, in_runtime, site }) = pending.pop() {
             let function = program.function_of(instance);
             let is_users = program.is_users(function);
             let in_runtime = function.is_runtime || in_runtime && !is_users;
@@ -253,18 +247,18 @@ impl<'a> Graph<'a> {
                 if let Some(id) = self.traced(instance) {
                     let callee = reach.callees.entry(id).or_default();
                     callee.calls.inlined.push(site);
-                    callee.inlined_into.insert(holder);
+                    callee.inlined_into.insert(via);
                 } else {
-                    pending.push(Visit { instance, holder, in_runtime, site });
+                    pending.push(Visit { instance, via, in_runtime, site });
                 }
             }
             for &(reference, location) in &program.instances[instance].references {
                 let site = site_of(location);
                 match reference {
-                    Reference::PointerCall => reach.pointer_callers.extend((!in_runtime).then_some(holder)),
+                    Reference::PointerCall => reach.pointer_callers.extend((!in_runtime).then_some(via)),
                     Reference::Address(address) => {
                         for id in program.entry_points[&address].iter().filter_map(|&it| self.traced(it)) {
-                            reach.callees.entry(id).or_default().address_taken_by.insert(holder);
+                            reach.callees.entry(id).or_default().address_taken_by.insert(via);
                         }
                     }
                     Reference::Call(address) => {
@@ -274,7 +268,7 @@ impl<'a> Graph<'a> {
                             if let Some(id) = self.traced(instance) {
                                 reach.callees.entry(id).or_default().calls.real.push(site);
                             } else if visited.insert(instance) {
-                                pending.push(Visit { instance, holder: Some(instance), in_runtime, site });
+                                pending.push(Visit { instance, via: Some(instance), in_runtime, site });
                             }
                         }
                     }

@@ -125,8 +125,9 @@ impl Binary {
     }
 
     /// What the function called `name` inlines and calls, from the binary alone, to `depth` levels below it.
-    /// Without a depth, it lists all that is inlined and does not follow real calls.
-    pub fn tree(&self, name: &str, depth: Option<usize>) -> Option<Node> {
+    /// Without a depth, it lists all that is inlined and does not follow real calls. Each node is followed by its
+    /// children, in the order of their call sites.
+    pub fn tree(&self, name: &str, depth: Option<usize>) -> Vec<Node> {
         tree::build(&self.program, name, depth)
     }
 }

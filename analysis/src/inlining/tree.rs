@@ -1,7 +1,6 @@
 //! What a function inlines and calls, from the binary alone.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
 
 use super::code::Reference;
 use super::edge::{Calls, Edge, Inlined};
@@ -12,19 +11,18 @@ use super::program::{FileId, Location, Program};
 const MAX_NODES: usize = 200_000;
 pub(super) const MAX_DEPTH: usize = 200;
 
-/// A function, with what it inlines and calls.
-#[derive(Clone, Debug, Serialize)]
+/// A function that its parent inlines or calls.
+#[derive(Clone, Debug)]
 pub struct Node {
     /// Its path, or with line tables only, perhaps just the last segment.
     pub name: String,
     /// How its parent reaches it. For the root, [`Inlined::Unknown`].
-    #[serde(flatten)]
     pub edge: Edge,
-    /// In the order of their call sites.
-    pub children: Vec<Node>,
+    /// The number of calls between the root and it.
+    pub depth: u32,
 }
 
-pub(super) fn build(program: &Program, name: &str, depth: Option<usize>) -> Option<Node> {
+pub(super) fn build(program: &Program, name: &str, depth: Option<usize>) -> Vec<Node> {
     // An `async fn` only makes a future. What it does is in its body.
     let is_root = |&copy: &usize| {
         let own = program.function_of(copy).name();
@@ -33,9 +31,12 @@ pub(super) fn build(program: &Program, name: &str, depth: Option<usize>) -> Opti
     };
     let copies = (0..program.instances.len()).filter(is_root).collect();
     let mut builder =
-        Builder { program, follows_calls: depth.is_some(), nodes: 0, open: FxHashSet::default() };
+        Builder { program, follows_calls: depth.is_some(), nodes: Vec::new(), open: FxHashSet::default() };
     let root = Group { name, copies, ..Group::default() };
-    (!root.copies.is_empty()).then(|| builder.node(root, depth.unwrap_or(MAX_DEPTH).min(MAX_DEPTH)))
+    if !root.copies.is_empty() {
+        builder.add(root, 0, depth.unwrap_or(MAX_DEPTH).min(MAX_DEPTH));
+    }
+    builder.nodes
 }
 
 /// The copies of one function that a parent reaches.
@@ -50,23 +51,22 @@ pub(super) struct Group<'a> {
 struct Builder<'a> {
     program: &'a Program,
     follows_calls: bool,
-    nodes: usize,
+    nodes: Vec<Node>,
     /// The copies on the way from the root.
     open: FxHashSet<usize>,
 }
 
 impl<'a> Builder<'a> {
-    fn node(&mut self, mut group: Group<'a>, depth: usize) -> Node {
+    fn add(&mut self, mut group: Group<'a>, depth: u32, levels_left: usize) {
         let program = self.program;
-        self.nodes += 1;
         let mut inlined = group.calls.answer();
         let is_root = inlined == Inlined::Unknown;
         let mut note = None;
         if inlined == Inlined::Yes && group.address_taken {
             (inlined, note) = (Inlined::Partly, Some("also called through a pointer".to_owned()));
         }
-        if depth > 0 {
-            let is_full = self.nodes > MAX_NODES;
+        if levels_left > 0 {
+            let is_full = self.nodes.len() >= MAX_NODES;
             group.copies.retain(|&copy| {
                 let is_call = !is_root && program.instances[copy].address.is_some();
                 let obstacle = if is_call && !self.follows_calls {
@@ -90,16 +90,15 @@ impl<'a> Builder<'a> {
             note = Some("real calls are not listed: the file's code cannot be read".to_owned());
         }
 
-        let mut children = Vec::new();
-        if depth > 0 {
+        let edge = group.calls.edge(program, inlined, note);
+        self.nodes.push(Node { name: group.name.to_owned(), edge, depth });
+        if levels_left > 0 {
             self.open.extend(&group.copies);
-            children.extend(
-                callees(program, &group.copies).into_iter().map(|callee| self.node(callee, depth - 1)),
-            );
+            for callee in callees(program, &group.copies) {
+                self.add(callee, depth + 1, levels_left - 1);
+            }
             group.copies.iter().for_each(|copy| _ = self.open.remove(copy));
         }
-        let edge = group.calls.edge(program, inlined, note);
-        Node { name: group.name.to_owned(), edge, children }
     }
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::counting::{Uncounted, is_counted, membership, weight};
+use crate::model::counting::{Uncounted, count_of, function_mask, is_counted};
 use crate::trace::{FunctionId, Trace, Window};
 use crate::util::hot_loop::ByDepth;
 use crate::walk::{Call, Entry, Event, Visitor};
@@ -69,9 +69,9 @@ struct InlineChildren {
 const INLINE: usize = 4;
 const NO_FUNCTION: FunctionId = FunctionId(u32::MAX);
 
-/// Builds the tree of the calls that it is shown. Without `NEEDS_NS` it ignores the window, and converts no ticks.
+/// Builds the tree of the calls that it is shown. Without `HAS_WINDOW` it converts no ticks.
 #[derive(Debug)]
-pub(crate) struct CallTreeBuilder<const NEEDS_NS: bool = false> {
+pub(crate) struct CallTreeBuilder<const HAS_WINDOW: bool = false> {
     window: Window,
     is_root: Option<Vec<bool>>,
     levels: u32,
@@ -80,23 +80,23 @@ pub(crate) struct CallTreeBuilder<const NEEDS_NS: bool = false> {
     children: FxHashMap<(u32, FunctionId), u32>,
     uncounted: FxHashMap<u32, Uncounted>,
     /// For a flame graph, the self time of calls that are not whole. A window does not cut at whole ticks.
-    partial_ns: FxHashMap<u32, u64>,
+    uncounted_ns: FxHashMap<u32, u64>,
     /// The node of each open call.
     open: ByDepth<u32>,
     /// The depth at which calls are too deep, while a root is open.
     too_deep: u32,
 }
 
-impl<const NEEDS_NS: bool> CallTreeBuilder<NEEDS_NS> {
+impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
     pub(crate) fn new(trace: &Trace, window: Window, scope: Scope<'_>) -> Self {
         Self {
             window,
-            is_root: scope.from.map(|functions| membership(trace, functions)),
+            is_root: scope.from.map(|functions| function_mask(trace, functions)),
             levels: scope.depth.map_or(u32::MAX, |depth| depth.saturating_add(1)),
             paths: vec![PathTotals::new(TOP, NO_FUNCTION)],
             children: FxHashMap::default(),
             uncounted: FxHashMap::default(),
-            partial_ns: FxHashMap::default(),
+            uncounted_ns: FxHashMap::default(),
             open: ByDepth::default(),
             too_deep: 0,
         }
@@ -140,7 +140,7 @@ impl<const NEEDS_NS: bool> CallTreeBuilder<NEEDS_NS> {
         let whole = u64::from(call.is_whole());
         self.paths[index as usize].add(is_own * whole, is_own * call.ticks, whole * call.self_ticks);
         if !call.is_whole() {
-            let ns = self.partial_ns.entry(index).or_default();
+            let ns = self.uncounted_ns.entry(index).or_default();
             *ns = ns.saturating_add(call.self_time);
         }
     }
@@ -155,8 +155,8 @@ impl<const NEEDS_NS: bool> CallTreeBuilder<NEEDS_NS> {
         for (theirs, uncounted) in other.uncounted {
             self.uncounted.entry(ours[theirs as usize]).or_default().add(uncounted);
         }
-        for (theirs, more) in other.partial_ns {
-            let ns = self.partial_ns.entry(ours[theirs as usize]).or_default();
+        for (theirs, more) in other.uncounted_ns {
+            let ns = self.uncounted_ns.entry(ours[theirs as usize]).or_default();
             *ns = ns.saturating_add(more);
         }
         self
@@ -164,16 +164,16 @@ impl<const NEEDS_NS: bool> CallTreeBuilder<NEEDS_NS> {
 
     /// The tree, flat: each node is followed by its children.
     pub(crate) fn into_nodes(self, trace: &Trace, siblings: Order) -> Vec<Node> {
-        let Self { paths, uncounted, partial_ns, children, .. } = self;
+        let Self { paths, uncounted, uncounted_ns, children, .. } = self;
         drop(children);
         // A call that is not whole has no total, but it should still stand where its callees' time puts it.
         let mut costs = vec![0u64; paths.len()];
         let mut kept = vec![false; paths.len()];
         for (index, path) in paths.iter().enumerate().skip(1).rev() {
             costs[index] = costs[index].max(path.total);
-            let has_partial =
-                uncounted.contains_key(&(index as u32)) || partial_ns.contains_key(&(index as u32));
-            kept[index] |= path.count > 0 || path.total > 0 || path.self_ticks > 0 || has_partial;
+            let has_uncounted =
+                uncounted.contains_key(&(index as u32)) || uncounted_ns.contains_key(&(index as u32));
+            kept[index] |= path.count > 0 || path.total > 0 || path.self_ticks > 0 || has_uncounted;
             costs[path.parent as usize] = costs[path.parent as usize].saturating_add(costs[index]);
             kept[path.parent as usize] |= kept[index];
         }
@@ -205,7 +205,7 @@ impl<const NEEDS_NS: bool> CallTreeBuilder<NEEDS_NS> {
                 depth: pending.len() as u32,
                 count: path.count,
                 total_ns: trace.ns(path.total),
-                self_ns: trace.ns(path.self_ticks).saturating_add(*partial_ns.get(&index).unwrap_or(&0)),
+                self_ns: trace.ns(path.self_ticks).saturating_add(*uncounted_ns.get(&index).unwrap_or(&0)),
                 uncounted: uncounted.get(&index).copied().unwrap_or_default(),
             });
             pending.extend([(parent, at + 1), (index, first_child[index as usize])]);
@@ -228,7 +228,7 @@ impl PathTotals {
     }
 }
 
-impl<const NEEDS_NS: bool> Visitor for CallTreeBuilder<NEEDS_NS> {
+impl<const HAS_WINDOW: bool> Visitor for CallTreeBuilder<HAS_WINDOW> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         // Above depth 0 there is nothing, which reads as the top.
@@ -250,9 +250,9 @@ impl<const NEEDS_NS: bool> Visitor for CallTreeBuilder<NEEDS_NS> {
         if index == TOP || index == TOO_DEEP {
             return;
         }
-        let window = if NEEDS_NS { self.window } else { Window::ALL };
+        let window = if HAS_WINDOW { self.window } else { Window::ALL };
         if is_counted(call, window) {
-            self.paths[index as usize].add(weight(call), call.ticks, call.self_ticks);
+            self.paths[index as usize].add(count_of(call), call.ticks, call.self_ticks);
         } else if window.touches(call.start, call.end) {
             self.uncounted.entry(index).or_default().add(Uncounted::of(call, window));
         }

@@ -56,12 +56,12 @@ pub(crate) fn is_counted(call: &Call, window: Window) -> bool {
 
 /// What a counted call adds to a count. An asynchronous call counts at its first poll.
 #[inline(always)]
-pub(crate) fn weight(call: &Call) -> u64 {
+pub(crate) fn count_of(call: &Call) -> u64 {
     call.poll.is_none_or(|poll| poll.first).into()
 }
 
 /// For each of the trace's functions, whether it is among `functions`.
-pub(crate) fn membership(trace: &Trace, functions: &[FunctionId]) -> Vec<bool> {
+pub(crate) fn function_mask(trace: &Trace, functions: &[FunctionId]) -> Vec<bool> {
     let mut members = vec![false; trace.functions().len()];
     functions.iter().for_each(|function| members[function.index()] = true);
     members

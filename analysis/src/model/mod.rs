@@ -1,8 +1,8 @@
 //! What is derived from a walk. Each concept has its one implementation here, which the reports, the exports and
 //! the timeline share.
 
-pub mod account;
-pub mod call_tree;
+pub(crate) mod account;
+pub(crate) mod call_tree;
 pub mod counting;
 pub(crate) mod flame;
 pub mod frames;

@@ -182,9 +182,7 @@ impl Visitor for LiveTasks<'_> {
             }
             Event::Detail(Detail::Caller(_) | Detail::Argument { .. } | Detail::Property { .. })
             | Event::Mark { .. }
-            | Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
+            | Event::Data(_)
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::Interval(_)

@@ -9,16 +9,10 @@ use crate::walk::{Call, CallEnd, Detail, Entry, Event, GapTime, Interval, Poll, 
 /// A visitor gets at least this many details of a call that began before the window, and one more if there are more.
 pub(crate) const MAX_DETAILS: usize = 256;
 
-/// A visitor of a window.
+/// Passes on to `inner` what lies in the window.
 ///
 /// A call that began before the window enters at its start as clipped, with its details. One that outlasts it exits
 /// at its end as open. The lengths of such calls are those in the window. Intervals are cut too.
-pub(crate) trait WindowVisitor: Visitor {
-    /// Gets every event once more, uncut, also those outside the window.
-    fn uncut_event(&mut self, _time: u64, _event: &Event<'_>) {}
-}
-
-/// Passes on to `inner` what lies in the window.
 pub(crate) struct WindowCutter<'a, V> {
     inner: &'a mut V,
     window: Window,
@@ -44,10 +38,10 @@ enum Phase {
     Uncut,
 }
 
-impl<'a, V: WindowVisitor> WindowCutter<'a, V> {
+impl<'a, V: Visitor> WindowCutter<'a, V> {
     pub(crate) fn new(trace: &Trace, window: Window, inner: &'a mut V) -> Self {
         let (open, gaps, early, orphan_exits, dropped_calls) = Default::default();
-        let (frequency, phase) = (trace.frequency(), Phase::Before);
+        let (frequency, phase) = (trace.frequency, Phase::Before);
         Self { inner, window, frequency, phase, open, gaps, early, orphan_exits, dropped_calls }
     }
 
@@ -55,12 +49,12 @@ impl<'a, V: WindowVisitor> WindowCutter<'a, V> {
     #[inline(always)]
     fn reach(&mut self, time: u64) -> bool {
         if self.phase != Phase::Inside || time > self.window.until {
-            self.cross_edges(time);
+            self.update_phase(time);
         }
         self.phase == Phase::Inside
     }
 
-    fn cross_edges(&mut self, time: u64) {
+    fn update_phase(&mut self, time: u64) {
         let Window { since, until } = self.window;
         if self.phase == Phase::Before && time >= since {
             self.phase = Phase::Inside;
@@ -177,7 +171,7 @@ fn with_texts<'a>(detail: Detail<'_>, name: &'a str, text: &'a str) -> Detail<'a
     }
 }
 
-impl<V: WindowVisitor> Visitor for WindowCutter<'_, V> {
+impl<V: Visitor> Visitor for WindowCutter<'_, V> {
     fn begin_thread(&mut self, thread: &Thread) {
         self.phase = if self.window == Window::ALL { Phase::Uncut } else { Phase::Before };
         self.gaps = GapTime::default();
@@ -210,9 +204,7 @@ impl<V: WindowVisitor> Visitor for WindowCutter<'_, V> {
             Event::OrphanExit { .. } => self.orphan_exits += u64::from(is_inside),
             _ if !is_inside => {}
             Event::Mark { .. }
-            | Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
+            | Event::Data(_)
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::Detail(_)

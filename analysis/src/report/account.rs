@@ -21,8 +21,8 @@ pub fn account<'a>(
 ) -> Result<Vec<Row<'a>>, Error> {
     let (by_thread, window) = (grouping == Grouping::FunctionAndThread, selection.window);
     let mut merger = AccountMerger::new(trace, grouping);
-    let needs_ns = window != Window::ALL || trace.has_off_cpu();
-    let add_calls = if needs_ns { add_calls::<true> } else { add_calls::<false> };
+    let window_or_off_cpu = window != Window::ALL || trace.has_off_cpu();
+    let add_calls = if window_or_off_cpu { add_calls::<true> } else { add_calls::<false> };
     add_calls(trace, selection, by_thread, progress, &mut merger)?;
     each_task(trace, selection, progress, |task| {
         if task.polls > 0 {
@@ -32,14 +32,14 @@ pub fn account<'a>(
     Ok(merger.into_rows())
 }
 
-fn add_calls<const NEEDS_NS: bool>(
+fn add_calls<const WINDOW_OR_OFF_CPU: bool>(
     trace: &Trace,
     selection: &Selection,
     by_thread: bool,
     progress: Progress<'_>,
     merger: &mut AccountMerger<'_>,
 ) -> Result<(), Error> {
-    let new = || AccountBuilder::<NEEDS_NS>::new(trace, selection.window);
+    let new = || AccountBuilder::<WINDOW_OR_OFF_CPU>::new(trace, selection.window);
     std::thread::scope(|scope| {
         // One thread's records can only be walked in order, but another core can fill the histograms.
         let (sender, batches) = sync_channel::<Vec<CallTicks>>(BATCHES_IN_FLIGHT);

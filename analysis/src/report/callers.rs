@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::counting::{Uncounted, is_counted, membership, weight};
+use crate::model::counting::{Uncounted, count_of, function_mask, is_counted};
 use crate::trace::{Error, FunctionId, Selection, SiteId, Trace, Window};
 use crate::util::Progress;
 use crate::walk::{self, Call, Detail, Entry, Event, Visitor};
@@ -38,7 +38,7 @@ pub fn callers(
     functions: &[FunctionId],
     progress: Progress<'_>,
 ) -> Result<Vec<Caller>, Error> {
-    let wanted = &membership(trace, functions);
+    let wanted = &function_mask(trace, functions);
     let new = || CallerFinder { window: selection.window, wanted, ..CallerFinder::default() };
     let mut merged: FxHashMap<CallOrigin, Totals> = FxHashMap::default();
     let finders = walk::parallel(trace, selection, progress, new)?;
@@ -97,7 +97,7 @@ impl Visitor for CallerFinder<'_> {
         let Some((origin, before)) = self.open.pop_if(|_| self.wanted[call.function.index()]) else { return };
         if is_counted(call, self.window) {
             let totals = self.origins.entry(origin).or_default();
-            totals.count += weight(call);
+            totals.count += count_of(call);
             totals.ticks = before.saturating_add(call.ticks);
         } else if self.window.touches(call.start, call.end) {
             self.origins.entry(origin).or_default().uncounted.add(Uncounted::of(call, self.window));
@@ -109,9 +109,7 @@ impl Visitor for CallerFinder<'_> {
             Event::Detail(Detail::Caller(site)) => site,
             Event::Detail(Detail::Poll(_) | Detail::Argument { .. } | Detail::Property { .. })
             | Event::Mark { .. }
-            | Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
+            | Event::Data(_)
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::TaskEnd { .. }

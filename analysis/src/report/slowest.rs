@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use flightline_format::event::TaskOutcome;
 use rustc_hash::FxHashMap;
 
-use crate::model::counting::{Uncounted, membership};
+use crate::model::counting::{Uncounted, function_mask};
 use crate::model::off_cpu::{OffCpuClock, OffCpuTime, TimeSplit};
 use crate::model::tasks::{Task, TaskKey, each_task, polling_threads};
 use crate::trace::{Error, FunctionId, Selection, SiteId, Thread, ThreadId, Trace, Window};
@@ -63,7 +63,7 @@ pub fn slowest(
     limit: usize,
     progress: Progress<'_>,
 ) -> Result<Vec<SlowCall>, Error> {
-    let wanted = &membership(trace, functions);
+    let wanted = &function_mask(trace, functions);
     let picks = pick(trace, selection, wanted, limit, progress)?;
     let mut threads: Vec<ThreadId> = picks.iter().map(|pick| pick.thread).collect();
     if picks.iter().any(|pick| pick.task.is_some()) {
@@ -290,9 +290,7 @@ impl Visitor for Describer<'_> {
             }
             Event::Detail(Detail::Caller(_))
             | Event::Mark { .. }
-            | Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
+            | Event::Data(_)
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::TaskEnd { .. }

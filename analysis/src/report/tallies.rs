@@ -2,7 +2,7 @@
 
 use crate::trace::{Error, Selection, Tally, Thread, Trace, Window};
 use crate::util::Progress;
-use crate::walk::{self, Call, CallEnd, Entry, Event, Visitor};
+use crate::walk::{self, Call, CallEnd, Data, Entry, Event, Visitor};
 
 /// The events, losses and stalls of each selected thread. A gap or stall counts if it touches the window.
 pub fn tallies(trace: &Trace, selection: &Selection, progress: Progress<'_>) -> Result<Vec<Tally>, Error> {
@@ -33,13 +33,12 @@ impl Visitor for WindowTally {
     fn event(&mut self, time: u64, event: &Event<'_>) {
         match *event {
             Event::Mark { .. }
-            | Event::Counter { .. }
+            | Event::Data(Data::Counter { .. })
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::OrphanExit { .. } => self.current.events += u64::from(self.window.contains(time)),
             Event::Interval(it) if self.window.touches(it.from, it.to) => self.current.add(&it.tally()),
-            Event::Typed { .. }
-            | Event::PerfSample { .. }
+            Event::Data(Data::Typed { .. } | Data::PerfSample { .. })
             | Event::Detail(_)
             | Event::TaskEnd { .. }
             | Event::Interval(_) => {}

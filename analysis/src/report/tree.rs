@@ -17,13 +17,13 @@ pub fn tree(
     build(trace, selection, scope, progress)
 }
 
-fn build<const NEEDS_NS: bool>(
+fn build<const HAS_WINDOW: bool>(
     trace: &Trace,
     selection: &Selection,
     scope: Scope<'_>,
     progress: Progress<'_>,
 ) -> Result<Vec<Node>, Error> {
-    let new = || CallTreeBuilder::<NEEDS_NS>::new(trace, selection.window, scope);
+    let new = || CallTreeBuilder::<HAS_WINDOW>::new(trace, selection.window, scope);
     let tree = walk::parallel(trace, selection, progress, new)?.into_iter().reduce(CallTreeBuilder::merged);
     Ok(tree.map_or_else(Vec::new, |tree| tree.into_nodes(trace, Order::CostliestFirst)))
 }

@@ -23,7 +23,7 @@ pub(super) fn parse(text: &str) -> Result<SymbolMap, MapProblem> {
     loop {
         #[expect(clippy::wildcard_enum_match_arm, reason = "these events are YAML's")]
         match events.next()? {
-            Event::MappingStart(..) => events.sled()?.add_to(&mut map)?,
+            Event::MappingStart(..) => events.read_sled(&mut map)?,
             Event::SequenceEnd => break,
             _ => return Err(events.problem("expected a sled, such as `{ id: 1, function-name: main }`")),
         }
@@ -53,14 +53,14 @@ impl Events<'_> {
         MapProblem::Yaml { line: self.line, reason: reason.into() }
     }
 
-    /// The rest of a mapping that has just started.
-    fn sled(&mut self) -> Result<Sled, MapProblem> {
+    /// Adds to `map` the sled whose mapping has just started.
+    fn read_sled(&mut self, map: &mut SymbolMap) -> Result<(), MapProblem> {
         let (mut id, mut function, mut name) = (None, 0, String::new());
         loop {
             let key = self.next()?;
             if key == Event::MappingEnd {
                 let id = id.ok_or_else(|| self.problem("the sled has no `id`"))?;
-                return Ok(Sled { id, function, name, line: self.line });
+                return add_sled(map, id, function, &name).map_err(|reason| self.problem(reason));
             }
             let (Event::Scalar(key, ..), Event::Scalar(value, ..)) = (key, self.next()?) else {
                 return Err(self.problem("a sled's fields must be plain values"));
@@ -84,28 +84,16 @@ impl Events<'_> {
     }
 }
 
-struct Sled {
-    id: u32,
-    function: u64,
-    name: String,
-    line: usize,
-}
-
-impl Sled {
-    fn add_to(self, map: &mut SymbolMap) -> Result<(), MapProblem> {
-        let unnamed = self.name.is_empty();
-        let name = if unnamed { name_by_address(self.function) } else { demangle(&self.name) };
-        match map.symbols.get(&self.id) {
-            None => {
-                map.warning = map.warning.or(unnamed.then_some(UNNAMED));
-                map.symbols.insert(self.id, Symbol { name, file: None, line: None });
-            }
-            Some(known) if unnamed || known.name == name => {}
-            Some(known) => {
-                let reason = format!("id {} is both {:?} and {name:?}", self.id, known.name);
-                return Err(MapProblem::Yaml { line: self.line, reason });
-            }
+fn add_sled(map: &mut SymbolMap, id: u32, function: u64, name: &str) -> Result<(), String> {
+    let unnamed = name.is_empty();
+    let name = if unnamed { name_by_address(function) } else { demangle(name) };
+    match map.symbols.get(&id) {
+        None => {
+            map.warning = map.warning.or(unnamed.then_some(UNNAMED));
+            map.symbols.insert(id, Symbol { name, file: None, line: None });
         }
-        Ok(())
+        Some(known) if unnamed || known.name == name => {}
+        Some(known) => return Err(format!("id {id} is both {:?} and {name:?}", known.name)),
     }
+    Ok(())
 }

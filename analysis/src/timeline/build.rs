@@ -10,11 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 
 use super::Timeline;
-use super::forest::Forest;
 use super::frames::FrameSeries;
 use super::functions::FunctionStatsBuilder;
+use super::group::{Group, ItemGroup, SampleGroup, join};
+use super::group_tree::GroupTree;
 use super::lane::{IntervalLane, LaneKey, Names};
-use super::run::{ItemRun, Run, SampleRun, join};
 use super::segment::{CarriedState, Segment};
 use super::segment_items::SegmentItems;
 use crate::model::frames::FrameStats;
@@ -102,8 +102,8 @@ impl Timeline {
             worker.index(thread, &threads[thread.id.index()])
         })?;
 
-        let spans = forests(workers.iter_mut().map(|worker| take(&mut worker.spans)));
-        let samples = forests(workers.iter_mut().map(|worker| take(&mut worker.samples)));
+        let spans = trees(workers.iter_mut().map(|worker| take(&mut worker.spans)));
+        let samples = trees(workers.iter_mut().map(|worker| take(&mut worker.samples)));
         let (mut frames, mut builders) = (BTreeMap::<LaneKey, FrameStats>::new(), Vec::new());
         for worker in workers {
             worker.threads.into_iter().for_each(|(id, index)| threads[id.index()] = index);
@@ -162,8 +162,8 @@ struct Worker<'a> {
     items: SegmentItems,
     functions: FunctionStatsBuilder<'a>,
     threads: Vec<(ThreadId, ThreadIndex)>,
-    spans: Leaves<ItemRun>,
-    samples: Leaves<SampleRun>,
+    spans: Leaves<ItemGroup>,
+    samples: Leaves<SampleGroup>,
     frames: FxHashMap<LaneKey, FrameStats>,
 }
 
@@ -189,7 +189,7 @@ impl<'a> Worker<'a> {
                 records += self.plan.segment_records;
             }
             self.items.end();
-            let bytes = cursor.bytes_done() - start.bytes_done();
+            let bytes = cursor.bytes_done - start.bytes_done;
             let (began, ends) = (start.time(self.plan.trace), self.keep_items(self.plan.quota(bytes)));
             index.interval_lanes.extend(self.items.intervals.iter().map(|&(_, kind)| IntervalLane::of(kind)));
             index.too_deep += self.items.too_deep.len() as u64;
@@ -245,13 +245,13 @@ impl<'a> Worker<'a> {
     }
 }
 
-fn ends<R: Run>(lane: &[R]) -> Option<Window> {
+fn ends<G: Group>(lane: &[G]) -> Option<Window> {
     Some(Window { since: lane.first()?.extent().end, until: lane.last()?.extent().end })
 }
 
-type Leaves<R> = FxHashMap<LaneKey, Vec<R>>;
+type Leaves<G> = FxHashMap<LaneKey, Vec<G>>;
 
-fn add_leaves<R: Run>(leaves: &mut Vec<R>, items: &[R], width: u64) {
+fn add_leaves<G: Group>(leaves: &mut Vec<G>, items: &[G], width: u64) {
     join(items, width, |leaf| {
         // Doubling could take twice the memory that the limit allows.
         if leaves.len() == leaves.capacity() {
@@ -261,17 +261,17 @@ fn add_leaves<R: Run>(leaves: &mut Vec<R>, items: &[R], width: u64) {
     });
 }
 
-/// One forest for each lane, from the leaves of all workers.
-fn forests<R: Run>(of_workers: impl Iterator<Item = Leaves<R>>) -> FxHashMap<LaneKey, Forest<R>> {
-    let mut all = Leaves::<R>::default();
+/// One tree for each lane, from the leaves of all workers.
+fn trees<G: Group>(of_workers: impl Iterator<Item = Leaves<G>>) -> FxHashMap<LaneKey, GroupTree<G>> {
+    let mut all = Leaves::<G>::default();
     for (key, mut leaves) in of_workers.flatten() {
         let ours = all.entry(key).or_default();
         if ours.is_empty() { *ours = leaves } else { ours.append(&mut leaves) }
     }
-    let forest = |(key, mut leaves): (LaneKey, Vec<R>)| {
+    let tree = |(key, mut leaves): (LaneKey, Vec<G>)| {
         // Several threads can write to one series, and a file can state a time that is out of order.
         leaves.sort_unstable_by_key(|leaf| (leaf.extent().end, leaf.segment(), leaf.extent().first));
-        (key, Forest::new(leaves))
+        (key, GroupTree::new(leaves))
     };
-    all.into_iter().map(forest).collect()
+    all.into_iter().map(tree).collect()
 }

@@ -6,11 +6,11 @@ use std::sync::atomic::AtomicBool;
 
 use serde::Serialize;
 
-use super::item::OffCpu;
+use super::group::{Extent, ItemId};
 use super::lane::{LaneKey, Names};
-use super::run::{Extent, ItemId};
 use super::{NO_SUCH_ITEM, QueryError, Timeline};
 use crate::model::frames::{Baseline, Frame, FrameStats, Profiler};
+use crate::model::off_cpu::TimeSplit;
 use crate::trace::{Selection, Window};
 use crate::util::cores;
 use crate::walk::Walker;
@@ -41,7 +41,7 @@ pub struct Causes {
     /// How many frames of its series began before it.
     pub(super) index: u64,
     pub(super) causes: Vec<Cause>,
-    off_cpu: Option<OffCpu>,
+    off_cpu: Option<TimeSplit>,
     counters: BTreeMap<&'static str, u64>,
 }
 
@@ -119,18 +119,20 @@ impl Timeline {
         let untraced = Cause { name: "(outside traced calls)".to_owned(), excess, ..Cause::default() };
         let mut causes: Vec<Cause> = causes.chain((excess > 0).then_some(untraced)).collect();
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.excess));
-        let (index, off_cpu) = (self.frames_before(key, &frame)?, explanation.split.map(OffCpu::from));
-        Ok(Causes { index, causes, off_cpu, counters: explanation.counters })
+        let index = self.frames_before(key, &frame)?;
+        Ok(Causes { index, causes, off_cpu: explanation.split, counters: explanation.counters })
     }
 
     fn frames_before(&self, key: LaneKey, frame: &Frame) -> Result<u64, QueryError> {
         let (mut count, mut unclear) = (0, BTreeMap::<u32, Vec<Extent>>::new());
         let is_over = |extent: &Extent| extent.end < frame.start;
-        self.spans[&key].visit(Window { since: 0, until: frame.start }, is_over, |run| match run.extent {
-            extent if is_over(&extent) || (extent.count == 1 && extent.start < frame.start) => {
-                count += u64::from(extent.count)
+        self.spans[&key].visit(Window { since: 0, until: frame.start }, is_over, |group| {
+            match group.extent {
+                extent if is_over(&extent) || (extent.count == 1 && extent.start < frame.start) => {
+                    count += u64::from(extent.count)
+                }
+                extent => unclear.entry(group.id.segment).or_default().push(extent),
             }
-            extent => unclear.entry(run.id.segment).or_default().push(extent),
         });
         let cost =
             unclear.keys().filter_map(|&number| self.segment(number)).map(|segment| segment.cost).sum();

@@ -2,25 +2,25 @@
 
 use serde::Serialize;
 
-use super::run::{ItemId, ItemRun};
+use super::group::{ItemGroup, ItemId};
 use super::segment_items::{ItemVisitor, SegmentItems};
 use crate::model::account::{AccountBuilder, AccountMerger, Grouping};
 use crate::trace::{FunctionId, Trace, Window};
 use crate::util::histogram::Histogram;
-use crate::walk::{Call, Entry, Event, Visitor};
+use crate::walk::{Call, Entry, Visitor};
 
 /// The timeline draws polls, so here each poll is a call.
 #[derive(Clone, Default)]
 pub(super) struct FunctionStats {
     pub(super) durations: Histogram,
-    pub(super) slowest: Option<ItemRun>,
+    pub(super) slowest: Option<ItemGroup>,
     pub(super) total: u64,
-    pub(super) own: u64,
+    pub(super) self_time: u64,
 }
 
 impl FunctionStats {
     #[inline]
-    fn offer(&mut self, call: &ItemRun) {
+    fn offer(&mut self, call: &ItemGroup) {
         if self.slowest.is_none_or(|slowest| call.rank() > slowest.rank()) {
             self.slowest = Some(*call);
         }
@@ -37,21 +37,22 @@ pub(super) struct FunctionRow {
     pub(super) max: u64,
     pub(super) total: u64,
     #[serde(rename = "self")]
-    pub(super) own: u64,
+    pub(super) self_time: u64,
 }
 
 impl FunctionRow {
     /// The page shows this many, by whichever column the user sorts.
     const SHOWN: usize = 200;
 
-    pub(super) fn new(trace: &Trace, id: FunctionId, [count, max, total, own]: [u64; 4]) -> Self {
+    pub(super) fn new(trace: &Trace, id: FunctionId, [count, max, total, self_time]: [u64; 4]) -> Self {
         let function = trace.function(id);
-        Self { id: id.0, name: function.name.clone(), partial: function.muted, count, max, total, own }
+        Self { id: id.0, name: function.name.clone(), partial: function.muted, count, max, total, self_time }
     }
 
     /// The top rows of each column, together.
     pub(super) fn top_rows(mut rows: Vec<Self>) -> Vec<Self> {
-        let columns: [fn(&Self) -> u64; 4] = [|row| row.count, |row| row.max, |row| row.total, |row| row.own];
+        let columns: [fn(&Self) -> u64; 4] =
+            [|row| row.count, |row| row.max, |row| row.total, |row| row.self_time];
         let mut kept = Vec::new();
         for column in columns {
             rows.sort_by_key(column);
@@ -100,7 +101,7 @@ impl<'a> FunctionStatsBuilder<'a> {
         }
         for row in merger.into_rows() {
             let totals = &mut functions[row.function.index()];
-            (totals.total, totals.own) = (row.total_ns, row.self_ns);
+            (totals.total, totals.self_time) = (row.total_ns, row.self_ns);
         }
         functions
     }
@@ -119,7 +120,4 @@ impl ItemVisitor for FunctionStatsBuilder<'_> {
             self.account.add_time(call);
         }
     }
-
-    /// The figures come from calls alone.
-    fn event(&mut self, _: ItemId, _: u64, _: &Event<'_>) {}
 }

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use super::group::ItemId;
 use super::lane::{IntervalLane, LaneKey};
-use super::run::ItemId;
 use super::segment::SegmentKey;
 use super::segment_items::ItemVisitor;
 use super::{NO_SUCH_ITEM, QueryError, SegmentReader, Timeline};
@@ -56,7 +56,7 @@ pub(super) struct CallDetails {
     abandoned: bool,
     #[serde(rename = "self")]
     pub(super) self_time: Option<u64>,
-    pub(super) off_cpu: Option<OffCpu>,
+    pub(super) off_cpu: Option<TimeSplit>,
     pub(super) arguments: TextPairs,
     pub(super) properties: TextPairs,
     more_properties: bool,
@@ -71,19 +71,6 @@ struct PolledTask {
     id: String,
     first: bool,
     outcome: Option<&'static str>,
-}
-
-#[derive(Debug, PartialEq, Eq, Serialize)]
-pub(super) struct OffCpu {
-    pub(super) preempted: u64,
-    pub(super) blocked: u64,
-    pub(super) unknown: u64,
-}
-
-impl From<TimeSplit> for OffCpu {
-    fn from(split: TimeSplit) -> Self {
-        Self { preempted: split.preempted_ns, blocked: split.blocked_ns, unknown: split.unknown_ns }
-    }
 }
 
 /// A histogram as the page draws it.
@@ -115,8 +102,7 @@ impl Timeline {
             Some(text) => text.as_str().into(),
             None => self.item_name(lane, span.label).unwrap_or_default(),
         };
-        let (thread, interval) =
-            (cursor.thread(), items.intervals.iter().find(|it| it.0 == id).map(|it| it.1));
+        let (thread, interval) = (cursor.thread, items.intervals.iter().find(|it| it.0 == id).map(|it| it.1));
         let details = if let Some(call) = finder.call {
             Details::Call(Box::new(self.call_details(&mut reader, thread, id, &call, &finder.stack)?))
         } else if let Some(kind) = interval {
@@ -157,7 +143,7 @@ impl Timeline {
             open: call.ending == CallEnd::Open,
             abandoned: call.ending == CallEnd::Abandoned,
             self_time: call.is_whole().then_some(call.self_time),
-            off_cpu: has_off_cpu.then(|| off_cpu.split(call.duration).into()),
+            off_cpu: has_off_cpu.then(|| off_cpu.split(call.duration)),
             arguments,
             properties,
             more_properties: more,
@@ -223,8 +209,6 @@ impl ItemVisitor for StackFinder {
             self.call = (id == self.id).then_some(*call);
         }
     }
-
-    fn event(&mut self, _: ItemId, _: u64, _: &Event<'_>) {}
 }
 
 /// Collects the details of the call with `id`. A call gets its id only at its end, so this collects those of every
@@ -264,7 +248,7 @@ impl ItemVisitor for DetailCollector {
         }
     }
 
-    fn event(&mut self, _: ItemId, _: u64, event: &Event<'_>) {
+    fn event(&mut self, event: &Event<'_>) {
         let (list, name, value) = match *event {
             Event::Interval(interval) => return self.off_clock.add(interval),
             _ if self.ended || self.open != self.depth + 1 => return,
@@ -275,9 +259,7 @@ impl ItemVisitor for DetailCollector {
             }
             Event::Detail(Detail::Caller(_) | Detail::Poll(_))
             | Event::Mark { .. }
-            | Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
+            | Event::Data(_)
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::TaskEnd { .. }

@@ -2,18 +2,18 @@
 //!
 //! One walk cuts each thread into *segments* of a few thousand records, each of which can be read again on
 //! its own. A segment's *items* (calls, marks, frames, intervals and samples) are sorted into *lanes*, one
-//! for each row on screen, where neighbours are joined into *runs* until the segment's share of a fixed
-//! amount of memory is met. Those runs are the leaves of one forest for each lane. What the leaves cannot
+//! for each row on screen, where neighbours are joined into *groups* until the segment's share of a fixed
+//! amount of memory is met. Those groups are the leaves of one tree for each lane. What the leaves cannot
 //! tell is read from the file, a bounded number of segments at a time.
 
 mod build;
-mod forest;
 mod frames;
 mod functions;
+mod group;
+mod group_tree;
 mod item;
 mod lane;
-mod range;
-mod run;
+mod report;
 mod search;
 mod segment;
 mod segment_items;
@@ -28,21 +28,21 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use self::build::{Limits, Process, ThreadIndex};
-use self::forest::Forest;
 pub use self::frames::Causes;
 use self::frames::FrameSeries;
 use self::functions::FunctionStats;
+pub use self::group::ItemId;
+use self::group::{ItemGroup, SampleGroup};
+use self::group_tree::GroupTree;
 pub use self::item::Item;
 use self::lane::{LaneKey, Names};
-pub use self::range::RangeReport;
-pub use self::run::ItemId;
-use self::run::{ItemRun, SampleRun};
+pub use self::report::SelectionReport;
 pub use self::search::Matches;
 use self::segment::Segment;
 use self::segment_items::{ItemVisitor, SegmentItems};
 pub use self::step::Step;
 pub use self::summary::Summary;
-pub use self::viewport::{Viewport, ViewportRuns};
+pub use self::viewport::{Viewport, ViewportGroups};
 use crate::trace::{Error, ThreadId, Trace};
 use crate::walk::Walker;
 
@@ -53,8 +53,8 @@ pub struct Timeline {
     names: Arc<Names>,
     processes: Vec<Process>,
     threads: Vec<ThreadIndex>,
-    spans: FxHashMap<LaneKey, Forest<ItemRun>>,
-    samples: FxHashMap<LaneKey, Forest<SampleRun>>,
+    spans: FxHashMap<LaneKey, GroupTree<ItemGroup>>,
+    samples: FxHashMap<LaneKey, GroupTree<SampleGroup>>,
     frames: Vec<FrameSeries>,
     counters: Vec<LaneKey>,
 
@@ -116,7 +116,7 @@ impl SegmentReader<'_> {
     /// Also shows `other` each record, before it becomes an item.
     fn read_with(&mut self, number: u32, other: &mut impl ItemVisitor) -> Result<&SegmentItems, QueryError> {
         let segment = self.timeline.segment(number).ok_or(NO_SUCH_ITEM)?;
-        let process = self.timeline.threads[segment.cursor.thread().index()].process;
+        let process = self.timeline.threads[segment.cursor.thread.index()].process;
         self.items.begin(number, &segment.cursor, process, &segment.carried);
         self.walker.advance(&mut segment.cursor.clone(), segment.records, &mut (&mut self.items, other))?;
         self.items.end();

@@ -32,8 +32,9 @@ impl Timeline {
         let mut functions = self.function_rows(matches);
         functions.sort_by_key(|row| std::cmp::Reverse(row.total));
         let texts = (0..).map_while(|label| Some((label, self.names.marks.get(label)?)));
+        let is_marked = |label| self.first_mark(label).is_ok_and(|first| first.is_some());
         let marks =
-            texts.filter(|(label, name)| matches(name) && (*label != Names::FRAME || self.is_marked(*label)));
+            texts.filter(|(label, name)| matches(name) && (*label != Names::FRAME || is_marked(*label)));
         let mut marks: Vec<_> = marks
             .map(|(label, name)| MarkMatch { label, name: name.chars().take(MAX_LABEL_CHARS).collect() })
             .collect();
@@ -41,9 +42,5 @@ impl Timeline {
         functions.truncate(MAX_MATCHES);
         marks.truncate(MAX_MATCHES);
         Matches { functions, marks, more }
-    }
-
-    fn is_marked(&self, label: u32) -> bool {
-        self.first_mark(label).is_ok_and(|first| first.is_some())
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use flightline_format::event::PerfCounter;
 use rustc_hash::FxHashMap;
 
+use super::group::{Extent, ItemGroup, ItemId, SampleGroup};
 use super::lane::{IntervalLane, LaneKey, Names};
-use super::run::{Extent, ItemId, ItemRun, SampleRun};
 use super::segment::{CarriedState, KeySet, SegmentKey};
 use crate::model::frames::Frame;
 use crate::trace::ThreadId;
 use crate::util::value::plotted;
-use crate::walk::{Call, CallEnd, Cursor, Entry, Event, Interval, IntervalKind, Visitor};
+use crate::walk::{Call, CallEnd, Cursor, Data, Entry, Event, Interval, IntervalKind, Visitor};
 
 /// Calls below this many rows are counted, but not drawn.
 pub(super) const MAX_ROWS: u32 = 1024;
@@ -36,17 +36,17 @@ pub(super) struct SegmentItems {
     pub(super) carried: CarriedState,
     pub(super) keys: KeySet,
     /// By depth. The rows from `rows` on are empty, and kept for their memory.
-    calls: Vec<Vec<ItemRun>>,
+    calls: Vec<Vec<ItemGroup>>,
     rows: usize,
-    spans: FxHashMap<LaneKey, Vec<ItemRun>>,
-    samples: FxHashMap<LaneKey, Vec<SampleRun>>,
+    spans: FxHashMap<LaneKey, Vec<ItemGroup>>,
+    samples: FxHashMap<LaneKey, Vec<SampleGroup>>,
     pub(super) spilled: FxHashMap<ItemId, String>,
     pub(super) frames: Vec<(LaneKey, ItemId, Frame)>,
     pub(super) intervals: Vec<(ItemId, IntervalKind)>,
     /// The task of each poll.
-    pub(super) polls: Vec<(u64, ItemRun)>,
+    pub(super) polls: Vec<(u64, ItemGroup)>,
     /// The calls that are in no lane.
-    pub(super) too_deep: Vec<ItemRun>,
+    pub(super) too_deep: Vec<ItemGroup>,
     /// Frames and samples that are in no lane.
     pub(super) left_out: u64,
 }
@@ -58,7 +58,7 @@ impl SegmentItems {
 
     /// Forgets the last segment's items.
     pub(super) fn begin(&mut self, segment: u32, cursor: &Cursor, process: u32, carried: &CarriedState) {
-        (self.thread, self.process, self.next) = (cursor.thread(), process, ItemId { segment, ordinal: 0 });
+        (self.thread, self.process, self.next) = (cursor.thread, process, ItemId { segment, ordinal: 0 });
         (self.depth, self.shallowest) = (cursor.depth() as u32, cursor.depth() as u32);
         self.carried.clone_from(carried);
         self.calls[..self.rows].iter_mut().for_each(Vec::clear);
@@ -84,7 +84,7 @@ impl SegmentItems {
         self.rows + self.spans.len() + self.samples.len()
     }
 
-    pub(super) fn span_lanes(&self) -> impl Iterator<Item = (LaneKey, &[ItemRun])> {
+    pub(super) fn span_lanes(&self) -> impl Iterator<Item = (LaneKey, &[ItemGroup])> {
         let calls = self.calls[..self.rows].iter().zip(0..);
         let calls = calls.map(|(lane, depth)| (LaneKey::Calls { thread: self.thread, depth }, &lane[..]));
         calls
@@ -93,25 +93,25 @@ impl SegmentItems {
     }
 
     /// All calls, also those that are in no lane.
-    pub(super) fn call_rows(&self) -> impl Iterator<Item = &Vec<ItemRun>> {
+    pub(super) fn call_rows(&self) -> impl Iterator<Item = &Vec<ItemGroup>> {
         self.calls[..self.rows].iter().chain([&self.too_deep])
     }
 
-    pub(super) fn sample_lanes(&self) -> impl Iterator<Item = (LaneKey, &[SampleRun])> {
+    pub(super) fn sample_lanes(&self) -> impl Iterator<Item = (LaneKey, &[SampleGroup])> {
         self.samples.iter().map(|(&key, lane)| (key, &lane[..]))
     }
 
-    pub(super) fn spans(&self, key: LaneKey) -> &[ItemRun] {
+    pub(super) fn spans(&self, key: LaneKey) -> &[ItemGroup] {
         let LaneKey::Calls { depth, .. } = key else { return self.spans.get(&key).map_or(&[], |lane| lane) };
         self.calls.get(depth as usize).map_or(&[], |lane| lane)
     }
 
-    pub(super) fn samples(&self, key: LaneKey) -> &[SampleRun] {
+    pub(super) fn samples(&self, key: LaneKey) -> &[SampleGroup] {
         self.samples.get(&key).map_or(&[], |lane| lane)
     }
 
     /// Every call, mark, frame and interval, in no set order.
-    pub(super) fn items(&self) -> impl Iterator<Item = (LaneKey, &ItemRun)> {
+    pub(super) fn items(&self) -> impl Iterator<Item = (LaneKey, &ItemGroup)> {
         let deep =
             self.too_deep.iter().map(|span| (LaneKey::Calls { thread: self.thread, depth: MAX_ROWS }, span));
         self.span_lanes().flat_map(|(key, lane)| lane.iter().map(move |span| (key, span))).chain(deep)
@@ -127,7 +127,7 @@ impl SegmentItems {
     fn add(&mut self, key: LaneKey, id: ItemId, label: u32, end: u64, duration: u64) {
         let start = end.saturating_sub(duration);
         let extent = Extent { start, end, count: 1, first: 0 };
-        let span = ItemRun { extent, busy: end - start, longest: duration, id, label, flags: 0 };
+        let span = ItemGroup { extent, busy: end - start, longest: duration, id, label, flags: 0 };
         self.spans.entry(key).or_default().push(span);
     }
 
@@ -162,7 +162,7 @@ impl SegmentItems {
     fn sample(&mut self, key: LaneKey, time: u64, value: f64) {
         let lane = self.samples.entry(key).or_default();
         let extent = Extent { start: time, end: time, count: 1, first: lane.len() as u32 };
-        lane.push(SampleRun { extent, min: value, max: value, last: value, segment: self.next.segment });
+        lane.push(SampleGroup { extent, min: value, max: value, last: value, segment: self.next.segment });
     }
 
     /// Plots how much the counter grew from each sample to the next, which is easier to read than its total.
@@ -189,16 +189,16 @@ impl Visitor for SegmentItems {
         (self.depth, self.shallowest) = (call.depth, self.shallowest.min(call.depth));
         self.keys.insert(SegmentKey::Function(call.function));
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
-        let mut span = ItemRun {
+        let mut span = ItemGroup {
             extent: Extent { start: call.start, end: call.end, count: 1, first: 0 },
             busy: call.end - call.start,
             longest: call.duration,
             id: self.take_id(),
             label: call.function.0,
-            flags: flag(call.clipped, ItemRun::CLIPPED)
-                | flag(call.ending == CallEnd::Open, ItemRun::OPEN)
-                | flag(call.ending == CallEnd::Abandoned, ItemRun::ABANDONED)
-                | flag(call.poll.is_some(), ItemRun::POLL),
+            flags: flag(call.clipped, ItemGroup::CLIPPED)
+                | flag(call.ending == CallEnd::Open, ItemGroup::OPEN)
+                | flag(call.ending == CallEnd::Abandoned, ItemGroup::ABANDONED)
+                | flag(call.poll.is_some(), ItemGroup::POLL),
         };
         if let Some(poll) = call.poll {
             self.keys.insert(SegmentKey::Task(poll.task));
@@ -231,11 +231,13 @@ impl Visitor for SegmentItems {
                     (_, None) => self.left_out += 1,
                 }
             }
-            Event::Counter { name, value } => match (self.names.series.id(name), plotted(value)) {
-                (Some(name), Some(value)) => self.sample(LaneKey::Counter { process, name }, time, value),
-                _ => self.left_out += 1,
-            },
-            Event::PerfSample { counter, total } => self.perf_sample(time, counter, total),
+            Event::Data(Data::Counter { name, value }) => {
+                match (self.names.series.id(name), plotted(value)) {
+                    (Some(name), Some(value)) => self.sample(LaneKey::Counter { process, name }, time, value),
+                    _ => self.left_out += 1,
+                }
+            }
+            Event::Data(Data::PerfSample { counter, total }) => self.perf_sample(time, counter, total),
             Event::Interval(interval) => self.interval(interval),
             Event::Detail(_) | Event::TaskEnd { .. } => {
                 if self.depth > 0 {
@@ -243,7 +245,7 @@ impl Visitor for SegmentItems {
                 }
             }
             // The page draws none of these. A frame's end gives its start.
-            Event::FrameBegin { .. } | Event::Typed { .. } | Event::OrphanExit { .. } => {}
+            Event::FrameBegin { .. } | Event::Data(Data::Typed { .. }) | Event::OrphanExit { .. } => {}
         }
     }
 }
@@ -252,12 +254,10 @@ impl Visitor for SegmentItems {
 pub(super) trait ItemVisitor {
     fn enter(&mut self, _id: ItemId, _entry: &Entry) {}
     fn exit(&mut self, _id: ItemId, _call: &Call) {}
-    fn event(&mut self, id: ItemId, time: u64, event: &Event<'_>);
+    fn event(&mut self, _event: &Event<'_>) {}
 }
 
-impl ItemVisitor for () {
-    fn event(&mut self, _: ItemId, _: u64, _: &Event<'_>) {}
-}
+impl ItemVisitor for () {}
 
 impl<Other: ItemVisitor> Visitor for (&mut SegmentItems, &mut Other) {
     #[inline(always)]
@@ -273,7 +273,7 @@ impl<Other: ItemVisitor> Visitor for (&mut SegmentItems, &mut Other) {
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
-        self.1.event(self.0.next, time, event);
+        self.1.event(event);
         self.0.event(time, event);
     }
 }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use serde::Deserialize;
 
+use super::group::{ItemGroup, ItemId};
 use super::lane::LaneKey;
-use super::run::{ItemId, ItemRun};
 use super::segment::{Segment, SegmentKey};
 use super::segment_items::SegmentItems;
 use super::{NO_SUCH_ITEM, QueryError, Timeline};
@@ -51,7 +51,7 @@ impl Series {
         }
     }
 
-    fn among<'a>(&'a self, items: &'a SegmentItems) -> impl Iterator<Item = &'a ItemRun> {
+    fn among<'a>(&'a self, items: &'a SegmentItems) -> impl Iterator<Item = &'a ItemGroup> {
         let polls =
             items.polls.iter().filter(move |(id, _)| matches!(self, Self::Polls { task, .. } if task == id));
         let others = items.items().filter(move |&(lane, span)| match (self, lane) {
@@ -107,7 +107,7 @@ impl Timeline {
     fn nearest<Place: Ord + Copy>(
         &self,
         series: &Series,
-        from: Option<&ItemRun>,
+        from: Option<&ItemGroup>,
         order: impl Fn(u64, ItemId) -> Place,
     ) -> Result<Option<ItemId>, QueryError> {
         let (after, key) = (from.map(|from| order(from.extent.end, from.id)), series.key());
@@ -164,7 +164,7 @@ impl Timeline {
         let totals = self.functions.get(function.index()).ok_or(UNKNOWN)?;
         let Some(slowest) = totals.slowest else { return Ok(None) };
         let &Selection { ref threads, window } = selection;
-        let thread = self.segment(slowest.id.segment).ok_or(NO_SUCH_ITEM)?.cursor.thread();
+        let thread = self.segment(slowest.id.segment).ok_or(NO_SUCH_ITEM)?.cursor.thread;
         if slowest.extent.touches(window) && threads.contains(&thread) {
             return Ok(Some(slowest.id));
         }
@@ -196,9 +196,8 @@ impl Timeline {
     /// Refuses a query that would read more records than its limit.
     pub(super) fn check_cost(&self, records: usize, why_not: &str) -> Result<(), QueryError> {
         if records > self.limits.records_per_query {
-            Err(QueryError::TooMuch(why_not.to_owned()))
-        } else {
-            Ok(())
+            return Err(QueryError::TooMuch(why_not.to_owned()));
         }
+        Ok(())
     }
 }

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::Timeline;
-use super::forest::Forest;
 use super::functions::{FunctionRow, FunctionStats};
+use super::group::ItemGroup;
+use super::group_tree::GroupTree;
 use super::lane::{LaneKey, Names};
-use super::run::ItemRun;
 use super::segment_items::MAX_ROWS;
 use crate::trace::{FunctionId, Thread, ThreadId, Window};
 
@@ -127,7 +127,7 @@ impl Timeline {
         let called =
             (0..).map(FunctionId).zip(&self.functions).filter(|(_, totals)| totals.slowest.is_some());
         let wanted = called.filter(|&(id, _)| is_wanted(&self.trace.function(id).name));
-        let figures = |of: &FunctionStats| [of.durations.count(), of.durations.max(), of.total, of.own];
+        let figures = |of: &FunctionStats| [of.durations.count(), of.durations.max(), of.total, of.self_time];
         wanted.map(|(id, stats)| FunctionRow::new(&self.trace, id, figures(stats))).collect()
     }
 
@@ -150,14 +150,14 @@ impl Timeline {
         Window { since: thread.start, until: last.map_or(0, |segment| segment.ends.until).max(thread.end) }
     }
 
-    pub(super) fn rows_of(&self, thread: ThreadId) -> impl Iterator<Item = &Forest<ItemRun>> {
+    pub(super) fn rows_of(&self, thread: ThreadId) -> impl Iterator<Item = &GroupTree<ItemGroup>> {
         (0..).map_while(move |depth| self.spans.get(&LaneKey::Calls { thread, depth }))
     }
 
     fn thread_summary(&self, thread: &Thread) -> ThreadSummary {
         let (index, alive) = (&self.threads[thread.id.index()], self.alive(thread.id));
 
-        let rows = self.rows_of(thread.id).filter_map(Forest::total);
+        let rows = self.rows_of(thread.id).filter_map(GroupTree::total);
         ThreadSummary {
             process: index.process,
             tid: thread.tid,
@@ -173,19 +173,19 @@ impl Timeline {
         }
     }
 
-    /// The calls in each part of the trace. Those of a run are spread evenly over it.
+    /// The calls in each part of the trace. Those of a group are spread evenly over it.
     fn activity(&self, duration: u64) -> Vec<f32> {
         let mut parts = vec![0.0; PARTS];
         let part_of =
             |time: u64| ((time as f64 / duration.max(1) as f64 * PARTS as f64) as usize).min(PARTS - 1);
-        let mut spread = |&ItemRun { extent, .. }: &ItemRun| {
+        let mut spread = |&ItemGroup { extent, .. }: &ItemGroup| {
             let first = part_of(if extent.count == 1 { extent.end } else { extent.start });
             let covered = &mut parts[first..=part_of(extent.end)];
             let share = extent.count as f32 / covered.len() as f32;
             covered.iter_mut().for_each(|calls| *calls += share);
         };
-        for forest in self.trace.threads().iter().flat_map(|thread| self.rows_of(thread.id)) {
-            forest.visit(Window::ALL, |extent| part_of(extent.start) == part_of(extent.end), &mut spread);
+        for tree in self.trace.threads().iter().flat_map(|thread| self.rows_of(thread.id)) {
+            tree.visit(Window::ALL, |extent| part_of(extent.start) == part_of(extent.end), &mut spread);
         }
         parts
     }

@@ -1,6 +1,6 @@
-//! What is on screen: for each lane, about one run a column.
+//! What is on screen: for each lane, about one group a column.
 //!
-//! The forests answer for as long as their leaves are finer than a column. A coarser leaf is replaced by its
+//! The trees answer for as long as their leaves are finer than a column. A coarser leaf is replaced by its
 //! items, read again from the file. Each leaf is a fixed share of its segment's time, so few segments can be
 //! both on screen and that wide.
 
@@ -10,9 +10,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::forest::Forest;
+use super::group::{Group, ItemGroup, ItemId, SampleGroup, join};
+use super::group_tree::GroupTree;
 use super::lane::LaneKey;
-use super::run::{ItemId, ItemRun, Run, SampleRun, join};
 use super::segment_items::SegmentItems;
 use super::{QueryError, Timeline};
 use crate::trace::{FunctionId, ThreadId, Window};
@@ -46,9 +46,9 @@ pub struct Viewport {
     pub(super) lanes: Vec<Lane>,
 }
 
-/// The runs of each lane, as flat lists of numbers. Their times count from the viewport's start.
+/// The groups of each lane, as flat lists of numbers. Their times count from the viewport's start.
 #[derive(Debug, Serialize)]
-pub struct ViewportRuns {
+pub struct ViewportGroups {
     pub(super) labels: Vec<Label>,
     pub(super) lanes: Vec<Numbers>,
 }
@@ -64,15 +64,15 @@ pub(super) struct Label {
 pub(super) enum Numbers {
     /// Start, length, label, count, busy, longest, id and flags of each span.
     Spans(Vec<i64>),
-    /// Start, length, min, max and last of each run of samples.
+    /// Start, length, min, max and last of each group of samples.
     Samples(Vec<f64>),
 }
 
 /// The texts of marks that [`super::lane::Names`] had no room for.
 type Spilled = FxHashMap<ItemId, String>;
 
-/// Where one kind of run is kept: in the index, and in a segment that was read again.
-type LanesOf<'a, R> = (&'a FxHashMap<LaneKey, Forest<R>>, fn(&SegmentItems, LaneKey) -> &[R]);
+/// Where one kind of group is kept: in the index, and in a segment that was read again.
+type LanesOf<'a, G> = (&'a FxHashMap<LaneKey, GroupTree<G>>, fn(&SegmentItems, LaneKey) -> &[G]);
 
 /// The leaves of one segment that are too coarse, each by its lane and its place there.
 #[derive(Default)]
@@ -83,7 +83,7 @@ struct CoarseLeaves {
 
 impl Timeline {
     /// What to draw for `viewport`.
-    pub fn runs_in(&self, viewport: &Viewport) -> Result<ViewportRuns, QueryError> {
+    pub fn groups_in(&self, viewport: &Viewport) -> Result<ViewportGroups, QueryError> {
         let &Viewport { from, to, columns, ref lanes } = viewport;
         if from >= to || !(1..=MAX_COLUMNS).contains(&columns) {
             return Err(QueryError::Invalid("a viewport needs a length, and from 1 to 4,096 columns"));
@@ -109,13 +109,13 @@ impl Timeline {
             let (mut of_spans, mut of_samples) = (Vec::new(), Vec::new());
             for ((&key, spans), samples) in resolved.by_ref().take(keys.len()) {
                 of_spans.reserve(spans.len() * 8);
-                for span @ &ItemRun { extent, busy, longest, id, flags, .. } in &spans {
+                for span @ &ItemGroup { extent, busy, longest, id, flags, .. } in &spans {
                     let (label, count) = (labels.index(key, span), extent.count.into());
                     of_spans.push(signed(extent.start) - signed(from));
                     let rest = [extent.length(), label, count, busy, longest, id.into(), flags.into()];
                     of_spans.extend(rest.map(signed));
                 }
-                for SampleRun { extent, min, max, last, .. } in samples {
+                for SampleGroup { extent, min, max, last, .. } in samples {
                     let start = (signed(extent.start) - signed(from)) as f64;
                     of_samples.extend([start, extent.length() as f64, min, max, last]);
                 }
@@ -126,7 +126,7 @@ impl Timeline {
                 Numbers::Spans(of_spans)
             }
         });
-        Ok(ViewportRuns { lanes: numbers.collect(), labels: labels.list })
+        Ok(ViewportGroups { lanes: numbers.collect(), labels: labels.list })
     }
 
     fn keys_of(&self, lane: Lane) -> Option<Vec<LaneKey>> {
@@ -145,33 +145,34 @@ impl Timeline {
         })
     }
 
-    /// The runs of each lane, reading about `budget` records at the most.
-    fn resolve<R: Run>(
+    /// The groups of each lane, reading about `budget` records at the most.
+    fn resolve<G: Group>(
         &self,
-        (forests, in_segment): LanesOf<'_, R>,
+        (trees, in_segment): LanesOf<'_, G>,
         keys: &[LaneKey],
         window: Window,
         width: u64,
         budget: usize,
-    ) -> Result<(Vec<Vec<R>>, Spilled), QueryError> {
+    ) -> Result<(Vec<Vec<G>>, Spilled), QueryError> {
         let (mut coarse, mut nodes) = (FxHashMap::<u32, CoarseLeaves>::default(), Vec::new());
         let mut lanes = vec![Vec::new(); keys.len()];
-        let is_coarse =
-            |run: &R| (run.extent().count > 1 && run.extent().length() >= width) || run.spilled().is_some();
-        for (lane, (key, runs)) in keys.iter().zip(&mut lanes).enumerate() {
-            let Some(forest) = forests.get(key) else { continue };
+        let is_coarse = |group: &G| {
+            (group.extent().count > 1 && group.extent().length() >= width) || group.spilled().is_some()
+        };
+        for (lane, (key, groups)) in keys.iter().zip(&mut lanes).enumerate() {
+            let Some(tree) = trees.get(key) else { continue };
             nodes.clear();
-            nodes.extend(forest.before(window.since).filter(|_| R::LASTS));
-            forest.visit(window, |extent| extent.length() < width, |run| nodes.push(*run));
+            nodes.extend(tree.before(window.since).filter(|_| G::LASTS));
+            tree.visit(window, |extent| extent.length() < width, |group| nodes.push(*group));
             // Joined at once, because touching fresh memory for every node took half of the time.
-            for group in nodes.split_inclusive(is_coarse) {
-                let leaf = group.last().filter(|last| is_coarse(last));
-                join(&group[..group.len() - usize::from(leaf.is_some())], width, |run| runs.push(run));
+            for chunk in nodes.split_inclusive(is_coarse) {
+                let leaf = chunk.last().filter(|last| is_coarse(last));
+                join(&chunk[..chunk.len() - usize::from(leaf.is_some())], width, |group| groups.push(group));
                 if let Some(leaf) = leaf {
                     let segment = coarse.entry(leaf.segment()).or_default();
                     segment.widest = segment.widest.max(leaf.extent().length());
-                    segment.leaves.push((lane, runs.len()));
-                    runs.push(*leaf);
+                    segment.leaves.push((lane, groups.len()));
+                    groups.push(*leaf);
                 }
             }
         }
@@ -193,38 +194,38 @@ impl Timeline {
             for &(lane, place) in &segment.leaves {
                 let items = lanes[lane][place].extent().items(in_segment(read, keys[lane]));
                 let skipped = items.partition_point(|item| item.extent().end < window.since);
-                let skipped = skipped.saturating_sub(R::LASTS.into());
-                let mut runs = Vec::new();
-                join(&items[skipped..], width, |run| {
-                    runs.extend((run.extent().start <= window.until).then_some(run))
+                let skipped = skipped.saturating_sub(G::LASTS.into());
+                let mut groups = Vec::new();
+                join(&items[skipped..], width, |group| {
+                    groups.extend((group.extent().start <= window.until).then_some(group))
                 });
-                let texts = runs.iter().filter_map(|run| read.spilled.get_key_value(&run.spilled()?));
+                let texts = groups.iter().filter_map(|group| read.spilled.get_key_value(&group.spilled()?));
                 spilled.extend(texts.map(|(&id, text)| (id, text.chars().take(MAX_LABEL_CHARS).collect())));
-                finer.push(((lane, place), runs));
+                finer.push(((lane, place), groups));
             }
             Ok::<_, QueryError>(())
         })?;
         let (mut finer, mut spilled) = (Vec::new(), Spilled::default());
-        for (_, runs, texts) in workers {
-            finer.extend(runs);
+        for (_, groups, texts) in workers {
+            finer.extend(groups);
             spilled.extend(texts);
         }
 
         finer.sort_unstable_by_key(|(leaf, _)| *leaf);
         for of_lane in finer.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
-            let (runs, mut done) = (&mut lanes[of_lane[0].0.0], 0);
+            let (groups, mut done) = (&mut lanes[of_lane[0].0.0], 0);
             nodes.clear();
             for &((_, place), ref items) in of_lane {
-                nodes.extend(runs[done..place].iter().chain(items));
+                nodes.extend(groups[done..place].iter().chain(items));
                 done = place + 1;
             }
-            nodes.extend(&runs[done..]);
+            nodes.extend(&groups[done..]);
             // Several threads can write to one series.
-            if !nodes.is_sorted_by_key(|run| run.extent().end) {
-                nodes.sort_by_key(|run| run.extent().end);
+            if !nodes.is_sorted_by_key(|group| group.extent().end) {
+                nodes.sort_by_key(|group| group.extent().end);
             }
-            runs.clear();
-            join(&nodes, width, |run| runs.push(run));
+            groups.clear();
+            join(&nodes, width, |group| groups.push(group));
         }
         Ok((lanes, spilled))
     }
@@ -254,7 +255,7 @@ struct Labels<'a> {
 }
 
 impl Labels<'_> {
-    fn index(&mut self, key: LaneKey, span: &ItemRun) -> u64 {
+    fn index(&mut self, key: LaneKey, span: &ItemGroup) -> u64 {
         let (next, is_call) = (self.list.len() as u64, matches!(key, LaneKey::Calls { .. }));
         if let Some(name) = span.spilled().and_then(|id| self.spilled.remove(&id)) {
             self.list.push(Label { name, partial: false });

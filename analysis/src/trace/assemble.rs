@@ -13,8 +13,10 @@ use super::clock::Clock;
 use super::contents::{Contents, ThreadContents};
 use super::layout::{Block, IdMap};
 use super::source::Source;
-use super::{End, FileInfo, Muting, Part, Recording, Setting, Tally, Thread, ThreadId, Trace, Trigger};
-use crate::trace::{Function, FunctionId, Problem, Site, SiteId, Symbol, Warning};
+use super::{
+    End, FileInfo, Function, FunctionId, Muting, Part, Problem, Recording, Setting, Site, SiteId, Symbol,
+    Tally, Thread, ThreadId, Trace, Trigger, Warning,
+};
 
 /// A file after the first pass.
 pub(super) struct Scanned {
@@ -82,15 +84,10 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
         }
     }
     recordings.iter_mut().for_each(|recording| recording.sort_by_key(Scanned::part));
-    let axis = align(&recordings.iter().map(|recording| RecordingTimes::of(recording)).collect::<Vec<_>>());
-    let trace = Trace {
-        frequency: axis.frequency,
-        wall_clock_start: axis.wall_clock_start,
-        monotonic_start: axis.monotonic_start,
-        ..Trace::default()
-    };
-    let mut assembler = Assembler { trace, functions: FxHashMap::default(), sites: FxHashMap::default() };
-    for (mut recording, (clock, aligned)) in recordings.into_iter().zip(axis.clocks) {
+    let timings: Vec<_> = recordings.iter().map(|recording| RecordingTimes::of(recording)).collect();
+    let mut assembler = Assembler::default();
+    let clocks = align(&mut assembler.trace, &timings);
+    for (mut recording, (clock, aligned)) in recordings.into_iter().zip(clocks) {
         if !aligned {
             recording[0].contents.problems.push((None, Problem::Unaligned));
         }
@@ -119,6 +116,7 @@ enum FunctionKey {
     Unnamed(u32),
 }
 
+#[derive(Default)]
 struct Assembler {
     trace: Trace,
     functions: FxHashMap<FunctionKey, FunctionId>,

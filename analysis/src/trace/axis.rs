@@ -1,5 +1,6 @@
 //! Puts recordings on one time axis.
 
+use super::Trace;
 use super::assemble::Scanned;
 use super::clock::{Clock, NS_PER_SECOND, exact_ns};
 use super::info::ClockSample;
@@ -12,15 +13,6 @@ pub(super) struct RecordingTimes<'a> {
     sample: Option<ClockSample>,
     /// `None` for clang's files.
     boot_id: Option<&'a str>,
-}
-
-pub(super) struct Axis {
-    /// For each recording, its clock and whether it could be placed.
-    pub(super) clocks: Vec<(Clock, bool)>,
-    /// That of the fastest clock, so that no duration loses precision.
-    pub(super) frequency: u64,
-    pub(super) wall_clock_start: Option<u64>,
-    pub(super) monotonic_start: Option<u64>,
 }
 
 impl<'a> RecordingTimes<'a> {
@@ -43,7 +35,8 @@ impl<'a> RecordingTimes<'a> {
     }
 }
 
-pub(super) fn align(timings: &[RecordingTimes<'_>]) -> Axis {
+/// Sets the axis of `trace`, and gives each recording's clock and whether it could be placed.
+pub(super) fn align(trace: &mut Trace, timings: &[RecordingTimes<'_>]) -> Vec<(Clock, bool)> {
     let frequency = timings.iter().map(|timing| timing.frequency).max().unwrap_or(1);
     // clang's processes on one machine read one counter. Flightline's ticks have an origin for each recording.
     let share_ticks = timings.iter().all(|timing| timing.boot_id.is_none() && timing.frequency == frequency);
@@ -68,10 +61,8 @@ pub(super) fn align(timings: &[RecordingTimes<'_>]) -> Axis {
         };
         timings.iter().find_map(start)
     };
-    Axis {
-        clocks: clocks.collect(),
-        frequency,
-        wall_clock_start: start_on(|sample| sample.wall_ns),
-        monotonic_start: start_on(|sample| sample.monotonic_ns).filter(|_| share_boot),
-    }
+    trace.frequency = frequency;
+    trace.wall_clock_start = start_on(|sample| sample.wall_ns);
+    trace.monotonic_start = start_on(|sample| sample.monotonic_ns).filter(|_| share_boot);
+    clocks.collect()
 }

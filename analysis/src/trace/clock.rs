@@ -4,13 +4,14 @@ pub(crate) const NS_PER_SECOND: u64 = 1_000_000_000;
 
 /// `ticks` of a clock with this frequency, to the nearest nanosecond.
 pub(crate) fn exact_ns(ticks: u64, frequency: u64) -> u64 {
-    let frequency = u128::from(frequency);
-    narrow((u128::from(ticks) * u128::from(NS_PER_SECOND) + frequency / 2) / frequency)
+    rescale(ticks, frequency, NS_PER_SECOND)
 }
 
+/// `ticks` of a clock with the frequency `from`, to the nearest tick of one with the frequency `to`.
 #[inline]
-fn narrow(wide: u128) -> u64 {
-    u64::try_from(wide).unwrap_or(u64::MAX)
+pub(crate) fn rescale(ticks: u64, from: u64, to: u64) -> u64 {
+    let scaled = (u128::from(ticks) * u128::from(to) + u128::from(from / 2)) / u128::from(from);
+    scaled.try_into().unwrap_or(u64::MAX)
 }
 
 /// Multiplication by a fraction, without a division for each use.

@@ -14,18 +14,22 @@ use crate::trace::{FunctionId, Problem, Site, Symbol};
 /// Damage is reported place by place up to this count, and then in one line.
 const MAX_DAMAGE_WARNINGS: u64 = 10;
 
-/// Totals of a thread, or of several.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Totals of a thread, or of several. `info` prints them as JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Tally {
     /// Entries, exits, marks, counter samples, and beginnings and ends of frames.
     pub events: u64,
     /// Marks.
+    #[serde(skip)]
     pub marks: u64,
     /// Beginnings and ends of frames.
+    #[serde(skip)]
     pub frames: u64,
     /// Polls, and ends of tasks.
+    #[serde(skip)]
     pub task_events: u64,
     /// Intervals off the CPU.
+    #[serde(skip)]
     pub off_cpu_events: u64,
     /// Calls in gaps.
     pub dropped_calls: u64,
@@ -34,6 +38,7 @@ pub struct Tally {
     /// Waits for room in the ring.
     pub stalls: u64,
     /// The time that those waits took.
+    #[serde(rename = "stalled_ns")]
     pub stalled: u64,
 }
 

@@ -1,7 +1,6 @@
 //! Notices a trace that is given along with its copy: its compressed form, or what `convert` or `recover` made of it.
 
-use super::{Thread, Trace};
-use crate::trace::{Problem, Warning};
+use super::{Problem, Thread, Trace, Warning};
 
 /// How far rewriting a trace may move its times, in nanoseconds.
 const ROUNDING: u64 = 1000;

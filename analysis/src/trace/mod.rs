@@ -50,12 +50,15 @@ pub struct Trace {
     pub(crate) recordings: Vec<Recording>,
     threads: Vec<Thread>,
     functions: Vec<Function>,
-    sites: Vec<Site>,
+    pub(crate) sites: Vec<Site>,
     warnings: Vec<Warning>,
     duration: u64,
-    frequency: u64,
-    wall_clock_start: Option<u64>,
-    monotonic_start: Option<u64>,
+    /// How many of [`crate::walk::Call::ticks`] make a second: the fastest clock's, so that no duration loses precision.
+    pub(crate) frequency: u64,
+    /// Time 0 in nanoseconds since 1970, if a file records it.
+    pub(crate) wall_clock_start: Option<u64>,
+    /// Time 0 on `CLOCK_MONOTONIC`, if a file records it and all are of one boot.
+    pub(crate) monotonic_start: Option<u64>,
 }
 
 /// What the walk needs of a file. A file is one part of its recording.
@@ -175,11 +178,6 @@ impl Trace {
         &self.functions[id.index()]
     }
 
-    /// Every call site.
-    pub(crate) fn sites(&self) -> &[Site] {
-        &self.sites
-    }
-
     /// One call site.
     pub fn site(&self, id: SiteId) -> &Site {
         &self.sites[id.0 as usize]
@@ -198,21 +196,6 @@ impl Trace {
     /// The time of the last event; the first is at 0. Gaps and the ends of open calls may lie later.
     pub fn duration(&self) -> u64 {
         self.duration
-    }
-
-    /// Time 0 in nanoseconds since 1970, if a file records it.
-    pub(crate) fn wall_clock_start(&self) -> Option<u64> {
-        self.wall_clock_start
-    }
-
-    /// Time 0 on `CLOCK_MONOTONIC`, if a file records it and all are of one boot.
-    pub(crate) fn monotonic_start(&self) -> Option<u64> {
-        self.monotonic_start
-    }
-
-    /// How many of [`crate::walk::Call::ticks`] make a second.
-    pub(crate) fn frequency(&self) -> u64 {
-        self.frequency
     }
 
     /// The totals of all files.

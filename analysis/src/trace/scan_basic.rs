@@ -1,4 +1,4 @@
-//! The first pass over a file in basic mode, where threads take turns in runs of fixed records.
+//! The first pass over a file in basic mode, where threads take turns with records of a fixed size.
 
 use flightline_format::Header;
 
@@ -8,7 +8,7 @@ use super::layout::{BasicItem, BasicRecord};
 use super::source::{Buffer, PIECE, Source};
 use crate::trace::{Error, Problem};
 
-/// Runs of a thread that are this close form one block, and the walk passes over what lies between. Otherwise
+/// Records of a thread that are this close form one block, and the walk passes over what lies between. Otherwise
 /// threads that take turns with every record would need an index as large as the file.
 const NEAR: u64 = 2048;
 

@@ -3,14 +3,13 @@
 use flightline_format::block::PROCESS_TID;
 use flightline_format::{DecodeError, Event, FunctionRecord, Header, Record};
 
-use super::MAX_PAYLOAD;
 use super::clock::RunningTime;
 use super::contents::{Contents, ScannedBlock};
 use super::error::Damage;
 use super::info::ClockSample;
 use super::layout::{IdMap, claimed_size, words};
 use super::source::{Buffer, PIECE, Source};
-use crate::trace::{Error, Problem};
+use super::{Error, MAX_PAYLOAD, Problem};
 
 const METADATA: usize = Record::METADATA_SIZE;
 /// In a function record, the bit of a metadata record and the bit of an unknown kind are clear.

@@ -3,7 +3,7 @@
 use flightline_format::{CallKind, Event as FileEvent, Record, Value};
 
 use super::stack::{OpenCounts, Stack, TooDeep};
-use super::{Detail, Event, Interval, IntervalKind, Poll, Visitor};
+use super::{Data, Detail, Event, Interval, IntervalKind, Poll, Visitor};
 use crate::trace::layout::BasicItem;
 use crate::trace::{Part, Recording};
 
@@ -69,7 +69,7 @@ impl Decoder<'_> {
             Record::Typed { delta, event_type, payload } => {
                 time.event(delta);
                 if !self.part.source.header.is_flightline() || event_type >> 8 != 0xf1 {
-                    self.emit(&Event::Typed { event_type, payload });
+                    self.emit(&Event::Data(Data::Typed { event_type, payload }));
                 } else if let Some(event) =
                     FileEvent::decode(event_type, payload).map_err(|_| WalkError::Changed)?
                 {
@@ -144,7 +144,7 @@ impl Decoder<'_> {
             FileEvent::Property { key, value } => {
                 Event::Detail(Detail::Property { name: key.as_str(), value })
             }
-            FileEvent::Counter { name, value } => Event::Counter { name: name.as_str(), value },
+            FileEvent::Counter { name, value } => Event::Data(Data::Counter { name: name.as_str(), value }),
             FileEvent::FrameBegin { id, name } => Event::FrameBegin { id, name: name.as_str() },
             FileEvent::FrameEnd { id, duration, name } => {
                 Event::FrameEnd { id, name: name.as_str(), duration: clock.length(duration) }
@@ -159,7 +159,7 @@ impl Decoder<'_> {
             }
             FileEvent::Stall { from, to } => interval(IntervalKind::Stall, from, to),
             FileEvent::OffCpu { state, from, to } => interval(IntervalKind::OffCpu(state), from, to),
-            FileEvent::PerfSample { counter, total } => Event::PerfSample { counter, total },
+            FileEvent::PerfSample { counter, total } => Event::Data(Data::PerfSample { counter, total }),
             // The first pass has taken what a reader needs of these.
             FileEvent::Anchor { .. }
             | FileEvent::Process { .. }

@@ -74,11 +74,11 @@ pub fn interleaved<V: Visitor, E: From<Error>>(
         selection.threads.iter().enumerate().map(|(at, &id)| Reverse((trace.thread(id).start, at))).collect();
     while let Some(Reverse((_, at))) = queue.pop() {
         let cursor = &mut cursors[at];
-        visitor.begin_thread(trace.thread(cursor.thread()));
+        visitor.begin_thread(trace.thread(cursor.thread));
         if job.step(&mut walker, cursor, TURN, visitor)? {
             queue.push(Reverse((cursor.time(trace), at)));
         } else {
-            walker.stop(std::mem::replace(cursor, Cursor::new(cursor.thread())), visitor);
+            walker.stop(std::mem::replace(cursor, Cursor::new(cursor.thread)), visitor);
         }
         settle(visitor, queue.peek().map_or(u64::MAX, |&Reverse((time, _))| time))?;
     }
@@ -116,11 +116,11 @@ impl<'a> Job<'a> {
         records: usize,
         visitor: &mut V,
     ) -> Result<bool, Error> {
-        let before = cursor.bytes_done();
+        let before = cursor.bytes_done;
         let more = walker.advance(cursor, records, visitor)?
             && cursor.time(self.trace) <= self.until
             && !visitor.is_done();
-        let step = if more { cursor.bytes_done() } else { self.trace.thread(cursor.thread()).bytes } - before;
+        let step = if more { cursor.bytes_done } else { self.trace.thread(cursor.thread).bytes } - before;
         // The counter is only shown.
         (self.progress)(self.done.fetch_add(step, Relaxed) + step, self.total);
         Ok(more)

@@ -19,7 +19,7 @@ pub(crate) use self::drive::{leaves_a_core_idle, parallel};
 pub(crate) use self::interval::GapTime;
 pub use self::interval::{Interval, IntervalKind, IntervalNames};
 use self::stack::{OpenCounts, Stack};
-pub use self::visitor::{Call, CallEnd, Detail, Entry, Event, Poll, Visitor};
+pub use self::visitor::{Call, CallEnd, Data, Detail, Entry, Event, Poll, Visitor};
 use crate::trace::layout::{BasicRecord, Block, claimed_size};
 use crate::trace::source::{Buffer, PIECE};
 use crate::trace::{Error, MAX_PAYLOAD, Thread, ThreadId, Trace};
@@ -27,12 +27,12 @@ use crate::trace::{Error, MAX_PAYLOAD, Thread, ThreadId, Trace};
 /// A place in a thread, with the calls that are open there. A clone takes about 130 bytes, and 48 for each call.
 #[derive(Clone, Debug)]
 pub(crate) struct Cursor {
-    thread: ThreadId,
+    pub(crate) thread: ThreadId,
     block: usize,
     /// The bytes of the block that are done.
     within: u64,
-    /// The bytes of the thread that are done.
-    done: u64,
+    /// How many of [`Thread::bytes`] lie behind it.
+    pub(crate) bytes_done: u64,
     follows_argument: bool,
     stack: Stack,
     state: DecodeState,
@@ -42,17 +42,7 @@ impl Cursor {
     /// The start of a thread.
     pub(crate) fn new(thread: ThreadId) -> Self {
         let (stack, state) = Default::default();
-        Self { thread, block: 0, within: 0, done: 0, follows_argument: false, stack, state }
-    }
-
-    /// The thread.
-    pub(crate) fn thread(&self) -> ThreadId {
-        self.thread
-    }
-
-    /// How many of [`Thread::bytes`] lie behind it.
-    pub(crate) fn bytes_done(&self) -> u64 {
-        self.done
+        Self { thread, block: 0, within: 0, bytes_done: 0, follows_argument: false, stack, state }
     }
 
     /// The number of open calls.
@@ -218,7 +208,7 @@ impl<'a> Walker<'a> {
         }
         let size = (piece.len() - bytes.len()) as u64;
         cursor.within += size;
-        cursor.done += size;
+        cursor.bytes_done += size;
         Ok(records - left)
     }
 }

@@ -25,6 +25,9 @@ pub trait Visitor {
     /// that each visitor says which kinds it ignores.
     fn event(&mut self, time: u64, event: &Event<'_>);
 
+    /// Under a `WindowCutter`, gets every event once more, uncut, also those outside the window.
+    fn uncut_event(&mut self, time: u64, event: &Event<'_>) {}
+
     /// The thread's records are over, and its calls closed.
     fn end_thread(&mut self, thread: &Thread) {}
 
@@ -113,10 +116,8 @@ impl Call {
 pub enum Event<'a> {
     /// A mark or custom event: its `payload`, and that as `text`, which was perhaps `cut` to a limit.
     Mark { text: &'a str, payload: &'a [u8], cut: bool },
-    /// A typed event that is not Flightline's.
-    Typed { event_type: u16, payload: &'a [u8] },
-    /// A sample of a counter.
-    Counter { name: &'a str, value: Value<'a> },
+    /// A value to show, which bears on no call, frame or task.
+    Data(Data<'a>),
     /// Frame `id` begins.
     FrameBegin { id: u64, name: &'a str },
     /// Frame `id` ends after `duration`. It may have begun on another thread, or before the trace.
@@ -127,11 +128,21 @@ pub enum Event<'a> {
     TaskEnd { task: u64, function: FunctionId, outcome: TaskOutcome },
     /// The thread did not run, or its records are missing.
     Interval(Interval),
-    /// The thread's running `total` of a kernel counter.
-    PerfSample { counter: PerfCounter, total: u64 },
     /// A call of `function` ends whose entry is lost, as in a wrapped ring of clang's. It is a clipped call, but
     /// one that gets neither `enter` nor `exit`.
     OrphanExit { function: FunctionId },
+}
+
+/// What the program or the kernel reported.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Data<'a> {
+    /// A typed event that is not Flightline's.
+    Typed { event_type: u16, payload: &'a [u8] },
+    /// A sample of a counter.
+    Counter { name: &'a str, value: Value<'a> },
+    /// The thread's running `total` of a kernel counter.
+    PerfSample { counter: PerfCounter, total: u64 },
 }
 
 /// A fact about the innermost open call.

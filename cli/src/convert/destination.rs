@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::{fmt, iter};
 
 use anyhow::{Context, Result, bail};
+use flightline_analysis::STANDARD_INPUT;
 use flightline_analysis::export::CtfFile;
-use flightline_analysis::trace::STANDARD_INPUT;
 
 use super::Format;
-use crate::files::{self, create, identity};
+use crate::files::{self, create, identity, is_standard_stream};
 use crate::input::UsageError;
 
 /// A file, a folder for CTF, or `-`.
@@ -41,17 +41,13 @@ impl<'a> Destination<'a> {
         Self { path, inputs: inputs.collect() }
     }
 
-    fn is_standard_output(&self) -> bool {
-        files::is_standard_output(self.path)
-    }
-
     /// Refuses, before anything is read or written, what would lose data or make no sense.
     pub(super) fn check(&self, format: Format) -> Result<()> {
-        if self.is_standard_output() {
+        if is_standard_stream(self.path) {
             if format == Format::Ctf {
-                bail!(UsageError("a CTF trace is a folder: give -o its path".to_owned()));
+                bail!(UsageError("a CTF trace is a folder: give -o its path"));
             } else if matches!(format, Format::Perfetto | Format::Xray) && io::stdout().is_terminal() {
-                bail!(UsageError("this format is binary: give -o a file, or redirect the output".to_owned()));
+                bail!(UsageError("this format is binary: give -o a file, or redirect the output"));
             }
             return self.refuse_input(self, standard_output().and_then(|file| file.metadata()));
         }
@@ -76,7 +72,7 @@ impl<'a> Destination<'a> {
     }
 
     pub(super) fn create(&self) -> Result<impl Write> {
-        if self.is_standard_output() { standard_output() } else { create(self.path) }
+        if is_standard_stream(self.path) { standard_output() } else { create(self.path) }
             .context("cannot open it for writing")
     }
 
@@ -126,6 +122,10 @@ impl<'a> Destination<'a> {
 
 impl fmt::Display for Destination<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_standard_output() { f.write_str("standard output") } else { self.path.display().fmt(f) }
+        if is_standard_stream(self.path) {
+            f.write_str("standard output")
+        } else {
+            self.path.display().fmt(f)
+        }
     }
 }

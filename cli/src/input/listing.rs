@@ -1,18 +1,17 @@
 //! From the arguments to the files that are read: directories, `-`, and the maps that a glob takes in.
 
-use std::ffi::OsStr;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use flightline_analysis::Error;
+use anyhow::{Result, bail};
 use flightline_analysis::text::first_few;
-use flightline_analysis::trace::{STANDARD_INPUT, peek_header};
+use flightline_analysis::{Error, STANDARD_INPUT, peek_header};
 use flightline_format::{Header, map};
 use flightline_ring::persisted;
 
 use super::UsageError;
 use super::file_names::is_named_as_trace;
+use crate::files::{entries, is_ring, is_standard_stream};
 use crate::terminal::{note, warn};
 
 /// How many of a directory's other entries a message names.
@@ -28,20 +27,14 @@ pub(crate) struct Listing {
     maps: Vec<PathBuf>,
 }
 
-pub(crate) fn is_standard_input(argument: &Path) -> bool {
-    argument == Path::new("-")
-}
-
 impl Listing {
     /// Says what it passes over, apart from maps, and fails if no trace is left.
     pub(crate) fn of(arguments: &[PathBuf]) -> Result<Self> {
         let (mut listing, mut without_traces) = (Self::default(), Vec::new());
         for argument in arguments {
-            if is_standard_input(argument) {
+            if is_standard_stream(argument) {
                 if io::stdin().is_terminal() {
-                    bail!(UsageError(
-                        "`-` reads standard input, which is a terminal: pipe a trace in".into()
-                    ));
+                    bail!(UsageError("`-` reads standard input, which is a terminal: pipe a trace in"));
                 }
                 listing.traces.push(STANDARD_INPUT.into());
             } else if argument.is_dir() {
@@ -96,7 +89,7 @@ struct Directory {
 
 impl Directory {
     fn read(path: &Path) -> Result<Self> {
-        let entries = entries(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let entries = entries(path)?;
         let has_rings = entries.iter().any(|entry| is_ring(entry));
         let mut directory = Self { path: path.to_owned(), has_rings, ..Self::default() };
         entries.into_iter().for_each(|entry| directory.add(entry));
@@ -166,16 +159,6 @@ impl Directory {
     fn other_names(&self) -> String {
         first_few(self.others.iter(), NAMES_SHOWN)
     }
-}
-
-fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = directory.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.sort_unstable();
-    Ok(paths)
-}
-
-fn is_ring(path: &Path) -> bool {
-    path.extension() == Some(OsStr::new(persisted::RING_EXTENSION))
 }
 
 /// A header of clang's has no signature, and any file that begins with a small number passes for one. But its

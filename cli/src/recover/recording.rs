@@ -45,14 +45,9 @@ fn is_locked(file: &File) -> bool {
     rustix::fs::flock(file, FlockOperation::NonBlockingLockShared) == Err(Errno::WOULDBLOCK)
 }
 
-fn listing(directory: &Path) -> Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    paths.with_context(|| format!("cannot read {}", directory.display()))
-}
-
 fn ring_files(directory: &Path) -> Result<Vec<PathBuf>> {
-    let mut rings = listing(directory)?;
-    rings.retain(|path| path.extension().is_some_and(|extension| extension == persisted::RING_EXTENSION));
+    let mut rings = files::entries(directory)?;
+    rings.retain(|path| files::is_ring(path));
     rings.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
     Ok(rings)
 }
@@ -67,7 +62,8 @@ impl Recording {
         let has_files = |path: &PathBuf| {
             path.join(persisted::NAMES).is_file() || ring_files(path).is_ok_and(|it| !it.is_empty())
         };
-        let directories = listing(directory)?.into_iter().filter(is_ours).chain([directory.to_owned()]);
+        let directories =
+            files::entries(directory)?.into_iter().filter(is_ours).chain([directory.to_owned()]);
         let deadline = Instant::now() + TIME_TO_DIE;
         let opened = directories.filter(has_files).map(|path| (Self::open(path.clone(), deadline), path));
         // One that has ended cleanly meanwhile has removed its directory.
@@ -186,7 +182,7 @@ impl Recording {
     fn begin(&self, path: &Path, header: Header, stream: Option<File>, kept: u64) -> Result<File> {
         let is_output = |metadata| identity(metadata).is_some_and(|it| identity(path.metadata()) == Some(it));
         let in_place = stream.as_ref().is_some_and(|stream| is_output(stream.metadata()));
-        if listing(&self.directory)?.iter().any(|own| is_output(own.symlink_metadata())) {
+        if files::entries(&self.directory)?.iter().any(|own| is_output(own.symlink_metadata())) {
             bail!("it is one of the files that are being read");
         }
         if in_place && kept == 0 && path.metadata()?.len() > Header::SIZE as u64 {

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use anyhow::Result;
 use flightline_analysis::Trace;
@@ -11,7 +10,7 @@ use flightline_analysis::report::permanent_filter;
 use flightline_analysis::text::printable;
 use serde::Serialize;
 
-use super::{ReportArgs, advice, remarks, time_cell};
+use super::{ReportArgs, ThreadFields, advice, remarks, time_cell};
 use crate::input::thread_label;
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
@@ -53,7 +52,7 @@ pub(crate) struct Args {
 pub(crate) enum Sort {
     #[default]
     #[value(name = "self")]
-    Own,
+    SelfTime,
     Total,
     Sum,
     Wall,
@@ -69,7 +68,7 @@ pub(crate) enum Sort {
 impl Sort {
     fn key(self, row: &Row<'_>) -> u64 {
         match self {
-            Self::Own => row.self_ns,
+            Self::SelfTime => row.self_ns,
             Self::Total => row.total_ns,
             Self::Sum => row.sum_ns,
             Self::Wall => row.tasks.map_or(row.total_ns, |tasks| tasks.wall_ns),
@@ -84,7 +83,7 @@ impl Sort {
     }
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let (trace, selection) = args.report.open()?;
     let grouping = if args.per_thread { Grouping::FunctionAndThread } else { Grouping::Function };
     let rows = with_progress("accounting", |bar| account(&trace, &selection, grouping, bar))?;
@@ -109,7 +108,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     } else if format == Format::Table {
         advice::note_short_calls(&[(&trace, &sorted.rows)]);
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 #[derive(Serialize)]
@@ -125,13 +124,6 @@ struct Line<'a> {
     row: &'a Row<'a>,
     #[serde(flatten)]
     thread: Option<ThreadFields<'a>>,
-}
-
-#[derive(Serialize)]
-struct ThreadFields<'a> {
-    pid: u32,
-    tid: u32,
-    thread: &'a str,
 }
 
 /// An account in the order in which it is shown.
@@ -152,10 +144,9 @@ impl<'a> SortedAccount<'a> {
     }
 
     fn lines(&self) -> impl Iterator<Item = Line<'_>> {
-        self.groups().flat_map(|rows| rows.iter().take(self.top)).map(|row| {
-            let thread = row.thread.map(|id| self.trace.thread(id));
-            Line { row, thread: thread.map(|t| ThreadFields { pid: t.pid, tid: t.tid, thread: &t.name }) }
-        })
+        self.groups()
+            .flat_map(|rows| rows.iter().take(self.top))
+            .map(|row| Line { row, thread: row.thread.map(|id| ThreadFields::new(self.trace.thread(id))) })
     }
 
     pub(crate) fn write_tables(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
@@ -193,18 +184,18 @@ fn time_table(rows: &[Row<'_>], all_self_ns: u64) -> Table {
     let number = Column::number;
     let mut table = Table::new([
         number("self"),
-        number("share").spare(3),
+        number("share").optional(3),
         number("total"),
-        number("running").spare(2),
-        number("preempted").spare(1),
-        number("blocked").spare(1),
-        number("unknown").spare(2),
+        number("running").optional(2),
+        number("preempted").optional(1),
+        number("blocked").optional(1),
+        number("unknown").optional(2),
         number("calls"),
-        number("min").spare(7),
-        number("p50").spare(4),
-        number("p90").spare(8),
-        number("p99").spare(6),
-        number("max").spare(5),
+        number("min").optional(7),
+        number("p50").optional(4),
+        number("p90").optional(8),
+        number("p99").optional(6),
+        number("max").optional(5),
         Column::text("function"),
         Column::text("note"),
     ]);
@@ -241,11 +232,11 @@ fn task_table(rows: &[Row<'_>]) -> Table {
         number("wall"),
         number("calls"),
         number("cancelled"),
-        number("panicked").spare(1),
-        number("polls").spare(2),
-        number("wall p50").spare(3),
-        number("wall p99").spare(5),
-        number("wall max").spare(4),
+        number("panicked").optional(1),
+        number("polls").optional(2),
+        number("wall p50").optional(3),
+        number("wall p99").optional(5),
+        number("wall max").optional(4),
         Column::text("function"),
     ]);
     for (row, tasks) in rows.iter().filter_map(|row| Some((row, row.tasks?))) {

@@ -1,7 +1,6 @@
 //! `flightline callers`.
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use flightline_analysis::model::counting::Uncounted;
@@ -44,7 +43,7 @@ struct Line<'a> {
     partial: bool,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let (trace, selection) = args.report.open()?;
     let functions = trace.find_functions(&args.of)?;
     let callers = with_progress("searching", |bar| callers(&trace, &selection, &functions, bar))?;
@@ -66,14 +65,13 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         }
     });
     let lines: Vec<Line<'_>> = lines.collect();
-    output::to_stdout(|out| match args.report.options.format {
+    Ok(output::to_stdout(|out| match args.report.options.format {
         Format::Table => table(&lines).write(out, Screen::stdout()),
         Format::Json => output::json(out, &BTreeMap::from([("callers", &lines)])),
         Format::Csv => {
             output::csv(out, "name,file,line,count,total_ns,clipped,abandoned,open,partial", &lines)
         }
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })?)
 }
 
 fn table(lines: &[Line<'_>]) -> Table {
@@ -81,7 +79,7 @@ fn table(lines: &[Line<'_>]) -> Table {
     let (number, text) = (Column::number, Column::text);
     let mut table = Table::new([
         number("total"),
-        number("share").spare(1),
+        number("share").optional(1),
         number("calls"),
         text("caller"),
         text("site"),

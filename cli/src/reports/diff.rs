@@ -12,7 +12,8 @@ use flightline_analysis::report::diff::{Change, Diff, NoWholeCalls};
 use serde::Serialize;
 
 use super::{ReportOptions, UNKNOWN, advice, time_cell};
-use crate::input::{self, Listing, UsageError, is_standard_input};
+use crate::files::is_standard_stream;
+use crate::input::{self, Listing, UsageError};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
 use crate::terminal::{self, warn, with_progress};
@@ -83,16 +84,16 @@ struct Report<'a> {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    if is_standard_input(&args.before) && is_standard_input(&args.after) {
-        bail!(UsageError("standard input can be A or B, but not both".to_owned()));
+    if is_standard_stream(&args.before) && is_standard_stream(&args.after) {
+        bail!(UsageError("standard input can be A or B, but not both"));
     } else if !matches!(args.inlining.len(), 0 | 2) {
-        bail!(UsageError("--inlining needs two binaries: that of A and that of B".to_owned()));
+        bail!(UsageError("--inlining needs two binaries: that of A and that of B"));
     } else if !args.inlining.is_empty() && args.options.format == Format::Csv {
-        bail!(UsageError("--inlining needs --format table or json".to_owned()));
+        bail!(UsageError("--inlining needs --format table or json"));
     }
     let programs = input::open_programs(&args.map)?;
     if programs.len() > 2 {
-        bail!(UsageError("-m takes one program for both traces, or one for each".to_owned()));
+        bail!(UsageError("-m takes one program for both traces, or one for each"));
     }
     let open = |path: &PathBuf, program| {
         let listing = Listing::of(std::slice::from_ref(path))?;
@@ -169,12 +170,12 @@ fn write_tables(
     let mut table = Table::new([
         number("change"),
         number("of A"),
-        number("self A").spare(1),
-        number("self B").spare(1),
-        number("calls A").spare(2),
-        number("calls B").spare(2),
-        number("p50 A").spare(3),
-        number("p50 B").spare(3),
+        number("self A").optional(1),
+        number("self B").optional(1),
+        number("calls A").optional(2),
+        number("calls B").optional(2),
+        number("p50 A").optional(3),
+        number("p50 B").optional(3),
         text("function"),
         text("note"),
     ]);

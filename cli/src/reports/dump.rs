@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use anyhow::Result;
 use flightline_analysis::text::{hexadecimal, printable};
-use flightline_analysis::util::value::value_json;
-use flightline_analysis::walk::{self, Call, CallEnd, Detail, Entry, Event, Interval, Visitor};
+use flightline_analysis::value::value_json;
+use flightline_analysis::walk::{self, Call, CallEnd, Data, Detail, Entry, Event, Interval, Visitor};
 use flightline_analysis::{Thread, ThreadId, Trace, Window};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
@@ -29,7 +28,7 @@ const CSV_COLUMNS: &str = "kind,name,pid,tid,time_ns,depth,duration_ns,value,cli
 /// The table indents no further than this.
 const MAX_INDENT: u32 = 40;
 
-pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
+pub(crate) fn run(args: ReportArgs) -> Result<()> {
     let (trace, selection) = args.open()?;
     let (format, window) = (args.options.format, selection.window);
     let (thread, depths, depth, lines, held) = Default::default();
@@ -49,8 +48,7 @@ pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
                 anyhow::Ok(())
             })
         })
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }
 
 struct Dumper<'a> {
@@ -181,11 +179,13 @@ impl Visitor for Dumper<'_> {
                     if text.as_bytes() == payload { Value::Null } else { hexadecimal(payload).into() };
                 add("mark", text, &[("cut", cut.into()), ("payload", bytes)]);
             }
-            Event::Typed { event_type, payload } => {
+            Event::Data(Data::Typed { event_type, payload }) => {
                 let fields = [("type", event_type.into()), ("payload", hexadecimal(payload).into())];
                 add("typed", &String::from_utf8_lossy(payload), &fields);
             }
-            Event::Counter { name, value } => add("counter", name, &[("value", value_json(value))]),
+            Event::Data(Data::Counter { name, value }) => {
+                add("counter", name, &[("value", value_json(value))])
+            }
             Event::Detail(Detail::Argument { name, value }) => add("argument", name, &value_fields(value)),
             Event::Detail(Detail::Property { name, value }) => add("property", name, &value_fields(value)),
             Event::FrameBegin { id, name } => add("frame_begin", name, &[("id", id.into())]),
@@ -208,7 +208,7 @@ impl Visitor for Dumper<'_> {
                 let fields = [("calls", calls), ("events", events), ("from_ns", from), ("to_ns", to)];
                 add(names.record, names.cause.unwrap_or(""), &fields.map(|(key, value)| (key, value.into())));
             }
-            Event::PerfSample { counter, total } => {
+            Event::Data(Data::PerfSample { counter, total }) => {
                 add("perf_counter", counter.name(), &[("value", total.into())])
             }
             Event::OrphanExit { function } => {

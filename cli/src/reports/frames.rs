@@ -3,18 +3,17 @@
 mod table;
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use flightline_analysis::histogram::Bin;
 use flightline_analysis::model::frames::{Cause, Explanation, Frame};
 use flightline_analysis::model::off_cpu::TimeSplit;
 use flightline_analysis::report::frames::{self, FrameSource, Frames};
-use flightline_analysis::util::histogram::Bin;
-use flightline_analysis::util::value::Values;
+use flightline_analysis::value::Values;
 use flightline_analysis::{Function, Progress, Selection, Trace};
 use serde::Serialize;
 
-use super::{ReportArgs, off_cpu_ns};
+use super::{ReportArgs, ThreadFields, off_cpu_ns};
 use crate::output::{self, Format};
 use crate::table::Screen;
 use crate::terminal::{note, warn, with_progress};
@@ -49,7 +48,7 @@ pub(crate) struct Args {
     report: ReportArgs,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let (trace, selection) = args.report.open()?;
     let (name, frames) = with_progress("measuring", |bar| find(&trace, &selection, &args, bar))?;
     if args.name.is_none() && name != DEFAULT_NAME {
@@ -60,12 +59,11 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         warn(format_args!("left out: {broken} in which events were lost, perhaps marks among them"));
     }
     let report = Report::new(&trace, &name, &frames);
-    output::to_stdout(|out| match args.report.options.format {
+    Ok(output::to_stdout(|out| match args.report.options.format {
         Format::Table => table::write(out, Screen::stdout(), &trace, &report, &frames, args.top.is_none()),
         Format::Json => output::json(out, &report),
         Format::Csv => output::csv(out, CSV_COLUMNS, report.slowest.iter().chain(&report.open)),
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })?)
 }
 
 fn find(
@@ -142,15 +140,9 @@ struct CauseFields<'a> {
     awaiting_ns: u64,
     partial: bool,
     #[serde(flatten)]
-    elsewhere: Option<ThreadFields<'a>>,
-}
-
-#[derive(Serialize)]
-struct ThreadFields<'a> {
-    pid: u32,
-    tid: u32,
-    thread: &'a str,
-    more_threads: u64,
+    thread: Option<ThreadFields<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    more_threads: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -164,11 +156,9 @@ impl<'a> Line<'a> {
         let causes = explanation.causes.iter().map(|cause| {
             let Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere } = *cause;
             let Function { name, muted, .. } = trace.function(function);
-            let elsewhere = elsewhere.map(|place| {
-                let (thread, more_threads) = (trace.thread(place.thread), place.more_threads);
-                ThreadFields { pid: thread.pid, tid: thread.tid, thread: &thread.name, more_threads }
-            });
-            CauseFields { name, excess_ns, self_ns, awaiting_ns, partial: *muted, elsewhere }
+            let thread = elsewhere.map(|place| ThreadFields::new(trace.thread(place.thread)));
+            let more_threads = elsewhere.map(|place| place.more_threads);
+            CauseFields { name, excess_ns, self_ns, awaiting_ns, partial: *muted, thread, more_threads }
         });
         let calls = explanation
             .calls

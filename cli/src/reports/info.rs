@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use anyhow::Result;
 use flightline_analysis::text::printable;
-use flightline_analysis::trace::{End, FileInfo, Loss, MissingParts, Tally};
-use flightline_analysis::{Selection, Thread, Trace, report};
+use flightline_analysis::{End, FileInfo, Loss, MissingParts, Selection, Tally, Thread, Trace, report};
 use flightline_format::Mode;
 use flightline_format::event::{Ending, GapCause};
 use serde::Serialize;
@@ -30,7 +28,7 @@ const CSV_COLUMNS: &str =
 /// The table lists only the busiest threads beyond this.
 const SHOWN_THREADS: usize = 100;
 
-pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
+pub(crate) fn run(args: ReportArgs) -> Result<()> {
     let trace = args.input.open()?;
     let selection = args.options.selection.resolve(&trace)?;
     let tallies = with_progress("counting", |bar| report::tallies(&trace, &selection, bar))?;
@@ -40,13 +38,13 @@ pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
     let total = if selection == Selection::all(&trace) { trace.tally() } else { total };
     let threads = selection.threads.iter().zip(tallies);
     let threads: Vec<_> = threads.map(|(&id, tally)| ThreadLine::new(trace.thread(id), tally)).collect();
-    output::to_stdout(|out| match args.options.format {
+    Ok(output::to_stdout(|out| match args.options.format {
         Format::Csv => output::csv(out, CSV_COLUMNS, &threads),
         Format::Json => {
             let files = trace.files().iter().map(|file| file_json(&trace, file)).collect();
             let warnings = trace.warnings().iter().map(ToString::to_string).collect();
-            let (counts, complete, duration_ns) = (total.into(), trace.is_complete(), trace.duration());
-            output::json(out, &Report { counts, complete, duration_ns, threads, files, warnings })
+            let (complete, duration_ns) = (trace.is_complete(), trace.duration());
+            output::json(out, &Report { tally: total, complete, duration_ns, threads, files, warnings })
         }
         Format::Table => {
             let screen = Screen::stdout();
@@ -54,35 +52,18 @@ pub(crate) fn run(args: ReportArgs) -> Result<ExitCode> {
             write_overview(out, screen, &trace, &total)?;
             write_threads(out, screen, threads)
         }
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })?)
 }
 
 #[derive(Serialize)]
 struct Report<'a> {
     #[serde(flatten)]
-    counts: Counts,
+    tally: Tally,
     complete: bool,
     duration_ns: u64,
     threads: Vec<ThreadLine<'a>>,
     files: Vec<Value>,
     warnings: Vec<String>,
-}
-
-/// Of the selection, or of one thread.
-#[derive(Serialize)]
-struct Counts {
-    events: u64,
-    dropped_calls: u64,
-    dropped_events: u64,
-    stalls: u64,
-    stalled_ns: u64,
-}
-
-impl From<Tally> for Counts {
-    fn from(Tally { events, dropped_calls, dropped_events, stalls, stalled, .. }: Tally) -> Self {
-        Self { events, dropped_calls, dropped_events, stalls, stalled_ns: stalled }
-    }
 }
 
 #[derive(Serialize)]
@@ -91,7 +72,7 @@ struct ThreadLine<'a> {
     tid: u32,
     name: &'a str,
     #[serde(flatten)]
-    counts: Counts,
+    tally: Tally,
     start_ns: u64,
     end_ns: u64,
 }
@@ -99,7 +80,7 @@ struct ThreadLine<'a> {
 impl<'a> ThreadLine<'a> {
     fn new(thread: &'a Thread, tally: Tally) -> Self {
         let Thread { pid, tid, ref name, start: start_ns, end: end_ns, .. } = *thread;
-        Self { pid, tid, name, counts: tally.into(), start_ns, end_ns }
+        Self { pid, tid, name, tally, start_ns, end_ns }
     }
 }
 
@@ -271,27 +252,27 @@ fn loss_text(Loss { calls, events, unknown_amount, .. }: Loss, is_exact: bool) -
 fn write_threads(out: &mut dyn Write, screen: Screen, mut threads: Vec<ThreadLine<'_>>) -> io::Result<()> {
     let hidden = threads.len().saturating_sub(SHOWN_THREADS);
     if hidden > 0 {
-        threads.sort_by_key(|thread| std::cmp::Reverse(thread.counts.events));
+        threads.sort_by_key(|thread| std::cmp::Reverse(thread.tally.events));
     }
     let number = Column::number;
     let mut table = Table::new([
-        number("pid").spare(1),
+        number("pid").optional(1),
         number("tid"),
         number("events"),
         number("dropped"),
-        number("stalled").spare(2),
-        number("from").spare(3),
-        number("to").spare(3),
+        number("stalled").optional(2),
+        number("from").optional(3),
+        number("to").optional(3),
         Column::text("thread"),
     ]);
     for thread in threads.iter().take(SHOWN_THREADS) {
-        let Counts { events, dropped_calls, stalls, stalled_ns, .. } = thread.counts;
+        let Tally { events, dropped_calls, stalls, stalled, .. } = thread.tally;
         table.row([
             &thread.pid.to_string(),
             &thread.tid.to_string(),
             &units::count(events),
             &if dropped_calls > 0 { units::count(dropped_calls) } else { String::new() },
-            &if stalls > 0 { units::duration(stalled_ns) } else { String::new() },
+            &if stalls > 0 { units::duration(stalled) } else { String::new() },
             &units::duration(thread.start_ns),
             &units::duration(thread.end_ns),
             thread.name,

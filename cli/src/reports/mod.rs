@@ -16,7 +16,7 @@ use anyhow::Result;
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::off_cpu::TimeSplit;
 use flightline_analysis::text::printable;
-use flightline_analysis::{Selection, Trace};
+use flightline_analysis::{Selection, Thread, Trace};
 
 use crate::input::{SelectionArgs, TraceArgs};
 use crate::output::Format;
@@ -66,6 +66,20 @@ impl ReportOptions {
 impl ReportArgs {
     fn open(&self) -> Result<(Trace, Selection)> {
         self.options.select(self.input.open()?)
+    }
+}
+
+/// A thread, in JSON.
+#[derive(serde::Serialize)]
+struct ThreadFields<'a> {
+    pid: u32,
+    tid: u32,
+    thread: &'a str,
+}
+
+impl<'a> ThreadFields<'a> {
+    fn new(thread: &'a Thread) -> Self {
+        Self { pid: thread.pid, tid: thread.tid, thread: &thread.name }
     }
 }
 

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use flightline_analysis::model::off_cpu::TimeSplit;
 use flightline_analysis::report::frames;
 use flightline_analysis::report::slowest::{SlowCall, slowest};
 use flightline_analysis::text::printable;
-use flightline_analysis::trace::NameError;
-use flightline_analysis::util::value::Values;
-use flightline_analysis::{Selection, Trace};
+use flightline_analysis::value::Values;
+use flightline_analysis::{NameError, Selection, Trace};
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
@@ -118,7 +116,7 @@ impl<'a> Line<'a> {
     }
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let (trace, selection) = args.report.open()?;
     let functions = trace.find_functions(&args.of).map_err(|error| point_to_frames(&trace, error))?;
     let calls = with_progress("searching", |bar| slowest(&trace, &selection, &functions, args.top, bar))?;
@@ -129,15 +127,14 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         note(format_args!("the budget muted `{}` for a time, so these calls are a partial list", muted.name));
     }
     let lines = calls.iter().map(|call| Line::new(&trace, call));
-    output::to_stdout(|out| match args.report.options.format {
+    Ok(output::to_stdout(|out| match args.report.options.format {
         Format::Table => calls.iter().try_for_each(|call| write_call(out, Screen::stdout(), &trace, call)),
         Format::Json => {
             let (whole, unfinished): (Vec<_>, Vec<_>) = lines.partition(|line| line.bound.is_none());
             output::json(out, &BTreeMap::from([("calls", whole), ("uncounted", unfinished)]))
         }
         Format::Csv => output::csv(out, CSV_COLUMNS, lines),
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })?)
 }
 
 /// A trigger names frames as it names functions, so one is easily taken for the other.
@@ -185,13 +182,16 @@ fn write_call(out: &mut dyn Write, screen: Screen, trace: &Trace, call: &SlowCal
         detail("site", &format!("{file}:{number}"))?;
     }
     let callers = &line.stack[..line.stack.len().saturating_sub(1)];
-    let mut runs = callers.chunk_by(|a, b| a == b).rev();
-    for run in runs.by_ref().take(SHOWN_CALLERS) {
-        let times =
-            if run.len() > 1 { format!(" ({} deep)", units::count(run.len() as u64)) } else { String::new() };
-        detail("in", &format!("{}{times}", run[0]))?;
+    let mut recursions = callers.chunk_by(|a, b| a == b).rev();
+    for calls in recursions.by_ref().take(SHOWN_CALLERS) {
+        let times = if calls.len() > 1 {
+            format!(" ({} deep)", units::count(calls.len() as u64))
+        } else {
+            String::new()
+        };
+        detail("in", &format!("{}{times}", calls[0]))?;
     }
-    match runs.map(<[_]>::len).sum::<usize>() {
+    match recursions.map(<[_]>::len).sum::<usize>() {
         0 => {}
         rest => detail("in", &units::counted(rest as u64, "more call"))?,
     }

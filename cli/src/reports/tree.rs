@@ -2,13 +2,12 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use flightline_analysis::inlining::{self, Binary, CallSite, Edge, Inlined, Overlay};
+use flightline_analysis::inlining::{Binary, CallSite, Edge, Inlined, Overlay};
+use flightline_analysis::match_names;
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::report::tree::{Scope, tree};
-use flightline_analysis::trace::match_names;
 use serde::Serialize;
 
 use super::{ReportOptions, advice, remarks, time_cell};
@@ -52,7 +51,7 @@ pub(crate) struct Args {
 }
 
 /// A node without its children. The figures are `None` where there is no trace.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Line<'a> {
     name: &'a str,
     depth: u32,
@@ -77,26 +76,21 @@ impl<'a> Line<'a> {
         Self {
             name,
             depth,
-            count: None,
-            total_ns: None,
-            self_ns: None,
-            uncounted: Uncounted::default(),
-            partial: false,
             inlined: edge.map_or(Inlined::Unknown, |edge| edge.inlined),
             call_sites: edge.map(|edge| &edge.call_sites[..]),
             note: edge.and_then(|edge| edge.note.as_deref()),
             edge,
+            ..Self::default()
         }
     }
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let binary = args.inlining.as_deref().map(Binary::open).transpose()?;
     match &binary {
-        Some(binary) if args.input.traces.is_empty() => of_binary(&args, binary)?,
-        _ => of_trace(&args, binary.as_ref())?,
+        Some(binary) if args.input.traces.is_empty() => of_binary(&args, binary),
+        _ => of_trace(&args, binary.as_ref()),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
@@ -143,18 +137,12 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
 }
 
 fn of_binary(args: &Args, binary: &Binary) -> Result<()> {
-    fn flatten<'a>(node: &'a inlining::Node, depth: u32, lines: &mut Vec<Line<'a>>) {
-        lines.push(Line::new(&node.name, depth, Some(&node.edge)));
-        node.children.iter().for_each(|child| flatten(child, depth + 1, lines));
-    }
-    let from =
-        args.from.as_deref().context(UsageError("without a trace, --inlining needs --from".to_owned()))?;
+    let from = args.from.as_deref().context(UsageError("without a trace, --inlining needs --from"))?;
     let (names, depth) = (binary.names(), args.depth.map(|depth| depth as usize));
-    let roots: Vec<_> =
-        match_names(&names, from)?.into_iter().filter_map(|at| binary.tree(names[at], depth)).collect();
-    let mut lines = Vec::new();
-    roots.iter().for_each(|root| flatten(root, 0, &mut lines));
-    Ok(print(args.options.format, lines.into_iter())?)
+    let nodes: Vec<_> =
+        match_names(&names, from)?.into_iter().flat_map(|at| binary.tree(names[at], depth)).collect();
+    let lines = nodes.iter().map(|node| Line::new(&node.name, node.depth, Some(&node.edge)));
+    Ok(print(args.options.format, lines)?)
 }
 
 fn print<'a>(format: Format, lines: impl Iterator<Item = Line<'a>>) -> io::Result<()> {
@@ -189,7 +177,7 @@ fn table<'a>(lines: impl Iterator<Item = Line<'a>>) -> Table {
     let (number, text) = (Column::number, Column::text);
     let mut table = Table::new([
         number("total"),
-        number("self").spare(1),
+        number("self").optional(1),
         number("calls"),
         number("inlined"),
         text("function"),

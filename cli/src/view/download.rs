@@ -16,7 +16,7 @@ use flightline_analysis::timeline::{QueryError, Timeline};
 use serde::Deserialize;
 use tokio::sync::mpsc;
 
-use super::routes::{App, Failure, Range, failure};
+use super::routes::{App, Failure, SelectionQuery, failure};
 use crate::terminal::warn;
 
 #[derive(Clone, Copy, Deserialize)]
@@ -32,12 +32,12 @@ pub(super) struct FormatQuery {
 }
 
 /// Refuses a range with more in it than the other tool could load.
-fn select(timeline: &Timeline, range: Range, format: Format) -> Result<Selection, QueryError> {
+fn select(timeline: &Timeline, query: SelectionQuery, format: Format) -> Result<Selection, QueryError> {
     let (tool, most) = match format {
         Format::Perfetto => ("Perfetto", 20_000_000),
         Format::Chrome => ("Chrome", 2_000_000),
     };
-    let selection = range.selection(timeline)?;
+    let selection = query.selection(timeline)?;
     match timeline.calls_in(&selection) {
         calls if calls > most => Err(QueryError::TooMuch(format!(
             "this range holds about {calls} calls, and a download for {tool} at most {most}: select less, or use \
@@ -50,19 +50,19 @@ fn select(timeline: &Timeline, range: Range, format: Format) -> Result<Selection
 /// A browser shows no message for a download that fails, so the page asks here first.
 pub(super) async fn check(
     State(app): State<Arc<App>>,
-    Query(range): Query<Range>,
+    Query(query): Query<SelectionQuery>,
     Query(FormatQuery { format }): Query<FormatQuery>,
 ) -> Result<Json<()>, Failure> {
-    select(&*app.timeline()?, range, format).map(|_| Json(())).map_err(failure)
+    select(&*app.timeline()?, query, format).map(|_| Json(())).map_err(failure)
 }
 
 pub(super) async fn export(
     State(app): State<Arc<App>>,
-    Query(range): Query<Range>,
+    Query(query): Query<SelectionQuery>,
     Query(FormatQuery { format }): Query<FormatQuery>,
 ) -> Result<Response, Failure> {
     let timeline = app.timeline()?;
-    let selection = select(&timeline, range, format).map_err(failure)?;
+    let selection = select(&timeline, query, format).map_err(failure)?;
     let extension = match format {
         Format::Perfetto => "pftrace",
         Format::Chrome => "json",

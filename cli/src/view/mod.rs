@@ -9,7 +9,7 @@ mod watch;
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -46,7 +46,7 @@ pub(crate) struct Args {
     no_open: bool,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<()> {
     // Listening comes first, so that a busy port is reported at once and the page can show the progress.
     let listener = listen(args.port)?;
     let url = format!("http://{}/", listener.local_addr()?);
@@ -70,8 +70,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     if console::user_attended_stderr() {
         note("serving the timeline; Ctrl-C stops it");
     }
-    server.join().map_err(|_| anyhow!("the server has failed"))?.context("the server has failed")?;
-    Ok(ExitCode::SUCCESS)
+    server.join().map_err(|_| anyhow!("the server has failed"))?.context("the server has failed")
 }
 
 fn listen(port: Option<u16>) -> Result<TcpListener> {

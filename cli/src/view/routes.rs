@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::loading::Loading;
-use super::watch::{Health, Watch};
+use super::watch::Watch;
 use super::{MAX_AT_ONCE, assets, download, guard};
 
 const MAX_BODY: usize = 64 << 10;
@@ -125,10 +125,10 @@ pub(super) fn router(app: Arc<App>) -> Router {
 }
 
 async fn unless_changed(State(app): Shared, request: Request, next: Next) -> Reply {
-    let health = app.watch.check().map_err(|message| (StatusCode::GONE, message))?;
+    let has_grown = app.watch.has_grown().map_err(|message| (StatusCode::GONE, message))?;
     let mut response = next.run(request).await;
     response.headers_mut().insert("flightline-run", app.run.clone());
-    if health == Health::Grown {
+    if has_grown {
         response.headers_mut().insert("flightline-grown", HeaderValue::from_static("yes"));
     }
     Ok(response)
@@ -167,15 +167,15 @@ struct SearchQuery {
     text: String,
 }
 
-/// A range of time, of one thread or all. What is not given is not narrowed.
+/// A window, of one thread or all. What is not given is not narrowed.
 #[derive(Clone, Copy, Deserialize)]
-pub(super) struct Range {
+pub(super) struct SelectionQuery {
     from: Option<u64>,
     to: Option<u64>,
     thread: Option<u32>,
 }
 
-impl Range {
+impl SelectionQuery {
     pub(super) fn selection(self, timeline: &Timeline) -> Result<Selection, QueryError> {
         let window = Window { since: self.from.unwrap_or(0), until: self.to.unwrap_or(u64::MAX) };
         let mut selection = Selection { window, ..Selection::all(timeline.trace()) };
@@ -197,7 +197,7 @@ async fn trace(State(app): Shared) -> Reply {
 }
 
 async fn viewport(State(app): Shared, Json(viewport): Json<Viewport>) -> Reply {
-    app.answer(move |timeline| timeline.runs_in(&viewport)).await
+    app.answer(move |timeline| timeline.groups_in(&viewport)).await
 }
 
 async fn item(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> Reply {
@@ -212,9 +212,13 @@ async fn step(State(app): Shared, Query(StepQuery { id, to }): Query<StepQuery>)
     app.answer_slowly(move |timeline, _| timeline.step(id, to)?.map(|id| timeline.item(id)).transpose()).await
 }
 
-async fn slowest(State(app): Shared, Query(of): Query<FunctionQuery>, Query(range): Query<Range>) -> Reply {
+async fn slowest(
+    State(app): Shared,
+    Query(of): Query<FunctionQuery>,
+    Query(query): Query<SelectionQuery>,
+) -> Reply {
     app.answer_slowly(move |timeline, _| {
-        let found = timeline.slowest_call(FunctionId(of.function), &range.selection(timeline)?)?;
+        let found = timeline.slowest_call(FunctionId(of.function), &query.selection(timeline)?)?;
         found.map(|id| timeline.item(id)).transpose()
     })
     .await
@@ -229,6 +233,7 @@ async fn causes(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -
     app.answer_slowly(move |timeline, cancelled| timeline.causes(id, cancelled)).await
 }
 
-async fn range(State(app): Shared, Query(range): Query<Range>) -> Reply {
-    app.answer_slowly(move |timeline, cancelled| timeline.range(&range.selection(timeline)?, cancelled)).await
+async fn range(State(app): Shared, Query(query): Query<SelectionQuery>) -> Reply {
+    app.answer_slowly(move |timeline, cancelled| timeline.report(&query.selection(timeline)?, cancelled))
+        .await
 }

@@ -11,14 +11,6 @@ use flightline_format::Header;
 /// How much is kept of each end of a file, to tell one that has only grown from one that was written anew.
 const SAMPLE: u64 = 4096;
 
-/// What has become of the files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Health {
-    Unchanged,
-    /// One is still being written. What was indexed stands.
-    Grown,
-}
-
 pub(super) struct Watch(Vec<Watched>);
 
 struct Watched {
@@ -41,14 +33,14 @@ impl Watch {
         Self(paths.iter().filter_map(watch).collect())
     }
 
-    /// An error is the message for the user.
-    pub(super) fn check(&self) -> Result<Health, String> {
-        self.0.iter().try_fold(Health::Unchanged, |health, file| Ok(health.max(file.check()?)))
+    /// Whether a file is still being written, which leaves the index valid. An error is the message for the user.
+    pub(super) fn has_grown(&self) -> Result<bool, String> {
+        self.0.iter().try_fold(false, |grown, file| Ok(grown | file.has_grown()?))
     }
 }
 
 impl Watched {
-    fn check(&self) -> Result<Health, String> {
+    fn has_grown(&self) -> Result<bool, String> {
         let path = self.path.display();
         #[expect(clippy::wildcard_enum_match_arm, reason = "the kinds of I/O error are open-ended")]
         let now = fs::metadata(&self.path).map_err(|error| match error.kind() {
@@ -57,12 +49,12 @@ impl Watched {
         })?;
         let same_file = now.ino() == self.inode;
         if same_file && now.len() == self.size && now.modified().ok() == self.modified {
-            Ok(Health::Unchanged)
+            Ok(false)
         } else if same_file
             && now.len() > self.size
             && read_ends(&self.path, self.size).is_ok_and(|ends| ends == self.ends)
         {
-            Ok(Health::Grown)
+            Ok(true)
         } else {
             Err(format!("the file {path} has changed since it was opened: run `flightline view` again"))
         }

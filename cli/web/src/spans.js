@@ -4,7 +4,7 @@
 /** @import { Label } from "./types.js" */
 
 /**
- * One item, or a run of items too small to tell apart. `label`, `id` and the flags are those of the longest.
+ * One item, or a group of items too small to tell apart. `label`, `id` and the flags are those of the longest.
  * @typedef {object} Span
  * @property {number} left
  * @property {number} right
@@ -50,7 +50,7 @@ export function spansOn(surface, lane) {
 }
 
 /**
- * A counter's runs of samples, those beside the surface too: a value holds until the next.
+ * A counter's groups of samples, those beside the surface too: a value holds until the next.
  * @param {Surface} surface
  * @param {LaneData | undefined} lane
  * @returns {Samples[]}

@@ -54,7 +54,7 @@ export interface Distribution {
   bins: { from_ns: number; to_ns: number; count: number }[];
 }
 
-export interface OffCpu { preempted: number; blocked: number; unknown: number }
+export interface TimeSplit { running_ns: number; preempted_ns: number; blocked_ns: number; unknown_ns: number }
 
 export type Pairs = [string, string][];
 
@@ -64,7 +64,7 @@ export interface Call extends Placed {
   kind: "call"; depth: number; name: string; partial: boolean;
   source: string | null; site: string | null;
   clipped: boolean; open: boolean; abandoned: boolean;
-  self: number | null; offCpu: OffCpu | null;
+  self: number | null; offCpu: TimeSplit | null;
   arguments: Pairs; properties: Pairs;
   /** Whether some of its properties were not looked for, or not sent. */
   moreProperties: boolean;
@@ -89,7 +89,7 @@ export interface FrameCauses {
     function: number | null; name: string; partial: boolean; excess: number; awaiting: number;
     thread: number | null; moreThreads: number;
   }[];
-  offCpu: OffCpu | null;
+  offCpu: TimeSplit | null;
   counters: Record<string, number>;
 }
 

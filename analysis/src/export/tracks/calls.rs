@@ -1,7 +1,7 @@
 //! Puts calls in order of entry, each with its end and all its fields, in bounded memory.
 //!
 //! Calls are gathered in batches. One that is still open when its batch is full cannot wait for its exit, so the
-//! [`FirstPass`] keeps just those, as [`LongCalls`].
+//! [`Lookahead`] keeps just those, as [`LongCalls`].
 
 use std::io;
 
@@ -10,7 +10,7 @@ use super::long_calls::{LongCalls, Place};
 use crate::export::Notice;
 use crate::export::fields::{Field, detail_field, field, incomplete_field};
 use crate::model::counting::Uncounted;
-use crate::model::window::{MAX_DETAILS, WindowVisitor};
+use crate::model::window::MAX_DETAILS;
 use crate::trace::{FunctionId, Trace, Window};
 use crate::util::top::Top;
 use crate::walk::{Call, Detail, Entry, Event, Visitor};
@@ -59,7 +59,7 @@ impl CallSlice {
 }
 
 /// Finds the ends of long calls, and how long a call must be to be among the `max_calls` longest.
-pub(super) struct FirstPass<'a> {
+pub(super) struct Lookahead<'a> {
     trace: &'a Trace,
     open: Vec<CallSlice>,
     /// Those of the outermost open calls, which have outlasted their batch.
@@ -73,7 +73,7 @@ pub(super) struct FirstPass<'a> {
     longest_left_out: u64,
 }
 
-impl<'a> FirstPass<'a> {
+impl<'a> Lookahead<'a> {
     pub(super) fn new(trace: &'a Trace, max_calls: Option<u64>) -> Self {
         // A limit that cannot be reached needs no heap.
         let max_calls = max_calls.filter(|&max| max < trace.tally().events);
@@ -101,7 +101,7 @@ impl<'a> FirstPass<'a> {
     }
 }
 
-impl Visitor for FirstPass<'_> {
+impl Visitor for Lookahead<'_> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         if self.entered.is_multiple_of(BATCH) {
@@ -132,9 +132,7 @@ impl Visitor for FirstPass<'_> {
                 self.open.last_mut().into_iter().for_each(|slice| slice.add(detail_field(self.trace, detail)))
             }
             Event::Mark { .. }
-            | Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
+            | Event::Data(_)
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::TaskEnd { .. }
@@ -148,9 +146,7 @@ impl Visitor for FirstPass<'_> {
     }
 }
 
-impl WindowVisitor for FirstPass<'_> {}
-
-/// The calls of the second pass that are not yet written.
+/// The calls of the second walk that are not yet written.
 pub(super) struct CallQueue<'a> {
     trace: &'a Trace,
     batch: Vec<CallSlice>,

@@ -1,4 +1,4 @@
-//! The ends and fields of the calls that outlast their batch, kept from the first pass for the second.
+//! The ends and fields of the calls that outlast their batch, kept from the lookahead for the walk that writes.
 //!
 //! A few do in every batch, so their number grows with the trace, and past a limit they go to temporary files.
 //! They are put in order of exit and taken in order of entry, so each reserves its place while it is open.

@@ -7,16 +7,15 @@ use flightline_format::Value;
 use rustc_hash::FxHashSet;
 
 pub(super) use self::calls::CallSlice;
-use self::calls::{CallQueue, FirstPass};
+use self::calls::{CallQueue, Lookahead};
 use super::fields::{CounterValue, Field, detail_field, field, incomplete_field, with_ellipsis};
 use super::{Export, ExportError, ExportResult, FIRST_SPARE_TID, Notice};
 use crate::model::counting::Uncounted;
 use crate::model::frames::{Frame, GuardPairs};
 use crate::model::tasks::{Task, each_task};
-use crate::model::window::WindowVisitor;
 use crate::trace::{Selection, Thread, ThreadId, Trace, Window};
 use crate::util::text::hexadecimal;
-use crate::walk::{Call, Entry, Event, Interval, IntervalNames, Visitor};
+use crate::walk::{Call, Data, Entry, Event, Interval, IntervalNames, Visitor};
 
 /// A format for a timeline viewer. All but the slices of a process belong to the thread that began last.
 pub(super) trait TrackFormat {
@@ -28,7 +27,7 @@ pub(super) trait TrackFormat {
     fn instant(&mut self, time: u64, category: &'static str, name: &str, fields: &[Field]);
     fn counter(&mut self, time: u64, owner: Owner, name: &str, sample: CounterValue);
     fn track_slice(&mut self, slice: &TrackSlice<'_>);
-    fn end_thread(&mut self);
+    fn end_thread(&mut self) {}
     fn has_failed(&self) -> bool;
 }
 
@@ -51,18 +50,18 @@ pub(super) struct TrackSlice<'a> {
     pub(super) fields: Vec<Field>,
 }
 
-/// Writes the selection. A first pass finds the ends of long calls, and which calls are the longest. The second
+/// Writes the selection. A walk that looks ahead finds the ends of long calls, and the longest calls. A second
 /// writes all but the tasks, which have a walk of their own.
 pub(super) fn draw<C: TrackFormat>(
     export: Export<'_>,
     max_calls: Option<u64>,
     format: &mut C,
 ) -> ExportResult {
-    // The second pass takes about nine tenths of the time.
-    let mut first_pass = FirstPass::new(export.trace, max_calls);
+    // The second walk takes about nine tenths of the time.
+    let mut lookahead = Lookahead::new(export.trace, max_calls);
     let progress = &|done, total| (export.progress)(done, 10 * total);
-    Export { progress, ..export }.walk(&mut first_pass)?;
-    let (calls, left_out) = first_pass.finish().map_err(ExportError::Spool)?;
+    Export { progress, ..export }.walk(&mut lookahead)?;
+    let (calls, left_out) = lookahead.finish().map_err(ExportError::Spool)?;
 
     let Export { trace, selection, .. } = export;
     let (window, (thread, pids, tids)) = (selection.window, Default::default());
@@ -201,7 +200,7 @@ impl<C: TrackFormat> Visitor for TrackWriter<'_, C> {
                 let bytes = (text.as_bytes() != payload).then(|| field("bytes", hexadecimal(payload)));
                 self.format.instant(time, "mark", &with_ellipsis(text, cut), bytes.as_slice());
             }
-            Event::Typed { event_type, payload } => {
+            Event::Data(Data::Typed { event_type, payload }) => {
                 let text = str::from_utf8(payload).map(|text| field("text", text.to_owned()));
                 let content = text.unwrap_or_else(|_| field("bytes", hexadecimal(payload)));
                 self.format.instant(time, "typed", &format!("typed event {event_type}"), &[content]);
@@ -212,8 +211,10 @@ impl<C: TrackFormat> Visitor for TrackWriter<'_, C> {
                     self.format.instant(time, "property", &name, &[field("value", value)]);
                 }
             }
-            Event::Counter { name, value } => self.counter(time, self.process_of(self.thread), name, value),
-            Event::PerfSample { counter, total } => {
+            Event::Data(Data::Counter { name, value }) => {
+                self.counter(time, self.process_of(self.thread), name, value)
+            }
+            Event::Data(Data::PerfSample { counter, total }) => {
                 self.counter(time, Owner::Thread, counter.name(), Value::Unsigned(total));
             }
             Event::Interval(interval) => self.interval(interval),
@@ -233,9 +234,7 @@ impl<C: TrackFormat> Visitor for TrackWriter<'_, C> {
     fn is_done(&self) -> bool {
         self.format.has_failed() || self.calls.failure.is_some()
     }
-}
 
-impl<C: TrackFormat> WindowVisitor for TrackWriter<'_, C> {
     fn uncut_event(&mut self, time: u64, event: &Event<'_>) {
         if let Some((name, frame)) = self.guards.event(self.thread, time, event, |_| true) {
             self.frame(name, frame, true);

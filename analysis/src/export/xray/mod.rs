@@ -14,8 +14,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use self::blocks::{Blocks, MAX_BLOCK_SIZE};
 use self::threads::Rewriter;
 use super::{Export, ExportResult, Notice};
-use crate::trace::clock::NS_PER_SECOND;
-use crate::trace::{FunctionId, Loss, Process, Selection, Trace};
+use crate::trace::clock::{NS_PER_SECOND, rescale};
+use crate::trace::{Loss, Process, Selection, Trace};
 
 pub(super) fn write(
     export: Export<'_>,
@@ -24,7 +24,7 @@ pub(super) fn write(
     map_out: &mut dyn Write,
 ) -> ExportResult {
     let trace = export.trace;
-    let (ids, ticks) = (FunctionIds::new(trace), FileClock { frequency: trace.frequency() });
+    let (ids, ticks) = (function_ids(trace), FileClock { frequency: trace.frequency });
     let holds = |flag: fn(&Header) -> bool| trace.files().iter().all(|file| flag(&file.header));
     let (constant, nonstop) = (holds(|it| it.constant_tsc), holds(|it| it.nonstop_tsc));
     let header = Header::flightline(ticks.frequency, constant, nonstop, MAX_BLOCK_SIZE);
@@ -43,7 +43,7 @@ pub(super) fn write(
 
     blocks.switch(pid, PROCESS_TID, false);
     let mut names: FxHashMap<u32, &str> =
-        ids.0.iter().copied().zip(trace.functions().iter().map(|it| &*it.name)).collect();
+        ids.iter().copied().zip(trace.functions().iter().map(|it| &*it.name)).collect();
     if !has_calls {
         let id = names.keys().max().map_or(1, |largest| largest + 1);
         names.insert(id, map::NO_CALLS);
@@ -99,8 +99,7 @@ struct FileClock {
 impl FileClock {
     #[inline]
     fn length(self, ns: u64) -> u64 {
-        let second = u128::from(NS_PER_SECOND);
-        ((u128::from(ns) * u128::from(self.frequency) + second / 2) / second).try_into().unwrap_or(u64::MAX)
+        rescale(ns, NS_PER_SECOND, self.frequency)
     }
 
     #[inline]
@@ -110,30 +109,21 @@ impl FileClock {
 }
 
 /// The id of each function in the new file. It keeps its own where it can, so that `-m BINARY` still applies.
-struct FunctionIds(Vec<u32>);
-
-impl FunctionIds {
-    fn new(trace: &Trace) -> Self {
-        let mut holders = FxHashMap::default();
-        for (index, function) in trace.functions().iter().enumerate() {
-            // Those of clang's shared objects start at 2^24, which would make the map huge.
-            if (1..=map::MAX_ID).contains(&function.xray_id) {
-                holders.entry(function.xray_id).or_insert(index);
-            }
+fn function_ids(trace: &Trace) -> Vec<u32> {
+    let mut first_with_id = FxHashMap::default();
+    for (index, function) in trace.functions().iter().enumerate() {
+        // Those of clang's shared objects start at 2^24, which would make the map huge.
+        if (1..=map::MAX_ID).contains(&function.xray_id) {
+            first_with_id.entry(function.xray_id).or_insert(index);
         }
-        let mut largest = holders.keys().copied().max().unwrap_or(0);
-        let ids = trace.functions().iter().enumerate().map(|(index, function)| {
-            let keeps_id = holders.get(&function.xray_id) == Some(&index);
-            largest += u32::from(!keeps_id);
-            if keeps_id { function.xray_id } else { largest }
-        });
-        Self(ids.collect())
     }
-
-    #[inline]
-    fn of(&self, function: FunctionId) -> u32 {
-        self.0[function.index()]
-    }
+    let mut largest = first_with_id.keys().copied().max().unwrap_or(0);
+    let ids = trace.functions().iter().enumerate().map(|(index, function)| {
+        let keeps_id = first_with_id.get(&function.xray_id) == Some(&index);
+        largest += u32::from(!keeps_id);
+        if keeps_id { function.xray_id } else { largest }
+    });
+    ids.collect()
 }
 
 fn write_process(Export { trace, selection, .. }: Export<'_>, origin: Origin, blocks: &mut Blocks<'_>) {
@@ -160,26 +150,25 @@ fn write_process(Export { trace, selection, .. }: Export<'_>, origin: Origin, bl
         boot_id: shared(|process| &process.boot_id),
     };
     blocks.event(ANCHOR_TICKS, process);
-    let (monotonic_ns, wall_ns) =
-        (trace.monotonic_start().unwrap_or(0), trace.wall_clock_start().unwrap_or(0));
+    let (monotonic_ns, wall_ns) = (trace.monotonic_start.unwrap_or(0), trace.wall_clock_start.unwrap_or(0));
     blocks.event(ANCHOR_TICKS, Event::Clock { ticks: ANCHOR_TICKS, monotonic_ns, wall_ns });
 }
 
-fn write_names(trace: &Trace, ids: &FunctionIds, blocks: &mut Blocks<'_>) {
-    for (function, &id) in trace.functions().iter().zip(&ids.0) {
+fn write_names(trace: &Trace, ids: &[u32], blocks: &mut Blocks<'_>) {
+    for (function, &id) in trace.functions().iter().zip(ids) {
         if function.named || id != function.xray_id {
             let (name, file) =
                 (Text::new(&function.name), Text::new(function.file.as_deref().unwrap_or_default()));
             blocks.event(ANCHOR_TICKS, Event::Function { id, line: function.line.unwrap_or(0), name, file });
         }
     }
-    for (id, site) in (1..).zip(trace.sites()) {
+    for (id, site) in (1..).zip(&trace.sites) {
         blocks.event(ANCHOR_TICKS, Event::Site { id, line: site.line, file: Text::new(&site.file) });
     }
 }
 
 /// What left calls out, and what set off a snapshot.
-fn write_history(trace: &Trace, ids: &FunctionIds, ticks: FileClock, blocks: &mut Blocks<'_>) {
+fn write_history(trace: &Trace, ids: &[u32], ticks: FileClock, blocks: &mut Blocks<'_>) {
     for file in trace.files() {
         let settings = (file.settings.iter()).map(|it| Event::Setting {
             at: ticks.at(it.at),
@@ -187,7 +176,7 @@ fn write_history(trace: &Trace, ids: &FunctionIds, ticks: FileClock, blocks: &mu
             value: Text::new(&it.value),
         });
         let mutings = file.mutings.iter().map(|it| Event::Muted {
-            function: ids.of(it.function),
+            function: ids[it.function.index()],
             muted: it.muted,
             at: ticks.at(it.at),
         });

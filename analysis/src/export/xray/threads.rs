@@ -4,16 +4,15 @@ use flightline_format::event::{FIRST_TYPE, GapCause};
 use flightline_format::{CallKind, Event as FileEvent, Text, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::FileClock;
 use super::blocks::Blocks;
-use super::{FileClock, FunctionIds};
 use crate::export::FIRST_SPARE_TID;
-use crate::model::window::WindowVisitor;
 use crate::trace::Thread;
-use crate::walk::{Call, CallEnd, Detail, Entry, Event, Interval, Poll, Visitor};
+use crate::walk::{Call, CallEnd, Data, Detail, Entry, Event, Interval, Poll, Visitor};
 
 pub(super) struct Rewriter<'a> {
     pub(super) blocks: Blocks<'a>,
-    ids: &'a FunctionIds,
+    ids: &'a [u32],
     ticks: FileClock,
     tids: FxHashSet<u32>,
     spare_tid: u32,
@@ -32,7 +31,7 @@ pub(super) struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub(super) fn new(blocks: Blocks<'a>, ids: &'a FunctionIds, ticks: FileClock) -> Self {
+    pub(super) fn new(blocks: Blocks<'a>, ids: &'a [u32], ticks: FileClock) -> Self {
         Self {
             blocks,
             ids,
@@ -104,14 +103,14 @@ impl Visitor for Rewriter<'_> {
         if entry.clipped {
             self.blocks.event(ticks, FileEvent::Clipped { count: 1 });
         }
-        self.blocks.call(CallKind::Enter, self.ids.of(entry.function), ticks);
+        self.blocks.call(CallKind::Enter, self.ids[entry.function.index()], ticks);
         self.starts.push(self.blocks.now());
         self.has_calls = true;
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
-        let (function, start) = (self.ids.of(call.function), self.starts.pop().unwrap_or(0));
+        let (function, start) = (self.ids[call.function.index()], self.starts.pop().unwrap_or(0));
         if call.ending == CallEnd::Open {
             return self.left_open.push(function);
         }
@@ -133,11 +132,13 @@ impl Visitor for Rewriter<'_> {
         }
         let stored = match *event {
             Event::Mark { payload, cut, .. } => return self.blocks.mark(ticks, payload, cut),
-            Event::Typed { event_type, .. } if event_type & 0xff00 == FIRST_TYPE => {
+            Event::Data(Data::Typed { event_type, .. }) if event_type & 0xff00 == FIRST_TYPE => {
                 return self.reserved_events += 1;
             }
-            Event::Typed { event_type, payload } => return self.blocks.typed(ticks, event_type, payload),
-            Event::Counter { name, value } => FileEvent::Counter { name: Text::new(name), value },
+            Event::Data(Data::Typed { event_type, payload }) => {
+                return self.blocks.typed(ticks, event_type, payload);
+            }
+            Event::Data(Data::Counter { name, value }) => FileEvent::Counter { name: Text::new(name), value },
             Event::FrameBegin { id, name } => {
                 FileEvent::FrameBegin { id: id ^ prefix, name: Text::new(name) }
             }
@@ -158,10 +159,10 @@ impl Visitor for Rewriter<'_> {
                 FileEvent::Property { key: Text::new(name), value }
             }
             Event::TaskEnd { task, function, outcome } => {
-                FileEvent::TaskEnd { task: task ^ prefix, function: self.ids.of(function), outcome }
+                FileEvent::TaskEnd { task: task ^ prefix, function: self.ids[function.index()], outcome }
             }
             Event::Interval(Interval { kind, from, to }) => kind.file_event(clock.at(from), clock.at(to)),
-            Event::PerfSample { counter, total } => FileEvent::PerfSample { counter, total },
+            Event::Data(Data::PerfSample { counter, total }) => FileEvent::PerfSample { counter, total },
             Event::OrphanExit { .. } => return,
         };
         if let FileEvent::Gap { cause, calls, events, .. } = stored {
@@ -175,5 +176,3 @@ impl Visitor for Rewriter<'_> {
         self.blocks.has_failed()
     }
 }
-
-impl WindowVisitor for Rewriter<'_> {}

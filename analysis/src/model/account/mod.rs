@@ -99,9 +99,9 @@ pub enum Grouping {
 
 /// Adds up the calls that it is shown. Of polls it takes only the time: [`AccountMerger::add_task`] counts tasks.
 ///
-/// Only a window and time off the CPU need nanoseconds. Without `NEEDS_NS` it ignores both, and converts no ticks.
+/// Only a window and time off the CPU need nanoseconds. Without either, it converts no ticks.
 #[derive(Debug)]
-pub(crate) struct AccountBuilder<'a, const NEEDS_NS: bool = false> {
+pub(crate) struct AccountBuilder<'a, const WINDOW_OR_OFF_CPU: bool = false> {
     trace: &'a Trace,
     window: Window,
     /// Keeps the threads apart.
@@ -122,7 +122,7 @@ pub(crate) struct AccountBuilder<'a, const NEEDS_NS: bool = false> {
     off_before: ByDepth<(OffCpuTime, OffCpuTime)>,
 }
 
-impl<'a, const NEEDS_NS: bool> AccountBuilder<'a, NEEDS_NS> {
+impl<'a, const WINDOW_OR_OFF_CPU: bool> AccountBuilder<'a, WINDOW_OR_OFF_CPU> {
     pub(crate) fn new(trace: &'a Trace, window: Window) -> Self {
         Self {
             trace,
@@ -179,11 +179,11 @@ impl<'a, const NEEDS_NS: bool> AccountBuilder<'a, NEEDS_NS> {
     }
 }
 
-impl<const NEEDS_NS: bool> Visitor for AccountBuilder<'_, NEEDS_NS> {
+impl<const WINDOW_OR_OFF_CPU: bool> Visitor for AccountBuilder<'_, WINDOW_OR_OFF_CPU> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         self.totals_before.set(entry.depth, self.totals[entry.function.index()]);
-        if NEEDS_NS && self.has_off_cpu {
+        if WINDOW_OR_OFF_CPU && self.has_off_cpu {
             let before = self.functions.touch(entry.function).off_cpu;
             self.off_before.set(entry.depth, (before, self.off_clock.at(entry.time)));
         }
@@ -191,7 +191,7 @@ impl<const NEEDS_NS: bool> Visitor for AccountBuilder<'_, NEEDS_NS> {
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
-        let window = if NEEDS_NS { self.window } else { Window::ALL };
+        let window = if WINDOW_OR_OFF_CPU { self.window } else { Window::ALL };
         if !is_counted(call, window) {
             let uncounted = Uncounted::of(call, window);
             if call.poll.is_none() && !uncounted.is_empty() {
@@ -200,7 +200,7 @@ impl<const NEEDS_NS: bool> Visitor for AccountBuilder<'_, NEEDS_NS> {
             return;
         }
         self.add_to_total(call);
-        if NEEDS_NS && self.has_off_cpu {
+        if WINDOW_OR_OFF_CPU && self.has_off_cpu {
             let (before, at_entry) = self.off_before.get(call.depth);
             let during = self.off_clock.at(call.end).since(at_entry, call.duration);
             self.functions.touch(call.function).off_cpu = before.plus(during);
@@ -223,9 +223,7 @@ impl<const NEEDS_NS: bool> Visitor for AccountBuilder<'_, NEEDS_NS> {
                 self.functions.touch(function).uncounted.clipped += 1;
             }
             Event::Mark { .. }
-            | Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
+            | Event::Data(_)
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::Detail(_)
@@ -262,7 +260,10 @@ impl<'a> AccountMerger<'a> {
         self.rows.entry((thread, function)).or_default()
     }
 
-    pub(crate) fn add<const NEEDS_NS: bool>(&mut self, mut builder: AccountBuilder<'_, NEEDS_NS>) {
+    pub(crate) fn add<const WINDOW_OR_OFF_CPU: bool>(
+        &mut self,
+        mut builder: AccountBuilder<'_, WINDOW_OR_OFF_CPU>,
+    ) {
         for (function, totals) in builder.drain() {
             self.entry(None, function).merge(totals);
         }

@@ -8,7 +8,7 @@
 //!   followed in the same way by the next task of the chain, and the last one's by the frame's end; or
 //! - it is first polled, during the frame, inside a poll of such a task.
 //!
-//! A frame that is still open has no end to confirm this, so its holder or the last of its chain must be pending.
+//! A frame that is still open has no end to confirm this, so its guard's task or the last of its chain must be pending.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -21,7 +21,7 @@ use crate::walk::{Call, Detail, Event, Interval, Poll};
 const MAX_POLLS: usize = 1 << 21;
 
 /// A start and an end.
-type TimeRange = (u64, u64);
+type Period = (u64, u64);
 
 /// What the tasks of one frame did between their polls.
 #[derive(Clone, Debug)]
@@ -49,7 +49,7 @@ pub(super) struct TaskLog {
     children: Vec<(TaskKey, u64, u64)>,
     next: FxHashMap<(u32, Link), Link>,
     /// The tasks that were being polled at the two ends of a frame.
-    holders: FxHashMap<(u32, u64), Vec<u64>>,
+    guard_tasks: FxHashMap<(u32, u64), Vec<u64>>,
     losses: Vec<(u32, Window)>,
     is_full: bool,
 
@@ -65,10 +65,10 @@ impl TaskLog {
         self.waiting.clear();
     }
 
-    /// Takes the end of a poll. `matters` says that a frame of interest touches it.
-    pub(super) fn exit(&mut self, thread: &Thread, call: &Call, poll: Poll, matters: bool) {
+    /// Takes the end of a poll. `in_frame` says that a frame of interest touches it.
+    pub(super) fn exit(&mut self, thread: &Thread, call: &Call, poll: Poll, in_frame: bool) {
         while self.open.pop_if(|(depth, _)| *depth > call.depth as usize).is_some() {}
-        if matters {
+        if in_frame {
             self.add(TaskStep::poll(thread, call, poll));
         }
     }
@@ -81,24 +81,24 @@ impl TaskLog {
         depth: usize,
         time: u64,
         event: &Event<'_>,
-        matters: bool,
+        in_frame: bool,
     ) {
         let (recording, around) = (thread.recording, self.open.last().map(|&(_, task)| task));
-        let matters = matters && !self.is_full;
-        if !matters {
+        let in_frame = in_frame && !self.is_full;
+        if !in_frame {
             self.waiting.clear();
         }
         match *event {
             Event::Detail(Detail::Poll(Poll { task, first })) => {
                 self.open.push((depth, task));
-                match (first && matters, around) {
+                match (first && in_frame, around) {
                     (true, Some(parent)) => self.children.push(((recording, parent), time, task)),
                     (true, None) => self.follow(recording, Link::Task(task)),
                     (false, None) => self.waiting.clear(),
                     (false, Some(_)) => {}
                 }
             }
-            _ if !matters => {}
+            _ if !in_frame => {}
             Event::TaskEnd { task, function, outcome } => {
                 self.add(TaskStep::end(thread, time, task, function, outcome));
                 if self.open.first().is_none_or(|&(_, outermost)| outermost == task) {
@@ -106,8 +106,8 @@ impl TaskLog {
                 }
             }
             Event::FrameBegin { id, .. } | Event::FrameEnd { id, .. } if around.is_some() => {
-                self.holders.entry((recording, id)).or_default().extend(around);
-                self.is_full |= self.holders.len() > MAX_POLLS / 2;
+                self.guard_tasks.entry((recording, id)).or_default().extend(around);
+                self.is_full |= self.guard_tasks.len() > MAX_POLLS / 2;
             }
             Event::FrameBegin { id, .. } => {
                 self.waiting.clear();
@@ -122,9 +122,7 @@ impl TaskLog {
             }
             Event::Detail(Detail::Caller(_) | Detail::Argument { .. } | Detail::Property { .. })
             | Event::Mark { .. }
-            | Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
+            | Event::Data(_)
             | Event::OrphanExit { .. } => {}
         }
     }
@@ -144,8 +142,8 @@ impl TaskLog {
             log.steps.extend(other.steps);
             log.children.extend(other.children);
             log.next.extend(other.next);
-            for (frame, tasks) in other.holders {
-                log.holders.entry(frame).or_default().extend(tasks);
+            for (frame, tasks) in other.guard_tasks {
+                log.guard_tasks.entry(frame).or_default().extend(tasks);
             }
             log.losses.extend(other.losses);
             log.is_full |= other.is_full;
@@ -182,7 +180,7 @@ impl TaskLog {
         let outside =
             frame.duration.saturating_sub(covered(tasks.iter().filter_map(|&task| life(task)).collect()));
 
-        let (mut suspended, mut has_moved) = (FxHashMap::<FunctionId, Vec<TimeRange>>::default(), false);
+        let (mut suspended, mut has_moved) = (FxHashMap::<FunctionId, Vec<Period>>::default(), false);
         // Only a wrong file has a task inside itself.
         let mut done = FxHashSet::default();
         while let Some(task) = tasks.pop() {
@@ -202,9 +200,9 @@ impl TaskLog {
 
     /// The task that holds the guard `id`, or the chain from its beginning to its end.
     fn outermost(&self, recording: u32, id: u64, is_open: bool) -> Option<Vec<u64>> {
-        if let Some(holders) = self.holders.get(&(recording, id)) {
-            let is_held = is_open || matches!(holders[..], [begin, end] if begin == end);
-            return is_held.then(|| vec![holders[0]]);
+        if let Some(guard_tasks) = self.guard_tasks.get(&(recording, id)) {
+            let is_held = is_open || matches!(guard_tasks[..], [begin, end] if begin == end);
+            return is_held.then(|| vec![guard_tasks[0]]);
         }
         let (mut chain, mut link) = (Vec::new(), Link::Frame(id));
         // Only a wrong file has a chain that runs in a circle.
@@ -233,21 +231,21 @@ impl TaskLog {
     }
 }
 
-/// The ranges between `ranges` that none of them covers.
-fn holes(mut ranges: Vec<TimeRange>) -> Vec<TimeRange> {
-    ranges.sort_unstable();
-    let mut reached = ranges.first().map_or(0, |&(start, _)| start);
-    let hole_before = |(start, end): TimeRange| {
+/// The periods between `periods` that none of them covers.
+fn holes(mut periods: Vec<Period>) -> Vec<Period> {
+    periods.sort_unstable();
+    let mut reached = periods.first().map_or(0, |&(start, _)| start);
+    let hole_before = |(start, end): Period| {
         let hole = (reached < start).then_some((reached, start));
         reached = reached.max(end);
         hole
     };
-    ranges.into_iter().filter_map(hole_before).collect()
+    periods.into_iter().filter_map(hole_before).collect()
 }
 
-/// The time that lies in any of `ranges`.
-fn covered(ranges: Vec<TimeRange>) -> u64 {
-    let start = ranges.iter().map(|&(start, _)| start).min().unwrap_or(0);
-    let end = ranges.iter().map(|&(_, end)| end).max().unwrap_or(0);
-    holes(ranges).iter().fold(end - start, |time, (from, to)| time - (to - from))
+/// The time that lies in any of `periods`.
+fn covered(periods: Vec<Period>) -> u64 {
+    let start = periods.iter().map(|&(start, _)| start).min().unwrap_or(0);
+    let end = periods.iter().map(|&(_, end)| end).max().unwrap_or(0);
+    holes(periods).iter().fold(end - start, |time, (from, to)| time - (to - from))
 }

@@ -59,7 +59,7 @@ pub struct Explanation {
 #[derive(Clone, Debug)]
 pub(crate) struct Baseline {
     /// Nanoseconds a frame, on the frame's own threads.
-    own: SelfTimes,
+    own_threads: SelfTimes,
     /// On other threads, the share of the frame's duration in [`WHOLE`]ths. A thread that is always busy or
     /// always waiting fills a long frame as it does a short one, and is not to blame for it.
     elsewhere: SelfTimes,
@@ -95,7 +95,8 @@ impl Baseline {
     pub(crate) fn of(sample: &[Profile]) -> Self {
         // A lone frame, as in a triggered snapshot, has nothing to be compared with: all of it needs explaining.
         let sample = if sample.len() > 1 { sample } else { &[] };
-        let own = sample.iter().flat_map(|profile| &profile.own).map(|(&function, &time)| (function, time));
+        let own =
+            sample.iter().flat_map(|profile| &profile.own_threads).map(|(&function, &time)| (function, time));
         let elsewhere = sample.iter().flat_map(|profile| {
             profile
                 .elsewhere
@@ -107,7 +108,7 @@ impl Baseline {
         Self {
             awaiting: medians(awaiting, sample.len()),
             untraced: median(sample.iter().map(Profile::untraced).collect(), 1),
-            own: medians(own, sample.len()),
+            own_threads: medians(own, sample.len()),
             elsewhere: medians(elsewhere, sample.len()),
             counters: medians(sample.iter().flat_map(named_counters), 0).into_iter().collect(),
         }
@@ -118,9 +119,10 @@ impl Baseline {
         let awaited = profile.awaited.as_ref();
         let cause = |function: FunctionId| {
             let key = Some(function);
-            let self_ns = time(&profile.own, key).saturating_add(time(&profile.elsewhere, key));
+            let self_ns = time(&profile.own_threads, key).saturating_add(time(&profile.elsewhere, key));
             let usual_elsewhere = scaled(time(&self.elsewhere, key), profile.duration, WHOLE);
-            let more_self = self_ns.saturating_sub(time(&self.own, key)).saturating_sub(usual_elsewhere);
+            let more_self =
+                self_ns.saturating_sub(time(&self.own_threads, key)).saturating_sub(usual_elsewhere);
             let awaiting_ns =
                 awaited.and_then(|awaited| awaited.by_function.get(&function)).map_or(0, |&ns| ns);
             let more_awaiting = awaiting_ns.saturating_sub(self.awaiting.get(&function).map_or(0, |&ns| ns));
@@ -131,7 +133,7 @@ impl Baseline {
             let place = profile.places.get(&function).filter(|_| more_elsewhere > excess_ns / 2);
             Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere: place.map(|&(_, place)| place) }
         };
-        let ran = profile.own.keys().chain(profile.elsewhere.keys()).flatten();
+        let ran = profile.own_threads.keys().chain(profile.elsewhere.keys()).flatten();
         let functions =
             ran.chain(awaited.into_iter().flat_map(|awaited| awaited.by_function.keys())).copied();
         let mut causes: Vec<Cause> = functions.map(cause).filter(|cause| cause.excess_ns > 0).collect();

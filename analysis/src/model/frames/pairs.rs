@@ -47,27 +47,27 @@ impl MarkPairs {
     }
 }
 
-/// Finds the guards that have no end. A guard can be dropped on any thread, so either edge may be given first. It
+/// Finds the guards that have no end. A guard can be dropped on any thread, so either boundary may be given first. It
 /// is kept until the other comes.
 pub(crate) struct GuardPairs<'a> {
     trace: &'a Trace,
     /// The end of the window.
     until: u64,
-    /// By recording and id, the one edge that was seen.
-    unpaired: BTreeMap<(u32, u64), Edge>,
+    /// By recording and id, the one boundary that was seen.
+    unpaired: BTreeMap<(u32, u64), Boundary>,
     /// By name, the threads that ended a frame which another began.
-    receivers: BTreeMap<String, BTreeSet<ThreadId>>,
+    ending_threads: BTreeMap<String, BTreeSet<ThreadId>>,
     /// For each recording, the time after which no event is lost.
     lossless_since: Vec<u64>,
 }
 
-/// The thread of an edge and, if it is a beginning, its name and time.
-type Edge = (ThreadId, Option<(String, u64)>);
+/// The thread of a boundary and, if it is a beginning, its name and time.
+type Boundary = (ThreadId, Option<(String, u64)>);
 
 impl<'a> GuardPairs<'a> {
     pub(crate) fn new(trace: &'a Trace, until: u64) -> Self {
-        let (unpaired, receivers) = Default::default();
-        Self { trace, until, unpaired, receivers, lossless_since: vec![0; trace.recordings.len()] }
+        let (unpaired, ending_threads) = Default::default();
+        Self { trace, until, unpaired, ending_threads, lossless_since: vec![0; trace.recordings.len()] }
     }
 
     /// Takes any event of `thread`, and returns the frame that it ends, with its name. Of guards, it takes only
@@ -80,9 +80,9 @@ impl<'a> GuardPairs<'a> {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Option<(&'e str, Frame)> {
         match *event {
-            Event::FrameBegin { id, name } if is_wanted(name) => self.edge(thread, id, name, Some(time)),
+            Event::FrameBegin { id, name } if is_wanted(name) => self.boundary(thread, id, name, Some(time)),
             Event::FrameEnd { id, name, duration } if is_wanted(name) => {
-                self.edge(thread, id, name, None);
+                self.boundary(thread, id, name, None);
                 return Some((name, Frame::of_guard(thread, id, time, duration)));
             }
             Event::Interval(Interval { kind, from, to }) if kind.may_hide_events() && from <= self.until => {
@@ -90,9 +90,7 @@ impl<'a> GuardPairs<'a> {
                 *since = to.saturating_add(1).max(*since);
             }
             Event::Mark { .. }
-            | Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
+            | Event::Data(_)
             | Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::Detail(_)
@@ -104,14 +102,14 @@ impl<'a> GuardPairs<'a> {
     }
 
     /// Takes a guard's beginning at `start`, or else its end.
-    fn edge(&mut self, thread: ThreadId, id: u64, name: &str, start: Option<u64>) {
+    fn boundary(&mut self, thread: ThreadId, id: u64, name: &str, start: Option<u64>) {
         let key = (self.trace.thread(thread).recording, id);
         match self.unpaired.remove(&key) {
             None => _ = self.unpaired.insert(key, (thread, start.map(|start| (name.to_owned(), start)))),
             Some((other, _)) if other == thread => {}
             Some((other, _)) => {
-                let receiver = if start.is_some() { other } else { thread };
-                self.receivers.entry(name.to_owned()).or_default().insert(receiver);
+                let ended_on = if start.is_some() { other } else { thread };
+                self.ending_threads.entry(name.to_owned()).or_default().insert(ended_on);
             }
         }
     }
@@ -132,10 +130,10 @@ impl<'a> GuardPairs<'a> {
             |((recording, id), (thread, beginning))| {
                 let (name, start) = beginning?;
                 // Each ring reaches back to a time of its own, and what it overwrote may have ended the frame.
-                let mut receivers =
-                    self.receivers.get(&name).into_iter().flatten().map(|&it| self.trace.thread(it));
+                let mut threads =
+                    self.ending_threads.get(&name).into_iter().flatten().map(|&it| self.trace.thread(it));
                 let is_overwritten = has_rings[recording as usize]
-                    && receivers.any(|it| it.recording == recording && it.start > start);
+                    && threads.any(|it| it.recording == recording && it.start > start);
                 let is_open = !is_overwritten && start >= self.lossless_since[recording as usize];
                 let end = if is_open { self.trace.recording_of(thread).end.min(self.until) } else { start };
                 Some((

@@ -10,7 +10,7 @@ use super::awaits::{Awaited, TaskLog};
 use super::{Frame, OtherThreads};
 use crate::model::off_cpu::{OffCpuClock, OffCpuTime, TimeSplit};
 use crate::trace::{FunctionId, Thread, Trace};
-use crate::walk::{Call, CallEnd, Detail, Entry, Event, GapTime, Interval, Visitor};
+use crate::walk::{Call, CallEnd, Data, Detail, Entry, Event, GapTime, Interval, Visitor};
 
 /// Nanoseconds by the innermost open function. `None` stands for time outside all traced calls.
 pub(super) type SelfTimes = FxHashMap<Option<FunctionId>, u64>;
@@ -20,7 +20,7 @@ pub(super) type SelfTimes = FxHashMap<Option<FunctionId>, u64>;
 pub(crate) struct Profile {
     pub(super) duration: u64,
     /// On the threads that it began and ended on.
-    pub(super) own: SelfTimes,
+    pub(super) own_threads: SelfTimes,
     pub(super) elsewhere: SelfTimes,
     /// For each function in `elsewhere`, its threads, and its time on the one where that is greatest.
     pub(super) places: FxHashMap<FunctionId, (u64, OtherThreads)>,
@@ -37,7 +37,7 @@ impl Profile {
     }
 
     fn merge(&mut self, mut other: Self, calls: FirstCalls) {
-        add_times(&mut self.own, other.own);
+        add_times(&mut self.own_threads, other.own_threads);
         add_times(&mut self.elsewhere, other.elsewhere);
         other.places.into_iter().for_each(|(function, place)| self.add_place(function, place));
         if calls.around.is_some() || calls.first.is_some() {
@@ -51,7 +51,7 @@ impl Profile {
     pub(super) fn untraced(&self) -> u64 {
         // It may have been seen on two threads at once.
         let most = self.awaited.as_ref().map_or(self.duration, |awaited| awaited.outside);
-        self.own.get(&None).map_or(0, |&time| time.min(most))
+        self.own_threads.get(&None).map_or(0, |&time| time.min(most))
     }
 
     fn add_place(&mut self, function: FunctionId, (time, place): (u64, OtherThreads)) {
@@ -72,7 +72,7 @@ struct ThreadTimes {
     off_cpu: [OffCpuTime; 2],
     counters: [BTreeMap<PerfCounter, u64>; 2],
     /// The frame's beginning and end are on this thread.
-    has_edge: [bool; 2],
+    has_boundary: [bool; 2],
 }
 
 const BEGIN: usize = 0;
@@ -85,8 +85,8 @@ pub(crate) struct Profiler<'a> {
     name: &'a str,
     frames: &'a [Frame],
     profiles: Vec<Profile>,
-    /// Each frame's beginning and end, as time, edge and frame, in order.
-    edges: Vec<(u64, usize, usize)>,
+    /// Each frame's beginning and end, as time, boundary and frame, in order.
+    boundaries: Vec<(u64, usize, usize)>,
     by_guard: FxHashMap<u64, Vec<usize>>,
     tasks: TaskLog,
     arguments: ArgumentLog,
@@ -98,32 +98,32 @@ pub(crate) struct Profiler<'a> {
     gaps: GapTime,
     /// Time up to here has been attributed.
     now: u64,
-    next_edge: usize,
+    next_boundary: usize,
     active: Vec<usize>,
-    /// Time since the last edge, by slot: 0 is outside all calls, and the rest are functions.
+    /// Time since the last boundary, by slot: 0 is outside all calls, and the rest are functions.
     pending: Vec<u64>,
     pending_slots: Vec<usize>,
     thread_times: FxHashMap<usize, ThreadTimes>,
     off_clock: OffCpuClock,
-    /// The frames and edges that the next counter samples belong to.
+    /// The frames and boundaries that the next counter samples belong to.
     sampled: Vec<(usize, usize)>,
 }
 
 impl<'a> Profiler<'a> {
     pub(crate) fn new(trace: &'a Trace, name: &'a str, frames: &'a [Frame]) -> Self {
-        let mut edges = Vec::new();
+        let mut boundaries = Vec::new();
         let mut by_guard: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
         for (index, frame) in frames.iter().enumerate() {
-            edges.extend([(frame.start, BEGIN, index), (frame.end, END, index)]);
+            boundaries.extend([(frame.start, BEGIN, index), (frame.end, END, index)]);
             frame.id.into_iter().for_each(|id| by_guard.entry(id).or_default().push(index));
         }
-        edges.sort_unstable();
+        boundaries.sort_unstable();
         Self {
             trace,
             name,
             frames,
             profiles: frames.iter().map(Profile::new).collect(),
-            edges,
+            boundaries,
             by_guard,
             tasks: TaskLog::default(),
             arguments: ArgumentLog::new(frames.len()),
@@ -132,7 +132,7 @@ impl<'a> Profiler<'a> {
             starts: Vec::new(),
             gaps: GapTime::default(),
             now: 0,
-            next_edge: 0,
+            next_boundary: 0,
             active: Vec::new(),
             pending: vec![0; trace.functions().len() + 1],
             pending_slots: Vec::new(),
@@ -166,10 +166,10 @@ impl<'a> Profiler<'a> {
 
     /// Whether a measured frame with a guard may overlap `start..=end`. `end` is not before `self.now`.
     fn touches_a_guard(&self, start: u64, end: u64) -> bool {
-        let (passed, ahead) = self.edges.split_at(self.next_edge);
-        let has_edge = passed.last().is_some_and(|edge| start <= edge.0)
-            || ahead.first().is_some_and(|edge| edge.0 <= end);
-        !self.by_guard.is_empty() && (has_edge || !self.active.is_empty())
+        let (passed, ahead) = self.boundaries.split_at(self.next_boundary);
+        let has_boundary = passed.last().is_some_and(|boundary| start <= boundary.0)
+            || ahead.first().is_some_and(|boundary| boundary.0 <= end);
+        !self.by_guard.is_empty() && (has_boundary || !self.active.is_empty())
     }
 
     #[inline(always)]
@@ -182,9 +182,11 @@ impl<'a> Profiler<'a> {
     /// Attributes the time up to `time` to the innermost open call, or drops it unless `is_known`.
     #[inline(always)]
     fn advance(&mut self, time: u64, is_known: bool) {
-        while let Some(&(at, edge, frame)) = self.edges.get(self.next_edge).filter(|edge| edge.0 <= time) {
+        while let Some(&(at, boundary, frame)) =
+            self.boundaries.get(self.next_boundary).filter(|boundary| boundary.0 <= time)
+        {
             self.attribute(at, is_known);
-            self.pass_edge(at, edge, frame);
+            self.pass_boundary(at, boundary, frame);
         }
         self.attribute(time, is_known);
     }
@@ -202,7 +204,7 @@ impl<'a> Profiler<'a> {
     }
 
     #[cold]
-    fn pass_edge(&mut self, time: u64, edge: usize, frame: usize) {
+    fn pass_boundary(&mut self, time: u64, boundary: usize, frame: usize) {
         for slot in self.pending_slots.drain(..) {
             let function = slot.checked_sub(1).map(|index| FunctionId(index as u32));
             let time = std::mem::take(&mut self.pending[slot]);
@@ -211,50 +213,50 @@ impl<'a> Profiler<'a> {
             }
         }
         if self.thread.is_some_and(|thread| thread.id == self.frames[frame].thread) {
-            self.thread_times.entry(frame).or_default().off_cpu[edge] = self.off_clock.at(time);
+            self.thread_times.entry(frame).or_default().off_cpu[boundary] = self.off_clock.at(time);
         }
-        if edge == BEGIN {
+        if boundary == BEGIN {
             self.active.push(frame)
         } else {
             self.active.retain(|&active| active != frame)
         }
-        self.next_edge += 1;
+        self.next_boundary += 1;
     }
 
     /// Notes which of the measured frames a guard's beginning or end belongs to.
-    fn guard_edge(&mut self, id: u64, edge: usize) {
+    fn guard_boundary(&mut self, id: u64, boundary: usize) {
         let Some(thread) = self.thread else { return };
         self.sampled.clear();
         self.arguments.interrupt(self.stack.len());
         for &index in self.by_guard.get(&id).into_iter().flatten() {
             let frame = &self.frames[index];
             // The end of an open frame lies past the window.
-            let has_edge = edge == BEGIN || !frame.is_open;
-            if has_edge && self.trace.thread(frame.thread).recording == thread.recording {
-                self.sampled.push((index, edge));
-                self.thread_times.entry(index).or_default().has_edge[edge] = true;
+            let has_boundary = boundary == BEGIN || !frame.is_open;
+            if has_boundary && self.trace.thread(frame.thread).recording == thread.recording {
+                self.sampled.push((index, boundary));
+                self.thread_times.entry(index).or_default().has_boundary[boundary] = true;
             }
         }
     }
 
     /// Notes which of the measured frames a mark begins or ends.
-    fn mark_edges(&mut self, time: u64) {
-        let edges = &self.edges[self.edges.partition_point(|edge| edge.0 < time)..];
-        for &(_, edge, index) in edges.iter().take_while(|edge| edge.0 == time) {
+    fn mark_boundaries(&mut self, time: u64) {
+        let boundaries = &self.boundaries[self.boundaries.partition_point(|boundary| boundary.0 < time)..];
+        for &(_, boundary, index) in boundaries.iter().take_while(|boundary| boundary.0 == time) {
             let frame = &self.frames[index];
             if frame.id.is_none() && self.thread.is_some_and(|thread| thread.id == frame.thread) {
-                self.sampled.push((index, edge));
-                self.thread_times.entry(index).or_default().has_edge[edge] = true;
+                self.sampled.push((index, boundary));
+                self.thread_times.entry(index).or_default().has_boundary[boundary] = true;
             }
         }
     }
 
     /// Takes back what has been attributed of a gap, which can begin before calls that are open.
     fn take_back(&mut self, from: u64, to: u64) {
-        let last_edge = self.edges[..self.next_edge].last().map_or(0, |edge| edge.0);
+        let last_boundary = self.boundaries[..self.next_boundary].last().map_or(0, |boundary| boundary.0);
         let mut taken = vec![0; self.stack.len() + 1];
         let starts = [0].iter().chain(&self.starts).copied().collect::<Vec<_>>();
-        self.gaps.subtract(from.max(last_edge), to.min(self.now), starts.into_iter().zip(&mut taken));
+        self.gaps.subtract(from.max(last_boundary), to.min(self.now), starts.into_iter().zip(&mut taken));
         let slots = [0].into_iter().chain(self.stack.iter().map(|function| function.index() + 1));
         slots
             .zip(taken)
@@ -287,7 +289,7 @@ fn add_times(times: &mut SelfTimes, more: SelfTimes) {
 impl Visitor for Profiler<'_> {
     fn begin_thread(&mut self, thread: &Thread) {
         self.thread = Some(self.trace.thread(thread.id));
-        (self.now, self.next_edge, self.gaps) = (thread.start, 0, GapTime::default());
+        (self.now, self.next_boundary, self.gaps) = (thread.start, 0, GapTime::default());
         self.off_clock = OffCpuClock::new(self.trace, thread.id);
         self.sampled.clear();
         self.tasks.begin_thread();
@@ -319,24 +321,24 @@ impl Visitor for Profiler<'_> {
             Event::Mark { text, .. } => {
                 self.sampled.clear();
                 if text == self.name {
-                    self.mark_edges(time);
+                    self.mark_boundaries(time);
                 }
             }
             Event::FrameBegin { name, .. } | Event::FrameEnd { name, .. } if name != self.name => {
                 return self.sampled.clear();
             }
             Event::FrameBegin { id, .. } => {
-                self.guard_edge(id, BEGIN);
+                self.guard_boundary(id, BEGIN);
                 let depth = self.stack.len();
                 self.sampled.iter().for_each(|&(frame, _)| self.arguments.begin_frame(frame, depth));
             }
-            Event::FrameEnd { id, .. } => self.guard_edge(id, END),
+            Event::FrameEnd { id, .. } => self.guard_boundary(id, END),
             Event::Detail(Detail::Argument { name, value }) if !self.by_guard.is_empty() => {
                 self.arguments.argument(&self.stack, name, value);
             }
-            Event::PerfSample { counter, total } => {
-                for &(frame, edge) in &self.sampled {
-                    self.thread_times.entry(frame).or_default().counters[edge].insert(counter, total);
+            Event::Data(Data::PerfSample { counter, total }) => {
+                for &(frame, boundary) in &self.sampled {
+                    self.thread_times.entry(frame).or_default().counters[boundary].insert(counter, total);
                 }
             }
             Event::Interval(interval) => {
@@ -344,8 +346,7 @@ impl Visitor for Profiler<'_> {
                 self.log_tasks(time, event, if is_gap { (interval.from, interval.to) } else { moment });
                 return self.interval(interval);
             }
-            Event::Typed { .. }
-            | Event::Counter { .. }
+            Event::Data(Data::Typed { .. } | Data::Counter { .. })
             | Event::Detail(_)
             | Event::TaskEnd { .. }
             | Event::OrphanExit { .. } => {}
@@ -358,7 +359,7 @@ impl Visitor for Profiler<'_> {
         self.advance(u64::MAX, false);
         for (frame, mut seen) in self.thread_times.drain() {
             let profile = &mut self.profiles[frame];
-            if seen.has_edge == [true, true] {
+            if seen.has_boundary == [true, true] {
                 let ([before, after], [first, last]) = (seen.off_cpu, &seen.counters);
                 let off_time = after.since(before, profile.duration);
                 profile.split =
@@ -368,8 +369,8 @@ impl Visitor for Profiler<'_> {
                 };
                 profile.counters = last.iter().filter_map(grown).collect();
             }
-            if seen.has_edge.contains(&true) {
-                add_times(&mut profile.own, seen.times);
+            if seen.has_boundary.contains(&true) {
+                add_times(&mut profile.own_threads, seen.times);
             } else {
                 // Another thread that is outside all traced calls says nothing about this frame.
                 seen.times.remove(&None);

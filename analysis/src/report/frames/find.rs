@@ -16,20 +16,20 @@ pub(super) struct FrameFinder<'a, F> {
     thread: (ThreadId, u32),
     marks: MarkPairs,
     pub(super) broken: u64,
-    /// If it is set, the XOR of the hashes of the guards' edges. The two of one guard cancel out, so it is 0
+    /// If it is set, the XOR of the hashes of the guards' beginnings and ends. The two of one guard cancel out, so it is 0
     /// unless some guard was seen to begin and not to end, or the reverse.
-    pub(super) edges: Option<u64>,
+    pub(super) unpaired_hash: Option<u64>,
 }
 
 impl<'a, F: FnMut(Frame)> FrameFinder<'a, F> {
     pub(super) fn new(name: &'a str, window: Window, sink: F) -> Self {
         let (thread, marks) = Default::default();
-        Self { name, window, sink, thread, marks, broken: 0, edges: None }
+        Self { name, window, sink, thread, marks, broken: 0, unpaired_hash: None }
     }
 
-    fn hash_edge(&mut self, time: u64, id: u64) {
-        if let Some(edges) = self.edges.as_mut().filter(|_| time <= self.window.until) {
-            *edges ^= BuildHasherDefault::<DefaultHasher>::new().hash_one((self.thread.1, id));
+    fn hash_guard(&mut self, time: u64, id: u64) {
+        if let Some(unpaired_hash) = self.unpaired_hash.as_mut().filter(|_| time <= self.window.until) {
+            *unpaired_hash ^= BuildHasherDefault::<DefaultHasher>::new().hash_one((self.thread.1, id));
         }
     }
 
@@ -56,18 +56,13 @@ impl<F: FnMut(Frame)> Visitor for FrameFinder<'_, F> {
                     self.found(frame, is_broken);
                 }
             }
-            Event::FrameBegin { id, .. } => self.hash_edge(time, id),
+            Event::FrameBegin { id, .. } => self.hash_guard(time, id),
             Event::FrameEnd { id, duration, .. } => {
-                self.hash_edge(time, id);
+                self.hash_guard(time, id);
                 self.found(Frame::of_guard(self.thread.0, id, time, duration), false);
             }
             Event::Interval(interval) => self.marks.interval(interval),
-            Event::Typed { .. }
-            | Event::Counter { .. }
-            | Event::PerfSample { .. }
-            | Event::Detail(_)
-            | Event::TaskEnd { .. }
-            | Event::OrphanExit { .. } => {}
+            Event::Data(_) | Event::Detail(_) | Event::TaskEnd { .. } | Event::OrphanExit { .. } => {}
         }
     }
 }
@@ -82,7 +77,7 @@ pub(super) fn open_frames(
     let window = selection.window;
     let guards = GuardPairs::new(trace, window.until);
     let mut finder = OpenFrameFinder { name, until: window.until, thread: ThreadId(0), guards };
-    // A guard can be dropped on any thread. In turns, the two edges of a frame are seen close together.
+    // A guard can be dropped on any thread. In turns, the two ends of a frame are seen close together.
     let everywhere = Selection { window, ..Selection::all(trace) };
     walk::interleaved(trace, &everywhere, progress, &mut finder, |_, _| Ok::<_, Error>(()))?;
     let frames = finder.guards.unended().into_iter().map(|(_, frame)| frame);

@@ -70,10 +70,10 @@ pub fn frames(
         stats.add(frame);
         slowest.offer((frame.duration, Reverse(frame)));
     });
-    finder.edges = Some(0);
+    finder.unpaired_hash = Some(0);
     let framing = threads_with_frames(trace, selection);
     walk::threads(trace, &framing, progress, &mut finder)?;
-    let (broken, may_be_open) = (finder.broken, finder.edges != Some(0));
+    let (broken, may_be_open) = (finder.broken, finder.unpaired_hash != Some(0));
     let has_marks_only = guards.0.durations.count() == 0 && marks.0.durations.count() + broken > 0;
     let mut open = Vec::new();
     if may_be_open && !has_marks_only {
@@ -158,9 +158,7 @@ pub fn names(
                 Event::FrameBegin { name, .. } => (FrameSource::Guards, name, 0),
                 Event::FrameEnd { name, .. } => (FrameSource::Guards, name, 1),
                 Event::Mark { text, .. } => (FrameSource::Marks, text, 1),
-                Event::Typed { .. }
-                | Event::Counter { .. }
-                | Event::PerfSample { .. }
+                Event::Data(_)
                 | Event::Detail(_)
                 | Event::TaskEnd { .. }
                 | Event::Interval(_)

@@ -8,12 +8,13 @@ use proptest::prelude::*;
 
 use super::twin::{Thing, scripts};
 use super::{Lane, Limits, NEVER, check, draw, index, small_limits, window_in, windows};
+use crate::model::off_cpu::TimeSplit;
 use crate::report::frames::frames;
 use crate::report::slowest::slowest;
 use crate::testing::TraceBuilder;
-use crate::timeline::item::{Details, OffCpu};
+use crate::timeline::item::Details;
 use crate::timeline::lane::LaneKey;
-use crate::timeline::range::FlameNode;
+use crate::timeline::report::FlameNode;
 use crate::timeline::{ItemId, Step, Timeline};
 use crate::trace::{FunctionId, Selection, Trace, Window};
 
@@ -59,7 +60,7 @@ fn details_and_steps_agree_with_a_search_of_all_calls() {
             prop_assert_eq!(details.self_time, (!call.is_open).then(|| call.length() - in_callees));
             if !call.is_open {
                 prop_assert_eq!(
-                    details.off_cpu.map_or(0, |off| off.blocked),
+                    details.off_cpu.map_or(0, |off| off.blocked_ns),
                     inside(&twin.blocked, &|_| true)
                 );
             }
@@ -103,7 +104,7 @@ fn a_range_adds_up_what_lies_in_it() {
         for (from, to) in windows.into_iter().map(|window| window_in(&twin, window)) {
             let selection =
                 Selection { window: Window { since: from, until: to }, ..Selection::all(timeline.trace()) };
-            let report = timeline.range(&selection, &NEVER).unwrap();
+            let report = timeline.report(&selection, &NEVER).unwrap();
             let time_of = |is_wanted: &dyn Fn(&Thing) -> bool| -> u64 {
                 twin.calls.iter().filter(|call| is_wanted(call)).map(|call| call.overlap(from, to)).sum()
             };
@@ -125,7 +126,7 @@ fn a_range_adds_up_what_lies_in_it() {
                     .functions
                     .iter()
                     .find(|row| row.name == *name)
-                    .map(|row| [row.count, row.max, row.total, row.own]);
+                    .map(|row| [row.count, row.max, row.total, row.self_time]);
                 prop_assert_eq!(
                     row.unwrap_or_default(),
                     [whole().count() as u64, whole().map(Thing::length).max().unwrap_or(0), total, own]
@@ -213,8 +214,8 @@ fn a_range_leaves_out_gaps_once_and_takes_a_call_that_is_abandoned_later_as_open
         .script("f>60 main<200");
     let timeline = Timeline::new(Trace::from_bytes([builder.bytes()]).unwrap(), &|_, _| {}).unwrap();
     let selection = Selection { window: Window { since: 0, until: 100 }, ..Selection::all(timeline.trace()) };
-    let report = timeline.range(&selection, &NEVER).unwrap();
-    let rows: Vec<_> = report.functions.iter().map(|row| (&*row.name, row.total, row.own)).collect();
+    let report = timeline.report(&selection, &NEVER).unwrap();
+    let rows: Vec<_> = report.functions.iter().map(|row| (&*row.name, row.total, row.self_time)).collect();
     assert_eq!(rows, [("f", 40, 40), ("main", 100, 30)]);
     let bars: Vec<_> = report.flame.iter().flatten().map(|bar| (&*bar.name, bar.total)).collect();
     assert_eq!(bars, [("all", 70), ("main", 70), ("f", 40)]);
@@ -233,8 +234,11 @@ fn a_call_was_off_the_cpu_for_as_long_as_slowest_says_wherever_segments_begin() 
     for segment_records in 1..30 {
         let trace = Trace::from_bytes([builder.bytes()]).unwrap();
         let (main, all) = (trace.find_functions("main").unwrap(), Selection::all(&trace));
-        let reported = slowest(&trace, &all, &main, 1, &|_, _| {}).unwrap()[0].split.map(OffCpu::from);
-        assert_eq!(reported, Some(OffCpu { preempted: 35, blocked: 20, unknown: 0 }));
+        let reported = slowest(&trace, &all, &main, 1, &|_, _| {}).unwrap()[0].split;
+        assert_eq!(
+            reported,
+            Some(TimeSplit { running_ns: 35, preempted_ns: 35, blocked_ns: 20, unknown_ns: 0 })
+        );
 
         let limits = Limits { segment_records, ..Limits::USUAL };
         let timeline = Timeline::with_limits(trace, limits, &|_, _| {}).unwrap();

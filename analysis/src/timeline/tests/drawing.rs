@@ -15,11 +15,11 @@ use crate::trace::{Selection, Trace};
 /// Whether `spans` sum up exactly `things` from the first on, and how many they take.
 fn sums_up(spans: &[Drawn], mut things: &[&Thing]) -> Option<usize> {
     for span in spans {
-        let run = things.split_off(..span.count)?;
-        let longest = run.iter().rev().max_by_key(|thing| thing.length())?;
-        let busy: u64 = run.iter().map(|thing| thing.length()).sum();
+        let group = things.split_off(..span.count)?;
+        let longest = group.iter().rev().max_by_key(|thing| thing.length())?;
+        let busy: u64 = group.iter().map(|thing| thing.length()).sum();
         let is_named = span.name == longest.name || (span.name == "…" && longest.name.starts_with("mark"));
-        let expected = (run[0].start, run[run.len() - 1].end, busy, longest.length());
+        let expected = (group[0].start, group[group.len() - 1].end, busy, longest.length());
         (is_named && (span.start, span.end, span.busy, span.longest) == expected).then_some(())?;
     }
     Some(spans.iter().map(|span| span.count).sum())
@@ -98,10 +98,10 @@ fn series_of_several_threads_keep_their_extremes() {
             }
 
             let picture = timeline
-                .runs_in(&Viewport { from, to, columns, lanes: vec![Lane::Counter { series: 0 }] })
+                .groups_in(&Viewport { from, to, columns, lanes: vec![Lane::Counter { series: 0 }] })
                 .unwrap();
             let Numbers::Samples(numbers) = &picture.lanes[0] else { panic!("a counter has samples") };
-            let runs: &[[f64; 5]] = numbers.as_chunks().0;
+            let groups: &[[f64; 5]] = numbers.as_chunks().0;
             let is_in = |sample: &Thing, &[start, length, ..]: &[f64; 5]| {
                 (start..=start + length).contains(&(sample.end as f64 - from as f64))
             };
@@ -114,18 +114,22 @@ fn series_of_several_threads_keep_their_extremes() {
                 .unwrap_or(from);
             for sample in twin.samples.iter().filter(|sample| (from..=to).contains(&sample.end)) {
                 prop_assert!(
-                    runs.iter().any(|run| is_in(sample, run) && (run[2]..=run[3]).contains(&sample.value)),
+                    groups
+                        .iter()
+                        .any(|group| is_in(sample, group) && (group[2]..=group[3]).contains(&sample.value)),
                     "{sample:?}"
                 );
             }
-            let is_shown = |sample: &Thing| runs.iter().any(|run| is_in(sample, run));
+            let is_shown = |sample: &Thing| groups.iter().any(|group| is_in(sample, group));
             prop_assert!(
                 held == from || twin.samples.iter().any(|sample| sample.end == held && is_shown(sample))
             );
-            for (run, value) in runs.iter().flat_map(|run| run[2..].iter().map(move |value| (run, value))) {
+            for (group, value) in
+                groups.iter().flat_map(|group| group[2..].iter().map(move |value| (group, value)))
+            {
                 prop_assert!(
-                    twin.samples.iter().any(|sample| is_in(sample, run) && sample.value == *value),
-                    "{run:?}"
+                    twin.samples.iter().any(|sample| is_in(sample, group) && sample.value == *value),
+                    "{group:?}"
                 );
             }
         }
@@ -150,7 +154,7 @@ fn whatever_opens_in_spite_of_damage_can_be_looked_at() {
         let timeline = Timeline::with_limits(trace, limits, &|_, _| {}).unwrap();
         let (mut selection, duration) = (Selection::all(timeline.trace()), timeline.trace().duration());
         selection.window.since = duration / 2;
-        timeline.range(&selection, &NEVER).unwrap();
+        timeline.report(&selection, &NEVER).unwrap();
         let mut lanes: Vec<_> = (0..timeline.frames.len()).map(|series| Lane::Frames { series }).collect();
         for (thread, summary) in (0..).zip(timeline.summary().threads) {
             lanes.extend([Lane::Marks { thread }, Lane::OffCpu { thread }, Lane::Gaps { thread }]);

@@ -31,7 +31,7 @@ fn recursions(count: u64, depth: u64) -> TraceBuilder {
 fn the_leaves_stay_within_their_limit_however_long_or_deep_the_trace() {
     for (count, depth) in [(10_000, 1), (100_000, 1), (20_000, 5), (500, 200)] {
         let timeline = index(&recursions(count, depth), Limits { leaves: 1000, ..Limits::USUAL });
-        let leaves: usize = timeline.spans.values().map(|forest| forest.leaves().len()).sum();
+        let leaves: usize = timeline.spans.values().map(|tree| tree.leaves().len()).sum();
         assert!((200..=2000).contains(&leaves), "{leaves} leaves for {count} calls {depth} deep");
     }
 }
@@ -73,17 +73,17 @@ fn work_past_a_limit_is_refused_and_work_that_nobody_waits_for_stops() {
     let builder = recursions(10_000, 1);
     let timeline = index(&builder, Limits { records_per_query: 10_000, ..Limits::USUAL });
     let mut selection = Selection::all(timeline.trace());
-    assert!(matches!(timeline.range(&selection, &NEVER), Err(QueryError::TooMuch(_))));
+    assert!(matches!(timeline.report(&selection, &NEVER), Err(QueryError::TooMuch(_))));
     selection.window.until = 1000;
-    assert_eq!(timeline.range(&selection, &NEVER).unwrap().functions[0].count, 50);
-    assert!(matches!(timeline.range(&selection, &AtomicBool::new(true)), Err(QueryError::Cancelled)));
+    assert_eq!(timeline.report(&selection, &NEVER).unwrap().functions[0].count, 50);
+    assert!(matches!(timeline.report(&selection, &AtomicBool::new(true)), Err(QueryError::Cancelled)));
 
     for (from, to, columns, lanes) in
         [(5, 5, 10, 1), (0, 9, 0, 1), (0, 9, 4097, 1), (0, 9, 1, 513), (0, 9, 4000, 101)]
     {
         let viewport = Viewport { from, to, columns, lanes: vec![Lane::Marks { thread: 0 }; lanes] };
         assert!(
-            matches!(timeline.runs_in(&viewport), Err(QueryError::Invalid(_))),
+            matches!(timeline.groups_in(&viewport), Err(QueryError::Invalid(_))),
             "{from} {to} {columns} {lanes}"
         );
     }

@@ -65,7 +65,7 @@ struct Drawn {
 }
 
 fn draw(timeline: &Timeline, lane: Lane, (from, to): (u64, u64), columns: u64) -> Vec<Drawn> {
-    let picture = timeline.runs_in(&Viewport { from, to, columns, lanes: vec![lane] }).unwrap();
+    let picture = timeline.groups_in(&Viewport { from, to, columns, lanes: vec![lane] }).unwrap();
     let Numbers::Spans(numbers) = &picture.lanes[0] else { panic!("{lane:?} holds no spans") };
     let drawn = |span: &[i64; 8]| {
         let [_, length, label, count, busy, longest, id, _] = span.map(|number| number as u64);

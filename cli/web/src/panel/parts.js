@@ -7,7 +7,7 @@ import { report, sentence } from "../notice.js";
 import { colorOf } from "../theme.js";
 
 /** @import { Child } from "../dom.js" */
-/** @import { OffCpu } from "../types.js" */
+/** @import { TimeSplit } from "../types.js" */
 /** @typedef {[string, string | false | null]} Fact A fact without a value is left out. */
 
 export const PARTIAL = "The budget muted this function for a time, so some of its calls are missing.";
@@ -45,12 +45,12 @@ export function meter(share) {
 /** @type {(ns: number, whole: number) => string} */
 export const partOf = (ns, whole) => (whole ? `${duration(ns)} (${percent(ns / whole)})` : duration(ns));
 
-/** @type {(offCpu: OffCpu | null, whole: number) => Fact[]} */
+/** @type {(offCpu: TimeSplit | null, whole: number) => Fact[]} */
 export function offCpuFacts(offCpu, whole) {
   if (!offCpu) return [];
-  const { preempted, blocked, unknown } = offCpu;
+  const { running_ns: running, preempted_ns: preempted, blocked_ns: blocked, unknown_ns: unknown } = offCpu;
   return [
-    ["Running", partOf(Math.max(0, whole - preempted - blocked - unknown), whole)],
+    ["Running", partOf(running, whole)],
     ["Preempted", preempted > 0 && partOf(preempted, whole)],
     ["Blocked", blocked > 0 && partOf(blocked, whole)],
     ["Not known", unknown > 0 && partOf(unknown, whole)],

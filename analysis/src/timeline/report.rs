@@ -1,4 +1,4 @@
-//! A range of time: the account and the call tree of what lies in it.
+//! The account and the call tree of a selection, which the page calls a range.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,12 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::Serialize;
 
 use super::functions::FunctionRow;
+use super::group::Extent;
 use super::segment::Segment;
 use super::{QueryError, Timeline};
 use crate::model::account::{AccountBuilder, AccountMerger, Grouping};
 use crate::model::call_tree::{CallTreeBuilder, Order};
 use crate::model::flame::{Bar, FlameBuilder, FlameGraph};
-use crate::model::window::{WindowCutter, WindowVisitor};
+use crate::model::window::WindowCutter;
 use crate::trace::{Selection, ThreadId, Trace, Window};
 use crate::util::cores;
 use crate::walk::{Call, CallEnd, Entry, Event, Visitor, Walker};
@@ -25,9 +26,9 @@ const FLAME_LEVELS: u32 = 257;
 const TOO_LARGE: &str =
     "this range holds too many events to add up here: select less, or use `flightline account`";
 
-/// The functions and the flame graph of a range.
+/// The functions and the flame graph of a selection.
 #[derive(Debug, Serialize)]
-pub struct RangeReport {
+pub struct SelectionReport {
     pub(super) functions: Vec<FunctionRow>,
     /// Parents come before their children, and the first stands for all threads.
     pub(super) flame: Option<Vec<FlameNode>>,
@@ -45,12 +46,16 @@ pub(super) struct FlameNode {
 impl Timeline {
     /// Adds up `selection`. A call that it cuts, or that is clipped or open, adds the time that it was seen
     /// to run there, but is not counted and is never the slowest.
-    pub fn range(&self, selection: &Selection, cancelled: &AtomicBool) -> Result<RangeReport, QueryError> {
+    pub fn report(
+        &self,
+        selection: &Selection,
+        cancelled: &AtomicBool,
+    ) -> Result<SelectionReport, QueryError> {
         let (trace, threads, window) = (&self.trace, &selection.threads, selection.window);
         self.check_cost(self.cost_of(selection), TOO_LARGE)?;
         let new_worker = || {
             let flame = Some(FlameBuilder::new(trace, FLAME_LEVELS));
-            (Walker::new(trace), RangeTotals { account: AccountBuilder::new(trace, Window::ALL), flame })
+            (Walker::new(trace), SelectionTotals { account: AccountBuilder::new(trace, Window::ALL), flame })
         };
         let workers = cores::run_jobs(threads, threads.len(), new_worker, |(walker, totals), &thread| {
             self.replay(walker, thread, window, cancelled, &mut WindowCutter::new(trace, window, totals))
@@ -66,7 +71,7 @@ impl Timeline {
         });
         let trees: Option<Vec<_>> = trees.into_iter().collect();
         let tree = trees.and_then(|all| all.into_iter().reduce(CallTreeBuilder::merged));
-        Ok(RangeReport {
+        Ok(SelectionReport {
             functions: FunctionRow::top_rows(rows.collect()),
             flame: tree.map(|tree| {
                 widest_bars(trace, &FlameGraph::new(tree.into_nodes(trace, Order::CostliestFirst)))
@@ -76,9 +81,10 @@ impl Timeline {
 
     /// About how many calls touch `selection`, and no fewer than do.
     pub fn calls_in(&self, selection: &Selection) -> u64 {
+        let is_inside = |extent: &Extent| selection.window.holds(extent.start, extent.end);
         let mut calls = 0;
-        for forest in selection.threads.iter().flat_map(|&thread| self.rows_of(thread)) {
-            forest.visit_within(selection.window, |run| calls += u64::from(run.extent.count));
+        for tree in selection.threads.iter().flat_map(|&thread| self.rows_of(thread)) {
+            tree.visit(selection.window, is_inside, |group| calls += u64::from(group.extent.count));
         }
         calls
     }
@@ -126,14 +132,14 @@ impl Timeline {
     }
 }
 
-/// Adds up the calls of a range, which are already cut to it. The page draws polls, so each counts as a call.
-struct RangeTotals<'a> {
+/// Adds up the calls of a selection, which are already cut to it. The page draws polls, so each counts as a call.
+struct SelectionTotals<'a> {
     account: AccountBuilder<'a>,
     /// `None` once there are too many stacks.
     flame: Option<FlameBuilder>,
 }
 
-impl Visitor for RangeTotals<'_> {
+impl Visitor for SelectionTotals<'_> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         self.account.enter(entry);
@@ -155,8 +161,6 @@ impl Visitor for RangeTotals<'_> {
     /// The figures come from calls alone, and gaps are already out of their self time.
     fn event(&mut self, _: u64, _: &Event<'_>) {}
 }
-
-impl WindowVisitor for RangeTotals<'_> {}
 
 fn widest_bars(trace: &Trace, graph: &FlameGraph) -> Vec<FlameNode> {
     let too_narrow = match graph.widths.len() > MAX_FLAME_NODES {

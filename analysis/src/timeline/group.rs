@@ -1,4 +1,4 @@
-//! Runs: summaries of neighbouring items in a lane, and the one rule by which they are joined.
+//! Groups: summaries of neighbouring items in a lane, and the one rule by which they are joined.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,13 +32,13 @@ impl From<u64> for ItemId {
     }
 }
 
-/// What every run knows. Times are nanoseconds from the trace's start.
+/// What every group knows. Times are nanoseconds from the trace's start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Extent {
     pub(super) start: u64,
     pub(super) end: u64,
     pub(super) count: u32,
-    /// How many of the lane's items come before this run in its segment.
+    /// How many of the lane's items come before this group in its segment.
     pub(super) first: u32,
 }
 
@@ -52,7 +52,7 @@ impl Extent {
     }
 
     /// A leaf's own items, among all that its lane has in its segment.
-    pub(super) fn items<'a, R>(&self, lane: &'a [R]) -> &'a [R] {
+    pub(super) fn items<'a, G>(&self, lane: &'a [G]) -> &'a [G] {
         lane.get(self.first as usize..).and_then(|rest| rest.get(..self.count as usize)).unwrap_or_default()
     }
 
@@ -63,8 +63,8 @@ impl Extent {
     }
 }
 
-pub(super) trait Run: Copy + Send + Sync {
-    /// Whether the last run before a window still applies in it, as a counter keeps its value.
+pub(super) trait Group: Copy + Send + Sync {
+    /// Whether the last group before a window still applies in it, as a counter keeps its value.
     const LASTS: bool = false;
     fn extent(&self) -> &Extent;
     /// The segment that holds its items, if they are all of one.
@@ -76,9 +76,9 @@ pub(super) trait Run: Copy + Send + Sync {
     }
 }
 
-/// A run of calls, marks, frames or intervals. All but `extent` and `busy` describe the first of its longest.
+/// A group of calls, marks, frames or intervals. All but `extent` and `busy` describe the first of its longest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct ItemRun {
+pub(super) struct ItemGroup {
     pub(super) extent: Extent,
     /// The sum of the items' durations.
     pub(super) busy: u64,
@@ -89,7 +89,7 @@ pub(super) struct ItemRun {
     pub(super) flags: u8,
 }
 
-impl ItemRun {
+impl ItemGroup {
     pub(super) const CLIPPED: u8 = 1;
     pub(super) const OPEN: u8 = 2;
     pub(super) const ABANDONED: u8 = 4;
@@ -108,7 +108,7 @@ impl ItemRun {
     }
 }
 
-impl Run for ItemRun {
+impl Group for ItemGroup {
     fn spilled(&self) -> Option<ItemId> {
         (self.label == SPILLED && self.extent.count == 1).then_some(self.id)
     }
@@ -131,9 +131,9 @@ impl Run for ItemRun {
     }
 }
 
-/// A run of a counter's samples.
+/// A group of a counter's samples.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct SampleRun {
+pub(super) struct SampleGroup {
     pub(super) extent: Extent,
     pub(super) min: f64,
     pub(super) max: f64,
@@ -141,7 +141,7 @@ pub(super) struct SampleRun {
     pub(super) segment: u32,
 }
 
-impl Run for SampleRun {
+impl Group for SampleGroup {
     const LASTS: bool = true;
 
     fn extent(&self) -> &Extent {
@@ -160,19 +160,19 @@ impl Run for SampleRun {
     }
 }
 
-/// Joins the runs that cannot be told apart in columns `width` wide, and gives each result to `emit`.
+/// Joins the groups that cannot be told apart in columns `width` wide, and gives each result to `emit`.
 ///
-/// `runs` are in the order of their ends. Two are joined if they end in one column and are both shorter than
+/// `groups` are in the order of their ends. Two are joined if they end in one column and are both shorter than
 /// it, so an item as long as a column stands alone. Only frames can overlap, any number deep; they are joined
 /// as well if they end in one column, which bounds the result by the columns. Columns count from the trace's
 /// start, so that panning does not regroup what is on screen.
-pub(super) fn join<R: Run>(runs: &[R], width: u64, mut emit: impl FnMut(R)) {
-    let mut runs = runs.iter().peekable();
-    while let Some(&first) = runs.next() {
+pub(super) fn join<G: Group>(groups: &[G], width: u64, mut emit: impl FnMut(G)) {
+    let mut groups = groups.iter().peekable();
+    while let Some(&first) = groups.next() {
         let mut joined = first;
         let short = first.extent().length() < width;
         let column_end = (first.extent().end / width * width).saturating_add(width);
-        while let Some(next) = runs.next_if(|next| {
+        while let Some(next) = groups.next_if(|next| {
             let (next, so_far) = (next.extent(), joined.extent());
             next.end < column_end && ((short && next.length() < width) || next.start < so_far.end)
         }) {
