@@ -125,11 +125,6 @@ impl<O: Output> TraceBuilder<O> {
         ring_ticks.saturating_sub(self.origin).saturating_add(ANCHOR_TICKS)
     }
 
-    /// The size of the buffer, which no block exceeds.
-    pub fn capacity(&self) -> usize {
-        self.buffer.len()
-    }
-
     /// The bytes that are not written yet.
     pub fn buffered(&self) -> usize {
         self.used
@@ -137,15 +132,11 @@ impl<O: Output> TraceBuilder<O> {
 
     /// Adds an event of the whole process, whose times are already the file's.
     pub fn process_event(&mut self, event: &Event<'_>) {
-        self.open_process_block();
-        self.put_event(event);
-    }
-
-    fn open_process_block(&mut self) {
         if self.room() == 0 || self.open.is_none_or(|(_, tid)| tid != PROCESS_TID) {
             self.process_blocks += 1;
             self.open_block(PROCESS_TID, self.process_blocks, 0, ANCHOR_TICKS);
         }
+        self.put_event(event);
     }
 
     /// Closes the file at ring time `at`, and writes what is left.

@@ -277,7 +277,7 @@ impl<'a> Ring<'a> {
     }
 
     fn set_up(self, identity: Identity) -> Self {
-        let (ring, geometry) = (self, self.geometry);
+        let geometry = self.geometry;
         let fields = [
             (Field::Version, VERSION),
             (Field::ChunkWords, geometry.chunk_words as u64),
@@ -290,12 +290,12 @@ impl<'a> Ring<'a> {
             (Field::Consumed, Position::START.0),
         ];
         for (field, value) in fields {
-            ring.field(field).store(value, Relaxed);
+            self.field(field).store(value, Relaxed);
         }
-        ring.rename(identity.name);
+        self.rename(identity.name);
         // Release keeps this store last, so a process that is killed here leaves no half-made ring.
-        ring.field(Field::Magic).store(MAGIC, Release);
-        ring
+        self.field(Field::Magic).store(MAGIC, Release);
+        self
     }
 
     /// The ring that [`Ring::create`] set up in `memory`, perhaps in another process.

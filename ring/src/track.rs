@@ -294,16 +294,15 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
 
     /// Writes the `losses` that no record has reported.
     pub(crate) fn write_losses(&mut self, losses: &Losses, file: &mut TraceBuilder<impl Output>) {
-        for (index, cause) in loss::CAUSES.into_iter().enumerate() {
-            let (totals, reported) = (losses.totals[index], self.reported.totals[index]);
-            if totals[0] > reported[0] || totals[1] > reported[1] {
+        for ((cause, calls, events), reported) in losses.by_cause().zip(self.reported.totals) {
+            if calls > reported[0] || events > reported[1] {
                 let span = if cause == GapCause::RingFull {
                     (losses.from, losses.to)
                 } else {
                     (self.ticks, self.ticks)
                 };
                 self.open_block(file);
-                self.put_gap(cause, totals, span, file);
+                self.put_gap(cause, [calls, events], span, file);
                 self.close_block(file);
             }
         }

@@ -30,7 +30,7 @@ fn is_recorded_after(function: fn() -> &'static dyn TracedFunction, change: fn()
 fn a_new_filter_reaches_a_function_that_is_being_resolved() {
     fn check(function: fn() -> &'static dyn TracedFunction) {
         switch_on();
-        assert!(!is_recorded_after(function, || policy::set_filter(Filter::parse("-app::*").unwrap())));
+        assert!(!is_recorded_after(function, || Filter::parse("-app::*").unwrap().publish()));
         FILTER.replace(None);
     }
     model(3, || check(|| &PROBE));

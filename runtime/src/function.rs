@@ -1,5 +1,6 @@
 //! Functions and call sites that are known only at run time.
 
+use crate::details::Details;
 use crate::engine::{self, Call};
 
 /// A function that is known only at run time, such as one of an interpreter's guest program.
@@ -36,7 +37,8 @@ impl Function {
     /// Begins a call that came from `site`.
     #[inline]
     pub fn enter_from(self, site: Site) -> Call {
-        self.0.enter_from(site.0)
+        let details = Details { site: site.0, ..Details::default() };
+        if self.0.is_live() { self.0.enter_with(details) } else { Call::none() }
     }
 }
 

@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 use std::path::Path;
 
-pub(crate) use flightline_format::event::TaskOutcome as Outcome;
+use flightline_format::event::TaskOutcome;
 
-pub(crate) use crate::details::Details;
+use crate::details::Details;
 use crate::value::Value;
 use crate::{Config, Mode, Result, Summary};
 
@@ -85,21 +85,21 @@ impl Probe {
     pub fn enter(&'static self) -> Call {
         FunctionId.enter()
     }
+}
 
-    #[inline(always)]
-    pub(crate) fn enter_with(&'static self, _details: Details<'_>) -> Call {
-        Call::none()
-    }
+#[inline(always)]
+pub(crate) fn enter_with(_probe: &Probe, _details: Details<'_>) -> Call {
+    Call::none()
+}
 
-    #[inline(always)]
-    pub(crate) fn begin_task(&'static self) -> u64 {
-        FunctionId.begin_task()
-    }
+#[inline(always)]
+pub(crate) fn begin_task(_probe: &Probe) -> u64 {
+    1
+}
 
-    #[inline(always)]
-    pub(crate) fn end_task(&'static self, _task: u64, _outcome: Outcome, end_poll: impl FnOnce()) {
-        end_poll();
-    }
+#[inline(always)]
+pub(crate) fn end_task(_probe: &Probe, _task: u64, _outcome: TaskOutcome, end_poll: impl FnOnce()) {
+    end_poll();
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -120,11 +120,6 @@ impl FunctionId {
     pub(crate) fn enter(self) -> Call {
         self.is_live();
         Call::none()
-    }
-
-    #[inline(always)]
-    pub(crate) fn enter_from(self, _site: SiteId) -> Call {
-        self.enter()
     }
 
     #[inline(always)]

@@ -90,6 +90,9 @@ impl<H: Host> Producer<'_, H> {
     }
 
     /// Writes an entry that nothing has to precede or hold back, if there is room.
+    ///
+    /// Holding the call and then writing it gives the same records, but with the monotonic clock, where every call
+    /// comes here, that takes 23% more instructions.
     #[inline]
     fn enter_directly(&mut self, word: u32, now: u64, argument: Option<u64>) -> Option<Token> {
         let argument_words = if argument.is_some() { METADATA_WORDS } else { 0 };
@@ -216,12 +219,8 @@ impl<H: Host> Producer<'_, H> {
         };
         let kind = if argument_words == 0 { CallKind::Enter } else { CallKind::EnterWithArguments };
         let entry = function_record(self.token_at(depth) as u32 | (kind as u32) << 1, delta);
-        let mut words = [entry, 0, 0];
-        for (word, held) in words[1..].iter_mut().zip(words_of(&self.held[start..][..argument_words * WORD]))
-        {
-            *word = held;
-        }
-        self.write_words(words.into_iter().take(1 + argument_words));
+        let argument = words_of(&self.held[start..][..argument_words * WORD]);
+        self.publish(self.store_words([entry].into_iter().chain(argument)));
         self.set_held_calls(self.held_calls - 1);
         start += argument_words * WORD;
         while let Ok((_, size)) =
@@ -229,7 +228,7 @@ impl<H: Host> Producer<'_, H> {
         {
             let words = size.div_ceil(WORD);
             if self.claim(words, reserve) {
-                self.write_held_record(start, words);
+                self.publish(self.store_words(words_of(&self.held[start..][..words * WORD])));
             } else {
                 self.lose(GapCause::RingFull, [0, 1], entered, entered);
             }

@@ -4,9 +4,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use flightline_format::{Event, Record};
 
-use super::words::{METADATA_WORDS, WordSink, metadata_words, words_of};
+use super::words::{METADATA_WORDS, WordSink, metadata_words};
 use super::{Halves, Host, Producer, WhenFull};
-use crate::WORD;
 use crate::layout::Field;
 use crate::sync::{AtomicU64, fence};
 
@@ -92,22 +91,15 @@ impl<H: Host> Producer<'_, H> {
 
     /// Stores claimed `words` at the cursor, and publishes them together.
     pub(super) fn write_words(&mut self, words: impl IntoIterator<Item = u64>) {
-        let mut count = 0;
-        for (slot, word) in self.chunk[self.offset()..].iter().zip(words) {
-            slot.store(word, Relaxed);
-            count += 1;
-        }
-        self.publish(count);
+        self.publish(self.store_words(words));
     }
 
-    /// Writes the claimed record of `words` that starts at byte `start` of the held details.
-    pub(super) fn write_held_record(&mut self, start: usize, words: usize) {
-        for (slot, word) in
-            self.chunk[self.offset()..].iter().zip(words_of(&self.held[start..][..words * WORD]))
-        {
+    /// Stores claimed `words` at the cursor, where no reader looks until they are published, and counts them.
+    pub(super) fn store_words(&self, words: impl IntoIterator<Item = u64>) -> usize {
+        self.chunk[self.offset()..].iter().zip(words).fold(0, |count, (slot, word)| {
             slot.store(word, Relaxed);
-        }
-        self.publish(words);
+            count + 1
+        })
     }
 
     /// Writes a claimed `event`.

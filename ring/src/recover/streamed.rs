@@ -9,7 +9,7 @@ use flightline_format::event::OFF_CPU_SETTING;
 use flightline_format::{Event, Header, Record};
 
 use crate::layout::Chunk;
-use crate::{Position, Resume, Ring, Totals, time_after};
+use crate::{Position, Resume, Ring, Totals, loss, time_after};
 
 /// What the file holds of one thread.
 #[derive(Clone, Copy, Default)]
@@ -46,7 +46,6 @@ pub struct Streamed {
 struct Block {
     tid: u32,
     totals: Totals,
-    gaps: Vec<Event<'static>>,
     names: Vec<(u32, String)>,
     position: Option<Position>,
     ticks: u64,
@@ -84,9 +83,6 @@ fn summarize(mut bytes: &[u8], recording: u64) -> Option<Block> {
                     Event::OffCpu { to, .. } => block.off_cpu_until = to,
                     Event::Setting { name, value, .. } => {
                         block.declares_off_cpu |= (name.as_str(), value.as_str()) == OFF_CPU_SETTING;
-                    }
-                    Event::Gap { cause, calls, events, from, to } => {
-                        block.gaps.push(Event::Gap { cause, calls, events, from, to });
                     }
                     _ => {}
                 }
@@ -154,10 +150,9 @@ impl Streamed {
         thread.resume.blocks = thread.resume.blocks.saturating_add(1);
         thread.is_closed = block.position.is_none();
         (thread.position, thread.ticks) = (block.position.or(thread.position), block.ticks);
-        for gap in block.gaps {
-            if let Event::Gap { cause, calls, events, .. } = gap {
-                thread.resume.losses.add(cause, calls, events);
-            }
+        let Totals { dropped_calls, dropped_events, .. } = block.totals;
+        for cause in loss::CAUSES {
+            thread.resume.losses.add(cause, dropped_calls[cause as usize], dropped_events[cause as usize]);
         }
     }
 }

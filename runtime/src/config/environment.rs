@@ -38,7 +38,7 @@ fn mode(lookup: Lookup<'_>) -> Result<Option<Mode>> {
 pub(super) fn requested(lookup: Lookup<'_>) -> Result<Option<Config>> {
     let wanted = match mode(lookup)? {
         Some(mode) => mode != Mode::Off,
-        None => xray::asks_to_record(lookup)?,
+        None => xray::options(lookup)?.patch_premain,
     };
     wanted.then(|| read(lookup)).transpose()
 }

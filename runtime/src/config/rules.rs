@@ -1,8 +1,11 @@
 //! The settings that are lists: filters, triggers and counters.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use flightline_format::event::PerfCounter;
+use flightline_format::glob_matches;
 
 use super::values;
 
@@ -25,34 +28,57 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(separates).map(str::trim).filter(|item| !item.is_empty())
 }
 
+/// A glob that remembers whether it has matched any name, so that a mistyped one can be reported.
+pub(crate) struct Pattern {
+    pub(crate) text: String,
+    /// Relaxed: it guards no data.
+    has_matched: AtomicBool,
+}
+
+impl Pattern {
+    fn new(text: &str) -> Option<Self> {
+        (!text.is_empty()).then(|| Self { text: text.to_owned(), has_matched: AtomicBool::new(false) })
+    }
+
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        let matches = glob_matches(&self.text, name);
+        if matches && !self.has_matched() {
+            self.has_matched.store(true, Relaxed);
+        }
+        matches
+    }
+
+    pub(crate) fn has_matched(&self) -> bool {
+        self.has_matched.load(Relaxed)
+    }
+}
+
 /// One item of a filter.
-#[derive(Debug, PartialEq)]
 pub(crate) struct Glob {
-    pub(crate) pattern: String,
+    pub(crate) pattern: Pattern,
     pub(crate) records: bool,
 }
 
 pub(crate) fn filter(list: &str) -> Option<Vec<Glob>> {
     let glob = |item: &str| {
         let pattern = item.strip_prefix(['-', '+']).unwrap_or(item).trim_start();
-        (!pattern.is_empty()).then(|| Glob { pattern: pattern.to_owned(), records: !item.starts_with('-') })
+        Some(Glob { pattern: Pattern::new(pattern)?, records: !item.starts_with('-') })
     };
     items(list).map(glob).collect::<Option<Vec<_>>>().filter(|globs| globs.len() <= MAX_GLOBS)
 }
 
 /// One item of `FLIGHTLINE_TRIGGER`.
-#[derive(Debug, PartialEq)]
 pub(crate) struct Trigger {
     pub(crate) text: String,
-    pub(crate) pattern: String,
+    pub(crate) pattern: Pattern,
     pub(crate) limit: Duration,
 }
 
 pub(crate) fn triggers(list: &str) -> Option<Vec<Trigger>> {
     let trigger = |item: &str| {
         let (pattern, limit) = item.rsplit_once('>')?;
-        let (pattern, limit) = (pattern.trim_end(), values::duration(limit.trim_start())?);
-        (!pattern.is_empty()).then(|| Trigger { text: item.to_owned(), pattern: pattern.to_owned(), limit })
+        let (pattern, limit) = (Pattern::new(pattern.trim_end())?, values::duration(limit.trim_start())?);
+        Some(Trigger { text: item.to_owned(), pattern, limit })
     };
     items(list).map(trigger).collect::<Option<Vec<_>>>().filter(|triggers| triggers.len() <= MAX_TRIGGERS)
 }
@@ -86,22 +112,22 @@ mod tests {
     #[test]
     fn commas_inside_a_name_do_not_split_it() {
         let globs = filter(" a::* , - <m::Map<K, V> as T>::get,,F<fn(u8, u8) -> u8, B>::f").unwrap();
-        let globs: Vec<_> = globs.iter().map(|glob| (glob.pattern.as_str(), glob.records)).collect();
+        let globs: Vec<_> = globs.iter().map(|glob| (glob.pattern.text.as_str(), glob.records)).collect();
         assert_eq!(
             globs,
             [("a::*", true), ("<m::Map<K, V> as T>::get", false), ("F<fn(u8, u8) -> u8, B>::f", true)]
         );
-        assert_eq!(filter("a,-"), None);
+        assert!(filter("a,-").is_none());
     }
 
     #[test]
     fn a_trigger_splits_at_its_last_angle() {
         let rules = triggers("frame > 20ms,<A<B, C> as D>::f>5us").unwrap();
         let rules: Vec<_> =
-            rules.iter().map(|rule| (rule.pattern.as_str(), rule.limit.as_micros())).collect();
+            rules.iter().map(|rule| (rule.pattern.text.as_str(), rule.limit.as_micros())).collect();
         assert_eq!(rules, [("frame", 20_000), ("<A<B, C> as D>::f", 5)]);
         for bad in ["frame", "frame>20", ">5ms", "frame<5ms", &"f>1ms,".repeat(17)] {
-            assert_eq!(triggers(bad), None, "{bad}");
+            assert!(triggers(bad).is_none(), "{bad}");
         }
     }
 }

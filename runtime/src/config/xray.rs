@@ -39,12 +39,13 @@ fn each_option(mut text: &str, mut take: impl FnMut(&str, &str) -> Option<()>) -
 }
 
 #[derive(Default)]
-struct Options {
-    patch_premain: bool,
+pub(super) struct Options {
+    /// The program is to record from its start.
+    pub(super) patch_premain: bool,
     logfile_base: Option<String>,
 }
 
-fn options(lookup: Lookup<'_>) -> Result<Options> {
+pub(super) fn options(lookup: Lookup<'_>) -> Result<Options> {
     let parse = |text: &str| {
         let mut options = Options::default();
         each_option(text, |name, value| {
@@ -60,10 +61,6 @@ fn options(lookup: Lookup<'_>) -> Result<Options> {
         Some(options)
     };
     get(lookup, OPTIONS, parse).map(Option::unwrap_or_default)
-}
-
-pub(super) fn asks_to_record(lookup: Lookup<'_>) -> Result<bool> {
-    Ok(options(lookup)?.patch_premain)
 }
 
 pub(super) fn read(lookup: Lookup<'_>) -> Result<Config> {

@@ -21,17 +21,15 @@ mod writer;
 pub use entry::hot::Call;
 #[cfg(feature = "tracing")]
 pub(crate) use entry::hot::OwnCall;
-pub(crate) use entry::hot::{annotate, counter, mark};
+pub(crate) use entry::hot::{annotate, counter, enter_with, mark};
 pub(crate) use entry::registered::{FunctionId, SiteId};
 pub(crate) use entry::slow::OpenFrame;
-pub(crate) use flightline_format::event::TaskOutcome as Outcome;
+pub(crate) use entry::task::{begin as begin_task, end as end_task};
 pub(crate) use lifecycle::control::{flush, set_filter, snapshot, start, stop};
 pub(crate) use platform::process::variable;
 pub(crate) use recording::is_enabled;
 pub(crate) use recording::settings::is_snapshot_signal;
 pub use registry::Probe;
-
-pub(crate) use crate::details::Details;
 
 /// Whether anybody wants marks and frames.
 #[inline(always)]

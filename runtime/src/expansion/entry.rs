@@ -5,22 +5,18 @@
 
 use std::panic::Location;
 
-use crate::engine::{self, Call, Details, Probe, SiteId};
+use crate::details::Details;
+use crate::engine::{self, Call, Probe, SiteId};
 use crate::value::{Recordable, Value};
 
 /// A call that is about to be recorded.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    probe: &'static Probe,
-    details: Details<'static>,
+    pub(super) probe: &'static Probe,
+    pub(super) details: Details<'static>,
 }
 
 impl Entry {
-    #[inline(always)]
-    pub(super) fn new(probe: &'static Probe, details: Details<'static>) -> Self {
-        Self { probe, details }
-    }
-
     /// Records the entry, with those of `arguments` that have a value.
     #[inline(always)]
     pub fn record<const COUNT: usize>(
@@ -38,7 +34,7 @@ impl Entry {
             }
         }
         let site = caller.map(SiteId::of).unwrap_or_default();
-        self.probe.enter_with(Details { site, arguments: &present[..count], ..self.details })
+        engine::enter_with(self.probe, Details { site, arguments: &present[..count], ..self.details })
     }
 
     #[inline(always)]
@@ -57,5 +53,5 @@ pub fn value<T: Recordable + ?Sized>(argument: &T) -> Option<Value<'_>> {
 /// Enters a call of a plain function. `describe` runs only if it is recorded.
 #[inline(always)]
 pub fn enter_with(probe: &'static Probe, describe: impl Fn(Entry) -> Call) -> Call {
-    if probe.is_live() { Entry::new(probe, Details::default()).enter(describe) } else { Call::none() }
+    if probe.is_live() { Entry { probe, details: Details::default() }.enter(describe) } else { Call::none() }
 }

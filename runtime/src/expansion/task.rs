@@ -9,8 +9,11 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll};
 
+use flightline_format::event::TaskOutcome as Outcome;
+
 use super::entry::Entry;
-use crate::engine::{Call, Details, Outcome, Probe};
+use crate::details::Details;
+use crate::engine::{self, Call, Probe};
 
 /// The future of a traced `async fn`.
 ///
@@ -97,7 +100,7 @@ impl<const BODY_ENTERS: bool> Task<BODY_ENTERS> {
         let Some(outcome) = outcome else { return end_poll() };
         match mem::replace(&mut self.id, NO_ID) {
             NO_ID | UNPOLLED => end_poll(),
-            id => self.probe.end_task(id, outcome, end_poll),
+            id => engine::end_task(self.probe, id, outcome, end_poll),
         }
     }
 }
@@ -143,7 +146,7 @@ impl<'a, const BODY_ENTERS: bool> Polling<'a, BODY_ENTERS> {
     /// `self` must not be touched while the body is polled, and must then be dropped where it is.
     #[inline]
     unsafe fn enter(&mut self) {
-        let Task { probe, id } = self.task;
+        let Task { probe, ref mut id } = *self.task;
         let is_first = *id == UNPOLLED;
         if is_first {
             *id = NO_ID;
@@ -152,13 +155,13 @@ impl<'a, const BODY_ENTERS: bool> Polling<'a, BODY_ENTERS> {
             return;
         }
         if *id == NO_ID {
-            *id = probe.begin_task();
+            *id = engine::begin_task(probe);
         }
         if BODY_ENTERS && is_first {
             (self.is_offered, self.interrupted) = (true, OFFERED.get());
             OFFERED.set(Some(NonNull::from(self).cast()));
         } else {
-            self.call = ManuallyDrop::new(probe.enter_with(Details::of_poll(*id, is_first, &[])));
+            self.call = ManuallyDrop::new(engine::enter_with(probe, Details::of_poll(*id, is_first, &[])));
         }
     }
 }
@@ -180,6 +183,6 @@ pub fn enter_first_poll(describe: impl Fn(Entry) -> Call) {
         // SAFETY: it is in `OFFERED` only while a `Task::poll` further up this stack leaves it alone, and taking it
         // out has made this the only pointer in use.
         let Polling { task, call, .. } = unsafe { offered.as_mut() };
-        **call = Entry::new(task.probe, Details::of_poll(task.id, true, &[])).enter(describe);
+        **call = Entry { probe: task.probe, details: Details::of_poll(task.id, true, &[]) }.enter(describe);
     }
 }

@@ -120,7 +120,8 @@ impl Collector {
                 "flightline: FLIGHTLINE_ITT={setting:?}: expected marks or calls"
             );
         }
-        Some(Self { domain, frame_domains: Names::new(), strings: Names::new(), wants_calls })
+        let (frame_domains, strings) = (Names(RwLock::default()), Names(RwLock::default()));
+        Some(Self { domain, frame_domains, strings, wants_calls })
     }
 
     fn string(&self, text: &str) -> Option<Handle<sys::__itt_string_handle>> {
@@ -177,10 +178,6 @@ impl Handle<sys::__itt_domain> {
 struct Names<T>(RwLock<HashMap<Box<str>, Handle<T>>>);
 
 impl<T> Names<T> {
-    fn new() -> Self {
-        Self(RwLock::default())
-    }
-
     fn get(
         &self,
         name: &str,

@@ -5,24 +5,26 @@
 
 pub(crate) mod demand;
 mod fields;
-mod gate;
 mod placement;
 mod table;
 
+use std::any::TypeId;
 use std::cell::{Cell, RefCell};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing_core::span::{Attributes, Id, Record};
-use tracing_core::{Event, Metadata, Subscriber};
-use tracing_subscriber::layer::{Context, Layer};
+use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
+use tracing_subscriber::filter::Filtered;
+use tracing_subscriber::layer::{Context, Identity, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use self::fields::{Fields, with_text};
-use self::gate::Gate;
+use self::placement::{FILTER_QUESTION, Placement};
 use self::table::Table;
 use crate::Function;
-use crate::engine::{self, Details, OwnCall};
+use crate::details::Details;
+use crate::engine::{self, OwnCall};
 use crate::value::Value;
 
 /// A layer for `tracing-subscriber` that puts spans, events and their fields in the trace.
@@ -43,11 +45,20 @@ pub fn layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    Gate::new()
+    demand::note_layer();
+    SpanLayer {
+        filtered: Filtered::new(Identity::new(), LevelFilter::TRACE),
+        placement: Placement::default(),
+        spans: Table::new(),
+        has_late_fields: AtomicBool::new(false),
+    }
 }
 
-/// The part of the layer that records.
-struct SpanLayer {
+struct SpanLayer<S> {
+    /// It refuses nothing, and only tells the registry which sites we want: none while recording is off. A filter that
+    /// refused the sites would turn those that other layers always want into ones that are checked each time.
+    filtered: Filtered<Identity, LevelFilter, S>,
+    placement: Placement,
     /// Those that were made while recording was on.
     spans: Table<State>,
     /// Whether any span was ever given a field after it was made. Until then an exit need not look its span up.
@@ -55,12 +66,6 @@ struct SpanLayer {
     /// Relaxed: the fields themselves are behind the table's lock. If an exit misses the flag, they wait for the
     /// span's next entry or its end.
     has_late_fields: AtomicBool,
-}
-
-impl SpanLayer {
-    fn new() -> Self {
-        Self { spans: Table::new(), has_late_fields: AtomicBool::new(false) }
-    }
 }
 
 /// What is kept with each span.
@@ -108,10 +113,35 @@ thread_local! {
     static ENTERED: RefCell<Vec<(Id, OwnCall)>> = const { RefCell::new(Vec::new()) };
 }
 
-impl<S> Layer<S> for SpanLayer
+impl<S> Layer<S> for SpanLayer<S>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
+    fn on_layer(&mut self, subscriber: &mut S) {
+        self.placement.attach(subscriber);
+        if self.placement.is_known_as_filtered() {
+            self.filtered.on_layer(subscriber);
+        }
+    }
+
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        let is_wanted = demand::is_wanted() || self.placement.has_given_both_answers();
+        if is_wanted && self.placement.is_known_as_filtered() {
+            self.filtered.register_callsite(metadata);
+        }
+        Interest::always()
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        (!demand::is_wanted() && self.placement.has_own_level()).then_some(LevelFilter::OFF)
+    }
+
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        let is_answered = Some(id) == *FILTER_QUESTION && self.placement.claims_filter::<S>();
+        // SAFETY: `filtered` lives as long as `self`, and gives a pointer only to a part of it that has the type `id`.
+        is_answered.then(|| unsafe { self.filtered.downcast_raw(id) }).flatten()
+    }
+
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _context: Context<'_, S>) {
         if !engine::is_enabled() {
             return;

@@ -158,7 +158,7 @@ fn record_mark<InCallersCrate>(text: &str) {
 }
 
 /// Begins a call that has details.
-#[inline(always)]
+#[inline]
 pub(crate) fn enter_with(function: &'static impl TracedFunction, details: Details<'_>) -> Call {
     // Relaxed: as in `enter`.
     let word = function.word().load(Relaxed);
@@ -205,7 +205,7 @@ fn try_enter_with(word: u32, details: &Details<'_>) -> Option<Token> {
     )
 }
 
-/// Ends an asynchronous call.
+/// Records the end of an asynchronous call.
 #[inline(always)]
 pub(crate) fn end_task(function: &'static impl TracedFunction, task: u64, outcome: TaskOutcome) {
     // Relaxed: as in `enter`.

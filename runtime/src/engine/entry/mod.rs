@@ -3,12 +3,9 @@
 pub(crate) mod hot;
 pub(crate) mod registered;
 pub(crate) mod slow;
-mod task;
-
-use flightline_format::event::TaskOutcome;
+pub(crate) mod task;
 
 use self::hot::Call;
-use crate::details::Details;
 use crate::engine::policy::word;
 use crate::engine::registry::Probe;
 
@@ -23,23 +20,5 @@ impl Probe {
     #[inline(always)]
     pub fn enter(&'static self) -> Call {
         hot::enter(self)
-    }
-
-    /// Begins a call that has details.
-    #[inline]
-    pub(crate) fn enter_with(&'static self, details: Details<'_>) -> Call {
-        hot::enter_with(self, details)
-    }
-
-    /// The id of an asynchronous call that is about to be polled.
-    #[inline]
-    pub(crate) fn begin_task(&'static self) -> u64 {
-        task::begin(self)
-    }
-
-    /// Ends an asynchronous call, and with `end_poll` its last poll.
-    #[inline(always)]
-    pub(crate) fn end_task(&'static self, task: u64, outcome: TaskOutcome, end_poll: impl FnOnce()) {
-        task::end(self, task, outcome, end_poll);
     }
 }

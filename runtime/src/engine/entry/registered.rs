@@ -38,11 +38,6 @@ impl FunctionId {
     }
 
     #[inline]
-    pub(crate) fn enter_from(self, site: SiteId) -> Call {
-        if self.is_live() { self.enter_with(Details { site, ..Details::default() }) } else { Call::none() }
-    }
-
-    #[inline]
     pub(crate) fn enter_with(self, details: Details<'_>) -> Call {
         self.0.map_or_else(slow::enter_nameless, |entry| hot::enter_with(entry, details))
     }

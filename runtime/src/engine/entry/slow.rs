@@ -123,19 +123,14 @@ pub(crate) struct OpenFrame {
 }
 
 impl OpenFrame {
-    fn name(&self) -> Text<'_> {
-        Text::new(self.name.as_str()).flagged(self.name.overflowed())
-    }
-
     pub(crate) fn begin(name: &str) -> Option<Self> {
-        let mut frame = Self { id: task::new_id(), name: Buffer::new(), began: None };
-        frame.name.push(name.as_bytes());
+        let mut frame = Self { id: task::new_id(), name: Buffer::of(name), began: None };
         #[cfg(feature = "itt")]
         crate::integrations::itt::frame_begin(frame.id, frame.name.as_str());
         if recording::is_enabled() {
             frame.began = thread::with_recorder(Lost::Event, |recorder| {
                 let now = recorder.now();
-                recorder.producer.event(&Event::FrameBegin { id: frame.id, name: frame.name() }, now);
+                recorder.producer.event(&Event::FrameBegin { id: frame.id, name: frame.name.as_text() }, now);
                 recorder.sample_counters(now);
                 (recorder.recording(), now)
             });
@@ -152,7 +147,9 @@ impl OpenFrame {
         thread::with_recorder(Lost::Event, |recorder| {
             let now = recorder.now();
             let duration = now.saturating_sub(began);
-            recorder.producer.event(&Event::FrameEnd { id: self.id, duration, name: self.name() }, now);
+            recorder
+                .producer
+                .event(&Event::FrameEnd { id: self.id, duration, name: self.name.as_text() }, now);
             recorder.sample_counters(now);
             trigger::frame_ended(recorder, self.name.as_str(), duration);
         });

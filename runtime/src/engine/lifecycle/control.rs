@@ -43,7 +43,7 @@ pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
     }
     launch::join_threads();
     signals::wait_for_fatal_signals();
-    platform::stderr::note();
+    platform::stderr::remember_identity();
     let filter = config.filter.as_deref().map(Filter::parse).transpose()?;
     let settings = Settings::new(&config, started_by)?;
     if started_by == StartedBy::Environment && settings.binary.is_executable {
@@ -98,11 +98,9 @@ pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
     if !SETTINGS.read().is_some_and(|settings| settings.is_flight()) {
         return Err(Error::NotFlightMode);
     }
-    let mut buffer = PathBuffer::new();
-    buffer.push(path.as_os_str().as_bytes());
     // An earlier snapshot that was given up on must not be taken for this one.
     await_pass()?;
-    MAILBOX.ask_for_snapshot(buffer);
+    MAILBOX.ask_for_snapshot(PathBuffer::of(path.as_os_str().as_bytes()));
     await_pass()?;
     take_summary()
 }
@@ -111,7 +109,7 @@ pub(crate) fn set_filter(filter: &str) -> Result<()> {
     let _only_us = CONTROL.lock();
     let filter = Filter::parse(filter)?;
     FILTER_IS_USED.store(recording::is_enabled(), Relaxed);
-    policy::set_filter(filter);
+    filter.publish();
     MAILBOX.wake_if_asleep();
     Ok(())
 }

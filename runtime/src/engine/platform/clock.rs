@@ -42,9 +42,9 @@ pub(crate) fn counter_is_invariant() -> bool {
 
 /// Whether the kernel has found that the counters of the cores disagree, and struck them off its list.
 pub(crate) fn kernel_distrusts_counter() -> bool {
-    let path = format_args!("/sys/devices/system/clocksource/clocksource0/available_clocksource");
+    let path = Buffer::<80>::of("/sys/devices/system/clocksource/clocksource0/available_clocksource");
     let mut room = [0; 256];
-    let sources = file::read_start(&Buffer::<80>::formatted(path), &mut room);
+    let sources = file::read_start(&path, &mut room);
     // The whole word: Hyper-V's `hyperv_clocksource_tsc_page` is there for machines whose counter is not to be trusted.
     let has_counter = sources.split(u8::is_ascii_whitespace).any(|source| source == b"tsc");
     cfg!(target_arch = "x86_64") && !sources.is_empty() && !has_counter

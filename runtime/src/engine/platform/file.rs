@@ -114,11 +114,8 @@ pub(crate) struct Descriptor {
 impl Descriptor {
     /// The number, if it still stands for our file.
     fn checked(self) -> OsResult<i32> {
-        if Status::of_descriptor(self.fd)?.identity() == self.identity {
-            Ok(self.fd)
-        } else {
-            Err(OsError(libc::EBADF))
-        }
+        let is_ours = Status::of_descriptor(self.fd)?.identity() == self.identity;
+        if is_ours { Ok(self.fd) } else { Err(OsError::DESCRIPTOR_LOST) }
     }
 
     /// Closes it, unless the program has done so. A lock stays with any process or mapping that shares it.
@@ -213,19 +210,14 @@ impl Descriptor {
         }
     }
 
-    /// Renames a file of this directory, over any that has the new name.
-    pub(crate) fn rename_in<const N: usize>(self, from: &Buffer<N>, to: &Buffer<N>) {
-        if let (Ok(fd), Ok(from), Ok(to)) = (self.checked(), from.as_path(), to.as_path()) {
-            // SAFETY: both names end in a zero.
-            unsafe { libc::renameat(fd, from.as_ptr(), fd, to.as_ptr()) };
-        }
-    }
-
-    /// Makes a symbolic link in this directory.
-    pub(crate) fn link_in<const N: usize, const M: usize>(self, name: &Buffer<N>, target: &Buffer<M>) {
+    /// Points the symbolic link `name` of this directory at `target`, in one step.
+    pub(crate) fn set_link_in<const N: usize, const M: usize>(self, name: &Buffer<N>, target: &Buffer<M>) {
+        const TEMPORARY: &CStr = c"next";
         if let (Ok(fd), Ok(name), Ok(target)) = (self.checked(), name.as_path(), target.as_path()) {
             // SAFETY: both paths end in a zero.
-            unsafe { libc::symlinkat(target.as_ptr(), fd, name.as_ptr()) };
+            unsafe { libc::symlinkat(target.as_ptr(), fd, TEMPORARY.as_ptr()) };
+            // SAFETY: both names end in a zero.
+            unsafe { libc::renameat(fd, TEMPORARY.as_ptr(), fd, name.as_ptr()) };
         }
     }
 }
@@ -274,7 +266,7 @@ impl File {
         }
         let is_same = |status: Status| status.identity() == self.descriptor.identity;
         let again = Status::of(path).is_ok_and(is_same).then(|| Self::open(path, access).ok()).flatten();
-        let again = again.filter(|again| is_same(again.status)).ok_or(OsError(libc::EBADF))?;
+        let again = again.filter(|again| is_same(again.status)).ok_or(OsError::DESCRIPTOR_LOST)?;
         // It may have got the same number, so the old one must not be closed.
         replace_open(Some(self.descriptor), None);
         std::mem::forget(std::mem::replace(self, again));
@@ -346,10 +338,8 @@ pub(crate) fn read_start<'a, const N: usize>(path: &Buffer<N>, room: &'a mut [u8
 
 /// Whether a file could be made at `path`, found out without making one.
 pub(crate) fn can_create<const N: usize>(path: &Buffer<N>) -> OsResult<()> {
-    let mut directory = Buffer::<N>::new();
-    directory.push(
-        &path.bytes()[..path.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)],
-    );
+    let name_at = path.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+    let mut directory = Buffer::<N>::of(&path.bytes()[..name_at]);
     directory.push(b".");
     let (asked, mode) =
         if Status::of(path).is_ok() { (path, libc::W_OK) } else { (&directory, libc::W_OK | libc::X_OK) };

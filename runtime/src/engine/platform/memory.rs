@@ -61,7 +61,7 @@ impl Mapping {
         if bytes >= 64 << 10 {
             // A huge page would cost a thread 2 MiB, and one of its events the time to clear them. The kernel joins
             // mappings that lie side by side, so a small one can get one too.
-            mapping.advise(libc::MADV_NOHUGEPAGE);
+            mapping.advise_from(0, libc::MADV_NOHUGEPAGE);
         }
         Ok(mapping)
     }
@@ -72,14 +72,13 @@ impl Mapping {
 
     /// Makes the bytes from `offset` on, a multiple of the page size, read as zero in a forked child.
     pub(crate) fn wipe_on_fork_from(&self, offset: usize) {
-        let (start, bytes) = (self.start().wrapping_add(offset), self.bytes.saturating_sub(offset));
-        // SAFETY: the range is ours, and its content stays as it is in this process.
-        unsafe { libc::madvise(start.cast(), bytes, libc::MADV_WIPEONFORK) };
+        self.advise_from(offset, libc::MADV_WIPEONFORK);
     }
 
-    fn advise(&self, advice: i32) {
+    fn advise_from(&self, offset: usize, advice: i32) {
+        let (start, bytes) = (self.start().wrapping_add(offset), self.bytes.saturating_sub(offset));
         // SAFETY: the range is ours, and no advice given here changes its content in this process.
-        unsafe { libc::madvise(self.start().cast(), self.bytes, advice) };
+        unsafe { libc::madvise(start.cast(), bytes, advice) };
     }
 
     /// Changes the protection of the first `bytes`, to which there must be no reference.
@@ -139,7 +138,7 @@ impl<T> Pages<T> {
 
     /// Leaves the pages out of a forked child, which must not touch or drop them.
     pub(crate) fn keep_from_children(&self) {
-        self.0.advise(libc::MADV_DONTFORK);
+        self.0.advise_from(0, libc::MADV_DONTFORK);
     }
 
     /// Gives the addresses after the first `len` elements back.
@@ -228,17 +227,6 @@ impl<T> PageBox<T> {
         unsafe { mapping.start().cast::<T>().write(value) };
         Ok(Self(mapping, PhantomData))
     }
-
-    pub(super) fn into_raw(self) -> NonNull<T> {
-        std::mem::ManuallyDrop::new(self).0.start.cast()
-    }
-
-    /// # Safety
-    ///
-    /// `value` is from [`PageBox::into_raw`], and is taken back only once.
-    pub(super) unsafe fn from_raw(value: NonNull<T>) -> Self {
-        Self(Mapping { start: value.cast(), bytes: size_of::<T>().max(1) }, PhantomData)
-    }
 }
 
 impl<T> Deref for PageBox<T> {
@@ -247,13 +235,6 @@ impl<T> Deref for PageBox<T> {
     fn deref(&self) -> &T {
         // SAFETY: the constructor wrote a value there.
         unsafe { self.0.start.cast().as_ref() }
-    }
-}
-
-impl<T> DerefMut for PageBox<T> {
-    fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: as for `deref`, and `&mut self` makes the borrow the only one.
-        unsafe { self.0.start.cast().as_mut() }
     }
 }
 
@@ -295,12 +276,6 @@ impl<T> PageVec<T> {
         Ok(())
     }
 
-    pub(crate) fn pop(&mut self) -> Option<T> {
-        self.len = self.len.checked_sub(1)?;
-        // SAFETY: the slot held a value, and no longer counts as holding one.
-        Some(unsafe { self.slot(self.len).read() })
-    }
-
     /// Drops the elements that `keep` refuses, and keeps the order of the rest.
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
         let mut kept = 0;
@@ -311,7 +286,9 @@ impl<T> PageVec<T> {
             }
         }
         while self.len > kept {
-            self.pop();
+            self.len -= 1;
+            // SAFETY: the slot held a value, and no longer counts as holding one.
+            unsafe { self.slot(self.len).drop_in_place() };
         }
     }
 }
@@ -334,6 +311,6 @@ impl<T> DerefMut for PageVec<T> {
 
 impl<T> Drop for PageVec<T> {
     fn drop(&mut self) {
-        while self.pop().is_some() {}
+        self.retain(|_| false);
     }
 }

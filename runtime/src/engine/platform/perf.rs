@@ -121,10 +121,8 @@ impl HardwareCounter {
         const WITH_TIME_ENABLED_AND_RUNNING: u64 = 3;
         // Pinned: a counter that shared its register with others would count only part of the time.
         let (flags, read_format) = (USER_MODE_ONLY | PINNED, WITH_TIME_ENABLED_AND_RUNNING);
-        let fd = file::move_out_of_the_way(open(
-            Attributes { config, flags, read_format, ..Default::default() },
-            tid,
-        )?);
+        let attributes = Attributes { config, flags, read_format, ..Default::default() };
+        let fd = file::move_out_of_the_way(open(attributes, tid)?);
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: the pointer is to an `rlimit`.
         unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };

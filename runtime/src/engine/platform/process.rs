@@ -49,7 +49,7 @@ pub(crate) fn program_name() -> &'static [u8] {
 /// The wall-clock time at which this process began, rounded down to the kernel's tick.
 pub(crate) fn started_ns() -> Option<u64> {
     let mut room = [0; 1024];
-    let status = file::read_start(&Buffer::<24>::formatted(format_args!("/proc/self/stat")), &mut room);
+    let status = file::read_start(&Buffer::<24>::of("/proc/self/stat"), &mut room);
     let after_name = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
     let hundredths_since_boot: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
     let age = clock_ns(libc::CLOCK_BOOTTIME).saturating_sub(hundredths_since_boot * 10_000_000);
@@ -59,7 +59,7 @@ pub(crate) fn started_ns() -> Option<u64> {
 /// The kernel's id for this boot, in hexadecimal.
 pub(crate) fn boot_id() -> Buffer<40> {
     let (mut room, mut id) = ([0; 40], Buffer::new());
-    let path = Buffer::<40>::formatted(format_args!("/proc/sys/kernel/random/boot_id"));
+    let path = Buffer::<40>::of("/proc/sys/kernel/random/boot_id");
     file::read_start(&path, &mut room)
         .split(|byte| !byte.is_ascii_hexdigit())
         .for_each(|digits| id.push(digits));
@@ -69,8 +69,7 @@ pub(crate) fn boot_id() -> Buffer<40> {
 /// How far this process's time namespace puts `CLOCK_MONOTONIC` ahead of the kernel's own.
 pub(crate) fn monotonic_offset_ns() -> i64 {
     let mut room = [0; 128];
-    let offsets =
-        file::read_start(&Buffer::<32>::formatted(format_args!("/proc/self/timens_offsets")), &mut room);
+    let offsets = file::read_start(&Buffer::<32>::of("/proc/self/timens_offsets"), &mut room);
     let offset = || {
         let mut numbers = str::from_utf8(offsets).ok()?.strip_prefix("monotonic")?.split_whitespace();
         let mut next = || numbers.next()?.parse::<i64>().ok();

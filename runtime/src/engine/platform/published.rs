@@ -1,7 +1,7 @@
 //! Sharing a value with readers that may be signal handlers.
 
 use std::ops::Deref;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::atomic::Ordering::{Release, SeqCst};
 
 use super::sync::{AtomicPtr, AtomicUsize};
@@ -20,8 +20,8 @@ impl<T: Send + Sync> Published<T> {
     pub(crate) fn read(&self) -> Option<ReadGuard<'_, T>> {
         // SeqCst, here and in `replace`: either that sees this reader, or this sees the new value.
         self.readers.fetch_add(1, SeqCst);
-        let count = Counted(&self.readers);
-        NonNull::new(self.value.load(SeqCst)).map(|value| ReadGuard { value, _count: count })
+        let guard = ReadGuard { value: self.value.load(SeqCst), readers: &self.readers };
+        (!guard.value.is_null()).then_some(guard)
     }
 
     /// Replaces the value. If anyone is reading at that moment, the old one is leaked rather than waited for.
@@ -35,19 +35,17 @@ impl<T: Send + Sync> Published<T> {
     }
 }
 
-struct Counted<'a>(&'a AtomicUsize);
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        // Release: our reads come before the drop by whoever then sees no readers.
-        self.0.fetch_sub(1, Release);
-    }
-}
-
 /// Keeps a [`Published`] value alive.
 pub(crate) struct ReadGuard<'a, T> {
-    value: NonNull<T>,
-    _count: Counted<'a>,
+    value: *const T,
+    readers: &'a AtomicUsize,
+}
+
+impl<T> Drop for ReadGuard<'_, T> {
+    fn drop(&mut self) {
+        // Release: our reads come before the drop by whoever then sees no readers.
+        self.readers.fetch_sub(1, Release);
+    }
 }
 
 // SAFETY: it is a shared reference, and a count that any thread may lower.
@@ -57,7 +55,7 @@ impl<T> Deref for ReadGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: no value is freed while the count includes us.
-        unsafe { self.value.as_ref() }
+        // SAFETY: `read` gives out no null pointer, and no value is freed while the count includes us.
+        unsafe { &*self.value }
     }
 }

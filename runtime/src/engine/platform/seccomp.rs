@@ -111,8 +111,7 @@ pub(super) fn filter_count() -> u32 {
         return 0;
     }
     let mut room = [0; 4096];
-    let status =
-        file::read_start(&Buffer::<32>::formatted(format_args!("/proc/thread-self/status")), &mut room);
+    let status = file::read_start(&Buffer::<32>::of("/proc/thread-self/status"), &mut room);
     let count =
         |line: &[u8]| str::from_utf8(line.strip_prefix(b"Seccomp_filters:")?).ok()?.trim().parse().ok();
     status.split(|&byte| byte == b'\n').find_map(count).unwrap_or(1)

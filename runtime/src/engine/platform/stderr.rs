@@ -13,7 +13,7 @@ use super::{check, signal};
 static AT_START: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 /// Takes whatever descriptor 2 is now for stderr.
-pub(crate) fn note() {
+pub(crate) fn remember_identity() {
     let identity =
         Status::of_descriptor(libc::STDERR_FILENO).map_or([u64::MAX; 2], |status| status.identity());
     AT_START.iter().zip(identity).for_each(|(word, value)| word.store(value, Relaxed));

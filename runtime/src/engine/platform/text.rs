@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::fmt::{self, Write};
 
-use flightline_format::Sink;
+use flightline_format::{Sink, Text};
 
 use super::{OsError, OsResult};
 
@@ -23,9 +23,15 @@ impl<const N: usize> Buffer<N> {
         Self { bytes: [0; N], len: 0, overflowed: false }
     }
 
+    pub(crate) fn of(bytes: impl AsRef<[u8]>) -> Self {
+        let mut buffer = Self::new();
+        buffer.push(bytes.as_ref());
+        buffer
+    }
+
     pub(crate) fn formatted(text: fmt::Arguments<'_>) -> Self {
         let mut buffer = Self::new();
-        buffer.push_formatted(text);
+        buffer.write_fmt(text);
         buffer
     }
 
@@ -36,8 +42,9 @@ impl<const N: usize> Buffer<N> {
         self.overflowed |= taken < bytes.len();
     }
 
-    pub(crate) fn push_formatted(&mut self, text: fmt::Arguments<'_>) {
-        let _ = self.write_fmt(text);
+    /// What `write!` calls. Unlike the trait's method it has no result to check: a buffer never refuses.
+    pub(crate) fn write_fmt(&mut self, text: fmt::Arguments<'_>) {
+        let _ = fmt::write(self, text);
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -47,6 +54,11 @@ impl<const N: usize> Buffer<N> {
     /// The text, up to anything that is not UTF-8.
     pub(crate) fn as_str(&self) -> &str {
         self.bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid())
+    }
+
+    /// The same, flagged as cut if anything did not fit.
+    pub(crate) fn as_text(&self) -> Text<'_> {
+        Text::new(self.as_str()).flagged(self.overflowed)
     }
 
     /// The text with a line feed after it, for which there is always room.

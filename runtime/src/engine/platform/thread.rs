@@ -2,9 +2,9 @@
 
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
-use std::ptr::{self, NonNull};
+use std::ptr;
 
-use super::memory::PageBox;
+use super::memory::Mapping;
 use super::text::Buffer;
 use super::{OsError, OsResult, check, clock, file, process, seccomp, signal};
 
@@ -59,34 +59,37 @@ pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
     stack_size: usize,
     job: J,
 ) -> OsResult<Handle> {
+    /// The new thread's argument, which lies in the mapping that it owns.
+    type Start<J> = (Mapping, &'static CStr, J);
+
     extern "C" fn main<J: FnOnce()>(start: *mut c_void) -> *mut c_void {
-        // SAFETY: `spawn` gave this thread the box.
-        let start =
-            NonNull::new(start).map(|start| unsafe { PageBox::<Option<(&CStr, J)>>::from_raw(start.cast()) });
-        if let Some((name, job)) = start.and_then(|mut start| start.take()) {
-            // SAFETY: the name ends in a zero.
-            unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
-            job();
-        }
+        // SAFETY: `spawn` wrote this there and gave it to this thread, which moves it out once.
+        let (mapping, name, job) = unsafe { start.cast::<Start<J>>().read() };
+        drop(mapping);
+        // SAFETY: the name ends in a zero.
+        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+        job();
         ptr::null_mut()
     }
 
-    let start = PageBox::new(Some((name, job)))?.into_raw();
+    let mapping = Mapping::anonymous(size_of::<Start<J>>())?;
+    let start = mapping.start().cast::<Start<J>>();
+    // SAFETY: the mapping is new, large enough, and aligned to a page, which no job exceeds.
+    unsafe { start.write((mapping, name, job)) };
     let (mut thread, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // The thread inherits the mask, so there is no moment at which it could take a signal.
     // SAFETY: the attributes are set up before they are used. `main` has the signature that is asked for, and
-    // takes the box back.
+    // takes `start` over.
     let error = signal::with_all_blocked(|| unsafe {
         libc::pthread_attr_init(attributes.as_mut_ptr());
         libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), stack_size);
-        let error =
-            libc::pthread_create(thread.as_mut_ptr(), attributes.as_ptr(), main::<J>, start.as_ptr().cast());
+        let error = libc::pthread_create(thread.as_mut_ptr(), attributes.as_ptr(), main::<J>, start.cast());
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
         error
     });
     if error != 0 {
-        // SAFETY: no thread took the box.
-        drop(unsafe { PageBox::from_raw(start) });
+        // SAFETY: no thread took it over.
+        drop(unsafe { start.read() });
         return Err(OsError(error));
     }
     // SAFETY: the call succeeded, so it stored the handle.

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use flightline_format::glob_matches;
-
+use super::word;
 use crate::Result;
 use crate::config::{rules, values};
 use crate::engine::platform::clock;
 use crate::engine::platform::published::Published;
 use crate::engine::platform::stderr::say;
-use crate::engine::platform::sync::{AtomicBool, AtomicU64};
+use crate::engine::platform::sync::AtomicU64;
 use crate::engine::platform::text::Escaped;
 use crate::engine::recording;
 use crate::engine::registry::catalog::{Definition, FUNCTIONS};
@@ -33,8 +32,7 @@ pub(crate) struct Change {
 pub(crate) struct Filter {
     /// The recording's earlier filters, and then this one.
     pub(crate) changes: Vec<Change>,
-    /// Each glob, and whether it has matched any function. Relaxed: the flags guard no data.
-    globs: Vec<(rules::Glob, AtomicBool)>,
+    globs: Vec<rules::Glob>,
 }
 
 impl Filter {
@@ -46,47 +44,40 @@ impl Filter {
             serial: SERIALS.fetch_add(1, Relaxed),
             set_ns: clock::monotonic_ns(),
         };
-        Ok(Self {
-            changes: vec![change],
-            globs: globs.into_iter().map(|glob| (glob, AtomicBool::new(false))).collect(),
-        })
+        Ok(Self { changes: vec![change], globs })
     }
 
     /// Makes this the filter, with a note of those that were in force before it in this recording.
-    pub(super) fn publish(mut self) {
+    pub(crate) fn publish(mut self) {
         if let Some(Self { changes, .. }) = FILTER.read().as_deref().filter(|_| recording::is_enabled()) {
             self.changes
                 .splice(..0, changes[changes.len().saturating_sub(KEPT_CHANGES - 1)..].iter().cloned());
         }
         FILTER.replace(Some(self));
-    }
-
-    fn records(&self, name: &str) -> bool {
-        let mut records = self.globs.first().is_none_or(|(first, _)| !first.records);
-        for (glob, matched) in self.globs.iter().filter(|(glob, _)| glob_matches(&glob.pattern, name)) {
-            matched.store(true, Relaxed);
-            records = glob.records;
-        }
-        records
+        word::invalidate();
     }
 }
 
 pub(crate) fn records(name: &str) -> bool {
-    FILTER.read().is_none_or(|filter| filter.records(name))
+    let Some(filter) = FILTER.read() else { return true };
+    let by_default = filter.globs.first().is_none_or(|first| !first.records);
+    // The last match wins, but every glob is tried, so that each notes whether it has matched.
+    filter.globs.iter().filter(|glob| glob.pattern.matches(name)).fold(by_default, |_, glob| glob.records)
 }
 
 /// Says which globs were of no use, since a mistyped one gives an empty trace.
 pub(crate) fn report_unmatched() {
     let Some(filter) = FILTER.read() else { return };
-    let mut unmatched = filter.globs.iter().filter(|(_, matched)| !matched.load(Relaxed));
-    if let Some((glob, _)) = unmatched.next() {
+    let mut unmatched =
+        filter.globs.iter().map(|glob| &glob.pattern).filter(|pattern| !pattern.has_matched());
+    if let Some(pattern) = unmatched.next() {
         let others = unmatched.count();
         let example = FUNCTIONS
-            .perhaps_meant_by(&glob.pattern)
+            .perhaps_meant_by(&pattern.text)
             .or(FUNCTIONS.definitions().next().map(Definition::name));
         say(format_args!(
             "FLIGHTLINE_FILTER: \"{}\"{} matched nothing; a glob must match a called function's whole name, such as {}",
-            Escaped(glob.pattern.as_bytes()),
+            Escaped(pattern.text.as_bytes()),
             if others == 0 { "" } else { " and later globs" },
             Escaped(example.unwrap_or("app::Scene::draw").as_bytes()),
         ));

@@ -6,7 +6,6 @@ pub(crate) mod muting;
 pub(crate) mod trigger;
 pub(crate) mod word;
 
-use self::filter::Filter;
 use crate::engine::recording;
 use crate::engine::recording::clock::TickSource;
 
@@ -15,11 +14,6 @@ pub(crate) fn switch_on(number: u32, tick_source: TickSource) {
     trigger::reset();
     muting::reset();
     recording::switch_on(number, tick_source);
-    word::invalidate();
-}
-
-pub(crate) fn set_filter(filter: Filter) {
-    filter.publish();
     word::invalidate();
 }
 

@@ -15,7 +15,7 @@ use crate::engine::platform::sync::AtomicU64;
 use crate::engine::platform::text::{Buffer, Escaped};
 use crate::engine::platform::{self, clock};
 use crate::engine::recording::mailbox::MAILBOX;
-use crate::engine::recording::settings::{Settings, TriggerRule};
+use crate::engine::recording::settings::Settings;
 use crate::engine::recording::{self, FREEZE_EPOCH, SETTINGS};
 use crate::engine::registry::catalog::{Definition, FUNCTIONS};
 use crate::engine::thread::Recorder;
@@ -53,11 +53,6 @@ pub(super) fn reset() {
     FIRED.lock().take();
 }
 
-pub(crate) fn freeze_epoch() -> u64 {
-    // Acquire: pairs with `thaw`.
-    FREEZE_EPOCH.load(Acquire)
-}
-
 /// Lets the frozen chunks be overwritten.
 pub(crate) fn thaw() {
     // Release: the snapshot's reads come before any thread reuses what it read.
@@ -65,7 +60,7 @@ pub(crate) fn thaw() {
 }
 
 pub(crate) fn take_fired() -> Option<FiredTrigger> {
-    (freeze_epoch() != 0).then(|| FIRED.try_lock()?.take())?
+    (recording::freeze_epoch() != 0).then(|| FIRED.try_lock()?.take())?
 }
 
 /// How often a trigger was met too soon after another to get a snapshot.
@@ -74,18 +69,15 @@ pub(crate) fn suppressed() -> u64 {
 }
 
 /// The index of the rule with the lowest limit among those that name `name`.
-fn strictest(settings: &Settings, name: &str) -> Option<usize> {
-    let naming = settings.triggers.iter().enumerate().filter(|(_, rule)| rule.names(name));
-    naming.min_by_key(|(_, rule)| rule.rule.limit).map(|(index, _)| index)
-}
-
-fn strictest_now(name: &str) -> Option<usize> {
-    strictest(&*SETTINGS.read()?, name)
+fn strictest(name: &str) -> Option<usize> {
+    let settings = SETTINGS.read()?;
+    let matching = settings.triggers.iter().enumerate().filter(|(_, rule)| rule.pattern.matches(name));
+    matching.min_by_key(|(_, rule)| rule.limit).map(|(index, _)| index)
 }
 
 /// Notes which rule names `function`, and says whether any does.
 pub(super) fn watch(function: &Definition) -> bool {
-    let (id, rule) = (function.id() as usize, strictest_now(function.name()));
+    let (id, rule) = (function.id() as usize, strictest(function.name()));
     if let Some([slot, ..]) = if rule.is_some() { RULES.map(id, |_| ()).ok() } else { RULES.from(id) } {
         slot.store(rule.map_or(0, |index| index as u8 + 1), Relaxed);
     }
@@ -96,7 +88,7 @@ pub(super) fn watch(function: &Definition) -> bool {
 pub(super) fn rule_of(function: &Definition) -> Option<usize> {
     match RULES.from(function.id() as usize) {
         Some([slot, ..]) => usize::from(slot.load(Relaxed)).checked_sub(1),
-        _ => strictest_now(function.name()),
+        _ => strictest(function.name()),
     }
 }
 
@@ -132,14 +124,14 @@ pub(crate) fn marked(recorder: &mut Recorder, text: &str, now: u64) {
 }
 
 fn rule_for(recorder: &Recorder, name: &str) -> Option<usize> {
-    recorder.has_triggers.then(|| strictest_now(name))?
+    recorder.has_triggers.then(|| strictest(name))?
 }
 
 fn check<'a>(recorder: &mut Recorder, rule: usize, duration: u64, name: impl FnOnce() -> &'a str) {
     if recorder.triggers.get(rule).is_none_or(|watch| duration <= watch.rough_limit) {
         return;
     }
-    let limit = SETTINGS.read().and_then(|settings| Some(settings.triggers.get(rule)?.rule.limit));
+    let limit = SETTINGS.read().and_then(|settings| Some(settings.triggers.get(rule)?.limit));
     if limit.is_some_and(|limit| recording::rate().duration(duration) > limit) {
         fire(recorder, rule, duration, name());
     }
@@ -166,16 +158,9 @@ fn freeze(recorder: &mut Recorder, now_ns: u64, rule: usize, duration: u64, name
     let spacing = if SNAPSHOTS.fetch_add(1, Relaxed) + 1 < BURST { SPACING } else { SPACING_AFTER_BURST };
     NEXT_ALLOWED_NS.store(now_ns + spacing.as_nanos() as u64, Relaxed);
     recorder.producer.freeze_now();
-    let mut fired = FiredTrigger {
-        rule,
-        name: Buffer::new(),
-        at: recorder.now(),
-        duration,
-        os_tid: platform::thread::id(),
-    };
-    fired.name.push(name.as_bytes());
+    let (at, name, os_tid) = (recorder.now(), Buffer::of(name), platform::thread::id());
     // The writer holds this lock only for the time of a move.
-    *FIRED.lock() = Some(fired);
+    *FIRED.lock() = Some(FiredTrigger { rule, name, at, duration, os_tid });
     MAILBOX.wake();
     // The writer may have taken this thread's core meanwhile.
     recorder.trigger_met_ns = clock::monotonic_ns();
@@ -184,8 +169,8 @@ fn freeze(recorder: &mut Recorder, now_ns: u64, rule: usize, duration: u64, name
 
 /// Says which rules were of no use, since a mistyped one never fires.
 pub(crate) fn report_unmatched(settings: &Settings) {
-    for TriggerRule { rule, .. } in settings.triggers.iter().filter(|rule| !rule.matched.load(Relaxed)) {
-        let (meant, rule) = (FUNCTIONS.perhaps_meant_by(&rule.pattern), Escaped(rule.text.as_bytes()));
+    for rule in settings.triggers.iter().filter(|rule| !rule.pattern.has_matched()) {
+        let (meant, rule) = (FUNCTIONS.perhaps_meant_by(&rule.pattern.text), Escaped(rule.text.as_bytes()));
         say(format_args!(
             "FLIGHTLINE_TRIGGER: \"{rule}\" matched the whole name of no function, frame or mark{}{}",
             if meant.is_some() { ", such as " } else { "" },

@@ -31,7 +31,7 @@ static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 /// Makes every function work out its word again.
 pub(crate) fn invalidate() {
-    // SeqCst, here and in `work_out`: a word that is worked out from the old state is either stored before the
+    // SeqCst, here and in `recompute`: a word that is worked out from the old state is either stored before the
     // store below, or its thread then sees the new generation and starts over.
     GENERATION.fetch_add(1, SeqCst);
     registry::all_words().for_each(|word| word.store(UNRESOLVED, SeqCst));
@@ -41,14 +41,14 @@ pub(crate) fn invalidate() {
 #[inline]
 pub(crate) fn resolve(function: &'static dyn TracedFunction) -> u32 {
     match function.word().load(Acquire) {
-        UNRESOLVED => work_out(function),
+        UNRESOLVED => recompute(function),
         known => known,
     }
 }
 
 #[cold]
 #[inline(never)]
-fn work_out(function: &'static dyn TracedFunction) -> u32 {
+fn recompute(function: &'static dyn TracedFunction) -> u32 {
     let _errno = KeepErrno::new();
     function.add_to_list();
     loop {
@@ -90,7 +90,7 @@ pub(crate) fn is_live(function: &'static impl TracedFunction) -> bool {
     // Relaxed: a stale word only means one call more or less at the moment of a change.
     match function.word().load(Relaxed) {
         OFF => false,
-        UNRESOLVED => work_out(function) != OFF,
+        UNRESOLVED => recompute(function) != OFF,
         _ => true,
     }
 }

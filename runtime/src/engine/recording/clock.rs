@@ -10,6 +10,7 @@ use flightline_ring::persisted;
 
 use super::{RATE, persist};
 use crate::Clock;
+use crate::engine::platform::text::Buffer;
 use crate::engine::platform::{clock, process};
 
 const NS_PER_SECOND: u64 = 1_000_000_000;
@@ -188,11 +189,10 @@ impl Timebase {
             self.persist_rate_at = 2 * self.age();
             persist::append_number(persisted::FREQUENCY, frequency);
             persist::append(&self.clock_event());
-            persist::link_clock(format_args!(
-                "{} {frequency} {}",
-                self.first.ticks,
-                u8::from(self.is_invariant)
-            ));
+            // A second copy of the numbers without which a ring's times mean nothing, in case the names are damaged.
+            let (origin, invariant) = (self.first.ticks, u8::from(self.is_invariant));
+            let numbers = Buffer::<128>::formatted(format_args!("{origin} {frequency} {invariant}"));
+            persist::set_link(persisted::CLOCK, &numbers);
         }
     }
 

@@ -190,7 +190,7 @@ impl Mailbox {
     #[inline(never)]
     pub(crate) fn stall(&self) -> Failure {
         let path = self.open_trace.with(|path| path.clone());
-        Failure::Output(path.unwrap_or(PathBuffer::formatted(format_args!("the trace"))), OsError::TIMED_OUT)
+        Failure::Output(path.unwrap_or(PathBuffer::of("the trace")), OsError::TIMED_OUT)
     }
 }
 

@@ -8,7 +8,7 @@ pub(crate) mod outcome;
 pub(crate) mod persist;
 pub(crate) mod settings;
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use crossbeam_utils::CachePadded;
 use once_cell::race::OnceRef;
@@ -65,6 +65,11 @@ pub(crate) fn number_after_any_fork() -> u32 {
 #[inline]
 pub(crate) fn install_late_handlers() -> bool {
     LIFECYCLE.get().is_none_or(|hooks| (hooks.install_late_handlers)())
+}
+
+pub(crate) fn freeze_epoch() -> u64 {
+    // Acquire: pairs with `trigger::thaw`.
+    FREEZE_EPOCH.load(Acquire)
 }
 
 /// Only `policy` calls this, which then tells the probes.

@@ -4,7 +4,6 @@
 
 mod names;
 
-use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -33,24 +32,19 @@ static COMPLAINED: AtomicBool = AtomicBool::new(false);
 
 type Name = Buffer<32>;
 
-fn name(text: &str) -> Name {
-    Name::formatted(format_args!("{text}"))
-}
-
 fn ring_name(id: u32) -> Name {
     Name::formatted(format_args!("{id}.{}", persisted::RING_EXTENSION))
 }
 
 /// Makes the directory of `recording` of process `pid`.
 pub(crate) fn create(parent: &Persist, pid: u32, recording: u64) -> Result<(), Failure> {
-    let mut path = PathBuffer::new();
-    path.push(&parent.path.base);
+    let mut path = PathBuffer::of(&parent.path.base);
     for part in parent.path.given.split_inclusive(|&byte| byte == b'/') {
         path.push(part);
         // If it matters that this failed, the step below says why.
         let _ = (!parent.is_shared_run).then(|| file::make_directory(&path));
     }
-    path.push_formatted(format_args!("/{}{pid}-{recording:x}", persisted::DIRECTORY_PREFIX));
+    write!(path, "/{}{pid}-{recording:x}", persisted::DIRECTORY_PREFIX);
     let open = || {
         file::make_directory(&path)?;
         let directory = File::open(&path, Access::Directory)?;
@@ -127,27 +121,11 @@ pub(crate) fn remove_ring(id: u32) {
 }
 
 /// Points the symbolic link `link` at `target`, in one step.
-fn set_link<const N: usize>(link: &str, target: &Buffer<N>) {
+pub(crate) fn set_link<const N: usize>(link: &str, target: &Buffer<N>) {
     in_directory("the latest events", |directory| {
-        directory.link_in(&name("next"), target);
-        directory.rename_in(&name("next"), &name(link));
+        directory.set_link_in(&Name::of(link), target);
         Ok(())
     });
-}
-
-/// Notes which file the stream is being written to. With no link at all, `recover` would repeat the previous part.
-pub(crate) fn link_stream(path: &PathBuffer) {
-    set_link(persisted::STREAM, path);
-}
-
-/// Notes the name that the recording has claimed for its files.
-pub(crate) fn link_output(path: &PathBuffer) {
-    set_link(persisted::OUTPUT, path);
-}
-
-/// Keeps a copy of the numbers without which a ring's times mean nothing, for the case that the names are damaged.
-pub(crate) fn link_clock(numbers: fmt::Arguments<'_>) {
-    set_link(persisted::CLOCK, &Buffer::<128>::formatted(numbers));
 }
 
 /// Stops persisting, and leaves the files for `flightline recover`.

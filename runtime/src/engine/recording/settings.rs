@@ -2,18 +2,15 @@
 
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use flightline_format::event::PerfCounter;
-use flightline_format::glob_matches;
 use flightline_format::path::DEFAULT as DEFAULT_OUTPUT;
 use flightline_ring::{Geometry, WhenFull, persisted};
 
 use crate::config::{rules, values};
 use crate::engine::platform::process::{self, Binary};
 use crate::engine::platform::seccomp::{self, Optional};
-use crate::engine::platform::sync::AtomicBool;
 use crate::engine::platform::{self, signal};
 use crate::{Clock, Config, Error, Mode, OnFull, Result};
 
@@ -71,27 +68,6 @@ impl Persist {
     }
 }
 
-/// One rule of `FLIGHTLINE_TRIGGER`.
-pub(crate) struct TriggerRule {
-    pub(crate) rule: rules::Trigger,
-    /// It has matched some name. Relaxed: the flag guards no data.
-    pub(crate) matched: AtomicBool,
-}
-
-impl TriggerRule {
-    fn new(rule: rules::Trigger) -> Self {
-        Self { rule, matched: AtomicBool::new(false) }
-    }
-
-    pub(crate) fn names(&self, name: &str) -> bool {
-        let matches = glob_matches(&self.rule.pattern, name);
-        if matches && !self.matched.load(Relaxed) {
-            self.matched.store(true, Relaxed);
-        }
-        matches
-    }
-}
-
 /// Who began a recording.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum StartedBy {
@@ -119,7 +95,7 @@ pub(crate) struct Settings {
     pub(crate) max_depth: Option<usize>,
     /// As a fraction.
     pub(crate) budget: Option<f64>,
-    pub(crate) triggers: Vec<TriggerRule>,
+    pub(crate) triggers: Vec<rules::Trigger>,
     pub(crate) snapshot_signal: Option<i32>,
     pub(crate) max_size: Option<u64>,
     pub(crate) counters: rules::Counters,
@@ -216,7 +192,7 @@ impl Settings {
                 .map(|depth| depth as usize),
             budget: checked(values::BUDGET, config.budget, values::is_valid_budget)?
                 .map(|percent| percent / 100.0),
-            triggers: triggers.into_iter().map(TriggerRule::new).collect(),
+            triggers,
             snapshot_signal: signal.filter(|_| flight),
             max_size: checked(values::MAX_SIZE, config.max_size, |bytes| bytes >= values::SMALLEST_MAX_SIZE)?,
             counters: parsed(values::COUNTERS, config.counters.as_deref(), rules::counters)?,

@@ -32,7 +32,7 @@ pub(super) fn push_function_name<const N: usize>(path: &str, name: &mut Buffer<N
         let header = &inside[..end];
         match find_outside_brackets(header, " for ") {
             Some(at) => {
-                name.push_formatted(format_args!("<{} as {}>", &header[at + " for ".len()..], &header[..at]))
+                write!(name, "<{} as {}>", &header[at + " for ".len()..], &header[..at])
             }
             None => name.push(header.as_bytes()),
         }

@@ -3,8 +3,6 @@
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use flightline_format::Text;
-
 use super::catalog::{Definition, FUNCTIONS};
 use super::{TracedFunction, UNRESOLVED, intern_function, names};
 use crate::engine::platform::sync::{AtomicBool, AtomicPtr, AtomicU32};
@@ -85,8 +83,7 @@ impl TracedFunction for Probe {
         } else {
             name.push((self.name)().as_bytes());
         }
-        let definition =
-            intern_function(Text::new(name.as_str()).flagged(name.overflowed()), self.file, self.line)?;
+        let definition = intern_function(name.as_text(), self.file, self.line)?;
         // Release: whoever reads the id must find the definition complete.
         self.id.store(definition.id(), Release);
         Some(definition)

@@ -30,7 +30,7 @@ pub(crate) struct Counters {
 }
 
 /// Says why `counter`, or else `off-cpu`, is missing, the first time that it is.
-pub(crate) fn unless_refused<T>(
+pub(crate) fn warn_if_unavailable<T>(
     counter: Option<PerfCounter>,
     result: Result<T, impl Into<Unavailable>>,
 ) -> Option<T> {
@@ -51,9 +51,10 @@ impl Counters {
         let wanted = &settings.counters;
         let wants = |counter| wanted.sampled.contains(&counter);
         let open = || {
-            let switches = wanted.off_cpu.then(|| unless_refused(None, SwitchLog::open(tid))).flatten();
+            let switches = wanted.off_cpu.then(|| warn_if_unavailable(None, SwitchLog::open(tid))).flatten();
             let hardware = HARDWARE.map(|(counter, config)| {
-                wants(counter).then(|| unless_refused(Some(counter), HardwareCounter::open(config, tid)))?
+                wants(counter)
+                    .then(|| warn_if_unavailable(Some(counter), HardwareCounter::open(config, tid)))?
             });
             (switches, hardware)
         };
@@ -79,7 +80,7 @@ impl Counters {
     /// Gives `take` the running total of each counter. Only the counted thread may call it.
     pub(crate) fn sample(&self, mut take: impl FnMut(PerfCounter, u64)) {
         let kind = if self.page_faults { PerfCounter::PageFaults } else { PerfCounter::ContextSwitches };
-        let usage = || unless_refused(Some(kind), perf::faults_and_switches());
+        let usage = || warn_if_unavailable(Some(kind), perf::faults_and_switches());
         let before = (self.page_faults || self.context_switches).then(usage).flatten();
         if let Some((faults, _)) = before.filter(|_| self.page_faults) {
             take(PerfCounter::PageFaults, faults);
@@ -105,7 +106,7 @@ impl Counters {
     fn read_hardware(&self) -> [Option<u64>; HARDWARE.len()] {
         let mut totals = [None; HARDWARE.len()];
         for (index, source) in self.open_hardware() {
-            totals[index] = unless_refused(Some(HARDWARE[index].0), source.read());
+            totals[index] = warn_if_unavailable(Some(HARDWARE[index].0), source.read());
             if totals[index].is_none() {
                 self.close_one(index, source);
             }

@@ -1,15 +1,14 @@
 //! What a ring's producer gets from the rest of the runtime.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Acquire;
 
 use flightline_ring::{Halves, Host};
 
 use crate::engine::platform::{self, clock};
+use crate::engine::recording;
 use crate::engine::recording::clock::TickSource;
 use crate::engine::recording::mailbox::MAILBOX;
 use crate::engine::recording::settings::Settings;
-use crate::engine::recording::{self, FREEZE_EPOCH};
 
 pub(crate) struct RingHost {
     /// No trigger and no counter needs to see a mark.
@@ -61,7 +60,6 @@ impl Host for RingHost {
     }
 
     fn freeze_epoch(&self) -> u64 {
-        // Acquire: pairs with `trigger::thaw`.
-        FREEZE_EPOCH.load(Acquire)
+        recording::freeze_epoch()
     }
 }

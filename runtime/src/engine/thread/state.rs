@@ -122,10 +122,9 @@ impl ThreadState {
             .create_ring(settings.geometry, Identity { id, tid, os_tid, name });
         let counters = Counters::open(settings, os_tid);
         let host = RingHost::new(settings, recording);
-        let leave_out = LeaveOut {
-            shorter_than: recording::rate().ticks(settings.min_duration),
-            deeper_than: settings.max_depth,
-        };
+        let rate = recording::rate();
+        let leave_out =
+            LeaveOut { shorter_than: rate.ticks(settings.min_duration), deeper_than: settings.max_depth };
         // SAFETY: these bytes of the mapping are the producer's alone, and live as long as it does.
         let held = unsafe { std::slice::from_raw_parts_mut(place.add(size_of::<Self>()), HELD_BYTES) };
         let state = Self {
@@ -135,10 +134,7 @@ impl ThreadState {
                 has_triggers: !settings.triggers.is_empty(),
                 trigger_met_ns: 0,
                 triggers: std::array::from_fn(|index| {
-                    let limit = settings
-                        .triggers
-                        .get(index)
-                        .map_or(0, |rule| recording::rate().ticks(rule.rule.limit));
+                    let limit = settings.triggers.get(index).map_or(0, |rule| rate.ticks(rule.limit));
                     TriggerWatch { rough_limit: limit / 8 * 7, last_mark: 0 }
                 }),
                 counters: ptr::null(),

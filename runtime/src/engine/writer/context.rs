@@ -2,10 +2,10 @@
 
 use flightline_format::block::ANCHOR_TICKS;
 use flightline_format::event::{DEBUG_BUILD_SETTING, GapCause, Origin};
-use flightline_format::{Event, Header, Text};
+use flightline_format::{Event, Text};
 use flightline_ring::persisted;
 
-use crate::config::values::{self, Setting};
+use crate::config::values;
 use crate::engine::platform;
 use crate::engine::platform::published::ReadGuard;
 use crate::engine::platform::text::Buffer;
@@ -37,11 +37,6 @@ impl Context {
             persisted_filter: 0,
             settings,
         }
-    }
-
-    /// A file's header, still without its rate.
-    pub(super) fn header(&self, block_size: usize) -> Header {
-        Header::flightline(0, self.time.is_invariant, self.time.is_invariant, block_size as u64)
     }
 
     /// A gap that belongs to no thread, at the present time.
@@ -78,14 +73,10 @@ impl Context {
         });
         put(&self.time.clock_event());
         if cfg!(debug_assertions) {
-            put(&Event::Setting {
-                at: ANCHOR_TICKS,
-                name: Text::new(DEBUG_BUILD_SETTING.0),
-                value: Text::new(DEBUG_BUILD_SETTING.1),
-            });
+            put(&setting_event(DEBUG_BUILD_SETTING, ANCHOR_TICKS));
         }
-        let mut put_setting = |setting, value: std::fmt::Arguments<'_>| {
-            put(&setting_event(setting, ANCHOR_TICKS, Buffer::<48>::formatted(value).as_str()));
+        let mut put_setting = |setting: values::Setting, value: std::fmt::Arguments<'_>| {
+            put(&setting_event((setting.name(), Buffer::<48>::formatted(value).as_str()), ANCHOR_TICKS));
         };
         if !settings.min_duration.is_zero() {
             put_setting(values::MIN_DURATION, format_args!("{:?}", settings.min_duration));
@@ -102,11 +93,8 @@ impl Context {
     pub(super) fn describe_filters(&self, mut known: u64, mut put: impl FnMut(&Event<'_>)) -> u64 {
         for change in FILTER.read().iter().flat_map(|filter| &filter.changes) {
             if change.serial > known {
-                put(&setting_event(
-                    values::FILTER,
-                    self.time.file_ticks(self.time.ticks_at(change.set_ns)),
-                    &change.text,
-                ));
+                let at = self.time.file_ticks(self.time.ticks_at(change.set_ns));
+                put(&setting_event((values::FILTER.name(), &change.text), at));
                 known = change.serial;
             }
         }
@@ -118,6 +106,6 @@ impl Context {
     }
 }
 
-fn setting_event(setting: Setting, at: u64, value: &str) -> Event<'_> {
-    Event::Setting { at, name: Text::new(setting.name()), value: Text::limited(value, 2048) }
+pub(super) fn setting_event<'a>((name, value): (&'a str, &'a str), at: u64) -> Event<'a> {
+    Event::Setting { at, name: Text::new(name), value: Text::limited(value, 2048) }
 }

@@ -1,13 +1,13 @@
 //! One trace file: giving it the names and the settings that it needs, and finishing it.
 
 use flightline_format::event::{Ending, OFF_CPU_SETTING, Origin};
-use flightline_format::{Event, Text};
 use flightline_ring::TraceBuilder;
 
-use super::context::Context;
+use super::context::{Context, setting_event};
 use super::kernel_log::KernelLog;
 use super::output::OutputFile;
 use super::{disk_budget, map};
+use crate::engine::platform::clock;
 use crate::engine::platform::memory::{PageVec, Pages};
 use crate::engine::platform::stderr::say;
 use crate::engine::policy::muting;
@@ -17,7 +17,7 @@ use crate::engine::registry::catalog::{Catalog, Definition, FUNCTIONS, SITES};
 /// Which definitions of one catalog a file has.
 pub(super) struct NamesInFile {
     catalog: &'static Catalog,
-    pub(super) revision: u64,
+    revision: u64,
     /// It has all ids up to this one, but for those that other threads were still filling in.
     pub(super) last_id: u32,
     incomplete: PageVec<u32>,
@@ -60,7 +60,9 @@ pub(super) struct TraceFile {
     filter_serial: u64,
     mutings: u64,
     has_off_cpu: bool,
-    map: map::Schedule,
+    /// The catalog's revision that the map was last written for, and the earliest time to write it again unasked.
+    map_revision: Option<u64>,
+    map_due_ns: u64,
 }
 
 impl TraceFile {
@@ -70,7 +72,7 @@ impl TraceFile {
         origin: Origin,
         part: u32,
     ) -> Result<Self, Failure> {
-        let buffer = Pages::zeroed(output.block_size()).map_err(Failure::Resources)?;
+        let buffer = Pages::zeroed(output.block_size).map_err(Failure::Resources)?;
         let mut blocks = TraceBuilder::new(buffer, output, context.pid, context.time.first.ticks);
         blocks.part = part;
         context.describe(origin, part, |event| blocks.process_event(event));
@@ -82,7 +84,8 @@ impl TraceFile {
             filter_serial: 0,
             mutings: 0,
             has_off_cpu: false,
-            map: map::Schedule::default(),
+            map_revision: None,
+            map_due_ns: 0,
         })
     }
 
@@ -116,8 +119,7 @@ impl TraceFile {
     /// Notes that context switches are recorded, so that a trace without any is not taken for one without the log.
     pub(super) fn note_off_cpu_recorded(&mut self, kernel_log: &KernelLog) {
         if kernel_log.is_on() && !std::mem::replace(&mut self.has_off_cpu, true) {
-            let (name, value) = (Text::new(OFF_CPU_SETTING.0), Text::new(OFF_CPU_SETTING.1));
-            self.blocks.process_event(&Event::Setting { at: self.blocks.file_ticks(0), name, value });
+            self.blocks.process_event(&setting_event(OFF_CPU_SETTING, self.blocks.file_ticks(0)));
         }
     }
 
@@ -127,9 +129,16 @@ impl TraceFile {
         self.blocks.output.refresh_header();
     }
 
-    /// Brings the map up to date: at once if it is `awaited`, else only as often as is cheap.
+    /// Keeps the map fresh in case the process is killed: at once if it is `awaited`, else only as often as is cheap.
     pub(super) fn update_map(&mut self, awaited: bool) {
-        self.map.update(self.blocks.output.path(), &self.functions, awaited);
+        let (began, revision) = (clock::monotonic_ns(), Some(self.functions.revision));
+        if self.map_revision != revision && (awaited || began >= self.map_due_ns) {
+            // A failure is reported when the trace is finished.
+            let _ = map::write(&self.blocks.output.path, &self.functions, None);
+            let now = clock::monotonic_ns();
+            // The whole map is rewritten, so a program that keeps adding functions could keep the writer at it.
+            (self.map_revision, self.map_due_ns) = (revision, now + 10 * (now - began));
+        }
     }
 
     /// Closes the file where it stands, after a failure.
@@ -148,12 +157,12 @@ impl TraceFile {
         let has_placeholder = self.blocks.finish(ending, signal, context.time.now(), spare_id);
         // Before the close, so that whoever reads a pipe to its end finds the map.
         let mapped =
-            map::write(self.blocks.output.path(), &self.functions, has_placeholder.then_some(spare_id));
+            map::write(&self.blocks.output.path, &self.functions, has_placeholder.then_some(spare_id));
         self.blocks.output.close();
         self.blocks.output.check()?;
         if let Err(failure) = mapped {
             say(format_args!("{failure}; the trace is whole, but llvm-xray will show no names"));
         }
-        Ok(SavedFile { path: self.blocks.output.path().shown(), totals: self.blocks.totals })
+        Ok(SavedFile { path: self.blocks.output.path.shown(), totals: self.blocks.totals })
     }
 }

@@ -15,9 +15,9 @@ use crate::engine::platform::memory::Pages;
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::{self, OsResult};
 use crate::engine::policy::trigger;
-use crate::engine::recording::losses;
 use crate::engine::recording::mailbox::MAILBOX;
 use crate::engine::recording::outcome::{Failure, SaveResult};
+use crate::engine::recording::{self, losses};
 
 /// The ended threads whose rings are kept, and how many full rings' worth of memory they may hold together.
 const ENDED_THREADS: usize = 256;
@@ -75,7 +75,8 @@ impl Flight {
         self.forget_oldest(context, threads)
     }
 
-    fn write_due(&mut self, context: &Context, threads: &mut WatchedThreads) {
+    /// Writes the snapshots that a trigger or a signal has asked for.
+    pub(super) fn write_due(&mut self, context: &Context, threads: &mut WatchedThreads) {
         if let Some(fired) = trigger::take_fired() {
             // The thread that fired may have made its first event since the pass began.
             threads.take_new(context);
@@ -107,30 +108,16 @@ impl Flight {
                 return true;
             }
             (ended, bytes) = (ended - 1, bytes - thread.shrink());
-            thread
-                .state
-                .ring()
-                .losses()
-                .by_cause()
-                .for_each(|(cause, calls, events)| self.forgotten.add(cause, calls, events));
+            for (cause, calls, events) in thread.state.ring().losses().by_cause() {
+                self.forgotten.add(cause, calls, events);
+            }
             thread.remove_ring_file();
             false
         });
         before - ended >= 32
     }
 
-    pub(super) fn finish(
-        &mut self,
-        context: &Context,
-        threads: &mut WatchedThreads,
-        ending: Ending,
-        signal: u8,
-    ) -> SaveResult {
-        self.write_due(context, threads);
-        self.write_numbered(context, threads, Reason { ending, signal, fired: None })
-    }
-
-    fn write_numbered(
+    pub(super) fn write_numbered(
         &mut self,
         context: &Context,
         threads: &mut WatchedThreads,
@@ -173,16 +160,16 @@ impl Flight {
     ) -> SaveResult {
         let mut file = TraceFile::begin(context, to, Origin::Snapshot, self.last.number)?;
         if let Some(fired) = reason.fired {
-            let rule = context.settings.triggers.get(fired.rule).map_or("", |rule| &rule.rule.text);
+            let rule = context.settings.triggers.get(fired.rule).map_or("", |rule| &rule.text);
             file.blocks.process_event(&Event::Trigger {
                 at: context.time.file_ticks(fired.at),
                 duration: fired.duration,
                 os_tid: fired.os_tid,
                 rule: Text::limited(rule, 1024),
-                name: Text::new(fired.name.as_str()).flagged(fired.name.overflowed()),
+                name: fired.name.as_text(),
             });
         }
-        let epoch = reason.fired.map_or(0, |_| trigger::freeze_epoch());
+        let epoch = reason.fired.map_or(0, |_| recording::freeze_epoch());
         file.add_new_settings(context);
         let count = threads.all.len();
         for (index, thread) in threads.all.iter_mut().enumerate() {

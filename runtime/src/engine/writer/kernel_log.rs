@@ -31,7 +31,8 @@ pub(super) struct KernelLog {
 
 impl KernelLog {
     pub(super) fn new(thread: &ThreadState, is_wanted: bool) -> Self {
-        let slots = is_wanted.then(|| counters::unless_refused(None, Pages::zeroed(KEPT as usize))).flatten();
+        let slots =
+            is_wanted.then(|| counters::warn_if_unavailable(None, Pages::zeroed(KEPT as usize))).flatten();
         let switches = thread.counters.switches.try_lock().and_then(|mut log| log.take());
         Self { slots, count: 0, is_refused: switches.is_none(), switches, open: None, latest: thread.began }
     }

@@ -5,32 +5,12 @@ use flightline_format::{Sink, map};
 use super::file::NamesInFile;
 use super::path::TracePath;
 use crate::engine::platform::file::{Access, Descriptor, File};
-use crate::engine::platform::{OsError, OsResult, clock};
+use crate::engine::platform::{OsError, OsResult};
 use crate::engine::recording::mailbox::MAILBOX;
 use crate::engine::recording::outcome::Failure;
 
-/// Keeps the map of a stream fresh, for the case that the process is killed.
-#[derive(Default)]
-pub(super) struct Schedule {
-    revision: Option<u64>,
-    not_before_ns: u64,
-}
-
-impl Schedule {
-    pub(super) fn update(&mut self, trace: &TracePath, names: &NamesInFile, at_once: bool) {
-        let (began, revision) = (clock::monotonic_ns(), names.revision);
-        if self.revision != Some(revision) && (at_once || began >= self.not_before_ns) {
-            // A failure is reported when the trace is finished.
-            let _ = write(trace, names, None);
-            let now = clock::monotonic_ns();
-            // The whole map is rewritten, so a program that keeps adding functions could keep the writer at it.
-            (self.revision, self.not_before_ns) = (Some(revision), now + 10 * (now - began));
-        }
-    }
-}
-
 /// Counts bytes, and writes them too if it has a file.
-struct Writing {
+struct MapSink {
     file: Option<Descriptor>,
     buffer: [u8; 16 << 10],
     buffered: usize,
@@ -38,7 +18,7 @@ struct Writing {
     result: OsResult<()>,
 }
 
-impl Writing {
+impl MapSink {
     fn flush(&mut self) {
         let bytes = &self.buffer[..std::mem::take(&mut self.buffered)];
         if let (Some(file), Ok(())) = (self.file, self.result) {
@@ -51,7 +31,7 @@ impl Writing {
     }
 }
 
-impl Sink for Writing {
+impl Sink for MapSink {
     fn put(&mut self, bytes: &[u8]) {
         if self.buffered + bytes.len() > self.buffer.len() {
             self.flush();
@@ -65,10 +45,10 @@ impl Sink for Writing {
 fn encode(file: Option<Descriptor>, names: &NamesInFile, placeholder: Option<u32>) -> OsResult<u64> {
     let name_of =
         |id| if Some(id) == placeholder { map::NO_CALLS } else { names.name_of(id).unwrap_or(map::UNUSED) };
-    let mut writing = Writing { file, buffer: [0; 16 << 10], buffered: 0, size: 0, result: Ok(()) };
-    map::encode(placeholder.unwrap_or(names.last_id), name_of, &mut writing);
-    writing.flush();
-    writing.result.map(|()| writing.size)
+    let mut sink = MapSink { file, buffer: [0; 16 << 10], buffered: 0, size: 0, result: Ok(()) };
+    map::encode(placeholder.unwrap_or(names.last_id), name_of, &mut sink);
+    sink.flush();
+    sink.result.map(|()| sink.size)
 }
 
 /// Writes the map of `trace`, with the function `placeholder` if the trace has no calls.

@@ -32,17 +32,15 @@ fn push_losses(line: &mut Line, context: &Context, totals: &Totals) {
         if calls == 0 && events == 0 {
             continue;
         }
-        line.push_formatted(format_args!("; dropped {}", Counted(calls, "call")));
+        write!(line, "; dropped {}", Counted(calls, "call"));
         if events != 0 {
-            line.push_formatted(format_args!(" and {}", Counted(events, "other event")));
+            write!(line, " and {}", Counted(events, "other event"));
         }
         match cause {
             GapCause::RingFull if context.settings.most_growth != usize::MAX => line.push(b" because a ring was full (under `ulimit -v` rings stay small unless FLIGHTLINE_BUFFER is set)"),
             GapCause::RingFull => line.push(b" because a ring was full (raise FLIGHTLINE_BUFFER, set FLIGHTLINE_ON_FULL=wait or narrow FLIGHTLINE_FILTER)"),
-            GapCause::TooDeep => line.push_formatted(format_args!(
-                " more than {} deep (set FLIGHTLINE_MAX_DEPTH to leave them out)",
-                context.settings.geometry.max_depth
-            )),
+            GapCause::TooDeep => write!(line, " more than {} deep (set FLIGHTLINE_MAX_DEPTH to leave them out)",
+                context.settings.geometry.max_depth),
             GapCause::Reentered => line.push(b" in signal handlers that interrupted a record, or after a jump out of one (leave handlers untraced)"),
             GapCause::NoResources | GapCause::Unsaved | GapCause::Other => push_shortages(line),
         }
@@ -57,7 +55,7 @@ fn push_shortages(line: &mut Line) {
     ];
     let mut joint = " ";
     for (_, words) in shortages.into_iter().filter(|(shortage, _)| shortage.was_noted()) {
-        line.push_formatted(format_args!("{}{words}", std::mem::replace(&mut joint, ", or ")));
+        write!(line, "{}{words}", std::mem::replace(&mut joint, ", or "));
     }
     if joint == " " {
         line.push(b" in signal handlers or allocators that ran before their thread had a ring");
@@ -74,20 +72,18 @@ pub(super) fn closing(context: &Context, SavedFile { path, totals }: &SavedFile)
     let mut line = Line::new();
     push_losses(&mut line, context, totals);
     if totals.stalls != 0 {
-        line.push_formatted(format_args!(
-            "; threads waited {} (raise FLIGHTLINE_BUFFER)",
-            Counted(totals.stalls, "time")
-        ));
+        write!(line, "; threads waited {} (raise FLIGHTLINE_BUFFER)", Counted(totals.stalls, "time"));
     }
     let muted = muting::count();
     if muted != 0 {
-        line.push_formatted(format_args!("; FLIGHTLINE_BUDGET muted {}", Counted(muted, "function")));
+        write!(line, "; FLIGHTLINE_BUDGET muted {}", Counted(muted, "function"));
     }
     if trigger::suppressed() != 0 {
-        line.push_formatted(format_args!(
+        write!(
+            line,
             "; {} came too soon after another for a snapshot",
             Counted(trigger::suppressed(), "trigger")
-        ));
+        );
     }
     say(format_args!(
         "wrote {} to {}{}",
@@ -111,6 +107,6 @@ pub(super) fn snapshot(context: &Context, result: &SaveResult, reason: Reason<'_
         }
         None => Line::formatted(format_args!("signal {}", reason.signal)),
     };
-    line.push_formatted(format_args!(": snapshot of {}", Counted(totals.events, "event")));
+    write!(line, ": snapshot of {}", Counted(totals.events, "event"));
     say(format_args!("{} in {}", line.as_str(), Escaped(path.bytes())));
 }

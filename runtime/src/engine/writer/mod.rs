@@ -17,7 +17,7 @@ mod threads;
 use std::time::Duration;
 
 use self::context::Context;
-use self::flight::Flight;
+use self::flight::{Flight, Reason};
 use self::stream::Stream;
 use self::threads::WatchedThreads;
 use crate::engine::platform::published::ReadGuard;
@@ -77,11 +77,8 @@ impl Writer {
         context.time.calibrate();
         context.persist_new_filters();
         threads.take_new(context);
-        let live = threads
-            .all
-            .iter()
-            .filter(|thread| !thread.has_ended())
-            .map(|thread| (&*thread.state, &thread.usage));
+        let live = threads.all.iter().filter(|thread| !thread.has_ended());
+        let live = live.map(|thread| (&*thread.state, &thread.usage));
         let watching = budget.as_mut().is_some_and(|budget| budget.review(&context.time, live));
         let busy = match mode {
             Mode::Stream(stream) => stream.pass(context, threads, is_awaited)?,
@@ -93,13 +90,11 @@ impl Writer {
     fn interval(&self, busy: bool) -> Duration {
         let settings = &self.context.settings;
         if !recording::install_late_handlers() || busy {
-            BUSY_INTERVAL
-        } else if settings.is_flight() && !settings.counters.off_cpu && self.budget.is_none() {
-            // Short at first, while each sample still improves the counter's rate.
-            IDLE_INTERVAL.min(self.context.time.age() + BUSY_INTERVAL)
-        } else {
-            INTERVAL.min(self.context.time.age() + BUSY_INTERVAL)
+            return BUSY_INTERVAL;
         }
+        let is_idle = settings.is_flight() && !settings.counters.off_cpu && self.budget.is_none();
+        // Short at first, while each sample still improves the counter's rate.
+        (self.context.time.age() + BUSY_INTERVAL).min(if is_idle { IDLE_INTERVAL } else { INTERVAL })
     }
 
     fn record(&mut self) -> SaveResult {
@@ -110,17 +105,25 @@ impl Writer {
             Ok(self.interval(busy))
         })?;
         self.close_rings();
-        self.context.time.calibrate();
-        match &mut self.mode {
-            Mode::Stream(stream) => stream.finish(&self.context, &mut self.threads, ending, signal),
-            Mode::Flight(flight) => flight.finish(&self.context, &mut self.threads, ending, signal),
+        let Self { context, threads, mode, .. } = self;
+        context.time.calibrate();
+        match mode {
+            Mode::Stream(stream) => {
+                stream.drain(context, threads)?;
+                stream.parts.finish(context, ending, signal)
+            }
+            Mode::Flight(flight) => {
+                flight.write_due(context, threads);
+                flight.write_numbered(context, threads, Reason { ending, signal, fired: None })
+            }
         }
     }
 
+    /// Sends every thread down the slow path, where it finds that the recording is over.
     fn close_rings(&mut self) {
         policy::switch_off();
         self.threads.take_new(&self.context);
-        self.threads.close();
+        self.threads.all.iter().for_each(|thread| thread.state.close_hot_path());
     }
 }
 

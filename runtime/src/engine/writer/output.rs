@@ -30,9 +30,9 @@ pub(super) enum Replace {
 pub(super) struct OutputFile {
     /// `None` for a pipe that has no reader yet, and once it is closed.
     file: Option<File>,
-    path: TracePath,
-    header: Header,
-    block_size: usize,
+    pub(super) path: TracePath,
+    pub(super) block_size: usize,
+    is_clock_invariant: bool,
     /// The bytes that were written, all of them whole blocks.
     size: u64,
     /// The same, with those of a block that is under way.
@@ -84,15 +84,8 @@ impl OutputFile {
     ) -> Result<Self, Failure> {
         let file = lock_and_empty(&path, replace).map_err(|error| Failure::Output(path.shown(), error))?;
         MAILBOX.open_trace.with(|open| *open = Some(path.shown()));
-        Ok(Self {
-            file,
-            path,
-            header: context.header(block_size),
-            block_size,
-            size: 0,
-            written: 0,
-            error: None,
-        })
+        let is_clock_invariant = context.time.is_invariant;
+        Ok(Self { file, path, block_size, is_clock_invariant, size: 0, written: 0, error: None })
     }
 
     /// Opens the first of the paths that `next_path` gives that no other recording has.
@@ -106,14 +99,6 @@ impl OutputFile {
         let is_taken =
             |result: &Result<_, _>| matches!(result, Err(Failure::Output(_, OsError::WOULD_BLOCK)));
         (0..100_000).map(|_| open()).find(|result| !is_taken(result)).unwrap_or_else(open)
-    }
-
-    pub(super) fn path(&self) -> &TracePath {
-        &self.path
-    }
-
-    pub(super) fn block_size(&self) -> usize {
-        self.block_size
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -133,7 +118,8 @@ impl OutputFile {
     }
 
     fn header(&self) -> [u8; Header::SIZE] {
-        Header { frequency: recording::rate().0, ..self.header }.encode()
+        let is_invariant = self.is_clock_invariant;
+        Header::flightline(recording::rate().0, is_invariant, is_invariant, self.block_size as u64).encode()
     }
 
     /// Opens the file again if the program has closed it, unless somebody else has taken it or written to it since.

@@ -2,7 +2,7 @@
 
 use flightline_format::block;
 use flightline_format::event::{Ending, Origin};
-use flightline_ring::{Target, Totals, TraceBuilder};
+use flightline_ring::{Target, Totals, TraceBuilder, persisted};
 
 use super::claim;
 use super::context::Context;
@@ -57,12 +57,12 @@ fn open_part(context: &Context, name: &mut FileNumber) -> Result<OutputFile, Fai
     OutputFile::open_first_free(context, next_path, replace, block_size.max(smallest))
 }
 
-/// Writes the first block of a part, and only then leads `recover` to it. Finding an empty file, that would
-/// repeat all that the rings still hold of the part before.
+/// Writes the first block of a part, and only then points the link for `recover` at it. With an empty file, or with
+/// no link, `recover` would repeat all that the rings still hold of the part before.
 fn write_first_block(file: &mut TraceFile) {
     file.blocks.flush();
     if file.blocks.output.is_regular() {
-        persist::link_stream(&file.blocks.output.path().full);
+        persist::set_link(persisted::STREAM, &file.blocks.output.path.full);
     }
 }
 
@@ -90,7 +90,7 @@ impl Parts {
         let blocks = &self.file.blocks;
         // A part that is full of names alone would only be followed by another.
         let has_content = blocks.totals.events != 0 || blocks.kernel_events != 0;
-        if !has_content || self.file.final_size() + blocks.capacity() as u64 <= part_size {
+        if !has_content || self.file.final_size() + blocks.output.block_size as u64 <= part_size {
             return Ok(());
         }
         self.finish_part(context, Ending::Rotation, 0)?;
@@ -139,6 +139,6 @@ impl Target for PartsTarget<'_> {
 
     /// Only a stray write of the program's can have done that.
     fn damaged(&self) -> Failure {
-        Failure::Output(self.0.file.blocks.output.path().shown(), OsError::DAMAGED)
+        Failure::Output(self.0.file.blocks.output.path.shown(), OsError::DAMAGED)
     }
 }

@@ -28,7 +28,7 @@ impl TracePath {
         let mut variant = attempt + u32::from(context.is_child && !names_pid);
         let has_pid = names_pid || variant != 0;
         if output.given == b"/dev/null" {
-            return Self::given(PathBuffer::formatted(format_args!("/dev/null")));
+            return Self::given(PathBuffer::of("/dev/null"));
         }
         if !path::allows_siblings(&output.given) && (variant != 0 || number != 0) {
             (output, variant) = (&context.settings.fallback_output, attempt);
@@ -39,16 +39,15 @@ impl TracePath {
         let name_at = expanded.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
         let dot = expanded.bytes().iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > name_at);
         let (stem, extension) = expanded.bytes().split_at(dot.unwrap_or(expanded.bytes().len()));
-        let mut full = PathBuffer::new();
-        full.push(&output.base);
+        let mut full = PathBuffer::of(&output.base);
         full.push(stem);
         match variant {
             0 => {}
-            1 => full.push_formatted(format_args!(".p{}", context.pid)),
-            _ => full.push_formatted(format_args!(".p{}-{variant}", context.pid)),
+            1 => write!(full, ".p{}", context.pid),
+            _ => write!(full, ".p{}-{variant}", context.pid),
         }
         if number != 0 {
-            full.push_formatted(format_args!(".{number}"));
+            write!(full, ".{number}");
         }
         full.push(extension);
         if expanded.overflowed() {
@@ -63,9 +62,7 @@ impl TracePath {
 
     /// The path as the user would have written it.
     pub(super) fn shown(&self) -> PathBuffer {
-        let mut shown = PathBuffer::new();
-        shown.push(self.full.bytes().get(self.base_len..).unwrap_or_default());
-        shown
+        PathBuffer::of(self.full.bytes().get(self.base_len..).unwrap_or_default())
     }
 
     /// The path of the file's name map, unless the file is a device.

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use flightline_format::event::{Ending, GapCause};
+use flightline_format::event::GapCause;
 use flightline_ring::{Batch, Records, Track, WORD};
 
 use super::context::Context;
 use super::parts::{Parts, PartsTarget};
 use super::threads::{WatchedThread, WatchedThreads};
 use crate::engine::platform::memory::Pages;
-use crate::engine::recording::outcome::{Failure, SaveResult};
+use crate::engine::recording::outcome::Failure;
 use crate::engine::recording::{losses, persist};
 
 pub(super) struct Stream {
@@ -62,11 +62,8 @@ impl Stream {
         let totals @ [calls, events] = losses::totals();
         let old @ [old_calls, old_events] = std::mem::replace(&mut self.losses_written, totals);
         if totals != old {
-            file.blocks.process_event(&context.gap(
-                GapCause::NoResources,
-                calls - old_calls,
-                events - old_events,
-            ));
+            let gap = context.gap(GapCause::NoResources, calls - old_calls, events - old_events);
+            file.blocks.process_event(&gap);
         }
     }
 
@@ -110,18 +107,13 @@ impl Stream {
         Ok(words)
     }
 
-    pub(super) fn finish(
-        &mut self,
-        context: &Context,
-        threads: &mut WatchedThreads,
-        ending: Ending,
-        signal: u8,
-    ) -> SaveResult {
+    /// Writes all that is left at the end of the recording, and ends every thread.
+    pub(super) fn drain(&mut self, context: &Context, threads: &mut WatchedThreads) -> Result<(), Failure> {
         for thread in threads.all.iter_mut() {
             self.write_thread(context, thread, true)?;
         }
         self.write_process_events(context);
         threads.gap_for_missing(context).inspect(|gap| self.parts.file.blocks.process_event(gap));
-        self.parts.finish(context, ending, signal)
+        Ok(())
     }
 }

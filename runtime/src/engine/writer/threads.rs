@@ -124,9 +124,4 @@ impl WatchedThreads {
     pub(super) fn gap_for_missing(&self, context: &Context) -> Option<Event<'static>> {
         self.lacks_a_thread.then(|| context.gap(GapCause::NoResources, 0, 0))
     }
-
-    /// Sends every thread down the slow path, where it finds that the recording is over.
-    pub(super) fn close(&self) {
-        self.all.iter().for_each(|thread| thread.state.close_hot_path());
-    }
 }

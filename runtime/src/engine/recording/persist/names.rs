@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use flightline_format::{Event, Text, Value};
 use flightline_ring::persisted;
 
-use super::{in_directory, is_on, name};
+use super::{Name, in_directory, is_on};
 use crate::engine::platform::OsResult;
 use crate::engine::platform::file::Descriptor;
 use crate::engine::platform::fork::per_process;
@@ -42,7 +42,7 @@ fn map(file: Descriptor, size: usize) -> OsResult<Pages<AtomicU8>> {
 
 /// Makes the file, on the opener's thread.
 pub(super) fn create(directory: Descriptor) -> OsResult<()> {
-    let file = directory.open_in(&name(persisted::NAMES))?;
+    let file = directory.open_in(&Name::of(persisted::NAMES))?;
     file.descriptor.try_lock();
     let (bytes, lock) = (map(file.descriptor, FIRST_SIZE)?, map(file.descriptor, 1)?);
     let mut names = Names { bytes, used: 0, is_full: false, _lock: lock };
@@ -60,7 +60,7 @@ impl Names {
         if self.used + record.len() > self.bytes.len() && !self.is_full {
             let size = self.bytes.len() + FIRST_SIZE.max(self.bytes.len() / 4);
             let grow =
-                |directory: Descriptor| map(directory.open_in(&name(persisted::NAMES))?.descriptor, size);
+                |directory: Descriptor| map(directory.open_in(&Name::of(persisted::NAMES))?.descriptor, size);
             match in_directory("some names", grow) {
                 Some(bytes) => self.bytes = bytes,
                 None => self.is_full = true,
