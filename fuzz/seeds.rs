@@ -11,6 +11,8 @@ use flightline_analysis::export::Export;
 use flightline_analysis::{Selection, Trace};
 use flightline_format::event::{Ending, GapCause, OffCpuState, Origin, PerfCounter, TaskOutcome};
 use flightline_format::{Event, Header, Mode, Record, Text, Value};
+// The library is built once, with the calls that report coverage.
+use libfuzzer_sys as _;
 
 use crate::separator::SEPARATOR;
 use crate::testing::TraceBuilder;

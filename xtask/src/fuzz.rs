@@ -1,7 +1,17 @@
 //! Fuzzes the readers of traces and maps.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xshell::{Shell, cmd};
+
+use crate::oracles::{self, Tool};
+use crate::toolchain::HOST;
+use crate::workspace::target_directory;
+
+/// What libFuzzer needs to see coverage. The readers hold no unsafe code for a sanitizer to watch, and without one
+/// stable Rust will do.
+const FLAGS: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
+    -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
+    -Cllvm-args=-sanitizer-coverage-trace-compares";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -15,23 +25,22 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
-    let installed = cmd!(sh, "cargo fuzz --version").quiet().ignore_stderr().read();
-    installed.context("cargo-fuzz is missing: run `cargo install --locked cargo-fuzz`")?;
-    cmd!(sh, "cargo run --quiet --locked --manifest-path fuzz/Cargo.toml --example seeds").run()?;
-    // An input that takes seconds, or one allocation far beyond its size, is a finding like a panic.
-    let limits = format!(
-        "-max_total_time={} -max_len=8192 -timeout=10 -print_funcs=0 -malloc_limit_mb=64",
-        args.seconds
-    );
-    for target in &args.targets {
-        let corpus = if target == "map" { "map" } else { "trace" };
-        let limits = limits.split(' ');
-        // The readers hold no unsafe code for a sanitizer to watch, and without one stable Rust will do.
-        cmd!(
-            sh,
-            "cargo fuzz run --sanitizer none --debug-assertions {target} fuzz/corpus/{corpus} -- {limits...}"
-        )
+    oracles::require(sh, &[Tool::new("g++", "command -v c++")])?;
+    let target = target_directory(sh)?.join("fuzz");
+    // Naming the host keeps the flags from build scripts.
+    cmd!(sh, "cargo build --locked --manifest-path fuzz/Cargo.toml --bins --examples --target {HOST} --target-dir {target}")
+        .env("RUSTFLAGS", FLAGS)
         .run()?;
+    let programs = target.join(HOST).join("debug");
+    cmd!(sh, "{programs}/examples/seeds").run()?;
+    sh.create_dir("fuzz/artifacts")?;
+    let seconds = args.seconds.to_string();
+    for name in &args.targets {
+        let corpus = if name == "map" { "map" } else { "trace" };
+        // An input that takes seconds, or one allocation far beyond its size, is a finding like a panic.
+        cmd!(sh, "{programs}/{name} fuzz/corpus/{corpus} -artifact_prefix=fuzz/artifacts/ -max_total_time={seconds}")
+            .args(["-max_len=8192", "-timeout=10", "-malloc_limit_mb=64", "-verbosity=0", "-print_final_stats=1"])
+            .run()?;
     }
     Ok(())
 }
