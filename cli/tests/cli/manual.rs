@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::Desk;
 
-const MANUAL: &str = include_str!("../../../docs/commands.md");
+const MANUAL: &str =
+    concat!(include_str!("../../../docs/commands.md"), include_str!("../../../docs/diff.md"));
 
 /// The keys of these objects are the traced program's words.
 const FREE_KEYS: [&str; 4] = ["args", "properties", "counters", "usual_counters"];
