@@ -10,7 +10,7 @@ use flightline_analysis::report::account::{Grouping, account};
 use flightline_analysis::text::printable;
 
 use crate::input::TraceArgs;
-use crate::reports::{account::SortedAccount, info};
+use crate::reports::{account::SortedAccount, advice, info};
 use crate::table::Screen;
 use crate::terminal::{warn, with_progress};
 
@@ -44,6 +44,8 @@ pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dy
     if !rows.is_empty() {
         writeln!(out)?;
     }
-    Ok(SortedAccount::new(&trace, rows, Default::default(), Some(FUNCTIONS))
-        .write_tables(out, Screen::plain())?)
+    let sorted = SortedAccount::new(&trace, selection.window, rows, Default::default(), Some(FUNCTIONS))?;
+    sorted.write_tables(out, Screen::plain())?;
+    advice::note_omissions(&trace, &sorted.omissions());
+    Ok(())
 }

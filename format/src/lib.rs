@@ -11,6 +11,7 @@ mod bytes;
 mod error;
 pub mod event;
 mod field;
+pub mod filter;
 mod glob;
 mod header;
 pub mod map;

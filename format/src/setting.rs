@@ -10,6 +10,22 @@ pub fn cleaned(value: &[u8]) -> Option<&[u8]> {
     (!value.trim_ascii().is_empty()).then_some(value)
 }
 
+/// Splits at commas, except those inside the brackets of a name such as `Map<K, V>::get`.
+pub fn items(list: &str) -> impl Iterator<Item = &str> {
+    let (mut open, mut previous) = (0usize, ' ');
+    let separates = move |letter: char| {
+        match letter {
+            '<' | '(' | '[' => open += 1,
+            '>' if previous == '-' => {}
+            '>' | ')' | ']' => open = open.saturating_sub(1),
+            _ => {}
+        }
+        previous = letter;
+        letter == ',' && open == 0
+    };
+    list.split(separates).map(str::trim).filter(|item| !item.is_empty())
+}
+
 /// Splits `1.5 MiB` into its number and its unit.
 pub fn quantity(text: &str) -> (&str, &str) {
     let digits = text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len());

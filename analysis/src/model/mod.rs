@@ -7,5 +7,6 @@ pub mod counting;
 pub(crate) mod flame;
 pub mod frames;
 pub mod off_cpu;
+pub mod omissions;
 pub(crate) mod tasks;
 pub(crate) mod window;

@@ -10,8 +10,9 @@ pub fn permanent_filter(trace: &Trace) -> Option<String> {
     exclusions.sort_unstable();
     exclusions.dedup();
     let settings = trace.files().iter().flat_map(|file| &file.settings);
-    let in_use =
-        settings.filter(|setting| setting.name == "FLIGHTLINE_FILTER").max_by_key(|setting| setting.at);
+    let in_use = settings
+        .filter(|setting| setting.name == flightline_format::filter::SETTING)
+        .max_by_key(|setting| setting.at);
     let in_use = in_use.map(|setting| setting.value.trim()).filter(|value| !value.is_empty());
     (!exclusions.is_empty()).then(|| in_use.unwrap_or("*").to_owned() + &exclusions.concat())
 }

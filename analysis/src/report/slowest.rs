@@ -1,4 +1,4 @@
-//! The longest calls of a function, with their arguments and stacks.
+//! The longest calls of a function, with their arguments, stacks and callees.
 //!
 //! One walk picks them and a second describes them, so that no other call's arguments or stack is copied.
 
@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use flightline_format::event::TaskOutcome;
 use rustc_hash::FxHashMap;
 
-use crate::model::counting::{Uncounted, function_mask};
+use crate::model::counting::{Uncounted, count_of, function_mask};
 use crate::model::off_cpu::{OffCpuClock, OffCpuTime, TimeSplit};
 use crate::model::tasks::{Task, TaskKey, each_task, polling_threads};
 use crate::trace::{Error, FunctionId, Selection, SiteId, Thread, ThreadId, Trace, Window};
@@ -29,6 +29,10 @@ pub struct SlowCall {
     pub uncounted: Uncounted,
     /// Its time outside callees and gaps.
     pub self_ns: u64,
+    /// Its direct callees, the most costly first. For an asynchronous call, those of all its polls.
+    pub callees: Vec<Callee>,
+    /// Its own time in gaps, where calls were dropped.
+    pub gap_ns: u64,
     /// The parts of its time on a thread, if context switches were recorded.
     pub split: Option<TimeSplit>,
     /// The open functions, from the outermost to its own.
@@ -41,6 +45,19 @@ pub struct SlowCall {
     pub properties: Values,
     /// More, if it is asynchronous.
     pub task: Option<SlowTask>,
+}
+
+/// The calls that one call made of one function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Callee {
+    /// The function.
+    pub function: FunctionId,
+    /// The whole calls. An asynchronous one counts if it was first polled here.
+    pub count: u64,
+    /// The caller's time in them, with what was seen of those that are not whole.
+    pub total_ns: u64,
+    /// The calls that are not whole.
+    pub uncounted: Uncounted,
 }
 
 /// What only an asynchronous call has.
@@ -77,7 +94,11 @@ pub fn slowest(
     let mut describer = Describer {
         wanted,
         indexes: picks.iter().enumerate().map(|(index, pick)| (pick.key, index)).collect(),
-        calls: picks.iter().map(|pick| (pick.undescribed(), OffCpuTime::default())).collect(),
+        calls: picks
+            .iter()
+            .map(|pick| Description { call: pick.undescribed(), ..Default::default() })
+            .collect(),
+        until: selection.window.until,
         trace,
         off_clock: OffCpuClock::default(),
         thread: (ThreadId(0), 0),
@@ -86,12 +107,7 @@ pub fn slowest(
         described: Vec::new(),
     };
     walk::threads(trace, &Selection { threads, window }, progress, &mut describer)?;
-    let finish = |(call, off_time): (SlowCall, OffCpuTime)| {
-        let on_thread = call.task.map_or(call.duration_ns, |task| task.busy_ns);
-        let split = trace.recording_of(call.thread).has_off_cpu.then(|| off_time.split(on_thread));
-        SlowCall { split, ..call }
-    };
-    Ok(describer.calls.into_iter().map(finish).collect())
+    Ok(describer.calls.into_iter().map(|description| description.finish(trace)).collect())
 }
 
 /// Identifies a call in both walks.
@@ -216,10 +232,56 @@ impl Visitor for Picker<'_> {
     fn event(&mut self, _: u64, _: &Event<'_>) {}
 }
 
+/// A picked call, while the second walk adds up its parts.
+#[derive(Default)]
+struct Description {
+    call: SlowCall,
+    off_time: OffCpuTime,
+    /// Each callee with its ticks, which are rounded only as a sum.
+    callees: FxHashMap<FunctionId, (Callee, u64)>,
+    /// Its ticks in callees and gaps.
+    not_self: u64,
+}
+
+impl Description {
+    /// Adds the part of a direct callee's `call` that is not after `until`.
+    fn add_callee(&mut self, call: &Call, until: u64) {
+        if call.start > until {
+            return;
+        }
+        let new = || (Callee { function: call.function, ..Callee::default() }, 0);
+        let (callee, ticks) = self.callees.entry(call.function).or_insert_with(new);
+        let uncounted = Uncounted::of(call, Window { since: 0, until });
+        callee.count += if uncounted.is_empty() { count_of(call) } else { 0 };
+        callee.uncounted.add(uncounted);
+        if call.end > until {
+            callee.total_ns = callee.total_ns.saturating_add(until - call.start);
+        } else {
+            *ticks = ticks.saturating_add(call.ticks);
+        }
+    }
+
+    fn finish(self, trace: &Trace) -> SlowCall {
+        let Self { call, off_time, callees, not_self } = self;
+        let on_thread = call.task.map_or(call.duration_ns, |task| task.busy_ns);
+        let split = trace.recording_of(call.thread).has_off_cpu.then(|| off_time.split(on_thread));
+        let in_gaps = callees.values().fold(not_self, |rest, (_, ticks)| rest.saturating_sub(*ticks));
+        let with_time = |(callee, ticks): (Callee, u64)| Callee {
+            total_ns: callee.total_ns.saturating_add(trace.ns(ticks)),
+            ..callee
+        };
+        let mut callees: Vec<Callee> = callees.into_values().map(with_time).collect();
+        callees.sort_unstable_by_key(|callee| (Reverse(callee.total_ns), callee.function));
+        SlowCall { split, callees, gap_ns: trace.ns(in_gaps), ..call }
+    }
+}
+
 struct Describer<'a> {
     wanted: &'a [bool],
     indexes: FxHashMap<CallKey, usize>,
-    calls: Vec<(SlowCall, OffCpuTime)>,
+    calls: Vec<Description>,
+    /// The end of the selected window.
+    until: u64,
     trace: &'a Trace,
     off_clock: OffCpuClock,
     /// The thread, and its recording.
@@ -240,11 +302,27 @@ struct OpenPick {
 impl Describer<'_> {
     fn describe(&mut self, key: CallKey, time: u64, is_beginning: bool) {
         let Some(&index) = self.indexes.get(&key) else { return };
-        if is_beginning || self.calls[index].0.stack.is_empty() {
-            self.calls[index].0.stack.clone_from(&self.stack);
+        if is_beginning || self.calls[index].call.stack.is_empty() {
+            self.calls[index].call.stack.clone_from(&self.stack);
         }
         let (height, off_before) = (self.stack.len(), self.off_clock.at(time));
         self.described.push(OpenPick { index, height, off_before });
+    }
+
+    /// Takes the end of a picked call or poll, of a direct callee of one, or of a call that is both.
+    #[inline(never)]
+    fn close(&mut self, call: &Call) {
+        let height = self.stack.len();
+        while let Some(described) = self.described.pop_if(|described| described.height == height) {
+            let Description { call: slow, off_time, not_self, .. } = &mut self.calls[described.index];
+            slow.self_ns = slow.self_ns.saturating_add(call.self_time);
+            slow.site = slow.site.or(call.site);
+            *off_time = off_time.plus(self.off_clock.at(call.end).since(described.off_before, call.duration));
+            *not_self = not_self.saturating_add(call.ticks.saturating_sub(call.self_ticks));
+        }
+        for caller in self.described.iter().rev().take_while(|described| described.height + 1 == height) {
+            self.calls[caller.index].add_callee(call, self.until);
+        }
     }
 }
 
@@ -265,18 +343,15 @@ impl Visitor for Describer<'_> {
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
-        while let Some(described) = self.described.pop_if(|described| described.height == self.stack.len()) {
-            let (slow, off_time) = &mut self.calls[described.index];
-            slow.self_ns = slow.self_ns.saturating_add(call.self_time);
-            slow.site = slow.site.or(call.site);
-            *off_time = off_time.plus(self.off_clock.at(call.end).since(described.off_before, call.duration));
+        if self.described.last().is_some_and(|described| described.height + 1 >= self.stack.len()) {
+            self.close(call);
         }
         self.stack.pop();
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
         let innermost = self.described.last().filter(|described| described.height == self.stack.len());
-        let call = innermost.map(|described| &mut self.calls[described.index].0);
+        let call = innermost.map(|described| &mut self.calls[described.index].call);
         let (values, name, value) = match *event {
             Event::Interval(interval) => return self.off_clock.add(interval),
             Event::Detail(Detail::Poll(poll)) => {

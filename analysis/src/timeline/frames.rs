@@ -108,7 +108,7 @@ impl Timeline {
             Cause {
                 function: Some(cause.function.0),
                 name: function.name.clone(),
-                partial: function.muted,
+                partial: function.partial,
                 excess: cause.excess_ns,
                 awaiting: cause.awaiting_ns,
                 thread: cause.elsewhere.map(|place| place.thread.0),

@@ -46,7 +46,15 @@ impl FunctionRow {
 
     pub(super) fn new(trace: &Trace, id: FunctionId, [count, max, total, self_time]: [u64; 4]) -> Self {
         let function = trace.function(id);
-        Self { id: id.0, name: function.name.clone(), partial: function.muted, count, max, total, self_time }
+        Self {
+            id: id.0,
+            name: function.name.clone(),
+            partial: function.partial,
+            count,
+            max,
+            total,
+            self_time,
+        }
     }
 
     /// The top rows of each column, together.

@@ -136,7 +136,7 @@ impl Timeline {
         let callers = stack.iter().rev().take(MAX_CALLERS);
         Ok(CallDetails {
             depth: call.depth,
-            partial: function.muted,
+            partial: function.partial,
             source: function.file.as_ref().map(with_line),
             site: call.site.map(|site| self.trace.site(site).to_string()),
             clipped: call.clipped,

@@ -264,7 +264,7 @@ impl Labels<'_> {
         *self.indexes.entry(((!is_call).then_some(key), span.label)).or_insert_with(|| {
             let name = self.timeline.item_name(key, span.label).unwrap_or_else(|| "…".into());
             let name = name.chars().take(if is_call { usize::MAX } else { MAX_LABEL_CHARS }).collect();
-            let partial = is_call && self.timeline.trace.function(FunctionId(span.label)).muted;
+            let partial = is_call && self.timeline.trace.function(FunctionId(span.label)).partial;
             self.list.push(Label { name, partial });
             next
         })

@@ -99,6 +99,7 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
     for (index, thread) in trace.threads.iter_mut().enumerate() {
         thread.id = ThreadId(index as u32);
     }
+    super::unrecorded::flag_partial(&mut trace);
     trace.warnings.extend(super::copies::find(&trace));
     if trace.tally().events == 0 {
         let empty =

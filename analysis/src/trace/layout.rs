@@ -94,6 +94,10 @@ impl IdMap {
         }
         self.small[id as usize] = function;
     }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = FunctionId> {
+        self.small.iter().chain(self.large.values()).copied().filter(|&function| function != Self::UNUSED)
+    }
 }
 
 /// A range of a file whose records are valid and, in FDR mode, all of one thread.

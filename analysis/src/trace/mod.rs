@@ -15,6 +15,7 @@ mod selection;
 pub(crate) mod signature;
 pub(crate) mod source;
 mod stream;
+pub(crate) mod unrecorded;
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -163,7 +164,7 @@ impl Trace {
     }
 
     /// Whether any recording has context switches.
-    pub(crate) fn has_off_cpu(&self) -> bool {
+    pub fn has_off_cpu(&self) -> bool {
         self.recordings.iter().any(|recording| recording.has_off_cpu)
     }
 

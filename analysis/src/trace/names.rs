@@ -46,7 +46,9 @@ pub struct Function {
     pub line: Option<u32>,
     /// The trace holds calls of it, and not only its name.
     pub called: bool,
-    /// The budget muted it at some time, so its counts are partial.
+    /// It was recorded for only a part of the time, because of the budget or a filter, so calls may be missing.
+    pub partial: bool,
+    /// The budget muted it at some time. Figures are flagged by `partial`; this is for advice about the budget.
     pub muted: bool,
 }
 
@@ -55,7 +57,7 @@ impl Function {
         let named = symbol.is_some();
         let Symbol { name, file, line } =
             symbol.unwrap_or_else(|| Symbol { name: format!("#{xray_id}"), ..Symbol::default() });
-        Self { xray_id, name, named, file, line, called: false, muted: false }
+        Self { xray_id, name, named, file, line, called: false, partial: false, muted: false }
     }
 }
 

@@ -1,16 +1,20 @@
 //! `flightline account`.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use anyhow::Result;
-use flightline_analysis::Trace;
+use anyhow::{Result, bail};
+use flightline_analysis::model::omissions::{Omissions, PartialCallees};
 use flightline_analysis::report::account::{Grouping, Row, account, self_time};
 use flightline_analysis::report::permanent_filter;
 use flightline_analysis::text::printable;
+use flightline_analysis::{Trace, Window};
 use serde::Serialize;
 
-use super::{ReportArgs, ThreadFields, advice, remarks, time_cell};
+use super::{
+    ReportArgs, ThreadFields, advice, find_partial_callees, remarks, time_cell, with_partial_callees,
+};
 use crate::input::thread_label;
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
@@ -27,7 +31,7 @@ Examples:
 
 const CSV_COLUMNS: &str = "id,name,file,line,count,sum_ns,total_ns,self_ns,min_ns,p50_ns,p90_ns,p99_ns,max_ns,\
     clipped,abandoned,open,partial,running_ns,preempted_ns,blocked_ns,unknown_ns,polls,cancelled,panicked,busy_ns,\
-    wall_ns,wall_p50_ns,wall_p99_ns,wall_max_ns,pid,tid,thread";
+    wall_ns,wall_p50_ns,wall_p99_ns,wall_max_ns,pid,tid,thread,partial_callees";
 
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
@@ -56,6 +60,7 @@ pub(crate) enum Sort {
     Total,
     Sum,
     Wall,
+    Running,
     Count,
     Min,
     P50,
@@ -72,6 +77,7 @@ impl Sort {
             Self::Total => row.total_ns,
             Self::Sum => row.sum_ns,
             Self::Wall => row.tasks.map_or(row.total_ns, |tasks| tasks.wall_ns),
+            Self::Running => row.split.map_or(0, |split| split.running_ns),
             Self::Count => row.count,
             Self::Min => row.min_ns,
             Self::P50 => row.p50_ns,
@@ -85,9 +91,16 @@ impl Sort {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let (trace, selection) = args.report.open()?;
+    if matches!(args.sort, Sort::Running) && !trace.has_off_cpu() {
+        bail!(
+            "--sort running needs the time off the CPU, which this trace does not have; record with \
+             FLIGHTLINE_COUNTERS=off-cpu"
+        );
+    }
     let grouping = if args.per_thread { Grouping::FunctionAndThread } else { Grouping::Function };
     let rows = with_progress("accounting", |bar| account(&trace, &selection, grouping, bar))?;
-    let sorted = SortedAccount::new(&trace, rows, args.sort, args.top);
+    let sorted = SortedAccount::new(&trace, selection.window, rows, args.sort, args.top)?;
+    let omissions = &sorted.omissions();
     let format = args.report.options.format;
     output::to_stdout(|out| match format {
         Format::Table => sorted.write_tables(out, Screen::stdout()),
@@ -96,7 +109,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
             let (dropped_calls, suggested_filter) = (trace.tally().dropped_calls, permanent_filter(&trace));
             output::json(
                 out,
-                &Report { functions: sorted.lines().collect(), dropped_calls, suggested_filter },
+                &Report { functions: sorted.lines().collect(), dropped_calls, suggested_filter, omissions },
             )
         }
     })?;
@@ -105,7 +118,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
     }
     if sorted.rows.is_empty() {
         advice::note_no_calls(&trace);
-    } else if format == Format::Table {
+        return Ok(());
+    }
+    advice::note_omissions(&trace, omissions);
+    if format == Format::Table {
         advice::note_short_calls(&[(&trace, &sorted.rows)]);
     }
     Ok(())
@@ -116,6 +132,8 @@ struct Report<'a> {
     functions: Vec<Line<'a>>,
     dropped_calls: u64,
     suggested_filter: Option<String>,
+    #[serde(flatten)]
+    omissions: &'a Omissions<'a>,
 }
 
 #[derive(Serialize)]
@@ -124,6 +142,7 @@ struct Line<'a> {
     row: &'a Row<'a>,
     #[serde(flatten)]
     thread: Option<ThreadFields<'a>>,
+    partial_callees: BTreeSet<&'a str>,
 }
 
 /// An account in the order in which it is shown.
@@ -131,12 +150,34 @@ pub(crate) struct SortedAccount<'a> {
     trace: &'a Trace,
     rows: Vec<Row<'a>>,
     top: usize,
+    window: Window,
+    partial_callees: PartialCallees<'a>,
 }
 
 impl<'a> SortedAccount<'a> {
-    pub(crate) fn new(trace: &'a Trace, mut rows: Vec<Row<'a>>, sort: Sort, top: Option<usize>) -> Self {
+    pub(crate) fn new(
+        trace: &'a Trace,
+        window: Window,
+        mut rows: Vec<Row<'a>>,
+        sort: Sort,
+        top: Option<usize>,
+    ) -> Result<Self> {
         rows.sort_by_key(|row| (row.thread, Reverse(sort.key(row)), row.name));
-        Self { trace, rows, top: top.unwrap_or(usize::MAX) }
+        Ok(Self {
+            trace,
+            rows,
+            top: top.unwrap_or(usize::MAX),
+            window,
+            partial_callees: find_partial_callees(trace)?,
+        })
+    }
+
+    pub(crate) fn omissions(&self) -> Omissions<'a> {
+        self.partial_callees.omissions(self.window)
+    }
+
+    fn partial_callees_of(&self, row: &Row<'_>) -> BTreeSet<&'a str> {
+        self.partial_callees.of(row.function, self.window)
     }
 
     fn groups(&self) -> impl Iterator<Item = &[Row<'a>]> {
@@ -144,9 +185,11 @@ impl<'a> SortedAccount<'a> {
     }
 
     fn lines(&self) -> impl Iterator<Item = Line<'_>> {
-        self.groups()
-            .flat_map(|rows| rows.iter().take(self.top))
-            .map(|row| Line { row, thread: row.thread.map(|id| ThreadFields::new(self.trace.thread(id))) })
+        self.groups().flat_map(|rows| rows.iter().take(self.top)).map(|row| Line {
+            row,
+            thread: row.thread.map(|id| ThreadFields::new(self.trace.thread(id))),
+            partial_callees: self.partial_callees_of(row),
+        })
     }
 
     pub(crate) fn write_tables(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
@@ -156,7 +199,7 @@ impl<'a> SortedAccount<'a> {
                 writeln!(out, "{}{}", if index > 0 { "\n" } else { "" }, screen.bold().apply_to(title))?;
             }
             let (shown, rest) = rows.split_at(self.top.min(rows.len()));
-            time_table(shown, self_time(rows)).write(out, screen)?;
+            time_table(self, shown, self_time(rows)).write(out, screen)?;
             if !rest.is_empty() {
                 let (count, share) = (rest.len() as u64, units::share(self_time(rest), self_time(rows)));
                 writeln!(
@@ -180,7 +223,7 @@ impl<'a> SortedAccount<'a> {
     }
 }
 
-fn time_table(rows: &[Row<'_>], all_self_ns: u64) -> Table {
+fn time_table(account: &SortedAccount<'_>, rows: &[Row<'_>], all_self_ns: u64) -> Table {
     let number = Column::number;
     let mut table = Table::new([
         number("self"),
@@ -219,7 +262,7 @@ fn time_table(rows: &[Row<'_>], all_self_ns: u64) -> Table {
             &time(row.p99_ns),
             &time(row.max_ns),
             row.name,
-            &remarks(row.uncounted, row.partial),
+            &with_partial_callees(remarks(row.uncounted, row.partial), &account.partial_callees_of(row)),
         ]);
     }
     table

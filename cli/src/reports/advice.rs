@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flightline_analysis::Trace;
+use flightline_analysis::model::omissions::{Limits, Omissions};
 use flightline_analysis::report::account::{Row, self_time};
 use flightline_analysis::text::first_few;
 use flightline_format::event::DEBUG_BUILD_SETTING;
 
 use crate::terminal::{note, warn};
+use crate::units;
 
 /// About what tracing adds to a call.
 const TRACING_NS: u64 = 50;
@@ -42,13 +44,51 @@ pub(super) fn has_calls(trace: &Trace) -> bool {
     trace.functions().iter().any(|function| function.called)
 }
 
+/// Says which calls were left out, and whose self time holds them.
+pub(crate) fn note_omissions(trace: &Trace, omissions: &Omissions<'_>) {
+    let partial = trace.functions().iter().filter(|function| function.partial);
+    let filtered: BTreeSet<&str> = partial.clone().filter(|it| !it.muted).map(|it| &*it.name).collect();
+    if !filtered.is_empty() {
+        note(format_args!(
+            "the filter was not the same throughout, so calls of {} may be missing",
+            first_few(filtered.iter(), NAMES_SHOWN)
+        ));
+    }
+    if partial.clone().any(|function| !omissions.unknown_callers_of.contains(&*function.name)) {
+        note(
+            "the time of a partial function's missing calls is in its callers' self time; only the callers that the \
+             trace shows calling it are flagged",
+        );
+    }
+    if !omissions.unknown_callers_of.is_empty() {
+        note(format_args!(
+            "the callers of partial {} are not known, since the trace shows none: any function's self time may \
+             include the missing calls",
+            first_few(omissions.unknown_callers_of.iter(), NAMES_SHOWN)
+        ));
+    }
+    note_limits(omissions.limits);
+}
+
+/// Says what a minimum duration or a maximum depth does to every row.
+pub(super) fn note_limits(Limits { min_duration_ns, max_depth }: Limits) {
+    let short =
+        min_duration_ns.map(|ns| format!("shorter than {} (FLIGHTLINE_MIN_DURATION)", units::duration(ns)));
+    let deep = max_depth.map(|depth| format!("more than {depth} deep (FLIGHTLINE_MAX_DEPTH)"));
+    for calls in short.into_iter().chain(deep) {
+        note(format_args!(
+            "calls {calls} were left out: no count or percentile has them, and their time is in their callers' self time"
+        ));
+    }
+}
+
 /// Names the functions of these accounts whose time is largely the cost of tracing them.
 pub(super) fn note_short_calls(accounts: &[(&Trace, &[Row<'_>])]) {
     let mut names = BTreeSet::new();
     // The cost and the remedies are those of our runtime, not clang's.
-    for (_, rows) in accounts.iter().filter(|(trace, _)| trace.is_flightline()) {
+    for (trace, rows) in accounts.iter().filter(|(trace, _)| trace.is_flightline()) {
         let mut short: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
-        for row in rows.iter().filter(|row| row.p50_ns <= TRACING_NS && !row.partial) {
+        for row in rows.iter().filter(|row| row.p50_ns <= TRACING_NS && !trace.function(row.function).muted) {
             let (count, ns) = short.entry(row.name).or_default();
             *count += row.count;
             // A few long calls among many short ones are real work.

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use flightline_analysis::model::counting::Uncounted;
+use flightline_analysis::model::omissions::Limits;
 use flightline_analysis::report::callers::callers;
 use serde::Serialize;
 
-use super::{ReportArgs, remarks, time_cell};
+use super::{ReportArgs, advice, remarks, time_cell};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
 use crate::terminal::{note, with_progress};
@@ -50,7 +51,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
     if callers.is_empty() {
         note(format_args!("there is no call of `{}` in the selected threads and time", args.of));
     }
-    let is_muted = functions.iter().any(|&function| trace.function(function).muted);
+    advice::note_limits(Limits::of(&trace));
+    let is_partial = functions.iter().any(|&function| trace.function(function).partial);
     let lines = callers.iter().map(|found| {
         let caller = found.origin.caller.map(|function| trace.function(function));
         let site = found.origin.site.map(|site| trace.site(site));
@@ -61,7 +63,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
             count: found.count,
             total_ns: found.total_ns,
             uncounted: found.uncounted,
-            partial: is_muted || caller.is_some_and(|caller| caller.muted),
+            partial: is_partial || caller.is_some_and(|caller| caller.partial),
         }
     });
     let lines: Vec<Line<'_>> = lines.collect();

@@ -155,10 +155,10 @@ impl<'a> Line<'a> {
     fn new(trace: &'a Trace, index: Option<u64>, frame: &Frame, explanation: &'a Explanation) -> Self {
         let causes = explanation.causes.iter().map(|cause| {
             let Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere } = *cause;
-            let Function { name, muted, .. } = trace.function(function);
+            let Function { name, partial, .. } = trace.function(function);
             let thread = elsewhere.map(|place| ThreadFields::new(trace.thread(place.thread)));
             let more_threads = elsewhere.map(|place| place.more_threads);
-            CauseFields { name, excess_ns, self_ns, awaiting_ns, partial: *muted, thread, more_threads }
+            CauseFields { name, excess_ns, self_ns, awaiting_ns, partial: *partial, thread, more_threads }
         });
         let calls = explanation
             .calls

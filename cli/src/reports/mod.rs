@@ -1,7 +1,7 @@
 //! The commands that print reports, each as a table, JSON or CSV.
 
 pub(crate) mod account;
-mod advice;
+pub(crate) mod advice;
 pub(crate) mod callers;
 pub(crate) mod diff;
 pub(crate) mod dump;
@@ -10,18 +10,20 @@ pub(crate) mod info;
 pub(crate) mod slowest;
 pub(crate) mod tree;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::off_cpu::TimeSplit;
-use flightline_analysis::text::printable;
+use flightline_analysis::model::omissions::PartialCallees;
+use flightline_analysis::text::{first_few, printable};
 use flightline_analysis::{Selection, Thread, Trace};
 
 use crate::input::{SelectionArgs, TraceArgs};
 use crate::output::Format;
 use crate::table::Screen;
-use crate::terminal::warn;
+use crate::terminal::{warn, with_progress};
 use crate::units;
 
 /// Stands in a table for a figure that is not known.
@@ -89,15 +91,28 @@ fn time_cell(ns: u64, count: u64) -> String {
 }
 
 /// What a row's figures leave out, such as `+1 clipped, +2 open, partial`.
-fn remarks(uncounted: Uncounted, muted: bool) -> String {
-    if uncounted.is_empty() && !muted {
+fn remarks(uncounted: Uncounted, is_partial: bool) -> String {
+    if uncounted.is_empty() && !is_partial {
         return String::new();
     }
     let kinds =
         [(uncounted.clipped, "clipped"), (uncounted.abandoned, "abandoned"), (uncounted.open, "open")];
     let kinds = kinds.into_iter().filter(|(count, _)| *count > 0);
     let remarks = kinds.map(|(count, kind)| format!("+{} {kind}", units::count(count)));
-    remarks.chain(muted.then(|| "partial".to_owned())).collect::<Vec<_>>().join(", ")
+    remarks.chain(is_partial.then(|| "partial".to_owned())).collect::<Vec<_>>().join(", ")
+}
+
+/// `remarks`, and the partial callees whose time may be in the row's self time.
+fn with_partial_callees(remarks: String, callees: &BTreeSet<&str>) -> String {
+    if callees.is_empty() {
+        return remarks;
+    }
+    let separator = if remarks.is_empty() { "" } else { ", " };
+    format!("{remarks}{separator}self includes partial {}", first_few(callees.iter(), 1))
+}
+
+pub(crate) fn find_partial_callees(trace: &Trace) -> Result<PartialCallees<'_>> {
+    Ok(with_progress("finding callers", |bar| PartialCallees::find(trace, bar))?)
 }
 
 /// The parts of some wall time in words.

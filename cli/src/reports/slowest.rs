@@ -1,19 +1,24 @@
 //! `flightline slowest`.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
+use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::off_cpu::TimeSplit;
+use flightline_analysis::model::omissions::{Omissions, PartialCallees};
 use flightline_analysis::report::frames;
-use flightline_analysis::report::slowest::{SlowCall, slowest};
-use flightline_analysis::text::printable;
+use flightline_analysis::report::slowest::{Callee, SlowCall, slowest};
+use flightline_analysis::text::{first_few, printable};
 use flightline_analysis::value::Values;
-use flightline_analysis::{NameError, Selection, Trace};
+use flightline_analysis::{NameError, Selection, Trace, Window};
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
-use super::{ReportArgs, off_cpu_ns, split_text, write_detail};
+use super::{
+    ReportArgs, advice, find_partial_callees, off_cpu_ns, remarks, split_text, with_partial_callees,
+    write_detail,
+};
 use crate::input::thread_label;
 use crate::output::{self, Format};
 use crate::table::Screen;
@@ -26,10 +31,12 @@ Examples:
   flightline slowest app.xray --of 'app::db::*' --top 3 --format json";
 
 const CSV_COLUMNS: &str = "name,pid,tid,start_ns,duration_ns,self_ns,at_least_ns,clipped,open,off_cpu_ns,running_ns,preempted_ns,blocked_ns,\
-    unknown_ns,busy_ns,polls,outcome,file,line,args,properties,stack";
+    unknown_ns,busy_ns,polls,outcome,file,line,args,properties,stack,callees,gap_ns,between_polls_ns,partial,\
+    partial_callees";
 
 /// The table shows this many of the callers, from the innermost out.
 const SHOWN_CALLERS: usize = 12;
+const SHOWN_CALLEES: usize = 8;
 
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
@@ -44,6 +51,14 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     report: ReportArgs,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    calls: Vec<Line<'a>>,
+    uncounted: Vec<Line<'a>>,
+    #[serde(flatten)]
+    omissions: &'a Omissions<'a>,
 }
 
 #[derive(Serialize)]
@@ -66,6 +81,20 @@ struct Line<'a> {
     args: &'a Values,
     properties: &'a Values,
     stack: Vec<&'a str>,
+    callees: Vec<CalleeFields<'a>>,
+    gap_ns: Option<u64>,
+    partial: bool,
+    partial_callees: BTreeSet<&'a str>,
+}
+
+#[derive(Serialize)]
+struct CalleeFields<'a> {
+    name: &'a str,
+    count: u64,
+    total_ns: u64,
+    #[serde(flatten)]
+    uncounted: Uncounted,
+    partial: bool,
 }
 
 /// What stands in for the duration of a call that is not whole.
@@ -81,13 +110,22 @@ struct TaskFields {
     busy_ns: u64,
     polls: u64,
     outcome: &'static str,
+    between_polls_ns: Option<u64>,
 }
 
 impl<'a> Line<'a> {
-    fn new(trace: &'a Trace, call: &'a SlowCall) -> Self {
+    fn new(trace: &'a Trace, partial_callees: &PartialCallees<'a>, call: &'a SlowCall) -> Self {
         let (thread, site) = (trace.thread(call.thread), call.site.map(|site| trace.site(site)));
         let stack: Vec<&str> = call.stack.iter().map(|&function| &*trace.function(function).name).collect();
         let is_whole = call.uncounted.is_empty();
+        let callee = |&Callee { function, count, total_ns, uncounted }| {
+            let function = trace.function(function);
+            CalleeFields { name: &function.name, count, total_ns, uncounted, partial: function.partial }
+        };
+        let (function, time) = (
+            call.stack.last(),
+            Window { since: call.start_ns, until: call.start_ns.saturating_add(call.duration_ns) },
+        );
         Self {
             name: stack.last().copied().unwrap_or_default(),
             pid: thread.pid,
@@ -106,12 +144,17 @@ impl<'a> Line<'a> {
                 busy_ns: t.busy_ns,
                 polls: t.polls,
                 outcome: t.outcome.map_or("pending", TaskOutcome::name),
+                between_polls_ns: is_whole.then(|| call.duration_ns.saturating_sub(t.busy_ns)),
             }),
             file: site.map(|site| &*site.file),
             line: site.map(|site| site.line),
             args: &call.arguments,
             properties: &call.properties,
             stack,
+            callees: call.callees.iter().map(callee).collect(),
+            gap_ns: is_whole.then_some(call.gap_ns),
+            partial: function.is_some_and(|&function| trace.function(function).partial),
+            partial_callees: function.map(|&function| partial_callees.of(function, time)).unwrap_or_default(),
         }
     }
 }
@@ -123,15 +166,29 @@ pub(crate) fn run(args: Args) -> Result<()> {
     if calls.is_empty() && args.top > 0 {
         note(format_args!("no call of `{}` can be timed in the selected threads and time", args.of));
     }
-    if let Some(muted) = functions.iter().map(|&function| trace.function(function)).find(|f| f.muted) {
-        note(format_args!("the budget muted `{}` for a time, so these calls are a partial list", muted.name));
+    let partial = functions.iter().map(|&function| trace.function(function)).filter(|it| it.partial);
+    let partial: BTreeSet<&str> = partial.map(|function| &*function.name).collect();
+    if !partial.is_empty() {
+        note(format_args!(
+            "not every call of {} was recorded, so this list is partial",
+            first_few(partial.iter(), 3)
+        ));
     }
-    let lines = calls.iter().map(|call| Line::new(&trace, call));
+    let partial_callees = find_partial_callees(&trace)?;
+    let omissions = &partial_callees.omissions(selection.window);
+    advice::note_omissions(&trace, omissions);
+    let lines = calls.iter().map(|call| Line::new(&trace, &partial_callees, call));
     Ok(output::to_stdout(|out| match args.report.options.format {
-        Format::Table => calls.iter().try_for_each(|call| write_call(out, Screen::stdout(), &trace, call)),
+        Format::Table => {
+            let (screen, has_losses) = (Screen::stdout(), !trace.is_complete() || !trace.losses().is_empty());
+            calls
+                .iter()
+                .zip(lines)
+                .try_for_each(|(call, line)| write_call(out, screen, &trace, call, &line, has_losses))
+        }
         Format::Json => {
-            let (whole, unfinished): (Vec<_>, Vec<_>) = lines.partition(|line| line.bound.is_none());
-            output::json(out, &BTreeMap::from([("calls", whole), ("uncounted", unfinished)]))
+            let (calls, uncounted) = lines.partition(|line| line.bound.is_none());
+            output::json(out, &Report { calls, uncounted, omissions })
         }
         Format::Csv => output::csv(out, CSV_COLUMNS, lines),
     })?)
@@ -151,8 +208,14 @@ fn point_to_frames(trace: &Trace, error: NameError) -> anyhow::Error {
     )
 }
 
-fn write_call(out: &mut dyn Write, screen: Screen, trace: &Trace, call: &SlowCall) -> io::Result<()> {
-    let line = Line::new(trace, call);
+fn write_call(
+    out: &mut dyn Write,
+    screen: Screen,
+    trace: &Trace,
+    call: &SlowCall,
+    line: &Line<'_>,
+    has_losses: bool,
+) -> io::Result<()> {
     let (duration, name) = (units::duration(call.duration_ns), printable(line.name));
     let title = match line.bound {
         None => format!("{duration}  {name}"),
@@ -165,9 +228,6 @@ fn write_call(out: &mut dyn Write, screen: Screen, trace: &Trace, call: &SlowCal
         "at",
         &format!("{} on thread {}", units::moment(call.start_ns), thread_label(trace.thread(call.thread))),
     )?;
-    if let Some(self_ns) = line.self_ns {
-        detail("self", &units::duration(self_ns))?;
-    }
     if let Some(task) = &line.task {
         let (busy, polls) = (units::duration(task.busy_ns), units::counted(task.polls, "poll"));
         detail("busy", &format!("{busy} in {polls}, {}", task.outcome))?;
@@ -180,6 +240,9 @@ fn write_call(out: &mut dyn Write, screen: Screen, trace: &Trace, call: &SlowCal
     }
     if let Some((file, number)) = line.file.zip(line.line) {
         detail("site", &format!("{file}:{number}"))?;
+    }
+    for (label, text) in parts_of(line, call.duration_ns, has_losses) {
+        detail(label, &text)?;
     }
     let callers = &line.stack[..line.stack.len().saturating_sub(1)];
     let mut recursions = callers.chunk_by(|a, b| a == b).rev();
@@ -196,4 +259,34 @@ fn write_call(out: &mut dyn Write, screen: Screen, trace: &Trace, call: &SlowCal
         rest => detail("in", &units::counted(rest as u64, "more call"))?,
     }
     writeln!(out)
+}
+
+/// The labels and texts of the parts that add up to a call's `duration`.
+fn parts_of(line: &Line<'_>, duration: u64, has_losses: bool) -> Vec<(&'static str, String)> {
+    let mut parts = Vec::new();
+    let mut add = |label, ns, text: &str| {
+        let part = format!("{:>7} {:>6}  {text}", units::duration(ns), units::share(ns, duration));
+        parts.push((label, part.trim_end().to_owned()));
+    };
+    if let Some(ns) = line.task.as_ref().and_then(|task| task.between_polls_ns) {
+        let lost = if has_losses || line.partial { ", or in polls that were not recorded" } else { "" };
+        add("waiting", ns, &format!("between polls{lost}"));
+    }
+    if let Some(ns) = line.self_ns {
+        add("self", ns, &with_partial_callees(String::new(), &line.partial_callees));
+    }
+    let (shown, rest) = line.callees.split_at(line.callees.len().min(SHOWN_CALLEES));
+    for callee in shown {
+        let notes = [units::counted(callee.count, "call"), remarks(callee.uncounted, callee.partial)];
+        let notes: Vec<_> = notes.into_iter().filter(|note| !note.is_empty()).collect();
+        add("callee", callee.total_ns, &format!("{} ({})", callee.name, notes.join(", ")));
+    }
+    if !rest.is_empty() {
+        let ns = rest.iter().fold(0u64, |sum, callee| sum.saturating_add(callee.total_ns));
+        add("callee", ns, &units::counted(rest.len() as u64, "more function"));
+    }
+    if let Some(ns) = line.gap_ns.filter(|&ns| ns > 0) {
+        add("gap", ns, "in which calls were dropped");
+    }
+    parts
 }

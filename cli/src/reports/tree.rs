@@ -1,16 +1,18 @@
 //! `flightline tree`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use flightline_analysis::inlining::{Binary, CallSite, Edge, Inlined, Overlay};
-use flightline_analysis::match_names;
 use flightline_analysis::model::counting::Uncounted;
+use flightline_analysis::model::omissions::Omissions;
 use flightline_analysis::report::tree::{Scope, tree};
+use flightline_analysis::{FunctionId, match_names};
 use serde::Serialize;
 
-use super::{ReportOptions, advice, remarks, time_cell};
+use super::{ReportOptions, advice, find_partial_callees, remarks, time_cell, with_partial_callees};
 use crate::input::{TraceArgs, UsageError};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table, spaces};
@@ -23,7 +25,8 @@ Examples:
   flightline tree app.xray --from Scene::draw --depth 2 --inlining target/release/app
   flightline tree --from Scene::draw --inlining target/release/app     from the binary alone";
 
-const CSV_COLUMNS: &str = "depth,name,count,total_ns,self_ns,clipped,abandoned,open,partial,inlined,note";
+const CSV_COLUMNS: &str =
+    "depth,name,count,total_ns,self_ns,clipped,abandoned,open,partial,inlined,note,partial_callees";
 
 /// Deeper levels are numbered instead, or a deep recursion would print mostly spaces.
 const MAX_INDENT: u32 = 40;
@@ -62,6 +65,8 @@ struct Line<'a> {
     uncounted: Uncounted,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     partial: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    partial_callees: Option<&'a BTreeSet<&'a str>>,
     inlined: Inlined,
     #[serde(skip_serializing_if = "Option::is_none")]
     call_sites: Option<&'a [CallSite]>,
@@ -112,6 +117,12 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
     binary.iter().flat_map(|binary| binary.check_build_ids(&trace)).for_each(warn);
     let (edges, edge_of) =
         binary.map(|binary| Overlay::new(binary, &trace, &nodes).edges()).unwrap_or_default();
+    let partial_callees = find_partial_callees(&trace)?;
+    let callees_of = |index| (index, partial_callees.of(FunctionId(index), selection.window));
+    let callees: BTreeMap<_, _> = (0..trace.functions().len() as u32)
+        .map(callees_of)
+        .filter(|(_, callees)| !callees.is_empty())
+        .collect();
     let lines = nodes.iter().enumerate().map(|(index, node)| {
         let (function, edge) = (trace.function(node.function), edge_of.get(index).copied().flatten());
         Line {
@@ -119,11 +130,16 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
             total_ns: Some(node.total_ns),
             self_ns: Some(node.self_ns),
             uncounted: node.uncounted,
-            partial: function.muted,
+            partial: function.partial,
+            partial_callees: callees.get(&node.function.0),
             ..Line::new(&function.name, node.depth, edge.map(|edge| &edges[edge]))
         }
     });
-    print(args.options.format, lines)?;
+    let omissions = partial_callees.omissions(selection.window);
+    print(args.options.format, lines, Some(&omissions))?;
+    if !nodes.is_empty() {
+        advice::note_omissions(&trace, &omissions);
+    }
     let has_only_roots = !nodes.is_empty() && nodes.iter().all(|node| node.depth == 0);
     if let Some(from) =
         args.from.as_ref().filter(|_| binary.is_some() && has_only_roots && args.depth != Some(0))
@@ -142,35 +158,53 @@ fn of_binary(args: &Args, binary: &Binary) -> Result<()> {
     let nodes: Vec<_> =
         match_names(&names, from)?.into_iter().flat_map(|at| binary.tree(names[at], depth)).collect();
     let lines = nodes.iter().map(|node| Line::new(&node.name, node.depth, Some(&node.edge)));
-    Ok(print(args.options.format, lines)?)
+    Ok(print(args.options.format, lines, None)?)
 }
 
-fn print<'a>(format: Format, lines: impl Iterator<Item = Line<'a>>) -> io::Result<()> {
+fn print<'a>(
+    format: Format,
+    lines: impl Iterator<Item = Line<'a>>,
+    omissions: Option<&Omissions<'_>>,
+) -> io::Result<()> {
     output::to_stdout(|out| match format {
         Format::Table => table(lines).write(out, Screen::stdout()),
-        Format::Json => write_json(out, lines),
+        Format::Json => write_json(out, lines, omissions),
         Format::Csv => output::csv(out, CSV_COLUMNS, lines),
     })
 }
 
 /// Nests the lines by hand, since a tree can be too deep for recursion.
-fn write_json<'a>(out: &mut impl Write, lines: impl Iterator<Item = Line<'a>>) -> io::Result<()> {
+fn write_json<'a>(
+    out: &mut impl Write,
+    lines: impl Iterator<Item = Line<'a>>,
+    omissions: Option<&Omissions<'_>>,
+) -> io::Result<()> {
     let (mut open, mut object) = (0, Vec::new());
-    out.write_all(br#"{"roots":["#)?;
+    match omissions {
+        Some(omissions) => begin_object(out, &mut object, omissions)?,
+        None => out.write_all(b"{")?,
+    }
+    out.write_all(br#""roots":["#)?;
     for line in lines {
         if open > line.depth {
             (line.depth..open).try_for_each(|_| out.write_all(b"]}"))?;
             out.write_all(b",")?;
         }
-        object.clear();
-        output::json_value(&mut object, &line)?;
-        object.pop();
-        out.write_all(&object)?;
-        out.write_all(br#","children":["#)?;
+        begin_object(out, &mut object, &line)?;
+        out.write_all(br#""children":["#)?;
         open = line.depth + 1;
     }
     (0..=open).try_for_each(|_| out.write_all(b"]}"))?;
     writeln!(out)
+}
+
+/// Writes an object with `fields`, and leaves it open for one more.
+fn begin_object(out: &mut impl Write, buffer: &mut Vec<u8>, fields: &impl Serialize) -> io::Result<()> {
+    buffer.clear();
+    output::json_value(buffer, fields)?;
+    buffer.pop();
+    buffer.push(b',');
+    out.write_all(buffer)
 }
 
 fn table<'a>(lines: impl Iterator<Item = Line<'a>>) -> Table {
@@ -194,6 +228,9 @@ fn table<'a>(lines: impl Iterator<Item = Line<'a>>) -> Table {
         let time =
             |ns: Option<u64>| ns.zip(line.count).map(|(ns, count)| time_cell(ns, count)).unwrap_or_default();
         let mut note = remarks(line.uncounted, line.partial);
+        if let Some(callees) = line.partial_callees {
+            note = with_partial_callees(note, callees);
+        }
         if let Some(detail) = line.edge.map(Edge::detail).filter(|detail| !detail.is_empty()) {
             note = if note.is_empty() { detail } else { format!("{note}; {detail}") };
         }

@@ -6,6 +6,7 @@ mod frames;
 mod inputs;
 mod losses;
 mod manual;
+mod omissions;
 mod recover;
 mod reports;
 #[path = "../../../analysis/src/testing.rs"]

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use flightline_format::event::{Ending, GapCause, TaskOutcome};
+use flightline_format::event::{Ending, GapCause, OffCpuState, TaskOutcome};
 use flightline_format::{Event, Text, Value};
 use serde_json::json;
 
@@ -193,7 +193,7 @@ fn diff_matches_by_name_and_gates() {
     assert_eq!(desk.run("diff t.xray empty.xray --fail-above 10%").status, 1);
 }
 
-fn setting<'a>(name: &'a str, value: &'a str) -> Event<'a> {
+pub(crate) fn setting<'a>(name: &'a str, value: &'a str) -> Event<'a> {
     Event::Setting { at: 0, name: Text::new(name), value: Text::new(value) }
 }
 
@@ -287,6 +287,52 @@ fn account_sorts_by_wall_time() {
     let names = |sort| fields(&desk.json(&format!("account t.xray --sort {sort}"))["functions"], "name");
     assert_eq!(names("total"), json!([["works"], ["waits"], ["brief"]]));
     assert_eq!(names("wall"), json!([["waits"], ["works"], ["brief"]]));
+}
+
+#[test]
+fn account_sorts_by_running_time_if_the_trace_has_it() {
+    let mut trace = TraceBuilder::new();
+    trace.script("works>0 works<100 sleeps>100");
+    let refused = Desk::with(&trace).run("account t.xray --sort running");
+    assert!(refused.status == 1 && refused.stderr.contains("COUNTERS=off-cpu"), "{}", refused.stderr);
+    trace.event(Event::OffCpu { state: OffCpuState::Blocked, from: O + 110, to: O + 990 });
+    let rows = Desk::with(trace.exit("sleeps", 1000)).json("account t.xray --sort running");
+    assert_eq!(fields(&rows["functions"], "name,running_ns"), json!([["works", 100], ["sleeps", 20]]));
+}
+
+#[test]
+fn slowest_breaks_a_call_down_by_its_direct_callees() {
+    let mut trace = TraceBuilder::new();
+    trace.script("f>0 g>10 h>20 h<30 g<40 f>50 h>60 h<260 f<300 g>300 g<305");
+    trace.event(Event::Gap { cause: GapCause::RingFull, calls: 2, events: 0, from: O + 310, to: O + 350 });
+    let desk = Desk::with(trace.script("f<400 h>400 h<900"));
+    let calls = &desk.json("slowest t.xray --of f")["calls"];
+    assert_eq!(fields(calls, "duration_ns,self_ns,gap_ns"), json!([[400, 75, 40], [250, 50, 0]]));
+    assert_eq!(fields(&calls[0]["callees"], "name,count,total_ns"), json!([["f", 1, 250], ["g", 2, 35]]));
+    assert_eq!(fields(&calls[1]["callees"], "name,count,total_ns"), json!([["h", 1, 200]]));
+    let table = desk.text("slowest t.xray --of f");
+    assert!(table.contains("35 ns   8.8%  g (2 calls)") && table.contains("gap    40 ns"), "{table}");
+
+    let cut = &desk.json("slowest t.xray --of f --until 100ns")["uncounted"][0]["callees"];
+    assert_eq!(fields(cut, "name,count,total_ns,open"), json!([["f", 0, 50, 1], ["g", 1, 30, 0]]));
+}
+
+#[test]
+fn slowest_adds_up_the_polls_of_a_task_on_all_threads() {
+    let mut trace = TraceBuilder::new();
+    let end = Event::TaskEnd { task: 1, function: trace.id("serve"), outcome: TaskOutcome::Completed };
+    trace.enter("serve", 0).event(Event::Poll { task: 1, first: true }).script("parse>5 parse<25 serve<30");
+    trace.enter("serve", 40).event(Event::Poll { task: 2, first: true }).script("parse>40 parse<50 serve<50");
+    trace.block(2, 900).enter("serve", 900).event(Event::Poll { task: 1, first: false });
+    let desk =
+        Desk::with(trace.script("parse>900 parse<910 reply>910 reply<990").event(end).exit("serve", 1000));
+    let calls = &desk.json("slowest t.xray --of serve")["calls"];
+    assert_eq!(fields(calls, "duration_ns,self_ns,between_polls_ns"), json!([[1000, 20, 870]]));
+    assert_eq!(
+        fields(&calls[0]["callees"], "name,count,total_ns"),
+        json!([["reply", 1, 80], ["parse", 2, 30]])
+    );
+    assert!(desk.text("slowest t.xray --of serve").contains("870 ns  87.0%  between polls\n"));
 }
 
 #[test]

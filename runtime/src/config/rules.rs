@@ -6,27 +6,12 @@ use std::time::Duration;
 
 use flightline_format::event::PerfCounter;
 use flightline_format::glob_matches;
+use flightline_format::setting::items;
 
 use super::values;
 
 const MAX_GLOBS: usize = 1024;
 pub(crate) const MAX_TRIGGERS: usize = 16;
-
-/// Splits at commas, except those inside the brackets of a name such as `Map<K, V>::get`.
-fn items(list: &str) -> impl Iterator<Item = &str> {
-    let (mut open, mut previous) = (0usize, ' ');
-    let separates = move |letter: char| {
-        match letter {
-            '<' | '(' | '[' => open += 1,
-            '>' if previous == '-' => {}
-            '>' | ')' | ']' => open = open.saturating_sub(1),
-            _ => {}
-        }
-        previous = letter;
-        letter == ',' && open == 0
-    };
-    list.split(separates).map(str::trim).filter(|item| !item.is_empty())
-}
 
 /// A glob that remembers whether it has matched any name, so that a mistyped one can be reported.
 pub(crate) struct Pattern {
@@ -60,11 +45,11 @@ pub(crate) struct Glob {
 }
 
 pub(crate) fn filter(list: &str) -> Option<Vec<Glob>> {
-    let glob = |item: &str| {
-        let pattern = item.strip_prefix(['-', '+']).unwrap_or(item).trim_start();
-        Some(Glob { pattern: Pattern::new(pattern)?, records: !item.starts_with('-') })
-    };
-    items(list).map(glob).collect::<Option<Vec<_>>>().filter(|globs| globs.len() <= MAX_GLOBS)
+    let glob = |(pattern, records)| Some(Glob { pattern: Pattern::new(pattern)?, records });
+    flightline_format::filter::globs(list)
+        .map(glob)
+        .collect::<Option<Vec<_>>>()
+        .filter(|globs| globs.len() <= MAX_GLOBS)
 }
 
 /// One item of `FLIGHTLINE_TRIGGER`.

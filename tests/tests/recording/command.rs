@@ -1,9 +1,11 @@
 //! The `flightline` command on what the runtime leaves: reports and `recover`.
 
 use std::fs;
+use std::path::Path;
 
 use flightline_format::event::Ending;
 use flightline_tests::{Finished, Item, Trace, cli, cli_json};
+use serde_json::{Value, json};
 
 use crate::{assert_runs_up_to, scenario};
 
@@ -46,6 +48,42 @@ fn parts_and_losses_add_up_in_the_reports() {
     assert_eq!(kept + cli_json("info", &paths)["dropped_calls"].as_u64().unwrap(), 200_000);
 }
 
+#[test]
+fn set_filter_makes_only_the_functions_that_it_left_out_partial() {
+    for mode in crate::MODES {
+        let finished = scenario("filtered -*::leaf *").mode(mode).succeed();
+        let account = cli_json("account --sort name", &[&finished.path(&finished.trace_names()[0])]);
+        let flags = |row: &Value| json!([row["name"], row["count"], row["partial"], row["partial_callees"]]);
+        assert_eq!(
+            account["functions"].as_array().unwrap().iter().map(flags).collect::<Value>(),
+            json!([
+                ["scenario::api::filtered", 1, false, []],
+                ["scenario::api::math::add", 3, false, ["scenario::leaf"]],
+                ["scenario::api::math::multiply", 3, false, []],
+                ["scenario::leaf", 2, true, []],
+            ]),
+            "{mode}"
+        );
+    }
+}
+
+#[test]
+fn a_filter_that_a_snapshot_has_forgotten_still_makes_functions_partial() {
+    let finished = scenario(&format!("filtered -*::leaf {}", "* ".repeat(300))).mode("flight").succeed();
+    let account = cli_json("account --sort name", &[&finished.path(&finished.trace_names()[0])]);
+    let leaf = &account["functions"][3];
+    assert!(leaf["name"] == "scenario::leaf" && leaf["count"] == 301 && leaf["partial"] == true, "{leaf}");
+}
+
+#[test]
+fn the_caller_of_a_muted_function_is_flagged_or_said_to_be_unknown() {
+    let finished = scenario("hot_leaf 50 0").stream().set("BUDGET", "2%").succeed();
+    let outer = &cli_json("account --sort name", &[&finished.path("t.xray")])["functions"][0];
+    assert_eq!((&outer["partial"], &outer["partial_callees"]), (&json!(false), &json!(["scenario::leaf"])));
+    let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("kept/0.1.0/muted.1.xray");
+    assert_eq!(cli_json("account", &[&released])["unknown_callers_of"], json!(["released::scenes::spin"]));
+}
+
 /// Kills a program with two counting threads, and recovers its rings to `whole.xray`.
 pub(crate) fn kill_and_recover(mode: &str) -> (Finished, Trace) {
     let run =
@@ -64,7 +102,7 @@ pub(crate) fn kill_and_recover(mode: &str) -> (Finished, Trace) {
     (finished, trace)
 }
 
-fn progress(path: &std::path::Path) -> [u64; 2] {
+fn progress(path: &Path) -> [u64; 2] {
     let bytes = fs::read(path).unwrap();
     [0, 64].map(|at| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap()))
 }

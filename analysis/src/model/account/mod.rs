@@ -55,7 +55,7 @@ pub struct Row<'a> {
     /// The calls that are in none of the figures above.
     #[serde(flatten)]
     pub uncounted: Uncounted,
-    /// The budget muted the function for a time, so calls are missing.
+    /// The function was not recorded throughout, so calls may be missing.
     pub partial: bool,
     /// The parts of `total_ns`, if context switches were recorded.
     #[serde(flatten)]
@@ -297,7 +297,7 @@ impl<'a> AccountMerger<'a> {
                 p99_ns: trace.ns(durations.percentile(99)),
                 max_ns: trace.ns(durations.max()),
                 uncounted: totals.uncounted,
-                partial: function.muted,
+                partial: function.partial,
                 split: has_off_cpu.then(|| totals.off_cpu.split(trace.ns(totals.total))),
                 tasks: totals.tasks.map(|tasks| TaskFigures {
                     polls: tasks.polls,

@@ -101,7 +101,7 @@ fn cause_text(trace: &Trace, frame: &Frame, cause: &Cause) -> String {
         0 => String::new(),
         ns => format!("awaiting {}, ", units::duration(ns)),
     };
-    let partial = if function.muted { ", partial" } else { "" };
+    let partial = if function.partial { ", partial" } else { "" };
     format!("{}{place} ({awaiting}self {}{partial})", function.name, units::duration(cause.self_ns))
 }
 

@@ -1,7 +1,8 @@
 //! Which functions are recorded.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+
+use flightline_format::filter::is_recorded;
 
 use super::word;
 use crate::Result;
@@ -9,7 +10,6 @@ use crate::config::{rules, values};
 use crate::engine::platform::clock;
 use crate::engine::platform::published::Published;
 use crate::engine::platform::stderr::say;
-use crate::engine::platform::sync::AtomicU64;
 use crate::engine::platform::text::Escaped;
 use crate::engine::recording;
 use crate::engine::registry::catalog::{Definition, FUNCTIONS};
@@ -23,7 +23,7 @@ const KEPT_CHANGES: usize = 256;
 #[derive(Clone)]
 pub(crate) struct Change {
     pub(crate) text: Arc<str>,
-    /// Rises from one to the next.
+    /// Counts the recording's filters, from 1.
     pub(crate) serial: u64,
     /// When it was made, on `CLOCK_MONOTONIC`.
     pub(crate) set_ns: u64,
@@ -37,21 +37,20 @@ pub(crate) struct Filter {
 
 impl Filter {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        static SERIALS: AtomicU64 = AtomicU64::new(1);
         let globs = values::FILTER.parse(text, rules::filter)?;
-        let change = Change {
-            text: text.trim().into(),
-            serial: SERIALS.fetch_add(1, Relaxed),
-            set_ns: clock::monotonic_ns(),
-        };
+        let change = Change { text: text.trim().into(), serial: 1, set_ns: clock::monotonic_ns() };
         Ok(Self { changes: vec![change], globs })
     }
 
     /// Makes this the filter, with a note of those that were in force before it in this recording.
     pub(crate) fn publish(mut self) {
-        if let Some(Self { changes, .. }) = FILTER.read().as_deref().filter(|_| recording::is_enabled()) {
-            self.changes
-                .splice(..0, changes[changes.len().saturating_sub(KEPT_CHANGES - 1)..].iter().cloned());
+        if recording::is_enabled() {
+            // Having had no filter is noted too. A reader takes the time before a file's first filter for unknown.
+            let no_filter = || vec![Change { text: "*".into(), serial: 1, set_ns: 0 }];
+            let earlier = FILTER.read().map_or_else(no_filter, |filter| filter.changes.clone());
+            self.changes[0].serial += earlier.last().map_or(0, |change| change.serial);
+            let forgotten = earlier.len().saturating_sub(KEPT_CHANGES - 1);
+            self.changes.splice(..0, earlier.into_iter().skip(forgotten));
         }
         FILTER.replace(Some(self));
         word::invalidate();
@@ -60,9 +59,8 @@ impl Filter {
 
 pub(crate) fn records(name: &str) -> bool {
     let Some(filter) = FILTER.read() else { return true };
-    let by_default = filter.globs.first().is_none_or(|first| !first.records);
-    // The last match wins, but every glob is tried, so that each notes whether it has matched.
-    filter.globs.iter().filter(|glob| glob.pattern.matches(name)).fold(by_default, |_, glob| glob.records)
+    // Every glob is tried, so that each notes whether it has matched.
+    is_recorded(filter.globs.iter().map(|glob| (glob.pattern.matches(name), glob.records)))
 }
 
 /// Says which globs were of no use, since a mistyped one gives an empty trace.

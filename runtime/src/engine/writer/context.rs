@@ -2,7 +2,7 @@
 
 use flightline_format::block::ANCHOR_TICKS;
 use flightline_format::event::{DEBUG_BUILD_SETTING, GapCause, Origin};
-use flightline_format::{Event, Text};
+use flightline_format::{Event, Text, filter};
 use flightline_ring::persisted;
 
 use crate::config::values;
@@ -91,10 +91,18 @@ impl Context {
 
     /// Gives `put` each filter after the one with the serial number `known`, and gives the last one's number.
     pub(super) fn describe_filters(&self, mut known: u64, mut put: impl FnMut(&Event<'_>)) -> u64 {
-        for change in FILTER.read().iter().flat_map(|filter| &filter.changes) {
+        let Some(current) = FILTER.read() else { return known };
+        // A forked child also has the filters that its parent replaced before the fork.
+        let before_start =
+            current.changes.partition_point(|change| change.set_ns <= self.time.first.monotonic_ns);
+        for change in &current.changes[before_start.saturating_sub(1)..] {
             if change.serial > known {
                 let at = self.time.file_ticks(self.time.ticks_at(change.set_ns));
-                put(&setting_event((values::FILTER.name(), &change.text), at));
+                if known != 0 && change.serial > known + 1 {
+                    let lost = Buffer::<24>::formatted(format_args!("{}", change.serial - known - 1));
+                    put(&setting_event((filter::LOST_SETTING, lost.as_str()), at));
+                }
+                put(&setting_event((filter::SETTING, &change.text), at));
                 known = change.serial;
             }
         }
@@ -107,5 +115,5 @@ impl Context {
 }
 
 pub(super) fn setting_event<'a>((name, value): (&'a str, &'a str), at: u64) -> Event<'a> {
-    Event::Setting { at, name: Text::new(name), value: Text::limited(value, 2048) }
+    Event::Setting { at, name: Text::new(name), value: Text::limited(value, filter::MAX_BYTES) }
 }
