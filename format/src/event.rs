@@ -246,6 +246,10 @@ events! {
     24 RingPosition { ring: u32, position: u64 }
     /// Closes a whole file, with its totals. `signal` is 0 unless a signal was the cause.
     25 End { ending: Ending, signal: u8, at: u64, events: u64, dropped_calls: u64 }
+    /// The thread's blocks since its last such event hold all that it recorded between the ticks `from` and `to`.
+    /// `from` is 0 if it recorded nothing before, and it `has_ended` if nothing follows. It `ends_others_work` if it
+    /// has ever ended a task, or a frame that another thread began.
+    26 Covered { from: u64, to: u64, has_ended: bool, ends_others_work: bool }
 }
 
 impl Event<'_> {

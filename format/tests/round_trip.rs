@@ -71,6 +71,7 @@ fn every_event<'a>([a, b, c, d]: [u64; 4], name: Text<'a>, file: Text<'a>, lette
         Event::Trigger { at: c, duration: d, os_tid: id, rule: name, name: file },
         Event::RingPosition { ring: id, position: b },
         Event::End { ending: pick(Ending::ALL, a), signal: d as u8, at: a, events: b, dropped_calls: c },
+        Event::Covered { from: a, to: b, has_ended: flag, ends_others_work: !flag },
     ];
     let wide = u128::from(a) << 64 | u128::from(b);
     let values = [

@@ -24,7 +24,7 @@ fn reports(trace: &Trace, selection: &Selection) {
     tree::tree(trace, selection, tree::Scope { from: Some(&functions), depth: Some(1) }, QUIET).unwrap();
     callers::callers(trace, selection, &functions, QUIET).unwrap();
     slowest::slowest(trace, selection, &functions, 2, QUIET).unwrap();
-    frames::frames(trace, selection, "frame", 2, QUIET).unwrap();
+    frames::frames(trace, selection, "frame", frames::Wanted { top: 2, share: Some(0.5) }, QUIET).unwrap();
     report::tallies(trace, selection, QUIET).unwrap();
     report::permanent_filter(trace);
     let _ = trace.find_functions("drw");

@@ -350,6 +350,12 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         });
     }
 
+    /// Ends the thread with an `event` that says what its blocks hold.
+    pub fn write_last(&mut self, event: &Event<'_>, file: &mut TraceBuilder<impl Output>) {
+        self.open_block(file);
+        file.put_event(event);
+    }
+
     /// Gives the thread a new name.
     pub(crate) fn rename(&mut self, name: [u8; 16], file: &mut TraceBuilder<impl Output>) {
         self.identity.name = name;

@@ -225,7 +225,7 @@ impl<W: Write> Visitor for Stream<'_, W> {
                 self.counter(time, counter.name(), Value::Unsigned(total));
             }
             Event::FrameBegin { id, name } => self.put(Kind::FrameBegin, time, &[Text(name), Word(id)]),
-            Event::FrameEnd { id, name, duration } => {
+            Event::FrameEnd { id, name, duration, .. } => {
                 self.put(Kind::FrameEnd, time, &[Text(name), Word(id), Word(duration)]);
             }
             Event::Detail(detail) => {

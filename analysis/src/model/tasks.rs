@@ -7,7 +7,7 @@ use flightline_format::event::TaskOutcome;
 use rustc_hash::FxHashMap;
 
 use crate::model::counting::Uncounted;
-use crate::trace::{Error, FunctionId, Selection, Thread, ThreadId, Trace, Window};
+use crate::trace::{Coverage, Error, FunctionId, Selection, Thread, ThreadId, Trace, Window};
 use crate::util::Progress;
 use crate::walk::{self, Call, CallEnd, Detail, Event, Poll, Visitor};
 
@@ -61,6 +61,8 @@ pub(crate) struct Task {
     pub(crate) busy_ticks: u64,
     pub(crate) outcome: Option<TaskOutcome>,
     saw_first_poll: bool,
+    /// Not all threads that poll are covered throughout it.
+    may_lack_polls: bool,
     /// The length of one of its polls is not known.
     has_untimed_poll: bool,
     open_polls: u32,
@@ -87,7 +89,10 @@ impl Task {
 
     /// Why it is not counted and timed, if it is not.
     pub(crate) fn uncounted(&self, window: Window) -> Uncounted {
-        let (start, end) = (self.saw_first_poll.then_some(self.start), self.outcome.map(|_| self.end));
+        let (start, end) = (
+            (self.saw_first_poll && (self.outcome.is_none() || !self.may_lack_polls)).then_some(self.start),
+            self.outcome.map(|_| self.end),
+        );
         Uncounted::new(start, end, self.saw_first_poll && self.has_untimed_poll, window)
     }
 }
@@ -103,10 +108,13 @@ pub(crate) fn each_task(
 ) -> Result<(), Error> {
     let window = selection.window;
     let is_lossless = trace.is_lossless();
+    let coverage = Coverage::of_shared_work(trace, |_| false);
     let mut finish = |mut task: Task| {
-        let latest_end = if task.outcome.is_some() { task.end } else { u64::MAX };
+        let (latest_end, coverage) =
+            (if task.outcome.is_some() { task.end } else { u64::MAX }, &coverage[task.key.0 as usize]);
+        task.may_lack_polls = !coverage.holds(task.start, task.end);
         if task.outcome.is_none() && is_lossless {
-            task.end = task.end.max(trace.recording_of(task.thread).end);
+            task.end = coverage.until(task.end).unwrap_or(task.end);
         }
         if window.touches(task.start, latest_end) && selection.has_thread(task.thread) {
             sink(&task);

@@ -1,4 +1,4 @@
-//! Where the time went, function by function.
+//! Runs `model::account` over a selection.
 
 use std::sync::mpsc::sync_channel;
 

@@ -118,7 +118,7 @@ impl Timeline {
         let excess = explanation.untraced_excess_ns;
         let untraced = Cause { name: "(outside traced calls)".to_owned(), excess, ..Cause::default() };
         let mut causes: Vec<Cause> = causes.chain((excess > 0).then_some(untraced)).collect();
-        causes.sort_by_key(|cause| std::cmp::Reverse(cause.excess));
+        causes.sort_by_key(|cause| (cause.thread.is_some(), std::cmp::Reverse(cause.excess)));
         let index = self.frames_before(key, &frame)?;
         Ok(Causes { index, causes, off_cpu: explanation.split, counters: explanation.counters })
     }

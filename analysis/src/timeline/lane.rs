@@ -43,6 +43,7 @@ pub(super) enum IntervalLane {
     Stall,
     Gap,
     Damage,
+    Uncovered,
 }
 
 impl IntervalLane {
@@ -54,13 +55,14 @@ impl IntervalLane {
             IntervalKind::Stall => Self::Stall,
             IntervalKind::Gap { .. } => Self::Gap,
             IntervalKind::Damage => Self::Damage,
+            IntervalKind::Uncovered { .. } => Self::Uncovered,
         }
     }
 
     /// Whether it is hatched over the thread's calls. The others are in the bar under them.
     pub(super) fn is_hatched(self) -> bool {
         match self {
-            Self::Stall | Self::Gap | Self::Damage => true,
+            Self::Stall | Self::Gap | Self::Damage | Self::Uncovered => true,
             Self::Unknown | Self::Blocked | Self::Preempted => false,
         }
     }
@@ -73,7 +75,8 @@ impl IntervalLane {
             Self::Preempted => ("preempted", None),
             Self::Stall => ("stall", Some("The thread waited for room in its ring.")),
             Self::Gap => ("gap", None),
-            Self::Damage => ("damage", Some("Records are lost here, to damage or between two files.")),
+            Self::Damage => ("damage", Some("Records are lost here, to damage.")),
+            Self::Uncovered => ("not covered", Some("The trace does not say what the thread did here.")),
         }
     }
 }

@@ -222,10 +222,10 @@ impl Visitor for SegmentItems {
 
         match *event {
             Event::Mark { text, .. } => self.mark(time, text),
-            Event::FrameEnd { id: guard, name, duration } => {
+            Event::FrameEnd { id: guard, name, duration, clipped } => {
                 match (self.take_id(), self.names.series.id(name)) {
                     (id, Some(name)) => {
-                        let frame = Frame::of_guard(self.thread, guard, time, duration);
+                        let frame = Frame::of_guard(self.thread, guard, time, duration, clipped);
                         self.frame(LaneKey::GuardedFrames { process, name }, id, frame);
                     }
                     (_, None) => self.left_out += 1,

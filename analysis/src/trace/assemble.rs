@@ -5,13 +5,16 @@ use std::mem::take;
 
 use flightline_format::Mode;
 use flightline_format::block::PROCESS_TID;
-use flightline_format::event::{Ending, OFF_CPU_SETTING};
+use flightline_format::event::{Ending, OFF_CPU_SETTING, Origin};
 use rustc_hash::FxHashMap;
 
 use super::axis::{RecordingTimes, align};
 use super::clock::Clock;
 use super::contents::{Contents, ThreadContents};
-use super::layout::{Block, IdMap};
+use super::coverage::Inferred;
+use super::error::Error;
+use super::history::{Excerpt, History};
+use super::layout::IdMap;
 use super::source::Source;
 use super::{
     End, FileInfo, Function, FunctionId, Muting, Part, Problem, Recording, Setting, Site, SiteId, Symbol,
@@ -35,7 +38,11 @@ impl Scanned {
                 thread.blocks.sort_by_key(|block| (block.wall_time, block.span.map(|(first, _)| first)));
             }
         }
-        let span = contents.threads.iter().filter_map(span_of).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let span = contents
+            .threads
+            .iter()
+            .filter_map(ThreadContents::span)
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         if let Some(problem) = source.problem.take() {
             contents.damage(source.size, problem);
         }
@@ -69,11 +76,7 @@ impl Scanned {
     }
 }
 
-fn span_of(thread: &ThreadContents) -> Option<(u64, u64)> {
-    thread.blocks.iter().filter_map(|block| block.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-}
-
-pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
+pub(super) fn assemble(files: Vec<Scanned>) -> Result<Trace, Error> {
     let mut recordings: Vec<Vec<Scanned>> = Vec::new();
     let mut indexes = FxHashMap::default();
     for file in files {
@@ -91,7 +94,7 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
         if !aligned {
             recording[0].contents.problems.push((None, Problem::Unaligned));
         }
-        assembler.add_recording(recording, clock);
+        assembler.add_recording(recording, clock)?;
     }
     let mut trace = assembler.trace;
     trace.duration = trace.files.iter().map(|file| file.last).max().unwrap_or(0);
@@ -106,7 +109,7 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Trace {
             |file: &FileInfo| Warning { path: file.path.clone(), offset: None, problem: Problem::NoEvents };
         trace.warnings.extend(trace.files.iter().map(empty));
     }
-    trace
+    Ok(trace)
 }
 
 /// What makes functions of two recordings the same.
@@ -125,19 +128,48 @@ struct Assembler {
 }
 
 impl Assembler {
-    fn add_recording(&mut self, mut files: Vec<Scanned>, clock: Clock) {
+    fn add_recording(&mut self, mut files: Vec<Scanned>, clock: Clock) -> Result<(), Error> {
         let (functions, sites) = (self.add_functions(&mut files), self.add_sites(&mut files));
-        let mut recording = Recording { clock, functions, sites, end: 0, has_off_cpu: false };
-        let mut threads = FxHashMap::default();
+        let mut recording =
+            Recording { clock, functions, sites, end: 0, has_all_threads_since: 0, has_off_cpu: false };
+        let mut threads = BTreeMap::new();
         let (mut chain, mut next_part) = (0, None);
+        // What holds for all threads up to the end of each chain of parts.
+        let mut chain_ends = FxHashMap::default();
         for file in files {
             chain += u32::from(next_part.is_none() || next_part != file.part());
             let goes_on = file.contents.end.is_some_and(|end| end.ending == Ending::Rotation);
+            let is_part = goes_on || next_part.is_some() && next_part == file.part();
             next_part = file.part().filter(|_| goes_on && file.contents.damaged_places == 0);
             next_part = next_part.and_then(|part| part.checked_add(1));
-            self.add_file(file, chain, &mut recording, &mut threads);
+            let inferred = Inferred::of(&file);
+            let (until, is_last) = chain_ends.entry(chain).or_insert((0, false));
+            (*until, *is_last) = (inferred.until.max(*until), inferred.is_last);
+            self.add_file(file, &inferred, is_part.then_some(chain), &mut recording, &mut threads);
+        }
+        for (index, mut excerpts) in threads.into_values() {
+            // A thread that was silent through the later parts is not in them.
+            for at in 0..excerpts.len() {
+                let ends_chain =
+                    |&chain: &u32| excerpts.get(at + 1).is_none_or(|next| next.chain != Some(chain));
+                if let Some(&(until, is_last)) =
+                    excerpts[at].chain.filter(ends_chain).and_then(|it| chain_ends.get(&it))
+                {
+                    let span = &mut excerpts[at].span;
+                    (span.to, span.has_ended) = (span.to.max(until), is_last);
+                }
+            }
+            let (history, thread) =
+                (History::of(excerpts, &self.trace.parts)?, &mut self.trace.threads[index]);
+            thread.blocks = history.blocks().collect();
+            thread.bytes = thread.blocks.iter().map(|block| block.end - block.start).sum();
+            thread.tally.events = thread.tally.events.saturating_sub(history.repeated);
+            self.trace.repeated_events += history.repeated;
+            recording.end = history.spans.last().map_or(0, |span| clock.time(span.to)).max(recording.end);
+            thread.spans = history.spans;
         }
         self.trace.recordings.push(recording);
+        Ok(())
     }
 
     fn add_functions(&mut self, files: &mut [Scanned]) -> IdMap {
@@ -175,13 +207,14 @@ impl Assembler {
         sites.map(add).collect()
     }
 
-    /// `threads` finds a thread of the recording's earlier parts by its pid and both of its ids.
+    /// `threads` has the index and the excerpts of each thread of the recording, by its pid and both of its ids.
     fn add_file(
         &mut self,
         Scanned { source, mut contents, span }: Scanned,
-        chain: u32,
+        inferred: &Inferred,
+        chain: Option<u32>,
         recording: &mut Recording,
-        threads: &mut FxHashMap<(u32, u32, u32), usize>,
+        threads: &mut BTreeMap<(u32, u32, u32), (usize, Vec<Excerpt>)>,
     ) {
         let (clock, trace) = (&recording.clock, &mut self.trace);
         let (file, number) = (trace.files.len() as u32, trace.recordings.len() as u32);
@@ -189,53 +222,41 @@ impl Assembler {
             |span: Option<(u64, u64)>| span.map(|(first, last)| (clock.time(first), clock.time(last)));
         let (start, last) = times(span).unwrap_or_default();
         recording.end = recording.end.max(last);
-        let (mut total, mut overlaps) = (Tally::default(), false);
-        for found in take(&mut contents.threads) {
+        let mut total = Tally::default();
+        let is_snapshot = contents.process.as_ref().is_some_and(|it| it.origin == Origin::Snapshot);
+        for mut found in take(&mut contents.threads) {
             let tally = Tally { stalled: clock.length(found.tally.stalled), ..found.tally };
             total.add(&tally);
             if found.xray_tid == PROCESS_TID && source.header.is_flightline() || found.blocks.is_empty() {
+                let left_out = found.covered.iter().map(|(_, span)| clock.time(span.from));
+                recording.has_all_threads_since = left_out.fold(recording.has_all_threads_since, u64::max);
                 continue;
             }
-            let own_times = times(span_of(&found));
             let (pid, xray_tid, tid) = (found.pid, found.xray_tid, found.os_tid.unwrap_or(found.xray_tid));
-            let earlier = threads.get(&(pid, xray_tid, tid)).copied().filter(|&index| {
-                let thread = &trace.threads[index];
-                let is_chained =
-                    thread.blocks.last().is_some_and(|b| trace.parts[b.file as usize].chain == chain);
-                let follows = is_chained || own_times.is_none_or(|(start, _)| start > thread.end);
-                overlaps |= !follows && thread.tally.events > 0;
-                follows || thread.tally.events == 0
-            });
-            let index = earlier.unwrap_or_else(|| {
-                threads.insert((pid, xray_tid, tid), trace.threads.len());
+            let (index, excerpts) = threads.entry((pid, xray_tid, tid)).or_insert_with(|| {
                 trace.threads.push(Thread {
-                    id: ThreadId(0),
                     recording: number,
                     pid,
                     tid,
                     xray_tid,
-                    name: String::new(),
                     start,
                     end: start,
-                    tally: Tally::default(),
-                    bytes: 0,
-                    blocks: Vec::new(),
+                    ..Thread::default()
                 });
-                trace.threads.len() - 1
+                (trace.threads.len() - 1, Vec::new())
             });
-            let thread = &mut trace.threads[index];
-            if let Some((start, end)) = own_times {
-                thread.start = if thread.tally.events == 0 { start } else { thread.start.min(start) };
-                thread.end = thread.end.max(end);
+            let thread = &mut trace.threads[*index];
+            if let Some((start, end)) = times(found.span()) {
+                let is_first = thread.tally.events == 0;
+                thread.start = if is_first { start } else { thread.start.min(start) };
+                thread.end = if is_first { end } else { thread.end.max(end) };
             }
-            thread.tally.add(&tally);
-            add_blocks(thread, &found, file);
+            thread.tally.add_file(&tally, is_snapshot);
+            thread.ends_others_work |= found.ends_others_work;
             if !found.name.is_empty() {
-                thread.name = found.name;
+                thread.name = take(&mut found.name);
             }
-        }
-        if overlaps {
-            contents.problems.push((None, Problem::Overlap));
+            excerpts.extend(Excerpt::all_of(found, file, chain, inferred));
         }
 
         let mut settings = contents.settings.iter().map(|setting| (&*setting.name, &*setting.value));
@@ -265,23 +286,6 @@ impl Assembler {
         });
         let warning = |(offset, problem)| Warning { path: source.path.clone(), offset, problem };
         trace.warnings.extend(contents.problems.into_iter().map(warning));
-        let last_ticks = span.map_or(0, |(_, last)| last);
-        trace.parts.push(Part {
-            source,
-            chain,
-            has_named_arguments: contents.has_named_arguments,
-            last_ticks,
-        });
-    }
-}
-
-fn add_blocks(thread: &mut Thread, found: &ThreadContents, file: u32) {
-    thread.blocks.reserve_exact(found.blocks.len());
-    let (mut epoch, mut lost_tail) = (0, false);
-    for block in &found.blocks {
-        let after_loss = lost_tail || block.epoch != epoch;
-        thread.blocks.push(Block { start: block.start, end: block.end, file, after_loss });
-        thread.bytes += block.end - block.start;
-        (epoch, lost_tail) = (block.epoch, block.lost_tail);
+        trace.parts.push(Part { source, has_named_arguments: contents.has_named_arguments });
     }
 }

@@ -38,7 +38,7 @@ impl Ratio {
 /// Places the ticks of one recording on the trace's axis.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Clock {
-    first_ticks: u64,
+    pub(crate) first_ticks: u64,
     first_ns: u64,
     to_ns: Ratio,
     /// `None` if the recording's ticks are the trace's.

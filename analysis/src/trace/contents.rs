@@ -7,6 +7,7 @@ use flightline_format::event::{EXTENSION_VERSION, GapCause};
 use flightline_format::{Event, Header, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::coverage::Span;
 use super::info::{ClockSample, End, Loss, Muting, Process, Setting, Trigger};
 use super::layout::IdMap;
 use crate::trace::{FunctionId, Problem, Site, Symbol};
@@ -43,6 +44,16 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Adds the totals of a later file of the same recording. A snapshot tells of all losses since the start.
+    pub(super) fn add_file(&mut self, other: &Self, is_snapshot: bool) {
+        let dropped =
+            (self.dropped_calls.max(other.dropped_calls), self.dropped_events.max(other.dropped_events));
+        self.add(other);
+        if is_snapshot {
+            (self.dropped_calls, self.dropped_events) = dropped;
+        }
+    }
+
     /// Adds the totals of `other`.
     pub fn add(&mut self, other: &Self) {
         self.events += other.events;
@@ -70,6 +81,8 @@ pub(super) struct Contents {
     /// Where another trace begins, and its header, as in the output of `cat`.
     pub(super) next_trace: Option<(u64, Header)>,
     pub(super) clock: Option<ClockSample>,
+    /// The ticks of all samples of the clocks.
+    pub(super) clock_ticks: Vec<u64>,
     pub(super) end: Option<End>,
     pub(super) settings: Vec<Setting>,
     pub(super) triggers: Vec<Trigger>,
@@ -93,6 +106,10 @@ pub(super) struct ThreadContents {
     pub(super) os_tid: Option<u32>,
     pub(super) name: String,
     pub(super) blocks: Vec<ScannedBlock>,
+    /// What its `Covered` events say, each with the number of blocks up to it.
+    pub(super) covered: Vec<(usize, Span)>,
+    pub(super) ends_others_work: bool,
+    pub(super) has_clipped_calls: bool,
     pub(super) tally: Tally,
 }
 
@@ -109,6 +126,18 @@ pub(super) struct ScannedBlock {
     pub(super) lost_tail: bool,
     /// It holds a typed event that is not Flightline's.
     pub(super) has_foreign_events: bool,
+}
+
+impl ThreadContents {
+    /// The ticks of its first and last event.
+    pub(super) fn span(&self) -> Option<(u64, u64)> {
+        span_of(&self.blocks)
+    }
+}
+
+/// The ticks of the first and last event in `blocks`.
+pub(super) fn span_of(blocks: &[ScannedBlock]) -> Option<(u64, u64)> {
+    blocks.iter().filter_map(|block| block.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
 impl ScannedBlock {
@@ -179,6 +208,11 @@ impl Contents {
             }
             Event::Clock { ticks, monotonic_ns, wall_ns } => {
                 self.clock.get_or_insert(ClockSample { ticks, monotonic_ns, wall_ns });
+                self.clock_ticks.push(ticks);
+            }
+            Event::Covered { from, to, has_ended, ends_others_work } => {
+                thread.covered.push((thread.blocks.len() + 1, Span { from, to: to.max(from), has_ended }));
+                thread.ends_others_work |= ends_others_work;
             }
             Event::Gap { cause, calls, events, .. } => {
                 tally.add(&Tally { dropped_calls: calls, dropped_events: events, ..Tally::default() });
@@ -210,8 +244,8 @@ impl Contents {
             Event::End { ending, signal, at, events, dropped_calls } => {
                 self.end = Some(End { ending, signal, at, events, dropped_calls });
             }
-            Event::Clipped { .. }
-            | Event::Abandoned { .. }
+            Event::Clipped { .. } => thread.has_clipped_calls = true,
+            Event::Abandoned { .. }
             | Event::MarkNote { .. }
             | Event::Caller { .. }
             | Event::Property { .. }

@@ -101,11 +101,6 @@ pub enum Problem {
     NoEvents,
     #[error("named more than once, and read once")]
     Repeated,
-    #[error(
-        "overlaps another file of the same recording, so the calls and polls that both hold count twice; an \
-         asynchronous call still counts once, with too much busy time. For true figures, read one file at a time"
-    )]
-    Overlap,
     #[error("holds the same calls as {0}, so they count twice: it seems to be a copy")]
     Copy(PathBuf),
     #[error("left out, though it may be a trace: {0}")]

@@ -6,6 +6,7 @@ use flightline_format::Header;
 use flightline_format::event::{ClockSource, Ending, GapCause, Origin};
 
 use super::contents::Tally;
+use super::coverage::Span;
 use super::layout::Block;
 use crate::trace::FunctionId;
 
@@ -22,7 +23,7 @@ impl ThreadId {
 }
 
 /// A thread, through all the parts that hold it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Thread {
     /// Its index.
     pub id: ThreadId,
@@ -46,6 +47,17 @@ pub struct Thread {
     /// The size of its records.
     pub(crate) bytes: u64,
     pub(crate) blocks: Vec<Block>,
+    /// The times for which the trace has all that it recorded, in order.
+    pub(crate) spans: Vec<Span>,
+    /// Its snapshot says that it has ended a task, or a frame that another thread began.
+    pub(super) ends_others_work: bool,
+}
+
+impl Thread {
+    /// Whether it may poll or end tasks, or end the frames of other threads, in a time that is not covered.
+    pub(crate) fn shares_work(&self) -> bool {
+        self.ends_others_work || self.tally.task_events > 0
+    }
 }
 
 /// One file of a trace.
@@ -85,6 +97,10 @@ impl FileInfo {
     /// Whether the file is undamaged and, if Flightline wrote it, has its end record.
     pub(crate) fn is_intact(&self) -> bool {
         !self.damaged && (self.end.is_some() || !self.header.is_flightline())
+    }
+
+    pub(super) fn is_snapshot(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.origin == Origin::Snapshot)
     }
 
     /// Whether the file is intact, and has no gap of unknown size.
@@ -141,11 +157,14 @@ pub struct Loss {
 impl Loss {
     /// Adds this to the entry for its cause in `losses`.
     pub(crate) fn add_to(self, losses: &mut Vec<Self>) {
+        self.merge_into(losses, u64::saturating_add);
+    }
+
+    pub(super) fn merge_into(self, losses: &mut Vec<Self>, add: fn(u64, u64) -> u64) {
         let Some(sum) = losses.iter_mut().find(|sum| sum.cause == self.cause) else {
             return losses.push(self);
         };
-        sum.calls = sum.calls.saturating_add(self.calls);
-        sum.events = sum.events.saturating_add(self.events);
+        (sum.calls, sum.events) = (add(sum.calls, self.calls), add(sum.events, self.events));
         sum.unknown_amount |= self.unknown_amount;
     }
 }

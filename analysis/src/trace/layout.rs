@@ -107,6 +107,17 @@ pub(crate) struct Block {
     pub(crate) end: u64,
     /// The index of its file.
     pub(crate) file: u32,
-    /// Records of the thread may have been lost to damage just before it.
-    pub(crate) after_loss: bool,
+    pub(crate) seam: Seam,
+}
+
+/// What lies between a block and the thread's block before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Seam {
+    Nothing,
+    /// The next part of a stream begins, and repeats the open calls.
+    NextPart,
+    /// Records may have been lost to damage.
+    Damage,
+    /// A time that the trace does not cover. The thread's next span begins.
+    Uncovered,
 }

@@ -5,7 +5,9 @@ mod axis;
 pub(crate) mod clock;
 mod contents;
 mod copies;
+mod coverage;
 mod error;
+mod history;
 mod info;
 pub(crate) mod layout;
 mod names;
@@ -26,6 +28,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::clock::{Clock, exact_ns};
 pub use self::contents::Tally;
+pub(crate) use self::coverage::Coverage;
 pub use self::error::{Error, Problem, Warning};
 pub use self::info::{
     End, FileInfo, Loss, MissingParts, Muting, Process, Setting, Thread, ThreadId, Trigger,
@@ -54,6 +57,8 @@ pub struct Trace {
     pub(crate) sites: Vec<Site>,
     warnings: Vec<Warning>,
     duration: u64,
+    /// The events that more than one file holds, counted for each further file.
+    repeated_events: u64,
     /// How many of [`crate::walk::Call::ticks`] make a second: the fastest clock's, so that no duration loses precision.
     pub(crate) frequency: u64,
     /// Time 0 in nanoseconds since 1970, if a file records it.
@@ -66,12 +71,8 @@ pub struct Trace {
 #[derive(Debug)]
 pub(crate) struct Part {
     pub(crate) source: Source,
-    /// Consecutive parts of a recording, with nothing missing between them, have the same number here.
-    pub(crate) chain: u32,
     /// Its CallArg records only repeat named arguments.
     pub(crate) has_named_arguments: bool,
-    /// The ticks of its last event: calls that are open at its end lasted at least until then.
-    pub(crate) last_ticks: u64,
 }
 
 /// What the files of one recording share.
@@ -80,8 +81,10 @@ pub(crate) struct Recording {
     pub(crate) clock: Clock,
     pub(crate) functions: IdMap,
     pub(crate) sites: FxHashMap<u32, SiteId>,
-    /// The time of its last event.
+    /// The last time that is covered on any thread.
     pub(crate) end: u64,
+    /// Before this time, a thread that no file holds may have ended tasks, or the frames of others.
+    pub(crate) has_all_threads_since: u64,
     /// It recorded context switches, so its threads were running wherever no interval says otherwise.
     pub(crate) has_off_cpu: bool,
 }
@@ -133,7 +136,7 @@ impl Trace {
             done += source.size;
             scanned.push(assemble::Scanned::new(source, contents));
         }
-        Ok(assemble::assemble(scanned))
+        assemble::assemble(scanned)
     }
 
     /// The files, with the parts of each recording together and in order.
@@ -142,7 +145,7 @@ impl Trace {
     }
 
     /// The name of the program that made a recording, or nothing.
-    pub(crate) fn program_of(&self, recording: u32) -> &str {
+    pub fn program_of(&self, recording: u32) -> &str {
         let first = self.files.get(self.files.partition_point(|file| file.recording < recording));
         first.and_then(|file| file.process.as_ref()).map_or("", |process| &process.program)
     }
@@ -199,11 +202,15 @@ impl Trace {
         self.duration
     }
 
-    /// The totals of all files.
+    /// The totals of all files. Events that several hold count once.
     pub fn tally(&self) -> Tally {
         let mut total = Tally::default();
-        self.files.iter().for_each(|file| total.add(&file.tally));
-        total
+        for files in self.files.chunk_by(|a, b| a.recording == b.recording) {
+            let mut recording = Tally::default();
+            files.iter().for_each(|file| recording.add_file(&file.tally, file.is_snapshot()));
+            total.add(&recording);
+        }
+        Tally { events: total.events.saturating_sub(self.repeated_events), ..total }
     }
 
     /// Whether every file is complete, and none was left out.
@@ -230,7 +237,15 @@ impl Trace {
     /// The gaps of all files, summed by cause.
     pub fn losses(&self) -> Vec<Loss> {
         let mut losses = Vec::new();
-        self.files.iter().flat_map(|file| &file.losses).for_each(|loss| loss.add_to(&mut losses));
+        for files in self.files.chunk_by(|a, b| a.recording == b.recording) {
+            let mut own = Vec::new();
+            for file in files {
+                // A snapshot tells of all losses since the start.
+                let add = if file.is_snapshot() { u64::max } else { u64::saturating_add };
+                file.losses.iter().for_each(|loss| loss.merge_into(&mut own, add));
+            }
+            own.into_iter().for_each(|loss| loss.add_to(&mut losses));
+        }
         losses.sort_by_key(|loss| loss.cause);
         losses
     }

@@ -16,6 +16,8 @@ pub(super) struct DecodeState {
     argument: u32,
     /// In basic mode, the ticks of the previous entry or exit.
     basic_ticks: u64,
+    /// The tick at which the thread's present span began.
+    pub(super) covered_from: u64,
 }
 
 /// Why the walk cannot go on.
@@ -147,7 +149,9 @@ impl Decoder<'_> {
             FileEvent::Counter { name, value } => Event::Data(Data::Counter { name: name.as_str(), value }),
             FileEvent::FrameBegin { id, name } => Event::FrameBegin { id, name: name.as_str() },
             FileEvent::FrameEnd { id, duration, name } => {
-                Event::FrameEnd { id, name: name.as_str(), duration: clock.length(duration) }
+                let first = self.state.covered_from.max(clock.first_ticks);
+                let clipped = stack.time.now.saturating_sub(duration) < first;
+                Event::FrameEnd { id, name: name.as_str(), duration: clock.length(duration), clipped }
             }
             FileEvent::TaskEnd { task, function, outcome } => {
                 let Some(function) = self.recording.functions.get(function) else { return };
@@ -171,6 +175,7 @@ impl Decoder<'_> {
             | FileEvent::Setting { .. }
             | FileEvent::Trigger { .. }
             | FileEvent::RingPosition { .. }
+            | FileEvent::Covered { .. }
             | FileEvent::End { .. } => return,
         };
         self.emit(&event);

@@ -22,8 +22,11 @@ pub struct Interval {
 pub enum IntervalKind {
     /// The recorder dropped whole `calls` and other `events`.
     Gap { cause: GapCause, calls: u64, events: u64 },
-    /// Records are missing, through damage or between two files. It has no length, and all calls were closed.
+    /// Records are missing, through damage. It has no length, and all calls were closed.
     Damage,
+    /// The trace cannot speak for the thread, and all calls were closed. It lies before the thread's records, after
+    /// them, or `between` those of two files.
+    Uncovered { between: bool },
     /// The thread waited for room in its ring.
     Stall,
     /// The thread did not run.
@@ -49,6 +52,7 @@ impl IntervalKind {
         let (record, cause, track, category) = match self {
             Self::Gap { cause, .. } => ("gap", Some(cause.name()), "gaps", "gap"),
             Self::Damage => ("damage", None, "gaps", "gap"),
+            Self::Uncovered { .. } => ("gap", Some("not-covered"), "gaps", "not-covered"),
             Self::Stall => ("stall", None, "stalls", "stall"),
             Self::OffCpu(state) => ("off_cpu", Some(state.name()), "off CPU", "off-cpu"),
         };
@@ -63,16 +67,25 @@ impl IntervalKind {
     /// Whether records are missing in it.
     pub fn is_loss(self) -> bool {
         match self {
-            Self::Gap { .. } | Self::Damage => true,
+            Self::Gap { .. } | Self::Damage | Self::Uncovered { .. } => true,
             Self::Stall | Self::OffCpu(_) => false,
         }
     }
 
-    /// Whether the thread's records break off at it, with every call closed. It then has no length.
+    /// Whether the thread's records break off at it, with every call closed, and go on after it.
     pub fn is_break(self) -> bool {
         match self {
             Self::Damage => true,
+            Self::Uncovered { between } => between,
             Self::Gap { .. } | Self::Stall | Self::OffCpu(_) => false,
+        }
+    }
+
+    /// Whether the trace cannot speak for the thread in it. Nothing was lost there that the files should have held.
+    pub fn is_uncovered(self) -> bool {
+        match self {
+            Self::Uncovered { .. } => true,
+            Self::Gap { .. } | Self::Damage | Self::Stall | Self::OffCpu(_) => false,
         }
     }
 
@@ -80,7 +93,7 @@ impl IntervalKind {
     pub fn dropped(self) -> Option<(u64, u64)> {
         match self {
             Self::Gap { calls, events, .. } => Some((calls, events)),
-            Self::Damage | Self::Stall | Self::OffCpu(_) => None,
+            Self::Damage | Self::Uncovered { .. } | Self::Stall | Self::OffCpu(_) => None,
         }
     }
 
@@ -93,19 +106,22 @@ impl IntervalKind {
     pub(crate) fn off_cpu(self) -> Option<OffCpuState> {
         match self {
             Self::OffCpu(state) => Some(state),
+            Self::Uncovered { .. } => Some(OffCpuState::Unknown),
             Self::Gap { .. } | Self::Damage | Self::Stall => None,
         }
     }
 
-    /// The event that writes it to a file, between the ticks `from` and `to`.
-    pub(crate) fn file_event(self, from: u64, to: u64) -> FileEvent<'static> {
-        match self {
+    /// The event that writes it to a file, between the ticks `from` and `to`. A file says what it covers instead
+    /// of what it does not.
+    pub(crate) fn file_event(self, from: u64, to: u64) -> Option<FileEvent<'static>> {
+        Some(match self {
+            Self::Uncovered { .. } => return None,
             Self::Gap { cause, calls, events } => FileEvent::Gap { cause, calls, events, from, to },
             // Nobody knows how much the damage took.
             Self::Damage => FileEvent::Gap { cause: GapCause::Other, calls: 0, events: 0, from, to },
             Self::Stall => FileEvent::Stall { from, to },
             Self::OffCpu(state) => FileEvent::OffCpu { state, from, to },
-        }
+        })
     }
 }
 
@@ -117,7 +133,9 @@ impl Interval {
                 Tally { dropped_calls: calls, dropped_events: events, ..Tally::default() }
             }
             IntervalKind::Stall => Tally { stalls: 1, stalled: self.to - self.from, ..Tally::default() },
-            IntervalKind::Damage | IntervalKind::OffCpu(_) => Tally::default(),
+            IntervalKind::Damage | IntervalKind::Uncovered { .. } | IntervalKind::OffCpu(_) => {
+                Tally::default()
+            }
         }
     }
 }

@@ -20,7 +20,7 @@ pub(crate) use self::interval::GapTime;
 pub use self::interval::{Interval, IntervalKind, IntervalNames};
 use self::stack::{OpenCounts, Stack};
 pub use self::visitor::{Call, CallEnd, Data, Detail, Entry, Event, Poll, Visitor};
-use crate::trace::layout::{BasicRecord, Block, claimed_size};
+use crate::trace::layout::{BasicRecord, Block, Seam, claimed_size};
 use crate::trace::source::{Buffer, PIECE};
 use crate::trace::{Error, MAX_PAYLOAD, Thread, ThreadId, Trace};
 
@@ -34,6 +34,8 @@ pub(crate) struct Cursor {
     /// How many of [`Thread::bytes`] lie behind it.
     pub(crate) bytes_done: u64,
     follows_argument: bool,
+    /// The number of the thread's spans that it has entered.
+    spans: usize,
     stack: Stack,
     state: DecodeState,
 }
@@ -42,7 +44,7 @@ impl Cursor {
     /// The start of a thread.
     pub(crate) fn new(thread: ThreadId) -> Self {
         let (stack, state) = Default::default();
-        Self { thread, block: 0, within: 0, bytes_done: 0, follows_argument: false, stack, state }
+        Self { thread, block: 0, within: 0, bytes_done: 0, follows_argument: false, spans: 0, stack, state }
     }
 
     /// The number of open calls.
@@ -97,6 +99,9 @@ impl<'a> Walker<'a> {
     ) -> Result<bool, Error> {
         let thread = self.trace.thread(cursor.thread);
         self.open_counts.forget_from(0);
+        if cursor.spans == 0 {
+            self.cross_uncovered(cursor, thread, visitor);
+        }
         while let Some(&block) = thread.blocks.get(cursor.block) {
             if block.start + cursor.within == block.end {
                 self.leave_block(cursor, thread, visitor);
@@ -118,36 +123,42 @@ impl<'a> Walker<'a> {
     }
 
     fn leave_block(&self, cursor: &mut Cursor, thread: &Thread, visitor: &mut dyn Visitor) {
-        let (parts, clock) = (&self.trace.parts, &self.trace.recording_of(thread.id).clock);
-        let (file, stack) = (thread.blocks[cursor.block].file, &mut cursor.stack);
         (cursor.block, cursor.within) = (cursor.block + 1, 0);
-        let next = thread.blocks.get(cursor.block);
-        let part = &parts[file as usize];
-        let report_damage = |ticks, visitor: &mut dyn Visitor| {
-            let time = clock.time(ticks);
-            visitor
-                .event(time, &Event::Interval(Interval { kind: IntervalKind::Damage, from: time, to: time }));
-        };
-        if next.is_some_and(|next| next.after_loss) {
-            // The lost records may have ended any open call, and begun another of the same function.
-            stack.close(0, CallEnd::Abandoned, clock, visitor);
-            report_damage(stack.time.now, visitor);
-        } else if next.is_some_and(|next| next.file == file) {
-            return;
-        } else if next.is_some_and(|next| parts[next.file as usize].chain == part.chain) {
-            stack.rejoined = Some(0);
-            return;
-        } else {
-            // A later file may begin before this one's other threads have ended.
-            if next.is_none() && !self.trace.files()[file as usize].damaged {
-                stack.time.now = stack.time.now.max(part.last_ticks);
+        match thread.blocks.get(cursor.block).map_or(Seam::Uncovered, |next| next.seam) {
+            Seam::Nothing => return,
+            Seam::NextPart => return cursor.stack.rejoined = Some(0),
+            Seam::Damage => {
+                // The lost records may have ended any open call, and begun another of the same function.
+                let clock = &self.trace.recording_of(thread.id).clock;
+                cursor.stack.close(0, CallEnd::Abandoned, clock, visitor);
+                let (kind, time) = (IntervalKind::Damage, clock.time(cursor.stack.time.now));
+                visitor.event(time, &Event::Interval(Interval { kind, from: time, to: time }));
             }
-            stack.close(0, CallEnd::Open, clock, visitor);
-            if next.is_some() {
-                report_damage(stack.time.now, visitor);
-            }
+            Seam::Uncovered => self.cross_uncovered(cursor, thread, visitor),
         }
-        (stack.clipped, stack.abandoned, stack.rejoined) = (0, 0, None);
+        (cursor.stack.clipped, cursor.stack.abandoned, cursor.stack.rejoined) = (0, 0, None);
+    }
+
+    /// Leaves the span that the cursor is in and enters the next, as far as there are those.
+    fn cross_uncovered(&self, cursor: &mut Cursor, thread: &Thread, visitor: &mut dyn Visitor) {
+        let (recording, stack) = (self.trace.recording_of(thread.id), &mut cursor.stack);
+        let left = cursor.spans.checked_sub(1).and_then(|index| thread.spans.get(index));
+        let entered = thread.spans.get(cursor.spans);
+        cursor.spans += 1;
+        cursor.state.covered_from = entered.map_or(0, |span| span.from);
+        stack.time.now = stack.time.now.max(left.map_or(0, |span| span.to));
+        stack.close(0, CallEnd::Open, &recording.clock, visitor);
+        let from = recording.clock.time(stack.time.now);
+        let to = match entered {
+            Some(span) => recording.clock.time(span.from),
+            None if left.is_some_and(|span| !span.has_ended) => recording.end,
+            None => from,
+        };
+        let between = left.is_some() && entered.is_some();
+        if between || from < to {
+            let kind = IntervalKind::Uncovered { between };
+            visitor.event(from, &Event::Interval(Interval { kind, from, to: to.max(from) }));
+        }
     }
 
     /// Takes at most `records` records from one piece of the block, and gives their number.

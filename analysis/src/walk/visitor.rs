@@ -120,8 +120,9 @@ pub enum Event<'a> {
     Data(Data<'a>),
     /// Frame `id` begins.
     FrameBegin { id: u64, name: &'a str },
-    /// Frame `id` ends after `duration`. It may have begun on another thread, or before the trace.
-    FrameEnd { id: u64, name: &'a str, duration: u64 },
+    /// Frame `id` ends after `duration`. It may have begun on another thread, and is `clipped` if that was before the
+    /// time for which the trace covers this one.
+    FrameEnd { id: u64, name: &'a str, duration: u64, clipped: bool },
     /// More on the innermost open call.
     Detail(Detail<'a>),
     /// `task`, an asynchronous call of `function`, is over.

@@ -189,7 +189,7 @@ impl Visitor for Dumper<'_> {
             Event::Detail(Detail::Argument { name, value }) => add("argument", name, &value_fields(value)),
             Event::Detail(Detail::Property { name, value }) => add("property", name, &value_fields(value)),
             Event::FrameBegin { id, name } => add("frame_begin", name, &[("id", id.into())]),
-            Event::FrameEnd { id, name, duration } => {
+            Event::FrameEnd { id, name, duration, .. } => {
                 add("frame_end", name, &[("duration_ns", duration.into()), ("id", id.into())]);
             }
             Event::Detail(Detail::Caller(site)) => {
@@ -202,9 +202,11 @@ impl Visitor for Dumper<'_> {
                 let fields = [("task", task.into()), ("outcome", outcome.name().into())];
                 add("task_end", &trace.function(function).name, &fields);
             }
+            // Nothing happens where a thread's records begin or end.
+            Event::Interval(Interval { kind, .. }) if kind.is_uncovered() && !kind.is_break() => {}
             Event::Interval(Interval { kind, from, to }) => {
                 let (names, (calls, events)) = (kind.names(), kind.dropped().unzip());
-                let (from, to) = (!kind.is_break()).then_some((from, to)).unzip();
+                let (from, to) = (!kind.is_break() || kind.is_uncovered()).then_some((from, to)).unzip();
                 let fields = [("calls", calls), ("events", events), ("from_ns", from), ("to_ns", to)];
                 add(names.record, names.cause.unwrap_or(""), &fields.map(|(key, value)| (key, value.into())));
             }

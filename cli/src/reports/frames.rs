@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use flightline_analysis::histogram::Bin;
 use flightline_analysis::model::frames::{Cause, Explanation, Frame};
 use flightline_analysis::model::off_cpu::TimeSplit;
-use flightline_analysis::report::frames::{self, FrameSource, Frames};
+use flightline_analysis::report::frames::{self, FrameSource, Frames, SlowGroup, Wanted};
 use flightline_analysis::value::Values;
 use flightline_analysis::{Function, Progress, Selection, Trace};
 use serde::Serialize;
@@ -23,11 +23,12 @@ const EXAMPLES: &str = "\
 Examples:
   flightline frames app.xray
   flightline frames app.xray --name request --top 3 --since 10s
+  flightline frames app.xray --slowest 1%
 
 A frame is the life of a frame(\"name\") guard, or the time between two mark(\"name\") on one thread.";
 
 const CSV_COLUMNS: &str = "index,pid,tid,start_ns,duration_ns,untraced_excess_ns,off_cpu_ns,running_ns,preempted_ns,\
-    blocked_ns,unknown_ns,counters,causes,calls,at_least_ns";
+    blocked_ns,unknown_ns,counters,causes,calls,at_least_ns,clipped";
 
 const DEFAULT_NAME: &str = "frame";
 const BINS: u32 = 12;
@@ -44,8 +45,19 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N")]
     top: Option<usize>,
 
+    /// Also explain this share of the frames, the slowest, as a group: 1%
+    #[arg(long, value_name = "PERCENT", value_parser = parse_share)]
+    slowest: Option<f64>,
+
     #[command(flatten)]
     report: ReportArgs,
+}
+
+fn parse_share(text: &str) -> Result<f64, &'static str> {
+    let (number, unit) = flightline_format::setting::quantity(text.trim());
+    let percent =
+        number.parse::<f64>().ok().filter(|&percent| unit == "%" && percent > 0.0 && percent <= 100.0);
+    percent.map(|percent| percent / 100.0).ok_or("expected a share above 0% and up to 100%, such as 1%")
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
@@ -56,7 +68,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     }
     if frames.broken > 0 {
         let broken = units::counted(frames.broken, "frame");
-        warn(format_args!("left out: {broken} in which events were lost, perhaps marks among them"));
+        warn(format_args!(
+            "left out: {broken} in which events were lost or are not covered, perhaps marks among them"
+        ));
     }
     let report = Report::new(&trace, &name, &frames);
     Ok(output::to_stdout(|out| match args.report.options.format {
@@ -73,9 +87,9 @@ fn find(
     progress: Progress<'_>,
 ) -> Result<(String, Frames)> {
     let name = args.name.as_deref().unwrap_or(DEFAULT_NAME);
-    let top = args.top.unwrap_or(DEFAULT_TOP);
-    let found = frames::frames(trace, selection, name, top, progress)?;
-    if found.durations.count() + found.broken > 0 || !found.open_durations.is_empty() {
+    let wanted = Wanted { top: args.top.unwrap_or(DEFAULT_TOP), share: args.slowest };
+    let found = frames::frames(trace, selection, name, wanted, progress)?;
+    if found.durations.count() + found.broken + found.clipped > 0 || !found.open_durations.is_empty() {
         return Ok((name.to_owned(), found));
     }
     let names = frames::names(trace, &Selection::all(trace), progress)?;
@@ -84,7 +98,7 @@ fn find(
         // The name is right, and the selection holds no whole frame.
         Ok((name.to_owned(), found))
     } else if let (None, [(_, only, _)]) = (&args.name, &guards[..]) {
-        Ok((only.clone(), frames::frames(trace, selection, only, top, progress)?))
+        Ok((only.clone(), frames::frames(trace, selection, only, wanted, progress)?))
     } else if names.is_empty() {
         bail!(
             "the trace has no frames: call mark(\"{name}\") once a frame, or hold a frame(\"{name}\") guard"
@@ -102,6 +116,7 @@ struct Report<'a> {
     source: &'static str,
     count: u64,
     broken: u64,
+    clipped: u64,
     min_ns: u64,
     p50_ns: u64,
     p90_ns: u64,
@@ -112,6 +127,18 @@ struct Report<'a> {
     slowest: Vec<Line<'a>>,
     open_count: usize,
     open: Vec<Line<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<GroupFields<'a>>,
+}
+
+#[derive(Serialize)]
+struct GroupFields<'a> {
+    count: u64,
+    min_ns: u64,
+    mean_ns: u64,
+    measured: u64,
+    causes: Vec<CauseFields<'a>>,
+    untraced_excess_ns: u64,
 }
 
 #[derive(Serialize)]
@@ -123,6 +150,8 @@ struct Line<'a> {
     duration_ns: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     at_least_ns: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    clipped: bool,
     calls: Vec<CallFields<'a>>,
     causes: Vec<CauseFields<'a>>,
     untraced_excess_ns: u64,
@@ -139,10 +168,43 @@ struct CauseFields<'a> {
     self_ns: u64,
     awaiting_ns: u64,
     partial: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    meanwhile: bool,
     #[serde(flatten)]
     thread: Option<ThreadFields<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     more_threads: Option<u64>,
+    /// In a group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    frames: Option<u64>,
+}
+
+impl<'a> CauseFields<'a> {
+    fn new(trace: &'a Trace, cause: &Cause, frames: Option<u64>) -> Self {
+        let Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere } = *cause;
+        let Function { name, partial, .. } = trace.function(function);
+        let thread = elsewhere.map(|place| ThreadFields::new(trace.thread(place.thread)));
+        let (meanwhile, more_threads) = (elsewhere.is_some(), elsewhere.map(|place| place.more_threads));
+        Self {
+            name,
+            excess_ns,
+            self_ns,
+            awaiting_ns,
+            partial: *partial,
+            meanwhile,
+            thread,
+            more_threads,
+            frames,
+        }
+    }
+}
+
+impl<'a> GroupFields<'a> {
+    fn new(trace: &'a Trace, group: &SlowGroup) -> Self {
+        let &SlowGroup { count, min_ns, mean_ns, measured, untraced_excess_ns, .. } = group;
+        let causes = group.causes.iter().map(|(cause, frames)| CauseFields::new(trace, cause, Some(*frames)));
+        Self { count, min_ns, mean_ns, measured, causes: causes.collect(), untraced_excess_ns }
+    }
 }
 
 #[derive(Serialize)]
@@ -153,13 +215,7 @@ struct CallFields<'a> {
 
 impl<'a> Line<'a> {
     fn new(trace: &'a Trace, index: Option<u64>, frame: &Frame, explanation: &'a Explanation) -> Self {
-        let causes = explanation.causes.iter().map(|cause| {
-            let Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere } = *cause;
-            let Function { name, partial, .. } = trace.function(function);
-            let thread = elsewhere.map(|place| ThreadFields::new(trace.thread(place.thread)));
-            let more_threads = elsewhere.map(|place| place.more_threads);
-            CauseFields { name, excess_ns, self_ns, awaiting_ns, partial: *partial, thread, more_threads }
-        });
+        let causes = explanation.causes.iter().map(|cause| CauseFields::new(trace, cause, None));
         let calls = explanation
             .calls
             .iter()
@@ -171,6 +227,7 @@ impl<'a> Line<'a> {
             start_ns: frame.start,
             duration_ns: (!frame.is_open).then_some(frame.duration),
             at_least_ns: frame.is_open.then_some(frame.duration),
+            clipped: frame.is_clipped,
             calls: calls.collect(),
             causes: causes.collect(),
             untraced_excess_ns: explanation.untraced_excess_ns,
@@ -189,6 +246,7 @@ impl<'a> Report<'a> {
             source: if frames.source == FrameSource::Guards { "guards" } else { "marks" },
             count: durations.count(),
             broken: frames.broken,
+            clipped: frames.clipped,
             min_ns: durations.min(),
             p50_ns: durations.percentile(50),
             p90_ns: durations.percentile(90),
@@ -203,6 +261,7 @@ impl<'a> Report<'a> {
                 .collect(),
             open_count: frames.open_durations.len(),
             open: frames.open.iter().map(|(frame, why)| Line::new(trace, None, frame, why)).collect(),
+            group: frames.group.as_ref().map(|group| GroupFields::new(trace, group)),
         }
     }
 }

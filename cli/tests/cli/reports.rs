@@ -336,16 +336,17 @@ fn slowest_adds_up_the_polls_of_a_task_on_all_threads() {
 }
 
 #[test]
-fn overlapping_snapshots_double_calls_and_polls_but_not_tasks() {
+fn what_two_snapshots_both_hold_counts_once() {
     let mut trace = waiting();
+    trace.origin = flightline_format::event::Origin::Snapshot;
     let desk = Desk::with(&trace);
     trace.part = 1;
     desk.write("b.xray", &trace.bytes());
     assert_eq!(
         fields(&desk.json("account t.xray b.xray")["functions"], "name,count,polls,busy_ns,wall_ns"),
-        json!([["works", 2, null, null, null], ["waits", 1, 4, 40, 5020]])
+        json!([["works", 1, null, null, null], ["waits", 1, 2, 20, 5020]])
     );
-    assert!(desk.run("account t.xray b.xray").stderr.contains("b.xray: overlaps"));
+    assert_eq!(desk.json("info t.xray b.xray")["events"], desk.json("info t.xray")["events"]);
 }
 
 #[test]

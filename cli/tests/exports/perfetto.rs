@@ -67,6 +67,11 @@ fn every_kind_of_event_is_on_its_track() {
         let expected = [
             "null main 0 1000 main".to_owned(),
             "null draw 0 400 main".to_owned(),
+            if format == "chrome" {
+                "not-covered not-covered (worker 2) 0 200 null".to_owned()
+            } else {
+                "not-covered not-covered 0 200 worker".to_owned()
+            },
             "frame scene 50 400 null".to_owned(),
             format!("null {HOSTILE} 100 200 main"),
             "null serve 200 800 worker".to_owned(),

@@ -14,13 +14,15 @@ fn kept() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../kept/0.1.0")
 }
 
-/// Each row of CSV as an object, so that a new column is no difference; or each value of JSON.
+/// Each row of CSV as an object, with the JSON in its cells read, so that a new column or field is no difference; or
+/// each value of JSON.
 fn values(command: &str, output: &str) -> Value {
     if command.contains("--format csv") {
         let mut reader = csv::Reader::from_reader(output.as_bytes());
         let names = reader.headers().unwrap().clone();
         let row = |cells: csv::StringRecord| -> Map<_, _> {
-            names.iter().zip(&cells).map(|(name, cell)| (name.to_owned(), cell.into())).collect()
+            let value = |cell: &str| serde_json::from_str(cell).unwrap_or_else(|_| cell.into());
+            names.iter().zip(&cells).map(|(name, cell)| (name.to_owned(), value(cell))).collect()
         };
         reader.records().map(|cells| row(cells.unwrap())).collect()
     } else {

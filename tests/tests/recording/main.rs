@@ -13,6 +13,7 @@ mod llvm_xray;
 mod machine;
 mod memory;
 mod outputs;
+mod planted;
 mod processes;
 mod races;
 mod record;

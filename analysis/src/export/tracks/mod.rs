@@ -108,9 +108,9 @@ impl<C: TrackFormat> TrackWriter<'_, C> {
         }
     }
 
-    fn frame(&mut self, name: &str, Frame { start, end, duration, thread, .. }: Frame, has_end: bool) {
+    fn frame(&mut self, name: &str, Frame { start, end, thread, is_clipped, .. }: Frame, has_end: bool) {
         let uncounted =
-            Uncounted::new((duration <= end).then_some(start), has_end.then_some(end), false, self.window);
+            Uncounted::new((!is_clipped).then_some(start), has_end.then_some(end), false, self.window);
         let fields = Vec::from_iter(incomplete_field(uncounted));
         let owner = self.process_of(thread);
         self.cut_slice(TrackSlice { owner, track: name, category: "frame", name, start, end, fields });

@@ -28,6 +28,8 @@ pub(super) struct Blocks<'a> {
     /// For the next block. Its `ticks` are the running time.
     preamble: Preamble,
     entered: Option<LastEntry>,
+    /// The thread has records since its last `Covered` event.
+    pub(super) has_records: bool,
     /// As the end record counts them.
     pub(super) events: u64,
 }
@@ -39,12 +41,13 @@ impl<'a> Blocks<'a> {
         out.write();
         let preamble =
             Preamble { pid: 0, tid: PROCESS_TID, sequence: 0, cpu: 0, ticks: ANCHOR_TICKS, first: true };
-        Self { out, preamble, entered: None, events: 0 }
+        Self { out, preamble, entered: None, has_records: false, events: 0 }
     }
 
     /// Sends the records that follow to another thread. A thread without records gets no block.
     pub(super) fn switch(&mut self, pid: u32, tid: u32, first: bool) {
         self.end_block();
+        self.has_records = false;
         self.preamble = Preamble { pid, tid, first, ticks: ANCHOR_TICKS, ..self.preamble };
     }
 
@@ -55,6 +58,13 @@ impl<'a> Blocks<'a> {
 
     pub(super) fn now(&self) -> u64 {
         self.preamble.ticks
+    }
+
+    /// Ends the block with a `Covered` event.
+    pub(super) fn end_span(&mut self, covered: Event<'_>) {
+        self.event(self.now(), covered);
+        self.end_block();
+        self.has_records = false;
     }
 
     fn end_block(&mut self) {
@@ -71,6 +81,7 @@ impl<'a> Blocks<'a> {
         if self.out.bytes.len() >= if is_detail { HARD_BLOCK_SIZE } else { BLOCK_SIZE } {
             self.end_block();
         }
+        self.has_records = true;
         self.entered = self.entered.take().filter(|_| is_detail);
         let ticks = ticks.max(self.now());
         let delta = ticks - std::mem::replace(&mut self.preamble.ticks, ticks);

@@ -24,6 +24,11 @@ pub(super) struct Rewriter<'a> {
     starts: Vec<u64>,
     /// The calls that were closed as open, innermost first. They get exits only if the thread goes on.
     left_open: Vec<u32>,
+    /// The tick from which the thread is covered, if there was a time in which it was not.
+    covered_from: Option<u64>,
+    shares_work: bool,
+    /// The tick up to which the calls that were left open are known to last.
+    open_until: u64,
     pub(super) has_calls: bool,
     /// The calls and the other events in the gaps that were written.
     pub(super) losses: FxHashMap<GapCause, (u64, u64)>,
@@ -42,6 +47,9 @@ impl<'a> Rewriter<'a> {
             id_prefix: 0,
             starts: Vec::new(),
             left_open: Vec::new(),
+            covered_from: None,
+            shares_work: false,
+            open_until: 0,
             has_calls: false,
             losses: FxHashMap::default(),
             reserved_events: 0,
@@ -63,6 +71,19 @@ impl<'a> Rewriter<'a> {
             self.blocks.event(now, FileEvent::Abandoned { count: self.left_open.len() as u32 });
             self.left_open.drain(..).for_each(|function| self.blocks.call(CallKind::Exit, function, now));
         }
+    }
+
+    /// Ends what is covered at the tick `from`, and goes on at `to`.
+    fn leave_out(&mut self, from: u64, to: u64) {
+        if self.blocks.has_records {
+            self.write_covered(from, false);
+        }
+        self.covered_from = Some(to);
+    }
+
+    fn write_covered(&mut self, to: u64, has_ended: bool) {
+        let (from, ends_others_work) = (self.covered_from.unwrap_or(0), self.shares_work);
+        self.blocks.end_span(FileEvent::Covered { from, to, has_ended, ends_others_work });
     }
 
     /// Also writes the argument as a CallArg record for `llvm-xray`, if it is the first integer or one of clang's.
@@ -93,6 +114,7 @@ impl Visitor for Rewriter<'_> {
         self.identity = (thread.tid, thread.name.clone());
         self.id_prefix = u64::from(thread.recording).reverse_bits();
         self.left_open.clear();
+        (self.covered_from, self.shares_work, self.open_until) = (None, thread.shares_work(), 0);
     }
 
     #[inline(always)]
@@ -112,6 +134,7 @@ impl Visitor for Rewriter<'_> {
     fn exit(&mut self, call: &Call) {
         let (function, start) = (self.ids[call.function.index()], self.starts.pop().unwrap_or(0));
         if call.ending == CallEnd::Open {
+            self.open_until = self.ticks.at(call.end);
             return self.left_open.push(function);
         }
         // Times are rounded to nanoseconds, but a whole call's length is not, and so stays exact.
@@ -125,8 +148,10 @@ impl Visitor for Rewriter<'_> {
     fn event(&mut self, time: u64, event: &Event<'_>) {
         let (clock, prefix) = (self.ticks, self.id_prefix);
         let ticks = clock.at(time);
-        self.name_thread(ticks);
-        // An interval may follow the calls that the window left open. After damage, the thread goes on.
+        if !matches!(event, Event::Interval(interval) if interval.kind.is_uncovered()) {
+            self.name_thread(ticks);
+        }
+        // An interval may follow the calls that were left open. After a break, the thread goes on.
         if !matches!(event, Event::Interval(interval) if !interval.kind.is_break()) {
             self.abandon_those_left_open();
         }
@@ -142,7 +167,7 @@ impl Visitor for Rewriter<'_> {
             Event::FrameBegin { id, name } => {
                 FileEvent::FrameBegin { id: id ^ prefix, name: Text::new(name) }
             }
-            Event::FrameEnd { id, name, duration } => FileEvent::FrameEnd {
+            Event::FrameEnd { id, name, duration, .. } => FileEvent::FrameEnd {
                 id: id ^ prefix,
                 duration: clock.length(duration),
                 name: Text::new(name),
@@ -161,7 +186,12 @@ impl Visitor for Rewriter<'_> {
             Event::TaskEnd { task, function, outcome } => {
                 FileEvent::TaskEnd { task: task ^ prefix, function: self.ids[function.index()], outcome }
             }
-            Event::Interval(Interval { kind, from, to }) => kind.file_event(clock.at(from), clock.at(to)),
+            Event::Interval(Interval { kind, from, to }) => {
+                match kind.file_event(clock.at(from), clock.at(to)) {
+                    Some(stored) => stored,
+                    None => return self.leave_out(clock.at(from), clock.at(to)),
+                }
+            }
             Event::Data(Data::PerfSample { counter, total }) => FileEvent::PerfSample { counter, total },
             Event::OrphanExit { .. } => return,
         };
@@ -170,6 +200,12 @@ impl Visitor for Rewriter<'_> {
             *loss = (loss.0.saturating_add(calls), loss.1.saturating_add(events));
         }
         self.blocks.event(ticks, stored);
+    }
+
+    fn end_thread(&mut self, _: &Thread) {
+        if self.blocks.has_records {
+            self.write_covered(self.open_until.max(self.blocks.now()), true);
+        }
     }
 
     fn is_done(&self) -> bool {

@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Frame;
 use crate::model::tasks::{Task, TaskKey, TaskStep};
-use crate::trace::{FunctionId, Thread, Window};
+use crate::trace::{FunctionId, Thread, ThreadId, Window};
 use crate::walk::{Call, Detail, Event, Interval, Poll};
 
 /// A worker keeps this many polls, in at most about 250 MB. Past that, no frame is said to await anything.
@@ -32,6 +32,15 @@ pub(crate) struct Awaited {
     pub(super) outside: u64,
     /// One of them ran on another thread than the frame ended on.
     pub(super) has_moved: bool,
+}
+
+/// The outermost tasks of one frame.
+#[derive(Debug, Default)]
+pub(super) struct OwnTasks {
+    /// The thread, the start and the end of each of their polls.
+    pub(super) polls: Vec<(ThreadId, u64, u64)>,
+    /// For a chain: when each of them began and ended, in order.
+    pub(super) lives: Option<Vec<Period>>,
 }
 
 /// A member of a chain. A frame stands for its beginning if it comes first, and else for its end.
@@ -118,7 +127,8 @@ impl TaskLog {
                 self.follow(recording, Link::Frame(id));
             }
             Event::Interval(Interval { kind, from, to }) => {
-                self.losses.extend(kind.is_loss().then_some((recording, Window { since: from, until: to })));
+                let is_lost = kind.is_loss() && !kind.is_uncovered();
+                self.losses.extend(is_lost.then_some((recording, Window { since: from, until: to })));
             }
             Event::Detail(Detail::Caller(_) | Detail::Argument { .. } | Detail::Property { .. })
             | Event::Mark { .. }
@@ -196,6 +206,38 @@ impl TaskLog {
         // Tasks that are joined wait at the same time, so their times are not added up.
         let by_function = suspended.into_iter().map(|(function, holes)| (function, covered(holes))).collect();
         Some(Awaited { by_function, outside, has_moved })
+    }
+
+    /// `None` if the trace does not tell which tasks are the frame's. After a loss, they may lack polls.
+    pub(super) fn own_tasks(&self, recording: u32, frame: &Frame) -> Option<OwnTasks> {
+        let id = frame.id.filter(|_| !self.is_full)?;
+        let (tasks, is_chain) = match self.guard_tasks.get(&(recording, id)).map(Vec::as_slice) {
+            Some(&[begin, end]) if begin != end => (Vec::new(), false),
+            Some(tasks) => (tasks[..1].to_vec(), false),
+            None => (
+                self.outermost(recording, id, frame.is_open).filter(|it| !frame.is_open || !it.is_empty())?,
+                true,
+            ),
+        };
+        let steps = || tasks.iter().map(|&task| self.steps_of((recording, task), frame));
+        let all_steps = |&id: &u64| {
+            let first = self.steps.partition_point(|step| step.task < (recording, id));
+            self.steps[first..].iter().take_while(move |step| step.task == (recording, id))
+        };
+        let life = |task: Task| (task.start, if task.outcome.is_some() { task.end } else { frame.end });
+        Some(OwnTasks {
+            polls: tasks
+                .iter()
+                .flat_map(all_steps)
+                .filter(|step| frame.start <= step.end && step.start <= frame.end)
+                .map(|step| (step.thread, step.start, step.end))
+                .collect(),
+            lives: is_chain.then(|| steps().filter_map(Task::of).map(life).collect()),
+        })
+    }
+
+    pub(super) fn is_in_poll(&self) -> bool {
+        !self.open.is_empty()
     }
 
     /// The task that holds the guard `id`, or the chain from its beginning to its end.

@@ -7,12 +7,13 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::FrameCall;
-use super::profile::{Profile, SelfTimes};
+use super::profile::{OtherWork, Profile};
 use crate::model::off_cpu::TimeSplit;
 use crate::trace::{FunctionId, ThreadId};
 
-/// A frame has at most this many causes.
+/// A frame has at most this many causes. Other work keeps so many of the places, if it needs them.
 const MAX_CAUSES: usize = 10;
+const PLACES_FOR_OTHER_WORK: usize = 3;
 
 /// A function that took more of a frame than it usually does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,11 +26,11 @@ pub struct Cause {
     pub awaiting_ns: u64,
     /// How much of the two is more than usual.
     pub excess_ns: u64,
-    /// Where it ran, if most of the excess is not on the threads that the frame began and ended on.
+    /// Where it ran, if that was not for the frame but only meanwhile. It may or may not have held the frame up.
     pub elsewhere: Option<OtherThreads>,
 }
 
-/// The other threads that a function ran on during a frame.
+/// The threads of one process that a function ran on during a frame, but not for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OtherThreads {
     /// The one where it ran longest.
@@ -41,7 +42,7 @@ pub struct OtherThreads {
 /// What was unusual in one frame.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Explanation {
-    /// The greatest causes, greatest first.
+    /// The greatest causes in its own time, greatest first, and then those in other work.
     pub causes: Vec<Cause>,
     /// The call that made its guard and its first call with arguments, as far as they are known and have any.
     pub calls: Vec<FrameCall>,
@@ -58,11 +59,10 @@ pub struct Explanation {
 /// The medians of a sample of frames.
 #[derive(Clone, Debug)]
 pub(crate) struct Baseline {
-    /// Nanoseconds a frame, on the frame's own threads.
-    own_threads: SelfTimes,
-    /// On other threads, the share of the frame's duration in [`WHOLE`]ths. A thread that is always busy or
-    /// always waiting fills a long frame as it does a short one, and is not to blame for it.
-    elsewhere: SelfTimes,
+    /// Nanoseconds a frame.
+    own: FxHashMap<FunctionId, u64>,
+    /// The frames themselves, for what ran meanwhile.
+    sample: Vec<Profile>,
     awaiting: FxHashMap<FunctionId, u64>,
     untraced: u64,
     pub(crate) counters: BTreeMap<&'static str, u64>,
@@ -95,50 +95,57 @@ impl Baseline {
     pub(crate) fn of(sample: &[Profile]) -> Self {
         // A lone frame, as in a triggered snapshot, has nothing to be compared with: all of it needs explaining.
         let sample = if sample.len() > 1 { sample } else { &[] };
-        let own =
-            sample.iter().flat_map(|profile| &profile.own_threads).map(|(&function, &time)| (function, time));
-        let elsewhere = sample.iter().flat_map(|profile| {
-            profile
-                .elsewhere
-                .iter()
-                .map(|(&function, &time)| (function, scaled(time, WHOLE, profile.duration)))
-        });
+        let own = sample.iter().flat_map(|profile| profile.own.clone());
         let awaited = sample.iter().filter_map(|profile| profile.awaited.as_ref());
         let awaiting = awaited.flat_map(|awaited| awaited.by_function.clone());
         Self {
             awaiting: medians(awaiting, sample.len()),
             untraced: median(sample.iter().map(Profile::untraced).collect(), 1),
-            own_threads: medians(own, sample.len()),
-            elsewhere: medians(elsewhere, sample.len()),
+            own: medians(own, sample.len()),
+            sample: sample.to_vec(),
             counters: medians(sample.iter().flat_map(named_counters), 0).into_iter().collect(),
         }
     }
 
-    pub(crate) fn explain(&self, profile: &Profile) -> Explanation {
-        let time = |times: &SelfTimes, key| times.get(&key).copied().unwrap_or(0);
-        let awaited = profile.awaited.as_ref();
-        let cause = |function: FunctionId| {
-            let key = Some(function);
-            let self_ns = time(&profile.own_threads, key).saturating_add(time(&profile.elsewhere, key));
-            let usual_elsewhere = scaled(time(&self.elsewhere, key), profile.duration, WHOLE);
-            let more_self =
-                self_ns.saturating_sub(time(&self.own_threads, key)).saturating_sub(usual_elsewhere);
-            let awaiting_ns =
-                awaited.and_then(|awaited| awaited.by_function.get(&function)).map_or(0, |&ns| ns);
-            let more_awaiting = awaiting_ns.saturating_sub(self.awaiting.get(&function).map_or(0, |&ns| ns));
-            // Other tasks of the function may run while the frame's own waits, and that time must not count twice.
-            let most = if awaiting_ns > 0 { profile.duration } else { u64::MAX };
-            let excess_ns = more_self.saturating_add(more_awaiting).min(most);
-            let more_elsewhere = time(&profile.elsewhere, key).saturating_sub(usual_elsewhere);
-            let place = profile.places.get(&function).filter(|_| more_elsewhere > excess_ns / 2);
-            Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere: place.map(|&(_, place)| place) }
+    /// How much of `duration` the work with this `key` usually fills. A thread that is always busy or always waiting
+    /// fills a long frame as it does a short one. Only frames in which `thread` is covered can tell.
+    fn usual_meanwhile(&self, key: (u32, FunctionId), thread: ThreadId, duration: u64) -> u64 {
+        let covered = self.sample.iter().filter(|usual| usual.uncovered.binary_search(&thread).is_err());
+        let share = |usual: &Profile| {
+            usual.meanwhile.get(&key).map_or(0, |it| scaled(it.time, WHOLE, usual.duration))
         };
-        let ran = profile.own_threads.keys().chain(profile.elsewhere.keys()).flatten();
-        let functions =
-            ran.chain(awaited.into_iter().flat_map(|awaited| awaited.by_function.keys())).copied();
-        let mut causes: Vec<Cause> = functions.map(cause).filter(|cause| cause.excess_ns > 0).collect();
-        causes.sort_unstable_by_key(|cause| (Reverse(cause.excess_ns), cause.function));
-        causes.dedup();
+        let shares: Vec<u64> = covered.map(share).collect();
+        if shares.len() > 1 { scaled(median(shares, 0), duration, WHOLE) } else { 0 }
+    }
+
+    pub(crate) fn explain(&self, profile: &Profile) -> Explanation {
+        let time = |times: &FxHashMap<FunctionId, u64>, function| times.get(&function).copied().unwrap_or(0);
+        let awaited = profile.awaited.as_ref();
+        let own = |&function: &FunctionId| {
+            let (self_ns, awaiting_ns) =
+                (time(&profile.own, function), awaited.map_or(0, |it| time(&it.by_function, function)));
+            let more_self = self_ns.saturating_sub(time(&self.own, function));
+            let more_awaiting = awaiting_ns.saturating_sub(time(&self.awaiting, function));
+            // Joined tasks of one function run and wait at the same time.
+            let excess_ns = more_self.saturating_add(more_awaiting).min(profile.duration);
+            Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere: None }
+        };
+        let other = |(&key, work): (&(u32, FunctionId), &OtherWork)| {
+            let excess_ns =
+                work.time.saturating_sub(self.usual_meanwhile(key, work.place.thread, profile.duration));
+            Cause {
+                function: key.1,
+                self_ns: work.time,
+                awaiting_ns: 0,
+                excess_ns,
+                elsewhere: Some(work.place),
+            }
+        };
+        let functions = profile.own.keys().chain(awaited.into_iter().flat_map(|it| it.by_function.keys()));
+        let (mut causes, others) =
+            (greatest_first(functions.map(own)), greatest_first(profile.meanwhile.iter().map(other)));
+        causes.truncate(MAX_CAUSES - others.len().min(PLACES_FOR_OTHER_WORK));
+        causes.extend(others);
         causes.truncate(MAX_CAUSES);
         let stayed = awaited.is_none_or(|awaited| !awaited.has_moved);
         Explanation {
@@ -150,6 +157,15 @@ impl Baseline {
             counters: named_counters(profile).filter(|_| stayed).collect(),
         }
     }
+}
+
+fn greatest_first(causes: impl Iterator<Item = Cause>) -> Vec<Cause> {
+    let mut causes: Vec<Cause> = causes.filter(|cause| cause.excess_ns > 0).collect();
+    causes.sort_unstable_by_key(|it| {
+        (Reverse(it.excess_ns), it.function, it.elsewhere.map(|place| place.thread))
+    });
+    causes.dedup();
+    causes
 }
 
 fn named_counters(profile: &Profile) -> impl Iterator<Item = (&'static str, u64)> {

@@ -7,8 +7,10 @@
 mod arguments;
 mod awaits;
 mod causes;
+mod ownership;
 mod pairs;
 mod profile;
+mod profiler;
 
 use std::hash::BuildHasher;
 
@@ -18,7 +20,7 @@ pub use self::arguments::FrameCall;
 pub(crate) use self::causes::Baseline;
 pub use self::causes::{Cause, Explanation, OtherThreads};
 pub(crate) use self::pairs::{GuardPairs, MarkPairs};
-pub(crate) use self::profile::Profiler;
+pub(crate) use self::profiler::Profiler;
 use crate::trace::ThreadId;
 use crate::util::histogram::Histogram;
 use crate::util::top::Top;
@@ -39,14 +41,24 @@ pub struct Frame {
     pub thread: ThreadId,
     /// Its guard's id, if it had one.
     pub id: Option<u64>,
-    /// Its guard is still held. Then `end` is where the trace or the window ends, and `thread` is where it began.
+    /// Its guard is still held. Then `end` is where the window or what is covered ends, and `thread` is where it began.
     pub is_open: bool,
+    /// It began before the time that is covered. Its duration is exact, but it is in no statistic.
+    pub is_clipped: bool,
 }
 
 impl Frame {
     /// The frame of an [`Event::FrameEnd`](crate::walk::Event::FrameEnd).
-    pub(crate) fn of_guard(thread: ThreadId, id: u64, end: u64, duration: u64) -> Self {
-        Self { start: end.saturating_sub(duration), end, duration, thread, id: Some(id), is_open: false }
+    pub(crate) fn of_guard(thread: ThreadId, id: u64, end: u64, duration: u64, is_clipped: bool) -> Self {
+        Self {
+            start: end.saturating_sub(duration),
+            end,
+            duration,
+            thread,
+            id: Some(id),
+            is_open: false,
+            is_clipped,
+        }
     }
 }
 
@@ -66,6 +78,9 @@ impl Default for FrameStats {
 
 impl FrameStats {
     pub(crate) fn add(&mut self, frame: Frame) {
+        if frame.is_clipped {
+            return;
+        }
         self.durations.record(frame.duration);
         self.sample.offer((FxBuildHasher.hash_one(frame), frame));
     }

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flightline_format::event::Origin;
-
 use super::Frame;
-use crate::trace::{ThreadId, Trace};
+use crate::trace::{Coverage, ThreadId, Trace};
 use crate::walk::{Event, Interval};
 
 /// Makes frames of one thread's marks. It keeps the last mark of each name, which the caller gives as a number.
@@ -35,8 +33,15 @@ impl MarkPairs {
             return None;
         };
         let LastMark { time: start, is_before_loss, .. } = std::mem::replace(last, mark);
-        let frame =
-            Frame { start, end, duration: end.saturating_sub(start), thread, id: None, is_open: false };
+        let frame = Frame {
+            start,
+            end,
+            duration: end.saturating_sub(start),
+            thread,
+            id: None,
+            is_open: false,
+            is_clipped: false,
+        };
         Some((frame, is_before_loss || end < start))
     }
 
@@ -55,8 +60,8 @@ pub(crate) struct GuardPairs<'a> {
     until: u64,
     /// By recording and id, the one boundary that was seen.
     unpaired: BTreeMap<(u32, u64), Boundary>,
-    /// By name, the threads that ended a frame which another began.
-    ending_threads: BTreeMap<String, BTreeSet<ThreadId>>,
+    /// The threads that ended a frame which another began.
+    ending_threads: BTreeSet<ThreadId>,
     /// For each recording, the time after which no event is lost.
     lossless_since: Vec<u64>,
 }
@@ -81,11 +86,13 @@ impl<'a> GuardPairs<'a> {
     ) -> Option<(&'e str, Frame)> {
         match *event {
             Event::FrameBegin { id, name } if is_wanted(name) => self.boundary(thread, id, name, Some(time)),
-            Event::FrameEnd { id, name, duration } if is_wanted(name) => {
+            Event::FrameEnd { id, name, duration, clipped } if is_wanted(name) => {
                 self.boundary(thread, id, name, None);
-                return Some((name, Frame::of_guard(thread, id, time, duration)));
+                return Some((name, Frame::of_guard(thread, id, time, duration, clipped)));
             }
-            Event::Interval(Interval { kind, from, to }) if kind.may_hide_events() && from <= self.until => {
+            Event::Interval(Interval { kind, from, to })
+                if kind.may_hide_events() && !kind.is_uncovered() && from <= self.until =>
+            {
                 let since = &mut self.lossless_since[self.trace.thread(thread).recording as usize];
                 *since = to.saturating_add(1).max(*since);
             }
@@ -107,41 +114,30 @@ impl<'a> GuardPairs<'a> {
         match self.unpaired.remove(&key) {
             None => _ = self.unpaired.insert(key, (thread, start.map(|start| (name.to_owned(), start)))),
             Some((other, _)) if other == thread => {}
-            Some((other, _)) => {
-                let ended_on = if start.is_some() { other } else { thread };
-                self.ending_threads.entry(name.to_owned()).or_default().insert(ended_on);
-            }
+            Some((other, _)) => _ = self.ending_threads.insert(if start.is_some() { other } else { thread }),
         }
     }
 
-    /// The frames that have only a beginning, with their names. If the end of one may have been lost, it is not
-    /// known to be open, and has no length.
+    /// The frames that have only a beginning, with their names. One is open for as long as the trace covers every
+    /// thread that could have ended it. If its end may have been lost, it is not known to be open, and has no length.
     pub(crate) fn unended(&mut self) -> Vec<(String, Frame)> {
-        let mut has_rings = vec![false; self.lossless_since.len()];
-        for file in self.trace.files() {
-            let recording = file.recording as usize;
-            if file.damaged {
-                self.lossless_since[recording] = self.lossless_since[recording].max(file.last);
-            } else {
-                has_rings[recording] |= file.process.as_ref().is_some_and(|it| it.origin != Origin::Stream);
-            }
+        let trace = self.trace;
+        for file in
+            trace.files().iter().filter(|file| file.damaged || !file.is_complete() && file.is_intact())
+        {
+            let since = &mut self.lossless_since[file.recording as usize];
+            *since = file.last.max(*since);
         }
-        let frames = std::mem::take(&mut self.unpaired).into_iter().filter_map(
-            |((recording, id), (thread, beginning))| {
-                let (name, start) = beginning?;
-                // Each ring reaches back to a time of its own, and what it overwrote may have ended the frame.
-                let mut threads =
-                    self.ending_threads.get(&name).into_iter().flatten().map(|&it| self.trace.thread(it));
-                let is_overwritten = has_rings[recording as usize]
-                    && threads.any(|it| it.recording == recording && it.start > start);
-                let is_open = !is_overwritten && start >= self.lossless_since[recording as usize];
-                let end = if is_open { self.trace.recording_of(thread).end.min(self.until) } else { start };
-                Some((
-                    name,
-                    Frame { start, end, duration: end.checked_sub(start)?, thread, id: Some(id), is_open },
-                ))
-            },
-        );
-        frames.collect()
+        let coverage = Coverage::of_shared_work(trace, |thread| self.ending_threads.contains(&thread.id));
+        let unended = |((recording, id), (thread, beginning)): ((u32, u64), Boundary)| {
+            let (name, start) = beginning?;
+            let own = trace.covered(trace.thread(thread)).find(|window| window.contains(start));
+            let until = coverage[recording as usize].until(start).min(own.map(|window| window.until));
+            let until = until.filter(|_| start >= self.lossless_since[recording as usize]);
+            let (is_open, end) = (until.is_some(), until.map_or(start, |until| until.min(self.until)));
+            let duration = end.checked_sub(start)?;
+            Some((name, Frame { start, end, duration, thread, id: Some(id), is_open, is_clipped: false }))
+        };
+        std::mem::take(&mut self.unpaired).into_iter().filter_map(unended).collect()
     }
 }

@@ -57,9 +57,9 @@ impl<F: FnMut(Frame)> Visitor for FrameFinder<'_, F> {
                 }
             }
             Event::FrameBegin { id, .. } => self.hash_guard(time, id),
-            Event::FrameEnd { id, duration, .. } => {
+            Event::FrameEnd { id, duration, clipped, .. } => {
                 self.hash_guard(time, id);
-                self.found(Frame::of_guard(self.thread.0, id, time, duration), false);
+                self.found(Frame::of_guard(self.thread.0, id, time, duration, clipped), false);
             }
             Event::Interval(interval) => self.marks.interval(interval),
             Event::Data(_) | Event::Detail(_) | Event::TaskEnd { .. } | Event::OrphanExit { .. } => {}

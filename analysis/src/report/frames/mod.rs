@@ -3,11 +3,13 @@
 //! One walk finds the frames and keeps the slowest and a sample. A second measures what ran in those.
 
 mod find;
+mod group;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use self::find::{FrameFinder, open_frames};
+pub use self::group::SlowGroup;
 use crate::model::frames::{Baseline, Explanation, Frame, FrameStats, Profiler};
 use crate::model::tasks::polling_threads;
 use crate::trace::{Error, Selection, Trace, Window};
@@ -25,6 +27,28 @@ pub enum FrameSource {
     Marks,
 }
 
+impl FrameSource {
+    fn has(self, frame: &Frame) -> bool {
+        frame.id.is_some() == (self == Self::Guards)
+    }
+}
+
+/// Which frames to explain.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    /// So many of the slowest one by one, and as many open ones.
+    pub top: usize,
+    /// The slowest together, as a share of all from 0 to 1.
+    pub share: Option<f64>,
+}
+
+impl Wanted {
+    /// So many one by one, and no group.
+    pub fn top(top: usize) -> Self {
+        Self { top, share: None }
+    }
+}
+
 /// The frames of one name.
 #[derive(Clone, Debug)]
 pub struct Frames {
@@ -34,10 +58,14 @@ pub struct Frames {
     pub durations: Histogram,
     /// Times between two marks that are not counted, because marks may be missing in them.
     pub broken: u64,
+    /// Frames that are not counted, because they began before the time that is covered.
+    pub clipped: u64,
     /// The median of each kernel counter over a frame.
     pub usual_counters: BTreeMap<&'static str, u64>,
-    /// The slowest, slowest first.
+    /// The slowest, slowest first. Clipped ones are among them, since their durations are exact.
     pub slowest: Vec<SlowFrame>,
+    /// The slowest share, if that was asked for.
+    pub group: Option<SlowGroup>,
     /// The durations so far of all open frames that are already as long as the slowest, longest first.
     pub open_durations: Vec<u64>,
     /// The longest of those. In a snapshot, the frame that held up the others has often not ended.
@@ -55,31 +83,33 @@ pub struct SlowFrame {
     pub explanation: Explanation,
 }
 
-/// The frames called `name`, with the `limit` slowest and as many open ones explained. Guards are used if there are any.
+/// The frames called `name`, with those that are wanted explained. Guards are used if there are any.
 pub fn frames(
     trace: &Trace,
     selection: &Selection,
     name: &str,
-    limit: usize,
+    Wanted { top: limit, share }: Wanted,
     progress: Progress<'_>,
 ) -> Result<Frames, Error> {
     let new = || (FrameStats::default(), Top::new(limit));
-    let (mut guards, mut marks) = (new(), new());
+    let (mut guards, mut marks, mut clipped) = (new(), new(), 0);
     let mut finder = FrameFinder::new(name, selection.window, |frame: Frame| {
         let (stats, slowest) = if frame.id.is_some() { &mut guards } else { &mut marks };
         stats.add(frame);
+        clipped += u64::from(frame.is_clipped);
         slowest.offer((frame.duration, Reverse(frame)));
     });
     finder.unpaired_hash = Some(0);
     let framing = threads_with_frames(trace, selection);
     walk::threads(trace, &framing, progress, &mut finder)?;
     let (broken, may_be_open) = (finder.broken, finder.unpaired_hash != Some(0));
-    let has_marks_only = guards.0.durations.count() == 0 && marks.0.durations.count() + broken > 0;
+    let has_guards = guards.0.durations.count() + clipped > 0;
+    let has_marks_only = !has_guards && marks.0.durations.count() + broken > 0;
     let mut open = Vec::new();
     if may_be_open && !has_marks_only {
         open = open_frames(trace, selection, name, progress)?;
     }
-    let (source, (stats, slowest), broken) = if guards.0.durations.count() > 0 || !open.is_empty() {
+    let (source, (stats, slowest), broken) = if has_guards || !open.is_empty() {
         (FrameSource::Guards, guards, 0)
     } else {
         (FrameSource::Marks, marks, broken)
@@ -91,8 +121,12 @@ pub fn frames(
     open.sort_unstable_by_key(|&frame| (Reverse(frame.duration), frame));
     let open_durations = open.iter().map(|frame| frame.duration).collect();
     open.truncate(limit);
-    let mut measured = [&slow[..], &open].concat();
-    measured.extend(stats.sample());
+    let group_size = |share: f64| (share * stats.durations.count() as f64).ceil() as usize;
+    let group =
+        share.map(|share| SlowGroup::find(trace, &framing, (name, source), group_size(share), progress));
+    let (mut group, members) = group.transpose()?.unzip();
+    let members = members.unwrap_or_default();
+    let measured = [&slow[..], &open, &members, &stats.sample()].concat();
     let until = measured.iter().map(|frame| frame.end).max().unwrap_or(0);
     let selection =
         Selection { window: Window { until, ..selection.window }, threads: selection.threads.clone() };
@@ -102,15 +136,19 @@ pub fn frames(
         // A poll on a thread that is left out would pass for awaiting.
         profiles.iter_mut().for_each(|profile| profile.awaited = None);
     }
-    let baseline = Baseline::of(&profiles[slow.len() + open.len()..]);
-    let open = open.into_iter().zip(profiles[slow.len()..].iter().map(|it| baseline.explain(it))).collect();
+    let (explained, sample) = profiles.split_at(slow.len() + open.len() + members.len());
+    let baseline = Baseline::of(sample);
+    let mut explanations: Vec<_> = explained.iter().map(|profile| baseline.explain(profile)).collect();
+    let of_members = explanations.split_off(slow.len() + open.len());
+    group.iter_mut().for_each(|group| group.explain(trace, &of_members));
+    let open = open.into_iter().zip(explanations.split_off(slow.len())).collect();
 
     // A frame's index takes one more look at the frames, which spares keeping them all.
     let mut by_start = slow.clone();
     by_start.sort_unstable();
     let mut earlier = vec![0; slow.len() + 1];
     let mut finder = FrameFinder::new(name, framing.window, |frame: Frame| {
-        if frame.id.is_some() == (source == FrameSource::Guards) {
+        if source.has(&frame) {
             earlier[by_start.partition_point(|slow| *slow <= frame)] += 1;
         }
     });
@@ -118,16 +156,18 @@ pub fn frames(
     for at in 1..earlier.len() {
         earlier[at] += earlier[at - 1];
     }
-    let slowest = slow.iter().zip(&profiles).map(|(&frame, profile)| SlowFrame {
+    let slowest = slow.iter().zip(explanations).map(|(&frame, explanation)| SlowFrame {
         index: earlier[by_start.partition_point(|slow| *slow < frame)],
         frame,
-        explanation: baseline.explain(profile),
+        explanation,
     });
     let slowest = slowest.collect();
     Ok(Frames {
         source,
         durations: stats.durations,
         broken,
+        clipped,
+        group,
         usual_counters: baseline.counters,
         slowest,
         open_durations,

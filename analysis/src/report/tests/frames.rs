@@ -4,13 +4,13 @@ use flightline_format::event::{OffCpuState, Origin, PerfCounter, TaskOutcome};
 use flightline_format::{Event, Text};
 
 use super::{QUIET, gap, off_cpu, open};
-use crate::model::frames::{Explanation, Frame};
-use crate::report::frames::{Frames, frames};
+use crate::model::frames::{Cause, Explanation, Frame};
+use crate::report::frames::{Frames, Wanted, frames};
 use crate::testing::TraceBuilder;
 use crate::trace::{Selection, Trace, Window};
 
 fn find_frames(trace: &Trace, limit: usize) -> Frames {
-    frames(trace, &Selection::all(trace), "frame", limit, QUIET).unwrap()
+    frames(trace, &Selection::all(trace), "frame", Wanted::top(limit), QUIET).unwrap()
 }
 
 fn causes<'a>(trace: &'a Trace, frames: &Frames) -> Vec<(&'a str, u64)> {
@@ -185,14 +185,57 @@ fn only_the_awaiting_that_is_more_than_usual_is_an_excess() {
 }
 
 #[test]
-fn awaiting_and_the_work_of_other_tasks_meanwhile_do_not_exceed_the_frame() {
-    let trace = serve("[1:0 f/1>0 f/1<0 f/9>10 f/9!90 f/1+100 f/1!100 ]1:100");
-    assert_eq!(causes(&trace, &find_frames(&trace, 1)), [("f", 100)]);
+fn a_frames_own_time_comes_before_the_work_of_other_tasks_and_threads() {
+    for (case, script, expected) in [
+        (
+            "a task of its own function",
+            "[1:0 f/1>0 f/1<0 f/9>10 f/9!90 f/1+100 f/1!100 ]1:100",
+            "f 100, (f 80)",
+        ),
+        (
+            "held by a task that moves",
+            "f/1>0 [1:0 f/1<10 g/8>20 g/8!95 @2:0 g/9>0 g/9!60 f/1+70 h/2>75 h/2!90 ]1:100 f/1!101",
+            "f 85, h 15, (g 135)",
+        ),
+        ("its tasks are not known", "[1:0 g/9+1 g/9<21 f/1>22 f/1<23 f/1+90 f/1!91 ]1:100", "(g 20), (f 2)"),
+    ] {
+        let trace = serve(script);
+        let describe = |cause: &Cause| {
+            let text = format!("{} {}", trace.function(cause.function).name, cause.excess_ns);
+            if cause.elsewhere.is_some() { format!("({text})") } else { text }
+        };
+        let causes: Vec<_> =
+            find_frames(&trace, 1).slowest[0].explanation.causes.iter().map(describe).collect();
+        assert_eq!(causes.join(", "), expected, "{case}");
+    }
+}
+
+#[test]
+fn the_slowest_share_is_blamed_on_what_most_of_it_has() {
+    let (mut builder, mut now) = (TraceBuilder::new(), 0);
+    builder.mark("frame", 0);
+    for index in 0..1000 {
+        let (function, time) = match index {
+            500 => ("once", 1000),
+            _ if index % 111 == 1 => ("often", 300),
+            _ => ("usual", 10),
+        };
+        builder.call(function, now, now + time).mark("frame", now + time);
+        now += time;
+    }
+    let (trace, wanted) = (open(&builder), Wanted { top: 1, share: Some(0.01) });
+    let frames = frames(&trace, &Selection::all(&trace), "frame", wanted, QUIET).unwrap();
+    assert_eq!(causes(&trace, &frames), [("once", 1000)]);
+    let group = frames.group.unwrap();
+    let causes =
+        group.causes.iter().map(|(it, frames)| (&*trace.function(it.function).name, it.excess_ns, *frames));
+    assert_eq!((group.count, group.min_ns, group.mean_ns), (10, 300, 370));
+    assert_eq!(causes.collect::<Vec<_>>(), [("often", 270, 9), ("once", 100, 1)]);
 }
 
 /// Each open frame's duration so far, and its causes.
 fn still_open(trace: &Trace, selection: &Selection) -> Vec<String> {
-    let frames = frames(trace, selection, "frame", 1, QUIET).unwrap();
+    let frames = frames(trace, selection, "frame", Wanted::top(1), QUIET).unwrap();
     let describe = |(frame, explanation): &(Frame, Explanation)| {
         let causes = explanation.causes.iter();
         let causes = causes.map(|it| format!(", {} {}", trace.function(it.function).name, it.excess_ns));

@@ -1,5 +1,6 @@
 //! The reports, on traces whose figures can be worked out by eye.
 
+mod coverage;
 mod frames;
 
 use flightline_format::event::{GapCause, OffCpuState, TaskOutcome};

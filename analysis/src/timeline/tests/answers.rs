@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use super::twin::{Thing, scripts};
 use super::{Lane, Limits, NEVER, check, draw, index, small_limits, window_in, windows};
 use crate::model::off_cpu::TimeSplit;
-use crate::report::frames::frames;
+use crate::report::frames::{Wanted, frames};
 use crate::report::slowest::slowest;
 use crate::testing::TraceBuilder;
 use crate::timeline::item::Details;
@@ -170,7 +170,9 @@ fn a_frame_has_the_causes_that_the_report_gives() {
             all.extend(reader.read(segment.number).unwrap().frames.clone());
         }
         for name in ["frame", "request"] {
-            for slow in frames(trace, &Selection::all(trace), name, 2, &|_, _| {}).unwrap().slowest {
+            for slow in
+                frames(trace, &Selection::all(trace), name, Wanted::top(2), &|_, _| {}).unwrap().slowest
+            {
                 let is_it = |&&(key, _, frame): &&(LaneKey, _, _)| {
                     frame == slow.frame && timeline.item_name(key, 0).as_deref() == Some(name)
                 };

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use flightline_analysis::Trace;
 use flightline_analysis::model::frames::{Cause, Explanation, Frame, OtherThreads};
-use flightline_analysis::report::frames::{FrameSource, Frames};
+use flightline_analysis::report::frames::{FrameSource, Frames, SlowGroup};
 use flightline_analysis::text::printable;
+use flightline_analysis::{Thread, Trace};
 
 use super::Report;
 use crate::input::thread_label;
@@ -15,6 +15,7 @@ use crate::table::{Column, Screen, Table};
 use crate::units;
 
 const SHOWN_CAUSES: usize = 5;
+const SHOWN_OTHER_WORK: usize = 3;
 
 /// A frame that is no more than this above the median has mostly noise for causes.
 const USUAL_PERCENT: u64 = 25;
@@ -46,14 +47,32 @@ pub(super) fn write(
         writeln!(out, "{}{}", if report.count > 0 { "\n" } else { "" }, screen.fit(&line))?;
     }
 
+    if frames.clipped > 0 {
+        let line = format!(
+            "Began before what the trace covers, and in no figure: {}.",
+            units::counted(frames.clipped, "frame")
+        );
+        writeln!(out, "{}{}", if report.count > 0 && open == 0 { "\n" } else { "" }, screen.fit(&line))?;
+    }
+    if let Some(group) = frames.group.as_ref().filter(|group| group.count > 0) {
+        write_group(out, screen, trace, group)?;
+    }
+
     let whole = frames.slowest.iter().map(|slow| (Some(slow.index), &slow.frame, &slow.explanation));
     let mut all: Vec<_> = frames.open.iter().map(|(frame, why)| (None, frame, why)).chain(whole).collect();
     all.sort_by_key(|(_, frame, _)| Reverse(frame.duration));
     let shown = all.partition_point(|(_, frame, _)| is_shown(frame.duration));
     for &(index, frame, explanation) in &all[..shown] {
         let (duration, start) = (units::duration(frame.duration), units::moment(frame.start));
-        let place = format!("at {start} on thread {}", printable(&thread_label(trace.thread(frame.thread))));
+        let thread = printable(&thread_label(trace.thread(frame.thread))).into_owned();
+        let place = format!("at {start} on thread {thread}");
         let title = match index {
+            Some(index) if frame.is_clipped => {
+                format!(
+                    "{duration}  frame {index} until {} on thread {thread} (clipped)",
+                    units::moment(frame.end)
+                )
+            }
             Some(index) => format!("{duration}  frame {index} {place}"),
             None => format!("at least {duration}  frame {place} (still open)"),
         };
@@ -85,17 +104,61 @@ fn write_distribution(out: &mut dyn Write, screen: Screen, report: &Report<'_>) 
     histogram.write(out, screen)
 }
 
-fn cause_text(trace: &Trace, frame: &Frame, cause: &Cause) -> String {
+fn write_group(out: &mut dyn Write, screen: Screen, trace: &Trace, group: &SlowGroup) -> io::Result<()> {
+    let (mean, least) = (units::duration(group.mean_ns), units::duration(group.min_ns));
+    let title = format!(
+        "{mean}  on average in the slowest {}, from {least} up",
+        units::counted(group.count, "frame")
+    );
+    writeln!(out, "\n{}", screen.bold().apply_to(screen.fit(&title)))?;
+    let causes = group.causes.iter().map(|(cause, frames)| {
+        (cause, format!("{}, in {frames} of {}", cause_text(trace, None, cause), group.measured))
+    });
+    write_causes(out, screen, (group.untraced_excess_ns, "outside traced calls"), causes)
+}
+
+/// Writes the greatest of a frame's own causes, and then of the work that ran meanwhile.
+fn write_causes<'a>(
+    out: &mut dyn Write,
+    screen: Screen,
+    (untraced_ns, untraced): (u64, &str),
+    causes: impl Iterator<Item = (&'a Cause, String)>,
+) -> io::Result<()> {
+    let (mut own, mut other) = (vec![(untraced_ns, untraced.to_owned())], Vec::new());
+    for (cause, text) in causes {
+        if cause.elsewhere.is_none() { &mut own } else { &mut other }.push((cause.excess_ns, text));
+    }
+    own.sort_by_key(|(excess, _)| Reverse(*excess));
+    // Beside the greatest cause, a hundredth of it is noise.
+    let least = own[0].0 / 100;
+    for (excess, cause) in own.iter().take(SHOWN_CAUSES).filter(|(excess, _)| *excess > least) {
+        write_detail(out, screen, &format!("+{}", units::duration(*excess)), cause)?;
+    }
+    let least = other.first().map_or(0, |(excess, _)| excess / 100).max(least);
+    for (excess, cause) in other.iter().take(SHOWN_OTHER_WORK).filter(|(excess, _)| *excess > least) {
+        write_detail(out, screen, "meanwhile", &format!("+{} {cause}", units::duration(*excess)))?;
+    }
+    Ok(())
+}
+
+/// `home` is the frame's thread.
+fn cause_text(trace: &Trace, home: Option<&Thread>, cause: &Cause) -> String {
     let function = trace.function(cause.function);
     let place = cause.elsewhere.map_or_else(String::new, |OtherThreads { thread, more_threads }| {
         let thread = trace.thread(thread);
         // The workers of a pool often share one name.
-        let is_telling = !thread.name.is_empty() && thread.name != trace.thread(frame.thread).name;
+        let is_telling = !thread.name.is_empty() && home.is_some_and(|home| thread.name != home.name);
         let label = if is_telling { thread.name.clone() } else { thread_label(thread) };
-        match more_threads {
-            0 => format!(" on thread {label}"),
-            more => format!(" on thread {label} and {} more", units::count(more)),
-        }
+        let more = if more_threads > 0 {
+            format!(" and {} more", units::count(more_threads))
+        } else {
+            String::new()
+        };
+        let first_pid = home.or(trace.threads().first()).map(|thread| thread.pid);
+        let is_elsewhere = first_pid != Some(thread.pid)
+            || home.is_none() && trace.threads().last().map(|it| it.pid) != first_pid;
+        let process = format!(" of process {} {}", thread.pid, trace.program_of(thread.recording));
+        format!(" on thread {label}{more}{}", if is_elsewhere { process.trim_end() } else { "" })
     });
     let awaiting = match cause.awaiting_ns {
         0 => String::new(),
@@ -120,18 +183,13 @@ fn write_explanation(
         write_detail(out, screen, "call", &text)?;
     }
     let may_await = frames.source == FrameSource::Guards && trace.tally().task_events > 0;
-    let untraced = match may_await && !explanation.knows_tasks {
+    let untraced = match may_await && !explanation.knows_tasks && !frame.is_clipped {
         true => "outside traced calls; if it awaits, trace the async fn that holds its guard",
         false => "outside traced calls",
     };
-    let mut causes = vec![(explanation.untraced_excess_ns, untraced.to_owned())];
-    causes.extend(explanation.causes.iter().map(|cause| (cause.excess_ns, cause_text(trace, frame, cause))));
-    causes.sort_by_key(|(excess, _)| Reverse(*excess));
-    // Beside the greatest cause, a hundredth of it is noise.
-    let least = causes[0].0 / 100;
-    for (excess, cause) in causes.iter().take(SHOWN_CAUSES).filter(|(excess, _)| *excess > least) {
-        write_detail(out, screen, &format!("+{}", units::duration(*excess)), cause)?;
-    }
+    let home = Some(trace.thread(frame.thread));
+    let causes = explanation.causes.iter().map(|cause| (cause, cause_text(trace, home, cause)));
+    write_causes(out, screen, (explanation.untraced_excess_ns, untraced), causes)?;
     if let Some(split) = explanation.split {
         write_detail(out, screen, "time", &split_text(split))?;
     }

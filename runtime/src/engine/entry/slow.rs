@@ -120,11 +120,13 @@ pub(crate) struct OpenFrame {
     name: Buffer<{ NAME_LIMIT + 1 }>,
     /// The recording and the counter at the beginning, if that was recorded.
     began: Option<(u32, u64)>,
+    began_on: usize,
 }
 
 impl OpenFrame {
     pub(crate) fn begin(name: &str) -> Option<Self> {
-        let mut frame = Self { id: task::new_id(), name: Buffer::of(name), began: None };
+        let mut frame =
+            Self { id: task::new_id(), name: Buffer::of(name), began: None, began_on: thread::identity() };
         #[cfg(feature = "itt")]
         crate::integrations::itt::frame_begin(frame.id, frame.name.as_str());
         if recording::is_enabled() {
@@ -153,5 +155,8 @@ impl OpenFrame {
             recorder.sample_counters(now);
             trigger::frame_ended(recorder, self.name.as_str(), duration);
         });
+        if self.began_on != thread::identity() {
+            thread::note_others_work();
+        }
     }
 }

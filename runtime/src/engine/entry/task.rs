@@ -59,6 +59,7 @@ pub(crate) fn end(
     end_poll: impl FnOnce(),
 ) {
     hot::end_task(function, task, outcome);
+    thread::note_others_work();
     end_poll();
     if task >= FIRST_TIMED {
         check_triggers(function, (task - FIRST_TIMED) * STEP_NS);

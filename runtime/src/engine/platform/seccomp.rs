@@ -78,7 +78,7 @@ fn survives(calls: impl Iterator<Item = libc::c_long>) -> OsResult<bool> {
 }
 
 /// Tries the calls of a recording against the calling thread's filter. The error names a needed one that kills.
-pub(crate) fn probe() -> Result<(), &'static str> {
+pub(crate) fn try_calls() -> Result<(), &'static str> {
     let is_filtered = is_filtered();
     WAS_FILTERED.store(is_filtered, Relaxed);
     UNSAFE_CALLS.store(0, Relaxed);
@@ -100,7 +100,7 @@ pub(crate) fn permit(call: Optional) -> OsResult<()> {
     if UNSAFE_CALLS.load(Relaxed) >> call as u32 & 1 == 0 { Ok(()) } else { Err(OsError(libc::EPERM)) }
 }
 
-/// Whether the calling thread has a filter, although there was none to [`probe`].
+/// Whether the calling thread has a filter, although there was none for [`try_calls`].
 pub(crate) fn is_newly_filtered() -> bool {
     !WAS_FILTERED.load(Relaxed) && is_filtered()
 }

@@ -142,7 +142,7 @@ fn parsed<T: Default>(
 
 impl Settings {
     pub(crate) fn new(config: &Config, started_by: StartedBy) -> Result<Self> {
-        seccomp::probe().map_err(|call| Error::Forbidden { call })?;
+        seccomp::try_calls().map_err(|call| Error::Forbidden { call })?;
         let flight = config.mode == Mode::Flight;
         let persist = checked_path(values::PERSIST, config.persist.as_deref())?;
         let mut output =

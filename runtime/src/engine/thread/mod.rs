@@ -142,6 +142,19 @@ pub(crate) fn with_recorder<T>(lost: Lost, work: impl FnOnce(&mut Recorder) -> T
     Some(result)
 }
 
+/// Tells this thread from all others that are alive.
+pub(crate) fn identity() -> usize {
+    ptr::from_ref(Local::get()).addr()
+}
+
+/// Notes that the end of a task, or of another thread's frame, may be among what this thread's ring overwrites.
+#[inline(always)]
+pub(crate) fn note_others_work() {
+    if let Some(borrowed) = Local::get().borrow() {
+        borrowed.state.ends_others_work.store(true, Relaxed);
+    }
+}
+
 /// What a thread needs before it can record.
 #[derive(Clone, Copy)]
 enum Need {

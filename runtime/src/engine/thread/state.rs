@@ -94,6 +94,9 @@ pub(crate) struct ThreadState {
     pub(crate) counters: Counters,
     /// The thread has ended, or has moved on to another ring.
     pub(super) left: AtomicBool,
+    /// It has ended a task, or a frame that another thread began. Relaxed: a reader needs it only once
+    /// that record is overwritten, and later records publish it.
+    pub(crate) ends_others_work: AtomicBool,
     pub(super) next_new: AtomicPtr<ThreadState>,
     pub(crate) os_tid: u32,
     /// The counter just before its first event.
@@ -145,6 +148,7 @@ impl ThreadState {
             mapping: ManuallyDrop::new(mapping),
             counters,
             left: AtomicBool::new(false),
+            ends_others_work: AtomicBool::new(false),
             next_new: AtomicPtr::new(ptr::null_mut()),
             os_tid,
             began: recording::tick_source().now(),

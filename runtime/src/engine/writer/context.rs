@@ -23,6 +23,8 @@ pub(super) struct Context {
     boot_id: Buffer<40>,
     /// The output belongs to an ancestor, so this process needs a name of its own.
     pub(super) is_child: bool,
+    /// When threads began to stop recording, or the greatest time if they have not.
+    pub(super) closed_at: u64,
     /// The serial number of the latest filter that is persisted.
     persisted_filter: u64,
 }
@@ -34,6 +36,7 @@ impl Context {
             time: Timebase::new(settings.clock),
             boot_id: platform::process::boot_id(),
             is_child: is_forked || settings.output_is_inherited,
+            closed_at: u64::MAX,
             persisted_filter: 0,
             settings,
         }

@@ -1,5 +1,7 @@
 //! Flight mode: keeping the rings of ended threads for a while, and writing snapshots.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use flightline_format::event::{Ending, GapCause, Origin};
 use flightline_format::{Event, Text, block};
 use flightline_ring::{Batch, Damaged, Losses, Position, Records, Track, WORD, capture};
@@ -24,7 +26,7 @@ const ENDED_THREADS: usize = 256;
 const ENDED_RINGS: usize = 4;
 
 /// What a thread takes in a file apart from its records, or a little more.
-const THREAD_BYTES: usize = 512;
+const THREAD_BYTES: usize = 640;
 
 /// Why a snapshot is taken.
 #[derive(Clone, Copy)]
@@ -42,6 +44,8 @@ pub(super) struct Flight {
     disk: DiskBudget,
     /// The losses of the threads that are no longer kept.
     forgotten: Losses,
+    /// When the last of those was found to have ended that may have ended others' work, on `CLOCK_MONOTONIC`.
+    forgotten_ns: Option<u64>,
 }
 
 impl Flight {
@@ -61,6 +65,7 @@ impl Flight {
             last: FileNumber { attempt, number: 0 },
             disk: DiskBudget::new(context.settings.max_size)?,
             forgotten: Losses::default(),
+            forgotten_ns: None,
         })
     }
 
@@ -111,6 +116,7 @@ impl Flight {
             for (cause, calls, events) in thread.state.ring().losses().by_cause() {
                 self.forgotten.add(cause, calls, events);
             }
+            self.forgotten_ns = self.forgotten_ns.max(thread.ended_with_others_work());
             thread.remove_ring_file();
             false
         });
@@ -171,11 +177,12 @@ impl Flight {
         }
         let epoch = reason.fired.map_or(0, |_| recording::freeze_epoch());
         file.add_new_settings(context);
-        let count = threads.all.len();
+        let (count, mut left_out_ns) = (threads.all.len(), self.forgotten_ns);
         for (index, thread) in threads.all.iter_mut().enumerate() {
             let left = most.map_or(usize::MAX, |most| most.saturating_sub(file.final_size()) as usize);
             let share = left / (count - index);
             if thread.has_ended() && share < THREAD_BYTES {
+                left_out_ns = left_out_ns.max(thread.ended_with_others_work());
                 continue;
             }
             if self.write_thread(context, thread, &mut file, epoch, share).is_err() {
@@ -186,6 +193,14 @@ impl Flight {
                 file.blocks.process_event(&context.gap(GapCause::RingFull, 0, 0));
             }
             MAILBOX.note_progress();
+        }
+        if let Some(from) = left_out_ns.map(|ns| context.time.file_ticks(context.time.ticks_at(ns))) {
+            file.blocks.process_event(&Event::Covered {
+                from,
+                to: from,
+                has_ended: true,
+                ends_others_work: true,
+            });
         }
         let [calls, events] = losses::totals();
         for (cause, calls, events) in
@@ -208,7 +223,7 @@ impl Flight {
         share: usize,
     ) -> Result<(), Damaged> {
         let (open, stack) = self.stacks.split_at_mut(context.settings.geometry.max_depth + 1);
-        let losses = thread.state.ring().losses();
+        let (losses, began) = (thread.state.ring().losses(), context.time.now());
         let captured = MAILBOX
             .compute(|| capture(thread.state.ring(), epoch, Position::START, &mut self.scratch, open))
             .ok_or(Damaged)?;
@@ -216,7 +231,8 @@ impl Flight {
         thread.new_name(context);
         let (ring, mut piece) = (thread.state.ring(), captured.piece);
         // What follows the capture is known only if the thread has recorded nothing since.
-        let now = (ring.end() == captured.end && !thread.has_ended()).then(|| context.time.now());
+        let is_up_to_date = ring.end() == captured.end;
+        let now = (is_up_to_date && !thread.has_ended()).then(|| context.time.now());
         let mut track = Track::at_start_of(&captured, ring.identity(), stack);
         // The kernel's events get up to half of the share, and the blocks' own records a little.
         let kernel_bytes = thread.kernel_log.bytes_within(share / 2);
@@ -227,6 +243,7 @@ impl Flight {
         {
             MAILBOX.compute(|| track.skip(excess, &mut piece))?;
         }
+        let from = if piece.position == Position::START { 0 } else { file.blocks.file_ticks(track.ticks()) };
         file.add_new_names();
         file.note_off_cpu_recorded(&thread.kernel_log);
         let (records, complete_until) = (Records::Captured(piece), now.map_or(0, |_| u64::MAX));
@@ -236,6 +253,16 @@ impl Flight {
             batch,
             &mut thread.kernel_log.latest_events(kernel_bytes, track.ticks(), now),
             &mut file.blocks,
-        )
+        )?;
+        // Once the rings are closed, a thread is silent whatever it does.
+        let silent_until = now.map_or(0, |_| began.min(context.closed_at));
+        let covered = Event::Covered {
+            from,
+            to: file.blocks.file_ticks(track.ticks().max(silent_until)),
+            has_ended: is_up_to_date && thread.has_ended(),
+            ends_others_work: thread.state.ends_others_work.load(Relaxed),
+        };
+        track.write_last(&covered, &mut file.blocks);
+        Ok(())
     }
 }

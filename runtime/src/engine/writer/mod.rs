@@ -121,6 +121,7 @@ impl Writer {
 
     /// Sends every thread down the slow path, where it finds that the recording is over.
     fn close_rings(&mut self) {
+        self.context.closed_at = self.context.time.now();
         policy::switch_off();
         self.threads.take_new(&self.context);
         self.threads.all.iter().for_each(|thread| thread.state.close_hot_path());

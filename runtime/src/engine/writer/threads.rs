@@ -1,5 +1,7 @@
 //! The threads that the writer knows of, and finding out when they end.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use flightline_format::Event;
 use flightline_format::event::GapCause;
 use flightline_ring::{Position, Track};
@@ -31,6 +33,11 @@ pub(super) struct WatchedThread {
 impl WatchedThread {
     pub(super) fn has_ended(&self) -> bool {
         self.ended_ns.is_some()
+    }
+
+    /// When it was found to have ended, if its records may hold the end of a task or of another thread's frame.
+    pub(super) fn ended_with_others_work(&self) -> Option<u64> {
+        self.ended_ns.filter(|_| self.state.ends_others_work.load(Relaxed))
     }
 
     /// Asks the kernel about a thread that has just fallen silent, and ever more seldom about one that stays so.

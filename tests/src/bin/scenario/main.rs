@@ -9,6 +9,7 @@ mod hostile;
 mod jumps;
 mod machine;
 mod memory;
+mod planted;
 mod processes;
 mod races;
 
@@ -107,6 +108,7 @@ fn main() {
         jumps::ALL,
         machine::ALL,
         memory::ALL,
+        planted::ALL,
         processes::ALL,
         races::ALL,
     ]
