@@ -10,15 +10,22 @@ fn kept(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("kept/version-1").join(name)
 }
 
-const TRACES: [&str; 6] =
-    ["everything.xray", "triggered.xray", "overflow.xray", "waited.xray", "muted.xray", "empty.xray"];
+const TRACES: [&str; 7] = [
+    "everything.xray",
+    "triggered.xray",
+    "overflow.xray",
+    "waited.xray",
+    "muted.xray",
+    "empty.xray",
+    "covered.xray",
+];
 
 #[test]
 fn kept_traces_hold_every_kind_of_event() {
     let types = |name| {
         Trace::read(&kept(name)).events().map(|event| event.event_type() - FIRST_TYPE).collect::<Vec<_>>()
     };
-    assert_eq!(TRACES.into_iter().flat_map(types).collect::<BTreeSet<_>>(), (0..=25).collect());
+    assert_eq!(TRACES.into_iter().flat_map(types).collect::<BTreeSet<_>>(), (0..=26).collect());
 }
 
 #[test]
