@@ -77,14 +77,15 @@ impl TraceArgs {
     }
 }
 
-/// Opens the listed traces with the names of `program`, and prints their warnings.
-pub(crate) fn open(listing: &Listing, program: Option<&Program>, listener: Progress<'_>) -> Result<Trace> {
+/// As [`read`], with a note if the traces seem to be of separate runs.
+fn open(listing: &Listing, program: Option<&Program>, listener: Progress<'_>) -> Result<Trace> {
     let trace = read(listing, program, listener)?;
     note_separate_runs(&trace);
     Ok(trace)
 }
 
-fn read(listing: &Listing, program: Option<&Program>, listener: Progress<'_>) -> Result<Trace> {
+/// Opens the listed traces with the names of `program`, and prints their warnings.
+pub(crate) fn read(listing: &Listing, program: Option<&Program>, listener: Progress<'_>) -> Result<Trace> {
     let mut trace = with_progress("reading", |bar| {
         Trace::open(&listing.traces, &|done, total| {
             bar(done, total);

@@ -1,6 +1,7 @@
 //! The project's automation. CI runs nothing that is not a task here.
 
 mod bench;
+mod bench_gate;
 mod bench_reports;
 mod bench_viewer;
 mod clang;
@@ -52,6 +53,8 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Measure the cost of recording beside other tracers
     Bench(bench::Args),
+    /// Count the false alarms and the detections of `diff --fail-above`
+    BenchGate(bench_gate::Args),
     /// Time the reports and the Chrome export beside llvm-xray
     BenchReports(bench_reports::Args),
     /// Measure the timeline on a large trace
@@ -79,6 +82,7 @@ fn run(task: Task) -> Result<()> {
         Task::Stress(args) => stress::run(sh, args),
         Task::Fuzz(args) => fuzz::run(sh, args),
         Task::Bench(args) => bench::run(sh, args),
+        Task::BenchGate(args) => bench_gate::run(sh, args),
         Task::BenchReports(args) => bench_reports::run(sh, args),
         Task::BenchViewer(args) => bench_viewer::run(sh, args),
     }

@@ -1,51 +1,61 @@
 //! `flightline diff`.
 
-use std::collections::BTreeSet;
-use std::io::{self, Write};
-use std::path::PathBuf;
+mod by;
+mod table;
+mod verdict;
+
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
+use flightline_analysis::Trace;
 use flightline_analysis::inlining::{self, Binary};
-use flightline_analysis::report::account::{Grouping, Row, account};
-use flightline_analysis::report::diff::{Change, Diff, NoWholeCalls};
+use flightline_analysis::report::account::Row;
+use flightline_analysis::report::diff::{Change, Diff, Runs, Spread, without_off_cpu};
 use serde::Serialize;
 
-use super::{ReportOptions, UNKNOWN, advice, time_cell};
+use self::by::By;
+use self::verdict::Verdict;
+use super::{ReportOptions, advice};
 use crate::files::is_standard_stream;
 use crate::input::{self, Listing, UsageError};
 use crate::output::{self, Format};
-use crate::table::{Column, Screen, Table};
-use crate::terminal::{self, warn, with_progress};
-use crate::units;
+use crate::table::Screen;
+use crate::terminal::{warn, with_progress};
 
 const EXAMPLES: &str = "\
 Examples:
   flightline diff main.xray branch.xray --top 20
-  flightline diff main.xray branch.xray --fail-above 10%
+  flightline diff main-runs/ branch-runs/ --fail-above 5%
+  flightline diff main-runs/ branch-runs/ --by wall --fail-above 20%
   flightline diff main.xray branch.xray --inlining old/app new/app
   flightline diff old.xray new.xray -m old/app -m new/app";
 
 const CSV_COLUMNS: &str = "name,before.self_ns,after.self_ns,before.total_ns,after.total_ns,before.count,after.count,\
-    before.p50_ns,after.p50_ns,before.p99_ns,after.p99_ns,before.max_ns,after.max_ns,before.partial,after.partial";
+    before.p50_ns,after.p50_ns,before.p99_ns,after.p99_ns,before.max_ns,after.max_ns,before.partial,after.partial,\
+    growth,noise,beyond_noise,above_limit,before_spread.typical,after_spread.typical,before_spread.min,\
+    after_spread.min,before_spread.max,after_spread.max,before_spread.runs,after_spread.runs,before_waiting_ns,\
+    after_waiting_ns";
 
 const LIMIT_PASSED: u8 = 3;
-
-/// The rows of the table on inlining, unless `--top` says otherwise.
-const INLINING_ROWS: usize = 10;
 
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// The earlier run: a trace, a directory of them, or - for standard input
+    /// The earlier build: a trace, a directory of repeated runs, or - for standard input
     #[arg(value_name = "A")]
     before: PathBuf,
 
-    /// The later run
+    /// The later build
     #[arg(value_name = "B")]
     after: PathBuf,
 
-    /// Exit with status 3 if one function's self time grew by more than this share of all self time in A
+    /// What to compare, and what a change is a share of
+    #[arg(long, value_enum, default_value_t, value_name = "MEASURE", ignore_case = true)]
+    by: By,
+
+    /// Exit with status 3 if one function grew by more than this share and beyond the noise, and with 1 if a trace is
+    /// cut or lossy
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
 
@@ -76,11 +86,47 @@ fn parse_percent(text: &str) -> Result<f64, String> {
 
 #[derive(Serialize)]
 struct Report<'a> {
-    functions: &'a [Change<'a>],
+    functions: Vec<Line<'a>>,
     before_self_ns: u64,
     after_self_ns: u64,
+    by: By,
+    before_runs: usize,
+    after_runs: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
-    inlining: Option<Vec<inlining::Change>>,
+    inlining: Option<&'a [inlining::Change]>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    name: &'a str,
+    before: &'a Option<Row<'a>>,
+    after: &'a Option<Row<'a>>,
+    before_spread: Option<Spread>,
+    after_spread: Option<Spread>,
+    growth: Option<i64>,
+    noise: Option<u64>,
+    beyond_noise: Option<bool>,
+    above_limit: Option<bool>,
+    before_waiting_ns: Option<u64>,
+    after_waiting_ns: Option<u64>,
+}
+
+impl<'a> Line<'a> {
+    fn new(change: &'a Change<'a>, verdict: Option<&Verdict<'_>>) -> Self {
+        Self {
+            name: change.name,
+            before: &change.rows[0],
+            after: &change.rows[1],
+            before_spread: change.spreads[0],
+            after_spread: change.spreads[1],
+            growth: change.measured().map(|it| it.growth.round() as i64),
+            noise: change.measured().and_then(|it| it.noise).map(|noise| noise.round() as u64),
+            beyond_noise: change.is_beyond_noise(),
+            above_limit: verdict.map(|verdict| verdict.is_above(change.name)),
+            before_waiting_ns: change.waiting_ns[0],
+            after_waiting_ns: change.waiting_ns[1],
+        }
+    }
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
@@ -91,13 +137,20 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     } else if !args.inlining.is_empty() && args.options.format == Format::Csv {
         bail!(UsageError("--inlining needs --format table or json"));
     }
+    let (measure, paths) = (args.by.measure()?, [&args.before, &args.after]);
     let programs = input::open_programs(&args.map)?;
     if programs.len() > 2 {
         bail!(UsageError("-m takes one program for both traces, or one for each"));
     }
     let open = |path: &PathBuf, program| {
         let listing = Listing::of(std::slice::from_ref(path))?;
-        let (trace, selection) = args.options.select(input::open(&listing, program, &|_, _| {})?)?;
+        let (trace, selection) = args.options.select(input::read(&listing, program, &|_, _| {})?)?;
+        if let Some(file) = without_off_cpu(&trace).filter(|_| args.by == By::Running) {
+            bail!(
+                "--by running needs traces recorded with FLIGHTLINE_COUNTERS=off-cpu, and {} is not",
+                file.display()
+            );
+        }
         if trace.functions().iter().any(|function| !function.named) {
             warn(format_args!(
                 "{}: functions without names are matched by id, which a rebuild changes",
@@ -106,111 +159,72 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         }
         anyhow::Ok((trace, selection))
     };
-    let runs = [open(&args.before, programs.first())?, open(&args.after, programs.last())?];
-    let [before, after] = runs.each_ref().map(|(trace, selection)| {
-        with_progress("accounting", |bar| account(trace, selection, Grouping::Name, bar))
-    });
-    let (before, after) = (before?, after?);
-    let traces = runs.each_ref().map(|(trace, _)| trace);
-    let diff = Diff::new(traces, [&before, &after]);
-    let verdict = args.fail_above.map(|percent| diff.above_limit(percent).map(|above| (percent, above)));
-    let verdict = verdict.transpose().map_err(|NoWholeCalls(run)| {
-        let path = [&args.before, &args.after][run].display();
-        anyhow!("{path} holds no whole calls, so --fail-above has nothing to judge")
-    })?;
+    let opened = [open(paths[0], programs.first())?, open(paths[1], programs.last())?];
+    let traces = opened.each_ref().map(|(trace, _)| trace);
+    let runs = [0, 1].map(|side| sort_into_runs(paths[side], traces[side]));
+    let is_repeated = runs.iter().any(|runs| runs.count() > 1);
+    let account = |side: usize| {
+        with_progress("accounting", |bar| runs[side].account(&opened[side].1, is_repeated, bar))
+    };
+    let (before, after) = (account(0)?, account(1)?);
+    let diff = Diff::new([&before, &after], measure);
+    let verdict = args.fail_above.map(|percent| Verdict::new(&diff, percent, paths)).transpose()?;
     advice::warn_of_unlike_builds(traces);
-    advice::warn_of_muting(&diff.muted, args.fail_above.is_some());
-    let mut changes = diff.changes.clone();
+    advice::warn_of_muting(&diff.muted, verdict.is_some());
+    let mut changes = Vec::from_iter(&diff.changes);
     if args.options.format == Format::Table {
-        advice::note_short_calls(&[(traces[0], &before), (traces[1], &after)]);
+        let rows = [0, 1].map(|side| Vec::from_iter(changes.iter().filter_map(|it| it.rows[side].clone())));
+        advice::note_short_calls(&[(traces[0], &rows[0]), (traces[1], &rows[1])]);
         changes.sort_by_key(|change| diff.muted.contains(change.name));
     }
     changes.truncate(args.top.unwrap_or(usize::MAX));
     let mut inlining = None;
     if let [a, b] = &args.inlining[..] {
         let binaries = [Binary::open(a)?, Binary::open(b)?];
-        let runs = [0, 1].map(|run| (traces[run], &runs[run].1, &binaries[run]));
-        runs.iter().flat_map(|(trace, _, binary)| binary.check_build_ids(trace)).for_each(warn);
-        inlining = Some(with_progress("summing", |bar| diff.inlining(runs, bar))?);
+        let builds = [0, 1].map(|side| (traces[side], &opened[side].1, &binaries[side]));
+        builds.iter().flat_map(|(trace, _, binary)| binary.check_build_ids(trace)).for_each(warn);
+        inlining = Some(with_progress("summing", |bar| diff.inlining(builds, bar))?);
     }
-    let [before_self_ns, after_self_ns] = diff.self_ns;
-    let report = Report { functions: &changes, before_self_ns, after_self_ns, inlining };
+    let report = Report {
+        functions: changes.iter().map(|change| Line::new(change, verdict.as_ref())).collect(),
+        before_self_ns: diff.self_ns[0],
+        after_self_ns: diff.self_ns[1],
+        by: args.by,
+        before_runs: diff.runs[0],
+        after_runs: diff.runs[1],
+        inlining: inlining.as_deref(),
+    };
     let printed = output::to_stdout(|out| match args.options.format {
-        Format::Table => write_tables(out, Screen::stdout(), &report, &diff.muted, args.top),
+        Format::Table => {
+            table::write_changes(out, Screen::stdout(), &diff, &changes, args.by, verdict.as_ref())?;
+            report.inlining.map_or(Ok(()), |it| table::write_inlining(out, Screen::stdout(), it, args.top))
+        }
         Format::Json => output::json(out, &report),
-        Format::Csv => output::csv(out, CSV_COLUMNS, report.functions),
+        Format::Csv => output::csv(out, CSV_COLUMNS, &report.functions),
     });
     // The verdict stands even if nobody reads the report to its end.
-    if let Some((percent, above)) = verdict.filter(|(_, above)| !above.is_empty()) {
-        for change in above {
-            let (name, growth) = (change.name, change.growth_ns() as u64);
-            let (time, share) = (units::duration(growth), units::share(growth, before_self_ns));
-            terminal::error(format_args!(
-                "the self time of {name} grew by {time}: {share} of A, above the limit of {percent}%"
-            ));
+    if let Some(verdict) = verdict {
+        verdict.print(&diff, args.by);
+        if verdict.is_failure() {
+            return Ok(ExitCode::from(LIMIT_PASSED));
         }
-        return Ok(ExitCode::from(LIMIT_PASSED));
     }
     printed?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn signed(growth: i128, magnitude: impl Fn(u64) -> String) -> String {
-    format!("{}{}", ["-", "", "+"][(growth.signum() + 1) as usize], magnitude(growth.unsigned_abs() as u64))
-}
-
-fn write_tables(
-    out: &mut dyn Write,
-    screen: Screen,
-    report: &Report<'_>,
-    muted: &BTreeSet<&str>,
-    top: Option<usize>,
-) -> io::Result<()> {
-    let (number, text) = (Column::number, Column::text);
-    let mut table = Table::new([
-        number("change"),
-        number("of A"),
-        number("self A").optional(1),
-        number("self B").optional(1),
-        number("calls A").optional(2),
-        number("calls B").optional(2),
-        number("p50 A").optional(3),
-        number("p50 B").optional(3),
-        text("function"),
-        text("note"),
-    ]);
-    let of_all = |growth| signed(growth, |ns| units::share(ns, report.before_self_ns));
-    for change in report.functions {
-        let rows = [change.before, change.after];
-        let both =
-            |cell: fn(&Row<'_>) -> String| rows.map(|row| row.map_or_else(|| UNKNOWN.to_owned(), cell));
-        let [self_a, self_b] = &both(|row| time_cell(row.self_ns, row.count));
-        let [calls_a, calls_b] = &both(|row| units::count(row.count));
-        let [p50_a, p50_b] = &both(|row| time_cell(row.p50_ns, row.count));
-        let note = match rows {
-            _ if muted.contains(change.name) => "partial",
-            [None, _] => "new",
-            [_, None] => "gone",
-            _ => "",
-        };
-        let (growth, share) = (&signed(change.growth_ns(), units::duration), &of_all(change.growth_ns()));
-        table.row([growth, share, self_a, self_b, calls_a, calls_b, p50_a, p50_b, change.name, note]);
+/// The runs in the `trace` that was read from `path`, with a warning if they may be no repeats of each other.
+fn sort_into_runs<'a>(path: &Path, trace: &'a Trace) -> Runs<'a> {
+    let runs =
+        if !is_standard_stream(path) && path.is_dir() { Runs::repeated(trace) } else { Runs::single(trace) };
+    if let Some([a, b]) = runs.simultaneous().map(|pair| pair.map(Path::display)) {
+        warn(format_args!(
+            "{a} and {b} count as repeated runs, but overlap in time; if they are processes of one run, give each \
+             kind of process a directory of its own"
+        ));
     }
-    table.write(out, screen)?;
-    let (before, after) = (units::duration(report.before_self_ns), units::duration(report.after_self_ns));
-    let growth = of_all(i128::from(report.after_self_ns) - i128::from(report.before_self_ns));
-    writeln!(out, "\nAll self time: {before} in A, {after} in B ({growth})")?;
-
-    let Some(changes) = &report.inlining else { return Ok(()) };
-    writeln!(out, "\nInlining differs for {}", units::counted(changes.len() as u64, "call"))?;
-    let mut table = Table::new([number("in A"), number("in B"), text("caller"), text("callee")]);
-    let (shown, rest) = changes.split_at(top.unwrap_or(INLINING_ROWS).min(changes.len()));
-    for change in shown {
-        table.row([&change.before.to_string(), &change.after.to_string(), &change.caller, &change.callee]);
+    if let Some([a, b]) = runs.of_unlike_builds().map(|pair| pair.map(Path::display)) {
+        warn(format_args!("{a} and {b} count as repeated runs, but their build ids differ"));
     }
-    table.write(out, screen)?;
-    if !rest.is_empty() {
-        writeln!(out, "and {} more, which --format json lists", units::count(rest.len() as u64))?;
-    }
-    Ok(())
+    runs
 }

@@ -83,8 +83,8 @@ fn every_command_reads_a_directory() {
         fields(&desk.json("info d")["files"], "path"),
         json!([["d/a.xray"], ["d/b.xray.gz"], ["d/c"]])
     );
-    let change = &desk.json("diff d/a.xray d")["functions"][0];
-    assert_eq!([&change["before"]["count"], &change["after"]["count"]], [1, 2]);
+    let compared = desk.json("diff d/a.xray d");
+    assert_eq!([&compared["before_runs"], &compared["after_runs"]], [1, 3]);
     desk.text("convert d -f xray -o merged");
     assert_eq!(counts_in(&account(&desk, "merged")), expected);
     assert!(desk.run("convert d -f chrome -o d/c").stderr.contains("would overwrite the input d/c"));
@@ -310,6 +310,6 @@ fn thousands_of_files_are_read_with_1024_descriptors() {
     let outcome = Outcome::of(&mut limited("account d/* --sort name --format json"));
     assert_eq!(counts_in(&outcome), json!([["packed", EACH], ["plain", EACH]]));
     let outcome = Outcome::of(&mut limited("diff d d"));
-    assert!(outcome.stdout.contains("22.0 µs in A, 22.0 µs in B"), "{}{}", outcome.stdout, outcome.stderr);
+    assert!(outcome.stdout.contains("2200 in A and 2200 in B"), "{}{}", outcome.stdout, outcome.stderr);
     assert_eq!(Server::of(&mut limited("view d")).ask("trace")["events"], 4 * EACH);
 }

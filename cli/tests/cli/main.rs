@@ -1,6 +1,7 @@
 //! The `flightline` command, run as a user runs it.
 
 mod clang;
+mod diff;
 mod errors;
 mod frames;
 mod inputs;

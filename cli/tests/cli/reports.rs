@@ -184,6 +184,11 @@ fn diff_matches_by_name_and_gates() {
             ["app::main", 0, null]
         ])
     );
+    // A limit needs a trace that has lost nothing. This one has the same self times.
+    desk.write(
+        "t.xray",
+        &TraceBuilder::new().call("app::Scene::draw", 0, 3600).call("app::load", 3600, 4020).bytes(),
+    );
     // `load` grew by 402 ns, which is exactly 10% of A.
     assert_eq!(desk.run("diff t.xray b.xray --fail-above 10%").status, 0);
     let failed = desk.run("diff t.xray b.xray --fail-above 9.9% --top 1");
