@@ -126,6 +126,12 @@ pub enum Notice {
     TooLargeForChrome { bytes: u64 },
     #[error("kept the {kept} longest calls, and left out {left_out} of at most {longest} ns each")]
     ShortCallsLeftOut { kept: u64, left_out: u64, longest: u64 },
+    #[error(
+        "left out {calls} calls that are more than {} deep, since Perfetto would draw their callers wrongly; \
+         `flightline view` shows them",
+        tracks::MAX_DEPTH
+    )]
+    DeepCallsLeftOut { calls: u64 },
     #[error("{calls} calls were dropped while recording, and their time is in no stack")]
     Gaps { calls: u64 },
     #[error("{calls} calls deeper than {} count as their callers' self time", stacks::MAX_DEPTH)]

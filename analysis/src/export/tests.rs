@@ -47,8 +47,20 @@ fn drawn_calls(export: Export<'_>) -> Vec<(u64, u64, u64)> {
     export.chrome(None, &mut json).unwrap();
     let json: serde_json::Value = serde_json::from_slice(&json).unwrap();
     let ns = |time: &serde_json::Value| (time.as_f64().unwrap() * 1000.0).round() as u64;
-    let calls = json["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
-    calls.map(|it| (it["tid"].as_u64().unwrap(), ns(&it["ts"]), ns(&it["ts"]) + ns(&it["dur"]))).collect()
+    let (mut calls, mut open) = (Vec::new(), Vec::new());
+    for event in json["traceEvents"].as_array().unwrap() {
+        let (tid, time) = (event["tid"].as_u64().unwrap(), ns(&event["ts"]));
+        match event["ph"].as_str().unwrap() {
+            "X" => calls.push((tid, time, time + ns(&event["dur"]))),
+            "B" => {
+                open.push(calls.len());
+                calls.push((tid, time, u64::MAX));
+            }
+            "E" => calls[open.pop().unwrap()].2 = time,
+            _ => {}
+        }
+    }
+    calls
 }
 
 proptest! {

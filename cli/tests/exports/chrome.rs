@@ -1,5 +1,6 @@
 //! The JSON itself. `perfetto` has what a viewer makes of it.
 
+use std::collections::HashSet;
 use std::io::Read;
 
 use flightline_format::event::{GapCause, TaskOutcome};
@@ -10,15 +11,36 @@ use crate::samples::{self, HOSTILE};
 use crate::support::{Folder, rows, text};
 use crate::testing::TraceBuilder;
 
+fn ns(time: &Value) -> u64 {
+    (time.as_f64().unwrap() * 1000.0).round() as u64
+}
+
+fn written_events(folder: &Folder, options: &str) -> Vec<Value> {
+    let mut json = folder.json(&format!("flightline convert -f chrome -o - t.xray {options}"));
+    serde_json::from_value(json["traceEvents"].take()).unwrap()
+}
+
+/// The events of these phases, with each `B` and its `E` joined into an `X`, as a viewer joins them.
 fn events(folder: &Folder, options: &str, phases: &str) -> Value {
-    let json = folder.json(&format!("flightline convert -f chrome -o - t.xray {options}"));
-    let events = json["traceEvents"].as_array().unwrap().iter();
-    events.filter(|event| phases.contains(event["ph"].as_str().unwrap())).cloned().collect()
+    let (mut events, mut open) = (Vec::<Value>::new(), Vec::<usize>::new());
+    for event in written_events(folder, options) {
+        if event["ph"] == "E" {
+            let call = &mut events[open.pop().unwrap()];
+            assert_eq!([&call["name"], &call["tid"]], [&event["name"], &event["tid"]]);
+            (call["ph"], call["dur"]) =
+                ("X".into(), ((ns(&event["ts"]) - ns(&call["ts"])) as f64 / 1000.0).into());
+            call["args"].as_object_mut().unwrap().extend(event["args"].as_object().unwrap().clone());
+        } else {
+            open.extend((event["ph"] == "B").then_some(events.len()));
+            events.push(event);
+        }
+    }
+    assert!(open.is_empty());
+    events.into_iter().filter(|event| phases.contains(event["ph"].as_str().unwrap())).collect()
 }
 
 /// The thread, start, end and name of each call.
 fn calls(folder: &Folder, options: &str) -> Vec<(u64, u64, u64, String)> {
-    let ns = |time: &Value| (time.as_f64().unwrap() * 1000.0).round() as u64;
     let call = |it: &Value| {
         let (start, name) = (ns(&it["ts"]), it["name"].as_str().unwrap().to_owned());
         (it["tid"].as_u64().unwrap(), start, start + ns(&it["dur"]), name)
@@ -39,6 +61,34 @@ fn calls_carry_their_source_and_fields() {
     );
     assert_eq!(calls[2]["name"], HOSTILE);
     assert_eq!(calls[4]["args"]["incomplete"], "clipped, open");
+}
+
+#[test]
+fn all_calls_of_a_function_begin_alike_so_that_speedscope_has_one_function() {
+    let events =
+        written_events(&Folder::with(samples::random_with_arguments(2000, 0).0.bytes()), "--until 5.00001s");
+    let beginnings = events.iter().filter(|event| event["ph"] == "X" || event["ph"] == "B");
+    let functions: HashSet<_> =
+        beginnings.map(|event| format!("{} {}", event["name"], event["args"])).collect();
+    assert_eq!(functions.len(), 20);
+    for phase in ["E", "i"] {
+        assert!(events.iter().any(|event| event["ph"] == phase && event["args"]["n"].is_u64()), "{phase}");
+    }
+    assert!(
+        !events.windows(2).any(|it| it[0]["ph"] == "B" && it[1]["ph"] == "E" && it[0]["ts"] == it[1]["ts"])
+    );
+}
+
+#[test]
+fn users_text_avoids_what_firefox_profiler_takes_for_chromes_own() {
+    let mut trace = TraceBuilder::new();
+    let value = flightline_format::Value::Text(Text::new("hello"));
+    trace.enter("Profile", 0).event(Event::Argument { name: Text::new("data"), value }).exit("Profile", 10);
+    let folder = Folder::with(trace.call("thread_name", 10, 20).mark("CpuProfile", 20).bytes());
+    let calls = events(&folder, "", "X");
+    assert_eq!(rows(&calls, &["name"]), ["Profile ", "thread_name "]);
+    assert_eq!(calls[0]["args"], json!({"file": "src/app.rs", "line": 10, "data #1": "hello"}));
+    assert_eq!(rows(&events(&folder, "", "iM"), &["name"]), ["process_name", "CpuProfile "]);
 }
 
 #[test]
@@ -164,15 +214,16 @@ fn a_long_call_keeps_the_properties_that_come_late() {
 #[test]
 fn very_many_long_calls_go_through_a_temporary_file() {
     let mut trace = TraceBuilder::new();
-    (0..20_000).for_each(|time| _ = trace.enter("r", time));
-    (20_000..40_000).for_each(|time| _ = trace.exit("r", time));
+    let mut expected = Vec::new();
+    // Each recursion is longer than a batch of calls.
+    for first in (0..4).map(|round| round * 10_000) {
+        (first..first + 5000).for_each(|time| _ = trace.enter("r", time));
+        (first + 5000..first + 10_000).for_each(|time| _ = trace.exit("r", time));
+        expected.extend((0..510).map(|depth| (1, first + depth, first + 9999 - depth, "r".into())));
+    }
+    (0..20_000).for_each(|_| _ = trace.enter("r", 40_000));
     let folder = Folder::with(trace.bytes());
-    assert!(calls(&folder, "").into_iter().eq((0..20_000).map(|start| (
-        1,
-        start,
-        39_999 - start,
-        "r".into()
-    ))));
+    assert!(calls(&folder, "").starts_with(&expected));
 
     let mut command = folder.command("flightline convert -f chrome -o - t.xray");
     let output = command.env("TMPDIR", folder.path("missing")).output().unwrap();

@@ -26,17 +26,27 @@ fn query<const N: usize>(folder: &Folder, format: &str, queries: [&str; N]) -> [
 fn counts_depths_and_durations_are_exact() {
     // In JSON, a call of no length cannot be told from a callee of the call that begins just then.
     for (format, shortest) in [("perfetto", 0), ("chrome", 1)] {
-        let (trace, calls) = samples::random(20_000, shortest);
-        let slices = "select tid, ts, dur, depth, name from thread_slice_view order by tid, ts, id";
+        let (trace, calls) = samples::random_with_arguments(20_000, shortest);
+        let slices = "select tid, ts, dur, depth, name, \
+                      coalesce(extract_arg(arg_set_id, 'debug.n'), extract_arg(arg_set_id, 'args.n')) as n \
+                      from thread_slice_view order by tid, ts, id";
         let view = "create view thread_slice_view as select slice.*, tid from slice \
                     join thread_track on track_id = thread_track.id join thread using (utid)";
         let [_, found] = query(&Folder::with(trace.bytes()), format, [view, slices]);
-        let expected: Vec<_> = (calls.iter())
-            .map(|call| {
-                format!("{} {} {} {} {}", call.tid, call.start, call.end - call.start, call.depth, call.name)
+        let expected: Vec<_> = (calls.iter().enumerate())
+            .map(|(number, call)| {
+                let n = Value::from(number.is_multiple_of(3).then_some(number));
+                format!(
+                    "{} {} {} {} {} {n}",
+                    call.tid,
+                    call.start,
+                    call.end - call.start,
+                    call.depth,
+                    call.name
+                )
             })
             .collect();
-        let found = rows(&found, &["tid", "ts", "dur", "depth", "name"]);
+        let found = rows(&found, &["tid", "ts", "dur", "depth", "name", "n"]);
         assert_eq!(found.iter().zip(&expected).find(|(found, expected)| found != expected), None, "{format}");
         assert_eq!(found.len(), expected.len());
     }
@@ -148,6 +158,52 @@ fn performance_counters_are_tracks_of_their_thread_and_others_of_the_process() {
         ["1 cycles 0 1099511627776", "1 page-faults 0 3", "1 page-faults 20 8", "2 page-faults 10 5"]
     );
     assert_eq!(rows(&of_process, &["pid", "name", "ts", "value"]), ["42 queue 10 2", "42 queue 20 1"]);
+}
+
+#[test]
+#[ignore = "needs node and Perfetto's trace processor: run `cargo xtask test`"]
+fn outer_calls_stay_right_when_the_stack_is_too_deep_for_perfetto() {
+    let mut trace = TraceBuilder::new();
+    trace.enter("outer", 0);
+    (1..700).for_each(|time| _ = trace.enter("r", time));
+    trace.mark("bottom", 700);
+    (701..1400).for_each(|time| _ = trace.exit("r", time));
+    let folder = Folder::with(trace.script("after>2000 after<3000 outer<5000").bytes());
+    for format in ["perfetto", "chrome"] {
+        let [others, recursion, marked] = query(
+            &folder,
+            format,
+            [
+                "select name, ts, dur, depth from slice where name != 'r' order by ts",
+                "select count(*) as exact from slice where name = 'r' and ts = depth and dur = 1400 - 2 * depth",
+                "select depth, display_value from slice join args using (arg_set_id) where key like '%deeper%'",
+            ],
+        );
+        assert_eq!(
+            rows(&others, &["name", "ts", "dur", "depth"]),
+            ["outer 0 5000 0", "bottom 700 0 510", "after 2000 1000 1"]
+        );
+        assert_eq!(rows(&recursion, &["exact"]), ["509"]);
+        assert_eq!(rows(&marked, &["depth", "display_value"]), ["509 left out"]);
+        let said = folder.stderr(&format!("flightline convert -f {format} -o out t.xray --max-events 500"));
+        assert!(said.contains("left out 190 calls that are more than 510 deep"), "{said}");
+        assert!(said.contains("kept the 500 longest calls, and left out 11 "), "{said}");
+    }
+}
+
+#[test]
+#[ignore = "needs node and Perfetto's trace processor: run `cargo xtask test`"]
+fn json_with_text_that_ends_in_a_backslash_loads() {
+    let (mut trace, path) = (TraceBuilder::new(), r"C:\dir\");
+    let text = Text::new(path);
+    trace.event(Event::Thread { os_tid: 1, name: text }).enter(path, 0);
+    trace.event(Event::Argument { name: text, value: flightline_format::Value::Text(text) });
+    let folder = Folder::with(trace.mark(r"\\", 5).exit(path, 10).call("next", 10, 20).bytes());
+    let [slices] = query(&folder, "chrome", ["select ts, dur from slice order by ts"]);
+    assert_eq!(rows(&slices, &["ts", "dur"]), ["0 10", "5 0", "10 10"]);
+    let json: Value = serde_json::from_slice(&folder.read("out")).unwrap();
+    let end = json["traceEvents"].as_array().unwrap().iter().find(|event| event["ph"] == "E").unwrap();
+    assert_eq!([&end["name"], &end["args"][path]], [path, path]);
 }
 
 #[test]

@@ -58,6 +58,23 @@ pub(crate) struct Call {
 /// Two threads of `steps` entries and exits each, in many blocks, with the calls in order of thread and entry.
 /// Many calls begin or end together with their caller, and every one lasts at least `shortest` ticks.
 pub(crate) fn random(steps: usize, shortest: u64) -> (TraceBuilder, Vec<Call>) {
+    random_calls(steps, shortest, |_, _| {})
+}
+
+/// The same, where every third call has its number as the argument `n`.
+pub(crate) fn random_with_arguments(steps: usize, shortest: u64) -> (TraceBuilder, Vec<Call>) {
+    random_calls(steps, shortest, |trace, number| {
+        if number.is_multiple_of(3) {
+            trace.event(Event::Argument { name: Text::new("n"), value: Value::Unsigned(number as u64) });
+        }
+    })
+}
+
+fn random_calls(
+    steps: usize,
+    shortest: u64,
+    describe: impl Fn(&mut TraceBuilder, usize),
+) -> (TraceBuilder, Vec<Call>) {
     let (mut trace, mut calls) = (TraceBuilder::new(), Vec::<Call>::new());
     let mut state = 1u64;
     let mut below = |limit: u64| {
@@ -74,7 +91,7 @@ pub(crate) fn random(steps: usize, shortest: u64) -> (TraceBuilder, Vec<Call>) {
             time += if step == 100 { 5_000_000_000 } else { step.min(1) as u64 * below(3) * below(40) };
             if step < steps && (open.len() < 2 || open.len() < 12 && below(2) == 0) {
                 let name = format!("f{}", below(20));
-                trace.enter(&name, time);
+                describe(trace.enter(&name, time), calls.len());
                 calls.push(Call { tid, start: time, end: 0, depth: open.len(), name });
                 open.push(calls.len() - 1);
             } else if let Some(index) = open.pop() {

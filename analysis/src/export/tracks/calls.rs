@@ -18,8 +18,14 @@ use crate::walk::{Call, Detail, Entry, Event, Visitor};
 /// Small enough to stay in the cache.
 const BATCH: u64 = 4096;
 
+/// The levels of calls that are drawn. At 512 slices, of which an instant is one, Perfetto forgets a thread's stack.
+pub(in crate::export) const MAX_DEPTH: u32 = 510;
+
+/// The key that marks a call whose callees are too deep.
+const DEEPER_CALLS: &str = "deeper calls";
+
 /// The formats' own keys, which a user's field may not hide.
-const RESERVED_KEYS: [&str; 3] = ["file", "line", "incomplete"];
+const RESERVED_KEYS: [&str; 4] = ["file", "line", "incomplete", DEEPER_CALLS];
 
 /// A call to be drawn.
 pub(in crate::export) struct CallSlice {
@@ -42,6 +48,13 @@ impl CallSlice {
         self.end = call.end;
         if !call.is_whole() {
             self.fields.extend(incomplete_field(Uncounted::of(call, Window::ALL)));
+        }
+    }
+
+    #[cold]
+    fn leave_out_callees(&mut self) {
+        if self.fields.iter().all(|(key, _)| key != DEEPER_CALLS) {
+            self.fields.push(field(DEEPER_CALLS, "left out"));
         }
     }
 
@@ -71,6 +84,7 @@ pub(super) struct Lookahead<'a> {
     /// The greatest lengths so far, at most `max_calls` of them.
     longest: Top<u64>,
     longest_left_out: u64,
+    too_deep: u64,
 }
 
 impl<'a> Lookahead<'a> {
@@ -79,12 +93,27 @@ impl<'a> Lookahead<'a> {
         let max_calls = max_calls.filter(|&max| max < trace.tally().events);
         let (open, places) = Default::default();
         let (long, longest) = (LongCalls::new(), Top::new(max_calls.unwrap_or(0) as usize));
-        Self { trace, open, places, entered: 0, long, failure: None, max_calls, longest, longest_left_out: 0 }
+        let (entered, longest_left_out, too_deep) = (0, 0, 0);
+        Self {
+            trace,
+            open,
+            places,
+            entered,
+            long,
+            failure: None,
+            max_calls,
+            longest,
+            longest_left_out,
+            too_deep,
+        }
     }
 
-    pub(super) fn finish(self) -> io::Result<(CallQueue<'a>, Option<Notice>)> {
-        let notice = self.max_calls.filter(|&kept| kept < self.entered).map(|kept| {
-            Notice::ShortCallsLeftOut { kept, left_out: self.entered - kept, longest: self.longest_left_out }
+    pub(super) fn finish(self) -> io::Result<(CallQueue<'a>, Vec<Notice>)> {
+        let drawable = self.entered - self.too_deep;
+        let notice = self.max_calls.filter(|&kept| kept < drawable).map(|kept| Notice::ShortCallsLeftOut {
+            kept,
+            left_out: drawable - kept,
+            longest: self.longest_left_out,
         });
         let longest: Vec<u64> = self.longest.into_sorted().collect();
         let (shortest, ties) = match (notice, longest.last()) {
@@ -94,10 +123,11 @@ impl<'a> Lookahead<'a> {
                 (shortest, longest.iter().filter(|&&it| it == shortest).count() as u64)
             }
         };
+        let too_deep = (self.too_deep > 0).then_some(Notice::DeepCallsLeftOut { calls: self.too_deep });
         let Self { trace, long, failure, .. } = self;
         let (batch, open) = Default::default();
         let calls = CallQueue { trace, batch, open, entered: 0, long, failure: None, shortest, ties };
-        failure.map_or(Ok((calls, notice)), Err)
+        failure.map_or(Ok((calls, too_deep.into_iter().chain(notice).collect())), Err)
     }
 }
 
@@ -107,6 +137,9 @@ impl Visitor for Lookahead<'_> {
         if self.entered.is_multiple_of(BATCH) {
             self.places.resize_with(self.open.len(), || self.long.reserve());
         }
+        if entry.depth == MAX_DEPTH {
+            self.open.last_mut().into_iter().for_each(CallSlice::leave_out_callees);
+        }
         self.open.push(CallSlice::new(entry));
         self.entered += 1;
     }
@@ -114,7 +147,9 @@ impl Visitor for Lookahead<'_> {
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
         let Some(mut slice) = self.open.pop() else { return };
-        if self.max_calls.is_some() {
+        if slice.depth >= MAX_DEPTH {
+            self.too_deep += 1;
+        } else if self.max_calls.is_some() {
             let left_out = self.longest.offer(call.end - call.start);
             self.longest_left_out = self.longest_left_out.max(left_out.unwrap_or(0));
         }
@@ -168,6 +203,10 @@ impl CallQueue<'_> {
         if self.entered.is_multiple_of(BATCH) {
             self.draw(format);
         }
+        if entry.depth == MAX_DEPTH {
+            let caller = self.open.last().copied().and_then(|number| self.undrawn(number));
+            caller.into_iter().for_each(CallSlice::leave_out_callees);
+        }
         self.open.push(self.entered);
         self.batch.push(CallSlice::new(entry));
         self.entered += 1;
@@ -204,7 +243,7 @@ impl CallQueue<'_> {
                 Err(error) => self.failure = Some(error),
             }
         }
-        for slice in self.batch.drain(..) {
+        for slice in self.batch.drain(..).filter(|slice| slice.depth < MAX_DEPTH) {
             let length = slice.end - slice.start;
             if length == self.shortest && self.ties > 0 {
                 self.ties -= 1;

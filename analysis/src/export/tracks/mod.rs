@@ -6,8 +6,8 @@ mod long_calls;
 use flightline_format::Value;
 use rustc_hash::FxHashSet;
 
-pub(super) use self::calls::CallSlice;
 use self::calls::{CallQueue, Lookahead};
+pub(super) use self::calls::{CallSlice, MAX_DEPTH};
 use super::fields::{CounterValue, Field, detail_field, field, incomplete_field, with_ellipsis};
 use super::{Export, ExportError, ExportResult, FIRST_SPARE_TID, Notice};
 use crate::model::counting::Uncounted;
