@@ -238,6 +238,21 @@ fn each_measure_has_its_figure_and_its_base() {
 }
 
 #[test]
+fn a_function_that_a_filter_left_out_for_a_time_is_flagged_and_judged() {
+    let mut filtered = calls([("f", 200)]);
+    for (at, value) in [(0, "*"), (O + 100, "-f")] {
+        filtered.process_event(Event::Setting {
+            at,
+            name: Text::new("FLIGHTLINE_FILTER"),
+            value: Text::new(value),
+        });
+    }
+    let outcome = desk([calls([("f", 100)])], [filtered]).run("diff a b --fail-above 5%");
+    assert_eq!(outcome.status, 3);
+    assert!(outcome.stdout.contains("partial") && outcome.stderr.contains("only the recorded calls of f"));
+}
+
+#[test]
 fn a_measure_that_the_traces_lack_is_refused() {
     let desk = desk([calls([("f", 5)])], [calls([("f", 5)])]);
     for (by, cause) in

@@ -72,6 +72,11 @@ impl Change<'_> {
         self.estimates?.is_beyond_noise()
     }
 
+    /// Whether some run did not record it throughout.
+    pub fn is_partial(&self) -> bool {
+        self.rows.iter().flatten().any(|row| row.partial)
+    }
+
     fn size(&self) -> u64 {
         self.measured().map_or(0, |estimate| estimate.growth.abs() as u64)
     }

@@ -94,7 +94,7 @@ pub(super) fn write_changes(
         let noise =
             &measured.and_then(|it| it.noise).map(|it| format!("±{}", by.amount(it))).unwrap_or_default();
         let note = match rows {
-            _ if diff.muted.contains(change.name) => "partial",
+            _ if diff.muted.contains(change.name) || change.is_partial() => "partial",
             [None, _] => "new",
             [_, None] => "gone",
             _ if measured.is_some_and(|it| it.noise.is_none() || it.growth == 0.0) => "",

@@ -72,6 +72,11 @@ impl<'a> Verdict<'a> {
                 "calls of {names} wait longer in B, which this measure leaves out: --by wall judges that"
             ));
         }
+        if let Some(names) = names_of(&|change| change.is_partial()) {
+            warn(format_args!(
+                "the filter was not the same throughout, so only the recorded calls of {names} are judged"
+            ));
+        }
         let is_past = |change: &Change<'_>| change.measured().is_some_and(|it| it.is_past(self.percent));
         if let Some(names) = names_of(&|change| is_past(change) && !self.is_above(change.name)) {
             warn(format_args!(
