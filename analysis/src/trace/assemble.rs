@@ -13,7 +13,8 @@ use super::clock::Clock;
 use super::contents::{Contents, ThreadContents};
 use super::coverage::Inferred;
 use super::error::Error;
-use super::history::{Excerpt, History};
+use super::excerpt::Excerpt;
+use super::history::History;
 use super::layout::IdMap;
 use super::source::Source;
 use super::{
@@ -133,16 +134,18 @@ impl Assembler {
         let mut recording =
             Recording { clock, functions, sites, end: 0, has_all_threads_since: 0, has_off_cpu: false };
         let mut threads = BTreeMap::new();
-        let (mut chain, mut next_part) = (0, None);
+        let (mut chain, mut next_part, mut is_from_start) = (0, None, false);
         // What holds for all threads up to the end of each chain of parts.
         let mut chain_ends = FxHashMap::default();
         for file in files {
-            chain += u32::from(next_part.is_none() || next_part != file.part());
+            if next_part.is_none() || next_part != file.part() {
+                (chain, is_from_start) = (chain + 1, file.part() == Some(0));
+            }
             let goes_on = file.contents.end.is_some_and(|end| end.ending == Ending::Rotation);
             let is_part = goes_on || next_part.is_some() && next_part == file.part();
             next_part = file.part().filter(|_| goes_on && file.contents.damaged_places == 0);
             next_part = next_part.and_then(|part| part.checked_add(1));
-            let inferred = Inferred::of(&file);
+            let inferred = Inferred::of(&file, is_from_start);
             let (until, is_last) = chain_ends.entry(chain).or_insert((0, false));
             (*until, *is_last) = (inferred.until.max(*until), inferred.is_last);
             self.add_file(file, &inferred, is_part.then_some(chain), &mut recording, &mut threads);
@@ -223,7 +226,15 @@ impl Assembler {
         let (start, last) = times(span).unwrap_or_default();
         recording.end = recording.end.max(last);
         let mut total = Tally::default();
-        let is_snapshot = contents.process.as_ref().is_some_and(|it| it.origin == Origin::Snapshot);
+        let before =
+            trace.files.last().filter(|file| file.recording == number).and_then(|it| it.process.as_ref());
+        let repeats_losses = (contents.process.as_ref()).is_some_and(|it| {
+            it.origin == Origin::Snapshot || before.is_some_and(|before| before.part == it.part)
+        });
+        if contents.end.is_none() && contents.process.as_ref().is_some_and(|it| it.origin != Origin::Stream) {
+            // Its threads stand one after another, so the cut may have taken any of them whole.
+            recording.has_all_threads_since = recording.has_all_threads_since.max(last.saturating_add(1));
+        }
         for mut found in take(&mut contents.threads) {
             let tally = Tally { stalled: clock.length(found.tally.stalled), ..found.tally };
             total.add(&tally);
@@ -251,7 +262,7 @@ impl Assembler {
                 thread.start = if is_first { start } else { thread.start.min(start) };
                 thread.end = if is_first { end } else { thread.end.max(end) };
             }
-            thread.tally.add_file(&tally, is_snapshot);
+            thread.tally.add_file(&tally, repeats_losses);
             thread.ends_others_work |= found.ends_others_work;
             if !found.name.is_empty() {
                 thread.name = take(&mut found.name);
@@ -279,6 +290,7 @@ impl Assembler {
             end: contents.end.map(|end| End { at: clock.time(end.at), ..end }),
             damaged: contents.damaged_places > 0,
             tally: total,
+            repeats_losses,
             losses: contents.losses,
             settings: contents.settings.into_iter().map(setting).collect(),
             triggers: contents.triggers.into_iter().map(trigger).collect(),

@@ -44,13 +44,14 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Adds the totals of a later file of the same recording. A snapshot tells of all losses since the start.
-    pub(super) fn add_file(&mut self, other: &Self, is_snapshot: bool) {
-        let dropped =
-            (self.dropped_calls.max(other.dropped_calls), self.dropped_events.max(other.dropped_events));
+    /// Adds the totals of a later file of the same recording, which perhaps `repeats_losses` that are known.
+    pub(super) fn add_file(&mut self, other: &Self, repeats_losses: bool) {
+        let known = *self;
         self.add(other);
-        if is_snapshot {
-            (self.dropped_calls, self.dropped_events) = dropped;
+        if repeats_losses {
+            self.dropped_calls = known.dropped_calls.max(other.dropped_calls);
+            self.dropped_events = known.dropped_events.max(other.dropped_events);
+            (self.stalls, self.stalled) = (known.stalls, known.stalled).max((other.stalls, other.stalled));
         }
     }
 

@@ -41,7 +41,8 @@ pub(super) struct Inferred {
 }
 
 impl Inferred {
-    pub(super) fn of(Scanned { source, contents, span }: &Scanned) -> Self {
+    /// A part of a stream `is_from_start` if all parts before it are there.
+    pub(super) fn of(Scanned { source, contents, span }: &Scanned, is_from_start: bool) -> Self {
         let last = span.map_or(0, |(_, last)| last);
         let Some(process) = contents.process.as_ref().filter(|_| source.header.is_flightline()) else {
             return Self {
@@ -77,10 +78,10 @@ impl Inferred {
             || matches!(ending, Some(Ending::Trigger | Ending::Request | Ending::SnapshotSignal));
         // The rings are of one size, so one that has wrapped holds nearly as much as any.
         let wrapped = contents.threads.iter().map(ring_bytes).max().unwrap_or(0) / 3;
-        let may_lack_start = match process.part {
-            _ if is_of_rings => wrapped,
-            0 => u64::MAX,
-            1.. => 0,
+        let may_lack_start = match (is_of_rings, is_from_start) {
+            (true, _) => wrapped,
+            (false, true) => u64::MAX,
+            (false, false) => 0,
         };
         Self { until: until.min(last), is_last, may_lack_start }
     }
@@ -120,7 +121,10 @@ impl Coverage {
     /// For the threads of each recording that may poll or end any task, or end any frame, and those that `is_added`.
     pub(crate) fn of_shared_work(trace: &Trace, is_added: impl Fn(&Thread) -> bool) -> Vec<Self> {
         let whole = |recording: &super::Recording| {
-            Self(vec![Window { since: recording.has_all_threads_since, until: recording.end }])
+            Self(Vec::from_iter(
+                Some(Window { since: recording.has_all_threads_since, until: recording.end })
+                    .filter(|it| it.since <= it.until),
+            ))
         };
         let mut all: Vec<_> = trace.recordings.iter().map(whole).collect();
         for thread in trace.threads().iter().filter(|it| it.shares_work() || is_added(it)) {

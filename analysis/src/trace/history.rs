@@ -5,70 +5,12 @@ use flightline_format::event::event_type;
 use flightline_format::{Event, Header, Record};
 
 use super::clock::RunningTime;
-use super::contents::{ScannedBlock, ThreadContents, span_of};
-use super::coverage::{Inferred, Span};
+use super::contents::{ScannedBlock, span_of};
+use super::coverage::Span;
+use super::excerpt::Excerpt;
 use super::layout::{Block, Seam};
 use super::source::Source;
 use super::{Error, Part};
-
-/// Blocks of one file that hold all that a thread recorded in a span.
-pub(super) struct Excerpt {
-    file: u32,
-    blocks: Vec<ScannedBlock>,
-    pub(super) span: Span,
-    /// Its file is a part of a stream. Parts with nothing missing between them have the same number.
-    pub(super) chain: Option<u32>,
-}
-
-impl Excerpt {
-    /// What one file has of a thread: an excerpt for each `Covered` event, and one for any blocks after those.
-    pub(super) fn all_of(
-        mut thread: ThreadContents,
-        file: u32,
-        chain: Option<u32>,
-        inferred: &Inferred,
-    ) -> Vec<Self> {
-        let (mut excerpts, mut taken) = (Vec::new(), 0);
-        for (end, span) in std::mem::take(&mut thread.covered) {
-            let Some(blocks) = thread.blocks.get(taken..end).filter(|blocks| !blocks.is_empty()) else {
-                continue;
-            };
-            // Whatever the event says, its blocks cover the time of their own events.
-            let (first, last) = span_of(blocks).unwrap_or((span.from, span.to));
-            let span = Span { from: span.from.min(first), to: span.to.max(last), ..span };
-            excerpts.push(Self { file, blocks: blocks.to_vec(), span, chain: None });
-            taken = end;
-        }
-        thread.blocks.drain(..taken);
-        thread.has_clipped_calls |= taken > 0;
-        if !thread.blocks.is_empty() {
-            excerpts.push(Self { file, span: inferred.span(&thread), blocks: thread.blocks, chain });
-        }
-        excerpts
-    }
-
-    /// Its blocks, with the damage between them.
-    fn linked(&self) -> Vec<TimedBlock> {
-        let (mut epoch, mut lost_tail, mut last) = (0, false, 0);
-        let link = |block: &ScannedBlock| {
-            let seam = if lost_tail || block.epoch != epoch { Seam::Damage } else { Seam::Nothing };
-            let before = last;
-            (epoch, lost_tail, last) =
-                (block.epoch, block.lost_tail, block.span.map_or(last, |it| it.1.max(last)));
-            TimedBlock {
-                block: Block { start: block.start, end: block.end, file: self.file, seam },
-                before,
-                last,
-            }
-        };
-        self.blocks.iter().map(link).collect()
-    }
-
-    /// The tick after which it has every record. If the thread began in it, that is the time of its first.
-    fn meeting(&self) -> u64 {
-        if self.span.from == 0 { span_of(&self.blocks).map_or(0, |(first, _)| first) } else { self.span.from }
-    }
-}
 
 /// A block, with the ticks of the thread's last event before it and of its last event up to its end.
 #[derive(Clone, Copy)]
@@ -78,10 +20,22 @@ struct TimedBlock {
     last: u64,
 }
 
+fn timed(excerpt: &Excerpt) -> Vec<TimedBlock> {
+    let mut last = 0;
+    let timed = |&ScannedBlock { start, end, span, .. }: &ScannedBlock| {
+        let before = last;
+        last = span.map_or(last, |span| span.1.max(last));
+        TimedBlock { block: Block { start, end, file: excerpt.file, seam: Seam::Nothing }, before, last }
+    };
+    excerpt.blocks.iter().map(timed).collect()
+}
+
 /// One thread's blocks in the order of time.
 #[derive(Default)]
 pub(super) struct History {
     blocks: Vec<TimedBlock>,
+    /// The first block after the last damage, or time that is not covered.
+    run_start: usize,
     pub(super) spans: Vec<Span>,
     /// The events that were in more than one file.
     pub(super) repeated: u64,
@@ -89,42 +43,48 @@ pub(super) struct History {
 
 impl History {
     pub(super) fn of(mut excerpts: Vec<Excerpt>, parts: &[Part]) -> Result<Self, Error> {
-        if excerpts.iter().any(|excerpt| excerpt.chain.is_none()) {
+        let has_several_files = excerpts.windows(2).any(|pair| pair[0].file != pair[1].file);
+        if has_several_files && excerpts.iter().any(|excerpt| excerpt.chain.is_none()) {
             excerpts.sort_by_cached_key(|excerpt| (excerpt.meeting(), excerpt.file));
         }
-        let (mut history, mut chain) = (Self::default(), None);
+        // The file and the chain of the excerpt that the history ends with.
+        let (mut history, mut before) = (Self::default(), None);
         for excerpt in excerpts {
-            let is_next_part =
-                excerpt.chain.is_some() && std::mem::replace(&mut chain, excerpt.chain) == excerpt.chain;
-            let (last, meeting, mut blocks) = (history.last_event(), excerpt.meeting(), excerpt.linked());
+            let Excerpt { file, chain, span: new, follows_damage, .. } = excerpt;
+            let is_next_part = chain.is_some() && before.is_some_and(|(_, before)| before == chain);
+            let goes_on = is_next_part || follows_damage && before.is_some_and(|(before, _)| before == file);
+            let (last, mut blocks) = (history.last_event(), timed(&excerpt));
+            let meeting = if (last, new.from) == (0, 0) { 0 } else { excerpt.meeting() };
             let seam = match history.spans.last_mut() {
-                Some(span) if is_next_part => {
-                    *span = Span { from: span.from, to: span.to.max(excerpt.span.to), ..excerpt.span };
-                    Seam::NextPart
+                Some(span) if goes_on => {
+                    *span = Span { from: span.from, to: span.to.max(new.to), ..new };
+                    if follows_damage { Seam::Damage } else { Seam::NextPart }
                 }
-                Some(span) if meeting <= last || (last, excerpt.span.from) == (0, 0) => {
-                    let is_later = excerpt.span.to >= span.to && span_of(&excerpt.blocks).is_some();
-                    span.to = span.to.max(excerpt.span.to);
-                    span.has_ended |= excerpt.span.has_ended;
+                Some(span) if meeting <= last => {
+                    let is_later =
+                        new.to >= span.to && (excerpt.is_stated || span_of(&excerpt.blocks).is_some());
+                    (span.to, span.has_ended) = (span.to.max(new.to), span.has_ended || new.has_ended);
                     history.splice(&mut blocks, is_later.then_some(meeting), parts)?;
                     Seam::Nothing
                 }
                 Some(span) => {
                     // A record may be made a moment before the copy that lacks it.
                     (span.to, span.has_ended) = (span.to.min(meeting), false);
-                    history.spans.push(Span { from: meeting, ..excerpt.span });
+                    history.spans.push(Span { from: meeting, ..new });
                     Seam::Uncovered
                 }
                 None => {
-                    history.spans.push(excerpt.span);
+                    history.spans.push(new);
                     Seam::Nothing
                 }
             };
-            if let Some(first) =
-                blocks.first_mut().filter(|it| it.block.seam == Seam::Nothing || seam == Seam::Uncovered)
-            {
-                first.block.seam = seam;
+            if let Some(first) = blocks.first_mut() {
+                (first.block.seam, before) = (seam, Some((file, chain)));
+                if matches!(seam, Seam::Damage | Seam::Uncovered) {
+                    history.run_start = history.blocks.len();
+                }
             }
+            blocks.iter_mut().for_each(|it| it.last = it.last.max(history.last_event()));
             history.blocks.append(&mut blocks);
         }
         Ok(history)
@@ -152,15 +112,13 @@ impl History {
         let mut dropped: Vec<_> = blocks.drain(..at).map(|it| it.block).collect();
         if let Some((first, meeting)) = blocks.first_mut().zip(meeting) {
             dropped.push(Block { end: offset, ..first.block });
-            (first.block.start, first.block.seam, first.before) = (offset, Seam::Nothing, meeting);
-            let span_start = self.blocks.iter().rposition(|it| it.block.seam == Seam::Uncovered).unwrap_or(0);
-            let (at, offset) = place_after(&self.blocks[span_start..], meeting, parts)?;
-            let at = span_start + at;
+            (first.block.start, first.before) = (offset, meeting);
+            let (at, offset) = place_after(&self.blocks[self.run_start..], meeting, parts)?;
+            let at = self.run_start + at;
             dropped.extend(self.blocks.drain(at + 1..).map(|it| it.block));
             let last = &mut self.blocks[at];
             dropped.push(Block { start: offset, ..last.block });
             (last.block.end, last.last) = (offset, meeting);
-            blocks.iter_mut().for_each(|it| it.last = it.last.max(meeting));
         }
         for block in dropped {
             each_record(&parts[block.file as usize].source, block, |record, _| {
@@ -183,7 +141,10 @@ fn place_after(blocks: &[TimedBlock], ticks: u64, parts: &[Part]) -> Result<(usi
         each_record(&parts[block.file as usize].source, block, |record, end| {
             match *record {
                 Record::Function(call) => _ = time.call(call.delta.into()),
-                Record::Typed { event_type, .. } if FROM_THE_WRITER.contains(&event_type) => return,
+                Record::Typed { delta, event_type, .. } if FROM_THE_WRITER.contains(&event_type) => {
+                    time.event(delta);
+                    return;
+                }
                 Record::Custom { delta, .. } | Record::Typed { delta, .. } => _ = time.event(delta),
                 Record::NewCpu { ticks, .. } | Record::TscWrap { ticks } => return time.set(ticks),
                 Record::CallArgument { .. } => {}

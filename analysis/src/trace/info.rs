@@ -83,6 +83,8 @@ pub struct FileInfo {
     pub damaged: bool,
     /// Its totals, with the losses of threads that it does not hold.
     pub tally: Tally,
+    /// Its losses include those of the file before: it is a snapshot, which has all since the start, or a copy.
+    pub(super) repeats_losses: bool,
     /// Its gaps, summed by cause.
     pub losses: Vec<Loss>,
     /// The settings that left calls out, or that bear on the times.
@@ -97,10 +99,6 @@ impl FileInfo {
     /// Whether the file is undamaged and, if Flightline wrote it, has its end record.
     pub(crate) fn is_intact(&self) -> bool {
         !self.damaged && (self.end.is_some() || !self.header.is_flightline())
-    }
-
-    pub(super) fn is_snapshot(&self) -> bool {
-        self.process.as_ref().is_some_and(|process| process.origin == Origin::Snapshot)
     }
 
     /// Whether the file is intact, and has no gap of unknown size.

@@ -7,6 +7,7 @@ mod contents;
 mod copies;
 mod coverage;
 mod error;
+mod excerpt;
 mod history;
 mod info;
 pub(crate) mod layout;
@@ -207,7 +208,7 @@ impl Trace {
         let mut total = Tally::default();
         for files in self.files.chunk_by(|a, b| a.recording == b.recording) {
             let mut recording = Tally::default();
-            files.iter().for_each(|file| recording.add_file(&file.tally, file.is_snapshot()));
+            files.iter().for_each(|file| recording.add_file(&file.tally, file.repeats_losses));
             total.add(&recording);
         }
         Tally { events: total.events.saturating_sub(self.repeated_events), ..total }
@@ -240,8 +241,7 @@ impl Trace {
         for files in self.files.chunk_by(|a, b| a.recording == b.recording) {
             let mut own = Vec::new();
             for file in files {
-                // A snapshot tells of all losses since the start.
-                let add = if file.is_snapshot() { u64::max } else { u64::saturating_add };
+                let add = if file.repeats_losses { u64::max } else { u64::saturating_add };
                 file.losses.iter().for_each(|loss| loss.merge_into(&mut own, add));
             }
             own.into_iter().for_each(|loss| loss.add_to(&mut losses));

@@ -56,9 +56,10 @@ impl Truth {
 #[test]
 fn no_figure_contradicts_the_programs_own_clock() {
     let (mut bounds, mut repeats) = (0, 0);
-    for (seed, buffer) in ["8k", "32k", "256k", "128k"].into_iter().enumerate() {
+    for (seed, buffer) in ["8k", "32k", "256k", "128k", "8k"].into_iter().enumerate() {
         let has_tasks = seed % 2 == 1;
         let run = scenario(&format!("planted {seed} {}", u8::from(has_tasks))).mode("flight");
+        let run = run.set("MIN_DURATION", if seed == 4 { "100us" } else { "0" });
         let finished = run.set("BUFFER", buffer).set("TRIGGER", "request>7ms").succeed();
         let numbers = |line: &str| line.split(' ').map(|it| it.parse().unwrap()).collect::<Vec<u64>>();
         let truth = Truth(finished.stdout.lines().map(numbers).map(|it| (it[0], (it[1], it[2]))).collect());

@@ -57,15 +57,14 @@ impl Pieces {
         self.all[after(start)..after(end.max(start))].iter()
     }
 
-    /// The part of `all` that is the `frame`'s own. It began and ended on `threads`.
+    /// The part of `all` that is the `frame`'s own. It began and ended on `threads`, and `stays` on one.
     pub(super) fn own_part(
         &self,
         frame: &Frame,
         all: &ThreadTimes,
-        threads: &[ThreadId],
+        (threads, stays): (&[ThreadId], bool),
         tasks: Option<OwnTasks>,
     ) -> ThreadTimes {
-        let stays = threads.len() == 1;
         let mut own = all.clone();
         let has_threads =
             tasks.as_ref().map_or(stays, |tasks| tasks.lives.is_some() && (stays || !tasks.polls.is_empty()));

@@ -33,6 +33,7 @@ pub(crate) struct Profile {
     /// The threads that it began and ended on, and their time outside all traced calls.
     pub(super) threads: Vec<ThreadId>,
     pub(super) outside_calls: u64,
+    pub(super) has_beginning: bool,
 }
 
 /// The self time of a function that ran during a frame, but not for it.
@@ -51,6 +52,7 @@ impl Profile {
 
     pub(super) fn merge(&mut self, mut other: Self, calls: FirstCalls) {
         self.times.extend(other.times);
+        self.has_beginning |= other.has_beginning;
         self.threads.append(&mut other.threads);
         self.outside_calls = self.outside_calls.saturating_add(other.outside_calls);
         if calls.around.is_some() || calls.first.is_some() {

@@ -145,7 +145,10 @@ impl<'a> Profiler<'a> {
             let is_covered = !frame.is_clipped && coverage[recording as usize].holds(frame.start, frame.end);
             profile.awaited = tasks.awaited(recording, frame).filter(|_| is_covered);
             let own_tasks = tasks.own_tasks(recording, frame);
-            let own = pieces.own_part(frame, &profile.times, &profile.threads, own_tasks);
+            let began_there =
+                profile.has_beginning || frame.is_clipped && !trace.thread(frame.thread).shares_work();
+            let threads = (&profile.threads[..], profile.threads.len() == 1 && began_there);
+            let own = pieces.own_part(frame, &profile.times, threads, own_tasks);
             profile.sort_times(trace, &own);
             let uncovered =
                 trace.threads().iter().filter(|thread| !trace.covers(thread, frame.start, frame.end));
@@ -372,6 +375,7 @@ impl Visitor for Profiler<'_> {
             // Another thread that is outside all traced calls says nothing about this frame.
             if seen.has_boundary.contains(&true) {
                 profile.threads.push(thread.id);
+                profile.has_beginning |= seen.has_boundary[BEGIN];
                 profile.outside_calls += seen.times.get(&None).copied().unwrap_or(0);
             }
             let times =

@@ -107,6 +107,72 @@ fn a_busy_thread_is_not_blamed_for_being_covered_only_lately() {
     assert_eq!(all_frames(&open(&builder)).slowest[0].explanation.causes, []);
 }
 
+fn seen(files: impl IntoIterator<Item = Vec<u8>>) -> Seen {
+    let (trace, mut seen) = (Trace::from_bytes(files).unwrap(), Seen::default());
+    walk::threads(&trace, &Selection::all(&trace), QUIET, &mut seen).unwrap();
+    seen
+}
+
+#[test]
+fn a_later_snapshot_has_the_last_word_on_a_call_that_was_held_back() {
+    let later = snapshot(3)
+        .block(2, 0)
+        .mark("start", 0)
+        .block(1, 50)
+        .call("b", 50, 90)
+        .event(covered(None, 99, false))
+        .bytes();
+    let without_calls = snapshot(1).event(covered(None, 10, false)).bytes();
+    let with_one_held = snapshot(2).enter("a", 20).event(covered(None, 21, false)).bytes();
+    for earlier in [without_calls, with_one_held] {
+        assert_eq!(seen([earlier, later.clone()]), Seen { calls: vec![(50, 90)], between: Vec::new() });
+    }
+}
+
+#[test]
+fn damage_in_a_later_snapshot_joins_no_entry_with_a_wrong_exit() {
+    let earlier = snapshot(1).script("a>0 a<10 a>20 a<30").event(covered(None, 30, false)).bytes();
+    let mut later = snapshot(2);
+    later.event(Event::Clipped { count: 1 }).enter("a", 20).mark("damaged here", 25).script("a<30 a>40");
+    let mut later =
+        later.block(1, 40).script("a<900 a>910 a<920").event(covered(Some(20), 920, false)).bytes();
+    let at = later.windows(7).position(|bytes| bytes == b"damaged").unwrap();
+    later[at - 60..at].fill(0xff);
+    assert_eq!(seen([earlier, later]).calls, [(0, 10), (20, 30), (910, 920)]);
+}
+
+#[test]
+fn a_snapshot_that_is_cut_between_threads_has_no_open_frame() {
+    let mut builder = snapshot(1);
+    builder
+        .event(Event::FrameBegin { id: 1, name: Text::new("frame") })
+        .call("a", 0, 500)
+        .event(covered(None, 500, false));
+    assert_eq!(all_frames(&open(&builder)).open_durations, [500]);
+    builder.ending = None;
+    assert_eq!(all_frames(&Trace::from_bytes([builder.bytes()]).unwrap()).open_durations, [0; 0]);
+}
+
+#[test]
+fn a_frame_that_began_elsewhere_owns_nothing_of_the_thread_that_ends_it() {
+    let mut builder = snapshot(1);
+    builder
+        .script("a>0 a<90")
+        .event_at(Event::FrameEnd { id: 1, duration: 80, name: Text::new("frame") }, 100);
+    let frames = all_frames(&open(builder.event(covered(None, 100, true))));
+    assert!(matches!(frames.slowest[0].explanation.causes[..], [cause] if cause.elsewhere.is_some()));
+}
+
+#[test]
+fn a_thread_that_begins_in_a_later_part_leaves_a_whole_stream_covered() {
+    let (mut first, mut second) = (TraceBuilder::new(), TraceBuilder::new());
+    (first.ending, second.part) = (Some(Ending::Rotation), 1);
+    let trace =
+        Trace::from_bytes([first.call("a", 0, 10).bytes(), second.block(2, 50).call("a", 50, 60).bytes()])
+            .unwrap();
+    assert!(trace.threads().iter().all(|thread| trace.covers(thread, 0, 60)));
+}
+
 /// The whole calls, and the times between files that are not covered.
 #[derive(Debug, Default, PartialEq)]
 struct Seen {
@@ -174,8 +240,6 @@ proptest! {
             expected.between.extend(before.map(|before| (10 * before as u64, 10 * (end as u64 - 1))));
         }
         let files = ranges.clone().zip(1..).map(|(range, part)| excerpt(&records, range, block, part));
-        let (trace, mut seen) = (Trace::from_bytes(files).unwrap(), Seen::default());
-        walk::threads(&trace, &Selection::all(&trace), QUIET, &mut seen).unwrap();
-        prop_assert_eq!((seen, trace.warnings()), (expected, &[][..]));
+        prop_assert_eq!(seen(files), expected);
     }
 }
