@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use flightline_analysis::Selection;
+use flightline_analysis::model::overhead;
 use flightline_analysis::report::account::{Grouping, account};
 use flightline_analysis::text::printable;
 
@@ -40,12 +41,14 @@ pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dy
     writeln!(out, "{:<8}  {}", "files", printable(&names.join(" ")))?;
     let selection = Selection::all(&trace);
     let rows = with_progress("accounting", |bar| account(&trace, &selection, Grouping::Function, bar))?;
-    info::write_overview(out, Screen::plain(), &trace, &trace.tally())?;
+    let overhead = overhead::estimate(&trace)?;
+    info::write_overview(out, Screen::plain(), &trace, &trace.tally(), overhead)?;
     if !rows.is_empty() {
         writeln!(out)?;
     }
     let sorted = SortedAccount::new(&trace, selection.window, rows, Default::default(), Some(FUNCTIONS))?;
     sorted.write_tables(out, Screen::plain())?;
     advice::note_omissions(&trace, &sorted.omissions());
+    advice::warn_of_overhead(&trace, overhead);
     Ok(())
 }

@@ -1,9 +1,13 @@
 //! Tables that fit the terminal.
 
+mod shorten;
+
 use std::io::{self, Write};
 
 use console::{Style, Term};
 use flightline_analysis::text::printable;
+
+use self::shorten::{cut_end, shorten_line, shorten_name, text_width};
 
 const GAP: &str = "  ";
 
@@ -29,9 +33,29 @@ impl Screen {
         Self { width: width_of(&Term::stderr()), colour: false }
     }
 
-    /// `line`, without its middle if it is too long.
+    /// `line`, shortened if it is too long.
     pub(crate) fn fit(self, line: &str) -> String {
-        elide(line, self.width.unwrap_or(usize::MAX))
+        shorten_line(line, self.width.unwrap_or(usize::MAX))
+    }
+
+    /// A line of three parts, of which `name` gives way first.
+    pub(crate) fn fit_name(self, before: &str, name: &str, after: &str) -> String {
+        let room = self.width.unwrap_or(usize::MAX).saturating_sub(text_width(before) + text_width(after));
+        self.fit(&[before, &shorten_name(name, room.max(SHORTEST_TEXT)), after].concat())
+    }
+
+    /// `sentence`, broken into lines between its words.
+    pub(crate) fn wrap(self, sentence: &str) -> String {
+        let mut lines: Vec<String> = Vec::new();
+        for word in sentence.split(' ') {
+            match lines.last_mut() {
+                Some(line) if self.width.is_none_or(|width| text_width(line) + text_width(word) < width) => {
+                    line.extend([" ", word]);
+                }
+                _ => lines.push(word.to_owned()),
+            }
+        }
+        lines.join("\n")
     }
 
     pub(crate) fn bold(self) -> Style {
@@ -52,6 +76,7 @@ fn width_of(terminal: &Term) -> Option<usize> {
 pub(crate) struct Column {
     title: &'static str,
     is_text: bool,
+    shorten: fn(&str, usize) -> String,
     /// On a narrow screen the columns with the highest number are left out first. Those with 0 always stay.
     drop_rank: u8,
 }
@@ -59,12 +84,17 @@ pub(crate) struct Column {
 impl Column {
     /// Aligned to the right, and never cut. It must hold none of users' text.
     pub(crate) fn number(title: &'static str) -> Self {
-        Self { title, is_text: false, drop_rank: 0 }
+        Self { title, is_text: false, shorten: shorten_name, drop_rank: 0 }
     }
 
-    /// Aligned to the left, and cut in the middle if it must be. It may hold users' text.
+    /// Aligned to the left, and shortened if it must be. It may hold users' text.
     pub(crate) fn text(title: &'static str) -> Self {
-        Self { title, is_text: true, drop_rank: 0 }
+        Self { title, is_text: true, shorten: shorten_name, drop_rank: 0 }
+    }
+
+    /// As [`Self::text`], for remarks, of which the start says most.
+    pub(crate) fn note() -> Self {
+        Self { shorten: cut_end, ..Self::text("note") }
     }
 
     pub(crate) fn optional(self, drop_rank: u8) -> Self {
@@ -150,6 +180,11 @@ impl Table {
             line.push('\n');
             out.write_all(line.as_bytes())?;
         }
+        let left_out = (0..widths.len()).filter(|&at| widths[at] == 0 && self.widths[at] > 0);
+        let titles: Vec<_> = left_out.map(|at| self.columns[at].title).collect();
+        if !titles.is_empty() {
+            writeln!(out, "{}", screen.wrap(&format!("(no room for {})", titles.join(", "))))?;
+        }
         Ok(())
     }
 
@@ -165,7 +200,7 @@ impl Table {
         for (((cell, natural), column), &width) in
             cells.zip(&self.columns).zip(widths).filter(|(_, width)| **width > 0)
         {
-            let cut = (natural > width).then(|| elide(cell, width));
+            let cut = (natural > width).then(|| (column.shorten)(cell, width));
             let cell = cut.as_deref().unwrap_or(cell);
             let padding = width.saturating_sub(cut.as_deref().map_or(natural, text_width));
             let (before, after) = if column.is_text { (0, padding) } else { (padding, 0) };
@@ -186,30 +221,6 @@ pub(crate) fn spaces(count: usize) -> &'static str {
         Err(_) => unreachable!(),
     };
     &SPACES[..count.min(SPACES.len())]
-}
-
-fn text_width(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.chars().map(char_width).sum() }
-}
-
-fn char_width(c: char) -> usize {
-    if c.is_ascii() { 1 } else { unicode_width::UnicodeWidthChar::width(c).unwrap_or(0) }
-}
-
-/// Cuts out the middle. The end of a name says most, so more of it stays, and so does a tree's indent.
-fn elide(text: &str, width: usize) -> String {
-    fn fitting(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
-        let fits = |c: &char| room.checked_sub(char_width(*c)).map(|left| room = left).is_some();
-        chars.take_while(fits).map(char::len_utf8).sum()
-    }
-    if text_width(text) <= width {
-        return text.to_owned();
-    }
-    let room = width.saturating_sub(1);
-    let indent = (text.len() - text.trim_start().len()).min(room / 2);
-    let head_room = indent + (room - indent) / 4;
-    let (head, tail) = (fitting(text.chars(), head_room), fitting(text.chars().rev(), room - head_room));
-    format!("{}…{}", &text[..head], &text[text.len() - tail..])
 }
 
 #[cfg(test)]
@@ -240,7 +251,10 @@ mod tests {
 
     #[test]
     fn a_narrow_screen_loses_optional_columns_and_the_middle_of_names() {
-        assert_eq!(shown(Some(24)), "  n  name\n  1  app:…ule_name::draw\n333  a\\u{1b}[0m\n");
+        assert_eq!(
+            shown(Some(24)),
+            "  n  name\n  1  app:…ule_name::draw\n333  a\\u{1b}[0m\n(no room for extra)\n"
+        );
         for width in 17..60 {
             assert!(shown(Some(width)).lines().all(|line| text_width(line) <= width), "{width}");
         }

@@ -43,6 +43,11 @@ pub(crate) fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
+/// An estimated fraction as a whole percentage.
+pub(crate) fn percent(fraction: f64) -> String {
+    if fraction < 0.01 { "under 1%".to_owned() } else { format!("{:.0}%", 100.0 * fraction) }
+}
+
 /// A moment to the nanosecond, in a form that `--since` takes.
 pub(crate) fn moment(ns: u64) -> String {
     format!("{}.{:09}s", ns / 1_000_000_000, ns % 1_000_000_000)

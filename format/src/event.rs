@@ -13,6 +13,9 @@ pub const FIRST_TYPE: u16 = 0xf100;
 /// The name and the value of the [`Event::Setting`] after which a thread's time outside any [`Event::OffCpu`] is running.
 pub const OFF_CPU_SETTING: (&str, &str) = ("FLIGHTLINE_COUNTERS", "off-cpu");
 
+/// The name of the [`Event::Setting`] whose value is about what tracing adds to a call on that machine, such as `46ns`.
+pub const CALL_COST_SETTING: &str = "call_cost";
+
 /// The name and the value of the [`Event::Setting`] that a debug build writes.
 pub const DEBUG_BUILD_SETTING: (&str, &str) = ("debug_assertions", "on");
 

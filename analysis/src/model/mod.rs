@@ -8,5 +8,6 @@ pub(crate) mod flame;
 pub mod frames;
 pub mod off_cpu;
 pub mod omissions;
+pub mod overhead;
 pub(crate) mod tasks;
 pub(crate) mod window;

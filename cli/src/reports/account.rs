@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use flightline_analysis::model::omissions::{Omissions, PartialCallees};
+use flightline_analysis::model::overhead::{self, Overhead};
 use flightline_analysis::report::account::{Grouping, Row, account, self_time};
 use flightline_analysis::report::permanent_filter;
 use flightline_analysis::text::printable;
@@ -100,16 +101,27 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let grouping = if args.per_thread { Grouping::FunctionAndThread } else { Grouping::Function };
     let rows = with_progress("accounting", |bar| account(&trace, &selection, grouping, bar))?;
     let sorted = SortedAccount::new(&trace, selection.window, rows, args.sort, args.top)?;
-    let omissions = &sorted.omissions();
+    let (omissions, overhead) = (&sorted.omissions(), overhead::estimate(&trace)?);
     let format = args.report.options.format;
     output::to_stdout(|out| match format {
-        Format::Table => sorted.write_tables(out, Screen::stdout()),
+        Format::Table => {
+            let screen = Screen::stdout();
+            sorted.write_tables(out, screen)?;
+            let cost = overhead.filter(|_| !sorted.rows.is_empty()).map(advice::overhead_text);
+            cost.map_or(Ok(()), |cost| writeln!(out, "\n{}", screen.wrap(&format!("Tracing cost {cost}"))))
+        }
         Format::Csv => output::csv(out, CSV_COLUMNS, sorted.lines()),
         Format::Json => {
             let (dropped_calls, suggested_filter) = (trace.tally().dropped_calls, permanent_filter(&trace));
             output::json(
                 out,
-                &Report { functions: sorted.lines().collect(), dropped_calls, suggested_filter, omissions },
+                &Report {
+                    functions: sorted.lines().collect(),
+                    dropped_calls,
+                    suggested_filter,
+                    omissions,
+                    overhead,
+                },
             )
         }
     })?;
@@ -121,6 +133,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         return Ok(());
     }
     advice::note_omissions(&trace, omissions);
+    advice::warn_of_overhead(&trace, overhead);
     if format == Format::Table {
         advice::note_short_calls(&[(&trace, &sorted.rows)]);
     }
@@ -134,6 +147,7 @@ struct Report<'a> {
     suggested_filter: Option<String>,
     #[serde(flatten)]
     omissions: &'a Omissions<'a>,
+    overhead: Option<Overhead>,
 }
 
 #[derive(Serialize)]
@@ -240,7 +254,7 @@ fn time_table(account: &SortedAccount<'_>, rows: &[Row<'_>], all_self_ns: u64) -
         number("p99").optional(6),
         number("max").optional(5),
         Column::text("function"),
-        Column::text("note"),
+        Column::note(),
     ]);
     let has_unknown = rows.iter().any(|row| row.split.is_some_and(|split| split.unknown_ns > 0));
     for row in rows {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flightline_analysis::Trace;
 use flightline_analysis::model::omissions::{Limits, Omissions};
+use flightline_analysis::model::overhead::Overhead;
 use flightline_analysis::report::account::{Row, self_time};
 use flightline_analysis::text::first_few;
 use flightline_format::event::DEBUG_BUILD_SETTING;
@@ -42,6 +43,31 @@ pub(super) fn note_no_calls(trace: &Trace) {
 
 pub(super) fn has_calls(trace: &Trace) -> bool {
     trace.functions().iter().any(|function| function.called)
+}
+
+/// The estimate of what tracing cost, in words.
+pub(super) fn overhead_text(overhead: Overhead) -> String {
+    let (all, each) = (units::duration(overhead.estimated_ns), units::duration(overhead.call_ns));
+    let more = if overhead.omits_calls { ", and more for the calls that were left out" } else { "" };
+    format!(
+        "an estimated {all} at {each} a call, {} of the threads' time{more}",
+        units::percent(overhead.share)
+    )
+}
+
+/// Warns if tracing took so much time that the figures mislead.
+pub(crate) fn warn_of_overhead(trace: &Trace, overhead: Option<Overhead>) {
+    let Some(overhead) = overhead.filter(|overhead| overhead.distorts) else { return };
+    let remedy = if trace.is_flightline() {
+        "record less with FLIGHTLINE_BUDGET=2% or FLIGHTLINE_FILTER"
+    } else {
+        "instrument less with a higher -fxray-instruction-threshold"
+    };
+    warn(format_args!(
+        "tracing took an estimated {} of a thread's time, which distorts the figures: functions that make many short \
+         calls look slower than they are; {remedy}",
+        units::percent(overhead.max_thread_share)
+    ));
 }
 
 /// Says which calls were left out, and whose self time holds them.

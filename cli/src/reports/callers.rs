@@ -85,7 +85,7 @@ fn table(lines: &[Line<'_>]) -> Table {
         number("calls"),
         text("caller"),
         text("site"),
-        text("note"),
+        Column::note(),
     ]);
     for line in lines {
         table.row([

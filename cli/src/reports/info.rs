@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use flightline_analysis::model::overhead::{self, Overhead};
 use flightline_analysis::text::printable;
 use flightline_analysis::{End, FileInfo, Loss, MissingParts, Selection, Tally, Thread, Trace, report};
 use flightline_format::Mode;
@@ -11,7 +12,7 @@ use flightline_format::event::{Ending, GapCause};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::ReportArgs;
+use super::{ReportArgs, advice};
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table};
 use crate::terminal::with_progress;
@@ -38,21 +39,27 @@ pub(crate) fn run(args: ReportArgs) -> Result<()> {
     let total = if selection == Selection::all(&trace) { trace.tally() } else { total };
     let threads = selection.threads.iter().zip(tallies);
     let threads: Vec<_> = threads.map(|(&id, tally)| ThreadLine::new(trace.thread(id), tally)).collect();
-    Ok(output::to_stdout(|out| match args.options.format {
+    let overhead = overhead::estimate(&trace)?;
+    output::to_stdout(|out| match args.options.format {
         Format::Csv => output::csv(out, CSV_COLUMNS, &threads),
         Format::Json => {
             let files = trace.files().iter().map(|file| file_json(&trace, file)).collect();
             let warnings = trace.warnings().iter().map(ToString::to_string).collect();
             let (complete, duration_ns) = (trace.is_complete(), trace.duration());
-            output::json(out, &Report { tally: total, complete, duration_ns, threads, files, warnings })
+            output::json(
+                out,
+                &Report { tally: total, complete, duration_ns, threads, files, warnings, overhead },
+            )
         }
         Format::Table => {
             let screen = Screen::stdout();
             trace.files().iter().try_for_each(|file| write_file(out, screen, &trace, file))?;
-            write_overview(out, screen, &trace, &total)?;
+            write_overview(out, screen, &trace, &total, overhead)?;
             write_threads(out, screen, threads)
         }
-    })?)
+    })?;
+    advice::warn_of_overhead(&trace, overhead);
+    Ok(())
 }
 
 #[derive(Serialize)]
@@ -64,6 +71,7 @@ struct Report<'a> {
     threads: Vec<ThreadLine<'a>>,
     files: Vec<Value>,
     warnings: Vec<String>,
+    overhead: Option<Overhead>,
 }
 
 #[derive(Serialize)]
@@ -177,12 +185,13 @@ fn ending_text(end: End) -> String {
     }
 }
 
-/// Writes the size of the trace, whether it is whole, and what was lost.
+/// Writes the size of the trace, whether it is whole, what was lost, and what tracing cost.
 pub(crate) fn write_overview(
     out: &mut dyn Write,
     screen: Screen,
     trace: &Trace,
     total: &Tally,
+    overhead: Option<Overhead>,
 ) -> io::Result<()> {
     let mut fact = |label: &str, text: &str| fact(out, screen, label, text);
     let functions = units::counted(trace.functions().iter().filter(|f| f.called).count() as u64, "function");
@@ -236,7 +245,7 @@ pub(crate) fn write_overview(
         let (stalls, time) = (units::counted(total.stalls, "wait"), units::duration(total.stalled));
         fact("stalls", &format!("{stalls} for room in a ring, {time} in all"))?;
     }
-    Ok(())
+    overhead.map_or(Ok(()), |overhead| fact("overhead", &advice::overhead_text(overhead)))
 }
 
 /// How much was lost. A count of 0 is shown only if the counts are exact.

@@ -29,6 +29,9 @@ use crate::units;
 /// Stands in a table for a figure that is not known.
 const UNKNOWN: &str = "-";
 
+/// Stands in a table before the partial callees of a function.
+const INCLUDES_PARTIAL: &str = "self includes partial ";
+
 /// The arguments that reports share.
 #[derive(clap::Args, Debug)]
 pub(crate) struct ReportArgs {
@@ -108,7 +111,7 @@ fn with_partial_callees(remarks: String, callees: &BTreeSet<&str>) -> String {
         return remarks;
     }
     let separator = if remarks.is_empty() { "" } else { ", " };
-    format!("{remarks}{separator}self includes partial {}", first_few(callees.iter(), 1))
+    format!("{remarks}{separator}{INCLUDES_PARTIAL}{}", first_few(callees.iter(), 1))
 }
 
 pub(crate) fn find_partial_callees(trace: &Trace) -> Result<PartialCallees<'_>> {

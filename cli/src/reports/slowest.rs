@@ -16,8 +16,7 @@ use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
 use super::{
-    ReportArgs, advice, find_partial_callees, off_cpu_ns, remarks, split_text, with_partial_callees,
-    write_detail,
+    INCLUDES_PARTIAL, ReportArgs, advice, find_partial_callees, off_cpu_ns, remarks, split_text, write_detail,
 };
 use crate::input::thread_label;
 use crate::output::{self, Format};
@@ -218,11 +217,13 @@ fn write_call(
 ) -> io::Result<()> {
     let (duration, name) = (units::duration(call.duration_ns), printable(line.name));
     let title = match line.bound {
-        None => format!("{duration}  {name}"),
-        Some(BoundFields { open: true, .. }) => format!("at least {duration}  {name} (still open)"),
-        Some(_) => format!("at least {duration}  {name} (began earlier)"),
+        None => screen.fit_name(&format!("{duration}  "), &name, ""),
+        Some(BoundFields { open, .. }) => {
+            let why = if open { " (still open)" } else { " (began earlier)" };
+            screen.fit_name(&format!("at least {duration}  "), &name, why)
+        }
     };
-    writeln!(out, "{}", screen.bold().apply_to(screen.fit(&title)))?;
+    writeln!(out, "{}", screen.bold().apply_to(title))?;
     let mut detail = |label: &str, text: &str| write_detail(out, screen, label, text);
     detail(
         "at",
@@ -241,8 +242,13 @@ fn write_call(
     if let Some((file, number)) = line.file.zip(line.line) {
         detail("site", &format!("{file}:{number}"))?;
     }
-    for (label, text) in parts_of(line, call.duration_ns, has_losses) {
-        detail(label, &text)?;
+    let mut named = |label: &str, before: &str, name: &str, after: &str| {
+        let line = screen.fit_name(&format!("  {label:>9}  {before}"), &printable(name), after);
+        writeln!(out, "{}", line.trim_end())
+    };
+    for Part { label, ns, lead, text, remarks } in parts_of(line, has_losses) {
+        let figures = format!("{:>7} {:>6}  {lead}", units::duration(ns), units::share(ns, call.duration_ns));
+        named(label, &figures, &text, &remarks)?;
     }
     let callers = &line.stack[..line.stack.len().saturating_sub(1)];
     let mut recursions = callers.chunk_by(|a, b| a == b).rev();
@@ -252,41 +258,48 @@ fn write_call(
         } else {
             String::new()
         };
-        detail("in", &format!("{}{times}", calls[0]))?;
+        named("in", "", calls[0], &times)?;
     }
     match recursions.map(<[_]>::len).sum::<usize>() {
         0 => {}
-        rest => detail("in", &units::counted(rest as u64, "more call"))?,
+        rest => named("in", "", &units::counted(rest as u64, "more call"), "")?,
     }
     writeln!(out)
 }
 
-/// The labels and texts of the parts that add up to a call's `duration`.
-fn parts_of(line: &Line<'_>, duration: u64, has_losses: bool) -> Vec<(&'static str, String)> {
+/// One of the times that add up to a call's duration.
+struct Part {
+    label: &'static str,
+    ns: u64,
+    /// These three are printed in a row, and only `text` is shortened.
+    lead: &'static str,
+    text: String,
+    remarks: String,
+}
+
+fn parts_of(line: &Line<'_>, has_losses: bool) -> Vec<Part> {
+    let part = |label, ns, text| Part { label, ns, lead: "", text, remarks: String::new() };
     let mut parts = Vec::new();
-    let mut add = |label, ns, text: &str| {
-        let part = format!("{:>7} {:>6}  {text}", units::duration(ns), units::share(ns, duration));
-        parts.push((label, part.trim_end().to_owned()));
-    };
     if let Some(ns) = line.task.as_ref().and_then(|task| task.between_polls_ns) {
         let lost = if has_losses || line.partial { ", or in polls that were not recorded" } else { "" };
-        add("waiting", ns, &format!("between polls{lost}"));
+        parts.push(part("waiting", ns, format!("between polls{lost}")));
     }
-    if let Some(ns) = line.self_ns {
-        add("self", ns, &with_partial_callees(String::new(), &line.partial_callees));
-    }
+    let lead = if line.partial_callees.is_empty() { "" } else { INCLUDES_PARTIAL };
+    parts.extend(
+        line.self_ns.map(|ns| Part { lead, ..part("self", ns, first_few(line.partial_callees.iter(), 1)) }),
+    );
     let (shown, rest) = line.callees.split_at(line.callees.len().min(SHOWN_CALLEES));
     for callee in shown {
         let notes = [units::counted(callee.count, "call"), remarks(callee.uncounted, callee.partial)];
         let notes: Vec<_> = notes.into_iter().filter(|note| !note.is_empty()).collect();
-        add("callee", callee.total_ns, &format!("{} ({})", callee.name, notes.join(", ")));
+        let remarks = format!(" ({})", notes.join(", "));
+        parts.push(Part { remarks, ..part("callee", callee.total_ns, callee.name.to_owned()) });
     }
     if !rest.is_empty() {
         let ns = rest.iter().fold(0u64, |sum, callee| sum.saturating_add(callee.total_ns));
-        add("callee", ns, &units::counted(rest.len() as u64, "more function"));
+        parts.push(part("callee", ns, units::counted(rest.len() as u64, "more function")));
     }
-    if let Some(ns) = line.gap_ns.filter(|&ns| ns > 0) {
-        add("gap", ns, "in which calls were dropped");
-    }
+    let gap_ns = line.gap_ns.filter(|&ns| ns > 0);
+    parts.extend(gap_ns.map(|ns| part("gap", ns, "in which calls were dropped".to_owned())));
     parts
 }

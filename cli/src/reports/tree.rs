@@ -215,7 +215,7 @@ fn table<'a>(lines: impl Iterator<Item = Line<'a>>) -> Table {
         number("calls"),
         number("inlined"),
         text("function"),
-        text("note"),
+        Column::note(),
     ]);
     let mut name = String::new();
     for line in lines {

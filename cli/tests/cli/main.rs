@@ -8,6 +8,7 @@ mod inputs;
 mod losses;
 mod manual;
 mod omissions;
+mod overhead;
 mod recover;
 mod reports;
 #[path = "../../../analysis/src/testing.rs"]

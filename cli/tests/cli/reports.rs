@@ -72,6 +72,8 @@ fn account_sorts_cuts_and_selects() {
 5.42 µs  60.1%  5.42 µs      5    20 ns   100 ns  5.10 µs  5.10 µs  5.10 µs  app::load
 3.60 µs  39.9%  9.00 µs      4  1.00 µs  1.00 µs  6.00 µs  6.00 µs  6.00 µs  app::Scene::draw
 and 1 more function, with 0.0% of the self time
+
+Tracing cost an estimated 620 ns at 50 ns a call, 7% of the threads' time
 ";
     let outcome = desk.run("account t.xray --top 2");
     assert_eq!(outcome.stdout, expected);

@@ -69,6 +69,22 @@ fn tables_fit_the_terminal() {
 }
 
 #[test]
+fn narrow_tables_keep_the_own_name_of_a_template_and_name_the_columns_that_they_lack() {
+    let list = "std::vector<geo::Point, std::allocator<geo::Point> >";
+    let desk = desk(&format!("void geo::Tree<{list}>::rebalance<{list}>({list} const&) const"));
+    let table = |report| Outcome::of(desk.command(&format!("{report} t.xray")).env("COLUMNS", "80")).stdout;
+    for report in ["account", "tree", "callers --of *", "slowest --of *", "diff t.xray"] {
+        let table = table(report);
+        assert!(table.lines().any(|line| line.contains("rebalance") && line.contains('…')), "{table}");
+        assert!(
+            ["callers --of *", "diff t.xray"].contains(&report) || table.contains("self includes"),
+            "{table}"
+        );
+    }
+    assert!(table("account").contains("(no room for share, min, p50, p90, p99, max)"));
+}
+
+#[test]
 fn colour_is_for_terminals_and_yields_to_no_color() {
     let desk = desk("f");
     let is_coloured = |variables: &[(&str, &str)]| {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use flightline_format::event::Ending;
-use flightline_tests::{Finished, Run, cli_path, runner};
+use flightline_tests::{Finished, Run, cli_json, cli_path, runner};
 
 use crate::{MODES, SCENARIO};
 
@@ -35,6 +35,20 @@ fn record_passes_on_the_status_and_reports() {
     let missing = Run::native(cli_path()).args("record -- ./nothing-here").finish();
     assert!(missing.status.code() == Some(1) && missing.stderr.contains("cannot run ./nothing-here"));
     assert!(Run::native(cli_path()).args("record true").succeed().stderr.contains("no trace was written"));
+}
+
+#[test]
+fn record_estimates_the_cost_of_tracing_from_what_the_runtime_measured() {
+    for (program, is_dense) in [("calls 100000", true), ("slow_often", false)] {
+        let finished = record(program).succeed();
+        assert!(finished.stderr.contains("overhead  an estimated"), "{}", finished.stderr);
+        let overhead = &cli_json("info", &[&finished.path("t.xray")])["overhead"];
+        assert!(overhead["basis"] == "measured" || is_dense && overhead["basis"] == "trace", "{overhead}");
+        // On a busy machine even a dense run is mostly waiting, so only the sparse one's verdict is certain.
+        let warns = finished.stderr.contains("distorts the figures");
+        assert!(overhead["distorts"] == warns && (is_dense || !warns), "{overhead}");
+        assert!(!is_dense || overhead["estimated_ns"].as_u64() > Some(100_000), "{overhead}");
+    }
 }
 
 #[test]

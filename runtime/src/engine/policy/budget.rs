@@ -71,15 +71,7 @@ pub(crate) struct Budget {
 
 /// The nanoseconds that tracing adds to a call on this machine.
 fn measure_cost(time: &Timebase) -> f64 {
-    const READINGS: u32 = 256;
-    let time_readings = |_| {
-        let began = time.now();
-        (1..READINGS).for_each(|_| _ = std::hint::black_box(time.now()));
-        time.now().saturating_sub(began)
-    };
-    let ticks = (0..4).map(time_readings).min().unwrap_or(0);
-    let reading_ns = recording::rate().duration(ticks).as_nanos() as f64 / f64::from(READINGS);
-    (2.0 * reading_ns * COST_OVER_CLOCK).max(10.0)
+    (time.two_readings_ns() * COST_OVER_CLOCK).max(10.0)
 }
 
 impl Budget {

@@ -163,6 +163,18 @@ impl Timebase {
         self.source.now()
     }
 
+    /// Measures how long it takes to read the clock twice, as each call does. That takes about a thousand readings.
+    pub(crate) fn two_readings_ns(&self) -> f64 {
+        const READINGS: u32 = 256;
+        let time_readings = |_| {
+            let began = self.now();
+            (1..READINGS).for_each(|_| _ = std::hint::black_box(self.now()));
+            self.now().saturating_sub(began)
+        };
+        let ticks = (0..4).map(time_readings).min().unwrap_or(0);
+        2.0 * self.calibration.rate().duration(ticks).as_nanos() as f64 / f64::from(READINGS)
+    }
+
     /// The counter at a recent time on `CLOCK_MONOTONIC`.
     pub(crate) fn ticks_at(&self, monotonic_ns: u64) -> u64 {
         let ClockSample { ticks, monotonic_ns: then, .. } = self.calibration.latest;

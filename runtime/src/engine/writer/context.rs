@@ -1,7 +1,9 @@
 //! What every file of one recording has in common: its process, its clock and its settings.
 
+use std::cell::OnceCell;
+
 use flightline_format::block::ANCHOR_TICKS;
-use flightline_format::event::{DEBUG_BUILD_SETTING, GapCause, Origin};
+use flightline_format::event::{CALL_COST_SETTING, DEBUG_BUILD_SETTING, GapCause, Origin};
 use flightline_format::{Event, Text, filter};
 use flightline_ring::persisted;
 
@@ -16,6 +18,9 @@ use crate::engine::recording::persist;
 use crate::engine::recording::settings::Settings;
 use crate::engine::registry::catalog::{FUNCTIONS, SITES};
 
+/// What a typical call costs, in pairs of readings of the clock. Without optimisation the rest of the path counts more.
+const COST_OVER_CLOCK: f64 = if cfg!(debug_assertions) { 3.0 } else { 2.0 };
+
 pub(super) struct Context {
     pub(super) settings: ReadGuard<'static, Settings>,
     pub(super) pid: u32,
@@ -27,6 +32,7 @@ pub(super) struct Context {
     pub(super) closed_at: u64,
     /// The serial number of the latest filter that is persisted.
     persisted_filter: u64,
+    call_cost_ns: OnceCell<u64>,
 }
 
 impl Context {
@@ -38,6 +44,7 @@ impl Context {
             is_child: is_forked || settings.output_is_inherited,
             closed_at: u64::MAX,
             persisted_filter: 0,
+            call_cost_ns: OnceCell::new(),
             settings,
         }
     }
@@ -90,6 +97,17 @@ impl Context {
         if let Some(share) = settings.budget {
             put_setting(values::BUDGET, format_args!("{}%", (share * 1e6).round() / 1e4));
         }
+    }
+
+    /// Gives `put` what a call costs. The first use measures that, so it must not be one that `start` waits for.
+    pub(super) fn describe_call_cost(&self, put: impl FnOnce(&Event<'_>)) {
+        let ns = self
+            .call_cost_ns
+            .get_or_init(|| (self.time.two_readings_ns() * COST_OVER_CLOCK).max(10.0) as u64);
+        put(&setting_event(
+            (CALL_COST_SETTING, Buffer::<24>::formatted(format_args!("{ns}ns")).as_str()),
+            ANCHOR_TICKS,
+        ));
     }
 
     /// Gives `put` each filter after the one with the serial number `known`, and gives the last one's number.

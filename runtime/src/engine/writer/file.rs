@@ -60,6 +60,7 @@ pub(super) struct TraceFile {
     filter_serial: u64,
     mutings: u64,
     has_off_cpu: bool,
+    has_call_cost: bool,
     /// The catalog's revision that the map was last written for, and the earliest time to write it again unasked.
     map_revision: Option<u64>,
     map_due_ns: u64,
@@ -84,6 +85,7 @@ impl TraceFile {
             filter_serial: 0,
             mutings: 0,
             has_off_cpu: false,
+            has_call_cost: false,
             map_revision: None,
             map_due_ns: 0,
         })
@@ -108,8 +110,11 @@ impl TraceFile {
         self.sites.add_new(&mut self.blocks);
     }
 
-    /// Adds any change to the filter or to what the budget mutes.
+    /// Adds a call's cost once, and any change to the filter or to what the budget mutes.
     pub(super) fn add_new_settings(&mut self, context: &Context) {
+        if !std::mem::replace(&mut self.has_call_cost, true) {
+            context.describe_call_cost(|event| self.blocks.process_event(event));
+        }
         self.filter_serial =
             context.describe_filters(self.filter_serial, |event| self.blocks.process_event(event));
         self.mutings =
