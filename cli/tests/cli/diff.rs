@@ -1,6 +1,6 @@
 //! `diff` on repeated runs, its measures, and the traces that it refuses to judge.
 
-use flightline_format::event::{Ending, GapCause, OffCpuState, TaskOutcome};
+use flightline_format::event::{Ending, GapCause, OffCpuState, Origin, TaskOutcome};
 use flightline_format::{Event, Text};
 use serde_json::{Value, json};
 
@@ -272,6 +272,18 @@ fn with_a_limit_a_cut_or_lossy_trace_fails() {
         trace
     };
     let gap = Event::Gap { cause: GapCause::RingFull, calls: 1, events: 0, from: O + 200, to: O + 300 };
+    let snapshot = |from, ending| {
+        let mut trace = ended(Some(ending));
+        trace.origin = Origin::Snapshot;
+        trace.event(Event::Covered {
+            from,
+            to: O + 200,
+            has_ended: ending == Ending::Exit,
+            ends_others_work: false,
+        });
+        trace
+    };
+    assert_eq!(blamed(&desk([whole()], [snapshot(0, Ending::Exit)]), "--fail-above 5%"), NONE);
     let mut marks = TraceBuilder::new();
     marks.event(Event::Thread { os_tid: 1, name: Text::new("main") }).mark("start", 0);
     for (run, cause) in [
@@ -280,6 +292,8 @@ fn with_a_limit_a_cut_or_lossy_trace_fails() {
         (ended(Some(Ending::Recovery)), "app1.xray was recovered"),
         (ended(Some(Ending::FatalSignal)), "app1.xray is cut short by signal"),
         (whole().event_at(gap, 300).clone(), "app1.xray lost events"),
+        (snapshot(O, Ending::Exit), "app1.xray may hold only a part"),
+        (snapshot(0, Ending::Trigger), "app1.xray may hold only a part"),
         (marks, "app1.xray holds no whole calls"),
     ] {
         let desk = desk([whole(), whole()], [whole(), run]);

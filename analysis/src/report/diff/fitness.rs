@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use flightline_format::event::Ending;
+use flightline_format::event::{Ending, Origin};
+use rustc_hash::FxHashSet;
 
 use super::runs::Side;
-use crate::trace::{FileInfo, Problem};
+use crate::trace::{FileInfo, Problem, Thread, Trace};
 
 /// `SIGHUP`, `SIGINT` and `SIGTERM`, by which a server is asked to end.
 const ORDERLY_SIGNALS: [u8; 3] = [1, 2, 15];
@@ -28,6 +29,8 @@ pub enum Unfit {
     Recovered(PathBuf),
     #[error("{0} is cut short by signal {1}, which ended its program")]
     Crashed(PathBuf, u8),
+    #[error("the snapshot {0} may hold only a part of its run: record a stream, with FLIGHTLINE=1")]
+    Excerpt(PathBuf),
     #[error("parts of the recording of process {0} are missing")]
     MissingParts(u32),
 }
@@ -39,11 +42,27 @@ pub(super) fn check(side: &Side<'_>) -> Result<(), Unfit> {
         Err(Unfit::LeftOut(warning.path.clone()))
     } else if let Some(missing) = trace.missing_parts().first() {
         Err(Unfit::MissingParts(missing.process.pid))
+    } else if let Some(snapshot) = excerpt(trace) {
+        Err(Unfit::Excerpt(snapshot.path.clone()))
     } else if !side.has_whole_calls() {
         Err(Unfit::NoWholeCalls)
     } else {
         side.empty_run().map_or(Ok(()), |path| Err(Unfit::EmptyRun(path.to_owned())))
     }
+}
+
+/// The last snapshot of a recording whose snapshots lack its start or its middle, or end where a trigger fired.
+fn excerpt(trace: &Trace) -> Option<&FileInfo> {
+    let is_whole = |thread: &Thread| thread.spans.iter().all(|span| span.from == 0);
+    let with_holes: FxHashSet<u32> =
+        trace.threads().iter().filter(|thread| !is_whole(thread)).map(|thread| thread.recording).collect();
+    let mut last_files = trace.files().chunk_by(|a, b| a.recording == b.recording).filter_map(<[_]>::last);
+    last_files.find(|file| {
+        file.process.as_ref().is_some_and(|process| process.origin == Origin::Snapshot)
+            && (with_holes.contains(&file.recording)
+                || trace.recordings[file.recording as usize].has_all_threads_since > 0
+                || file.end.is_some_and(|end| end.ending == Ending::Trigger))
+    })
 }
 
 fn check_file(file: &FileInfo) -> Result<(), Unfit> {
