@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::axis::{RecordingTimes, align};
 use super::clock::Clock;
 use super::contents::{Contents, ThreadContents};
-use super::coverage::Inferred;
+use super::coverage::{Inferred, united};
 use super::error::Error;
 use super::excerpt::Excerpt;
 use super::history::History;
@@ -132,7 +132,7 @@ impl Assembler {
     fn add_recording(&mut self, mut files: Vec<Scanned>, clock: Clock) -> Result<(), Error> {
         let (functions, sites) = (self.add_functions(&mut files), self.add_sites(&mut files));
         let mut recording =
-            Recording { clock, functions, sites, end: 0, has_all_threads_since: 0, has_off_cpu: false };
+            Recording { clock, functions, sites, end: 0, has_all_threads: Vec::new(), has_off_cpu: false };
         let mut threads = BTreeMap::new();
         let (mut chain, mut next_part, mut is_from_start) = (0, None, false);
         // What holds for all threads up to the end of each chain of parts.
@@ -171,6 +171,7 @@ impl Assembler {
             recording.end = history.spans.last().map_or(0, |span| clock.time(span.to)).max(recording.end);
             thread.spans = history.spans;
         }
+        recording.has_all_threads = united(take(&mut recording.has_all_threads), recording.end);
         self.trace.recordings.push(recording);
         Ok(())
     }
@@ -231,16 +232,11 @@ impl Assembler {
         let repeats_losses = (contents.process.as_ref()).is_some_and(|it| {
             it.origin == Origin::Snapshot || before.is_some_and(|before| before.part == it.part)
         });
-        if contents.end.is_none() && contents.process.as_ref().is_some_and(|it| it.origin != Origin::Stream) {
-            // Its threads stand one after another, so the cut may have taken any of them whole.
-            recording.has_all_threads_since = recording.has_all_threads_since.max(last.saturating_add(1));
-        }
+        recording.has_all_threads.extend(inferred.has_all_threads.iter().map(|span| span.window(clock)));
         for mut found in take(&mut contents.threads) {
             let tally = Tally { stalled: clock.length(found.tally.stalled), ..found.tally };
             total.add(&tally);
             if found.xray_tid == PROCESS_TID && source.header.is_flightline() || found.blocks.is_empty() {
-                let left_out = found.covered.iter().map(|(_, span)| clock.time(span.from));
-                recording.has_all_threads_since = left_out.fold(recording.has_all_threads_since, u64::max);
                 continue;
             }
             let (pid, xray_tid, tid) = (found.pid, found.xray_tid, found.os_tid.unwrap_or(found.xray_tid));

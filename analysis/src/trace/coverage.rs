@@ -3,6 +3,7 @@
 //! Each ring of a snapshot reaches back to a time of its own, and is frozen or copied at another. Outside those
 //! times the thread may have done anything, so no lower bound and no wait reaches there.
 
+use flightline_format::block::PROCESS_TID;
 use flightline_format::event::{Ending, Origin};
 
 use super::assemble::Scanned;
@@ -23,11 +24,13 @@ pub(crate) struct Span {
 
 impl Span {
     /// With the times before a thread's beginning and after its end, in which it did nothing either.
-    fn window(self, clock: &Clock) -> Window {
+    pub(super) fn window(self, clock: &Clock) -> Window {
         let since = if self.from == 0 { 0 } else { clock.time(self.from) };
         Window { since, until: if self.has_ended { u64::MAX } else { clock.time(self.to) } }
     }
 }
+
+const ALWAYS: Span = Span { from: 0, to: 0, has_ended: true };
 
 /// What follows for the threads of a file that has no `Covered` event for them: streams, clang's files, recovered
 /// rings, and the snapshots of version 0.1.0.
@@ -36,6 +39,8 @@ pub(super) struct Inferred {
     pub(super) until: u64,
     /// Nothing is known to follow the file.
     pub(super) is_last: bool,
+    /// The times in which no thread that the file lacks can have ended a task, or the frame of another.
+    pub(super) has_all_threads: Vec<Span>,
     /// A thread with this many bytes of records may have had earlier ones.
     may_lack_start: u64,
 }
@@ -48,6 +53,7 @@ impl Inferred {
             return Self {
                 until: if contents.damaged_places > 0 { 0 } else { last },
                 is_last: true,
+                has_all_threads: vec![ALWAYS],
                 may_lack_start: u64::MAX,
             };
         };
@@ -83,7 +89,19 @@ impl Inferred {
             (false, true) => u64::MAX,
             (false, false) => 0,
         };
-        Self { until: until.min(last), is_last, may_lack_start }
+        let stated =
+            contents.threads.iter().filter(|it| it.xray_tid == PROCESS_TID).flat_map(|it| &it.covered);
+        let mut has_all_threads: Vec<_> = stated.map(|&(_, span)| span).collect();
+        match ending {
+            _ if process.origin == Origin::Stream => has_all_threads.push(ALWAYS),
+            // Its threads stand one after another, so the cut may have taken any of them whole.
+            None => has_all_threads.clear(),
+            Some(_) if has_all_threads.is_empty() => {
+                has_all_threads.push(Span { from: 0, to: until, has_ended: is_last })
+            }
+            Some(_) => {}
+        }
+        Self { until: until.min(last), is_last, has_all_threads, may_lack_start }
     }
 
     /// The span of all of `thread`'s blocks.
@@ -99,6 +117,19 @@ fn ring_bytes(thread: &ThreadContents) -> u64 {
     const OFF_CPU_BYTES: u64 = 33;
     let bytes: u64 = thread.blocks.iter().map(|block| block.end - block.start).sum();
     bytes.saturating_sub(thread.tally.off_cpu_events * OFF_CPU_BYTES)
+}
+
+/// The times up to `end` that lie in any of `windows`, in order.
+pub(super) fn united(mut windows: Vec<Window>, end: u64) -> Vec<Window> {
+    windows.iter_mut().for_each(|window| window.until = window.until.min(end));
+    windows.retain(|window| window.since <= window.until);
+    windows.sort_unstable_by_key(|window| window.since);
+    windows.dedup_by(|next, kept| {
+        let overlaps = next.since <= kept.until;
+        kept.until = if overlaps { kept.until.max(next.until) } else { kept.until };
+        overlaps
+    });
+    windows
 }
 
 impl Trace {
@@ -120,13 +151,7 @@ pub(crate) struct Coverage(Vec<Window>);
 impl Coverage {
     /// For the threads of each recording that may poll or end any task, or end any frame, and those that `is_added`.
     pub(crate) fn of_shared_work(trace: &Trace, is_added: impl Fn(&Thread) -> bool) -> Vec<Self> {
-        let whole = |recording: &super::Recording| {
-            Self(Vec::from_iter(
-                Some(Window { since: recording.has_all_threads_since, until: recording.end })
-                    .filter(|it| it.since <= it.until),
-            ))
-        };
-        let mut all: Vec<_> = trace.recordings.iter().map(whole).collect();
+        let mut all: Vec<_> = trace.recordings.iter().map(|it| Self(it.has_all_threads.clone())).collect();
         for thread in trace.threads().iter().filter(|it| it.shares_work() || is_added(it)) {
             all[thread.recording as usize].narrow(trace.covered(thread));
         }

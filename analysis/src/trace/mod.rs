@@ -84,8 +84,8 @@ pub(crate) struct Recording {
     pub(crate) sites: FxHashMap<u32, SiteId>,
     /// The last time that is covered on any thread.
     pub(crate) end: u64,
-    /// Before this time, a thread that no file holds may have ended tasks, or the frames of others.
-    pub(crate) has_all_threads_since: u64,
+    /// The times in which no thread that the files lack can have ended a task, or the frame of another. In order.
+    pub(crate) has_all_threads: Vec<Window>,
     /// It recorded context switches, so its threads were running wherever no interval says otherwise.
     pub(crate) has_off_cpu: bool,
 }

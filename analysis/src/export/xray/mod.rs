@@ -15,7 +15,7 @@ use self::blocks::{Blocks, MAX_BLOCK_SIZE};
 use self::threads::Rewriter;
 use super::{Export, ExportResult, Notice};
 use crate::trace::clock::{NS_PER_SECOND, rescale};
-use crate::trace::{Loss, Process, Selection, Trace};
+use crate::trace::{Loss, Process, Selection, Trace, Window};
 
 pub(super) fn write(
     export: Export<'_>,
@@ -72,6 +72,13 @@ pub(super) fn write(
     for Loss { cause, .. } in trace.losses().into_iter().filter(|loss| loss.unknown_amount) {
         let (from, to) = (ANCHOR_TICKS, ANCHOR_TICKS);
         blocks.event(ANCHOR_TICKS, Event::Gap { cause, calls: 0, events: 0, from, to });
+    }
+    if let [recording] = &trace.recordings[..] {
+        // Without any, a reader would take the file to have all threads throughout.
+        for &Window { since, until } in [Window::default()].iter().chain(&recording.has_all_threads) {
+            let (from, to) = (ticks.at(since), ticks.at(until));
+            blocks.event(ANCHOR_TICKS, Event::Covered { from, to, has_ended: false, ends_others_work: true });
+        }
     }
     let (ending, signal) = ending(trace, origin);
     let at = ticks.at(trace.duration().min(export.selection.window.until));

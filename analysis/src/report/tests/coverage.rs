@@ -17,6 +17,7 @@ const ORIGIN: u64 = TraceBuilder::ORIGIN;
 fn snapshot(part: u32) -> TraceBuilder {
     let mut builder = TraceBuilder::new();
     (builder.origin, builder.part, builder.ending) = (Origin::Snapshot, part, Some(Ending::Trigger));
+    builder.process_event(covered(None, 2000, true));
     ["a", "b", "c"].into_iter().for_each(|name| _ = builder.id(name));
     builder
 }
@@ -43,7 +44,9 @@ fn longest(trace: &Trace, name: &str) -> u64 {
 fn a_lower_bound_ends_where_its_thread_was_frozen() {
     // Version 0.1.0 did not say when that was.
     for (says_when, expected) in [(true, 70), (false, 60)] {
-        let (mut builder, name) = (snapshot(1), Text::new("frame"));
+        let (mut builder, name) =
+            (if says_when { snapshot(1) } else { TraceBuilder::new() }, Text::new("frame"));
+        (builder.origin, builder.ending) = (Origin::Snapshot, Some(Ending::Trigger));
         builder.process_event(Event::Trigger { at: ORIGIN + 65, duration: 1, os_tid: 1, rule: name, name });
         builder.event(Event::Thread { os_tid: 1, name }).event(Event::FrameBegin { id: 1, name });
         builder
@@ -74,6 +77,13 @@ fn a_thread_that_may_have_ended_it_unseen_keeps_a_frame_and_a_task_from_being_op
         let trace = open(&builder);
         assert_eq!((&all_frames(&trace).open_durations[..], longest(&trace, "b")), (frames, task));
     }
+}
+
+#[test]
+fn a_thread_that_began_during_the_snapshot_may_have_ended_a_frame() {
+    let mut builder = snapshot(1);
+    builder.event(Event::FrameBegin { id: 1, name: Text::new("frame") }).call("a", 0, 2500);
+    assert_eq!(all_frames(&open(builder.event(covered(None, 2500, false)))).open_durations, [2000]);
 }
 
 #[test]

@@ -194,14 +194,9 @@ impl Flight {
             }
             MAILBOX.note_progress();
         }
-        if let Some(from) = left_out_ns.map(|ns| context.time.file_ticks(context.time.ticks_at(ns))) {
-            file.blocks.process_event(&Event::Covered {
-                from,
-                to: from,
-                has_ended: true,
-                ends_others_work: true,
-            });
-        }
+        let from = left_out_ns.map_or(0, |ns| context.time.file_ticks(context.time.ticks_at(ns)));
+        let to = context.time.file_ticks(threads.listed_at.min(context.closed_at));
+        file.blocks.process_event(&Event::Covered { from, to, has_ended: false, ends_others_work: true });
         let [calls, events] = losses::totals();
         for (cause, calls, events) in
             self.forgotten.by_cause().chain([(GapCause::NoResources, calls, events)])

@@ -90,19 +90,27 @@ pub(super) struct WatchedThreads {
     pub(super) all: PageVec<WatchedThread>,
     /// Rings of earlier recordings, whose threads may still touch them. They are freed or handed on with this.
     leftovers: PageVec<ThreadHandle>,
+    /// All threads that had begun by this time are among these.
+    pub(super) listed_at: u64,
     /// There was no memory to take a thread in, at the latest try.
     lacks_a_thread: bool,
 }
 
 impl WatchedThreads {
     pub(super) fn new(recording_number: u32) -> OsResult<Self> {
-        Ok(Self { recording_number, all: PageVec::new()?, leftovers: PageVec::new()?, lacks_a_thread: false })
+        Ok(Self {
+            recording_number,
+            all: PageVec::new()?,
+            leftovers: PageVec::new()?,
+            listed_at: 0,
+            lacks_a_thread: false,
+        })
     }
 
     /// Takes in the threads that have made their first event.
     pub(super) fn take_new(&mut self, context: &Context) {
         let known = self.all.len();
-        self.lacks_a_thread = false;
+        (self.listed_at, self.lacks_a_thread) = (context.time.now(), false);
         for state in ThreadHandle::take_new() {
             if state.recording() != self.recording_number {
                 drop(self.leftovers.push(state));
