@@ -138,6 +138,16 @@ impl Trace {
         thread.spans.iter().map(|span| span.window(&self.recordings[thread.recording as usize].clock))
     }
 
+    /// For how much of its recording the trace does not speak for `thread`.
+    pub fn time_not_covered(&self, thread: &Thread) -> u64 {
+        let recording = self.recording_of(thread.id);
+        let all = Window { since: recording.clock.time(0), until: recording.end };
+        let covered = self.covered(thread).filter_map(|window| all.cut(window.since, window.until));
+        covered.fold(all.until.saturating_sub(all.since), |left, (from, to)| {
+            left.saturating_sub(to.saturating_sub(from))
+        })
+    }
+
     /// Whether the trace has all that `thread` did from `start` to `end`.
     pub(crate) fn covers(&self, thread: &Thread, start: u64, end: u64) -> bool {
         self.covered(thread).any(|window| window.holds(start, end))

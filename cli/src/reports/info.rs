@@ -24,7 +24,7 @@ Examples:
   flightline info app.*.xray --format json";
 
 const CSV_COLUMNS: &str =
-    "pid,tid,name,events,dropped_calls,dropped_events,stalls,stalled_ns,start_ns,end_ns";
+    "pid,tid,name,events,dropped_calls,dropped_events,stalls,stalled_ns,start_ns,end_ns,not_covered_ns";
 
 /// The table lists only the busiest threads beyond this.
 const SHOWN_THREADS: usize = 100;
@@ -38,7 +38,8 @@ pub(crate) fn run(args: ReportArgs) -> Result<()> {
     // Threads that a file does not hold can have losses too.
     let total = if selection == Selection::all(&trace) { trace.tally() } else { total };
     let threads = selection.threads.iter().zip(tallies);
-    let threads: Vec<_> = threads.map(|(&id, tally)| ThreadLine::new(trace.thread(id), tally)).collect();
+    let threads: Vec<_> =
+        threads.map(|(&id, tally)| ThreadLine::new(&trace, trace.thread(id), tally)).collect();
     let overhead = overhead::estimate(&trace)?;
     output::to_stdout(|out| match args.options.format {
         Format::Csv => output::csv(out, CSV_COLUMNS, &threads),
@@ -83,12 +84,13 @@ struct ThreadLine<'a> {
     tally: Tally,
     start_ns: u64,
     end_ns: u64,
+    not_covered_ns: u64,
 }
 
 impl<'a> ThreadLine<'a> {
-    fn new(thread: &'a Thread, tally: Tally) -> Self {
+    fn new(trace: &Trace, thread: &'a Thread, tally: Tally) -> Self {
         let Thread { pid, tid, ref name, start: start_ns, end: end_ns, .. } = *thread;
-        Self { pid, tid, name, tally, start_ns, end_ns }
+        Self { pid, tid, name, tally, start_ns, end_ns, not_covered_ns: trace.time_not_covered(thread) }
     }
 }
 
@@ -213,6 +215,14 @@ pub(crate) fn write_overview(
             None => format!("the parts from {first} on"),
         };
         fact("missing", &format!("{parts} of the stream of {}, pid {}", process.program, process.pid))?;
+    }
+    let not_covered = || trace.threads().iter().map(|thread| trace.time_not_covered(thread));
+    if let Some(most @ 1..) = not_covered().max() {
+        let threads = units::counted(not_covered().filter(|&time| time > 0).count() as u64, "thread");
+        fact(
+            "covered",
+            &format!("not throughout: of {threads}, up to {} is not in the trace", units::duration(most)),
+        )?;
     }
     let why_unknown = if !trace.is_intact() {
         Some("not all of the trace could be read")

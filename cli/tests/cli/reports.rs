@@ -343,6 +343,28 @@ fn slowest_adds_up_the_polls_of_a_task_on_all_threads() {
 }
 
 #[test]
+fn the_time_between_two_snapshots_is_a_gap_that_is_not_covered() {
+    let desk = Desk::new();
+    for (part, start) in [(1, 0), (2, 1000)] {
+        let mut trace = TraceBuilder::new();
+        (trace.origin, trace.part) = (flightline_format::event::Origin::Snapshot, part);
+        let covered = Event::Covered {
+            from: O + start,
+            to: O + start + 100,
+            has_ended: false,
+            ends_others_work: false,
+        };
+        desk.write(&format!("{part}.xray"), &trace.call("f", start, start + 50).event(covered).bytes());
+    }
+    assert_eq!(desk.json("info .")["threads"][0]["not_covered_ns"], 900);
+    assert!(desk.text("info .").contains("of 1 thread, up to 900 ns is not in the trace"));
+    assert_eq!(
+        fields(&json!([desk.dump(".")[2]]), "kind,name,from_ns,to_ns"),
+        json!([["gap", "not-covered", 100, 1000]])
+    );
+}
+
+#[test]
 fn what_two_snapshots_both_hold_counts_once() {
     let mut trace = waiting();
     trace.origin = flightline_format::event::Origin::Snapshot;
