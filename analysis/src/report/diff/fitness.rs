@@ -60,7 +60,10 @@ fn excerpt(trace: &Trace) -> Option<&FileInfo> {
     last_files.find(|file| {
         file.process.as_ref().is_some_and(|process| process.origin == Origin::Snapshot)
             && (with_holes.contains(&file.recording)
-                || trace.recordings[file.recording as usize].has_all_threads_since > 0
+                || trace.recordings[file.recording as usize]
+                    .has_all_threads
+                    .first()
+                    .is_none_or(|it| it.since > 0)
                 || file.end.is_some_and(|end| end.ending == Ending::Trigger))
     })
 }
