@@ -43,6 +43,10 @@ impl<W: Write> Output<W> {
         self.bytes.clear();
     }
 
+    pub(super) fn size(&self) -> u64 {
+        self.written + self.bytes.len() as u64
+    }
+
     pub(super) fn has_failed(&self) -> bool {
         self.error.is_some()
     }

@@ -1,6 +1,5 @@
 //! The JSON itself. `perfetto` has what a viewer makes of it.
 
-use std::collections::HashSet;
 use std::io::Read;
 
 use flightline_format::event::{GapCause, TaskOutcome};
@@ -15,28 +14,10 @@ fn ns(time: &Value) -> u64 {
     (time.as_f64().unwrap() * 1000.0).round() as u64
 }
 
-fn written_events(folder: &Folder, options: &str) -> Vec<Value> {
-    let mut json = folder.json(&format!("flightline convert -f chrome -o - t.xray {options}"));
-    serde_json::from_value(json["traceEvents"].take()).unwrap()
-}
-
-/// The events of these phases, with each `B` and its `E` joined into an `X`, as a viewer joins them.
 fn events(folder: &Folder, options: &str, phases: &str) -> Value {
-    let (mut events, mut open) = (Vec::<Value>::new(), Vec::<usize>::new());
-    for event in written_events(folder, options) {
-        if event["ph"] == "E" {
-            let call = &mut events[open.pop().unwrap()];
-            assert_eq!([&call["name"], &call["tid"]], [&event["name"], &event["tid"]]);
-            (call["ph"], call["dur"]) =
-                ("X".into(), ((ns(&event["ts"]) - ns(&call["ts"])) as f64 / 1000.0).into());
-            call["args"].as_object_mut().unwrap().extend(event["args"].as_object().unwrap().clone());
-        } else {
-            open.extend((event["ph"] == "B").then_some(events.len()));
-            events.push(event);
-        }
-    }
-    assert!(open.is_empty());
-    events.into_iter().filter(|event| phases.contains(event["ph"].as_str().unwrap())).collect()
+    let json = folder.json(&format!("flightline convert -f chrome -o - t.xray {options}"));
+    let events = json["traceEvents"].as_array().unwrap().iter();
+    events.filter(|event| phases.contains(event["ph"].as_str().unwrap())).cloned().collect()
 }
 
 /// The thread, start, end and name of each call.
@@ -64,19 +45,34 @@ fn calls_carry_their_source_and_fields() {
 }
 
 #[test]
-fn all_calls_of_a_function_begin_alike_so_that_speedscope_has_one_function() {
-    let events =
-        written_events(&Folder::with(samples::random_with_arguments(2000, 0).0.bytes()), "--until 5.00001s");
-    let beginnings = events.iter().filter(|event| event["ph"] == "X" || event["ph"] == "B");
-    let functions: HashSet<_> =
-        beginnings.map(|event| format!("{} {}", event["name"], event["args"])).collect();
-    assert_eq!(functions.len(), 20);
-    for phase in ["E", "i"] {
-        assert!(events.iter().any(|event| event["ph"] == phase && event["args"]["n"].is_u64()), "{phase}");
-    }
-    assert!(
-        !events.windows(2).any(|it| it[0]["ph"] == "B" && it[1]["ph"] == "E" && it[0]["ts"] == it[1]["ts"])
+fn speedscope_gets_the_same_calls_with_one_frame_a_function() {
+    let (folder, window) =
+        (Folder::with(samples::random_with_arguments(2000, 0).0.bytes()), "--until 5.00001s");
+    let file = folder.json(&format!("flightline convert -f chrome -o - t.xray {window}"));
+    let (frames, mut found) =
+        (file["shared"]["frames"].as_array().unwrap(), Vec::<(u64, u64, u64, String)>::new());
+    assert_eq!(
+        (frames.len(), &file["$schema"]),
+        (20, &json!("https://www.speedscope.app/file-format-schema.json"))
     );
+    for (tid, profile) in (1..).zip(file["profiles"].as_array().unwrap()) {
+        let (mut open, mut now) = (Vec::<usize>::new(), profile["startValue"].as_u64().unwrap());
+        for event in profile["events"].as_array().unwrap() {
+            let (at, name) =
+                (event["at"].as_u64().unwrap(), &frames[event["frame"].as_u64().unwrap() as usize]["name"]);
+            assert!(std::mem::replace(&mut now, at) <= at);
+            if event["type"] == "O" {
+                open.push(found.len());
+                found.push((tid, at, 0, name.as_str().unwrap().to_owned()));
+            } else {
+                let call = &mut found[open.pop().unwrap()];
+                assert_eq!(name, &call.3);
+                call.2 = at;
+            }
+        }
+        assert_eq!((open.len(), &profile["endValue"]), (0, &json!(now)));
+    }
+    assert!(found.len() > 500 && found == calls(&folder, window));
 }
 
 #[test]

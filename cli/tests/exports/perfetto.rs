@@ -202,8 +202,8 @@ fn json_with_text_that_ends_in_a_backslash_loads() {
     let [slices] = query(&folder, "chrome", ["select ts, dur from slice order by ts"]);
     assert_eq!(rows(&slices, &["ts", "dur"]), ["0 10", "5 0", "10 10"]);
     let json: Value = serde_json::from_slice(&folder.read("out")).unwrap();
-    let end = json["traceEvents"].as_array().unwrap().iter().find(|event| event["ph"] == "E").unwrap();
-    assert_eq!([&end["name"], &end["args"][path]], [path, path]);
+    let call = json["traceEvents"].as_array().unwrap().iter().find(|event| event["ph"] == "X").unwrap();
+    assert_eq!([&call["name"], &call["args"][path]], [path, path]);
 }
 
 #[test]

@@ -44,7 +44,7 @@ pub(super) fn end_with(json: &mut Vec<u8>, fields: &[Field]) {
 
 /// Adds members to an open object.
 #[inline]
-fn put_fields(json: &mut Vec<u8>, fields: &[Field]) {
+pub(super) fn put_fields(json: &mut Vec<u8>, fields: &[Field]) {
     for (index, (key, value)) in fields.iter().enumerate() {
         if json.last() != Some(&b'{') {
             json.push(b',');

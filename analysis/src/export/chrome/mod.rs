@@ -1,17 +1,16 @@
 //! Chrome's Trace Event Format, in its object form, with one event on each line.
 
-mod calls;
 mod json;
+mod speedscope;
 
 use std::io::Write;
 
-use self::calls::CallEvents;
-use self::json::{end_with, put_all, put_microseconds, put_name, put_text, separator};
-use super::fields::{CounterValue, Field};
+use self::json::{end_with, put_all, put_fields, put_microseconds, put_name, put_text, separator};
+use super::fields::{CounterValue, Field, field};
 use super::output::Output;
 use super::tracks::{self, CallSlice, Owner, TrackFormat, TrackSlice};
 use super::{Export, ExportResult, Notice};
-use crate::trace::Trace;
+use crate::trace::{Function, Trace};
 
 /// `chrome://tracing` reads a trace into one string, and fails at about this size.
 pub(super) const LOADABLE_SIZE: u64 = 256 << 20;
@@ -23,7 +22,12 @@ pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Wr
     let mut out = chrome.out;
     out.put("\n],\"otherData\":{\"notices\":");
     put_text(&mut out.bytes, &notices.iter().map(Notice::to_string).collect::<Vec<_>>().join("; "));
-    out.put("}}\n");
+    out.put("}");
+    // That takes up to half as much again.
+    if chrome.has_calls_with_fields && out.size() <= LOADABLE_SIZE / 3 * 2 {
+        speedscope::write(export, max_calls, &mut out)?;
+    }
+    out.put("}\n");
     let bytes = out.finish()?;
     notices.extend((bytes > LOADABLE_SIZE).then_some(Notice::TooLargeForChrome { bytes }));
     Ok(notices)
@@ -31,7 +35,11 @@ pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Wr
 
 struct Chrome<'a> {
     out: Output<&'a mut dyn Write>,
-    calls: CallEvents,
+    /// For each function, its calls' JSON from the name to the source location, with `args` still open.
+    functions: Vec<Vec<u8>>,
+    /// The JSON of the thread's calls up to the time.
+    call_head: String,
+    has_calls_with_fields: bool,
     pid: u32,
     tid: u32,
     /// The format has no tracks under a thread, so their names say whose they are.
@@ -43,7 +51,9 @@ impl<'a> Chrome<'a> {
     fn new(trace: &Trace, out: &'a mut dyn Write) -> Self {
         Self {
             out: Output::new(out),
-            calls: CallEvents::new(trace),
+            functions: trace.functions().iter().map(function_json).collect(),
+            call_head: String::new(),
+            has_calls_with_fields: false,
             pid: 0,
             tid: 0,
             thread_suffix: String::new(),
@@ -92,7 +102,7 @@ impl TrackFormat for Chrome<'_> {
 
     fn begin_thread(&mut self, pid: u32, tid: u32, name: &str) {
         (self.pid, self.tid) = (pid, tid);
-        self.calls.begin_thread(pid, tid);
+        self.call_head = format!(r#"{{"ph":"X","pid":{pid},"tid":{tid},"ts":"#);
         self.thread_suffix = format!(" ({} {tid})", if name.is_empty() { "thread" } else { name });
         self.metadata(Owner::Thread, "thread_name", name);
     }
@@ -100,7 +110,15 @@ impl TrackFormat for Chrome<'_> {
     #[inline]
     fn call(&mut self, slice: &CallSlice) {
         self.out.write_if_full();
-        self.calls.add(slice, &mut self.out.bytes);
+        self.has_calls_with_fields |= !slice.fields.is_empty();
+        let json = &mut self.out.bytes;
+        put_all(json, [separator(json), &self.call_head]);
+        put_microseconds(json, slice.start);
+        json.extend_from_slice(br#","dur":"#);
+        put_microseconds(json, slice.end - slice.start);
+        json.extend_from_slice(&self.functions[slice.function.index()]);
+        put_fields(json, &slice.fields);
+        json.extend_from_slice(b"}}");
     }
 
     fn instant(&mut self, time: u64, category: &'static str, name: &str, fields: &[Field]) {
@@ -128,11 +146,17 @@ impl TrackFormat for Chrome<'_> {
         }
     }
 
-    fn end_thread(&mut self) {
-        self.calls.end_thread(&mut self.out.bytes);
-    }
-
     fn has_failed(&self) -> bool {
         self.out.has_failed()
     }
+}
+
+fn function_json(function: &Function) -> Vec<u8> {
+    let mut json = Vec::new();
+    put_name(&mut json, &function.name);
+    json.extend_from_slice(br#","args":{"#);
+    let file = function.file.clone().map(|file| field("file", file));
+    let line = function.line.map(|line| field("line", u64::from(line)));
+    put_fields(&mut json, &Vec::from_iter(file.into_iter().chain(line)));
+    json
 }
