@@ -11,7 +11,6 @@ use anyhow::{Result, anyhow, bail};
 use flightline_analysis::symbols::Program;
 use flightline_analysis::text::first_few;
 use flightline_analysis::{Error, Progress, Selection, Thread, Trace, Window};
-use flightline_format::glob_matches;
 
 use self::file_names::numbered_files;
 pub(crate) use self::listing::Listing;
@@ -172,11 +171,8 @@ impl SelectionArgs {
         if self.threads.is_empty() {
             return Ok(selection);
         }
-        let picks = |wanted: &String, thread: &Thread| {
-            wanted.trim().parse() == Ok(thread.tid) || glob_matches(wanted, &thread.name)
-        };
         if let Some(wanted) =
-            self.threads.iter().find(|wanted| !trace.threads().iter().any(|t| picks(wanted, t)))
+            self.threads.iter().find(|wanted| !trace.threads().iter().any(|it| it.matches(wanted)))
         {
             let known = first_few(trace.threads().iter().map(thread_label), THREADS_SHOWN);
             let known = if known.is_empty() { "none" } else { &known };
@@ -184,7 +180,7 @@ impl SelectionArgs {
                 if trace.threads().len() > THREADS_SHOWN { ", which `flightline info` lists" } else { "" };
             bail!("no thread matches `{wanted}`; the trace has {known}{more}");
         }
-        selection.threads.retain(|&id| self.threads.iter().any(|wanted| picks(wanted, trace.thread(id))));
+        selection.threads.retain(|&id| self.threads.iter().any(|wanted| trace.thread(id).matches(wanted)));
         Ok(selection)
     }
 }

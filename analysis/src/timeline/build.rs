@@ -10,14 +10,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 
 use super::Timeline;
-use super::frames::FrameSeries;
+use super::frames::{FrameSeries, find_open_frames};
 use super::functions::FunctionStatsBuilder;
 use super::group::{Group, ItemGroup, SampleGroup, join};
 use super::group_tree::GroupTree;
 use super::lane::{IntervalLane, LaneKey, Names};
 use super::segment::{CarriedState, Segment};
-use super::segment_items::SegmentItems;
-use crate::model::frames::FrameStats;
+use super::segment_items::{MAX_ROWS, SegmentItems};
+use super::tasks::TaskIndex;
+use crate::model::frames::{Frame, FrameStats};
 use crate::model::off_cpu::OffCpuClock;
 use crate::trace::{Error, Thread, ThreadId, Trace, Window};
 use crate::util::{Progress, cores};
@@ -35,6 +36,8 @@ pub(super) struct Limits {
     /// The leaves of all lanes. At 64 bytes each with the nodes above it, they are most of the memory.
     pub(super) leaves: u64,
     pub(super) mark_texts: usize,
+    /// The tasks that are kept, at about 150 bytes each.
+    pub(super) tasks: usize,
     /// About 15 ms of one core.
     pub(super) records_per_viewport: usize,
     /// A few seconds of one core.
@@ -47,6 +50,7 @@ impl Limits {
         segments: 1 << 16,
         leaves: 4_000_000,
         mark_texts: 1 << 16,
+        tasks: 500_000,
         records_per_viewport: 1_500_000,
         records_per_query: 250_000_000,
     };
@@ -102,19 +106,48 @@ impl Timeline {
             worker.index(thread, &threads[thread.id.index()])
         })?;
 
-        let spans = trees(workers.iter_mut().map(|worker| take(&mut worker.spans)));
+        let mut spans = trees(workers.iter_mut().map(|worker| take(&mut worker.spans)));
         let samples = trees(workers.iter_mut().map(|worker| take(&mut worker.samples)));
         let (mut frames, mut builders) = (BTreeMap::<LaneKey, FrameStats>::new(), Vec::new());
+        let (mut guard_hash, mut open_frames) = (0, Vec::<(LaneKey, Frame)>::new());
         for worker in workers {
+            guard_hash ^= worker.guard_hash;
             worker.threads.into_iter().for_each(|(id, index)| threads[id.index()] = index);
             worker.frames.into_iter().for_each(|(key, stats)| frames.entry(key).or_default().merge(stats));
             builders.push(worker.functions);
         }
         let functions = FunctionStatsBuilder::finish(&trace, builders);
+        // Guards and tasks move between threads, so each takes a walk of its own, in which the threads keep pace.
+        for (name, frame) in if guard_hash == 0 { Vec::new() } else { find_open_frames(&trace)? } {
+            let thread = &mut threads[frame.thread.index()];
+            match names.series.id(&name) {
+                Some(name) => {
+                    open_frames.push((LaneKey::GuardedFrames { process: thread.process, name }, frame))
+                }
+                None => thread.left_out += 1,
+            }
+        }
+        open_frames.sort_unstable_by_key(|&(_, frame)| (Reverse(frame.duration), frame));
+        open_frames.iter().for_each(|(key, _)| _ = frames.entry(key.series()).or_default());
+        let tasks = TaskIndex::new(&trace, limits.tasks, |task| threads[task.thread.index()].process)?;
+        spans.extend(trees([task_leaves(&tasks, &threads)].into_iter()));
+
         let frames = frames.into_iter().filter_map(|(key, stats)| FrameSeries::new(key, stats)).collect();
         let counters = samples.keys().copied().collect();
-        let mut timeline =
-            Self { trace, limits, names, processes, threads, spans, samples, frames, counters, functions };
+        let mut timeline = Self {
+            trace,
+            limits,
+            names,
+            processes,
+            threads,
+            spans,
+            samples,
+            frames,
+            open_frames,
+            tasks,
+            counters,
+            functions,
+        };
         timeline.sort_series();
         Ok(timeline)
     }
@@ -165,13 +198,24 @@ struct Worker<'a> {
     spans: Leaves<ItemGroup>,
     samples: Leaves<SampleGroup>,
     frames: FxHashMap<LaneKey, FrameStats>,
+    guard_hash: u64,
 }
 
 impl<'a> Worker<'a> {
     fn new(plan: &'a Plan<'a>, names: &Arc<Names>) -> Self {
         let (walker, functions) = (Walker::new(plan.trace), FunctionStatsBuilder::new(plan.trace));
         let (threads, spans, samples, frames) = Default::default();
-        Self { plan, walker, items: SegmentItems::new(names), functions, threads, spans, samples, frames }
+        Self {
+            plan,
+            walker,
+            items: SegmentItems::new(names),
+            functions,
+            threads,
+            spans,
+            samples,
+            frames,
+            guard_hash: 0,
+        }
     }
 
     fn index(&mut self, thread: &Thread, planned: &ThreadIndex) -> Result<(), Error> {
@@ -193,6 +237,7 @@ impl<'a> Worker<'a> {
             let (began, ends) = (start.time(self.plan.trace), self.keep_items(self.plan.quota(bytes)));
             index.interval_lanes.extend(self.items.intervals.iter().map(|&(_, kind)| IntervalLane::of(kind)));
             index.too_deep += self.items.too_deep.len() as u64;
+            self.guard_hash ^= self.items.guard_hash;
             index.left_out += self.items.left_out;
             index.segments.push(Segment {
                 number,
@@ -217,7 +262,7 @@ impl<'a> Worker<'a> {
         let items = &self.items;
         self.functions.add_durations(items);
         for &(key, _, frame) in &items.frames {
-            self.frames.entry(key).or_default().add(frame);
+            self.frames.entry(key.series()).or_default().add(frame);
         }
         let spans = items.span_lanes().map(|(_, lane)| lane).chain([&items.too_deep[..]]).filter_map(ends);
         let all = spans.chain(items.sample_lanes().filter_map(|(_, lane)| ends(lane)));
@@ -250,6 +295,16 @@ fn ends<G: Group>(lane: &[G]) -> Option<Window> {
 }
 
 type Leaves<G> = FxHashMap<LaneKey, Vec<G>>;
+
+fn task_leaves(tasks: &TaskIndex, threads: &[ThreadIndex]) -> Leaves<ItemGroup> {
+    let mut leaves = Leaves::<ItemGroup>::default();
+    for ((ordinal, task), &row) in (0..).zip(&tasks.kept).zip(&tasks.rows).filter(|(_, row)| **row < MAX_ROWS)
+    {
+        let process = threads[task.thread.index()].process;
+        leaves.entry(LaneKey::Tasks { process, row }).or_default().push(tasks.span(ordinal));
+    }
+    leaves
+}
 
 fn add_leaves<G: Group>(leaves: &mut Vec<G>, items: &[G], width: u64) {
     join(items, width, |leaf| {

@@ -9,10 +9,12 @@ use crate::trace::{FunctionId, Trace, Window};
 use crate::util::histogram::Histogram;
 use crate::walk::{Call, Entry, Visitor};
 
-/// The timeline draws polls, so here each poll is a call.
+/// Here each poll is a call, so that one can be set against the others. Tasks have figures of their own.
 #[derive(Clone, Default)]
 pub(super) struct FunctionStats {
     pub(super) durations: Histogram,
+    /// How many of `durations` are of polls.
+    pub(super) polls: u64,
     pub(super) slowest: Option<ItemGroup>,
     pub(super) total: u64,
     pub(super) self_time: u64,
@@ -33,7 +35,12 @@ pub(super) struct FunctionRow {
     id: u32,
     pub(super) name: String,
     partial: bool,
+    /// It is asynchronous: `count` is of its tasks, and `max` is a wall time.
+    pub(super) tasks: bool,
     pub(super) count: u64,
+    /// Short tasks may be missing from `count`.
+    #[serde(rename = "atLeast")]
+    pub(super) is_count_least: bool,
     pub(super) max: u64,
     pub(super) total: u64,
     #[serde(rename = "self")]
@@ -46,15 +53,8 @@ impl FunctionRow {
 
     pub(super) fn new(trace: &Trace, id: FunctionId, [count, max, total, self_time]: [u64; 4]) -> Self {
         let function = trace.function(id);
-        Self {
-            id: id.0,
-            name: function.name.clone(),
-            partial: function.partial,
-            count,
-            max,
-            total,
-            self_time,
-        }
+        let (name, partial) = (function.name.clone(), function.partial);
+        Self { id: id.0, name, partial, tasks: false, count, is_count_least: false, max, total, self_time }
     }
 
     /// The top rows of each column, together.
@@ -95,6 +95,9 @@ impl<'a> FunctionStatsBuilder<'a> {
                 }
             }
         }
+        for (_, poll) in &items.polls {
+            self.functions[poll.label as usize].polls += u64::from(poll.is_whole());
+        }
     }
 
     pub(super) fn finish(trace: &Trace, builders: Vec<Self>) -> Vec<FunctionStats> {
@@ -104,6 +107,7 @@ impl<'a> FunctionStatsBuilder<'a> {
             merger.add(builder.account);
             for (totals, share) in functions.iter_mut().zip(builder.functions) {
                 totals.durations.merge(&share.durations);
+                totals.polls += share.polls;
                 share.slowest.iter().for_each(|call| totals.offer(call));
             }
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::segment_items::SPILLED;
 use crate::trace::Window;
 
-/// Names a call, a mark, a frame or an interval. It is the same each time the same files are opened.
+/// Names a call, a task, a mark, a frame or an interval. It is the same each time the same files are opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "u64", into = "u64")]
 pub struct ItemId {
@@ -17,6 +17,9 @@ pub struct ItemId {
 impl ItemId {
     /// As one number an id must stay below 2^53, where JavaScript's stop being exact.
     pub(super) const ORDINAL_BITS: u32 = 28;
+    /// Stand for the segments of the items that are in none. No trace has this many segments.
+    pub(super) const TASKS: u32 = (1 << 25) - 2;
+    pub(super) const OPEN_FRAMES: u32 = (1 << 25) - 3;
 }
 
 impl From<ItemId> for u64 {
@@ -89,11 +92,24 @@ pub(super) struct ItemGroup {
     pub(super) flags: u8,
 }
 
+pub(super) type Rank = (bool, u64, std::cmp::Reverse<ItemId>);
+
 impl ItemGroup {
     pub(super) const CLIPPED: u8 = 1;
     pub(super) const OPEN: u8 = 2;
     pub(super) const ABANDONED: u8 = 4;
     pub(super) const POLL: u8 = 8;
+    /// The recorder kept only the beginning of this mark's text.
+    pub(super) const CUT: u8 = 16;
+    /// It is no item, but a time in which a search has matches that it did not read.
+    pub(super) const UNREAD: u8 = 32;
+
+    #[inline(always)]
+    pub(super) fn flags_of(clipped: bool, open: bool, abandoned: bool) -> u8 {
+        (u8::from(clipped) * Self::CLIPPED)
+            | (u8::from(open) * Self::OPEN)
+            | (u8::from(abandoned) * Self::ABANDONED)
+    }
 
     /// Whether `longest` is a true duration.
     #[inline]
@@ -101,9 +117,14 @@ impl ItemGroup {
         self.flags & (Self::CLIPPED | Self::OPEN | Self::ABANDONED) == 0
     }
 
+    /// As [`Self::rank`], for frames: a clipped one has its true duration.
+    pub(super) fn length_rank(&self) -> Rank {
+        (true, self.longest, std::cmp::Reverse(self.id))
+    }
+
     /// Orders items by slowness: whole ones above all others, and the first of equals on top.
     #[inline]
-    pub(super) fn rank(&self) -> impl Ord + use<> {
+    pub(super) fn rank(&self) -> Rank {
         (self.is_whole(), self.longest, std::cmp::Reverse(self.id))
     }
 }

@@ -15,6 +15,11 @@ pub(super) enum LaneKey {
         thread: ThreadId,
         depth: u32,
     },
+    /// Tasks that do not overlap, each from its first poll to its end.
+    Tasks {
+        process: u32,
+        row: u32,
+    },
     Marks(ThreadId),
     Intervals(ThreadId, IntervalLane),
     /// The name is one of [`Names::series`].
@@ -32,6 +37,26 @@ pub(super) enum LaneKey {
         name: u32,
     },
     PerfCounter(ThreadId, PerfCounter),
+}
+
+impl LaneKey {
+    /// Whether the labels of its items are functions.
+    pub(super) fn holds_functions(self) -> bool {
+        matches!(self, Self::Calls { .. } | Self::Tasks { .. })
+    }
+
+    /// For a lane of frames, that of the same frames in `process`.
+    pub(super) fn in_process(mut self, other: u32) -> Self {
+        if let Self::GuardedFrames { process, .. } | Self::MarkedFrames { process, .. } = &mut self {
+            *process = other;
+        }
+        self
+    }
+
+    /// One key for the lanes that the frames of one name have in all processes.
+    pub(super) fn series(self) -> Self {
+        self.in_process(0)
+    }
 }
 
 /// The lane of one kind of interval. Several share a row of the page, where they are painted in this order.
@@ -73,12 +98,24 @@ impl IntervalLane {
             Self::Unknown => ("not known to run", None),
             Self::Blocked => ("blocked", None),
             Self::Preempted => ("preempted", None),
-            Self::Stall => ("stall", Some("The thread waited for room in its ring.")),
+            Self::Stall => {
+                ("stall", Some("the thread waited for room in its ring (raise FLIGHTLINE_BUFFER)"))
+            }
             Self::Gap => ("gap", None),
-            Self::Damage => ("damage", Some("Records are lost here, to damage.")),
-            Self::Uncovered => ("not covered", Some("The trace does not say what the thread did here.")),
+            Self::Damage => ("damage", Some("records are lost here, to damage")),
+            Self::Uncovered => (
+                "not covered",
+                Some(
+                    "the trace does not say what the thread did here (a larger FLIGHTLINE_BUFFER reaches further back)",
+                ),
+            ),
         }
     }
+}
+
+/// The first `most` characters of `text`, and an ellipsis if it has more.
+pub(super) fn shortened(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// A program can make up any number of texts, so both tables have a limit.
@@ -142,6 +179,10 @@ impl Texts {
 
     pub(super) fn is_full(&self) -> bool {
         self.is_full_at(&self.table.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = (u32, Arc<str>)> {
+        (0..).map_while(|id| Some((id, self.get(id)?)))
     }
 
     pub(super) fn get(&self, id: u32) -> Option<Arc<str>> {

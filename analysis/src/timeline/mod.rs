@@ -7,6 +7,9 @@
 //! tell is read from the file, a bounded number of segments at a time.
 
 mod build;
+mod cause_items;
+mod causes;
+mod found;
 mod frames;
 mod functions;
 mod group;
@@ -19,8 +22,11 @@ mod segment;
 mod segment_items;
 mod step;
 mod summary;
+mod task_details;
+mod tasks;
 #[cfg(test)]
 mod tests;
+mod uncovered;
 mod viewport;
 
 use std::sync::Arc;
@@ -28,7 +34,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use self::build::{Limits, Process, ThreadIndex};
-pub use self::frames::Causes;
+pub use self::causes::Causes;
 use self::frames::FrameSeries;
 use self::functions::FunctionStats;
 pub use self::group::ItemId;
@@ -42,7 +48,10 @@ use self::segment::Segment;
 use self::segment_items::{ItemVisitor, SegmentItems};
 pub use self::step::Step;
 pub use self::summary::Summary;
+pub use self::task_details::TaskDetails;
+use self::tasks::TaskIndex;
 pub use self::viewport::{Viewport, ViewportGroups};
+use crate::model::frames::Frame;
 use crate::trace::{Error, ThreadId, Trace};
 use crate::walk::Walker;
 
@@ -56,8 +65,10 @@ pub struct Timeline {
     spans: FxHashMap<LaneKey, GroupTree<ItemGroup>>,
     samples: FxHashMap<LaneKey, GroupTree<SampleGroup>>,
     frames: Vec<FrameSeries>,
+    /// The frames that have no end, longest first. They are in no tree.
+    open_frames: Vec<(LaneKey, Frame)>,
+    tasks: TaskIndex,
     counters: Vec<LaneKey>,
-
     functions: Vec<FunctionStats>,
 }
 
@@ -93,6 +104,25 @@ impl Timeline {
 
     fn segments_of(&self, thread: ThreadId) -> &[Segment] {
         &self.threads[thread.index()].segments
+    }
+
+    /// The item with this id, its lane and its thread. If it is in a segment, `reader` is left with that.
+    fn locate(
+        &self,
+        reader: &mut SegmentReader<'_>,
+        id: ItemId,
+        other: &mut impl ItemVisitor,
+    ) -> Result<(LaneKey, ItemGroup, ThreadId), QueryError> {
+        if let Some(task) = self.tasks.get(id) {
+            let (process, row) =
+                (self.threads[task.thread.index()].process, self.tasks.rows[id.ordinal as usize]);
+            return Ok((LaneKey::Tasks { process, row }, self.tasks.span(id.ordinal), task.thread));
+        } else if id.segment == ItemId::OPEN_FRAMES {
+            return self.open_frame(id.ordinal).ok_or(NO_SUCH_ITEM);
+        }
+        let thread = self.segment(id.segment).ok_or(NO_SUCH_ITEM)?.cursor.thread;
+        let found = reader.read_with(id.segment, other)?.items().find(|(_, span)| span.id == id);
+        found.map(|(lane, &span)| (lane, span, thread)).ok_or(NO_SUCH_ITEM)
     }
 
     fn reader(&self) -> SegmentReader<'_> {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::functions::FunctionRow;
 use super::group::Extent;
 use super::segment::Segment;
+use super::tasks::is_in;
 use super::{QueryError, Timeline};
 use crate::model::account::{AccountBuilder, AccountMerger, Grouping};
 use crate::model::call_tree::{CallTreeBuilder, Order};
@@ -32,6 +33,8 @@ pub struct SelectionReport {
     pub(super) functions: Vec<FunctionRow>,
     /// Parents come before their children, and the first stands for all threads.
     pub(super) flame: Option<Vec<FlameNode>>,
+    /// What the flame graph leaves out.
+    omissions: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -65,17 +68,25 @@ impl Timeline {
             merger.add(totals.account);
             trees.push(totals.flame.map(|flame| flame.tree));
         }
-        let rows = merger.into_rows().into_iter();
-        let rows = rows.map(|row| {
-            FunctionRow::new(trace, row.function, [row.count, row.max_ns, row.total_ns, row.self_ns])
+        for task in self.tasks.kept.iter().filter(|task| is_in(task, selection)) {
+            merger.add_task(None, task, window);
+        }
+        let rows = merger.into_rows().into_iter().map(|row| {
+            let max = row.tasks.map_or(row.max_ns, |tasks| tasks.wall_max_ns);
+            let mut shown =
+                FunctionRow::new(trace, row.function, [row.count, max, row.total_ns, row.self_ns]);
+            if let Some(tasks) = self.tasks.functions.get(&row.function) {
+                (shown.tasks, shown.is_count_least) = (true, tasks.left_out > 0);
+            }
+            shown
         });
         let trees: Option<Vec<_>> = trees.into_iter().collect();
         let tree = trees.and_then(|all| all.into_iter().reduce(CallTreeBuilder::merged));
+        let graph = tree.map(|tree| FlameGraph::new(tree.into_nodes(trace, Order::CostliestFirst)));
         Ok(SelectionReport {
             functions: FunctionRow::top_rows(rows.collect()),
-            flame: tree.map(|tree| {
-                widest_bars(trace, &FlameGraph::new(tree.into_nodes(trace, Order::CostliestFirst)))
-            }),
+            omissions: graph.iter().flat_map(omissions).collect(),
+            flame: graph.map(|graph| widest_bars(trace, &graph)),
         })
     }
 
@@ -91,10 +102,13 @@ impl Timeline {
 
     /// The segments that hold a thread's records in `window`, and the calls that are open there.
     fn covering(&self, thread: ThreadId, window: Window) -> &[Segment] {
-        let (segments, alive) = (self.segments_of(thread), self.alive(thread));
-        if !window.touches(alive.since, alive.until) {
-            return &[];
-        }
+        let alive = self.alive(thread);
+        if window.touches(alive.since, alive.until) { self.segments_around(thread, window) } else { &[] }
+    }
+
+    /// As [`Self::covering`], but a thread that was not alive in `window` gives its nearest segment.
+    pub(super) fn segments_around(&self, thread: ThreadId, window: Window) -> &[Segment] {
+        let segments = self.segments_of(thread);
         let first = segments.partition_point(|segment| segment.cursor.time(&self.trace) < window.since);
         let end = segments.partition_point(|segment| segment.cursor.time(&self.trace) <= window.until);
         &segments[first.saturating_sub(1)..end]
@@ -132,7 +146,7 @@ impl Timeline {
     }
 }
 
-/// Adds up the calls of a selection, which are already cut to it. The page draws polls, so each counts as a call.
+/// Adds up the calls of a selection, which are already cut to it. Of a poll it takes only the time.
 struct SelectionTotals<'a> {
     account: AccountBuilder<'a>,
     /// `None` once there are too many stacks.
@@ -151,7 +165,7 @@ impl Visitor for SelectionTotals<'_> {
     fn exit(&mut self, call: &Call) {
         // An abandoned call ended at some unknown time, so not even a part of it is known.
         if call.is_whole() || call.ending == CallEnd::Abandoned || call.ticks == 0 {
-            self.account.exit(&Call { poll: None, ..*call });
+            self.account.exit(call);
         } else {
             self.account.add_time(call);
         }
@@ -160,6 +174,14 @@ impl Visitor for SelectionTotals<'_> {
 
     /// The figures come from calls alone, and gaps are already out of their self time.
     fn event(&mut self, _: u64, _: &Event<'_>) {}
+}
+
+fn omissions(graph: &FlameGraph) -> impl Iterator<Item = String> + use<> {
+    let stacks = graph.widths.len();
+    let narrow = (stacks > MAX_FLAME_NODES)
+        .then(|| format!("Only the widest {MAX_FLAME_NODES} of {stacks} boxes are drawn."));
+    let is_deep = graph.bars().any(|bar| bar.node.depth + 1 == FLAME_LEVELS);
+    narrow.into_iter().chain(is_deep.then(|| format!("Stacks are cut off after {FLAME_LEVELS} calls.")))
 }
 
 fn widest_bars(trace: &Trace, graph: &FlameGraph) -> Vec<FlameNode> {

@@ -1,11 +1,12 @@
-//! The search by name.
+//! The search by name, and the filter on threads.
 
 use serde::Serialize;
 
 use super::Timeline;
 use super::functions::FunctionRow;
-use super::lane::Names;
+use super::lane::{Names, shortened};
 use super::viewport::MAX_LABEL_CHARS;
+use crate::trace::{Selection, Thread, ThreadId};
 
 const MAX_MATCHES: usize = 50;
 
@@ -24,20 +25,37 @@ struct MarkMatch {
     name: String,
 }
 
+/// Whether `name` has `text` in it, which is in lower case.
+pub(super) fn contains(name: &str, text: &str) -> bool {
+    name.to_lowercase().contains(text)
+}
+
 impl Timeline {
+    /// The threads that `--thread` would pick. If there is none, as while a name is being typed, those that have the
+    /// text anywhere in their names or ids.
+    pub fn threads_matching(&self, filter: &str) -> Vec<ThreadId> {
+        let (filter, threads) = (filter.trim(), self.trace.threads());
+        let is_picked = !filter.is_empty() && threads.iter().any(|thread| thread.matches(filter));
+        let text = filter.to_lowercase();
+        let is_shown = |thread: &&Thread| match is_picked {
+            true => thread.matches(filter),
+            false => contains(&format!("{} {}", thread.name, thread.tid), &text),
+        };
+        threads.iter().filter(is_shown).map(|thread| thread.id).collect()
+    }
+
     /// Case does not matter. The functions that took the most time come first.
     pub fn search(&self, text: &str) -> Matches {
         let text = text.to_lowercase();
-        let matches = |name: &str| name.to_lowercase().contains(&text);
+        let matches = |name: &str| contains(name, &text);
         let mut functions = self.function_rows(matches);
         functions.sort_by_key(|row| std::cmp::Reverse(row.total));
-        let texts = (0..).map_while(|label| Some((label, self.names.marks.get(label)?)));
-        let is_marked = |label| self.first_mark(label).is_ok_and(|first| first.is_some());
+        let (texts, all) = (self.names.marks.all(), Selection::all(&self.trace));
+        let is_marked = |label| self.first_mark(label, &all).is_ok_and(|first| first.is_some());
         let marks =
             texts.filter(|(label, name)| matches(name) && (*label != Names::FRAME || is_marked(*label)));
-        let mut marks: Vec<_> = marks
-            .map(|(label, name)| MarkMatch { label, name: name.chars().take(MAX_LABEL_CHARS).collect() })
-            .collect();
+        let mut marks: Vec<_> =
+            marks.map(|(label, name)| MarkMatch { label, name: shortened(&name, MAX_LABEL_CHARS) }).collect();
         let more = functions.len().saturating_sub(MAX_MATCHES) + marks.len().saturating_sub(MAX_MATCHES);
         functions.truncate(MAX_MATCHES);
         marks.truncate(MAX_MATCHES);

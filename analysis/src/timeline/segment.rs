@@ -33,6 +33,10 @@ impl Segment {
     pub(super) fn may_hold(&self, key: SegmentKey) -> bool {
         self.keys.binary_search(&key.code()).is_ok()
     }
+
+    pub(super) fn may_hold_any(&self, wanted: &KeySet) -> bool {
+        self.keys.iter().any(|&code| wanted.0[usize::from(code / 64)] >> (code % 64) & 1 == 1)
+    }
 }
 
 /// The state that a segment takes over from those before it.
@@ -48,10 +52,11 @@ pub(super) struct CarriedState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum SegmentKey {
     Function(FunctionId),
+    /// The beginning or the end of a poll, or the task's end.
     Task(u64),
     Mark(u32),
     Frames(LaneKey),
-    /// A detail of a call at this depth, or the end of a task in it.
+    /// A detail of a call at this depth.
     Detail(u32),
 }
 
@@ -68,7 +73,7 @@ impl SegmentKey {
     }
 }
 
-/// The keys of the segment that is being read.
+/// The keys of the segment that is being read, or those that a search looks for.
 pub(super) struct KeySet(Box<[u64; 1024]>);
 
 impl Default for KeySet {

@@ -1,6 +1,7 @@
 //! Sorts the items of one segment into lanes. Building the index and reading a segment again both go through
 //! here, which is why they agree on every item's id.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use flightline_format::event::PerfCounter;
@@ -12,7 +13,7 @@ use super::segment::{CarriedState, KeySet, SegmentKey};
 use crate::model::frames::Frame;
 use crate::trace::ThreadId;
 use crate::util::value::plotted;
-use crate::walk::{Call, CallEnd, Cursor, Data, Entry, Event, Interval, IntervalKind, Visitor};
+use crate::walk::{Call, CallEnd, Cursor, Data, Detail, Entry, Event, Interval, IntervalKind, Poll, Visitor};
 
 /// Calls below this many rows are counted, but not drawn.
 pub(super) const MAX_ROWS: u32 = 1024;
@@ -43,6 +44,8 @@ pub(super) struct SegmentItems {
     pub(super) spilled: FxHashMap<ItemId, String>,
     pub(super) frames: Vec<(LaneKey, ItemId, Frame)>,
     pub(super) intervals: Vec<(ItemId, IntervalKind)>,
+    /// The XOR of the hashes of the guards that begin or end. Over a process it is 0 if each that begins also ends.
+    pub(super) guard_hash: u64,
     /// The task of each poll.
     pub(super) polls: Vec<(u64, ItemGroup)>,
     /// The calls that are in no lane.
@@ -62,7 +65,7 @@ impl SegmentItems {
         (self.depth, self.shallowest) = (cursor.depth() as u32, cursor.depth() as u32);
         self.carried.clone_from(carried);
         self.calls[..self.rows].iter_mut().for_each(Vec::clear);
-        (self.rows, self.left_out) = (0, 0);
+        (self.rows, self.left_out, self.guard_hash) = (0, 0, 0);
         self.spans.clear();
         self.samples.clear();
         self.spilled.clear();
@@ -124,10 +127,10 @@ impl SegmentItems {
         id
     }
 
-    fn add(&mut self, key: LaneKey, id: ItemId, label: u32, end: u64, duration: u64) {
+    fn add(&mut self, key: LaneKey, id: ItemId, (label, flags): (u32, u8), end: u64, duration: u64) {
         let start = end.saturating_sub(duration);
         let extent = Extent { start, end, count: 1, first: 0 };
-        let span = ItemGroup { extent, busy: end - start, longest: duration, id, label, flags: 0 };
+        let span = ItemGroup { extent, busy: end - start, longest: duration, id, label, flags };
         self.spans.entry(key).or_default().push(span);
     }
 
@@ -136,19 +139,35 @@ impl SegmentItems {
         self.carried.marks.interval(interval);
         self.carried.off_clock.add(interval);
         self.intervals.push((id, kind));
-        self.add(LaneKey::Intervals(self.thread, IntervalLane::of(kind)), id, 0, to, to - from);
+        self.add(LaneKey::Intervals(self.thread, IntervalLane::of(kind)), id, (0, 0), to, to - from);
     }
 
     fn frame(&mut self, key: LaneKey, id: ItemId, frame: Frame) {
         self.frames.push((key, id, frame));
-        self.keys.insert(SegmentKey::Frames(key));
-        self.add(key, id, 0, frame.end, frame.duration);
+        self.keys.insert(SegmentKey::Frames(key.series()));
+        self.add(
+            key,
+            id,
+            (0, ItemGroup::flags_of(frame.is_clipped, false, false)),
+            frame.end,
+            frame.duration,
+        );
     }
 
-    fn mark(&mut self, time: u64, text: &str) {
+    fn hash_guard(&mut self, guard: u64) {
+        self.guard_hash ^= BuildHasherDefault::<DefaultHasher>::new().hash_one((self.process, guard));
+    }
+
+    fn mark(&mut self, time: u64, text: &str, is_cut: bool) {
         let (id, frame_id, label) = (self.take_id(), self.take_id(), self.names.marks.id(text));
         self.keys.insert(SegmentKey::Mark(label.unwrap_or(SPILLED)));
-        self.add(LaneKey::Marks(self.thread), id, label.unwrap_or(SPILLED), time, 0);
+        self.add(
+            LaneKey::Marks(self.thread),
+            id,
+            (label.unwrap_or(SPILLED), u8::from(is_cut) * ItemGroup::CUT),
+            time,
+            0,
+        );
         let Some(name) = label else {
             self.spilled.insert(id, text.to_owned());
             return;
@@ -188,17 +207,15 @@ impl Visitor for SegmentItems {
     fn exit(&mut self, call: &Call) {
         (self.depth, self.shallowest) = (call.depth, self.shallowest.min(call.depth));
         self.keys.insert(SegmentKey::Function(call.function));
-        let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
+        let (is_open, is_abandoned) = (call.ending == CallEnd::Open, call.ending == CallEnd::Abandoned);
         let mut span = ItemGroup {
             extent: Extent { start: call.start, end: call.end, count: 1, first: 0 },
             busy: call.end - call.start,
             longest: call.duration,
             id: self.take_id(),
             label: call.function.0,
-            flags: flag(call.clipped, ItemGroup::CLIPPED)
-                | flag(call.ending == CallEnd::Open, ItemGroup::OPEN)
-                | flag(call.ending == CallEnd::Abandoned, ItemGroup::ABANDONED)
-                | flag(call.poll.is_some(), ItemGroup::POLL),
+            flags: ItemGroup::flags_of(call.clipped, is_open, is_abandoned)
+                | (u8::from(call.poll.is_some()) * ItemGroup::POLL),
         };
         if let Some(poll) = call.poll {
             self.keys.insert(SegmentKey::Task(poll.task));
@@ -221,8 +238,10 @@ impl Visitor for SegmentItems {
         let process = self.process;
 
         match *event {
-            Event::Mark { text, .. } => self.mark(time, text),
+            Event::Mark { text, cut, .. } => self.mark(time, text, cut),
+            Event::FrameBegin { id: guard, .. } => self.hash_guard(guard),
             Event::FrameEnd { id: guard, name, duration, clipped } => {
+                self.hash_guard(guard);
                 match (self.take_id(), self.names.series.id(name)) {
                     (id, Some(name)) => {
                         let frame = Frame::of_guard(self.thread, guard, time, duration, clipped);
@@ -239,13 +258,16 @@ impl Visitor for SegmentItems {
             }
             Event::Data(Data::PerfSample { counter, total }) => self.perf_sample(time, counter, total),
             Event::Interval(interval) => self.interval(interval),
-            Event::Detail(_) | Event::TaskEnd { .. } => {
+            Event::Detail(Detail::Poll(Poll { task, .. })) | Event::TaskEnd { task, .. } => {
+                self.keys.insert(SegmentKey::Task(task));
+            }
+            Event::Detail(_) => {
                 if self.depth > 0 {
                     self.keys.insert(SegmentKey::Detail(self.depth - 1));
                 }
             }
-            // The page draws none of these. A frame's end gives its start.
-            Event::FrameBegin { .. } | Event::Data(Data::Typed { .. }) | Event::OrphanExit { .. } => {}
+            // The page draws none of these.
+            Event::Data(Data::Typed { .. }) | Event::OrphanExit { .. } => {}
         }
     }
 }
@@ -254,7 +276,7 @@ impl Visitor for SegmentItems {
 pub(super) trait ItemVisitor {
     fn enter(&mut self, _id: ItemId, _entry: &Entry) {}
     fn exit(&mut self, _id: ItemId, _call: &Call) {}
-    fn event(&mut self, _event: &Event<'_>) {}
+    fn event(&mut self, _time: u64, _event: &Event<'_>) {}
 }
 
 impl ItemVisitor for () {}
@@ -273,7 +295,7 @@ impl<Other: ItemVisitor> Visitor for (&mut SegmentItems, &mut Other) {
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
-        self.1.event(event);
+        self.1.event(time, event);
         self.0.event(time, event);
     }
 }

@@ -1,23 +1,33 @@
 //! What the page needs to know of the whole trace.
 
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use serde::Serialize;
 
 use super::Timeline;
+use super::frames::FrameSeries;
 use super::functions::{FunctionRow, FunctionStats};
-use super::group::ItemGroup;
+use super::group::{ItemGroup, ItemId};
 use super::group_tree::GroupTree;
 use super::lane::{LaneKey, Names};
 use super::segment_items::MAX_ROWS;
+use super::uncovered::Periods;
 use crate::trace::{FunctionId, Thread, ThreadId, Window};
+use crate::util::text::gap_cause;
 
 /// The overview has this many parts.
 const PARTS: usize = 2048;
 const MAX_LINES: usize = 50;
+/// The page is sent this many of a series' open frames.
+const MAX_OPEN_FRAMES: usize = 200;
 
 /// The trace's processes, threads and series, by whose indexes the page asks for lanes.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
+    /// Differs between traces in which an item's id could mean different things.
+    identity: String,
     files: Vec<String>,
     duration: u64,
     events: u64,
@@ -30,6 +40,8 @@ pub struct Summary {
     counters: Vec<CounterSummary>,
     frames: Vec<FramesSummary>,
     activity: Vec<f32>,
+    /// When any thread is not covered.
+    uncovered: Periods,
     functions: Vec<FunctionRow>,
 }
 
@@ -37,6 +49,9 @@ pub struct Summary {
 struct ProcessSummary {
     pid: u32,
     name: String,
+    /// How many rows its tasks take.
+    #[serde(rename = "taskRows")]
+    task_rows: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -64,16 +79,34 @@ struct CounterSummary {
     max: f64,
     /// The end of its thread or its process.
     to: u64,
+    uncovered: Periods,
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct FramesSummary {
     name: String,
-    process: u32,
+    processes: BTreeSet<u32>,
     guards: bool,
+    /// Several are usually under way at once.
+    overlap: bool,
     count: u64,
     p50: u64,
     max: u64,
+    /// The id and the duration of the longest that has ended, which may be clipped.
+    slowest: Option<(ItemId, u64)>,
+    /// The longest of the open frames, and how many of those there are.
+    open: Vec<OpenFrame>,
+    open_total: usize,
+}
+
+#[derive(Debug, Serialize)]
+struct OpenFrame {
+    id: ItemId,
+    thread: u32,
+    start: u64,
+    duration: u64,
+    flags: u8,
 }
 
 impl Timeline {
@@ -83,7 +116,10 @@ impl Timeline {
         let duration =
             trace.threads().iter().map(|thread| self.alive(thread.id).until).fold(trace.duration(), u64::max);
         let name = |key| self.item_name(key, 0).unwrap_or_default().to_string();
-        let processes = self.processes.iter().map(|process| ProcessSummary {
+        let processes = (0..).zip(&self.processes).map(|(index, process)| ProcessSummary {
+            task_rows: (0..)
+                .take_while(|&row| self.spans.contains_key(&LaneKey::Tasks { process: index, row }))
+                .count(),
             pid: process.pid,
             name: trace.program_of(process.recording).to_owned(),
         });
@@ -96,17 +132,18 @@ impl Timeline {
             let ((process, thread), all) = (self.owner_of(key), self.samples[&key].total());
             let (min, max) = all.map_or((0.0, 0.0), |all| (all.min, all.max));
             let to = thread.map_or(ends[process as usize], |thread| self.alive(thread).until);
-            CounterSummary { name: name(key), process, thread: thread.map(|thread| thread.0), min, max, to }
-        });
-        let frames = self.frames.iter().map(|series| FramesSummary {
-            name: name(series.key),
-            process: self.owner_of(series.key).0,
-            guards: matches!(series.key, LaneKey::GuardedFrames { .. }),
-            count: series.stats.durations.count(),
-            p50: series.stats.durations.percentile(50),
-            max: series.stats.durations.max(),
+            CounterSummary {
+                name: name(key),
+                process,
+                thread: thread.map(|thread| thread.0),
+                min,
+                max,
+                to,
+                uncovered: self.uncovered_of_counter(key),
+            }
         });
         Summary {
+            identity: self.identity(),
             files: trace.files().iter().map(|file| file.path.display().to_string()).collect(),
             duration,
             events: tally.events,
@@ -116,10 +153,64 @@ impl Timeline {
             processes: processes.collect(),
             threads: trace.threads().iter().map(|thread| self.thread_summary(thread)).collect(),
             counters: counters.collect(),
-            frames: frames.collect(),
+            frames: self.frames_summaries(),
+            uncovered: self.uncovered(trace.threads().iter().map(|thread| thread.id)),
             activity: self.activity(duration),
             functions: FunctionRow::top_rows(self.function_rows(|_| true)),
         }
+    }
+
+    /// It leaves out the paths, so that a link outlives a move of the files.
+    fn identity(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        env!("CARGO_PKG_VERSION").hash(&mut hasher);
+        for file in self.trace.files() {
+            let process = file.process.as_ref().map(|it| (it.pid, it.recording, it.part));
+            (process, file.size, file.start, file.last, file.tally.events).hash(&mut hasher);
+        }
+        self.trace
+            .threads()
+            .iter()
+            .for_each(|it| (it.pid, it.tid, it.start, it.end, it.bytes).hash(&mut hasher));
+        format!("{:012x}", hasher.finish() >> 16)
+    }
+
+    fn frames_summaries(&self) -> Vec<FramesSummary> {
+        let summaries = self.frames.iter().map(|FrameSeries { key, stats, .. }| FramesSummary {
+            name: self.item_name(*key, 0).unwrap_or_default().to_string(),
+            processes: self.lanes_of(*key).map(|(lane, _)| self.owner_of(lane).0).collect(),
+            guards: matches!(key, LaneKey::GuardedFrames { .. }),
+            overlap: self
+                .lanes_of(*key)
+                .filter_map(|(_, tree)| tree.total())
+                .any(|all| all.busy / 5 * 4 > all.extent.length()),
+            count: stats.durations.count(),
+            p50: stats.durations.percentile(50),
+            max: stats.durations.max(),
+            slowest: self.slowest_frame(*key).map(|slowest| (slowest.id, slowest.longest)),
+            open: Vec::new(),
+            open_total: 0,
+        });
+        let mut summaries: Vec<_> = summaries.collect();
+        for (lane, span, thread) in (0..).map_while(|ordinal| self.open_frame(ordinal)) {
+            let Some(series) = self.frames.iter().position(|series| series.key == lane.series()) else {
+                continue;
+            };
+            let (summary, ItemGroup { id, extent, longest, flags, .. }) = (&mut summaries[series], span);
+            summary.processes.insert(self.owner_of(lane).0);
+            summary.open_total += 1;
+            summary.overlap |= summary.open_total > 2;
+            if summary.open.len() < MAX_OPEN_FRAMES {
+                summary.open.push(OpenFrame {
+                    id,
+                    thread: thread.0,
+                    start: extent.start,
+                    duration: longest,
+                    flags,
+                });
+            }
+        }
+        summaries
     }
 
     /// The rows of the functions that were called.
@@ -127,8 +218,17 @@ impl Timeline {
         let called =
             (0..).map(FunctionId).zip(&self.functions).filter(|(_, totals)| totals.slowest.is_some());
         let wanted = called.filter(|&(id, _)| is_wanted(&self.trace.function(id).name));
-        let figures = |of: &FunctionStats| [of.durations.count(), of.durations.max(), of.total, of.self_time];
-        wanted.map(|(id, stats)| FunctionRow::new(&self.trace, id, figures(stats))).collect()
+        let row = |(id, stats): (FunctionId, &FunctionStats)| {
+            let (calls, tasks) = (stats.durations.count() - stats.polls, self.tasks.functions.get(&id));
+            let (count, max) = match tasks {
+                Some(tasks) => (calls + tasks.walls.count(), tasks.walls.max()),
+                None => (calls, stats.durations.max()),
+            };
+            let mut row = FunctionRow::new(&self.trace, id, [count, max, stats.total, stats.self_time]);
+            row.tasks = tasks.is_some();
+            row
+        };
+        wanted.map(row).collect()
     }
 
     /// The process, and the thread if it is one thread's.
@@ -136,6 +236,7 @@ impl Timeline {
         match key {
             LaneKey::GuardedFrames { process, .. }
             | LaneKey::MarkedFrames { process, .. }
+            | LaneKey::Tasks { process, .. }
             | LaneKey::Counter { process, .. } => (process, None),
             LaneKey::Calls { thread, .. }
             | LaneKey::Marks(thread)
@@ -191,7 +292,6 @@ impl Timeline {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let tally = self.trace.tally();
         let muted = self.trace.functions().iter().filter(|function| function.muted).count() as u64;
         let too_deep = self.threads.iter().map(|thread| thread.too_deep).sum();
         let left_out = self.threads.iter().map(|thread| thread.left_out).sum();
@@ -204,20 +304,23 @@ impl Timeline {
         };
         let remedy = "For a trace of clang's, pass the program and its libraries with -m.";
         warn(unnamed, "function", &format!("not named. {remedy}"));
-        warn(tally.dropped_calls, "call", "dropped. Hatching shows the gaps.");
-        warn(tally.dropped_events, "other event", "dropped.");
-        warn(muted, "function", "muted by the budget for a time, and flagged as partial.");
+        for loss in self.trace.losses() {
+            let rest = format!("dropped: {}. Hatching shows the gaps.", gap_cause(loss.cause));
+            warn(loss.calls, "call", &rest);
+            warn(loss.events, "other event", &rest);
+        }
+        warn(muted, "function", "not recorded throughout, and flagged as partial.");
+        let why =
+            format!("not drawn: past the longest {}, or past {MAX_ROWS} at one time.", self.limits.tasks);
+        warn(self.tasks.not_drawn(), "task", &why);
         warn(too_deep, "call", &format!("more than {MAX_ROWS} deep: counted, but not drawn."));
         let why = format!("not drawn: not a finite number, or past {} names.", Names::MAX_SERIES);
         warn(left_out, "frame or sample", &why);
         if self.names.marks.is_full() {
             lines.push("There are too many different marks for the search to know them all.".to_owned());
         }
-        lines
-            .into_iter()
-            .chain(self.trace.warnings().iter().map(ToString::to_string))
-            .take(MAX_LINES)
-            .collect()
+        lines.extend(self.trace.warnings().iter().map(ToString::to_string));
+        first_lines(lines)
     }
 
     fn notes_of_recording(&self) -> Vec<String> {
@@ -230,7 +333,14 @@ impl Timeline {
         }
         notes.sort_unstable_by(|a, b| b.cmp(a));
         notes.dedup();
-        notes.truncate(MAX_LINES);
-        notes
+        first_lines(notes)
     }
+}
+
+fn first_lines(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MAX_LINES {
+        let more = lines.split_off(MAX_LINES - 1).len();
+        lines.push(format!("There are {more} more, which `flightline info` lists."));
+    }
+    lines
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::group::{Group, ItemGroup, ItemId, SampleGroup, join};
 use super::group_tree::GroupTree;
-use super::lane::LaneKey;
+use super::lane::{LaneKey, shortened};
 use super::segment_items::SegmentItems;
 use super::{QueryError, Timeline};
 use crate::trace::{FunctionId, ThreadId, Window};
@@ -29,12 +29,31 @@ pub(super) const MAX_LABEL_CHARS: usize = 300;
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub(super) enum Lane {
-    Calls { thread: u32, depth: u32 },
-    Marks { thread: u32 },
-    OffCpu { thread: u32 },
-    Gaps { thread: u32 },
-    Frames { series: usize },
-    Counter { series: usize },
+    Calls {
+        thread: u32,
+        depth: u32,
+    },
+    Tasks {
+        process: u32,
+        row: u32,
+    },
+    Marks {
+        thread: u32,
+    },
+    OffCpu {
+        thread: u32,
+    },
+    Gaps {
+        thread: u32,
+    },
+    /// Of one process, or of all.
+    Frames {
+        series: usize,
+        process: Option<u32>,
+    },
+    Counter {
+        series: usize,
+    },
 }
 
 /// Some lanes, from one time to another, at some width.
@@ -44,6 +63,9 @@ pub struct Viewport {
     pub(super) to: u64,
     pub(super) columns: u64,
     pub(super) lanes: Vec<Lane>,
+    /// The text of a search, or nothing.
+    #[serde(default)]
+    pub(super) search: String,
 }
 
 /// The groups of each lane, as flat lists of numbers. Their times count from the viewport's start.
@@ -51,6 +73,8 @@ pub struct Viewport {
 pub struct ViewportGroups {
     pub(super) labels: Vec<Label>,
     pub(super) lanes: Vec<Numbers>,
+    /// For each lane, spans of only what the search has found.
+    pub(super) found: Vec<Vec<i64>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -84,7 +108,7 @@ struct CoarseLeaves {
 impl Timeline {
     /// What to draw for `viewport`.
     pub fn groups_in(&self, viewport: &Viewport) -> Result<ViewportGroups, QueryError> {
-        let &Viewport { from, to, columns, ref lanes } = viewport;
+        let &Viewport { from, to, columns, ref lanes, ref search } = viewport;
         if from >= to || !(1..=MAX_COLUMNS).contains(&columns) {
             return Err(QueryError::Invalid("a viewport needs a length, and from 1 to 4,096 columns"));
         } else if lanes.len() > MAX_LANES || columns * lanes.len() as u64 > MAX_CELLS {
@@ -102,31 +126,39 @@ impl Timeline {
         let (samples, _) =
             self.resolve((&self.samples, SegmentItems::samples), &all_keys, window, width, budget / 4)?;
 
+        let found = match search.is_empty() {
+            true => vec![Vec::new(); all_keys.len()],
+            false => self.found(search, &all_keys, window, width)?,
+        };
+
         let mut labels = Labels { timeline: self, spilled, indexes: FxHashMap::default(), list: Vec::new() };
         let signed = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
-        let mut resolved = all_keys.iter().zip(spans).zip(samples);
+        let mut write = |numbers: &mut Vec<i64>, key: LaneKey, spans: &[ItemGroup]| {
+            numbers.reserve(spans.len() * 8);
+            for span @ &ItemGroup { extent, busy, longest, id, flags, .. } in spans {
+                let (label, count) = (labels.index(key, span), extent.count.into());
+                numbers.push(signed(extent.start) - signed(from));
+                numbers.extend(
+                    [extent.length(), label, count, busy, longest, id.into(), flags.into()].map(signed),
+                );
+            }
+        };
+        let mut resolved = all_keys.iter().zip(spans).zip(samples).zip(found);
         let numbers = lanes.iter().zip(&keys).map(|(lane, keys)| {
-            let (mut of_spans, mut of_samples) = (Vec::new(), Vec::new());
-            for ((&key, spans), samples) in resolved.by_ref().take(keys.len()) {
-                of_spans.reserve(spans.len() * 8);
-                for span @ &ItemGroup { extent, busy, longest, id, flags, .. } in &spans {
-                    let (label, count) = (labels.index(key, span), extent.count.into());
-                    of_spans.push(signed(extent.start) - signed(from));
-                    let rest = [extent.length(), label, count, busy, longest, id.into(), flags.into()];
-                    of_spans.extend(rest.map(signed));
-                }
+            let (mut of_spans, mut of_samples, mut of_found) = (Vec::new(), Vec::new(), Vec::new());
+            for (((&key, spans), samples), found) in resolved.by_ref().take(keys.len()) {
+                write(&mut of_spans, key, &spans);
+                write(&mut of_found, key, &found);
                 for SampleGroup { extent, min, max, last, .. } in samples {
                     let start = (signed(extent.start) - signed(from)) as f64;
                     of_samples.extend([start, extent.length() as f64, min, max, last]);
                 }
             }
-            if matches!(lane, Lane::Counter { .. }) {
-                Numbers::Samples(of_samples)
-            } else {
-                Numbers::Spans(of_spans)
-            }
+            let is_counter = matches!(lane, Lane::Counter { .. });
+            (if is_counter { Numbers::Samples(of_samples) } else { Numbers::Spans(of_spans) }, of_found)
         });
-        Ok(ViewportGroups { lanes: numbers.collect(), labels: labels.list })
+        let (lanes, found) = numbers.unzip();
+        Ok(ViewportGroups { lanes, found, labels: labels.list })
     }
 
     fn keys_of(&self, lane: Lane) -> Option<Vec<LaneKey>> {
@@ -137,10 +169,16 @@ impl Timeline {
         };
         Some(match lane {
             Lane::Calls { thread, depth } => vec![LaneKey::Calls { thread: ThreadId(thread), depth }],
+            Lane::Tasks { process, row } => vec![LaneKey::Tasks { process, row }],
             Lane::Marks { thread } => vec![LaneKey::Marks(ThreadId(thread))],
             Lane::OffCpu { thread } => intervals(thread, false),
             Lane::Gaps { thread } => intervals(thread, true),
-            Lane::Frames { series } => vec![self.frames.get(series)?.key],
+            Lane::Frames { series, process: Some(process) } => {
+                vec![self.frames.get(series)?.key.in_process(process)]
+            }
+            Lane::Frames { series, process: None } => {
+                self.lanes_of(self.frames.get(series)?.key).map(|it| it.0).collect()
+            }
             Lane::Counter { series } => vec![*self.counters.get(series)?],
         })
     }
@@ -200,7 +238,7 @@ impl Timeline {
                     groups.extend((group.extent().start <= window.until).then_some(group))
                 });
                 let texts = groups.iter().filter_map(|group| read.spilled.get_key_value(&group.spilled()?));
-                spilled.extend(texts.map(|(&id, text)| (id, text.chars().take(MAX_LABEL_CHARS).collect())));
+                spilled.extend(texts.map(|(&id, text)| (id, shortened(text, MAX_LABEL_CHARS))));
                 finer.push(((lane, place), groups));
             }
             Ok::<_, QueryError>(())
@@ -230,10 +268,12 @@ impl Timeline {
         Ok((lanes, spilled))
     }
 
-    /// The name of the item with this label in a lane. Only calls and marks need the label.
+    /// The name of the item with this label in a lane. Only calls, tasks and marks need the label.
     pub(super) fn item_name(&self, key: LaneKey, label: u32) -> Option<Arc<str>> {
         match key {
-            LaneKey::Calls { .. } => Some(self.trace.function(FunctionId(label)).name.as_str().into()),
+            LaneKey::Calls { .. } | LaneKey::Tasks { .. } => {
+                self.trace.functions().get(label as usize).map(|it| it.name.as_str().into())
+            }
             LaneKey::Marks(_) => self.names.marks.get(label),
             LaneKey::Intervals(_, lane) => Some(lane.texts().0.into()),
             LaneKey::MarkedFrames { name, .. } => self.names.marks.get(name),
@@ -256,14 +296,14 @@ struct Labels<'a> {
 
 impl Labels<'_> {
     fn index(&mut self, key: LaneKey, span: &ItemGroup) -> u64 {
-        let (next, is_call) = (self.list.len() as u64, matches!(key, LaneKey::Calls { .. }));
+        let (next, is_call) = (self.list.len() as u64, key.holds_functions());
         if let Some(name) = span.spilled().and_then(|id| self.spilled.remove(&id)) {
             self.list.push(Label { name, partial: false });
             return next;
         }
         *self.indexes.entry(((!is_call).then_some(key), span.label)).or_insert_with(|| {
             let name = self.timeline.item_name(key, span.label).unwrap_or_else(|| "…".into());
-            let name = name.chars().take(if is_call { usize::MAX } else { MAX_LABEL_CHARS }).collect();
+            let name = shortened(&name, if is_call { usize::MAX } else { MAX_LABEL_CHARS });
             let partial = is_call && self.timeline.trace.function(FunctionId(span.label)).partial;
             self.list.push(Label { name, partial });
             next

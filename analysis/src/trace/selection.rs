@@ -1,6 +1,29 @@
 //! The part of a trace that a report or an export covers.
 
-use crate::trace::{ThreadId, Trace};
+use flightline_format::glob_matches;
+
+use crate::trace::{Thread, ThreadId, Trace};
+
+/// The kernel keeps this many bytes of a thread's name.
+const THREAD_NAME_BYTES: usize = 15;
+
+impl Thread {
+    /// Whether `pattern` is its id, or a name or a glob that fits it. The pattern may go on where the kernel has cut
+    /// the name off.
+    pub fn matches(&self, pattern: &str) -> bool {
+        // The cut may have gone through a character.
+        let kept = self.name.trim_end_matches(char::REPLACEMENT_CHARACTER);
+        let goes_past_cut = |(at, next): (usize, char)| {
+            let is_cut_here =
+                kept.len() <= THREAD_NAME_BYTES && kept.len() + next.len_utf8() > THREAD_NAME_BYTES;
+            // With a star just before the cut, `*-7` would fit every long name.
+            is_cut_here && !pattern[..at].ends_with('*') && glob_matches(&pattern[..at], kept)
+        };
+        pattern.trim().parse() == Ok(self.tid)
+            || glob_matches(pattern, &self.name)
+            || pattern.char_indices().any(goes_past_cut)
+    }
+}
 
 /// A range of time, with both of its ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

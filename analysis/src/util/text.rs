@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use flightline_format::event::GapCause;
+
 /// Whether a terminal would act on the character or reorder its neighbours, or XML forbids it.
 pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
@@ -35,6 +37,18 @@ pub fn first_few(items: impl ExactSizeIterator<Item = impl ToString>, shown: usi
     let more = items.len().saturating_sub(shown);
     let list = items.take(shown).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
     if more > 0 { format!("{list} and {more} more") } else { list }
+}
+
+/// Why records were dropped, and what helps if anything does.
+pub fn gap_cause(cause: GapCause) -> &'static str {
+    match cause {
+        GapCause::RingFull => "a ring was full (raise FLIGHTLINE_BUFFER, or set FLIGHTLINE_ON_FULL=wait)",
+        GapCause::TooDeep => "they were deeper than the stack that is kept",
+        GapCause::Reentered => "a signal handler interrupted a record",
+        GapCause::NoResources => "there was no memory for a ring, or no id for a function",
+        GapCause::Unsaved => "they were not persisted when the process was killed",
+        GapCause::Other => "for a reason that this version does not know",
+    }
 }
 
 /// A duration with three significant digits, such as `12.3 ms`.

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use flightline_analysis::model::overhead::{self, Overhead};
-use flightline_analysis::text::printable;
+use flightline_analysis::text::{gap_cause, printable};
 use flightline_analysis::{End, FileInfo, Loss, MissingParts, Selection, Tally, Thread, Trace, report};
 use flightline_format::Mode;
-use flightline_format::event::{Ending, GapCause};
+use flightline_format::event::Ending;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -237,14 +237,7 @@ pub(crate) fn write_overview(
     }
     let is_exact = why_unknown.is_none() && trace.is_complete();
     for &loss in &losses {
-        let why = match loss.cause {
-            GapCause::RingFull => "a ring was full (raise FLIGHTLINE_BUFFER, or set FLIGHTLINE_ON_FULL=wait)",
-            GapCause::TooDeep => "they were deeper than the stack that is kept",
-            GapCause::Reentered => "a signal handler interrupted a record",
-            GapCause::NoResources => "there was no memory for a ring, or no id for a function",
-            GapCause::Unsaved => "they were not persisted when the process was killed",
-            GapCause::Other => "for a reason that this version does not know",
-        };
+        let why = gap_cause(loss.cause);
         fact("dropped", &format!("{}: {why}", loss_text(loss, is_exact)))?;
     }
     if let Some(why) = why_unknown {

@@ -109,6 +109,8 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .route("/api/trace", get(trace))
         .route("/api/viewport", post(viewport))
         .route("/api/item", get(item))
+        .route("/api/task", get(task))
+        .route("/api/threads", get(threads))
         .route("/api/step", get(step))
         .route("/api/slowest", get(slowest))
         .route("/api/first-mark", get(first_mark))
@@ -149,7 +151,7 @@ struct ItemQuery {
 #[derive(Deserialize)]
 struct StepQuery {
     id: ItemId,
-    to: Step,
+    step: Step,
 }
 
 #[derive(Deserialize)]
@@ -167,18 +169,25 @@ struct SearchQuery {
     text: String,
 }
 
-/// A window, of one thread or all. What is not given is not narrowed.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Deserialize)]
+struct FilterQuery {
+    filter: String,
+}
+
+/// A window, of one thread or of those that a filter shows. What is not given is not narrowed.
+#[derive(Deserialize)]
 pub(super) struct SelectionQuery {
     from: Option<u64>,
     to: Option<u64>,
     thread: Option<u32>,
+    filter: Option<String>,
 }
 
 impl SelectionQuery {
     pub(super) fn selection(self, timeline: &Timeline) -> Result<Selection, QueryError> {
         let window = Window { since: self.from.unwrap_or(0), until: self.to.unwrap_or(u64::MAX) };
-        let mut selection = Selection { window, ..Selection::all(timeline.trace()) };
+        let threads = timeline.threads_matching(self.filter.as_deref().unwrap_or_default());
+        let mut selection = Selection { threads, window };
         selection.threads.retain(|&id| self.thread.is_none_or(|thread| id == ThreadId(thread)));
         if window.since > window.until || selection.threads.is_empty() {
             return Err(QueryError::Invalid("the trace has no such range or thread"));
@@ -208,8 +217,24 @@ async fn search(State(app): Shared, Query(SearchQuery { text }): Query<SearchQue
     app.answer(move |timeline| Ok(timeline.search(&text))).await
 }
 
-async fn step(State(app): Shared, Query(StepQuery { id, to }): Query<StepQuery>) -> Reply {
-    app.answer_slowly(move |timeline, _| timeline.step(id, to)?.map(|id| timeline.item(id)).transpose()).await
+async fn threads(State(app): Shared, Query(FilterQuery { filter }): Query<FilterQuery>) -> Reply {
+    app.answer(move |timeline| Ok(Vec::from_iter(timeline.threads_matching(&filter).iter().map(|id| id.0))))
+        .await
+}
+
+async fn task(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> Reply {
+    app.answer_slowly(move |timeline, cancelled| timeline.task(id, cancelled)).await
+}
+
+async fn step(
+    State(app): Shared,
+    Query(StepQuery { id, step }): Query<StepQuery>,
+    Query(query): Query<SelectionQuery>,
+) -> Reply {
+    app.answer_slowly(move |timeline, _| {
+        timeline.step(id, step, &query.selection(timeline)?)?.map(|id| timeline.item(id)).transpose()
+    })
+    .await
 }
 
 async fn slowest(
@@ -224,9 +249,15 @@ async fn slowest(
     .await
 }
 
-async fn first_mark(State(app): Shared, Query(MarkQuery { label }): Query<MarkQuery>) -> Reply {
-    app.answer_slowly(move |timeline, _| timeline.first_mark(label)?.map(|id| timeline.item(id)).transpose())
-        .await
+async fn first_mark(
+    State(app): Shared,
+    Query(MarkQuery { label }): Query<MarkQuery>,
+    Query(query): Query<SelectionQuery>,
+) -> Reply {
+    app.answer_slowly(move |timeline, _| {
+        timeline.first_mark(label, &query.selection(timeline)?)?.map(|id| timeline.item(id)).transpose()
+    })
+    .await
 }
 
 async fn causes(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> Reply {

@@ -5,13 +5,16 @@ import { report, toast } from "./notice.js";
 import { changed, select, selectedItem, selectedRange, setView, state } from "./state.js";
 import { link } from "./url.js";
 
-/** @import { Item, Range, Step } from "./types.js" */
+/** @import { Scope } from "./api.js" */
+/** @import { FrameSeries, Item, Step } from "./types.js" */
 
 /** @type {Record<Step, string>} */
 const NOTHING_THERE = {
   next: "This is the last one.",
   previous: "This is the first one.",
   slowest: "None has a known duration.",
+  "first-poll": "The trace has no poll of this task.",
+  task: "This task is too short to be in the index.",
   "next-poll": "This is the task’s last poll in the trace.",
   "previous-poll": "This is the task’s first poll in the trace.",
   caller: "This call has no traced caller.",
@@ -29,7 +32,8 @@ export function zoomToSelection() {
  * Moves the view no more than it takes to see the item well.
  * @param {Item} item
  */
-function bringIntoView({ start, duration }) {
+function bringIntoView({ start, end }) {
+  const duration = end - start;
   const { from, to } = state.view;
   const legible = duration === 0 || (duration > (to - from) / 100 && duration < to - from);
   if (legible && start >= from && start + duration <= to) return;
@@ -61,20 +65,32 @@ function choose(lookUp, motion, otherwise = "") {
 /** @type {(id: number, motion: "stay" | "reveal" | "zoom") => void} */
 export const selectItem = (id, motion) => choose(() => api.item(id), motion);
 
-/** @type {(id: number, range?: Range, thread?: number | null) => void} */
-export const selectSlowestCall = (id, range, thread = null) =>
-  choose(() => api.slowestCall(id, range, thread), "reveal", "No call of it was found.");
+/** @param {string} text */
+const ofShownThreads = (text) => (state.filtered ? text.replace(/\.$/, " on the threads that the filter shows.") : text);
+
+/** @type {(id: number, scope: Scope) => void} */
+export function selectSlowestCall(id, scope) {
+  const nothing = "No call of it was found.";
+  choose(() => api.slowestCall(id, scope), "reveal", scope.filter ? ofShownThreads(nothing) : nothing);
+}
 
 /** @param {number} label */
-export const selectFirstMark = (label) => choose(() => api.firstMark(label), "reveal", "No such mark was found.");
+export const selectFirstMark = (label) => choose(() => api.firstMark(label, state.threadFilter), "reveal", ofShownThreads("No such mark was found."));
+
+/** @param {FrameSeries} series */
+export function selectSlowestFrame({ slowest, open }) {
+  const lookUp = () => (slowest === null ? api.item(open[0].id) : api.step(slowest[0], "slowest", state.threadFilter));
+  choose(lookUp, "zoom", ofShownThreads("No such frame was found."));
+}
 
 /** @param {Step} to */
 export function step(to) {
+  const isByName = to === "next" || to === "previous" || to === "slowest";
   choose(async () => {
     const item = selectedItem();
-    if (!item) throw new Error("Select a call, a frame or a mark first.");
-    return api.step(item.id, to);
-  }, "reveal", NOTHING_THERE[to]);
+    if (!item) throw new Error("Select a call, a task, a frame or a mark first.");
+    return api.step(item.id, to, isByName ? state.threadFilter : "");
+  }, "reveal", isByName ? ofShownThreads(NOTHING_THERE[to]) : NOTHING_THERE[to]);
 }
 
 export function foldAll() {

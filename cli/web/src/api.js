@@ -1,6 +1,7 @@
 // The page's only door to the server.
 
-/** @import { FrameCauses, Item, Lane, Matches, Range, RangeReport, Status, Step, Trace, ViewportReply } from "./types.js" */
+/** @import { FrameCauses, Item, Lane, Matches, Range, RangeReport, Status, Step, TaskDetails, Trace, ViewportReply } from "./types.js" */
+/** @typedef {{range?: Range, thread?: number | null, filter?: string}} Scope Where to look. What is not given is not narrowed. */
 
 /** The trace cannot be shown any more: the server is gone, or the file changed under it. */
 export class Fatal extends Error {}
@@ -53,11 +54,12 @@ export const api = {
    * @param {Range} range
    * @param {number} columns
    * @param {Lane[]} lanes
+   * @param {string} search
    * @returns {Promise<ViewportReply & {origin: number}>}
    */
-  async viewport(range, columns, lanes) {
+  async viewport(range, columns, lanes, search) {
     const { from, to } = whole(range);
-    const body = JSON.stringify({ from, to, columns: Math.max(1, Math.round(columns)), lanes });
+    const body = JSON.stringify({ from, to, columns: Math.max(1, Math.round(columns)), lanes, search });
     const reply = await send("api/viewport", { method: "POST", headers: { "content-type": "application/json" }, body });
     return { ...reply, origin: from };
   },
@@ -65,14 +67,20 @@ export const api = {
   /** @type {(id: number) => Promise<Item>} */
   item: (id) => send(address("item", { id })),
 
-  /** @type {(id: number, to: Step) => Promise<Item | null>} */
-  step: (id, to) => send(address("step", { id, to })),
+  /** @type {(id: number, signal: AbortSignal) => Promise<TaskDetails>} */
+  task: (id, signal) => send(address("task", { id }), { signal }),
 
-  /** @type {(id: number, range: Range | undefined, thread: number | null) => Promise<Item | null>} */
-  slowestCall: (id, range, thread) => send(address("slowest", { function: id, ...(range && whole(range)), thread })),
+  /** @type {(filter: string) => Promise<number[]>} */
+  threads: (filter) => send(address("threads", { filter })),
 
-  /** @type {(label: number) => Promise<Item | null>} */
-  firstMark: (label) => send(address("first-mark", { label })),
+  /** @type {(id: number, to: Step, filter: string) => Promise<Item | null>} */
+  step: (id, to, filter) => send(address("step", { id, step: to, filter })),
+
+  /** @type {(id: number, scope: Scope) => Promise<Item | null>} */
+  slowestCall: (id, { range, thread = null, filter = "" }) => send(address("slowest", { function: id, ...(range && whole(range)), thread, filter })),
+
+  /** @type {(label: number, filter: string) => Promise<Item | null>} */
+  firstMark: (label, filter) => send(address("first-mark", { label, filter })),
 
   /** @type {(id: number, signal: AbortSignal) => Promise<FrameCauses>} */
   causes: (id, signal) => send(address("causes", { id }), { signal }),

@@ -1,5 +1,7 @@
 // Builds elements. Strings only ever become text nodes, so nothing in a trace can turn into markup.
 
+import { splitName } from "./format.js";
+
 /** @typedef {Node | string | false | null | undefined} Child */
 
 /**
@@ -17,11 +19,32 @@ export function element(tag, className, ...children) {
 }
 
 /**
- * @param {Element} parent
+ * What tells an element that can have the focus from its neighbours, also once it has been made anew.
+ * @param {HTMLElement} control
+ */
+const identityOf = (control) => `${control.tagName} ${control.dataset.key ?? control.ariaLabel ?? control.textContent}`;
+
+/**
+ * Replaces the children. The keyboard's focus stays on the same control, or else on `parent` if that can have it.
+ * @param {HTMLElement} parent
  * @param {Child[]} children
  */
 export function fill(parent, ...children) {
+  const focused = document.activeElement;
+  const hadFocus = focused instanceof HTMLElement && focused !== parent && parent.contains(focused);
   parent.replaceChildren(...children.filter((child) => typeof child === "string" || child instanceof Node));
+  if (!hadFocus) return;
+  const controls = [...parent.querySelectorAll("button, select, [tabindex]")].filter((control) => control instanceof HTMLElement);
+  (controls.find((control) => identityOf(control) === identityOf(focused)) ?? parent).focus({ preventScroll: true });
+}
+
+/**
+ * Makes a row of a table answer to a click and to Enter.
+ * @type {(row: HTMLElement, action: () => void) => HTMLElement}
+ */
+export function clickable(row, action) {
+  row.onkeydown = (event) => event.key !== "Enter" || action();
+  return Object.assign(row, { tabIndex: 0, onclick: action });
 }
 
 /**
@@ -39,6 +62,20 @@ export function button(text, title, action) {
  */
 export function name(text) {
   return Object.assign(element("span", "name", text), { title: text });
+}
+
+/** A part of a name that is no longer than this takes no more room than its ellipsis would. */
+const SHORTEST_CUT = 4;
+
+/**
+ * As `name`, for a function: where room is short, what stands around its own name is cut first.
+ * @param {string} text
+ */
+export function qualifiedName(text) {
+  const [path, own, rest] = splitName(text);
+  /** @type {(className: string, part: string) => Child} */
+  const around = (className, part) => part !== "" && element("span", part.length > SHORTEST_CUT ? className : "", part);
+  return Object.assign(element("span", "name parts", around("path", path), element("span", "own", own), around("rest", rest)), { title: text });
 }
 
 /** @param {string} color */

@@ -69,3 +69,27 @@ export function pathOf(name) {
   const parts = path.filter(Boolean);
   return parts.length ? parts : [name];
 }
+
+/**
+ * A function's own name, between all that comes before it and all that comes after.
+ * @param {string} name
+ */
+export function splitName(name) {
+  const own = pathOf(name).at(-1) ?? name;
+  let [at, depth] = [name.indexOf(own), 0];
+  for (const { 0: token, index } of name.matchAll(PATH_TOKEN)) {
+    if (depth === 0 && name.endsWith("::", index) && name.startsWith(own, index)) at = index;
+    if (token === "<" || token === "(") depth++;
+    else if (token === ">" || token === ")") depth = Math.max(0, depth - 1);
+  }
+  return at < 0 ? ["", name, ""] : [name.slice(0, at), own, name.slice(at + own.length)];
+}
+
+/**
+ * Cuts each part of a name that is longer than `most`, so that a function's own name stays.
+ * @type {(name: string, most: number) => string}
+ */
+export function abbreviate(name, most) {
+  if (name.length <= 2 * most) return name;
+  return splitName(name).map((part) => (part.length > most ? `${part.slice(0, most).toWellFormed()}…` : part)).join("");
+}

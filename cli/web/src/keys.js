@@ -43,6 +43,7 @@ const BINDINGS = {
     { keys: { P: () => step("previous"), N: () => step("next") }, does: "Previous or next of the same name" },
     { keys: { M: () => step("slowest") }, does: "Slowest of the same name" },
     { keys: { "[": () => step("previous-poll"), "]": () => step("next-poll") }, does: "Previous or next poll of the task" },
+    { keys: { "{": () => step("first-poll"), "}": () => step("task") }, does: "The task’s first poll, or the whole task" },
     { keys: { U: () => step("caller") }, does: "Up to the caller" },
     { keys: { R: selectAsRange }, does: "The selection or the view, as a range" },
     { keys: { Esc: clear }, does: "Clear the selection, then the search" },
@@ -61,7 +62,7 @@ const GESTURES = [
   ["Shift + wheel", "Scroll the threads"],
   ["Drag", "Pan; on the overview, zoom"],
   ["Shift + drag", "Select a range; so does a drag on the axis"],
-  ["Click", "Select a call, frame or mark"],
+  ["Click", "Select a call, task, frame or mark"],
   ["Double click", "Zoom to it"],
 ];
 
@@ -107,7 +108,13 @@ export function startKeys() {
   addEventListener("blur", () => held.clear());
   addEventListener("keydown", (event) => {
     const { target, key, code } = event;
-    if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) return key === "Escape" && target.blur();
+    // A list keeps the keys that move in it, and leaves the letters to the page.
+    if (target instanceof HTMLInputElement || (target instanceof HTMLSelectElement && key.length > 1)) {
+      if (key !== "Escape") return;
+      // Firefox would empty the box.
+      event.preventDefault();
+      return target.blur();
+    }
     if (dialog.open) return key === "?" && dialog.close();
     // Some layouts type brackets with AltGr, which Windows reports as Ctrl and Alt.
     if (event.metaKey || (event.ctrlKey !== event.altKey && /^\w/.test(key))) return;

@@ -1,9 +1,10 @@
 // The names beside the tracks. Only those on screen are in the document.
 
-import { button, element, find, name } from "./dom.js";
+import { button, element, fill, find, name } from "./dom.js";
 import { counted, number, roughly } from "./format.js";
 import { USUAL_DEPTH } from "./layout.js";
-import { changed, state } from "./state.js";
+import { changed, state, tasksFold } from "./state.js";
+import { threadName } from "./threads.js";
 
 /** @import { Track } from "./layout.js" */
 /** @import { Fold } from "./state.js" */
@@ -13,31 +14,30 @@ const container = find("#labels", HTMLElement);
 /** @type {Map<Track, HTMLElement>} */
 let shown = new Map();
 
-/** @type {(thread: number, fold: Fold) => void} */
-function setFold(thread, fold) {
-  state.folds[thread] = fold;
+/** @type {(index: number, fold: Fold) => void} */
+function setFold(index, fold) {
+  state.folds[index] = fold;
   changed("layout");
 }
 
-/** @param {number} thread */
-export const threadName = (thread) => state.trace.threads[thread].name || `Thread ${state.trace.threads[thread].tid}`;
-
 /**
  * @param {HTMLElement} label
- * @param {number} thread
+ * @param {number} index Into the folds.
+ * @param {{depth: number, tooDeep: number}} rows
  */
-function makeFoldable(label, thread) {
-  const { depth, tooDeep } = state.trace.threads[thread];
-  const fold = state.folds[thread];
-  const toggle = () => setFold(thread, fold === "collapsed" ? "expanded" : "collapsed");
+function makeFoldable(label, index, { depth, tooDeep }) {
+  const fold = state.folds[index];
+  const toggle = () => setFold(index, fold === "collapsed" ? "expanded" : "collapsed");
   Object.assign(label, { role: "button", tabIndex: 0, ariaExpanded: String(fold !== "collapsed") });
+  label.dataset.key = String(index);
   label.onclick = (event) => event.target instanceof HTMLButtonElement || toggle();
   label.onkeydown = (event) => event.key !== "Enter" || event.target !== label || toggle();
   if (fold === "collapsed" || depth <= USUAL_DEPTH) return;
   const deeper = fold === "expanded"
-    ? button(`Show ${counted(depth - USUAL_DEPTH, "deeper row")}`, "", () => setFold(thread, "deep"))
-    : button(tooDeep ? `${number(tooDeep)} deeper calls not drawn` : "Show fewer rows", "", () => setFold(thread, "expanded"));
+    ? button(`Show ${counted(depth - USUAL_DEPTH, "deeper row")}`, "", () => setFold(index, "deep"))
+    : button(tooDeep ? `${number(tooDeep)} deeper calls not drawn` : "Show fewer rows", "", () => setFold(index, "expanded"));
   deeper.className = "deeper";
+  deeper.dataset.key = String(index);
   label.append(deeper);
 }
 
@@ -46,13 +46,15 @@ function makeLabel({ kind, index, top, height }) {
   const { processes, threads, frames, counters } = state.trace;
   const [title, note] = {
     process: () => [processes[index].name || "Process", `pid ${processes[index].pid}`],
-    thread: () => [threadName(index), threads[index].name && String(threads[index].tid)],
-    frames: () => [frames[index].name, counted(frames[index].count, "frame")],
+    thread: () => (threads[index].name ? [threads[index].name, String(threads[index].tid)] : [threadName(index), ""]),
+    tasks: () => ["Tasks", `${number(processes[index].taskRows)} at once`],
+    frames: () => [frames[index].name, frames[index].processes.length > 1 ? "frames" : counted(frames[index].count, "frame")],
     counter: () => [counters[index].name, `max ${roughly(counters[index].max)}`],
   }[kind]();
   const label = element("div", `label ${kind}`, element("div", "", name(title), element("small", "", note)));
   Object.assign(label.style, { top: `${top}px`, height: `${height}px` });
-  if (kind === "thread") makeFoldable(label, index);
+  if (kind === "thread") makeFoldable(label, index, threads[index]);
+  if (kind === "tasks") makeFoldable(label, tasksFold(index), { depth: processes[index].taskRows, tooDeep: 0 });
   return label;
 }
 
@@ -64,5 +66,5 @@ export function showLabels(tracks, height) {
   container.style.height = `${height}px`;
   if (tracks.length === shown.size && tracks.every((track) => shown.has(track))) return;
   shown = new Map(tracks.map((track) => [track, shown.get(track) ?? makeLabel(track)]));
-  container.replaceChildren(...shown.values());
+  fill(container, ...shown.values());
 }

@@ -1,14 +1,15 @@
 // Which tracks there are, and where each one's rows lie from top to bottom.
 
-import { state } from "./state.js";
+import { state, tasksFold } from "./state.js";
+import { isShown, threadsByProcess } from "./threads.js";
 
 /** @import { Lane } from "./types.js" */
 /** @typedef {{lane: Lane, top: number, height: number}} Row */
 
 /**
  * @typedef {object} Track
- * @property {"process" | "frames" | "counter" | "thread"} kind
- * @property {number} index Into the trace's list of that kind.
+ * @property {"process" | "frames" | "counter" | "tasks" | "thread"} kind
+ * @property {number} index Into the trace's list of that kind, which for tasks is that of processes.
  * @property {number} top
  * @property {number} height
  * @property {Row[]} rows
@@ -17,11 +18,14 @@ import { state } from "./state.js";
 export const CALL_HEIGHT = 18;
 /** An expanded thread shows this many rows of calls until more are asked for. */
 export const USUAL_DEPTH = 24;
+const OVERLAPPING_FRAMES_HEIGHT = 56;
 const PADDING = 3;
 const MIN_HEIGHT = 24;
 
 /** @param {Lane} lane */
 export const keyOf = (lane) => Object.values(lane).join();
+
+const MOST_ROWS = { collapsed: 1, expanded: USUAL_DEPTH, deep: Infinity };
 
 /**
  * @param {number} thread
@@ -30,7 +34,7 @@ export const keyOf = (lane) => Object.values(lane).join();
 function threadRows(thread) {
   const { depth, marks, offCpu } = state.trace.threads[thread];
   const fold = state.folds[thread];
-  const shown = Math.min(depth, { collapsed: 1, expanded: USUAL_DEPTH, deep: Infinity }[fold]);
+  const shown = Math.min(depth, MOST_ROWS[fold]);
   /** @type {[Lane, number][]} */
   const rows = Array.from({ length: shown }, (_, depth) => [{ kind: "calls", thread, depth }, CALL_HEIGHT]);
   if (marks && (fold !== "collapsed" || !depth)) rows.unshift([{ kind: "marks", thread }, 15]);
@@ -41,7 +45,6 @@ function threadRows(thread) {
 /** @returns {Track[]} */
 export function layOut() {
   const { processes, threads, frames, counters } = state.trace;
-  const filter = state.threadFilter.trim().toLowerCase();
   /** @type {Track[]} */
   const tracks = [];
   let top = 0;
@@ -55,23 +58,26 @@ export function layOut() {
     tracks.push({ kind, index, top, height, rows });
     top += height;
   };
-  /** @type {(process: number, thread: number | null) => void} */
-  const addCounters = (process, thread) => counters.forEach((counter, series) => {
-    if (counter.process === process && counter.thread === thread) add("counter", series, [[{ kind: "counter", series }, 26]]);
+  /** @type {(process: number, thread: number | null, isWanted: boolean) => void} */
+  const addCounters = (process, thread, isWanted) => counters.forEach((counter, series) => {
+    const isHere = counter.process === process && counter.thread === thread;
+    if (isHere && (isWanted || series === state.foundCounter)) add("counter", series, [[{ kind: "counter", series }, 26]]);
   });
 
-  processes.forEach((_, process) => {
-    const shown = [...threads.entries()].filter(([, { name, tid, process: owner }]) =>
-      owner === process && `${name} ${tid}`.toLowerCase().includes(filter));
+  threadsByProcess().forEach((all, process) => {
+    const shown = all.filter(isShown);
     if (!shown.length) return;
     add("process", process, []);
-    frames.forEach(({ guards, process: owner }, series) => {
-      if (owner === process && (guards || series === state.frameSeries)) add("frames", series, [[{ kind: "frames", series }, CALL_HEIGHT]]);
+    frames.forEach(({ guards, overlap, processes: owners }, series) => {
+      if (!owners.includes(process) || !(guards || series === state.frameSeries)) return;
+      add("frames", series, [[{ kind: "frames", series, process }, overlap ? OVERLAPPING_FRAMES_HEIGHT : CALL_HEIGHT]]);
     });
-    if (!filter) addCounters(process, null);
-    for (const [thread] of shown) {
+    addCounters(process, null, !state.filtered);
+    const length = Math.min(processes[process].taskRows, MOST_ROWS[state.folds[tasksFold(process)]]);
+    if (length) add("tasks", process, Array.from({ length }, (_, row) => [{ kind: "tasks", process, row }, CALL_HEIGHT]));
+    for (const thread of shown) {
       add("thread", thread, threadRows(thread));
-      if (state.folds[thread] !== "collapsed") addCounters(process, thread);
+      addCounters(process, thread, state.folds[thread] !== "collapsed");
     }
   });
   return tracks;

@@ -6,7 +6,7 @@ import { report } from "./notice.js";
 
 /** @import { LaneData } from "./spans.js" */
 /** @import { Lane, Range } from "./types.js" */
-/** @typedef {{range: Range, columns: number, lanes: Lane[]}} Wanted */
+/** @typedef {{range: Range, columns: number, lanes: Lane[], search: string}} Wanted */
 
 /** The server's limits for one request. */
 const MAX_COLUMNS = 4096;
@@ -47,13 +47,13 @@ export class Loader {
   async #load() {
     this.busy = true;
     while (this.#next) {
-      const { range, columns } = this.#next;
+      const { range, columns, search } = this.#next;
       const lanes = this.#next.lanes.slice(0, MAX_LANES);
       this.#next = null;
       try {
         const allowed = Math.min(columns, MAX_COLUMNS, Math.floor(MAX_CELLS / lanes.length));
-        const { origin, labels, lanes: lists } = await api.viewport(range, allowed, lanes);
-        this.#lanes = new Map(lanes.map((lane, index) => [keyOf(lane), { origin, labels, numbers: lists[index] }]));
+        const { origin, labels, lanes: lists, found } = await api.viewport(range, allowed, lanes, search);
+        this.#lanes = new Map(lanes.map((lane, index) => [keyOf(lane), { origin, labels, numbers: lists[index], found: found[index] }]));
       } catch (error) {
         report(/** @type {Error} */ (error));
       }

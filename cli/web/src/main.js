@@ -5,7 +5,7 @@ import { api } from "./api.js";
 import { find } from "./dom.js";
 import { counted, duration, percent } from "./format.js";
 import { startKeys } from "./keys.js";
-import { report, showNotice, showWorkspace } from "./notice.js";
+import { report, showNotice, showWorkspace, startTooltip } from "./notice.js";
 import { startFrameChart, startOverview } from "./overview.js";
 import { startPanel } from "./panel/panel.js";
 import { startPointer } from "./pointer.js";
@@ -13,7 +13,7 @@ import { startSearch } from "./search.js";
 import { select, state } from "./state.js";
 import { startTheme, switchTheme } from "./theme.js";
 import { Timeline } from "./timeline.js";
-import { keepAddress, restore } from "./url.js";
+import { keepAddress, restore, traceTitle } from "./url.js";
 
 const POLL_MS = 150;
 
@@ -26,7 +26,7 @@ async function waitForIndex() {
 
 function fillBar() {
   const { files, duration: length, events, threads, warnings } = state.trace;
-  const title = files[0].replace(/.*[\\/]/, "") + (files.length > 1 ? ` and ${files.length - 1} more` : "");
+  const title = traceTitle();
   document.title = `${title} – Flightline`;
   Object.assign(find("#title", HTMLElement), { textContent: title, title: files.join("\n") });
   find("#totals", HTMLElement).textContent = [duration(length), counted(events, "event"), counted(threads.length, "thread")].join(" · ");
@@ -53,10 +53,11 @@ async function start() {
   startPanel();
   startKeys();
   startPointer(new Timeline());
-  restore();
-  keepAddress();
+  startTooltip();
   find("#copy-link", HTMLElement).onclick = copyLink;
   find("#fold", HTMLElement).onclick = foldAll;
+  await restore();
+  keepAddress();
 }
 
 start().catch(report);

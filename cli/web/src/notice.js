@@ -2,8 +2,11 @@
 
 import { Fatal } from "./api.js";
 import { element, fill, find } from "./dom.js";
+import { abbreviate } from "./format.js";
+import { on } from "./state.js";
 
 const TOAST_MS = 4000;
+const TOOLTIP_PART_CHARS = 160;
 const notice = find("#notice", HTMLElement);
 const toastBox = find("#toast", HTMLElement);
 const tooltip = find("#tooltip", HTMLElement);
@@ -56,9 +59,16 @@ export function report(error) {
 export function showTooltip(pointer, lines) {
   tooltip.hidden = !lines;
   if (!lines) return;
-  fill(tooltip, ...lines.map((line, index) => element(index ? "p" : "b", "", line)));
+  fill(tooltip, ...lines.map((line, index) => element(index ? "p" : "b", "", abbreviate(line, TOOLTIP_PART_CHARS))));
   const x = Math.min(pointer.clientX + 14, innerWidth - tooltip.offsetWidth - 8);
   const below = pointer.clientY + 18;
   const y = below + tooltip.offsetHeight < innerHeight ? below : pointer.clientY - tooltip.offsetHeight - 10;
   tooltip.style.transform = `translate(${x}px, ${y}px)`;
+}
+
+/** What a tooltip describes may move, or be drawn anew, without the pointer leaving it. */
+export function startTooltip() {
+  const hide = () => (tooltip.hidden = true);
+  on(["view", "scroll", "layout", "selection", "theme"], hide);
+  for (const type of ["pointerdown", "pointerout", "click", "keydown", "scroll", "blur"]) addEventListener(type, hide, { capture: true });
 }

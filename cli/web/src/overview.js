@@ -5,9 +5,9 @@ import { element, fill, find, follow } from "./dom.js";
 import { counted, duration, moment } from "./format.js";
 import { Loader } from "./loader.js";
 import { showTooltip } from "./notice.js";
-import { isSlow } from "./paint.js";
+import { frameTime, isSlow, paintUncovered, tear } from "./paint.js";
 import { rangeDragged, turnWheel } from "./pointer.js";
-import { spansOn } from "./spans.js";
+import { CLIPPED, framesOn, OPEN } from "./spans.js";
 import { changed, on, selectedItem, setView, state, wholeTrace } from "./state.js";
 import { Surface } from "./surface.js";
 import { theme } from "./theme.js";
@@ -17,6 +17,7 @@ import { theme } from "./theme.js";
 
 /** A slow frame may be one pixel wide, so the pointer need only come near it. */
 const REACH = 4;
+const CAPTION_WIDTH = 64;
 
 /**
  * Dims what is outside the view.
@@ -45,15 +46,23 @@ function navigateBy(surface, click) {
     const { from, to } = state.view;
     const at = surface.nsAt(surface.pointOf(press).x);
     const inside = from <= at && at <= to && to - from < wholeTrace().to * 0.9;
+    let hasMoved = false;
     follow(press, {
       move(event) {
+        if (!hasMoved && !inside) changed("leaving");
+        hasMoved = true;
         const shift = (event.clientX - press.clientX) * surface.nsPerPixel;
         setView(inside ? { from: from + shift, to: to + shift } : rangeDragged(surface, press, event));
       },
       click: () => click(press),
     });
   });
-  surface.canvas.addEventListener("wheel", (event) => turnWheel(event, 0.5, surface.width), { passive: false });
+  surface.canvas.addEventListener("wheel", (event) => turnWheel(event, () => {
+    const at = surface.nsAt(surface.pointOf(event).x);
+    const { from, to } = state.view;
+    if (at < from || at > to) setView({ from: at - (to - from) / 2, to: at + (to - from) / 2 });
+    return (at - state.view.from) / (to - from);
+  }, surface.width), { passive: false });
   on(["view", "theme", "selection"], surface.repaint);
 }
 
@@ -68,6 +77,7 @@ export function startOverview() {
       return part.reduce((sum, calls) => sum + calls, 0) / part.length;
     });
     const most = Math.max(...levels);
+    paintUncovered({ surface, top: 0, height: surface.height }, state.trace.uncovered);
     levels.forEach((level, column) => {
       const height = Math.max(1, Math.sqrt(level / most) * (surface.height - 6));
       if (level > 0) surface.box(theme.level, column * 2, column * 2 + 2, surface.height - height, height);
@@ -85,37 +95,55 @@ export function startOverview() {
 }
 
 export function startFrameChart() {
-  const { frames, processes } = state.trace;
+  const { frames } = state.trace;
   const section = find("#frames", HTMLElement);
   section.hidden = !frames.length;
   if (!frames.length) return;
 
   const chooser = find("#frame-series", HTMLSelectElement);
-  /** @returns {Lane} */
+  /** @returns {Lane & {kind: "frames"}} */
   const lane = () => ({ kind: "frames", series: state.frameSeries });
   const load = () => {
-    const { p50, max } = frames[state.frameSeries];
+    const { count, p50, max } = frames[state.frameSeries];
     chooser.selectedIndex = state.frameSeries;
-    find("#frame-summary", HTMLElement).textContent = `median ${duration(p50)} · max ${duration(max)}`;
-    if (surface.width > 1) loader.want({ range: wholeTrace(), columns: surface.width, lanes: [lane()] });
+    find("#frame-summary", HTMLElement).textContent = count ? `median ${duration(p50)} · max ${duration(max)}` : "none is whole";
+    if (surface.width > 1) loader.want({ range: wholeTrace(), columns: surface.width, lanes: [lane()], search: "" });
+  };
+  const bars = () => framesOn(surface, lane(), loader.get(lane()));
+  /** @param {Span} span */
+  const heightOf = ({ longest }) => {
+    const { slowest, open } = frames[state.frameSeries];
+    // By the square root, or one very slow frame would flatten all the others.
+    return Math.max(1, Math.sqrt(longest / Math.max(1, slowest?.[1] ?? 0, open.at(0)?.duration ?? 0)) * (surface.height - 6));
   };
   const paint = () => {
     const series = frames[state.frameSeries];
     /** @param {Span} span */
-    const paintBar = ({ left, right, longest, id }) => {
+    const paintBar = (span) => {
+      const { left, right, longest, id, flags } = span;
       const slow = isSlow(series, longest);
       const color = slow ? theme.slow : id === selectedItem()?.id ? theme.accent : theme.bar;
       const end = right - left >= 3 ? right - 1 : Math.max(right, left + (slow ? 2 : 1));
-      // By the square root, or one very slow frame would flatten all the others.
-      const height = Math.max(1, Math.sqrt(longest / (series.max || 1)) * (surface.height - 6));
+      const height = heightOf(span);
       const top = surface.height - height;
       surface.pen.globalAlpha = end - left > 12 ? 0.35 : 1;
       surface.box(color, left, end, top, height);
       surface.pen.globalAlpha = 1;
       if (end - left > 12) surface.box(color, left, end, top, 2);
-      if (end - left > 54 && height > 20) surface.text(theme.text, duration(longest), left + 6, top + 12);
+      if (end - left > 12 && flags & CLIPPED) tear({ surface, top, height }, left, 1);
+      if (end - left > 12 && flags & OPEN) tear({ surface, top, height }, right, -1);
     };
-    spansOn(surface, loader.get(lane())).sort((a, b) => a.longest - b.longest).forEach(paintBar);
+    paintUncovered({ surface, top: 0, height: surface.height }, state.trace.uncovered);
+    const sorted = bars().sort((a, b) => a.longest - b.longest);
+    sorted.forEach(paintBar);
+    /** @type {{x: number, y: number}[]} Bars overlap where requests do, and the slower one gets the caption. */
+    const captions = [];
+    for (const bar of sorted.filter((bar) => bar.right - bar.left > CAPTION_WIDTH && heightOf(bar) > 20).reverse()) {
+      const [x, y] = [bar.left + 8, surface.height - heightOf(bar) + 12];
+      if (captions.some((other) => Math.abs(other.x - x) < CAPTION_WIDTH && Math.abs(other.y - y) < 12)) continue;
+      captions.push({ x, y });
+      surface.text(theme.text, frameTime(bar), x, y);
+    }
     paintView(surface);
     section.ariaBusy = String(!loader.get(lane()));
   };
@@ -125,12 +153,15 @@ export function startFrameChart() {
 
   /** @param {MouseEvent} event */
   const frameAt = (event) => {
-    const { x } = surface.pointOf(event);
-    const near = spansOn(surface, loader.get(lane())).filter(({ left, right }) => {
+    const { x, y } = surface.pointOf(event);
+    const near = bars().filter(({ left, right }) => {
       const reach = right - left > REACH ? 0 : REACH;
       return left - reach <= x && x <= right + reach;
     });
-    return near.sort((a, b) => b.longest - a.longest).at(0);
+    near.sort((a, b) => b.longest - a.longest);
+    // Where requests overlap, a wide bar has shorter ones in front of it.
+    const isWide = near.length > 0 && near[0].right - near[0].left > 3 * REACH;
+    return (isWide && near.findLast((bar) => bar.right - bar.left > REACH && y >= surface.height - heightOf(bar))) || near.at(0);
   };
   navigateBy(surface, (press) => {
     const frame = frameAt(press);
@@ -139,15 +170,12 @@ export function startFrameChart() {
   surface.canvas.addEventListener("pointermove", (event) => {
     const frame = event.buttons ? undefined : frameAt(event);
     const where = frame && (frame.count > 1 ? `Slowest of ${counted(frame.count, "frame")}` : `At ${moment(frame.start, surface.nsPerPixel)}`);
-    showTooltip(event, frame && where ? [`${frame.label.name}: ${duration(frame.longest)}`, where] : null);
+    showTooltip(event, frame && where ? [`${frame.label.name}: ${frameTime(frame)}`, where] : null);
   });
-  surface.canvas.addEventListener("pointerleave", (event) => showTooltip(event, null));
 
-  fill(chooser, ...frames.map(({ name, process, guards }) => element("option", "",
-    `${guards ? "Frames" : "Between marks"}: ${name}${processes.length > 1 ? ` (pid ${processes[process].pid})` : ""}`)));
+  fill(chooser, ...frames.map(({ name, guards }) => element("option", "", `${guards ? "Frames" : "Between marks"}: ${name}`)));
   chooser.onchange = () => {
     state.frameSeries = chooser.selectedIndex;
-    chooser.blur();
     changed("layout");
   };
   on(["layout"], load);

@@ -1,18 +1,19 @@
 // Paints one row of each kind.
 
 import { duration, pathOf } from "./format.js";
-import { ABANDONED, CLIPPED, OPEN, POLL } from "./spans.js";
-import { selectedItem, state } from "./state.js";
+import { ABANDONED, CLIPPED, heldUntil, markText, OPEN, POLL, UNREAD } from "./spans.js";
+import { isFound, selectedItem, state } from "./state.js";
 import { colorOf, isDark, paintOf, theme } from "./theme.js";
 
 /** @import { Samples, Span } from "./spans.js" */
 /** @import { Surface } from "./surface.js" */
-/** @import { Counter, FrameSeries, Label } from "./types.js" */
+/** @import { Counter, FrameSeries, Periods } from "./types.js" */
 /** @typedef {{surface: Surface, top: number, height: number}} Place */
 
 const NARROW = 3;
 const NARROWEST_LABEL = 26;
-const MAX_STACKED_FRAMES = 4;
+const THINNEST_FRAME = 4.5;
+const THICKEST_FRAME = 18;
 const MAX_REMEMBERED = 5000;
 
 /** @type {Map<string, number>} */
@@ -56,14 +57,14 @@ function caption({ surface, top, height }, span, color, wordings, note) {
   surface.pen.globalAlpha = alpha;
 }
 
-/** @param {Label} label */
-const emphasis = ({ name }) => (name.toLowerCase().includes(state.search.trim().toLowerCase()) ? 1 : 0.2);
+/** @param {{name: string}} named */
+const emphasis = ({ name }) => (!state.search || isFound(name) ? 1 : 0.2);
 
 /**
  * Bites into an end that is not the call's true one.
  * @type {(place: Place, x: number, inwards: 1 | -1) => void}
  */
-function tear({ surface: { pen }, top, height }, x, inwards) {
+export function tear({ surface: { pen }, top, height }, x, inwards) {
   pen.beginPath();
   for (let tooth = 0; tooth <= 6; tooth++) pen.lineTo(x + (tooth % 2) * 6 * inwards, top + (height * tooth) / 6);
   pen.fillStyle = theme.ground;
@@ -95,6 +96,9 @@ function hatching({ pen, ratio }, color) {
  */
 const density = (share) => 0.55 + 0.45 * Math.min(1, share);
 
+/** One pixel of a pale colour cannot be seen on white. */
+const darkening = () => (isDark() ? 1 : 0.82);
+
 const strip = new OffscreenCanvas(1, 1);
 
 /**
@@ -106,22 +110,21 @@ function paintNarrow({ surface, top, height }, spans) {
   const { pen, width, nsPerPixel } = surface;
   const [image, busy, longest] = [new ImageData(width, 1), new Float64Array(width), new Float64Array(width)];
   const { data } = image;
-  // One pixel of a pale colour cannot be seen on white.
-  const darkening = isDark() ? 1 : 0.82;
+  const shade = darkening();
   for (const span of spans) {
     const { red, green, blue } = paintOf(span.label.name);
     const first = Math.max(0, Math.floor(span.left));
     const end = Math.max(first + 1, Math.floor(span.right));
-    const strength = state.search ? emphasis(span.label) : 1;
+    const strength = emphasis(span.label);
     // What a search has found wins its pixel.
     const rank = (span.longest + 1) * (strength === 1 ? 1e9 : 1);
     for (let x = first; x < Math.min(end, width); x++) {
       busy[x] += span.busy / (end - first);
       if (rank < longest[x]) continue;
       longest[x] = rank;
-      data[4 * x] = red * darkening;
-      data[4 * x + 1] = green * darkening;
-      data[4 * x + 2] = blue * darkening;
+      data[4 * x] = red * shade;
+      data[4 * x + 1] = green * shade;
+      data[4 * x + 2] = blue * shade;
       data[4 * x + 3] = 255 * strength;
     }
   }
@@ -132,8 +135,22 @@ function paintNarrow({ surface, top, height }, spans) {
   pen.drawImage(strip, 0, surface.snap(top), width, surface.snap(height));
 }
 
-/** @type {(place: Place, spans: Span[]) => void} */
-export function paintCalls(row, spans) {
+/**
+ * Lights every pixel that holds a match, whatever longer items it shares that with.
+ * @type {(place: Place, found: Span[], colorFor: (span: Span) => string) => void}
+ */
+function paintFound({ surface, top, height }, found, colorFor) {
+  surface.pen.globalAlpha = 1;
+  for (const span of found.filter(({ left, right, count, flags }) => count > 1 || right - left < NARROW || flags & UNREAD)) {
+    surface.box(span.flags & UNREAD ? theme.accent : colorFor(span), Math.floor(span.left), Math.floor(span.right) + 1, top, height);
+  }
+}
+
+/**
+ * Paints calls or tasks.
+ * @type {(place: Place, spans: Span[], found: Span[]) => void}
+ */
+export function paintCalls(row, spans, found) {
   const place = { ...row, height: row.height - 1 };
   const { surface, top, height } = place;
   const narrow = spans.filter(({ left, right }) => right - left < NARROW);
@@ -142,7 +159,7 @@ export function paintCalls(row, spans) {
     const { left, right, label, flags } = span;
     const width = right - left;
     if (width < NARROW) continue;
-    const strength = state.search ? emphasis(label) : 1;
+    const strength = emphasis(label);
     surface.pen.globalAlpha = strength * density(span.busy / span.length);
     surface.box(colorOf(label.name), left, span.count === 1 ? right - 1 / surface.ratio : right, top, height);
     if (span.count > 1 || width < 8) continue;
@@ -157,28 +174,35 @@ export function paintCalls(row, spans) {
       return [label.name, path.slice(-2).join("::"), path.slice(-1).join()];
     }, () => (flags & CLIPPED ? "clipped" : flags & OPEN ? "open" : flags & ABANDONED ? "abandoned" : duration(span.longest)));
   }
-  surface.pen.globalAlpha = 1;
+  paintFound(place, found, ({ label }) => {
+    const { red, green, blue } = paintOf(label.name);
+    return `rgb(${[red, green, blue].map((part) => part * darkening())})`;
+  });
 }
 
-/** @type {(place: Place, spans: Span[]) => void} */
-export function paintMarks({ surface, top, height }, spans) {
+/** @type {(place: Place, spans: Span[], found: Span[]) => void} */
+export function paintMarks({ surface, top, height }, spans, found) {
   const { pen } = surface;
-  spans.forEach(({ left, right, label, count }, index) => {
+  spans.forEach((span, index) => {
+    const { left, right, label, count } = span;
     const room = (spans[index + 1]?.left ?? surface.width + 200) - left;
-    pen.globalAlpha = (state.search ? emphasis(label) : 1) * (room < 6 ? 0.6 : 1);
+    pen.globalAlpha = emphasis(label) * (room < 6 ? 0.6 : 1);
     if (room < 6 || right - left > 3) return surface.box(theme.mark, left, Math.max(right, left + 1), top + 4, height - 8);
     const middle = top + height / 2 - 1;
     pen.fillStyle = theme.mark;
     pen.fill(new Path2D(`M${left - 3.5} ${middle}l3.5 -4l3.5 4l-3.5 4z`));
     if (room > NARROWEST_LABEL + 14) {
-      surface.text(theme.mark, fit(surface, [count > 1 ? `${count} marks` : label.name], room - 14), left + 7, middle + 0.5);
+      surface.text(theme.mark, fit(surface, [count > 1 ? `${count} marks` : markText(span)], room - 14), left + 7, middle + 0.5);
     }
   });
-  pen.globalAlpha = 1;
+  paintFound({ surface, top: top + 4, height: height - 8 }, found, () => theme.mark);
 }
 
 /** @type {(series: FrameSeries, ns: number) => boolean} */
-export const isSlow = (series, ns) => ns > 1.5 * series.p50;
+export const isSlow = (series, ns) => series.count > 0 && ns > 1.5 * series.p50;
+
+/** @param {Span} frame */
+export const frameTime = ({ longest, flags }) => `${flags & OPEN ? "≥ " : ""}${duration(longest)}`;
 
 /**
  * Frames that overlap share the row's height.
@@ -190,27 +214,35 @@ export function stackFrames({ top, height }, spans) {
   const levels = spans.map(({ left, right, count }) => {
     if (count > 1 || right - left < 3) return null;
     const free = ends.findIndex((end) => end <= left + 0.5);
-    const level = free >= 0 ? free : Math.min(ends.length, MAX_STACKED_FRAMES - 1);
+    const level = free >= 0 ? free : Math.min(ends.length, Math.floor(height / THINNEST_FRAME) - 1);
     ends[level] = right;
     return level;
   });
-  const share = height / Math.max(1, ends.length);
+  const share = Math.min(THICKEST_FRAME, height / Math.max(1, ends.length));
   return spans.map((span, index) => ({ span, top: top + (levels[index] ?? 0) * share, height: levels[index] === null ? height : share }));
 }
 
 /** @type {(place: Place, spans: Span[], series: FrameSeries) => void} */
 export function paintFrames(row, spans, series) {
   const { surface } = row;
+  const strength = emphasis(series);
+  const lit = state.search.trim() && strength === 1 ? 0.8 : 0.36;
   for (const { span, top, height } of stackFrames(row, spans)) {
     const color = isSlow(series, span.longest) ? theme.slow : theme.bar;
     const wide = span.count === 1 && span.right - span.left > 3;
-    surface.pen.globalAlpha = span.id === selectedItem()?.id || (!wide && color === theme.slow) ? 0.6 : 0.36;
+    surface.pen.globalAlpha = strength * Math.max(lit, span.id === selectedItem()?.id || (!wide && color === theme.slow) ? 0.6 : 0);
     surface.box(color, span.left, wide ? span.right - 1 : Math.max(span.right, span.left + 1), top, height - 1);
     surface.pen.globalAlpha = 1;
     if (!wide) continue;
-    if (span.left >= 0) surface.box(color, span.left, span.left + 1.5, top, height - 1);
+    const place = { surface, top, height: height - 1 };
+    if (span.flags & OPEN && span.right < surface.width + 8) tear(place, span.right, -1);
+    if (span.flags & CLIPPED && span.left > -8) tear(place, span.left, 1);
+    surface.pen.globalAlpha = strength;
+    if (span.left >= 0 && !(span.flags & CLIPPED)) surface.box(color, span.left, span.left + 1.5, top, height - 1);
+    surface.pen.globalAlpha = 1;
     if (Math.min(span.right, surface.width) - Math.max(span.left, 0) < 54) continue;
-    caption({ surface, top, height: height - 1 }, span, theme.text, () => [duration(span.longest)], () => "");
+    const note = span.flags & OPEN ? "open" : span.flags & CLIPPED ? "clipped" : "";
+    caption(place, span, strength < 1 ? theme.muted : theme.text, () => [frameTime(span)], () => note);
   }
 }
 
@@ -230,17 +262,27 @@ export function paintOffCpu({ surface, top, height }, spans, alive) {
   surface.pen.globalAlpha = 1;
 }
 
+/** @type {(place: Place, periods: Periods) => void} */
+export function paintUncovered({ surface, top, height }, periods) {
+  surface.pen.globalAlpha = 0.35;
+  for (const [from, to] of periods) surface.box(hatching(surface, theme.muted), surface.xOf(from), surface.xOf(to), top, height);
+  surface.pen.globalAlpha = 1;
+}
+
 /** @type {(place: Place, spans: Span[]) => void} */
 export function paintGaps({ surface, top, height }, spans) {
   for (const span of spans) {
-    const color = span.label.name === "stall" ? theme.preempted : theme.loss;
+    const isUncovered = span.label.name === "not covered";
+    const color = isUncovered ? theme.muted : span.label.name === "stall" ? theme.preempted : theme.loss;
     const right = Math.max(span.right, span.left + 1.5);
-    surface.pen.globalAlpha = 0.55;
+    // The bar under the thread would say that it ran.
+    if (isUncovered) surface.box(theme.ground, span.left, span.right, top, height);
+    surface.pen.globalAlpha = isUncovered ? 0.35 : 0.55;
     surface.box(right - span.left > 4 ? hatching(surface, color) : color, span.left, right, top, height);
     surface.pen.globalAlpha = 1;
-    surface.box(color, span.left, right, top, 2);
+    if (!isUncovered) surface.box(color, span.left, right, top, 2);
     const left = Math.max(span.left, 0);
-    if (Math.min(right, surface.width) - left < 44) continue;
+    if (Math.min(right, surface.width) - left < Math.max(44, widthOf(surface, span.label.name) + 10)) continue;
     surface.box(color, left, left + widthOf(surface, span.label.name) + 10, top + height - 15, 15);
     surface.text(theme.ground, span.label.name, left + 5, top + height - 7.5);
   }
@@ -254,17 +296,21 @@ export function paintCounter({ surface, top, height }, samples, counter) {
   /** @param {number} x */
   const near = (x) => Math.max(-2, Math.min(surface.width + 2, surface.xOf(counter.to), x));
   const { pen } = surface;
-  if (samples.length) {
-    const line = new Path2D();
-    samples.forEach(({ left, right, min, max, last }, index) => {
-      if (max > min) for (const [x, value] of [[left, min], [left, max], [right, max]]) line.lineTo(near(x), yOf(value));
-      line.lineTo(near(max > min ? right : left), yOf(last));
-      line.lineTo(near(Math.max(right, samples[index + 1]?.left ?? Infinity)), yOf(last));
-    });
-    Object.assign(pen, { strokeStyle: theme.accent, fillStyle: theme.wash, lineWidth: 1, lineJoin: "round" });
+  paintUncovered({ surface, top, height }, counter.uncovered);
+  Object.assign(pen, { strokeStyle: theme.accent, fillStyle: theme.wash, lineWidth: 1, lineJoin: "round", globalAlpha: emphasis(counter) });
+  let [line, first] = [new Path2D(), 0];
+  samples.forEach((sample, index) => {
+    const { left, right, min, max, last } = sample;
+    const [next, held] = [samples[index + 1]?.left ?? Infinity, heldUntil(surface, sample, counter)];
+    if (max > min) for (const [x, value] of [[left, min], [left, max], [right, max]]) line.lineTo(near(x), yOf(value));
+    line.lineTo(near(max > min ? right : left), yOf(last));
+    line.lineTo(near(Math.max(right, Math.min(next, held))), yOf(last));
+    if (next <= held) return;
     pen.stroke(line);
-    line.lineTo(near(Infinity), yOf(0));
-    line.lineTo(near(samples[0].left), yOf(0));
+    line.lineTo(near(held), yOf(0));
+    line.lineTo(near(samples[first].left), yOf(0));
     pen.fill(line);
-  }
+    [line, first] = [new Path2D(), index + 1];
+  });
+  pen.globalAlpha = 1;
 }

@@ -6,8 +6,8 @@ import { counted, duration, moment, number, percent } from "./format.js";
 import { between } from "./layout.js";
 import { showTooltip } from "./notice.js";
 import { stackFrames } from "./paint.js";
-import { ABANDONED, CLIPPED, OPEN, POLL, samplesOn, spanNear, spansOn } from "./spans.js";
-import { clamp, on, pan, scrollTo, select, state, wholeTrace, zoom } from "./state.js";
+import { ABANDONED, CLIPPED, foundOn, framesOn, heldUntil, markText, OPEN, POLL, samplesOn, spanNear, spansOn, UNREAD } from "./spans.js";
+import { clamp, pan, scrollTo, select, state, wholeTrace, zoom } from "./state.js";
 
 /** @import { Row } from "./layout.js" */
 /** @import { Span } from "./spans.js" */
@@ -16,15 +16,17 @@ import { clamp, on, pan, scrollTo, select, state, wholeTrace, zoom } from "./sta
 /** @typedef {{lines: string[], id?: number}} Hit */
 
 const REACH = 3;
-const NOUNS = { calls: "call", marks: "mark", frames: "frame", gaps: "interruption", offCpu: "pause" };
+const NOUNS = { calls: "call", tasks: "task", marks: "mark", frames: "frame", gaps: "interruption", offCpu: "pause" };
 
 /** Where across the view the mouse last was. The keys zoom there. */
 export const pointer = { share: 0.5 };
 
 /** @type {(kind: keyof NOUNS, span: Span) => string[]} */
-function describe(kind, { label, count, start, length, busy, longest, flags }) {
-  if (kind === "marks") return count > 1 ? [counted(count, "mark"), `First: ${label.name}`] : [label.name, `Mark at ${moment(start)}`];
-  const unknown = flags & (CLIPPED | OPEN | ABANDONED);
+function describe(kind, span) {
+  const { label, count, start, length, busy, longest, flags } = span;
+  if (kind === "marks") return count > 1 ? [counted(count, "mark"), `First: ${markText(span)}`] : [markText(span), `Mark at ${moment(start)}`];
+  // A frame's end states its duration.
+  const unknown = flags & (OPEN | ABANDONED | (kind === "frames" ? 0 : CLIPPED));
   if (count > 1) {
     const share = length && busy <= length ? `, ${percent(busy / length)} of ${duration(length)}` : "";
     return [`${counted(count, NOUNS[kind])}${share}`, `Longest: ${label.name}${unknown ? "" : `, ${duration(longest)}`}`];
@@ -32,11 +34,12 @@ function describe(kind, { label, count, start, length, busy, longest, flags }) {
   return [
     label.name,
     unknown ? `Duration unknown; ${duration(length)} of it is in the trace` : kind === "gaps" && !length ? "Of unknown length" : duration(longest),
-    flags & CLIPPED && "Clipped: it began before the trace",
-    flags & OPEN && "Open: it had not returned when the trace ended",
+    flags & CLIPPED && "Clipped: it began before what the trace covers",
+    flags & OPEN && "Open: it was not over when the trace ended",
     flags & ABANDONED && "Abandoned: its true end was not recorded",
     flags & POLL && "One poll of a task",
-    label.partial && "Partial: the budget muted this function for a time",
+    kind === "tasks" && "A task, from its first poll to its end",
+    label.partial && "Partial: this function was not recorded throughout",
   ].filter((line) => typeof line === "string");
 }
 
@@ -45,13 +48,16 @@ function hitRow({ surface, loader }, row, x, y) {
   const { lane } = row;
   if (lane.kind === "counter") {
     const samples = samplesOn(surface, loader.get(lane)).findLast(({ left }) => left <= x + 0.5);
-    if (!samples || surface.nsAt(x) > state.trace.counters[lane.series].to) return undefined;
+    if (!samples || x > heldUntil(surface, samples, state.trace.counters[lane.series])) return undefined;
     const { min, max, last, right } = samples;
     return { lines: [state.trace.counters[lane.series].name, min < max && x <= right + 1 ? `${number(min)} to ${number(max)}` : number(last)] };
   }
-  let spans = spansOn(surface, loader.get(lane));
-  if (lane.kind === "frames") spans = between(stackFrames(row, spans), y, y).map(({ span }) => span);
-  const span = spanNear(spans, x, lane.kind === "marks" ? 2 * REACH : REACH);
+  const data = loader.get(lane);
+  const spans = lane.kind === "frames"
+    ? between(stackFrames(row, framesOn(surface, lane, data)), y, y).map(({ span }) => span)
+    : spansOn(surface, data);
+  const reach = lane.kind === "marks" ? 2 * REACH : REACH;
+  const span = spanNear(foundOn(surface, data).filter(({ flags }) => !(flags & UNREAD)), x, reach) ?? spanNear(spans, x, reach);
   return span && { lines: describe(lane.kind, span), id: span.id };
 }
 
@@ -104,8 +110,8 @@ function dragView({ surface }, press, click) {
 }
 
 /**
- * Zooms at `anchor`, or pans if the wheel moved sideways.
- * @type {(event: WheelEvent, anchor: number, width: number) => void}
+ * Zooms at the share of the view that `anchor` gives, or pans if the wheel moved sideways.
+ * @type {(event: WheelEvent, anchor: () => number, width: number) => void}
  */
 export function turnWheel(event, anchor, width) {
   event.preventDefault();
@@ -115,7 +121,7 @@ export function turnWheel(event, anchor, width) {
   const speed = event.ctrlKey && Math.abs(down) < 50 ? 0.012 : 0.003;
   if (event.shiftKey) scrollTo(state.scroll + (down || across));
   else if (Math.abs(across) > Math.abs(down)) pan(across / width);
-  else zoom(Math.exp(clamp(down * speed, -2, 2)), anchor);
+  else zoom(Math.exp(clamp(down * speed, -2, 2)), anchor());
 }
 
 /** @param {Timeline} timeline */
@@ -130,11 +136,7 @@ export function startPointer(timeline) {
     scroller.style.cursor = found?.id === undefined ? "" : "pointer";
     showTooltip(event, found?.lines ?? null);
   });
-  scroller.addEventListener("pointerleave", (event) => {
-    pointer.share = 0.5;
-    showTooltip(event, null);
-  });
-  on(["view", "scroll"], () => showTooltip(new MouseEvent("leave"), null));
+  scroller.addEventListener("pointerleave", () => (pointer.share = 0.5));
 
   scroller.addEventListener("pointerdown", (press) => {
     const onScrollBar = press.target === scroller && press.offsetX >= scroller.clientWidth;
@@ -152,6 +154,6 @@ export function startPointer(timeline) {
   ruler.canvas.addEventListener("pointerdown", (press) => press.button === 0 && dragRange(timeline, press, () => select(null)));
 
   for (const target of /** @type {HTMLElement[]} */ ([scroller, ruler.canvas])) {
-    target.addEventListener("wheel", (event) => shareAt(event) >= 0 && turnWheel(event, shareAt(event), surface.width), { passive: false });
+    target.addEventListener("wheel", (event) => shareAt(event) >= 0 && turnWheel(event, () => shareAt(event), surface.width), { passive: false });
   }
 }

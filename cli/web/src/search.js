@@ -1,12 +1,16 @@
 // The search box, and the box that filters threads.
 
-import { selectFirstMark, selectSlowestCall } from "./actions.js";
+import { selectFirstMark, selectSlowestCall, selectSlowestFrame } from "./actions.js";
 import { api } from "./api.js";
-import { element, fill, find, name, swatch } from "./dom.js";
+import { element, fill, find, name, qualifiedName, swatch } from "./dom.js";
 import { counted, duration, number } from "./format.js";
 import { report } from "./notice.js";
-import { changed, on, state } from "./state.js";
+import { changed, isFound, on, state } from "./state.js";
 import { colorOf, theme } from "./theme.js";
+import { filterThreads, placeOf, processName } from "./threads.js";
+
+/** Of frames, and of counters. */
+const MAX_SERIES = 50;
 
 const input = find("#search", HTMLInputElement);
 const list = find("#matches", HTMLElement);
@@ -29,26 +33,54 @@ function activate(index) {
   options[active]?.scrollIntoView({ block: "nearest" });
 }
 
-/** @type {(color: string, text: string, note: string, choose: () => void) => HTMLElement} */
+/** @type {(color: string, text: HTMLElement, note: string, choose: () => void) => HTMLElement} */
 function option(color, text, note, choose) {
   const onclick = () => {
     input.blur();
     choose();
   };
-  return Object.assign(element("li", "", swatch(color), name(text), element("small", "", note)), { role: "option", onclick });
+  return Object.assign(element("li", "", swatch(color), text, element("small", "", note)), { role: "option", onclick });
+}
+
+/** The summary has all names of frames and counters, so the server is not asked. */
+function seriesOptions() {
+  const { frames, counters, processes } = state.trace;
+  const ofFrames = [...frames.entries()].filter(([, series]) => isFound(series.name));
+  const ofCounters = [...counters.entries()].filter(([, counter]) => isFound(counter.name));
+  const found = [
+    ...ofFrames.slice(0, MAX_SERIES).map(([index, series]) => option(theme.bar, name(series.name), counted(series.count, "frame"), () => {
+      state.frameSeries = index;
+      changed("layout");
+      selectSlowestFrame(series);
+    })),
+    ...ofCounters.slice(0, MAX_SERIES).map(([index, { name: text, thread, process }]) => {
+      const owner = thread !== null ? ` of ${placeOf(thread)}` : processes.length > 1 ? ` of ${processName(process)}` : "";
+      return option(theme.accent, name(text), `counter${owner}`, () => {
+        state.foundCounter = index;
+        changed("reveal-counter");
+      });
+    }),
+  ];
+  return { found, more: ofFrames.length + ofCounters.length - found.length };
 }
 
 async function search() {
   const text = input.value.trim();
   if (!text) return setOpen(false);
-  const { functions, marks, more } = await api.search(text);
+  const matches = await api.search(text);
   if (text !== input.value.trim()) return;
+  const series = seriesOptions();
   options = [
-    ...functions.map(({ id, name, count, total, partial }) =>
-      option(colorOf(name), name, `${partial ? "partial · " : ""}${counted(count, "call")} · ${duration(total)}`, () => selectSlowestCall(id))),
-    ...marks.map(({ name, label }) => option(theme.mark, name, "mark", () => selectFirstMark(label))),
+    ...matches.functions.map(({ id, name: path, count, total, partial, tasks }) => {
+      const note = `${partial ? "partial · " : ""}${counted(count, tasks ? "task" : "call")} · ${duration(total)}`;
+      return option(colorOf(path), qualifiedName(path), note, () => selectSlowestCall(id, { filter: state.threadFilter }));
+    }),
+    ...series.found,
+    ...matches.marks.map(({ name: mark, label }) => option(theme.mark, name(mark), "mark", () => selectFirstMark(label))),
   ];
-  const note = !options.length ? "No function or mark has that in its name." : more ? `${number(more)} more. Type on to narrow them.` : "";
+  const more = matches.more + series.more;
+  const nothing = "No function, frame, counter or mark has that in its name.";
+  const note = !options.length ? nothing : more ? `${number(more)} more. Type on to narrow them.` : "";
   fill(list, ...options, note !== "" && element("li", "", element("small", "", note)));
   setOpen(document.activeElement === input);
   activate(0);
@@ -72,10 +104,7 @@ export function startSearch() {
   on(["search"], () => (input.value = state.search));
 
   const filter = find("#thread-filter", HTMLInputElement);
-  filter.oninput = () => {
-    state.threadFilter = filter.value;
-    changed("layout");
-  };
+  filter.oninput = () => filterThreads(filter.value).catch(report);
   on(["layout"], () => (filter.value = state.threadFilter));
 }
 

@@ -1,7 +1,9 @@
 // Reads the flat lists of numbers in a viewport's reply. `analysis/src/timeline/viewport.rs` writes them.
 
+import { state } from "./state.js";
+
 /** @import { Surface } from "./surface.js" */
-/** @import { Label } from "./types.js" */
+/** @import { Counter, Label, Lane } from "./types.js" */
 
 /**
  * One item, or a group of items too small to tell apart. `label`, `id` and the flags are those of the longest.
@@ -19,12 +21,16 @@
  */
 
 /** @typedef {{left: number, right: number, min: number, max: number, last: number}} Samples */
-/** @typedef {{origin: number, labels: Label[], numbers: number[]}} LaneData */
+/** @typedef {{origin: number, labels: Label[], numbers: number[], found: number[]}} LaneData */
 
 export const CLIPPED = 1;
 export const OPEN = 2;
 export const ABANDONED = 4;
 export const POLL = 8;
+/** The recorder kept only the beginning of the mark's text. */
+export const CUT = 16;
+/** It is no item, but a time in which the search has matches that it did not read. */
+export const UNREAD = 32;
 
 /**
  * The spans that lie on the surface.
@@ -48,6 +54,36 @@ export function spansOn(surface, lane) {
   }
   return spans;
 }
+
+/**
+ * As `spansOn`, for only what the search has found.
+ * @type {(surface: Surface, lane: LaneData | undefined) => Span[]}
+ */
+export const foundOn = (surface, lane) => (lane && state.search.trim() ? spansOn(surface, { ...lane, numbers: lane.found }) : []);
+
+/**
+ * As `spansOn`, with the open frames, which come with the trace's summary.
+ * @type {(surface: Surface, lane: Lane & {kind: "frames"}, data: LaneData | undefined) => Span[]}
+ */
+export function framesOn(surface, { series, process }, data) {
+  const { name, open } = state.trace.frames[series];
+  const own = open.filter(({ thread }) => process === undefined || state.trace.threads[thread].process === process);
+  const numbers = own.flatMap(({ start, duration, id, flags }) => [start, duration, 0, 1, duration, duration, id, flags]);
+  const others = spansOn(surface, { origin: 0, labels: [{ name, partial: false }], numbers, found: [] });
+  return [...spansOn(surface, data), ...others].sort((a, b) => a.right - b.right);
+}
+
+/**
+ * Until where a counter is known to keep the last value of `samples`, if no other sample follows.
+ * @type {(surface: Surface, samples: Samples, counter: Counter) => number}
+ */
+export function heldUntil(surface, { right }, { to, uncovered }) {
+  const unknown = uncovered.find(([, end]) => surface.xOf(end) > right + 0.01);
+  return Math.max(right + 1, surface.xOf(Math.min(to, unknown?.[0] ?? to)));
+}
+
+/** @param {Span} span */
+export const markText = ({ label, flags }) => (flags & CUT && !label.name.endsWith("…") ? `${label.name}…` : label.name);
 
 /**
  * A counter's groups of samples, those beside the surface too: a value holds until the next.

@@ -1,7 +1,7 @@
 // All that the user has chosen. Views draw from it, and hear of changes by topic.
 
 /** @import { Range, Selection, Trace } from "./types.js" */
-/** @typedef {"view" | "scroll" | "layout" | "selection" | "search" | "theme" | "reveal"} Topic */
+/** @typedef {"view" | "scroll" | "layout" | "selection" | "search" | "theme" | "reveal" | "reveal-counter" | "leaving"} Topic */
 /** @typedef {"collapsed" | "expanded" | "deep"} Fold */
 
 const NARROWEST_VIEW = 10;
@@ -15,9 +15,15 @@ export const state = {
   selection: null,
   /** @type {Range | null} The range under a drag that has not ended. */
   dragged: null,
-  /** @type {Fold[]} By thread. */
+  /** @type {Fold[]} For each thread, and then for the tasks of each process. */
   folds: [],
   threadFilter: "",
+  /** @type {Set<number> | null} The threads that match the filter, if there is one. */
+  filtered: null,
+  /** @type {number | null} A thread that is shown in spite of the filter, because the selection went there. */
+  revealed: null,
+  /** @type {number | null} The counter that the search went to. */
+  foundCounter: null,
   search: "",
   frameSeries: 0,
 };
@@ -80,9 +86,19 @@ export function scrollTo(top) {
 
 /** @param {Selection} selection */
 export function select(selection) {
+  /** @param {Selection} of */
+  const kindOf = (of) => (of?.kind === "item" ? of.item.kind : of?.kind);
+  // Steps from call to call would bury the browser's history.
+  if (selection?.kind === "range" || kindOf(selection) !== kindOf(state.selection)) changed("leaving");
   state.selection = selection;
   changed("selection");
 }
+
+/** @param {number} process */
+export const tasksFold = (process) => state.trace.threads.length + process;
+
+/** @param {string} name */
+export const isFound = (name) => name.toLowerCase().includes(state.search.trim().toLowerCase());
 
 export const selectedItem = () => (state.selection?.kind === "item" ? state.selection.item : null);
 
@@ -90,5 +106,5 @@ export const selectedItem = () => (state.selection?.kind === "item" ? state.sele
 export function selectedRange() {
   if (state.selection?.kind === "range") return state.selection.range;
   const item = selectedItem();
-  return item && { from: item.start, to: item.start + item.duration };
+  return item && { from: item.start, to: item.end };
 }

@@ -6,10 +6,11 @@ import { between, layOut } from "./layout.js";
 import { Loader } from "./loader.js";
 import { paintCalls, paintCounter, paintFrames, paintGaps, paintMarks, paintOffCpu } from "./paint.js";
 import { paintRuler, ticksOn } from "./ruler.js";
-import { samplesOn, spansOn } from "./spans.js";
-import { changed, on, scrollTo, selectedItem, selectedRange, state } from "./state.js";
+import { foundOn, framesOn, samplesOn, spansOn } from "./spans.js";
+import { changed, on, scrollTo, selectedItem, selectedRange, state, tasksFold } from "./state.js";
 import { Surface } from "./surface.js";
 import { theme } from "./theme.js";
+import { isShown } from "./threads.js";
 
 /** @import { Row, Track } from "./layout.js" */
 /** @import { Item } from "./types.js" */
@@ -30,9 +31,10 @@ export class Timeline {
 
   constructor() {
     on(["layout"], () => (this.tracks = layOut()));
-    on(["view", "scroll", "layout"], () => this.#update());
-    on(["selection", "search", "theme"], this.repaint);
+    on(["view", "scroll", "layout", "search"], () => this.#update());
+    on(["selection", "theme"], this.repaint);
     on(["reveal"], () => this.#reveal());
+    on(["reveal-counter"], () => this.#revealCounter());
     this.scroller.addEventListener("scroll", () => {
       if (Math.abs(this.scroller.scrollTop - state.scroll) >= 1) scrollTo(this.scroller.scrollTop);
     });
@@ -63,30 +65,57 @@ export class Timeline {
     if (this.surface.width === 1) return;
     const spare = (state.view.to - state.view.from) * SPARE_SHARE;
     const range = { from: Math.max(0, state.view.from - spare), to: state.view.to + spare };
-    this.loader.want({ range, columns: (range.to - range.from) / this.surface.nsPerPixel, lanes: rows.map((row) => row.lane) });
+    const columns = (range.to - range.from) / this.surface.nsPerPixel;
+    this.loader.want({ range, columns, lanes: rows.map((row) => row.lane), search: state.search.trim() });
   }
 
   /** @param {Item} item */
   #rowOf(item) {
+    const { process } = state.trace.threads[item.thread];
     return this.tracks.flatMap((track) => track.rows).find(({ lane }) =>
       (item.kind === "call" && lane.kind === "calls" && lane.thread === item.thread && lane.depth === item.depth) ||
+      (item.kind === "task" && lane.kind === "tasks" && lane.process === process && lane.row === item.row) ||
       (item.kind === "mark" && lane.kind === "marks" && lane.thread === item.thread) ||
-      (item.kind === "frame" && lane.kind === "frames" && lane.series === item.series));
+      (item.kind === "frame" && lane.kind === "frames" && lane.series === item.series && lane.process === process));
   }
 
   /** Unfolds and scrolls until the selected item is on screen. */
   #reveal() {
     const item = selectedItem();
     if (!item) return;
-    if (item.kind !== "frame") {
-      if (!this.tracks.some(({ kind, index }) => kind === "thread" && index === item.thread)) state.threadFilter = "";
-      for (const fold of /** @type {const} */ (["expanded", "deep"])) {
-        if (this.#rowOf(item)) break;
-        state.folds[item.thread] = fold;
-        changed("layout");
-      }
+    this.#showThread(item.thread);
+    const index = item.kind === "task" ? tasksFold(state.trace.threads[item.thread].process) : item.thread;
+    for (const fold of /** @type {const} */ (["expanded", "deep"])) {
+      if (item.kind === "frame" || item.kind === "interval" || this.#rowOf(item)) break;
+      state.folds[index] = fold;
+      changed("layout");
     }
-    const row = this.#rowOf(item);
+    this.#scrollToRow(this.#rowOf(item));
+  }
+
+  #revealCounter() {
+    const series = state.foundCounter;
+    if (series === null) return;
+    const { threads, counters } = state.trace;
+    const { thread, process } = counters[series];
+    const isHidden = !this.tracks.some(({ kind, index }) => kind === "process" && index === process);
+    if (thread !== null || isHidden) this.#showThread(thread ?? threads.findIndex((other) => other.process === process));
+    changed("layout");
+    this.#scrollToRow(this.tracks.find(({ kind, index }) => kind === "counter" && index === series));
+  }
+
+  /**
+   * Shows a thread that the filter hides, and leaves the filter as it is.
+   * @param {number} thread
+   */
+  #showThread(thread) {
+    if (thread === state.revealed || (isShown(thread) && state.revealed === null)) return;
+    state.revealed = state.filtered?.has(thread) ? null : thread;
+    changed("layout");
+  }
+
+  /** @param {{top: number, height: number} | undefined} row */
+  #scrollToRow(row) {
     if (row && (row.top < state.scroll || row.top + row.height > state.scroll + this.surface.height)) {
       scrollTo(row.top - this.surface.height / 3);
     }
@@ -113,11 +142,11 @@ export class Timeline {
     const data = this.loader.get(lane);
     if (!data) return;
     switch (lane.kind) {
-      case "calls": return paintCalls(place, spansOn(surface, data));
-      case "marks": return paintMarks(place, spansOn(surface, data));
+      case "calls": case "tasks": return paintCalls(place, spansOn(surface, data), foundOn(surface, data));
+      case "marks": return paintMarks(place, spansOn(surface, data), foundOn(surface, data));
       case "gaps": return paintGaps(place, spansOn(surface, data));
       case "offCpu": return paintOffCpu(place, spansOn(surface, data), state.trace.threads[lane.thread]);
-      case "frames": return paintFrames(place, spansOn(surface, data), state.trace.frames[lane.series]);
+      case "frames": return paintFrames(place, framesOn(surface, lane, data), state.trace.frames[lane.series]);
       case "counter": return paintCounter(place, samplesOn(surface, data), state.trace.counters[lane.series]);
     }
   }
@@ -134,7 +163,7 @@ export class Timeline {
     surface.pen.globalAlpha = 1;
   }
 
-  /** Dims what is outside the selected range, or outlines the selected call. */
+  /** Dims what is outside the selected range, or outlines the selected call or task. */
   #paintSelection() {
     const { surface } = this;
     const item = selectedItem();
@@ -147,7 +176,7 @@ export class Timeline {
       surface.box(theme.veil, right + 1, surface.width + 1, 0, surface.height);
       return;
     }
-    const row = item.kind === "call" && this.#rowOf(item);
+    const row = (item.kind === "call" || item.kind === "task") && this.#rowOf(item);
     if (!row || right < 0 || left > surface.width) return;
     const start = surface.snap(Math.max(left, -4));
     Object.assign(surface.pen, { strokeStyle: theme.text, lineWidth: 2 });

@@ -2,6 +2,9 @@
 
 export interface Range { from: number; to: number }
 
+/** Starts and ends, in order. */
+export type Periods = [number, number][];
+
 export interface Status { state: "loading" | "ready"; progress: number }
 
 export interface Thread {
@@ -19,35 +22,61 @@ export interface Counter {
   name: string; process: number; thread: number | null; min: number; max: number;
   /** Its last value holds until then. */
   to: number;
+  /** When it may have changed without a sample in the trace. */
+  uncovered: Periods;
 }
 
-export interface FrameSeries { name: string; process: number; guards: boolean; count: number; p50: number; max: number }
+/** A frame that has no end, and so is in no figure. */
+export interface OpenFrame { id: number; thread: number; start: number; duration: number; flags: number }
 
-export interface FunctionRow { id: number; name: string; partial: boolean; count: number; total: number; self: number; max: number }
+/** The frames of one name, in all processes. */
+export interface FrameSeries {
+  name: string; processes: number[]; guards: boolean; count: number; p50: number; max: number;
+  /** Several are usually under way at once. */
+  overlap: boolean;
+  /** The id and the duration of the longest that has ended, which may be clipped. */
+  slowest: [number, number] | null;
+  /** The longest, of `openTotal`. */
+  open: OpenFrame[]; openTotal: number;
+}
+
+export interface FunctionRow {
+  id: number; name: string; partial: boolean; count: number; total: number; self: number; max: number;
+  /** It is asynchronous: `count` is of its tasks, and `max` is a wall time. */
+  tasks: boolean;
+  /** Short tasks may be missing from `count`. */
+  atLeast: boolean;
+}
 
 export interface Trace {
+  /** Differs between traces in which an item's id could mean different things. */
+  identity: string;
   files: string[]; duration: number; events: number;
   /** Null if the files do not count them. */
   droppedCalls: number | null;
   warnings: string[];
   /** Settings and triggers that the recording states. */
   notes: string[];
-  processes: { pid: number; name: string }[];
+  processes: { pid: number; name: string; taskRows: number }[];
   threads: Thread[]; counters: Counter[]; frames: FrameSeries[];
   /** Calls in each of many equal parts of the trace. */
   activity: number[];
+  /** When any thread is not covered. */
+  uncovered: Periods;
   functions: FunctionRow[];
 }
 
 export type Lane =
   | { kind: "calls"; thread: number; depth: number }
   | { kind: "marks" | "offCpu" | "gaps"; thread: number }
-  | { kind: "frames" | "counter"; series: number };
+  | { kind: "tasks"; process: number; row: number }
+  | { kind: "frames"; series: number; process?: number }
+  | { kind: "counter"; series: number };
 
 export interface Label { name: string; partial: boolean }
 
-/** One flat list of numbers for each lane asked for. `spans.js` names them. */
-export interface ViewportReply { labels: Label[]; lanes: number[][] }
+/** One flat list of numbers for each lane asked for. `spans.js` names them. `found` has only the search's matches. */
+export interface ViewportReply { labels: Label[]; lanes: number[][]; found: number[][] }
 
 export interface Distribution {
   count: number; p50: number; p99: number; max: number;
@@ -58,47 +87,61 @@ export interface TimeSplit { running_ns: number; preempted_ns: number; blocked_n
 
 export type Pairs = [string, string][];
 
-interface Placed { id: number; thread: number; start: number; duration: number }
+interface Placed { id: number; thread: number; start: number; end: number; duration: number; clipped: boolean; open: boolean; abandoned: boolean }
 
 export interface Call extends Placed {
   kind: "call"; depth: number; name: string; partial: boolean;
   source: string | null; site: string | null;
-  clipped: boolean; open: boolean; abandoned: boolean;
   self: number | null; offCpu: TimeSplit | null;
   arguments: Pairs; properties: Pairs;
   /** Whether some of its properties were not looked for, or not sent. */
   moreProperties: boolean;
   /** Its callers, innermost first. */
   stack: string[];
-  task: { id: string; first: boolean; outcome: string | null } | null;
+  poll: boolean;
   distribution: Distribution;
+}
+
+export interface Task extends Placed { kind: "task"; row: number; name: string; partial: boolean; source: string | null; distribution: Distribution }
+
+export interface TaskDetails {
+  id: string; wall: number; whole: boolean; clipped: boolean; busy: number; polls: number; outcome: string; self: number | null;
+  /** Which of the polls was asked about, counted from 1. */
+  place: number | null;
+  arguments: Pairs; properties: Pairs; moreValues: boolean;
 }
 
 export interface Frame extends Placed { kind: "frame"; series: number; name: string; distribution: Distribution }
 
 export interface Mark extends Placed { kind: "mark"; name: string }
 
-/** A gap, damage, a stall or time off the CPU. */
+/** A gap, damage, a stall, time that is not covered, or time off the CPU. */
 export interface Interval extends Placed { kind: "interval"; name: string; facts: Pairs }
 
-export type Item = Call | Frame | Mark | Interval;
+export type Item = Call | Task | Frame | Mark | Interval;
+
+export interface Cause {
+  function: number | null; name: string; partial: boolean; excess: number; self: number; awaiting: number;
+  /** Set if it ran there only meanwhile, and not for the frame. */
+  thread: number | null; moreThreads: number;
+  /** The task or the call that it leads to. */
+  item: number | null;
+}
 
 export interface FrameCauses {
-  index: number;
-  causes: {
-    function: number | null; name: string; partial: boolean; excess: number; awaiting: number;
-    thread: number | null; moreThreads: number;
-  }[];
+  index: number | null;
+  calls: { name: string; arguments: Pairs }[];
+  causes: Cause[];
   offCpu: TimeSplit | null;
   counters: Record<string, number>;
 }
 
-export type Step = "next" | "previous" | "slowest" | "next-poll" | "previous-poll" | "caller";
+export type Step = "next" | "previous" | "slowest" | "next-poll" | "previous-poll" | "first-poll" | "task" | "caller";
 
 export interface Matches { functions: FunctionRow[]; marks: { name: string; label: number }[]; more: number }
 
 export interface FlameNode { name: string; depth: number; offset: number; total: number; count: number }
 
-export interface RangeReport { functions: FunctionRow[]; flame: FlameNode[] | null }
+export interface RangeReport { functions: FunctionRow[]; flame: FlameNode[] | null; omissions: string[] }
 
 export type Selection = { kind: "item"; item: Item } | { kind: "range"; range: Range; thread: number | null } | null;

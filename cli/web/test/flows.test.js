@@ -1,11 +1,14 @@
 // What a user does with the timeline. The figures are those of the scene in `cli/tests/cli/view/scene.rs`.
 
 import assert from "node:assert/strict";
-import { appendFile, copyFile, readFile, rm, writeFile } from "node:fs/promises";
+import { appendFile, copyFile, mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { after, test } from "node:test";
-import { launch, serve, Tab, tracePath } from "./harness.js";
+import { isFirefox, launch, serve, Tab, tracePath } from "./harness.js";
 
 const DURATION = 205e6;
+const SHOPS = { traces: ["shop.1.xray", "shop.2.xray"], inFirefox: true };
+/** All flows take Firefox too long for each run of the tests. */
+const skip = isFirefox && !process.env.FLIGHTLINE_TEST_EVERY_FLOW && "in Firefox, only with FLIGHTLINE_TEST_EVERY_FLOW=1";
 const browser = await launch();
 const game = await serve(tracePath("game.xray"));
 after(() => Promise.all([browser.close(), game.stop()]));
@@ -14,10 +17,10 @@ after(() => Promise.all([browser.close(), game.stop()]));
  * A test that also fails on any console error.
  * @param {string} name
  * @param {(tab: Tab, url: string) => Promise<unknown>} steps
- * @param {{hash?: string, traces?: string[]}} [options]
+ * @param {{hash?: string, traces?: string[], inFirefox?: boolean}} [options]
  */
-function flow(name, steps, { hash = "", traces } = {}) {
-  test(name, async (context) => {
+function flow(name, steps, { hash = "", traces, inFirefox = false } = {}) {
+  test(name, { skip: !inFirefox && skip }, async (context) => {
     const server = traces ? await serve(...traces.map(tracePath)) : game;
     if (traces) context.after(server.stop);
     const tab = await Tab.open(browser, server.url + hash);
@@ -28,7 +31,7 @@ function flow(name, steps, { hash = "", traces } = {}) {
 
 flow("every process, thread, counter and kind of frame has a named track", async (tab) => {
   await tab.settle();
-  const names = ["app", "frame", "entities", "main", "page-faults", "worker"];
+  const names = ["app", "frame", "entities", "Tasks", "main", "page-faults", "worker"];
   assert.deepEqual(await tab.page.locator(".label .name").allTextContents(), names);
   await tab.shows("#totals", "205 ms");
   await tab.shows("#panel tbody tr", /game::math::dot.*partial.*20,000/);
@@ -40,6 +43,7 @@ flow("every process, thread, counter and kind of frame has a named track", async
   await tab.clickOn("gap");
   await tab.states("Calls missing", "42");
   await tab.states("Duration", "30.0 ms");
+  await tab.shows("#panel dd", "raise FLIGHTLINE_BUFFER");
 });
 
 flow("small calls show as density, and the one long call among them stays in sight", async (tab) => {
@@ -97,7 +101,7 @@ flow("the tallest bar leads to its frame, and the frame's cause to the call", as
   await tab.states("Duration", "6.00 ms");
   await tab.states("Blocked", "4.00 ms (67%)");
   await tab.states("page-faults", "302");
-  await tab.shows("#panel .causes tbody tr:first-child", /game::assets::load\+4.50 ms/);
+  await tab.shows("#panel .causes tbody tr:first-child", /game::assets::load4.50 ms\+4.50 ms/);
   const { from, to } = await tab.view();
   assert.ok(119e6 < from && from <= 120e6 && 126e6 <= to && to < 127e6, `${from} to ${to}`);
   const load = await tab.find("game::assets::load");
@@ -110,7 +114,7 @@ flow("a frame's cause on another thread names that thread", async (tab) => {
   await tab.page.waitForSelector("#frames[aria-busy=false]");
   const chart = await tab.box("#frame-chart");
   await tab.page.mouse.click(chart.x + (chart.width * 150.5) / 205, chart.y + chart.height - 4);
-  await tab.shows("#panel .causes tbody tr:first-child", /<\/script>on thread worker\+1.00 ms/);
+  await tab.shows("#panel .meanwhile tbody tr:first-child", /<\/script>on thread worker1.00 ms\+1.00 ms/);
 });
 
 flow("each thread has its bar of time off the CPU, also one that never left it, and counters have tracks", async (tab) => {
@@ -155,20 +159,156 @@ flow("a search leads to the slowest call, and steps lead on from there", async (
   await tab.press("Slowest");
   await tab.shows("#panel dd", /^77\.400/);
   await tab.search("no such name");
-  await tab.shows("#matches", "No function or mark has that in its name.");
+  await tab.shows("#matches", "No function, frame, counter or mark has that in its name.");
 });
 
 flow("a task is followed from poll to poll, past those of another", async (tab) => {
   await tab.search("fetch");
-  await tab.states("Task", "7, first poll");
+  await tab.states("Wall time", "41.0 ms");
+  await tab.press("First poll");
+  await tab.states("Poll", "1 of 3");
   await tab.press("Next poll");
   await tab.shows("#panel dd", /^30\.000/);
   await tab.page.keyboard.press("]");
-  await tab.states("Task", "7, completed");
+  await tab.states("Poll", "3 of 3");
+  await tab.states("Outcome", "completed");
   await tab.page.keyboard.press("]");
   await tab.shows("#toast", "last poll");
   await tab.page.keyboard.type("[[");
-  await tab.states("Task", "7, first poll");
+  await tab.states("Poll", "1 of 3");
+});
+
+flow("among overlapping requests of two processes, a frame's causes lead to its own task and calls", async (tab) => {
+  await tab.page.waitForSelector("#frames[aria-busy=false]");
+  assert.deepEqual(await tab.page.locator("#frame-series option").allTextContents(), ["Frames: request"]);
+  await tab.shows("#frame-summary", "max 62.6 ms");
+  await tab.search("request");
+  await tab.states("Duration", "62.6 ms");
+  await tab.states("Thread", "tokio-runtime-w (512) of app (pid 51)");
+  await tab.states("id", "105");
+  await tab.page.click("#panel .causes tbody tr:has-text('shop::query')");
+  await tab.states("row", "105");
+  await tab.states("Wall time", "61.0 ms");
+  await tab.find("shop::query");
+  await tab.page.goBack();
+  await tab.page.click("#panel .causes tbody tr:has-text('shop::render')");
+  await tab.states("Duration", "1.50 ms");
+  await tab.page.keyboard.press("u");
+  await tab.states("Poll", "2 of 2");
+  await tab.states("id", "105");
+}, SHOPS);
+
+flow("an open frame is drawn and listed, the main thread comes first, and steps keep the filter", async (tab) => {
+  await tab.find("≥ 110 ms");
+  assert.deepEqual((await tab.page.locator(".label.thread small").allTextContents()).slice(0, 3), ["50", "501", "502"]);
+  await tab.page.click("#panel .open-frames tbody tr");
+  await tab.states("Duration", "at least 110 ms");
+  await tab.states("id", "3");
+  await tab.page.fill("#thread-filter", "502");
+  await tab.page.locator(".label.thread:has-text('501')").waitFor({ state: "detached" });
+  await tab.page.keyboard.press("Escape");
+  await tab.search("render");
+  await tab.shows("#panel dd", /^25\.100/);
+  await tab.page.keyboard.press("n");
+  await tab.shows("#panel dd", /^35\.100/);
+  assert.deepEqual(await tab.page.locator(".label.thread small").allTextContents(), ["502"]);
+  await tab.page.keyboard.type("u{");
+  await tab.states("Thread", "tokio-runtime-w (501) of app (pid 50)");
+  assert.equal(await tab.page.inputValue("#thread-filter"), "502");
+}, SHOPS);
+
+flow("time that is not covered shows no running bar and no steady counter, and a clipped frame says so", async (tab) => {
+  const [label, tracks] = [await tab.find("not covered"), await tab.box("#tracks")];
+  /** @type {(ms: number) => number} */
+  const xOf = (ms) => Math.round((tracks.width * ms) / 100);
+  const late = await tab.box(".label.thread:has-text('late')");
+  const bar = await tab.columns("#tracks", late.y + late.height - 6);
+  assert.deepEqual([30, 90].map((ms) => bar[xOf(ms)].color.join() === "82,183,136"), [true, false]);
+  const { y, height } = await tab.box(".label.counter");
+  assert.equal(await tab.tooltipAt(tracks.x + xOf(30), y + height / 2), "queued|7");
+  assert.equal(await tab.tooltipAt(tracks.x + xOf(90), y + height / 2), "");
+  await tab.page.mouse.click(label.x + 2, label.y);
+  await tab.shows("#panel dd", "does not say what the thread did");
+  await tab.clickOn("clipped");
+  await tab.states("Duration", "500 ms");
+  await tab.states("End", "40.000\u202f000 ms");
+}, { traces: ["snapshot.xray"] });
+
+flow("a search lights small calls beside a longer one, and finds counters", async (tab) => {
+  const [main, tracks] = [await tab.find("game::main"), await tab.box("#tracks")];
+  await tab.page.fill("#search", "dot");
+  await tab.settle();
+  // In frame 60 the matches share their pixel with a longer call.
+  const colors = await tab.columns("#tracks", main.y + 2 * 18);
+  const [usual, shared] = [59, 60].map((ms) => colors[Math.floor((tracks.width * ms * 1e6) / DURATION)].color);
+  assert.deepEqual(shared, usual);
+  await tab.page.fill("#search", "entit");
+  await tab.shows("#matches li", /entities\s*counter/);
+});
+
+flow("a long name keeps the function's own in sight, and can be read whole", async (tab) => {
+  /** @param {string} place */
+  const keepsOwnName = async (place) => {
+    const own = tab.page.locator(`${place} .own:text-is('insert')`);
+    await own.waitFor();
+    assert.ok(await own.evaluate((it) => it.scrollWidth <= it.clientWidth && it.getBoundingClientRect().right < innerWidth), place);
+  };
+  await keepsOwnName("#panel tbody");
+  await tab.page.click("#panel tbody tr");
+  await keepsOwnName("#panel h2");
+  await tab.shows("#panel dd", /^void app::Table<.{1000,}\(app::Key const&\) const$/);
+  await tab.shows("#panel .hint", "And 6 more calls");
+  await tab.page.keyboard.press("r");
+  await keepsOwnName(".flame");
+}, { traces: ["names.xray"], inFirefox: true });
+
+flow("the wheel zooms at the pointer on both strips, the focus stays, tooltips go, and Back returns to a range", async (tab) => {
+  await tab.settle();
+  for (const [strip, share] of /** @type {const} */ ([["#activity", 0.8], ["#frame-chart", 0.2]])) {
+    const { x, y, width } = await tab.box(strip);
+    const before = await tab.page.textContent("#visible");
+    await tab.page.mouse.move(x + width * share, y + 10);
+    await tab.page.mouse.wheel(0, -600);
+    await tab.page.locator("#visible").filter({ hasNotText: before ?? "" }).waitFor();
+    const { from, to, link } = await tab.view();
+    assert.ok(from < share * DURATION && share * DURATION < to && to - from < DURATION / 4, link);
+  }
+  const focused = () => tab.page.evaluate(() => document.activeElement?.textContent);
+  await tab.page.focus(".label.thread:has-text('worker')");
+  await tab.page.keyboard.press("Enter");
+  await tab.shows(".label[aria-expanded=false]", "worker");
+  assert.equal(await focused(), "worker102");
+
+  await tab.page.keyboard.press("r");
+  await tab.page.hover(".flame > div:first-child");
+  await tab.shows("#tooltip", "all");
+  await tab.page.locator("#panel tbody tr:has-text('draw')").press("Enter");
+  await tab.shows("#panel h2", "game::render::draw");
+  assert.equal(await tab.page.isVisible("#tooltip"), false);
+  const start = await tab.page.textContent("#panel dt:text-is('Start') + dd");
+  await tab.page.getByRole("button", { name: "Next", exact: true }).press("Enter");
+  await tab.page.locator("#panel dd", { hasText: start ?? "" }).waitFor({ state: "detached" });
+  assert.equal(await focused(), "Next");
+  await tab.page.goBack();
+  await tab.shows("#panel h2", /^Range of/);
+}, { inFirefox: true });
+
+flow("a link to a file that was recorded anew says so, and selects nothing", async (tab) => {
+  await tab.search("assets");
+  await tab.states("Duration", "5.00 ms");
+  const { hash } = new URL((await tab.view()).link);
+  await mkdir(tracePath("anew"), { recursive: true });
+  await copyFile(tracePath("shop.1.xray"), tracePath("anew/game.xray"));
+  const server = await serve(tracePath("anew/game.xray"));
+  try {
+    const other = await Tab.open(browser, server.url + hash);
+    await other.shows("#stale-link:visible", "game.xray was recorded anew");
+    await other.shows("#panel h2", "Whole trace");
+    await other.settle();
+    await other.close();
+  } finally {
+    await server.stop();
+  }
 });
 
 flow("a range gives its table, its flame graph and its downloads", async (tab) => {
@@ -178,7 +318,7 @@ flow("a range gives its table, its flame graph and its downloads", async (tab) =
   await tab.page.selectOption("#panel select", "main (101)");
   await tab.shows("#panel tbody tr", /^game::render::draw6500 µs3.00 ms3.00 ms$/);
   await tab.shows("#panel tbody tr", /^game::math::dotpartial600/);
-  const [root, draw] = [await tab.box(".flame div:first-child"), await tab.box(".flame div:text('draw')")];
+  const [root, draw] = [await tab.box(".flame div:first-child"), await tab.box(".flame div:has(.own:text-is('draw'))")];
   assert.ok(Math.abs(draw.width / root.width - 0.5) < 0.01);
   /** @param {string} name */
   const download = async (name) => {
@@ -204,9 +344,11 @@ flow("a copied link restores the view in another tab", async (tab) => {
 
   assert.equal(await other.page.getAttribute("#tracks", "width"), String(2 * (await other.box("#tracks")).width));
   const ground = () => other.page.evaluate(() => getComputedStyle(document.body).backgroundColor);
-  assert.equal(await ground(), "rgb(17, 20, 25)");
+  // Firefox cannot be told to prefer the dark.
+  const [dark, light] = ["rgb(17, 20, 25)", "rgb(255, 255, 255)"];
+  assert.equal(await ground(), isFirefox ? light : dark);
   await other.page.keyboard.press("t");
-  assert.equal(await ground(), "rgb(255, 255, 255)");
+  assert.equal(await ground(), isFirefox ? dark : light);
   await other.close();
 });
 
@@ -249,7 +391,7 @@ flow("progress shows until the index is ready", async (tab) => {
   await tab.find("game::main");
 });
 
-test("a trace that grows, changes or vanishes, and a server that stops, each get their message", async (context) => {
+test("a trace that grows, changes or vanishes, and a server that stops, each get their message", { skip }, async (context) => {
   const path = tracePath("changing.xray");
   await copyFile(tracePath("game.xray"), path);
   const server = await serve(path);

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { pathOf } from "../src/format.js";
+import { abbreviate, pathOf, splitName } from "../src/format.js";
 import { tintOf } from "../src/theme.js";
 
 test("a path leaves out traits, generics, parameters and return types", () => {
@@ -18,6 +18,16 @@ test("a path leaves out traits, generics, parameters and return types", () => {
     ["wait for db::Pool", "wait for db|Pool"],
     ["#5", "#5"],
   ]) assert.equal(pathOf(name).join("|"), path, name);
+});
+
+test("a function's own name is found among its generics and parameters, and outlasts a cut", () => {
+  for (const parts of [
+    ["<app::run as app::run<app::run>>::", "run", ""],
+    ["std::string app::Db::", "get", "<app::get>(app::get::Key) const"],
+    ["app::Less::", "operator<", "(a::B const&) const"],
+    ["", "load the level", ""],
+  ]) assert.deepEqual(splitName(parts.join("")), parts);
+  assert.equal(abbreviate("app::Table<long, long>::insert(long, long, long)", 8), "app::Tab…insert(long, l…");
 });
 
 test("the functions of one module are spread over the hues", () => {

@@ -6,7 +6,7 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import path from "node:path";
 import { createInterface } from "node:readline";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 /** @import { Browser, BrowserContextOptions, Page } from "playwright-core" */
 /** @typedef {{text: string, x: number, y: number}} Written */
@@ -19,10 +19,20 @@ function setting(name) {
 /** @param {string} name */
 export const tracePath = (name) => path.join(setting("FLIGHTLINE_TEST_TRACES"), name);
 
+export const isFirefox = process.env.FLIGHTLINE_TEST_BROWSER === "firefox";
+
+/** @param {string} program */
+function onPath(program) {
+  const candidates = setting("PATH").split(path.delimiter).map((folder) => path.join(folder, program));
+  return candidates.find(existsSync) ?? assert.fail(`${program} is not on the PATH`);
+}
+
 export function launch() {
-  const candidates = setting("PATH").split(path.delimiter).map((folder) => path.join(folder, "chromium"));
+  // This channel speaks WebDriver BiDi, which a Firefox without Playwright's patches understands. From 1.66 on,
+  // Playwright sends a command there that Firefox 153 lacks, which is why package.json holds it back.
+  if (isFirefox) return firefox.launch({ channel: "moz-firefox", executablePath: process.env.FIREFOX ?? onPath("firefox-esr") });
   return chromium.launch({
-    executablePath: process.env.CHROMIUM ?? candidates.find(existsSync) ?? assert.fail("chromium is not on the PATH"),
+    executablePath: process.env.CHROMIUM ?? onPath("chromium"),
     // Chromium refuses to start as root with its sandbox on.
     chromiumSandbox: process.getuid?.() !== 0,
     args: ["--disable-gpu", "--disable-quic"],
@@ -52,6 +62,13 @@ function rememberText() {
   };
 }
 
+/** Firefox lets no test read the clipboard, so there the page gets one of its own. */
+function replaceClipboard() {
+  let copied = "";
+  const value = { writeText: async (/** @type {string} */ text) => void (copied = text), readText: async () => copied };
+  Object.defineProperty(navigator, "clipboard", { value });
+}
+
 /** One tab, as a user sees it. */
 export class Tab {
   /** @type {string[]} Console errors, uncaught exceptions, dialogs, and requests to anywhere else. */
@@ -64,7 +81,7 @@ export class Tab {
 
   /** @type {(browser: Browser, url: string, options?: BrowserContextOptions) => Promise<Tab>} */
   static async open(browser, url, options) {
-    const permissions = ["clipboard-read", "clipboard-write"];
+    const permissions = isFirefox ? [] : ["clipboard-read", "clipboard-write"];
     const tab = new Tab(await browser.newPage({ viewport: { width: 1400, height: 900 }, permissions, ...options }));
     const { page, problems } = tab;
     page.on("console", (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()));
@@ -72,6 +89,7 @@ export class Tab {
     page.on("dialog", (dialog) => (problems.push(`dialog: ${dialog.message()}`), dialog.dismiss()));
     page.on("request", (request) => new URL(request.url()).origin === new URL(url).origin || problems.push(request.url()));
     await page.addInitScript(rememberText);
+    if (isFirefox) await page.addInitScript(replaceClipboard);
     await page.goto(url);
     return tab;
   }

@@ -37,6 +37,7 @@ pub(crate) struct Awaited {
 /// The outermost tasks of one frame.
 #[derive(Debug, Default)]
 pub(super) struct OwnTasks {
+    pub(super) ids: Vec<u64>,
     /// The thread, the start and the end of each of their polls.
     pub(super) polls: Vec<(ThreadId, u64, u64)>,
     /// For a chain: when each of them began and ended, in order.
@@ -226,6 +227,7 @@ impl TaskLog {
         };
         let life = |task: Task| (task.start, if task.outcome.is_some() { task.end } else { frame.end });
         Some(OwnTasks {
+            ids: tasks.clone(),
             polls: tasks
                 .iter()
                 .flat_map(all_steps)

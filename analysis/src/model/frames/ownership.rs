@@ -74,7 +74,7 @@ impl Pieces {
         } else if self.is_full {
             return ThreadTimes::default();
         }
-        let OwnTasks { polls, lives } = tasks.unwrap_or_default();
+        let OwnTasks { polls, lives, .. } = tasks.unwrap_or_default();
         // While one of its tasks is pending, a thread works for others.
         let lives = lives.unwrap_or_default();
         let is_in_a_life =

@@ -23,6 +23,8 @@ pub(crate) struct Profile {
     /// The threads that the trace does not cover throughout it, in order.
     pub(super) uncovered: Vec<ThreadId>,
     pub(crate) awaited: Option<Awaited>,
+    /// The ids of its outermost tasks.
+    pub(crate) tasks: Vec<u64>,
     pub(super) first_calls: FirstCalls,
     /// The rest is known only for a frame that began and ended on one thread.
     pub(super) split: Option<TimeSplit>,

@@ -145,6 +145,7 @@ impl<'a> Profiler<'a> {
             let is_covered = !frame.is_clipped && coverage[recording as usize].holds(frame.start, frame.end);
             profile.awaited = tasks.awaited(recording, frame).filter(|_| is_covered);
             let own_tasks = tasks.own_tasks(recording, frame);
+            profile.tasks.extend(own_tasks.iter().flat_map(|tasks| &tasks.ids));
             let began_there =
                 profile.has_beginning || frame.is_clipped && !trace.thread(frame.thread).shares_work();
             let threads = (&profile.threads[..], profile.threads.len() == 1 && began_there);

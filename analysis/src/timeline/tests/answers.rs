@@ -16,7 +16,7 @@ use crate::timeline::item::Details;
 use crate::timeline::lane::LaneKey;
 use crate::timeline::report::FlameNode;
 use crate::timeline::{ItemId, Step, Timeline};
-use crate::trace::{FunctionId, Selection, Trace, Window};
+use crate::trace::{FunctionId, Selection, ThreadId, Trace, Window};
 
 /// The ids of all calls, in the twin's order.
 fn call_ids(timeline: &Timeline) -> Vec<ItemId> {
@@ -65,7 +65,7 @@ fn details_and_steps_agree_with_a_search_of_all_calls() {
                 );
             }
 
-            let step = |step| timeline.step(id, step).unwrap();
+            let step = |step| timeline.step(id, step, &Selection::all(timeline.trace())).unwrap();
             let series = |is_member: &dyn Fn(&Thing) -> bool| -> Vec<_> {
                 all().filter(|(other, _)| is_member(other)).map(|(other, id)| (other.end, id)).collect()
             };
@@ -89,7 +89,17 @@ fn details_and_steps_agree_with_a_search_of_all_calls() {
             prop_assert_eq!(step(Step::Caller), caller.map(|(_, id)| id));
             let namesakes = all().filter(|(other, _)| other.name == call.name);
             let slowest = namesakes.max_by_key(|&(other, id)| (!other.is_open, other.length(), Reverse(id)));
-            prop_assert_eq!(step(Step::Slowest), slowest.map(|(_, id)| id));
+            match call.task {
+                None => prop_assert_eq!(step(Step::Slowest), slowest.map(|(_, id)| id)),
+                Some(_) => prop_assert_eq!(step(Step::Slowest).map(|task| task.segment), Some(ItemId::TASKS)),
+            }
+
+            let own_thread = Selection { threads: vec![ThreadId(call.thread)], window: Window::ALL };
+            let later = series(&|other| other.name == call.name && other.thread == call.thread);
+            prop_assert_eq!(
+                timeline.step(id, Step::Next, &own_thread).unwrap(),
+                later.into_iter().filter(|&other| other > (call.end, id)).min().map(|other| other.1)
+            );
         }
         Ok(())
     });
@@ -116,7 +126,9 @@ fn a_range_adds_up_what_lies_in_it() {
             {
                 let whole = || {
                     twin.calls.iter().filter(|call| {
-                        call.name == *name && !call.is_open && from <= call.start && call.end <= to
+                        // No task of the twin's has a first poll, so none is whole.
+                        let is_whole = !call.is_open && call.task.is_none();
+                        call.name == *name && is_whole && from <= call.start && call.end <= to
                     })
                 };
                 let total = time_of(&|call| call.name == *name && !call.callers.contains(name));
@@ -134,10 +146,15 @@ fn a_range_adds_up_what_lies_in_it() {
 
                 let calls = touching().filter(|(call, _)| call.name == *name);
                 let slowest = calls.max_by_key(|&(call, id)| (!call.is_open, call.length(), Reverse(id)));
-                prop_assert_eq!(
-                    timeline.slowest_call(function, &selection).unwrap(),
-                    slowest.map(|(_, &id)| id)
-                );
+                let found = timeline.slowest_call(function, &selection).unwrap();
+                match slowest {
+                    Some((call, _)) if call.task.is_some() => {
+                        prop_assert!(timeline.tasks.get(found.unwrap()).is_some())
+                    }
+                    // A task can be alive in a window without being polled there.
+                    None => prop_assert!(found.is_none_or(|id| timeline.tasks.get(id).is_some())),
+                    Some((_, &id)) => prop_assert_eq!(found, Some(id)),
+                }
             }
 
             let mut path: Vec<&FlameNode> = Vec::new();
@@ -181,7 +198,7 @@ fn a_frame_has_the_causes_that_the_report_gives() {
                     causes.causes.iter().filter_map(|cause| Some((cause.function?, cause.excess))).collect();
                 let theirs: Vec<_> =
                     slow.explanation.causes.iter().map(|cause| (cause.function.0, cause.excess_ns)).collect();
-                prop_assert_eq!((causes.index, ours), (slow.index, theirs));
+                prop_assert_eq!((causes.index, ours), (Some(slow.index), theirs));
             }
         }
         Ok(())
@@ -199,7 +216,7 @@ fn a_frame_awaits_the_same_wherever_segments_begin() {
         let (trace, limits) =
             (Trace::from_bytes([builder.bytes()]), Limits { segment_records, ..Limits::USUAL });
         let timeline = Timeline::with_limits(trace.unwrap(), limits, &|_, _| {}).unwrap();
-        let frame = draw(&timeline, Lane::Frames { series: 0 }, (0, 513), 513)[0].id;
+        let frame = draw(&timeline, Lane::Frames { series: 0, process: None }, (0, 513), 513)[0].id;
         let causes = timeline.causes(frame, &NEVER).unwrap().causes;
         assert_eq!(causes.iter().map(|cause| cause.excess).collect::<Vec<_>>(), [502], "{segment_records}");
     }

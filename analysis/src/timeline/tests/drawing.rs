@@ -81,15 +81,51 @@ fn a_viewport_sums_up_everything_in_it_once() {
 }
 
 #[test]
+fn a_search_finds_each_match_however_small_and_nothing_else() {
+    let cases = (scripts(), small_limits(), windows(), 1..60u64, any::<bool>());
+    check(cases, |(script, limits, windows, columns, may_read)| {
+        let (timeline, twin) =
+            index(&script, Limits { records_per_viewport: if may_read { usize::MAX } else { 0 }, ..limits });
+        let (lanes, things): (Vec<_>, Vec<_>) = lanes(&twin).into_iter().take(500).unzip();
+        for ((from, to), text) in
+            windows.into_iter().map(|it| window_in(&twin, it)).zip(["F1", "f2", "mark 4", "3"])
+        {
+            let viewport = Viewport { from, to, columns, lanes: lanes.clone(), search: text.to_owned() };
+            let width = (to - from).div_ceil(columns);
+            for (found, things) in timeline.groups_in(&viewport).unwrap().found.iter().zip(&things) {
+                let lit =
+                    found.chunks(8).map(|span| (from as i64 + span[0], from as i64 + span[0] + span[1]));
+                let lit: Vec<_> = lit.map(|(start, end)| (start as u64, end as u64)).collect();
+                let is_match =
+                    |it: &&&Thing| it.name.contains(&text.to_lowercase()) && it.start <= to && it.end >= from;
+                let matches: Vec<_> = things.iter().filter(is_match).collect();
+                // A wide item is drawn by its own name.
+                for thing in matches.iter().filter(|thing| thing.length() < width) {
+                    prop_assert!(
+                        lit.iter().any(|&(start, end)| (start..=end).contains(&thing.end)),
+                        "{thing:?}"
+                    );
+                }
+                let is_true = |&(start, end): &(u64, u64)| {
+                    matches.iter().any(|it| it.start == start) && matches.iter().any(|it| it.end == end)
+                };
+                prop_assert!(!may_read || lit.iter().all(is_true), "{lit:?}");
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn series_of_several_threads_keep_their_extremes() {
     let cases = (scripts(), small_limits(), windows(), 1..200u64);
     check(cases, |(script, limits, windows, columns)| {
         let (timeline, twin) = index(&script, limits);
         prop_assume!(!twin.frames.is_empty() && !twin.samples.is_empty());
-        let all = draw(&timeline, Lane::Frames { series: 0 }, (0, twin.duration), columns);
+        let all = draw(&timeline, Lane::Frames { series: 0, process: None }, (0, twin.duration), columns);
         prop_assert_eq!(all.iter().map(|span| span.count).sum::<usize>(), twin.frames.len());
         for (from, to) in windows.into_iter().map(|window| window_in(&twin, window)) {
-            let spans = draw(&timeline, Lane::Frames { series: 0 }, (from, to), columns);
+            let spans = draw(&timeline, Lane::Frames { series: 0, process: None }, (from, to), columns);
             for frame in twin.frames.iter().filter(|frame| frame.start <= to && frame.end >= from) {
                 let holds = |span: &Drawn| {
                     span.start <= frame.start && frame.end <= span.end && span.longest >= frame.length()
@@ -98,7 +134,13 @@ fn series_of_several_threads_keep_their_extremes() {
             }
 
             let picture = timeline
-                .groups_in(&Viewport { from, to, columns, lanes: vec![Lane::Counter { series: 0 }] })
+                .groups_in(&Viewport {
+                    from,
+                    to,
+                    columns,
+                    search: String::new(),
+                    lanes: vec![Lane::Counter { series: 0 }],
+                })
                 .unwrap();
             let Numbers::Samples(numbers) = &picture.lanes[0] else { panic!("a counter has samples") };
             let groups: &[[f64; 5]] = numbers.as_chunks().0;
@@ -155,7 +197,8 @@ fn whatever_opens_in_spite_of_damage_can_be_looked_at() {
         let (mut selection, duration) = (Selection::all(timeline.trace()), timeline.trace().duration());
         selection.window.since = duration / 2;
         timeline.report(&selection, &NEVER).unwrap();
-        let mut lanes: Vec<_> = (0..timeline.frames.len()).map(|series| Lane::Frames { series }).collect();
+        let mut lanes: Vec<_> =
+            (0..timeline.frames.len()).map(|series| Lane::Frames { series, process: None }).collect();
         for (thread, summary) in (0..).zip(timeline.summary().threads) {
             lanes.extend([Lane::Marks { thread }, Lane::OffCpu { thread }, Lane::Gaps { thread }]);
             lanes.extend((0..summary.depth.min(4) as u32).map(|depth| Lane::Calls { thread, depth }));

@@ -43,9 +43,10 @@ fn calls_too_deep_to_draw_are_counted_and_can_be_selected() {
     assert_eq!((summary.threads[0].depth, summary.threads[0].too_deep), (1024, 476));
     assert_eq!(summary.warnings, ["476 calls were more than 1024 deep: counted, but not drawn."]);
     let deepest = draw(&timeline, Lane::Calls { thread: 0, depth: 1023 }, (0, 30_000), 100)[0].id;
-    let deeper = timeline.step(deepest, Step::Previous).unwrap().unwrap();
+    let all = Selection::all(timeline.trace());
+    let deeper = timeline.step(deepest, Step::Previous, &all).unwrap().unwrap();
     assert_eq!(timeline.item(deeper).unwrap().start, 10_240);
-    assert_eq!(timeline.step(deeper, Step::Caller).unwrap(), Some(deepest));
+    assert_eq!(timeline.step(deeper, Step::Caller, &all).unwrap(), Some(deepest));
 }
 
 #[test]
@@ -64,7 +65,8 @@ fn no_frame_is_made_of_marks_with_a_loss_between_them() {
     let gap = Event::Gap { cause: GapCause::RingFull, calls: 0, events: 3, from: 1011, to: 1049 };
     let mut builder = TraceBuilder::new();
     builder.mark("frame", 0).mark("frame", 10).event_at(gap, 49).mark("frame", 50).mark("frame", 62);
-    let frames = draw(&index(&builder, Limits::USUAL), Lane::Frames { series: 0 }, (0, 62), 62);
+    let frames =
+        draw(&index(&builder, Limits::USUAL), Lane::Frames { series: 0, process: None }, (0, 62), 62);
     assert_eq!(frames.iter().map(|frame| (frame.start, frame.end)).collect::<Vec<_>>(), [(0, 10), (50, 62)]);
 }
 
@@ -81,7 +83,13 @@ fn work_past_a_limit_is_refused_and_work_that_nobody_waits_for_stops() {
     for (from, to, columns, lanes) in
         [(5, 5, 10, 1), (0, 9, 0, 1), (0, 9, 4097, 1), (0, 9, 1, 513), (0, 9, 4000, 101)]
     {
-        let viewport = Viewport { from, to, columns, lanes: vec![Lane::Marks { thread: 0 }; lanes] };
+        let viewport = Viewport {
+            from,
+            to,
+            columns,
+            search: String::new(),
+            lanes: vec![Lane::Marks { thread: 0 }; lanes],
+        };
         assert!(
             matches!(timeline.groups_in(&viewport), Err(QueryError::Invalid(_))),
             "{from} {to} {columns} {lanes}"

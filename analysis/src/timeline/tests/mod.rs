@@ -3,6 +3,7 @@
 mod answers;
 mod drawing;
 mod limits;
+mod tasks;
 mod twin;
 
 use std::sync::atomic::AtomicBool;
@@ -65,7 +66,9 @@ struct Drawn {
 }
 
 fn draw(timeline: &Timeline, lane: Lane, (from, to): (u64, u64), columns: u64) -> Vec<Drawn> {
-    let picture = timeline.groups_in(&Viewport { from, to, columns, lanes: vec![lane] }).unwrap();
+    let picture = timeline
+        .groups_in(&Viewport { from, to, columns, search: String::new(), lanes: vec![lane] })
+        .unwrap();
     let Numbers::Spans(numbers) = &picture.lanes[0] else { panic!("{lane:?} holds no spans") };
     let drawn = |span: &[i64; 8]| {
         let [_, length, label, count, busy, longest, id, _] = span.map(|number| number as u64);

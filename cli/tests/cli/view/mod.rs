@@ -1,5 +1,6 @@
 //! `flightline view`: its server from outside, and its page in a browser.
 
+mod agreement;
 pub(crate) mod scene;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -53,7 +54,15 @@ impl Server {
 
     /// The reply to a question that must have one.
     pub(crate) fn ask(&self, question: &str) -> serde_json::Value {
-        let (status, reply) = self.get(&format!("/api/{question}"));
+        Self::json(question, self.get(&format!("/api/{question}")))
+    }
+
+    fn post(&self, route: &str, body: &serde_json::Value) -> serde_json::Value {
+        let headers = "Host: localhost\r\nContent-Type: application/json\r\n";
+        Self::json(route, self.send(&format!("POST /api/{route}"), headers, &body.to_string()))
+    }
+
+    fn json(question: &str, (status, reply): (u16, String)) -> serde_json::Value {
         assert_eq!(status, 200, "{question}: {reply}");
         serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap()
     }
@@ -124,7 +133,7 @@ fn a_bad_question_gets_a_reason_and_the_server_goes_on() {
         ("/api/item?id=9007199254740991", "no such item"),
         ("/api/item?id=x", "invalid digit"),
         ("/api/causes?id=0", "no such item"),
-        ("/api/step?id=0&to=next-poll", "not a poll"),
+        ("/api/step?id=0&step=next-poll", "not a poll"),
         ("/api/slowest?function=99", "no such function"),
         ("/api/range?from=9&to=1", "no such range"),
         ("/api/export?format=chrome&thread=2", "no such range or thread"),
@@ -168,11 +177,23 @@ fn a_busy_port_and_a_missing_trace_are_named() {
 
 #[test]
 #[ignore = "needs node and chromium: run `cargo xtask test`"]
-fn the_page_works_in_a_browser() {
+fn the_page_works_in_chromium() {
+    run_in_browser("chromium", &["test/flows.test.js", "test/format.test.js"]);
+}
+
+#[test]
+#[ignore = "needs node and firefox-esr: run `cargo xtask test`"]
+fn the_page_works_in_firefox() {
+    run_in_browser("firefox", &["test/flows.test.js"]);
+}
+
+fn run_in_browser(browser: &str, tests: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
     scene::write_all(folder.path());
     let output = Command::new("node")
-        .args(["--test", "--test-reporter=spec", "test/flows.test.js", "test/format.test.js"])
+        .args(["--test", "--test-reporter=spec"])
+        .args(tests)
+        .env("FLIGHTLINE_TEST_BROWSER", browser)
         .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("web"))
         .env("FLIGHTLINE_TEST_BINARY", BINARY)
         .env("FLIGHTLINE_TEST_TRACES", folder.path())

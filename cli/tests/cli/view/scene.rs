@@ -1,9 +1,10 @@
 //! The traces that the page's tests look at. `web/test/flows.test.js` knows their figures.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use flightline_format::event::{GapCause, OffCpuState, PerfCounter, TaskOutcome};
+use flightline_format::event::{Ending, GapCause, OffCpuState, Origin, PerfCounter, TaskOutcome};
 use flightline_format::{Event, Text, Value};
 
 use crate::testing::TraceBuilder;
@@ -13,8 +14,15 @@ const MS: u64 = 1000 * US;
 const SLOW_FRAME: u64 = 120;
 
 pub(super) fn write_all(folder: &Path) {
-    for (name, trace) in [("game.xray", game()), ("crowd.xray", crowd()), ("empty.xray", TraceBuilder::new())]
-    {
+    for (name, trace) in [
+        ("game.xray", game()),
+        ("crowd.xray", crowd()),
+        ("shop.1.xray", shop(0)),
+        ("shop.2.xray", shop(1)),
+        ("snapshot.xray", snapshot()),
+        ("names.xray", long_names()),
+        ("empty.xray", TraceBuilder::new()),
+    ] {
         fs::write(folder.join(name), trace.bytes()).unwrap();
     }
 }
@@ -99,5 +107,96 @@ fn crowd() -> TraceBuilder {
         trace.enter("crowd::outer", start).call("crowd::inner", start + MS, start + 50 * MS);
         trace.exit("crowd::outer", start + 60 * MS);
     }
+    trace
+}
+
+/// One of two processes of a server. It takes a request every 10 ms, which awaits a query for 25 ms and then ends on
+/// another thread. Request 105 waits for 61 ms, while request 107 has the longest polls. Requests 9 and 109 are
+/// cancelled, and request 3 never ends.
+fn shop(process: u32) -> TraceBuilder {
+    let (mut trace, name) = (TraceBuilder::new(), Text::new("request"));
+    trace.pid = 50 + process;
+    let thread = |os_tid, name| Event::Thread { os_tid, name: Text::new(name) };
+    let argument = |name, id| Event::Argument { name: Text::new(name), value: Value::Unsigned(id) };
+    let [handle, query] = ["shop::handle", "shop::query"].map(|name| trace.id(name));
+    let first = 100 * u64::from(process);
+    let start_of = |id: u64| id % 100 * 10 * MS + u64::from(process) * 300 * US;
+    // Both processes number their tasks alike.
+    let tasks_of = |id: u64| (id % 100 * 2, id % 100 * 2 + 1);
+
+    trace.event(thread(501 + 10 * process, "tokio-runtime-w"));
+    for id in first..first + 12 {
+        let (start, (outer, inner)) = (start_of(id), tasks_of(id));
+        trace
+            .enter("shop::handle", start)
+            .event(Event::Poll { task: outer, first: true })
+            .event(argument("id", id));
+        trace.event(Event::FrameBegin { id: outer, name }).call("shop::parse", start, start + 100 * US);
+        trace.enter("shop::query", start + 100 * US).event(Event::Poll { task: inner, first: true });
+        trace
+            .event(argument("row", id))
+            .exit("shop::query", start + 200 * US)
+            .exit("shop::handle", start + 200 * US);
+    }
+
+    trace.block(2, MS).event(thread(502 + 10 * process, "tokio-runtime-w"));
+    let wakes = (first..first + 12).map(|id| (start_of(id) + if id == 105 { 61 } else { 25 } * MS, id));
+    for (woken, id) in BTreeSet::from_iter(wakes.filter(|&(_, id)| id != 3)) {
+        let (outer, inner) = tasks_of(id);
+        let frame_end = |time| Event::FrameEnd { id: outer, duration: time - start_of(id), name };
+        let end = |task, function, outcome| Event::TaskEnd { task, function, outcome };
+        if id % 100 == 9 {
+            trace.event_at(end(inner, query, TaskOutcome::Cancelled), woken).event(frame_end(woken));
+            trace.event(end(outer, handle, TaskOutcome::Cancelled));
+            continue;
+        }
+        let answered = woken + if id == 107 { 2 * MS } else { 100 * US };
+        let rendered =
+            answered + [(105, 1500), (107, 3000)].iter().find(|it| it.0 == id).map_or(200, |it| it.1) * US;
+        trace.enter("shop::handle", woken).event(Event::Poll { task: outer, first: false });
+        trace.enter("shop::query", woken).event(Event::Poll { task: inner, first: false });
+        trace.event_at(end(inner, query, TaskOutcome::Completed), answered).exit("shop::query", answered);
+        trace.call("shop::render", answered, rendered).event(frame_end(rendered));
+        trace.event(end(outer, handle, TaskOutcome::Completed)).exit("shop::handle", rendered);
+    }
+    trace.block(3, 2 * MS).event(thread(50 + process, "shop")).call("shop::report", 2 * MS, 3 * MS + first);
+    trace.mark("stopping", 140 * MS);
+    trace
+}
+
+/// A snapshot of 100 ms. One thread is covered only from 20 to 60 ms, and ends a frame that began long before.
+fn snapshot() -> TraceBuilder {
+    let (mut trace, name) = (TraceBuilder::new(), Text::new("request"));
+    (trace.origin, trace.ending) = (Origin::Snapshot, Some(Ending::Request));
+    let covered = |from, to| Event::Covered {
+        from: ticks(from),
+        to: ticks(to),
+        has_ended: false,
+        ends_others_work: false,
+    };
+    trace.event(Event::Thread { os_tid: 101, name: Text::new("main") }).call("app::tick", 0, 100 * MS);
+    trace.event(covered(0, 100 * MS));
+    trace.block(2, 20 * MS).event(Event::Thread { os_tid: 102, name: Text::new("late") });
+    trace
+        .event(Event::Counter { name: Text::new("queued"), value: Value::Unsigned(7) })
+        .enter("app::serve", 20 * MS);
+    trace.event(Event::OffCpu { state: OffCpuState::Blocked, from: ticks(21 * MS), to: ticks(22 * MS) });
+    trace.exit("app::serve", 40 * MS).event(Event::FrameEnd { id: 1, duration: 500 * MS, name });
+    trace.event_at(Event::FrameBegin { id: 2, name }, 41 * MS).call("app::serve", 41 * MS, 45 * MS);
+    trace
+        .event(Event::FrameEnd { id: 2, duration: 4 * MS, name })
+        .event_at(Event::FrameBegin { id: 3, name }, 50 * MS);
+    trace.enter("app::serve", 50 * MS).event(covered(20 * MS, 60 * MS));
+    trace
+}
+
+/// A call of a function with a name of over 1,000 characters, 70 calls deep.
+fn long_names() -> TraceBuilder {
+    let types = ["std::map<std::string, std::vector<app::Row> >"; 12].join(", ");
+    let name = format!("void app::Table<{types}>::insert<{types}>(app::Key const&) const");
+    let mut trace = TraceBuilder::new();
+    (0..70).for_each(|_| _ = trace.enter("app::descend", 0));
+    trace.call(&name, 0, MS);
+    (0..70).for_each(|_| _ = trace.exit("app::descend", MS));
     trace
 }

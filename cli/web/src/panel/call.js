@@ -1,58 +1,61 @@
-// One call.
+// One call, or one poll of a task.
 
 import { step, zoomToSelection } from "../actions.js";
-import { button, element, swatch } from "../dom.js";
-import { duration, moment } from "../format.js";
-import { threadName } from "../labels.js";
-import { colorOf } from "../theme.js";
+import { api } from "../api.js";
+import { button, element, fill } from "../dom.js";
+import { counted, duration, moment } from "../format.js";
+import { placeOf } from "../threads.js";
 import { histogram } from "./histogram.js";
-import { facts, functionName, header, heading, hint, offCpuFacts, PARTIAL, partOf, title, warning } from "./parts.js";
+import { facts, functionName, functionTitle, header, heading, hint, isWhole, load, offCpuFacts, partOf, values, wholeName } from "./parts.js";
+import { taskFacts } from "./task.js";
 
 /** @import { Call } from "../types.js" */
 
 /** @param {Call} call */
-function context({ arguments: given, properties, moreProperties, stack }) {
+function context({ arguments: given, properties, moreProperties, stack, depth, poll }) {
   return element("section", "",
-    ...(given.length ? [heading("Arguments"), facts(given)] : []),
-    ...(properties.length ? [heading("Properties"), facts(properties)] : []),
-    moreProperties && hint("It may have more properties than these; “flightline dump” lists them all."),
+    ...values(poll ? [] : given, properties, moreProperties),
     heading("Called from"),
-    stack.length ? element("ul", "stack", ...stack.map((caller) => element("li", "", functionName(caller, false)))) : hint("No traced function."));
+    stack.length ? element("ul", "stack", ...stack.map((caller) => element("li", "", functionName(caller, false)))) : hint("No traced function."),
+    depth > stack.length && hint(`And ${counted(depth - stack.length, "more call")}; U goes up through them all.`));
 }
 
-/** @param {Call} call */
-export function callView(call) {
-  const { task } = call;
-  const known = !call.clipped && !call.open && !call.abandoned;
+/** @type {(poll: Call, signal: AbortSignal) => HTMLElement} */
+function itsTask(poll, signal) {
+  const about = element("div", "");
+  load(about, "Reading its polls…", api.task(poll.id, signal), (task) => fill(about, facts(taskFacts(task)), ...values(task.arguments, [], false)));
+  return element("section", "", heading("Its task"), about);
+}
+
+/** @type {(call: Call, signal: AbortSignal) => HTMLElement[]} */
+export function callView(call, signal) {
+  const { poll } = call;
+  const known = isWhole(call);
   return [
-    header([
-      swatch(colorOf(call.name)),
-      title(call.name),
-      call.clipped && warning("clipped", "It began before the trace."),
-      call.open && warning("open", "It had not returned when the trace ended."),
-      call.abandoned && warning("abandoned", "Its true end was not recorded."),
-      call.partial && warning("partial", PARTIAL),
-    ], [
-      task && button("Previous poll", "The task’s previous poll ([)", () => step("previous-poll")),
-      task && button("Next poll", "The task’s next poll (])", () => step("next-poll")),
+    header(functionTitle(call), [
+      poll && button("Task", "The whole task (})", () => step("task")),
+      poll && button("First poll", "The task’s first poll in the trace ({)", () => step("first-poll")),
+      poll && button("Previous poll", "The task’s previous poll ([)", () => step("previous-poll")),
+      poll && button("Next poll", "The task’s next poll (])", () => step("next-poll")),
       button("Previous", "The previous call of this function (P)", () => step("previous")),
       button("Next", "The next call of this function (N)", () => step("next")),
-      button("Slowest", "The slowest call of this function (M)", () => step("slowest")),
+      button("Slowest", `The slowest ${poll ? "task" : "call"} of this function (M)`, () => step("slowest")),
       call.depth > 0 && button("Caller", "The call around this one (U)", () => step("caller")),
       button("Zoom", "Fit it in the view (F)", zoomToSelection),
     ]),
     element("div", "columns",
-      element("section", "", heading(task ? "Poll" : "Call"), facts([
+      element("section", "", heading(poll ? "Poll" : "Call"), facts([
         ["Duration", known ? duration(call.duration) : `unknown; ${duration(call.duration)} of it is in the trace`],
         ["Self time", call.self !== null && partOf(call.self, call.duration)],
         ...offCpuFacts(call.offCpu, call.duration),
         ["Start", call.clipped ? `before ${moment(call.start)}` : moment(call.start)],
-        ["Thread", threadName(call.thread)],
-        ["Task", task && [task.id, task.first && "first poll", task.outcome].filter(Boolean).join(", ")],
+        ["Thread", placeOf(call.thread)],
         ["Source", call.source],
         ["Call site", call.site],
+        wholeName(call.name),
       ])),
+      poll && itsTask(call, signal),
       context(call),
-      histogram(call.distribution, task ? "poll" : "call", known ? call.duration : null)),
+      histogram(call.distribution, poll ? "poll" : "call", known ? call.duration : null)),
   ];
 }

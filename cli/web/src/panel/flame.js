@@ -1,9 +1,10 @@
 // A flame graph: each stack once, as wide as its total time. A click widens a node to the whole.
 
-import { element, fill } from "../dom.js";
+import { element, fill, qualifiedName } from "../dom.js";
 import { counted, duration, pathOf, percent } from "../format.js";
 import { showTooltip } from "../notice.js";
 import { colorOf } from "../theme.js";
+import { hint } from "./parts.js";
 
 /** @import { FlameNode } from "../types.js" */
 
@@ -13,15 +14,19 @@ const MIN_SHARE = 0.001;
 /** @param {FlameNode[]} nodes Parents before their children; the first is the root. */
 export function flameGraph(nodes) {
   const graph = element("div", "flame");
+  const note = hint("");
   /** @param {FlameNode} focus */
   const show = (focus) => {
-    let depth = 0;
+    let [depth, hidden] = [0, 0];
     const boxes = nodes.flatMap((node) => {
       const left = Math.max(0, (node.offset - focus.offset) / focus.total);
       const share = Math.min(1, (node.offset + node.total - focus.offset) / focus.total) - left;
+      if (share > 0 && share < MIN_SHARE) hidden++;
       if (!(share >= MIN_SHARE)) return [];
       depth = Math.max(depth, node.depth);
-      const box = element("div", "", share > 0.35 ? node.name : share > 0.04 && pathOf(node.name).slice(share > 0.18 ? -2 : -1).join("::"));
+      const text = share > 0.35 ? node.name : pathOf(node.name).slice(share > 0.18 ? -2 : -1).join("::");
+      // The tooltip has the name, so the browser's own is left out.
+      const box = element("div", "", share > 0.04 && Object.assign(qualifiedName(text), { title: "" }));
       Object.assign(box.style, {
         left: `${left * 100}%`, width: `${share * 100}%`, top: `${node.depth * ROW_HEIGHT}px`,
         background: node.depth ? colorOf(node.name) : "#b9c3d3", opacity: node.depth < focus.depth ? "0.55" : "",
@@ -32,9 +37,9 @@ export function flameGraph(nodes) {
       return [box];
     });
     fill(graph, ...boxes);
+    note.textContent = hidden ? `Too narrow to draw: ${counted(hidden, "stack")}. Click a caller to widen it.` : "";
     graph.style.height = `${(depth + 1) * ROW_HEIGHT}px`;
   };
-  graph.onpointerout = (event) => showTooltip(event, null);
   show(nodes[0]);
-  return graph;
+  return element("div", "", graph, note);
 }

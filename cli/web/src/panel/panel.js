@@ -6,6 +6,7 @@ import { callView } from "./call.js";
 import { frameView } from "./frame.js";
 import { rangeView } from "./range.js";
 import { instantView, traceView } from "./summary.js";
+import { taskView } from "./task.js";
 
 /** @param {AbortSignal} signal Tells a view that is still loading that nobody waits for it. */
 function view(signal) {
@@ -13,7 +14,12 @@ function view(signal) {
   if (!selection) return traceView();
   if (selection.kind === "range") return rangeView(selection.range, selection.thread, signal);
   const { item } = selection;
-  return item.kind === "call" ? callView(item) : item.kind === "frame" ? frameView(item, signal) : instantView(item);
+  switch (item.kind) {
+    case "call": return callView(item, signal);
+    case "task": return taskView(item, signal);
+    case "frame": return frameView(item, signal);
+    case "mark": case "interval": return instantView(item);
+  }
 }
 
 export function startPanel() {

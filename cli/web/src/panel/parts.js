@@ -1,16 +1,18 @@
 // Pieces that several views share.
 
 import { Fatal } from "../api.js";
-import { element, fill, name, swatch } from "../dom.js";
+import { element, fill, qualifiedName, swatch } from "../dom.js";
 import { duration, percent } from "../format.js";
 import { report, sentence } from "../notice.js";
 import { colorOf } from "../theme.js";
 
 /** @import { Child } from "../dom.js" */
-/** @import { TimeSplit } from "../types.js" */
+/** @import { Call, Item, Pairs, Task, TimeSplit } from "../types.js" */
 /** @typedef {[string, string | false | null]} Fact A fact without a value is left out. */
 
-export const PARTIAL = "The budget muted this function for a time, so some of its calls are missing.";
+const PARTIAL = "This function was not recorded throughout, so some of its calls are missing.";
+/** A title may have no room for a longer name. */
+const LONG_NAME = 48;
 
 /** @type {(title: Child[], actions: Child[]) => HTMLElement} */
 export const header = (title, actions) => element("header", "", ...title, element("div", "actions", ...actions));
@@ -33,7 +35,31 @@ export const facts = (pairs) =>
 
 /** @type {(text: string, partial: boolean, note?: Child) => HTMLElement} */
 export const functionName = (text, partial, note) =>
-  element("div", "function", swatch(colorOf(text)), name(text), note, partial && warning("partial", PARTIAL));
+  element("div", "function", swatch(colorOf(text)), qualifiedName(text), note, partial && warning("partial", PARTIAL));
+
+/** @param {Item} item */
+export const isWhole = ({ clipped, open, abandoned }) => !clipped && !open && !abandoned;
+
+/** @type {(item: Item) => Child[]} */
+export const endWarnings = ({ clipped, open, abandoned }) => [
+  clipped && warning("clipped", "It began before what the trace covers."),
+  open && warning("open", "It was not over when the trace ended."),
+  abandoned && warning("abandoned", "Its true end was not recorded."),
+];
+
+/** @type {(item: Call | Task) => Child[]} */
+export const functionTitle = (item) =>
+  [swatch(colorOf(item.name)), element("h2", "", qualifiedName(item.name)), ...endWarnings(item), item.partial && warning("partial", PARTIAL)];
+
+/** @type {(name: string) => Fact} */
+export const wholeName = (name) => ["Name", name.length > LONG_NAME && name];
+
+/** @type {(given: Pairs, properties: Pairs, hasMore: boolean) => Child[]} */
+export const values = (given, properties, hasMore) => [
+  ...(given.length ? [heading("Arguments"), facts(given)] : []),
+  ...(properties.length ? [heading("Properties"), facts(properties)] : []),
+  hasMore && hint("It may have more arguments or properties than these; “flightline dump” lists them all."),
+];
 
 /** @param {number} share */
 export function meter(share) {

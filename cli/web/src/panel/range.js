@@ -4,9 +4,9 @@ import { selectSlowestCall, zoomToSelection } from "../actions.js";
 import { api } from "../api.js";
 import { button, element, fill } from "../dom.js";
 import { duration, moment } from "../format.js";
-import { threadName } from "../labels.js";
 import { report } from "../notice.js";
 import { select, state } from "../state.js";
+import { threadName, threadsByProcess } from "../threads.js";
 import { flameGraph } from "./flame.js";
 import { header, heading, hint, load, title } from "./parts.js";
 import { functionTable } from "./table.js";
@@ -15,11 +15,14 @@ import { functionTable } from "./table.js";
 
 /** @type {(range: Range, thread: number | null) => HTMLElement} */
 function threadChooser(range, thread) {
-  const chooser = element("select", "", element("option", "", "All threads"),
-    ...state.trace.threads.map(({ tid }, index) => element("option", "", `${threadName(index)} (${tid})`)));
+  const { threads } = state.trace;
+  const listed = [null, ...threadsByProcess().flat()];
+  /** @param {number} index */
+  const text = (index) => (threads[index].name ? `${threads[index].name} (${threads[index].tid})` : threadName(index));
+  const chooser = element("select", "", ...listed.map((index) => element("option", "", index === null ? "All threads" : text(index))));
   chooser.ariaLabel = "Threads";
-  chooser.selectedIndex = thread === null ? 0 : thread + 1;
-  chooser.onchange = () => select({ kind: "range", range, thread: chooser.selectedIndex ? chooser.selectedIndex - 1 : null });
+  chooser.selectedIndex = listed.indexOf(thread);
+  chooser.onchange = () => select({ kind: "range", range, thread: listed[chooser.selectedIndex] });
   return chooser;
 }
 
@@ -29,9 +32,10 @@ export function rangeView(range, thread, signal) {
   const flame = element("section", "");
   load(table, "Adding up the calls…", api.range(range, thread, signal), (sums) => {
     if (!sums.functions.length) return fill(table, hint("No call lies in this range."));
-    fill(table, functionTable(sums.functions, (id) => selectSlowestCall(id, range, thread)),
-      hint("A call that the range cuts adds its time within the range, and is not counted."));
-    fill(flame, heading("Flame graph"), sums.flame ? flameGraph(sums.flame) : hint("There are too many different stacks to draw. Select less."));
+    fill(table, functionTable(sums.functions, (id) => selectSlowestCall(id, { range, thread })),
+      hint("A call or a task that the range cuts adds its time within the range, and is not counted."));
+    fill(flame, heading("Flame graph"),
+      sums.flame ? flameGraph(sums.flame) : hint("There are too many different stacks to draw. Select less."), ...sums.omissions.map(hint));
   });
   /** @param {"perfetto" | "chrome"} format */
   const download = (format) => () => api.exportAddress(range, thread, format).then(

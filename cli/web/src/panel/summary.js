@@ -1,23 +1,41 @@
 // The trace as a whole, and the items that need no view of their own.
 
-import { selectSlowestCall, step, zoomToSelection } from "../actions.js";
-import { button, element, swatch } from "../dom.js";
+import { selectItem, selectSlowestCall, step, zoomToSelection } from "../actions.js";
+import { button, clickable, element, swatch } from "../dom.js";
 import { duration, moment, number } from "../format.js";
-import { threadName } from "../labels.js";
 import { state } from "../state.js";
 import { theme } from "../theme.js";
+import { placeOf } from "../threads.js";
 import { facts, header, heading, hint, title } from "./parts.js";
 import { functionTable } from "./table.js";
 
-/** @import { Mark, Interval } from "../types.js" */
+/** @import { FrameSeries, Interval, Mark } from "../types.js" */
 
 function legend() {
   const states = /** @type {const} */ (["running", "preempted", "blocked"]);
   return element("div", "function", ...states.flatMap((name) => [swatch(theme[name]), element("small", "", name)]));
 }
 
+/**
+ * In a snapshot, the frame that held up the others has often not ended.
+ * @param {FrameSeries} series
+ */
+function openFrames({ name, open, openTotal }) {
+  if (!openTotal) return [];
+  const rows = open.map(({ id, thread, start, duration: length }) => clickable(element("tr", "",
+    element("td", "", placeOf(thread)),
+    element("td", "", moment(start, 1000)),
+    element("td", "", `at least ${duration(length)}`)), () => selectItem(id, "zoom")));
+  const head = element("tr", "", element("th", "", "Thread"), element("th", "", "Start"), element("th", "", "Duration"));
+  return [
+    heading(`Still open, and in no figure: ${name}`),
+    element("table", "open-frames", element("thead", "", head), element("tbody", "", ...rows)),
+    openTotal > rows.length && hint(`These are the longest ${rows.length} of ${number(openTotal)}. The others are not drawn.`),
+  ];
+}
+
 export function traceView() {
-  const { files, duration: length, events, droppedCalls, threads, warnings, notes, functions } = state.trace;
+  const { files, duration: length, events, droppedCalls, threads, warnings, notes, functions, frames } = state.trace;
   return [
     header(
       [title("Whole trace"), element("small", "name", "Click a call or a frame, or drag along the time axis. Press ? for the keys.")],
@@ -26,6 +44,7 @@ export function traceView() {
     element("div", "columns",
       element("section", "",
         ...(warnings.length ? [heading("Warnings"), ...warnings.map((text) => element("p", "problem", text))] : []),
+        ...frames.flatMap(openFrames),
         heading("Trace"),
         facts([
           [files.length > 1 ? "Files" : "File", files.join("\n")],
@@ -35,13 +54,14 @@ export function traceView() {
           ["Threads", number(threads.length)],
         ]),
         ...notes.map(hint)),
-      element("section", "table wide", functions.length ? functionTable(functions, selectSlowestCall) : hint("The trace holds no calls."))),
+      element("section", "table wide",
+        functions.length ? functionTable(functions, (id) => selectSlowestCall(id, {})) : hint("The trace holds no calls."))),
   ];
 }
 
 /** @param {Mark | Interval} item */
 export function instantView(item) {
-  const thread = /** @type {[string, string]} */ (["Thread", threadName(item.thread)]);
+  const thread = /** @type {[string, string]} */ (["Thread", placeOf(item.thread)]);
   if (item.kind === "interval") {
     return [
       header([title(item.name.replace(/^./, (first) => first.toUpperCase()))], [button("Zoom", "Fit it in the view (F)", zoomToSelection)]),

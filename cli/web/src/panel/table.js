@@ -1,6 +1,6 @@
 // A table of functions that sorts by any column.
 
-import { button, element, fill } from "../dom.js";
+import { button, clickable, element, fill } from "../dom.js";
 import { duration, number, roughly } from "../format.js";
 import { functionName, hint, meter } from "./parts.js";
 
@@ -8,6 +8,7 @@ import { functionName, hint, meter } from "./parts.js";
 /** @typedef {"count" | "total" | "self" | "max"} Column */
 
 const MAX_ROWS = 200;
+const TASKS = "Each task counts once. The slowest is from first poll to end; total and self are the time in polls.";
 
 /** @type {[Column, string, (value: number) => string][]} */
 const COLUMNS = [
@@ -25,11 +26,14 @@ export function functionTable(functions, choose) {
     const sorted = functions.toSorted((a, b) => b[by] - a[by]).slice(0, MAX_ROWS);
     const heads = COLUMNS.map(([column, text]) =>
       Object.assign(element("th", "", button(text, "Sort by this", () => sort(column))), { ariaSort: column === by ? "descending" : null }));
-    const rows = sorted.map((row) => Object.assign(element("tr", "",
-      element("td", "", functionName(row.name, row.partial)),
-      // A function without a whole call has no durations.
-      ...COLUMNS.map(([column, , format]) => element("td", "", row.count || row[column] ? format(row[column]) : "–")),
-      element("td", "", meter(row[by] / sorted[0][by]))), { onclick: () => choose(row.id) }));
+    const rows = sorted.map((row) => clickable(element("tr", "",
+      element("td", "", functionName(row.name, row.partial, row.tasks && Object.assign(element("small", "", "async"), { title: TASKS }))),
+      ...COLUMNS.map(([column, , format]) => {
+        // A function without a whole call has no durations.
+        const text = row.count || row[column] ? format(row[column]) : "–";
+        return element("td", "", column === "count" && row.atLeast ? `≥ ${format(row.count)}` : text);
+      }),
+      element("td", "", meter(row[by] / sorted[0][by]))), () => choose(row.id)));
     fill(table,
       element("table", "",
         element("thead", "", element("tr", "", element("th", "", "Function"), ...heads, element("th", "share"))),
