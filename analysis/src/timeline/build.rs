@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::Timeline;
 use super::frames::{FrameSeries, find_open_frames};
-use super::functions::FunctionStatsBuilder;
+use super::functions::{FunctionStatsBuilder, HiddenTime};
 use super::group::{Group, ItemGroup, SampleGroup, join};
 use super::group_tree::GroupTree;
 use super::lane::{IntervalLane, LaneKey, Names};
@@ -117,6 +117,7 @@ impl Timeline {
             builders.push(worker.functions);
         }
         let functions = FunctionStatsBuilder::finish(&trace, builders);
+        let hidden_time = HiddenTime::find(&trace)?;
         // Guards and tasks move between threads, so each takes a walk of its own, in which the threads keep pace.
         for (name, frame) in if guard_hash == 0 { Vec::new() } else { find_open_frames(&trace)? } {
             let thread = &mut threads[frame.thread.index()];
@@ -147,6 +148,7 @@ impl Timeline {
             tasks,
             counters,
             functions,
+            hidden_time,
         };
         timeline.sort_series();
         Ok(timeline)

@@ -1,12 +1,18 @@
 //! Each function's figures over the whole trace.
 
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::Timeline;
 use super::group::{ItemGroup, ItemId};
 use super::segment_items::{ItemVisitor, SegmentItems};
 use crate::model::account::{AccountBuilder, AccountMerger, Grouping};
-use crate::trace::{FunctionId, Trace, Window};
+use crate::model::omissions::PartialCallees;
+use crate::trace::{Error, FunctionId, Trace, Window};
 use crate::util::histogram::Histogram;
+use crate::util::text::first_few;
 use crate::walk::{Call, Entry, Visitor};
 
 /// Here each poll is a call, so that one can be set against the others. Tasks have figures of their own.
@@ -29,12 +35,33 @@ impl FunctionStats {
     }
 }
 
+/// Whose self time may hold the missing calls of partial functions. Each text names the first few of those.
+pub(super) struct HiddenTime {
+    pub(super) by_caller: FxHashMap<FunctionId, String>,
+    /// Those whose callers are not known.
+    pub(super) in_any: Option<String>,
+}
+
+impl HiddenTime {
+    pub(super) fn find(trace: &Trace) -> Result<Self, Error> {
+        let callees = PartialCallees::find(trace, &|_, _| {})?;
+        let text = |names: BTreeSet<&str>| (!names.is_empty()).then(|| first_few(names.iter(), 3));
+        let functions = (0..trace.functions().len() as u32).map(FunctionId);
+        Ok(Self {
+            by_caller: functions.filter_map(|id| Some((id, text(callees.of(id, Window::ALL))?))).collect(),
+            in_any: text(callees.omissions(Window::ALL).unknown_callers_of),
+        })
+    }
+}
+
 /// A row of a table of functions.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub(super) struct FunctionRow {
     id: u32,
     pub(super) name: String,
     partial: bool,
+    #[serde(rename = "partialCallees")]
+    partial_callees: Option<String>,
     /// It is asynchronous: `count` is of its tasks, and `max` is a wall time.
     pub(super) tasks: bool,
     pub(super) count: u64,
@@ -51,10 +78,22 @@ impl FunctionRow {
     /// The page shows this many, by whichever column the user sorts.
     const SHOWN: usize = 200;
 
-    pub(super) fn new(trace: &Trace, id: FunctionId, [count, max, total, self_time]: [u64; 4]) -> Self {
-        let function = trace.function(id);
+    pub(super) fn new(timeline: &Timeline, id: FunctionId, [count, max, total, self_time]: [u64; 4]) -> Self {
+        let function = timeline.trace.function(id);
+        let partial_callees = timeline.hidden_time.by_caller.get(&id).cloned();
         let (name, partial) = (function.name.clone(), function.partial);
-        Self { id: id.0, name, partial, tasks: false, count, is_count_least: false, max, total, self_time }
+        Self {
+            id: id.0,
+            name,
+            partial,
+            partial_callees,
+            tasks: false,
+            count,
+            is_count_least: false,
+            max,
+            total,
+            self_time,
+        }
     }
 
     /// The top rows of each column, together.

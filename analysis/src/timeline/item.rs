@@ -58,6 +58,7 @@ pub(super) struct CallDetails {
     partial: bool,
     source: Option<String>,
     site: Option<String>,
+    partial_callees: Option<String>,
     #[serde(rename = "self")]
     pub(super) self_time: Option<u64>,
     pub(super) off_cpu: Option<TimeSplit>,
@@ -155,6 +156,7 @@ impl Timeline {
             depth: call.depth,
             partial: function.partial,
             source: self.source_of(call.function),
+            partial_callees: self.hidden_time.by_caller.get(&call.function).cloned(),
             site: call.site.map(|site| self.trace.site(site).to_string()),
             self_time: call.is_whole().then_some(call.self_time),
             off_cpu: has_off_cpu.then(|| off_cpu.split(call.duration)),

@@ -28,6 +28,7 @@ mod tasks;
 mod tests;
 mod uncovered;
 mod viewport;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -36,7 +37,7 @@ use rustc_hash::FxHashMap;
 use self::build::{Limits, Process, ThreadIndex};
 pub use self::causes::Causes;
 use self::frames::FrameSeries;
-use self::functions::FunctionStats;
+use self::functions::{FunctionStats, HiddenTime};
 pub use self::group::ItemId;
 use self::group::{ItemGroup, SampleGroup};
 use self::group_tree::GroupTree;
@@ -70,6 +71,7 @@ pub struct Timeline {
     tasks: TaskIndex,
     counters: Vec<LaneKey>,
     functions: Vec<FunctionStats>,
+    hidden_time: HiddenTime,
 }
 
 /// Why a query gets no answer.

@@ -73,8 +73,7 @@ impl Timeline {
         }
         let rows = merger.into_rows().into_iter().map(|row| {
             let max = row.tasks.map_or(row.max_ns, |tasks| tasks.wall_max_ns);
-            let mut shown =
-                FunctionRow::new(trace, row.function, [row.count, max, row.total_ns, row.self_ns]);
+            let mut shown = FunctionRow::new(self, row.function, [row.count, max, row.total_ns, row.self_ns]);
             if let Some(tasks) = self.tasks.functions.get(&row.function) {
                 (shown.tasks, shown.is_count_least) = (true, tasks.left_out > 0);
             }

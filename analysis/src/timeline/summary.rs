@@ -10,15 +10,12 @@ use super::frames::FrameSeries;
 use super::functions::{FunctionRow, FunctionStats};
 use super::group::{ItemGroup, ItemId};
 use super::group_tree::GroupTree;
-use super::lane::{LaneKey, Names};
-use super::segment_items::MAX_ROWS;
+use super::lane::LaneKey;
 use super::uncovered::Periods;
 use crate::trace::{FunctionId, Thread, ThreadId, Window};
-use crate::util::text::gap_cause;
 
 /// The overview has this many parts.
 const PARTS: usize = 2048;
-const MAX_LINES: usize = 50;
 /// The page is sent this many of a series' open frames.
 const MAX_OPEN_FRAMES: usize = 200;
 
@@ -224,7 +221,7 @@ impl Timeline {
                 Some(tasks) => (calls + tasks.walls.count(), tasks.walls.max()),
                 None => (calls, stats.durations.max()),
             };
-            let mut row = FunctionRow::new(&self.trace, id, [count, max, stats.total, stats.self_time]);
+            let mut row = FunctionRow::new(self, id, [count, max, stats.total, stats.self_time]);
             row.tasks = tasks.is_some();
             row
         };
@@ -290,57 +287,4 @@ impl Timeline {
         }
         parts
     }
-
-    fn warnings(&self) -> Vec<String> {
-        let muted = self.trace.functions().iter().filter(|function| function.muted).count() as u64;
-        let too_deep = self.threads.iter().map(|thread| thread.too_deep).sum();
-        let left_out = self.threads.iter().map(|thread| thread.left_out).sum();
-        let unnamed = self.trace.functions().iter().filter(|it| it.called && !it.named).count() as u64;
-        let mut lines = Vec::new();
-        let mut warn = |count: u64, noun: &str, rest: &str| match count {
-            0 => {}
-            1 => lines.push(format!("1 {noun} was {rest}")),
-            _ => lines.push(format!("{count} {}s were {rest}", noun.replace(" or", "s or"))),
-        };
-        let remedy = "For a trace of clang's, pass the program and its libraries with -m.";
-        warn(unnamed, "function", &format!("not named. {remedy}"));
-        for loss in self.trace.losses() {
-            let rest = format!("dropped: {}. Hatching shows the gaps.", gap_cause(loss.cause));
-            warn(loss.calls, "call", &rest);
-            warn(loss.events, "other event", &rest);
-        }
-        warn(muted, "function", "not recorded throughout, and flagged as partial.");
-        let why =
-            format!("not drawn: past the longest {}, or past {MAX_ROWS} at one time.", self.limits.tasks);
-        warn(self.tasks.not_drawn(), "task", &why);
-        warn(too_deep, "call", &format!("more than {MAX_ROWS} deep: counted, but not drawn."));
-        let why = format!("not drawn: not a finite number, or past {} names.", Names::MAX_SERIES);
-        warn(left_out, "frame or sample", &why);
-        if self.names.marks.is_full() {
-            lines.push("There are too many different marks for the search to know them all.".to_owned());
-        }
-        lines.extend(self.trace.warnings().iter().map(ToString::to_string));
-        first_lines(lines)
-    }
-
-    fn notes_of_recording(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        for file in self.trace.files() {
-            notes.extend(
-                file.triggers.iter().map(|it| format!("Triggered by {}: {} was slow.", it.rule, it.name)),
-            );
-            notes.extend(file.settings.iter().map(|it| format!("Recorded with {}={}", it.name, it.value)));
-        }
-        notes.sort_unstable_by(|a, b| b.cmp(a));
-        notes.dedup();
-        first_lines(notes)
-    }
-}
-
-fn first_lines(mut lines: Vec<String>) -> Vec<String> {
-    if lines.len() > MAX_LINES {
-        let more = lines.split_off(MAX_LINES - 1).len();
-        lines.push(format!("There are {more} more, which `flightline info` lists."));
-    }
-    lines
 }

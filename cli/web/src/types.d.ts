@@ -42,6 +42,8 @@ export interface FrameSeries {
 
 export interface FunctionRow {
   id: number; name: string; partial: boolean; count: number; total: number; self: number; max: number;
+  /** The callees whose missing calls may be in its self time. */
+  partialCallees: string | null;
   /** It is asynchronous: `count` is of its tasks, and `max` is a wall time. */
   tasks: boolean;
   /** Short tasks may be missing from `count`. */
@@ -91,7 +93,7 @@ interface Placed { id: number; thread: number; start: number; end: number; durat
 
 export interface Call extends Placed {
   kind: "call"; depth: number; name: string; partial: boolean;
-  source: string | null; site: string | null;
+  source: string | null; site: string | null; partialCallees: string | null;
   self: number | null; offCpu: TimeSplit | null;
   arguments: Pairs; properties: Pairs;
   /** Whether some of its properties were not looked for, or not sent. */

@@ -35,6 +35,7 @@ flow("every process, thread, counter and kind of frame has a named track", async
   assert.deepEqual(await tab.page.locator(".label .name").allTextContents(), names);
   await tab.shows("#totals", "205 ms");
   await tab.shows("#panel tbody tr", /game::math::dot.*partial.*20,000/);
+  await tab.shows("#panel tbody tr", /game::world::updateincludes partial/);
   await tab.shows("#panel .problem", "42 calls");
   const main = await tab.find("game::main");
   assert.match(await tab.tooltipAt(main.x, main.y), /^game::main\|Duration unknown.*Clipped.*Open/);

@@ -124,6 +124,13 @@ impl<'a> Scene<'a> {
             assert_eq!(list(&range["functions"]).iter().find(is_it).unwrap()["count"], row["count"], "{row}");
             assert_close(&shown["max"], row.get("wall_max_ns").unwrap_or(&row["max_ns"]), row);
 
+            let callees = row.get("partial_callees").map_or(0, |names| list(names).len());
+            assert_eq!(
+                (&shown["partial"], shown["partialCallees"].is_string()),
+                (&row["partial"], callees > 0),
+                "{row}"
+            );
+
             let call =
                 &self.report("slowest", &["--top=1", "--of", row["name"].as_str().unwrap()])["calls"][0];
             let item = self.server.ask(&format!("slowest?function={}", shown["id"]));

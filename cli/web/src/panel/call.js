@@ -6,7 +6,9 @@ import { button, element, fill } from "../dom.js";
 import { counted, duration, moment } from "../format.js";
 import { placeOf } from "../threads.js";
 import { histogram } from "./histogram.js";
-import { facts, functionName, functionTitle, header, heading, hint, isWhole, load, offCpuFacts, partOf, values, wholeName } from "./parts.js";
+import {
+  calleeWarning, facts, functionName, functionTitle, header, heading, hint, isWhole, load, offCpuFacts, partOf, values, wholeName,
+} from "./parts.js";
 import { taskFacts } from "./task.js";
 
 /** @import { Call } from "../types.js" */
@@ -32,7 +34,7 @@ export function callView(call, signal) {
   const { poll } = call;
   const known = isWhole(call);
   return [
-    header(functionTitle(call), [
+    header([...functionTitle(call), calleeWarning(call)], [
       poll && button("Task", "The whole task (})", () => step("task")),
       poll && button("First poll", "The task’s first poll in the trace ({)", () => step("first-poll")),
       poll && button("Previous poll", "The task’s previous poll ([)", () => step("previous-poll")),

@@ -33,9 +33,13 @@ export const warning = (text, why) => Object.assign(element("span", "badge warni
 export const facts = (pairs) =>
   element("dl", "", ...pairs.flatMap(([term, value]) => (typeof value === "string" ? [element("dt", "", term), element("dd", "", value)] : [])));
 
-/** @type {(text: string, partial: boolean, note?: Child) => HTMLElement} */
-export const functionName = (text, partial, note) =>
-  element("div", "function", swatch(colorOf(text)), qualifiedName(text), note, partial && warning("partial", PARTIAL));
+/** @type {(text: string, partial: boolean, ...notes: Child[]) => HTMLElement} */
+export const functionName = (text, partial, ...notes) =>
+  element("div", "function", swatch(colorOf(text)), qualifiedName(text), ...notes, partial && warning("partial", PARTIAL));
+
+/** @param {{partialCallees: string | null}} caller */
+export const calleeWarning = ({ partialCallees }) =>
+  partialCallees !== null && warning("includes partial", `Its self time may include the missing calls of ${partialCallees}.`);
 
 /** @param {Item} item */
 export const isWhole = ({ clipped, open, abandoned }) => !clipped && !open && !abandoned;

@@ -2,7 +2,7 @@
 
 import { button, clickable, element, fill } from "../dom.js";
 import { duration, number, roughly } from "../format.js";
-import { functionName, hint, meter } from "./parts.js";
+import { calleeWarning, functionName, hint, meter } from "./parts.js";
 
 /** @import { FunctionRow } from "../types.js" */
 /** @typedef {"count" | "total" | "self" | "max"} Column */
@@ -27,7 +27,8 @@ export function functionTable(functions, choose) {
     const heads = COLUMNS.map(([column, text]) =>
       Object.assign(element("th", "", button(text, "Sort by this", () => sort(column))), { ariaSort: column === by ? "descending" : null }));
     const rows = sorted.map((row) => clickable(element("tr", "",
-      element("td", "", functionName(row.name, row.partial, row.tasks && Object.assign(element("small", "", "async"), { title: TASKS }))),
+      element("td", "", functionName(row.name, row.partial,
+        calleeWarning(row), row.tasks && Object.assign(element("small", "", "async"), { title: TASKS }))),
       ...COLUMNS.map(([column, , format]) => {
         // A function without a whole call has no durations.
         const text = row.count || row[column] ? format(row[column]) : "–";
