@@ -59,6 +59,24 @@ pub struct Overhead {
     pub omits_calls: bool,
 }
 
+impl Overhead {
+    /// What to tell the user, if tracing took so much of `trace`'s time that the figures mislead.
+    pub fn warning(&self, trace: &Trace) -> Option<String> {
+        let remedy = if trace.is_flightline() {
+            "record less with FLIGHTLINE_BUDGET=2% or FLIGHTLINE_FILTER"
+        } else {
+            "instrument less with a higher -fxray-instruction-threshold"
+        };
+        self.distorts.then(|| {
+            format!(
+                "tracing took an estimated {:.0}% of a thread's time, which distorts the figures: functions that \
+                 make many short calls look slower than they are; {remedy}",
+                100.0 * self.max_thread_share
+            )
+        })
+    }
+}
+
 /// The estimate, if `trace` has any event.
 pub fn estimate(trace: &Trace) -> Result<Option<Overhead>, Error> {
     let (mut estimated_ns, mut all_time, mut longest, mut busy_threads) = (0u64, 0u64, 0, Vec::new());

@@ -20,6 +20,7 @@ use super::segment_items::{MAX_ROWS, SegmentItems};
 use super::tasks::TaskIndex;
 use crate::model::frames::{Frame, FrameStats};
 use crate::model::off_cpu::OffCpuClock;
+use crate::model::overhead;
 use crate::trace::{Error, Thread, ThreadId, Trace, Window};
 use crate::util::{Progress, cores};
 use crate::walk::{Cursor, Walker};
@@ -117,7 +118,7 @@ impl Timeline {
             builders.push(worker.functions);
         }
         let functions = FunctionStatsBuilder::finish(&trace, builders);
-        let hidden_time = HiddenTime::find(&trace)?;
+        let (hidden_time, overhead) = (HiddenTime::find(&trace)?, overhead::estimate(&trace)?);
         // Guards and tasks move between threads, so each takes a walk of its own, in which the threads keep pace.
         for (name, frame) in if guard_hash == 0 { Vec::new() } else { find_open_frames(&trace)? } {
             let thread = &mut threads[frame.thread.index()];
@@ -149,6 +150,7 @@ impl Timeline {
             counters,
             functions,
             hidden_time,
+            overhead,
         };
         timeline.sort_series();
         Ok(timeline)

@@ -53,6 +53,7 @@ pub use self::task_details::TaskDetails;
 use self::tasks::TaskIndex;
 pub use self::viewport::{Viewport, ViewportGroups};
 use crate::model::frames::Frame;
+use crate::model::overhead::Overhead;
 use crate::trace::{Error, ThreadId, Trace};
 use crate::walk::Walker;
 
@@ -72,6 +73,7 @@ pub struct Timeline {
     counters: Vec<LaneKey>,
     functions: Vec<FunctionStats>,
     hidden_time: HiddenTime,
+    overhead: Option<Overhead>,
 }
 
 /// Why a query gets no answer.

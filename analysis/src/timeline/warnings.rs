@@ -39,6 +39,7 @@ impl Timeline {
         if self.names.marks.is_full() {
             lines.push("There are too many different marks for the search to know them all.".to_owned());
         }
+        lines.extend(self.overhead.and_then(|overhead| overhead.warning(&self.trace)));
         lines.extend(self.trace.warnings().iter().map(ToString::to_string));
         first_lines(lines)
     }

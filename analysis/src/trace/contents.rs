@@ -84,6 +84,8 @@ pub(super) struct Contents {
     pub(super) clock: Option<ClockSample>,
     /// The ticks of all samples of the clocks.
     pub(super) clock_ticks: Vec<u64>,
+    /// The ticks of its last `TaskEnd`, the one event that has a time of its own and is not counted.
+    pub(super) last_task_end: u64,
     pub(super) end: Option<End>,
     pub(super) settings: Vec<Setting>,
     pub(super) triggers: Vec<Trigger>,

@@ -48,7 +48,7 @@ pub(super) struct Inferred {
 impl Inferred {
     /// A part of a stream `is_from_start` if all parts before it are there.
     pub(super) fn of(Scanned { source, contents, span }: &Scanned, is_from_start: bool) -> Self {
-        let last = span.map_or(0, |(_, last)| last);
+        let last = span.map_or(0, |(_, last)| last).max(contents.last_task_end);
         let Some(process) = contents.process.as_ref().filter(|_| source.header.is_flightline()) else {
             return Self {
                 until: if contents.damaged_places > 0 { 0 } else { last },

@@ -390,6 +390,9 @@ impl OpenBlock {
                 if let Some(event) = event.map_err(|error| Stop::Damage(Damage::Record(invalid(error))))? {
                     self.clear_suspects();
                     contents.note(self.thread, event);
+                    if let Event::TaskEnd { .. } = event {
+                        contents.last_task_end = contents.last_task_end.max(now);
+                    }
                     event_at = event.is_counted().then_some(now);
                 }
             }

@@ -57,17 +57,9 @@ pub(super) fn overhead_text(overhead: Overhead) -> String {
 
 /// Warns if tracing took so much time that the figures mislead.
 pub(crate) fn warn_of_overhead(trace: &Trace, overhead: Option<Overhead>) {
-    let Some(overhead) = overhead.filter(|overhead| overhead.distorts) else { return };
-    let remedy = if trace.is_flightline() {
-        "record less with FLIGHTLINE_BUDGET=2% or FLIGHTLINE_FILTER"
-    } else {
-        "instrument less with a higher -fxray-instruction-threshold"
-    };
-    warn(format_args!(
-        "tracing took an estimated {} of a thread's time, which distorts the figures: functions that make many short \
-         calls look slower than they are; {remedy}",
-        units::percent(overhead.max_thread_share)
-    ));
+    if let Some(warning) = overhead.and_then(|overhead| overhead.warning(trace)) {
+        warn(warning);
+    }
 }
 
 /// Says which calls were left out, and whose self time holds them.

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::reports::setting;
 use crate::testing::TraceBuilder;
+use crate::view::Server;
 use crate::{Desk, fields};
 
 /// 2,000 calls of `work` nanoseconds, with as much work between them. Each record takes 15 ns to write.
@@ -34,6 +35,8 @@ fn the_cost_is_measured_or_assumed_unless_the_trace_shows_less() {
             assert!(table.stdout.contains("an estimated"), "{}", table.stdout);
             assert_eq!(expected[3], table.stderr.contains("distorts"), "{}", table.stderr);
         }
+        let warnings = Server::on(&desk, "t.xray").ask("trace")["warnings"].to_string();
+        assert_eq!(expected[3], warnings.contains("distorts"), "{warnings}");
     }
 }
 

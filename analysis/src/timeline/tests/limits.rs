@@ -41,7 +41,9 @@ fn calls_too_deep_to_draw_are_counted_and_can_be_selected() {
     let timeline = index(&recursions(1, 1500), Limits::USUAL);
     let summary = timeline.summary();
     assert_eq!((summary.threads[0].depth, summary.threads[0].too_deep), (1024, 476));
-    assert_eq!(summary.warnings, ["476 calls were more than 1024 deep: counted, but not drawn."]);
+    let [too_deep, overhead] = &summary.warnings[..] else { panic!("{:?}", summary.warnings) };
+    assert_eq!(too_deep, "476 calls were more than 1024 deep: counted, but not drawn.");
+    assert!(overhead.starts_with("tracing took"), "{overhead}");
     let deepest = draw(&timeline, Lane::Calls { thread: 0, depth: 1023 }, (0, 30_000), 100)[0].id;
     let all = Selection::all(timeline.trace());
     let deeper = timeline.step(deepest, Step::Previous, &all).unwrap().unwrap();

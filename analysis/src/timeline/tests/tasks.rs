@@ -30,7 +30,7 @@ fn polled(polls: &[(u64, u32, u64)]) -> Trace {
         }
         now += length + 2;
     }
-    Trace::from_bytes([builder.block(3, now).mark("end", now).bytes()]).unwrap()
+    Trace::from_bytes([builder.bytes()]).unwrap()
 }
 
 #[test]
