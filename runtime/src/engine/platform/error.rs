@@ -33,12 +33,13 @@ impl OsError {
 
 impl fmt::Display for OsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The `libc` crate has no `LC_ALL_MASK` for musl.
+        const EVERY_CATEGORY: i32 = (1 << libc::LC_ALL) - 1;
         let mut text = [0u8; 128];
         // In any locale but "C", which is a static of libc's, glibc allocates to look for a translation.
         // SAFETY: the name ends in a zero, the length is the buffer's, and the thread gets its locale back.
         unsafe {
-            let own =
-                libc::uselocale(libc::newlocale(libc::LC_ALL_MASK, c"C".as_ptr(), std::ptr::null_mut()));
+            let own = libc::uselocale(libc::newlocale(EVERY_CATEGORY, c"C".as_ptr(), std::ptr::null_mut()));
             libc::strerror_r(self.0, text.as_mut_ptr().cast(), text.len());
             libc::uselocale(own);
         }
