@@ -93,7 +93,10 @@ fn a_second_signal_does_not_overtake_a_stack_overflow() {
     });
     running.signal(SIGTERM);
     let finished = running.wait();
-    assert_eq!(finished.signal(), Some(SIGABRT), "{}", finished.stderr);
+    // With musl, Rust does not know the main thread's guard page, and lets the fault through.
+    let as_without_us = if cfg!(target_env = "musl") { SIGSEGV } else { SIGABRT };
+    assert_eq!(scenario("die overflow main").finish().signal(), Some(as_without_us));
+    assert_eq!(finished.signal(), Some(as_without_us), "{}", finished.stderr);
 }
 
 /// `timeout` sends it to the process, and then to its group.
