@@ -38,6 +38,14 @@ pub(super) const TARGET: Target = Target {
         ("memory::a_refused_mapping", "the emulator ignores a program's limit on its address space"),
         ("settings::a_set_id_program_ignores_the_environment", "the emulator does not honour the set-id bit"),
         ("processes::a_child_that_is_forked_behind_libcs_back", "qemu 7.2 ignores MADV_WIPEONFORK"),
+        ("stream::a_stalled_writer_costs_whole_calls", "it measures the emulator's memory"),
+        ("memory::ended_threads_keep_only_what_they_used_of_a_persisted", "the emulator ignores MADV_REMOVE"),
+        ("endings::process_1_ends", "as process 1, the emulator cannot kill itself"),
+        ("descriptors::nothing_arrives_in_the_programs_sockets", "its thousand threads take too long"),
+        (
+            "processes::a_library_is_loaded_and_unloaded_beside",
+            "qemu 7.2 gives a thread's start as the process's",
+        ),
         ("stream::off_leaves_nothing", "it counts the emulator's own thread and signal handlers"),
     ],
 };

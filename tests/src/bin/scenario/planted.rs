@@ -14,6 +14,8 @@ crate::scenarios![planted];
 
 static SEED: AtomicU64 = AtomicU64::new(0);
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+static HAS_WORKED: AtomicBool = AtomicBool::new(false);
+static HAS_POLLED: AtomicBool = AtomicBool::new(false);
 static IS_OVER: AtomicBool = AtomicBool::new(false);
 
 fn random(below: u64) -> u64 {
@@ -76,6 +78,7 @@ fn poll_tasks(queue: &Mutex<Vec<Task>>) {
             Poll::Ready(()) => watch.stop(time),
             Poll::Pending => queue.lock().unwrap().insert(0, (watch, time, task)),
         }
+        HAS_POLLED.store(true, Relaxed);
         leaves(random(40) * random(40));
         std::thread::sleep(Duration::from_micros(300));
     }
@@ -91,6 +94,7 @@ fn planted() {
             let (watch, time) = (Stopwatch::start(), some_time());
             let request = accept(watch.0);
             work(watch.0, time);
+            HAS_WORKED.store(true, Relaxed);
             if random(4) == 0 {
                 hand_over.send((watch, request)).unwrap();
             } else {
@@ -115,6 +119,10 @@ fn planted() {
         }
     }));
     threads.extend((0..2 * number(1)).map(|_| spawn("poller", || poll_tasks(&QUEUE))));
+    // A busy machine may start the threads late, and a snapshot from before then has nothing to report on.
+    while !HAS_WORKED.load(Relaxed) || number(1) > 0 && !HAS_POLLED.load(Relaxed) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
     for round in 0..4 {
         std::thread::sleep(Duration::from_millis(1 + random(40)));
         if random(2) == 0 {
