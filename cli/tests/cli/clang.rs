@@ -55,7 +55,11 @@ fn assert_llvm_xray_agrees(desk: &Desk) {
 fn assert_timeline_agrees(desk: &Desk) {
     let server = Server::on(desk, "t.xray -m program");
     let (trace, account) = (server.ask("trace"), desk.json("account t.xray -m program"));
-    assert_eq!((&trace["warnings"], &trace["droppedCalls"]), (&json!([]), &Value::Null));
+    // The calls are so short that tracing may distort them. There is nothing else to warn of.
+    let warnings = trace["warnings"].as_array().unwrap();
+    assert_eq!(warnings.len(), usize::from(account["overhead"]["distorts"] == true), "{warnings:?}");
+    assert!(warnings.iter().all(|it| it.as_str().unwrap().contains("distorts")), "{warnings:?}");
+    assert_eq!(trace["droppedCalls"], Value::Null);
     for row in account["functions"].as_array().unwrap() {
         let shown =
             trace["functions"].as_array().unwrap().iter().find(|shown| shown["name"] == row["name"]).unwrap();
