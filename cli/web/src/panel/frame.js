@@ -55,7 +55,7 @@ function causeTables(frame, causes) {
   return [
     causeTable(frame, "Its own time, above the usual", shown.filter((cause) => own.includes(cause)), greatest)
       || hint("No function took more than its usual time for this frame."),
-    causeTable(frame, "Meanwhile, and not for this frame", shown.filter((cause) => !own.includes(cause)), greatest),
+    causeTable(frame, "Meanwhile, which may or may not have held it up", shown.filter((cause) => !own.includes(cause)), greatest),
     shown.length < causes.length && hint(`And ${number(causes.length - shown.length)} more, each under 0.1% of the first.`),
   ];
 }
