@@ -6,9 +6,7 @@ import { after, test } from "node:test";
 import { isFirefox, launch, serve, Tab, tracePath } from "./harness.js";
 
 const DURATION = 205e6;
-const SHOPS = { traces: ["shop.1.xray", "shop.2.xray"], inFirefox: true };
-/** All flows take Firefox too long for each run of the tests. */
-const skip = isFirefox && !process.env.FLIGHTLINE_TEST_EVERY_FLOW && "in Firefox, only with FLIGHTLINE_TEST_EVERY_FLOW=1";
+const SHOPS = { traces: ["shop.1.xray", "shop.2.xray"] };
 const browser = await launch();
 const game = await serve(tracePath("game.xray"));
 after(() => Promise.all([browser.close(), game.stop()]));
@@ -17,10 +15,10 @@ after(() => Promise.all([browser.close(), game.stop()]));
  * A test that also fails on any console error.
  * @param {string} name
  * @param {(tab: Tab, url: string) => Promise<unknown>} steps
- * @param {{hash?: string, traces?: string[], inFirefox?: boolean}} [options]
+ * @param {{hash?: string, traces?: string[]}} [options]
  */
-function flow(name, steps, { hash = "", traces, inFirefox = false } = {}) {
-  test(name, { skip: !inFirefox && skip }, async (context) => {
+function flow(name, steps, { hash = "", traces } = {}) {
+  test(name, async (context) => {
     const server = traces ? await serve(...traces.map(tracePath)) : game;
     if (traces) context.after(server.stop);
     const tab = await Tab.open(browser, server.url + hash);
@@ -261,7 +259,7 @@ flow("a long name keeps the function's own in sight, and can be read whole", asy
   await tab.shows("#panel .hint", "And 6 more calls");
   await tab.page.keyboard.press("r");
   await keepsOwnName(".flame");
-}, { traces: ["names.xray"], inFirefox: true });
+}, { traces: ["names.xray"] });
 
 flow("the wheel zooms at the pointer on both strips, the focus stays, tooltips go, and Back returns to a range", async (tab) => {
   await tab.settle();
@@ -292,7 +290,7 @@ flow("the wheel zooms at the pointer on both strips, the focus stays, tooltips g
   assert.equal(await focused(), "Next");
   await tab.page.goBack();
   await tab.shows("#panel h2", /^Range of/);
-}, { inFirefox: true });
+});
 
 flow("a link to a file that was recorded anew says so, and selects nothing", async (tab) => {
   await tab.search("assets");
@@ -392,7 +390,7 @@ flow("progress shows until the index is ready", async (tab) => {
   await tab.find("game::main");
 });
 
-test("a trace that grows, changes or vanishes, and a server that stops, each get their message", { skip }, async (context) => {
+test("a trace that grows, changes or vanishes, and a server that stops, each get their message", async (context) => {
   const path = tracePath("changing.xray");
   await copyFile(tracePath("game.xray"), path);
   const server = await serve(path);
