@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Timeline;
 use super::lane::LaneKey;
-use crate::trace::ThreadId;
+use crate::trace::{ThreadId, Window, united};
 
 /// A start and an end, each apart from the others, in order.
 pub(super) type Periods = Vec<(u64, u64)>;
@@ -12,23 +12,17 @@ pub(super) type Periods = Vec<(u64, u64)>;
 impl Timeline {
     /// When any of `threads` is not covered.
     pub(super) fn uncovered(&self, threads: impl IntoIterator<Item = ThreadId>) -> Periods {
-        let mut periods = Periods::new();
+        let mut periods = Vec::new();
         for thread in threads {
             let (mut reached, end) = (0, self.trace.recording_of(thread).end);
             for window in self.trace.covered(self.trace.thread(thread)) {
-                periods.push((reached, window.since));
+                periods.push(Window { since: reached, until: window.since });
                 reached = window.until;
             }
-            periods.push((reached, end));
+            periods.push(Window { since: reached, until: end });
         }
-        periods.retain(|(from, to)| from < to);
-        periods.sort_unstable();
-        periods.dedup_by(|next, kept| {
-            let overlaps = next.0 <= kept.1;
-            kept.1 = if overlaps { kept.1.max(next.1) } else { kept.1 };
-            overlaps
-        });
-        periods
+        periods.retain(|period| period.since < period.until);
+        united(periods, u64::MAX).into_iter().map(|period| (period.since, period.until)).collect()
     }
 
     /// When a counter may have changed without a sample in the trace.

@@ -120,7 +120,7 @@ fn ring_bytes(thread: &ThreadContents) -> u64 {
 }
 
 /// The times up to `end` that lie in any of `windows`, in order.
-pub(super) fn united(mut windows: Vec<Window>, end: u64) -> Vec<Window> {
+pub(crate) fn united(mut windows: Vec<Window>, end: u64) -> Vec<Window> {
     windows.iter_mut().for_each(|window| window.until = window.until.min(end));
     windows.retain(|window| window.since <= window.until);
     windows.sort_unstable_by_key(|window| window.since);

@@ -29,7 +29,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::clock::{Clock, exact_ns};
 pub use self::contents::Tally;
-pub(crate) use self::coverage::Coverage;
+pub(crate) use self::coverage::{Coverage, united};
 pub use self::error::{Error, Problem, Warning};
 pub use self::info::{
     End, FileInfo, Loss, MissingParts, Muting, Process, Setting, Thread, ThreadId, Trigger,
