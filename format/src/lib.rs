@@ -15,6 +15,7 @@ pub mod filter;
 mod glob;
 mod header;
 pub mod map;
+pub mod names;
 pub mod path;
 mod record;
 pub mod setting;
