@@ -4,7 +4,9 @@
 //! `--cfg flightline_sleds --cfg flightline_standalone`, and the command carries the result.
 
 #[cfg(flightline_standalone)]
-use flightline as _;
+mod events;
+#[cfg(flightline_standalone)]
+mod text;
 
 /// The folder of this package, for that build script.
 #[cfg(not(flightline_standalone))]
