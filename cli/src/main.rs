@@ -7,6 +7,7 @@
 mod convert;
 mod files;
 mod input;
+mod link;
 mod output;
 mod record;
 mod recover;
@@ -64,6 +65,9 @@ enum Command {
     Recover(recover::Args),
     /// Show the timeline in a browser
     View(view::Args),
+    /// Print the arguments that link clang's XRay objects against this runtime
+    #[command(after_help = link::EXAMPLES)]
+    LinkArgs,
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  flightline completions bash > ~/.local/share/bash-completion/completions/flightline"
@@ -88,6 +92,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Convert(args) => convert::run(args)?,
         Command::Recover(args) => recover::run(args)?,
         Command::View(args) => view::run(args)?,
+        Command::LinkArgs => link::print_arguments()?,
         Command::Completions { shell } => {
             // The generator panics if it cannot write.
             let mut script = Vec::new();

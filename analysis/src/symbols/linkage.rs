@@ -56,7 +56,7 @@ impl Linkage {
         // libc has an interpreter too, so that it can be run.
         let is_shared =
             file.kind() == ObjectKind::Dynamic && !is_pie && (interpreter.is_none() || soname.is_some());
-        let has_sleds = file.section_by_name(super::sleds::SECTION).is_some();
+        let has_sleds = file.section_by_name(flightline_symbols::sleds::SECTION).is_some();
         let has_runtime = || {
             let mut symbols = file.dynamic_symbols().chain(file.symbols());
             symbols.any(|symbol| symbol.is_definition() && symbol.name() == Ok("__xray_patch"))

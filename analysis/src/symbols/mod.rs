@@ -19,6 +19,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use flightline_format::Header;
+pub(crate) use flightline_symbols::demangle;
 
 use self::linkage::Linkage;
 pub use self::naming::Remarks;
@@ -87,6 +88,19 @@ pub enum MapProblem {
     Yaml { line: usize, reason: String },
 }
 
+impl From<flightline_symbols::Error> for MapProblem {
+    fn from(error: flightline_symbols::Error) -> Self {
+        use flightline_symbols::Error;
+        match error {
+            Error::Elf(error) => Self::Elf(error),
+            Error::NoSleds => Self::NotInstrumented,
+            Error::NotLinked => Self::NotLinked,
+            Error::DebugFile => Self::DebugFile,
+            Error::CutSled { size } => Self::CutSled { size },
+        }
+    }
+}
+
 impl SymbolMap {
     /// Reads the map at `path`, whose kind is told from its contents.
     pub fn open(path: &Path) -> Result<Self, MapError> {
@@ -147,32 +161,4 @@ fn refuse_by_start(bytes: &[u8]) -> Result<(), MapProblem> {
 /// What `llvm-xray` calls a function that has an address but no symbol.
 fn name_by_address(address: u64) -> String {
     format!("@({address:x})")
-}
-
-/// A Rust or C++ symbol as it is written in source, without Rust's hashes. Any other name is kept.
-pub(crate) fn demangle(symbol: &str) -> String {
-    // Rust goes first, because its older mangling is also valid C++ mangling.
-    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
-        return format!("{rust:#}");
-    }
-    if let Some(rust) = legacy_rust_name(symbol) {
-        return rust;
-    }
-    // Without its prefix, a C function called `f` would be read as the type `float`.
-    let cpp = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    cpp.and_then(|cpp| cpp.demangle(&Default::default()).ok()).unwrap_or_else(|| symbol.to_owned())
-}
-
-/// LLVM takes a legacy Rust symbol for C++, which leaves its escapes and its hash, as in
-/// `_$LT$app..Scene$GT$::draw::h0123456789abcdef`. This puts the symbol together again and demangles that.
-fn legacy_rust_name(half_demangled: &str) -> Option<String> {
-    // A suffix such as `.llvm.123` comes in parentheses.
-    let with_suffix = half_demangled.strip_suffix(')').and_then(|name| name.split_once(" ("));
-    let (path, suffix) = with_suffix.unwrap_or((half_demangled, ""));
-    let (_, hash) = path.rsplit_once("::h")?;
-    if hash.len() != 16 || !hash.bytes().all(|digit| digit.is_ascii_hexdigit()) {
-        return None;
-    }
-    let segments: String = path.split("::").map(|segment| format!("{}{segment}", segment.len())).collect();
-    Some(format!("{:#}", rustc_demangle::try_demangle(&format!("_ZN{segments}E{suffix}")).ok()?))
 }

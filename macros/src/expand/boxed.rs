@@ -81,13 +81,12 @@ impl Boxed {
     pub(crate) fn expand(&self, function: &Function<'_>) -> TokenStream {
         let enter = first_entry(function).map(|enter| self.in_scope(function, enter));
         let body = self.rewrite(function, |keywords, declarations, rest| {
-            let block = match &enter {
-                Some(_) => {
-                    let entered = entered_without_reordering(function, enter.clone(), rest);
-                    refill(rest, quote!(#declarations #entered))
-                }
-                None => rest.clone(),
+            let statements = match &enter {
+                Some(_) => entered_without_reordering(function, enter.clone(), rest),
+                None => rest.stream(),
             };
+            let recorded = function.recorded();
+            let block = refill(rest, quote!(#declarations #recorded #statements));
             let body = quote!(#keywords #block);
             if function.other_attributes.include_macro() {
                 // The next macro knows such a function by the same shape as we do.

@@ -22,14 +22,18 @@ pub(crate) fn asynchronous(function: &Function<'_>) -> TokenStream {
         Type::Never(_) => None,
         output => Some(quote!(if false { return #private::never_taken::<#output>(); })),
     };
+    let recorded = function.recorded();
     let (head, body) = if function.is_captured_by_macro() {
         let statements = entered_without_reordering(function, first_entry(function), &block);
         // The span makes it capture by the rules of the user's edition, as the macro's block does.
-        (function.head.to_vec(), quote_spanned!(block.span()=> async move { #declare_output #statements }))
+        (
+            function.head.to_vec(),
+            quote_spanned!(block.span()=> async move { #declare_output #recorded #statements }),
+        )
     } else {
         let (head, take_parameters) = function.hand_over_parameters(first_entry(function));
         let (uses, block) = (uses_of_arguments(function), enclosed(&block));
-        (head, quote!(async move { #declare_output #take_parameters #uses #block }))
+        (head, quote!(async move { #declare_output #recorded #take_parameters #uses #block }))
     };
 
     let traced = if function.other_attributes == OtherAttributes::Neutral {

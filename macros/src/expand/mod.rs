@@ -80,6 +80,12 @@ impl Function<'_> {
         written_at(self.signature.ident.span(), quote!(#private::probe!(#name)))
     }
 
+    /// The first statement of a closure or an `async` block of ours, which keeps its sleds off.
+    fn recorded(&self) -> TokenStream {
+        let private = self.private();
+        quote!(#private::recorded!();)
+    }
+
     fn has_details(&self) -> bool {
         self.records_caller || !self.arguments.is_empty()
     }
@@ -107,7 +113,8 @@ impl Function<'_> {
             quote!(#private::None)
         };
         let arguments = self.arguments.iter().map(|argument| argument.name_and_value(&private));
-        self.has_details().then(|| quote!(|#entry| #entry.record(#caller, [#(#arguments),*])))
+        let recorded = self.recorded();
+        self.has_details().then(|| quote!(|#entry| { #recorded #entry.record(#caller, [#(#arguments),*]) }))
     }
 
     fn first_span(&self) -> Span {

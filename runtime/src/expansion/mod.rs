@@ -9,6 +9,7 @@ mod task;
 
 pub use std::any::type_name_of_val;
 pub use std::future::Future;
+pub use std::hint::black_box;
 pub use std::option::Option::None;
 pub use std::panic::Location;
 pub use std::pin::Pin;
@@ -23,6 +24,7 @@ pub use task::{Task, Traced, enter_first_poll};
 pub use crate::engine::{Call, Probe};
 pub use crate::{
     __flightline_pin_local as pin_local, __flightline_position as position, __flightline_probe as probe,
+    __flightline_recorded as recorded,
 };
 
 /// What a traced `mod` imports.
@@ -52,7 +54,7 @@ macro_rules! span {
 #[macro_export]
 macro_rules! __flightline_span {
     ($name:literal) => {
-        $crate::__flightline_probe!($name).enter()
+        $crate::__flightline_probe!(__FLIGHTLINE_SPAN = $name).enter()
     };
 }
 
@@ -67,23 +69,50 @@ macro_rules! __flightline_span {
 }
 
 /// The `&'static Probe` of the enclosing function, under its own name or the given one.
+///
+/// `flightline-symbols` knows these items by their names. It keeps their own sleds off, and those of a function that
+/// holds a `__FLIGHTLINE_TRACED`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __flightline_probe {
     () => {{
         // The compiler knows the enclosing function's path only as a part of the type of an item inside it.
-        fn path() -> &'static $crate::__private::Str {
-            $crate::__private::type_name_of_val(&path)
+        fn __flightline_path() -> &'static $crate::__private::Str {
+            $crate::__private::type_name_of_val(&__flightline_path)
         }
-        static PROBE: $crate::__private::Probe =
-            $crate::__private::Probe::of_item(path, $crate::__private::file!(), $crate::__private::line!());
-        &PROBE
+        static __FLIGHTLINE_TRACED: $crate::__private::Probe = $crate::__private::Probe::of_item(
+            __flightline_path,
+            $crate::__private::file!(),
+            $crate::__private::line!(),
+        );
+        &__FLIGHTLINE_TRACED
     }};
-    ($name:literal) => {{
-        static PROBE: $crate::__private::Probe =
+    ($name:literal) => {
+        $crate::__flightline_probe!(__FLIGHTLINE_TRACED = $name)
+    };
+    ($probe:ident = $name:literal) => {{
+        static $probe: $crate::__private::Probe =
             $crate::__private::Probe::new(|| $name, $crate::__private::file!(), $crate::__private::line!());
-        &PROBE
+        &$probe
     }};
+}
+
+/// Leaves a symbol which says that the enclosing closure or `async` block is the attribute's, and not the user's.
+#[cfg(flightline_sleds)]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __flightline_recorded {
+    () => {{
+        static __FLIGHTLINE_TRACED: [(); 0] = [];
+        $crate::__private::black_box(&__FLIGHTLINE_TRACED);
+    }};
+}
+
+#[cfg(not(flightline_sleds))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __flightline_recorded {
+    () => {};
 }
 
 /// Line, column and file of the invocation, in the order that tells two positions apart soonest.
