@@ -36,7 +36,7 @@ pub use driver::{Batch, Records, Target};
 pub use kernel::{KernelEvent, KernelStream};
 pub use layout::{Geometry, Identity, LayoutError, MoreChunks, Position, Ring};
 pub use loss::Losses;
-pub use producer::{Draft, Exit, Halves, Host, Keep, LeaveOut, Producer, Token, WhenFull};
+pub use producer::{Draft, Exit, Halves, Host, HotFields, Keep, LeaveOut, Producer, Token, WhenFull};
 pub use tail::{Piece, Tail, time_after};
 pub use track::{Damaged, Resume, Track};
 

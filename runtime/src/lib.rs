@@ -70,5 +70,7 @@ pub use value::{Number, Recordable};
 /// What generated code calls. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(all(flightline_sleds, not(feature = "off")))]
+    pub use crate::engine::sleds;
     pub use crate::expansion::*;
 }

@@ -6,6 +6,8 @@
 #[cfg(flightline_standalone)]
 mod events;
 #[cfg(flightline_standalone)]
+mod names;
+#[cfg(flightline_standalone)]
 mod text;
 
 /// The folder of this package, for that build script.

@@ -122,6 +122,16 @@ impl<H: Host> Producer<'_, H> {
     /// Records the exit of `token`'s call. Calls still open inside it are closed as abandoned, and the token of
     /// a call that is no longer open is ignored.
     pub fn exit(&mut self, token: Token, counter: u64) -> Option<Exit> {
+        self.close(token, counter, false)
+    }
+
+    /// Closes `token`'s call and those inside it as abandoned. They stay open if a full ring has no room to say that.
+    pub fn abandon(&mut self, token: Token, counter: u64) {
+        self.close(token, counter, true);
+    }
+
+    #[inline]
+    fn close(&mut self, token: Token, counter: u64, is_abandoned: bool) -> Option<Exit> {
         let now = self.time(counter);
         self.write_stall();
         let depth = (0..self.depth()).rfind(|&depth| self.token_at(depth) == token & !TIMED)?;
@@ -132,12 +142,17 @@ impl<H: Host> Producer<'_, H> {
         while self.held_calls != 0 && self.depth() > depth {
             self.discard_held(self.is_wanted(depth, now), now);
         }
-        if self.depth() > depth {
-            self.write_exits(depth, now);
+        if self.depth() > depth && (!is_abandoned || self.has_room_to_abandon()) {
+            self.write_exits(depth, now, is_abandoned);
         }
         self.write_stall();
         (token & TIMED != 0)
             .then(|| Exit { function: token as u32 >> 4, duration: now.saturating_sub(entered) })
+    }
+
+    /// The reserve counts on an `Abandoned` event coming with a true exit, so without one it needs room of its own.
+    fn has_room_to_abandon(&mut self) -> bool {
+        self.claim(CLOSING_WORDS, reserve_for(self.depth()))
     }
 
     /// If `token`'s call is the innermost, is held and is still short, leaves it out for certain, and says so.
@@ -238,11 +253,11 @@ impl<H: Host> Producer<'_, H> {
     }
 
     /// Closes the calls from `depth` up, all of whose entries are in the ring. The reserve has room for this.
-    fn write_exits(&mut self, depth: usize, now: u64) {
+    fn write_exits(&mut self, depth: usize, now: u64, outermost_is_abandoned: bool) {
         if self.gap.is_some() {
-            self.write_gap(now, self.depth() * CLOSING_WORDS);
+            self.write_gap(now, (self.depth() + usize::from(outermost_is_abandoned)) * CLOSING_WORDS);
         }
-        let abandoned = self.depth() - depth - 1;
+        let abandoned = self.depth() - depth - usize::from(!outermost_is_abandoned);
         if abandoned != 0 {
             self.write_untimed(&Event::Abandoned { count: abandoned as u32 }, 0);
         }

@@ -7,6 +7,7 @@
 //! On Zen 3 a reading of the counter hides about 25 other instructions, and jumps and calls cost nothing beside it.
 //! Each further one in both an entry and an exit adds up to 2% to a call.
 
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use flightline_format::{CallKind, Event, Record};
@@ -30,7 +31,27 @@ impl Draft<'_> {
     }
 }
 
+/// Where the hot path's fields are in a producer. The sleds' trampolines are [`Producer::try_enter`] and
+/// [`Producer::try_exit`] in assembly, since they may touch only the registers that they save: change them together.
+#[allow(missing_docs, reason = "each is named as the producer's field")]
+pub struct HotFields {
+    pub cursor: usize,
+    pub top: usize,
+    pub top_limit: usize,
+    pub last: usize,
+    pub published: usize,
+}
+
 impl<'a, H: Host> Producer<'a, H> {
+    /// The offsets of its fields.
+    pub const HOT_FIELDS: HotFields = HotFields {
+        cursor: offset_of!(Self, cursor),
+        top: offset_of!(Self, top),
+        top_limit: offset_of!(Self, top_limit),
+        last: offset_of!(Self, last),
+        published: offset_of!(Self, published),
+    };
+
     /// The limit for the `try_` methods. It holds until any other method that takes `&mut self` is called.
     pub fn limit(&self) -> usize {
         if self.min_ticks != 0

@@ -18,7 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use calls::{Exit, Keep};
 use flightline_format::event::GapCause;
-pub use hot::Draft;
+pub use hot::{Draft, HotFields};
 
 use crate::layout::Ring;
 use crate::sync::AtomicU64;
@@ -36,6 +36,7 @@ pub enum WhenFull {
 
 /// A reading of the counter, in the halves that `rdtsc` gives. The hot path then never has to join them.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Halves {
     /// Bits 0 to 31.
     pub low: u32,
@@ -196,8 +197,22 @@ impl<'a, H: Host> Producer<'a, H> {
         &self.host
     }
 
+    /// The address of the innermost open call's place on the stack. A call inside it gets the next word.
+    pub fn innermost_slot(&self) -> usize {
+        self.top.addr()
+    }
+
+    /// The token of the open call that has `slot`.
+    pub fn token_in(&self, slot: usize) -> Token {
+        self.token_at(self.depth_of(slot) - 1)
+    }
+
     fn depth(&self) -> usize {
-        (self.top.addr() - self.ring.stack.as_ptr().addr()) / size_of::<AtomicU64>()
+        self.depth_of(self.top.addr())
+    }
+
+    fn depth_of(&self, slot: usize) -> usize {
+        (slot - self.ring.stack.as_ptr().addr()) / size_of::<AtomicU64>()
     }
 
     fn set_depth(&mut self, depth: usize) {

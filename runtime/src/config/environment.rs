@@ -4,7 +4,7 @@ use std::ffi::{CStr, OsStr, OsString};
 use std::path::PathBuf;
 
 use super::values::{self, Setting, keyword};
-use super::{Clock, Config, Mode, OnFull, rules, xray};
+use super::{Budget, Clock, Config, Mode, OnFull, rules, xray};
 use crate::Result;
 
 /// Looks a variable up.
@@ -57,7 +57,10 @@ pub(super) fn read(lookup: Lookup<'_>) -> Result<Config> {
     let clock = |text: &str| {
         keyword(text, &[("auto", Clock::Auto), ("tsc", Clock::Tsc), ("monotonic", Clock::Monotonic)])
     };
-    let budget = |text: &str| values::percent(text).filter(|&percent| values::is_valid_budget(percent));
+    let budget = |text: &str| {
+        let percent = values::percent(text).filter(|&percent| values::is_valid_budget(percent));
+        percent.map(Budget::Percent).or(keyword(text, &[("none", Budget::None)]))
+    };
     let max_size = |text: &str| values::size(text).filter(|&size| size >= values::SMALLEST_MAX_SIZE);
     Ok(Config {
         mode: base.mode,
@@ -67,7 +70,7 @@ pub(super) fn read(lookup: Lookup<'_>) -> Result<Config> {
         filter: checked(values::FILTER, |text| rules::filter(text).is_some())?,
         min_duration: get(lookup, values::MIN_DURATION, values::duration)?.unwrap_or(base.min_duration),
         max_depth: get(lookup, values::MAX_DEPTH, |text| text.parse().ok().filter(|&depth| depth > 0))?,
-        budget: get(lookup, values::BUDGET, budget)?,
+        budget: get(lookup, values::BUDGET, budget)?.unwrap_or(base.budget),
         trigger: checked(values::TRIGGER, |text| rules::triggers(text).is_some())?,
         signal: checked(values::SIGNAL, crate::engine::is_snapshot_signal)?,
         persist: path(values::PERSIST),

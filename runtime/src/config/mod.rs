@@ -44,6 +44,14 @@ pub enum Clock {
     Monotonic,
 }
 
+/// `FLIGHTLINE_BUDGET`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Budget {
+    Default,
+    None,
+    Percent(f64),
+}
+
 /// The settings for [`start`](crate::start), with one method for each environment variable.
 ///
 /// `start` checks the values.
@@ -69,7 +77,7 @@ pub struct Config {
     pub(crate) filter: Option<String>,
     pub(crate) min_duration: Duration,
     pub(crate) max_depth: Option<u32>,
-    pub(crate) budget: Option<f64>,
+    pub(crate) budget: Budget,
     pub(crate) trigger: Option<String>,
     pub(crate) signal: Option<String>,
     pub(crate) persist: Option<PathBuf>,
@@ -100,7 +108,7 @@ impl Config {
             filter: None,
             min_duration: Duration::ZERO,
             max_depth: None,
-            budget: None,
+            budget: Budget::Default,
             trigger: None,
             signal: None,
             persist: None,
@@ -181,10 +189,17 @@ impl Config {
     }
 
     /// `FLIGHTLINE_BUDGET`: mutes the hottest short functions until tracing adds no more than `percent` to a
-    /// thread's time. `2.0` is `2%`.
+    /// thread's time. `2.0` is `2%`. By default only functions that are traced through sleds have a budget, of 2%.
     #[inline]
     pub fn budget(mut self, percent: f64) -> Self {
-        self.budget = Some(percent);
+        self.budget = Budget::Percent(percent);
+        self
+    }
+
+    /// `FLIGHTLINE_BUDGET=none`: mutes nothing, not even in a program with sleds.
+    #[inline]
+    pub fn no_budget(mut self) -> Self {
+        self.budget = Budget::None;
         self
     }
 

@@ -51,7 +51,7 @@ pub(crate) const MIN_DURATION: Setting =
     Setting::new(c"FLIGHTLINE_MIN_DURATION", "a duration in ns, us, ms, s, min or h, such as 5us");
 pub(crate) const MAX_DEPTH: Setting = Setting::new(c"FLIGHTLINE_MAX_DEPTH", "a whole number from 1 up");
 pub(crate) const BUDGET: Setting =
-    Setting::new(c"FLIGHTLINE_BUDGET", "a share above 0% and up to 100%, such as 2%");
+    Setting::new(c"FLIGHTLINE_BUDGET", "a share above 0% and up to 100%, such as 2%, or none");
 pub(crate) const TRIGGER: Setting = Setting::new(
     c"FLIGHTLINE_TRIGGER",
     "up to 16 rules of the form NAME>DURATION with commas between, such as 'frame>20ms,app::handle>5ms' (a shell needs the quotes)",

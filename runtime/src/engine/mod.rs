@@ -25,6 +25,8 @@ pub(crate) use entry::hot::{annotate, counter, enter_with, mark};
 pub(crate) use entry::registered::{FunctionId, SiteId};
 pub(crate) use entry::slow::OpenFrame;
 pub(crate) use entry::task::{begin as begin_task, end as end_task};
+#[cfg(flightline_sleds)]
+pub use lifecycle::choices as sleds;
 pub(crate) use lifecycle::control::{flush, set_filter, snapshot, start, stop};
 pub(crate) use platform::process::variable;
 pub(crate) use recording::is_enabled;

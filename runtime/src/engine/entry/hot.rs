@@ -3,6 +3,9 @@
 //! The two ends are generic and never inlined. Being generic, they are compiled into the user's crate, where a
 //! call is direct and a thread-local is one instruction even without LTO. Being `extern "C"`, they cannot unwind,
 //! so a traced function needs no landing pad for them.
+//!
+//! Where the user's crate has sleds, so would whatever these call there. Then all that runs while the thread's state
+//! is borrowed stays in this crate.
 
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
@@ -105,12 +108,18 @@ fn out_of_line() {}
 #[inline(never)]
 extern "C" fn record_entry<F: TracedFunction>(function: &'static F, word: u32) -> Token {
     if word & SLOW == 0
-        // SAFETY: `with_producer` gives the producer's current limit, or 0.
-        && let Some(token) = thread::with_producer(|producer, limit| unsafe { producer.try_enter(limit, word) })
+        && let Some(token) = try_enter(word)
     {
         return token;
     }
     enter_slowly(function)
+}
+
+#[cfg_attr(not(flightline_sleds), inline(always))]
+#[cfg_attr(flightline_sleds, inline(never))]
+fn try_enter(word: u32) -> Option<Token> {
+    // SAFETY: `with_producer` gives the producer's current limit, or 0.
+    thread::with_producer(|producer, limit| unsafe { producer.try_enter(limit, word) })
 }
 
 #[cold]
@@ -122,6 +131,12 @@ extern "C" fn enter_slowly<F: TracedFunction>(function: &'static F) -> Token {
 #[inline(never)]
 #[allow(clippy::extra_unused_type_parameters, reason = "it has the function compiled into the user's crate")]
 extern "C" fn record_exit<InCallersCrate>(token: Token) {
+    exit(token);
+}
+
+#[cfg_attr(not(flightline_sleds), inline(always))]
+#[cfg_attr(flightline_sleds, inline(never))]
+fn exit(token: Token) {
     let recorded = thread::with_producer(|producer, limit| {
         // SAFETY: `with_producer` gives the producer's current limit, or 0, and the guard has checked the token.
         unsafe { producer.try_exit(limit, token) }
@@ -145,6 +160,12 @@ pub(crate) fn mark(text: &str) {
 #[inline(never)]
 #[allow(clippy::extra_unused_type_parameters, reason = "it has the function compiled into the user's crate")]
 fn record_mark<InCallersCrate>(text: &str) {
+    write_mark(text);
+}
+
+#[cfg_attr(not(flightline_sleds), inline(always))]
+#[cfg_attr(flightline_sleds, inline(never))]
+fn write_mark(text: &str) {
     #[cfg(feature = "itt")]
     crate::integrations::itt::mark(text);
     let recorded = thread::with_producer(|producer, limit| {
@@ -231,7 +252,8 @@ pub(crate) fn annotate(key: &str, value: Value<'_>) {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(flightline_sleds), inline(always))]
+#[cfg_attr(flightline_sleds, inline(never))]
 fn try_event(event: &Event<'_>) -> Option<()> {
     thread::with_producer(
         #[inline(always)]

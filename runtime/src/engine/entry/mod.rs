@@ -2,6 +2,8 @@
 
 pub(crate) mod hot;
 pub(crate) mod registered;
+#[cfg(flightline_sleds)]
+pub(crate) mod sleds;
 pub(crate) mod slow;
 pub(crate) mod task;
 

@@ -67,6 +67,7 @@ pub(crate) fn end(
 }
 
 #[cold]
+#[inline(never)]
 fn check_triggers(function: &'static dyn TracedFunction, began_ns: u64) {
     let id = word::resolve(function) >> ID_SHIFT;
     thread::with_recorder(Lost::Nothing, |recorder| {

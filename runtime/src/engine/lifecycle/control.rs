@@ -49,6 +49,8 @@ pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
     if started_by == StartedBy::Environment && settings.binary.is_executable {
         load::export_output_in_use(&config);
     }
+    #[cfg(flightline_sleds)]
+    super::modules::read_new();
     // Before recording is on, so that a traced allocator shows nothing of ours.
     drop(config);
     SETTINGS.replace(Some(settings));

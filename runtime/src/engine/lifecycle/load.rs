@@ -26,6 +26,14 @@ static ON_UNLOAD: extern "C" fn() = on_unload;
 extern "C" fn on_load() {
     let _errno = KeepErrno::new();
     signals::note_load();
+    #[cfg(flightline_sleds)]
+    {
+        super::modules::on_load();
+        // The executable's copy has all that this one could record.
+        if cfg!(flightline_standalone) && super::modules::has_host() {
+            return;
+        }
+    }
     let start = |config| {
         report_mistyped_variables();
         control::start_by(StartedBy::Environment, config)
@@ -56,6 +64,8 @@ pub(super) fn export_output_in_use(config: &Config) {
 
 extern "C" fn on_unload() {
     let _errno = KeepErrno::new();
+    #[cfg(flightline_sleds)]
+    super::modules::on_unload();
     let Some(is_executable) = SETTINGS.read().map(|settings| settings.binary.is_executable) else { return };
     let stalled = MAILBOX.is_running() && MAILBOX.finish(Ending::Exit, 0, || false).is_err();
     if stalled {

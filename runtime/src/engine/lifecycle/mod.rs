@@ -1,6 +1,10 @@
 //! Starts and ends recordings: at load and exit, on the program's calls, after a fork and on a signal.
 
+#[cfg(flightline_sleds)]
+pub mod choices;
 pub(crate) mod control;
 mod launch;
 mod load;
+#[cfg(flightline_sleds)]
+mod modules;
 mod signals;

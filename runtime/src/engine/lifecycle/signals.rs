@@ -8,4 +8,6 @@ mod handler;
 mod hooks;
 
 pub(super) use self::death::wait_for_fatal_signals;
+#[cfg(flightline_sleds)]
+pub(super) use self::hooks::note_that_main_is_not_rusts;
 pub(super) use self::hooks::{detach, install, install_in_child, install_late, note_load, uninstall};

@@ -25,6 +25,12 @@ impl OsError {
     pub(crate) const NO_THREAD: Self = Self(libc::ESRCH);
     pub(crate) const DAMAGED: Self = Self(libc::EUCLEAN);
 
+    /// Whether a policy of the system is the cause.
+    #[cfg(flightline_sleds)]
+    pub(crate) fn is_refusal(self) -> bool {
+        [libc::EACCES, libc::EPERM].contains(&self.0)
+    }
+
     pub(super) fn last() -> Self {
         // SAFETY: the pointer is to this thread's `errno`, which lives as long as the thread.
         Self(unsafe { *libc::__errno_location() })

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use super::{OsError, OsResult};
 
-const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
-const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+pub(super) const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+pub(super) const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 pub(crate) fn page_size() -> usize {
     // SAFETY: no arguments are pointers.
@@ -49,8 +49,20 @@ unsafe impl Sync for Mapping {}
 
 impl Mapping {
     fn new(bytes: usize, flags: i32, fd: i32) -> OsResult<Self> {
+        Self::placed(0, bytes, READ_WRITE, flags, (fd, 0))
+    }
+
+    /// At `hint` if that is free, and of a descriptor from an offset.
+    pub(super) fn placed(
+        hint: usize,
+        bytes: usize,
+        protection: i32,
+        flags: i32,
+        (fd, offset): (i32, usize),
+    ) -> OsResult<Self> {
+        let (hint, flags) = (ptr::without_provenance_mut(hint), flags & !libc::MAP_FIXED);
         // SAFETY: the kernel picks an address that is not in use.
-        let start = unsafe { libc::mmap(ptr::null_mut(), bytes, READ_WRITE, flags, fd, 0) };
+        let start = unsafe { libc::mmap(hint, bytes, protection, flags, fd, offset as _) };
         let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
         start.map(|start| Self { start, bytes }).ok_or_else(OsError::last)
     }

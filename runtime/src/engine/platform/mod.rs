@@ -8,6 +8,7 @@ mod error;
 pub(crate) mod file;
 pub(crate) mod fork;
 pub(crate) mod helper;
+pub(crate) mod loaded;
 pub(crate) mod lock;
 pub(crate) mod memory;
 pub(crate) mod perf;
@@ -16,6 +17,8 @@ pub(crate) mod published;
 pub(crate) mod seccomp;
 pub(crate) mod segments;
 pub(crate) mod signal;
+#[cfg(flightline_sleds)]
+pub(crate) mod sleds;
 pub(crate) mod stack;
 pub(crate) mod stderr;
 #[cfg_attr(loom_engine, path = "../../../models/sync.rs")]

@@ -1,11 +1,11 @@
 //! The process: its id, its environment and the binary that holds this code.
 
-use std::ffi::{CStr, CString, OsStr, OsString, c_void};
+use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use super::clock::{self, clock_ns};
-use super::file;
 use super::text::Buffer;
+use super::{file, loaded};
 
 pub(crate) fn id() -> u32 {
     // SAFETY: no arguments.
@@ -91,51 +91,17 @@ pub(crate) struct Binary {
 impl Binary {
     /// It allocates, and takes the loader's lock.
     pub(crate) fn find() -> Self {
-        /// Adds what one loaded object says, and counts it. The loader lists the executable first.
-        extern "C" fn visit(object: *mut libc::dl_phdr_info, _size: usize, found: *mut c_void) -> i32 {
-            // SAFETY: the loader passes a description of a loaded object, and the pointer that `find` gave it.
-            let (object, (passed, binary)) = unsafe { (&*object, &mut *found.cast::<(usize, Binary)>()) };
-            // SAFETY: the description gives the address and the number of the object's program headers.
-            let segments = unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
-            let of_type = |kind| segments.iter().filter(move |segment| segment.p_type == kind);
-            let range = |segment: &libc::Elf64_Phdr| {
-                let start = object.dlpi_addr.wrapping_add(segment.p_vaddr) as usize;
-                start..start + segment.p_memsz as usize
-            };
-            binary.thread_local_bytes += of_type(libc::PT_TLS)
-                .map(|segment| (segment.p_memsz + segment.p_align) as usize)
-                .sum::<usize>();
-            if of_type(libc::PT_LOAD).any(|segment| range(segment).contains(&(visit as *const () as usize))) {
-                let build_id = of_type(libc::PT_NOTE).find_map(|segment| {
-                    let range = range(segment);
-                    // SAFETY: notes are loaded with their object, which is ours, and never written.
-                    let notes = unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) };
-                    find_build_id(notes, segment.p_align.max(4) as usize)
-                });
-                binary.build_id =
-                    build_id.unwrap_or_default().iter().take(64).map(|byte| format!("{byte:02x}")).collect();
-                binary.is_executable = *passed == 0;
+        let mut binary = Self::default();
+        loaded::each_object(|object| {
+            let thread_locals =
+                object.segments_of(libc::PT_TLS).map(|segment| segment.p_memsz + segment.p_align);
+            binary.thread_local_bytes += thread_locals.sum::<u64>() as usize;
+            if object.is_ours() {
+                let build_id = object.build_id().unwrap_or_default();
+                binary.build_id = build_id.iter().take(64).map(|byte| format!("{byte:02x}")).collect();
+                binary.is_executable = object.is_executable;
             }
-            *passed += 1;
-            0
-        }
-
-        let mut found = (0usize, Self::default());
-        // SAFETY: `visit` takes the pointer for what it is.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
-        found.1
-    }
-}
-
-fn find_build_id(mut notes: &[u8], alignment: usize) -> Option<&[u8]> {
-    const NT_GNU_BUILD_ID: usize = 3;
-    loop {
-        let field = |at: usize| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?) as usize);
-        let (name_size, size, kind) = (field(0)?, field(4)?, field(8)?);
-        let start = (12 + name_size).next_multiple_of(alignment);
-        if kind == NT_GNU_BUILD_ID && notes.get(12..12 + name_size) == Some(b"GNU\0") {
-            return notes.get(start..start + size);
-        }
-        notes = notes.get((start + size).next_multiple_of(alignment)..)?;
+        });
+        binary
     }
 }

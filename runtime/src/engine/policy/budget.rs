@@ -4,6 +4,7 @@
 //! thread is over the budget. Only then is a sample of the ring read to find out which functions are to blame.
 
 use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use flightline_format::{CallKind, Record};
@@ -55,6 +56,8 @@ struct Tally {
 
 pub(crate) struct Budget {
     share: f64,
+    /// The other functions are neither muted nor counted.
+    is_for_sleds_only: bool,
     /// What tracing one call costs, once it is measured.
     cost_ns: Option<f64>,
     /// By function id.
@@ -80,6 +83,7 @@ impl Budget {
         let (Some(share), geometry) = (settings.budget, settings.geometry) else { return Ok(None) };
         Ok(Some(Self {
             share,
+            is_for_sleds_only: settings.budget_is_for_sleds_only,
             cost_ns: None,
             tallies: PageVec::new()?,
             sampled: PageVec::new()?,
@@ -138,12 +142,21 @@ impl Budget {
         let sampled_words = self.sample(thread, words);
         let scale = words as f64 / sampled_words.max(1) as f64;
         let tallies = &mut self.tallies;
+        if self.is_for_sleds_only {
+            // Relaxed: see where it is set.
+            let has_sleds = |id| FUNCTIONS.get(id).is_some_and(|function| function.has_sleds.load(Relaxed));
+            self.sampled
+                .iter()
+                .filter(|&&id| !has_sleds(id))
+                .for_each(|&id| tallies[id as usize] = Tally::default());
+            self.sampled.retain(|&mut id| has_sleds(id));
+        }
         let mut calls = self.sampled.iter().map(|&id| tallies[id as usize].calls).sum::<u64>() as f64 * scale;
         let aim = if calls > allowed(calls) { AIM * allowed(calls) } else { calls };
         let harmless =
             recording::rate().ticks(Duration::from_nanos((cost_ns / (HARMLESS * self.share)) as u64));
         // Shortest first, and a hot one before a rarer one that is as short.
-        let rank = |tally: &Tally| tally.ticks as f64 / (tally.calls as f64).powf(1.5);
+        let rank = |tally: &Tally| tally.ticks as f64 / (tally.calls as f64 * (tally.calls as f64).sqrt());
         self.sampled
             .sort_unstable_by(|&a, &b| rank(&tallies[a as usize]).total_cmp(&rank(&tallies[b as usize])));
         for &id in self.sampled.iter() {

@@ -53,6 +53,8 @@ impl Filter {
             self.changes.splice(..0, earlier.into_iter().skip(forgotten));
         }
         FILTER.replace(Some(self));
+        #[cfg(flightline_sleds)]
+        super::patching::apply_filter();
         word::invalidate();
     }
 }

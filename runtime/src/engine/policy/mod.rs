@@ -3,6 +3,8 @@
 pub(crate) mod budget;
 pub(crate) mod filter;
 pub(crate) mod muting;
+#[cfg(flightline_sleds)]
+pub(crate) mod patching;
 pub(crate) mod trigger;
 pub(crate) mod word;
 
@@ -13,6 +15,8 @@ use crate::engine::recording::clock::TickSource;
 pub(crate) fn switch_on(number: u32, tick_source: TickSource) {
     trigger::reset();
     muting::reset();
+    #[cfg(flightline_sleds)]
+    patching::begin_recording();
     recording::switch_on(number, tick_source);
     word::invalidate();
 }

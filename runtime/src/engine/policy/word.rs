@@ -35,6 +35,8 @@ pub(crate) fn invalidate() {
     // store below, or its thread then sees the new generation and starts over.
     GENERATION.fetch_add(1, SeqCst);
     registry::all_words().for_each(|word| word.store(UNRESOLVED, SeqCst));
+    #[cfg(flightline_sleds)]
+    super::patching::push();
 }
 
 /// The word of `function`, worked out if need be. It stays unresolved only if the function can get no id.
@@ -42,6 +44,15 @@ pub(crate) fn invalidate() {
 pub(crate) fn resolve(function: &'static dyn TracedFunction) -> u32 {
     match function.word().load(Acquire) {
         UNRESOLVED => recompute(function),
+        known => known,
+    }
+}
+
+/// As [`resolve`]. A sled's word begins as zeroed memory, so off may only mean that it was never worked out.
+#[cfg(flightline_sleds)]
+pub(crate) fn resolve_for_sled(function: &'static dyn TracedFunction) -> u32 {
+    match function.word().load(Acquire) {
+        OFF | UNRESOLVED => recompute(function),
         known => known,
     }
 }
@@ -67,7 +78,7 @@ fn decide(function: &'static dyn TracedFunction) -> u32 {
     #[cfg(not(feature = "itt"))]
     let to_itt = false;
     let is_enabled = recording::is_enabled();
-    if !is_enabled && !to_itt {
+    if !is_enabled && !to_itt || !function.is_wanted() {
         return OFF;
     }
     let Some(function) = function.definition() else { return UNRESOLVED };

@@ -8,7 +8,7 @@ use flightline_format::event::PerfCounter;
 use flightline_format::path::DEFAULT as DEFAULT_OUTPUT;
 use flightline_ring::{Geometry, WhenFull, persisted};
 
-use crate::config::{rules, values};
+use crate::config::{Budget, rules, values};
 use crate::engine::platform::process::{self, Binary};
 use crate::engine::platform::seccomp::{self, Optional};
 use crate::engine::platform::{self, signal};
@@ -26,6 +26,9 @@ const FIXED_DEPTH: usize = 1 << 12;
 
 /// Under `ulimit -v`, rings of the default size grow by no more than this part of it together.
 const SHARE_OF_ADDRESS_SPACE: usize = 16;
+
+/// For functions that are traced through sleds. Nobody has picked those, and most of their calls are tiny.
+const DEFAULT_BUDGET_PERCENT: f64 = 2.0;
 
 const LONGEST_PATH: usize = 4000;
 
@@ -95,6 +98,7 @@ pub(crate) struct Settings {
     pub(crate) max_depth: Option<usize>,
     /// As a fraction.
     pub(crate) budget: Option<f64>,
+    pub(crate) budget_is_for_sleds_only: bool,
     pub(crate) triggers: Vec<rules::Trigger>,
     pub(crate) snapshot_signal: Option<i32>,
     pub(crate) max_size: Option<u64>,
@@ -171,6 +175,11 @@ impl Settings {
                 "FLIGHTLINE_WRITER_CPU has no effect: a seccomp filter forbids sched_setaffinity"
             ));
         }
+        let budget = match config.budget {
+            Budget::Default => cfg!(flightline_sleds).then_some(DEFAULT_BUDGET_PERCENT),
+            Budget::None => None,
+            Budget::Percent(percent) => Some(percent),
+        };
         let address_space = platform::memory::address_space_limit().filter(|_| buffer.is_none() && !flight);
         Ok(Self {
             started_by,
@@ -190,8 +199,8 @@ impl Settings {
             min_duration: config.min_duration,
             max_depth: checked(values::MAX_DEPTH, config.max_depth, |depth| depth > 0)?
                 .map(|depth| depth as usize),
-            budget: checked(values::BUDGET, config.budget, values::is_valid_budget)?
-                .map(|percent| percent / 100.0),
+            budget: checked(values::BUDGET, budget, values::is_valid_budget)?.map(|percent| percent / 100.0),
+            budget_is_for_sleds_only: config.budget == Budget::Default,
             triggers,
             snapshot_signal: signal.filter(|_| flight),
             max_size: checked(values::MAX_SIZE, config.max_size, |bytes| bytes >= values::SMALLEST_MAX_SIZE)?,

@@ -33,6 +33,8 @@ enum Kind {
 pub(crate) struct Definition {
     /// As in a `Probe`, for a function that was registered at run time.
     pub(crate) word: AtomicU32,
+    /// It has been called through a sled.
+    pub(crate) has_sleds: AtomicBool,
     /// Zero until the definition is complete.
     id: AtomicU32,
     /// The ids of the definitions below it in the trie.

@@ -3,6 +3,8 @@
 pub(crate) mod catalog;
 mod names;
 mod probe;
+#[cfg(flightline_sleds)]
+pub(crate) mod sleds;
 
 use flightline_format::Text;
 
@@ -20,8 +22,13 @@ pub(crate) trait TracedFunction: Sync + 'static {
     /// The word that each of its calls checks.
     fn word(&self) -> &AtomicU32;
 
-    /// Makes sure that its word is among [`all_words`].
+    /// Makes sure that its word is among [`all_words`], or among those of the sleds.
     fn add_to_list(&'static self) {}
+
+    /// `false` if it is not to be recorded, whatever the filter says.
+    fn is_wanted(&self) -> bool {
+        true
+    }
 
     /// Its id and name, unless the catalog is full.
     fn definition(&'static self) -> Option<&'static Definition>;

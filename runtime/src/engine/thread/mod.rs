@@ -9,6 +9,8 @@ mod host;
 pub(crate) mod ids;
 mod interrupted;
 mod memory;
+#[cfg(flightline_sleds)]
+pub(crate) mod sled_calls;
 mod state;
 
 use std::cell::Cell;
@@ -42,6 +44,7 @@ const MAX_ABANDONED_RINGS: u8 = 16;
 const NO_STATE: usize = 0;
 const NOT_BORROWED: usize = 1;
 
+#[repr(C)]
 struct Local {
     /// While the thread's state is in use, the stack pointer of the code that uses it. That one store is the guard
     /// against a signal handler, and later tells whether the handler has jumped out of that code.
@@ -128,18 +131,66 @@ pub(crate) fn with_producer<T>(
 /// Runs `work` on this thread's recorder, getting one if need be. If it cannot, it counts what is `lost`.
 #[inline]
 pub(crate) fn with_recorder<T>(lost: Lost, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    with_state(lost, stack::stack_pointer, |recorder, _| work(recorder))
+}
+
+/// The same for code whose stack pointer is `here`, far above the registers that a trampoline has saved.
+#[cfg(flightline_sleds)]
+pub(crate) fn with_sled_calls(
+    lost: Lost,
+    here: usize,
+    work: impl FnOnce(&mut Recorder, &sled_calls::SledCalls),
+) {
+    with_state(lost, || here, |recorder, state| work(recorder, &state.sled_calls));
+}
+
+#[inline(always)]
+fn with_state<T>(
+    lost: Lost,
+    here: impl Fn() -> usize,
+    work: impl FnOnce(&mut Recorder, &ThreadState) -> T,
+) -> Option<T> {
     let _errno = KeepErrno::new();
     let local = Local::get();
     let mut borrowed = loop {
         match local.borrow().filter(|borrowed| borrowed.state.is_current()) {
             Some(borrowed) => break borrowed,
-            None => local.prepare_or_count(lost, stack::stack_pointer())?,
+            None => local.prepare_or_count(lost, here())?,
         }
     };
     let state = borrowed.state;
-    let result = work(borrowed.recorder());
+    let result = work(borrowed.recorder(), state);
+    state.forget_closed_sled_calls(borrowed.recorder());
     state.set_limit(borrowed.recorder());
     Some(result)
+}
+
+/// Where the trampolines find what they need: `state` from a `Local`, which begins with `borrower`, and the rest from that.
+#[cfg(flightline_sleds)]
+pub(crate) struct HotOffsets {
+    pub(crate) state: usize,
+    pub(crate) limit: usize,
+    pub(crate) innermost_sled_call: usize,
+    pub(crate) producer: flightline_ring::HotFields,
+}
+
+#[cfg(flightline_sleds)]
+pub(crate) const HOT_OFFSETS: HotOffsets = {
+    use std::mem::offset_of;
+    assert!(offset_of!(Local, borrower) == 0 && NOT_BORROWED == 1);
+    assert!(offset_of!(ThreadState, recorder) == 0 && offset_of!(Recorder, producer) == 0);
+    HotOffsets {
+        state: offset_of!(Local, state),
+        limit: state::LIMIT_OFFSET,
+        innermost_sled_call: offset_of!(ThreadState, sled_calls.innermost),
+        producer: Producer::<RingHost>::HOT_FIELDS,
+    }
+};
+
+/// How far this thread's `Local` is from its thread pointer.
+#[cfg(flightline_sleds)]
+pub(crate) fn offset_of_local() -> usize {
+    identity().wrapping_sub(crate::engine::platform::sleds::jumps::thread_pointer())
 }
 
 /// Tells this thread from all others that are alive.
@@ -148,7 +199,8 @@ pub(crate) fn identity() -> usize {
 }
 
 /// Notes that the end of a task, or of another thread's frame, may be among what this thread's ring overwrites.
-#[inline(always)]
+#[cfg_attr(not(flightline_sleds), inline(always))]
+#[cfg_attr(flightline_sleds, inline(never))]
 pub(crate) fn note_others_work() {
     if let Some(borrowed) = Local::get().borrow() {
         borrowed.state.ends_others_work.store(true, Relaxed);
@@ -227,6 +279,7 @@ impl Local {
         // That code may have opened a chunk, and left the limit of the one before.
         borrowed.state.close_hot_path();
         borrowed.recorder().producer.repair();
+        borrowed.state.forget_closed_sled_calls(borrowed.recorder());
         Some(())
     }
 

@@ -27,6 +27,9 @@ const HELD_BYTES: usize = STATE_ROOM - size_of::<ThreadState>();
 /// Not a multiple of 4 KiB: a load waits for a recent store that is such a distance away, as the cursor's would be.
 const GATE_OFFSET: usize = STATE_ROOM + 2048;
 
+#[cfg(flightline_sleds)]
+pub(super) const LIMIT_OFFSET: usize = GATE_OFFSET + std::mem::offset_of!(HotPathGate, limit);
+
 /// Where the state is in its mapping.
 const fn state_offset(page_size: usize) -> usize {
     page_size - STATE_ROOM
@@ -86,6 +89,8 @@ struct HotPathGate {
 #[repr(C)]
 pub(crate) struct ThreadState {
     pub(super) recorder: UnsafeCell<Recorder>,
+    #[cfg(flightline_sleds)]
+    pub(crate) sled_calls: super::sled_calls::SledCalls,
     /// It borrows `memory`, as the producer does.
     pub(super) ring: Ring<'static>,
     pub(super) memory: RingMemory,
@@ -123,6 +128,8 @@ impl ThreadState {
         // SAFETY: the ring borrows only mappings, and is dropped with the memory that owns them.
         let ring: Ring<'static> = unsafe { &*ptr::from_ref(&memory) }
             .create_ring(settings.geometry, Identity { id, tid, os_tid, name });
+        #[cfg(flightline_sleds)]
+        let sled_calls = super::sled_calls::SledCalls::new(settings.geometry.max_depth)?;
         let counters = Counters::open(settings, os_tid);
         let host = RingHost::new(settings, recording);
         let rate = recording::rate();
@@ -143,6 +150,8 @@ impl ThreadState {
                 counters: ptr::null(),
                 alternate_stack: None,
             }),
+            #[cfg(flightline_sleds)]
+            sled_calls,
             ring,
             memory,
             mapping: ManuallyDrop::new(mapping),
@@ -177,6 +186,8 @@ impl ThreadState {
     /// Frees all that only the thread itself needed, and says how many bytes the ring still takes.
     pub(super) fn shrink(&mut self) -> usize {
         self.counters.close();
+        #[cfg(flightline_sleds)]
+        self.sled_calls.shrink();
         self.recorder.get_mut().alternate_stack = None;
         // SAFETY: it is that memory's ring. The producer has the other copy, and `&mut self` shows that it is done.
         unsafe { self.memory.shrink(&mut self.ring) }
@@ -214,6 +225,13 @@ impl ThreadState {
         // Relaxed: the child has one thread.
         self.gate().recording.store(0, Relaxed);
         self.gate().limit.store(0, Relaxed);
+    }
+
+    /// The slow path may close any call, or refuse one.
+    #[inline(always)]
+    pub(super) fn forget_closed_sled_calls(&self, _recorder: &Recorder) {
+        #[cfg(flightline_sleds)]
+        self.sled_calls.forget_beyond(_recorder.producer.innermost_slot());
     }
 
     /// Opens the hot path as far as the producer allows, after the slow path has used it.

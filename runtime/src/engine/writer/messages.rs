@@ -69,12 +69,14 @@ pub(super) fn closing(context: &Context, SavedFile { path, totals }: &SavedFile)
     if context.settings.quiet {
         return;
     }
+    let muted = muting::count();
+    #[cfg(flightline_sleds)]
+    let muted = muted.saturating_sub(crate::engine::policy::patching::report_those_that_return_guards());
     let mut line = Line::new();
     push_losses(&mut line, context, totals);
     if totals.stalls != 0 {
         write!(line, "; threads waited {} (raise FLIGHTLINE_BUFFER)", Counted(totals.stalls, "time"));
     }
-    let muted = muting::count();
     if muted != 0 {
         write!(line, "; FLIGHTLINE_BUDGET muted {}", Counted(muted, "function"));
     }

@@ -79,6 +79,8 @@ impl Writer {
         threads.take_new(context);
         let live = threads.all.iter().filter(|thread| !thread.has_ended());
         let live = live.map(|thread| (&*thread.state, &thread.usage));
+        #[cfg(flightline_sleds)]
+        policy::patching::tidy(&context.time, live.clone().map(|(state, _)| state));
         let watching = budget.as_mut().is_some_and(|budget| budget.review(&context.time, live));
         let busy = match mode {
             Mode::Stream(stream) => stream.pass(context, threads, is_awaited)?,

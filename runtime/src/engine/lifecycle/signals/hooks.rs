@@ -49,6 +49,7 @@ per_process! {
 static LOADED_NS: AtomicU64 = AtomicU64::new(0);
 /// How many of `WANTED_BY_STD` are still to be hooked.
 static WAITING_FOR_STD: AtomicUsize = AtomicUsize::new(0);
+static MAIN_MAY_BE_RUSTS: AtomicBool = AtomicBool::new(true);
 /// The handlers were installed by process 1, which has fewer than others need.
 static ARE_FOR_PID_1: AtomicBool = AtomicBool::new(false);
 static SNAPSHOT_SIGNAL: AtomicI32 = AtomicI32::new(0);
@@ -128,6 +129,11 @@ pub(crate) fn note_load() {
     LOADED_NS.store(clock::monotonic_ns(), Relaxed);
 }
 
+#[cfg(flightline_sleds)]
+pub(crate) fn note_that_main_is_not_rusts() {
+    MAIN_MAY_BE_RUSTS.store(false, Relaxed);
+}
+
 /// Installs the handlers for the published settings, or as many of them as can be before `main`.
 pub(crate) fn install() {
     let Some(settings) = SETTINGS.read() else { return };
@@ -142,7 +148,8 @@ pub(crate) fn install() {
     let is_pid_1 = platform::process::id() == 1;
     ARE_FOR_PID_1.store(is_pid_1, Relaxed);
     SNAPSHOT_SIGNAL.store(settings.snapshot_signal.unwrap_or(0), Relaxed);
-    let deferred: &[i32] = if settings.binary.is_executable { &WANTED_BY_STD } else { &[] };
+    let waits_for_std = settings.binary.is_executable && MAIN_MAY_BE_RUSTS.load(Relaxed);
+    let deferred: &[i32] = if waits_for_std { &WANTED_BY_STD } else { &[] };
     // The kernel shields a container's first process from these for as long as it has no handler.
     let is_shielded = |signal: &i32| is_pid_1 && (TERMINATIONS.contains(signal) || *signal == signal::ABORT);
     let fatal = FAULTS.into_iter().chain(TERMINATIONS).filter(|signal| !is_shielded(signal));
