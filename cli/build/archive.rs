@@ -14,7 +14,7 @@ use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 type Symbol = object::elf::Sym64<LittleEndian>;
 type SectionHeader = object::elf::SectionHeader64<LittleEndian>;
 
-const PUBLIC_PREFIXES: [&str; 3] = ["flightline_", "__xray_", "__wrap_"];
+const PUBLIC_PREFIXES: [&str; 4] = ["flightline_", "__xray_", "_ZN6__xray", "__wrap_"];
 
 /// A function that each version of `std` has in a version of its own, and a name of the same length for ours.
 const PERSONALITY: [&[u8; 19]; 2] = [b"rust_eh_personality", b"_flightline_eh_rust"];

@@ -2,6 +2,6 @@
 
 /// The runtime calls it with an object's file, when recording starts or a library is loaded.
 #[unsafe(no_mangle)]
-fn flightline_make_names(_elf: &[u8]) -> Option<Vec<u8>> {
-    None
+fn flightline_make_names(elf: &[u8]) -> Option<Vec<u8>> {
+    flightline_symbols::table(elf).ok()
 }
