@@ -11,8 +11,12 @@ use anyhow::{Context, Result, ensure};
 static ARCHIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libflightline.a"));
 static HEADER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/flightline.h"));
 
+/// Keeps clang's own runtime out of a link that has `-fxray-instrument`.
+const NOT_CLANGS_RUNTIME: &str = "-fno-xray-link-deps";
+
 /// What a copy of the runtime with the sled engine defines. A program that has one takes nothing from the archive.
-pub(crate) const ENGINE_SYMBOL: &str = "flightline_sled_runtime";
+/// It is hidden, so that the copy in a shared library does not count as the program's.
+pub(crate) const ENGINE_SYMBOL: &str = "flightline_sled_engine";
 
 /// The functions that leave calls without passing their exit sleds.
 const WRAPPED: [&str; 6] =

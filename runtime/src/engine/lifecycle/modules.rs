@@ -191,7 +191,7 @@ extern "C" fn serve(address: usize, number: i32) -> i32 {
 }
 
 // In assembly, because link-time optimisation would hide Rust's own names. The linker is told to look for the first,
-// and takes the standalone runtime only if the program has none. clang's -fxray-shared calls the other two.
+// and takes the standalone runtime only if the program has none. clang's -fxray-shared calls the last two.
 global_asm!(
     r#"
     .macro flightline_export name, function
@@ -203,6 +203,8 @@ global_asm!(
 
     .pushsection .text.flightline_sled_runtime, "ax", @progbits
     .cfi_startproc
+    .hidden flightline_sled_engine
+    flightline_export flightline_sled_engine, {serve}
     flightline_export flightline_sled_runtime, {serve}
     flightline_export __xray_register_dso, {add}
     flightline_export __xray_deregister_dso, {remove}
