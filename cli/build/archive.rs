@@ -16,6 +16,9 @@ type SectionHeader = object::elf::SectionHeader64<LittleEndian>;
 
 const PUBLIC_PREFIXES: [&str; 4] = ["flightline_", "__xray_", "_ZN6__xray", "__wrap_"];
 
+/// It stays visible, but out of the index: a program with a runtime of its own must not take ours for the sake of it.
+const INTERPOSED: &str = "_Unwind_SetIP";
+
 /// A function that each version of `std` has in a version of its own, and a name of the same length for ours.
 const PERSONALITY: [&[u8; 19]; 2] = [b"rust_eh_personality", b"_flightline_eh_rust"];
 
@@ -58,6 +61,7 @@ fn hide_private_symbols(object: &mut [u8]) -> Result<Vec<String>> {
             name if PUBLIC_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => {
                 public.push(name.to_owned())
             }
+            INTERPOSED => {}
             _ => private.push(symbol.index().0),
         }
     }

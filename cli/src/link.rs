@@ -23,7 +23,7 @@ const WRAPPED: [&str; 6] =
     ["_Unwind_SetIP", "__cxa_begin_catch", "longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"];
 
 /// Shared libraries find the executable's runtime by these.
-const EXPORTED: [&str; 3] = ["__xray_*", "_ZN6__xray*", "flightline_*"];
+const EXPORTED: [&str; 4] = ["__xray_*", "_ZN6__xray*", "flightline_*", "_Unwind_SetIP"];
 
 pub(crate) const EXAMPLES: &str = "Examples:
   clang -O2 -fxray-instrument app.c -o app $(flightline link-args)

@@ -6,6 +6,8 @@
 #[cfg(flightline_standalone)]
 mod events;
 #[cfg(flightline_standalone)]
+mod landing;
+#[cfg(flightline_standalone)]
 mod names;
 #[cfg(flightline_standalone)]
 mod text;

@@ -25,7 +25,7 @@ unsafe extern "C" fn before_landing(context: *mut c_void, _caller: usize) {
     }
 }
 
-/// C++'s personality routine is in a shared library as a rule, where nothing is wrapped. But a `catch` begins with this.
+/// For a personality routine in a shared library, if the standalone runtime is not in front of that one's unwinder.
 extern "C" fn before_catch(_exception: *mut c_void, caller: usize) {
     if recording::is_enabled() {
         unwind_to(caller);
