@@ -79,6 +79,14 @@ impl Runtime {
         format!("{}/libflightline.a", self.folder)
     }
 
+    /// gcc refuses [`NOT_CLANGS_RUNTIME`] unless a file of specs drops it, and clang then warns that it has no use for
+    /// that file. With these, one line serves both.
+    fn driver_arguments(&self) -> io::Result<String> {
+        let specs = format!("{}/gcc.specs", self.folder);
+        keep(Path::new(&specs), format!("*self_spec:\n+ %<{}\n", &NOT_CLANGS_RUNTIME[1..]).as_bytes())?;
+        Ok(format!("{NOT_CLANGS_RUNTIME} -specs={specs} -Wno-unused-command-line-argument"))
+    }
+
     /// For a C compiler that drives the link of an executable or a shared library. They go after the program's own.
     pub(crate) fn link_arguments(&self) -> Vec<String> {
         let mut arguments = vec![format!("-Wl,--undefined={ENGINE_SYMBOL}")];
@@ -103,6 +111,7 @@ fn keep(path: &Path, contents: &[u8]) -> io::Result<()> {
 pub(crate) fn print_arguments() -> Result<()> {
     let runtime = Runtime::unpack()?;
     let (include, link) = (&runtime.folder, runtime.link_arguments().join(" "));
-    // The first keeps clang's own runtime out. Before glibc 2.34, threads and `dlsym` had libraries of their own.
-    Ok(writeln!(io::stdout(), "-fno-xray-link-deps -I{include} {link} -lpthread -ldl -lm")?)
+    let driver = runtime.driver_arguments().with_context(|| format!("cannot write to {include}"))?;
+    // Before glibc 2.34, threads and `dlsym` had libraries of their own.
+    Ok(writeln!(io::stdout(), "{driver} -I{include} {link} -lpthread -ldl -lm")?)
 }
