@@ -116,8 +116,15 @@ impl Listed {
 
     /// Keeps it loaded for good, and says whether it was still loaded.
     pub(crate) fn pin(&self) -> bool {
-        // SAFETY: the path ends in a zero, and with this flag nothing is loaded.
-        !unsafe { libc::dlopen(self.path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null()
+        type Dlopen = unsafe extern "C" fn(*const libc::c_char, libc::c_int) -> *mut libc::c_void;
+        // Looked up, because the linker warns of each static executable that names it.
+        // SAFETY: the name ends in a zero.
+        let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"dlopen".as_ptr()) };
+        // SAFETY: that is the function's type, and null is `None`.
+        let dlopen = unsafe { std::mem::transmute::<*mut libc::c_void, Option<Dlopen>>(address) };
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+        // SAFETY: the path ends in a zero, and with these flags nothing is loaded.
+        dlopen.is_some_and(|dlopen| !unsafe { dlopen(self.path.as_ptr(), flags) }.is_null())
     }
 
     /// Opens its file, unless that is gone or is another by now.
