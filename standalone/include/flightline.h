@@ -4,7 +4,7 @@
  * nothing, so a library can use them whoever loads it.
  *
  * None of them allocates or changes errno, and a signal handler may call them. Text ends at its first zero
- * byte. A null pointer is empty text, and bytes that are not UTF-8 are recorded as U+FFFD.
+ * byte. A null pointer is empty text, and a byte that is not UTF-8 is recorded as an escape such as \xff.
  *
  * SPDX-License-Identifier: MIT OR Apache-2.0 */
 
@@ -46,7 +46,7 @@ static FLIGHTLINE_INLINE_ void flightline_mark(const char *text) {
     if (flightline_runtime_mark) flightline_runtime_mark(text);
 }
 
-/* Records a sample of the counter `name`. A name past 128 bytes is cut and flagged. */
+/* Records a sample of the counter `name`. A name past 128 bytes is cut. */
 static FLIGHTLINE_INLINE_ void flightline_counter(const char *name, int64_t value) {
     if (flightline_runtime_counter) flightline_runtime_counter(name, value);
 }

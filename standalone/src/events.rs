@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use flightline::Frame;
 
-use crate::text::{NAME_ROOM, TEXT_ROOM, with_text};
+use crate::text::with_text;
 
 /// The header's `flightline_frame`.
 #[repr(C)]
@@ -27,7 +27,7 @@ extern "C" fn flightline_runtime_is_enabled() -> c_int {
 unsafe extern "C" fn flightline_runtime_mark(text: *const c_char) {
     if flightline::is_enabled() {
         // SAFETY: the header asks for a C string or null.
-        unsafe { with_text::<TEXT_ROOM>(text, flightline::mark) };
+        unsafe { with_text(text, flightline::mark) };
     }
 }
 
@@ -35,7 +35,7 @@ unsafe extern "C" fn flightline_runtime_mark(text: *const c_char) {
 unsafe extern "C" fn flightline_runtime_counter(name: *const c_char, value: i64) {
     if flightline::is_enabled() {
         // SAFETY: the header asks for a C string or null.
-        unsafe { with_text::<NAME_ROOM>(name, move |name| flightline::counter(name, value)) };
+        unsafe { with_text(name, move |name| flightline::counter(name, value)) };
     }
 }
 
@@ -43,7 +43,7 @@ unsafe extern "C" fn flightline_runtime_counter(name: *const c_char, value: i64)
 unsafe extern "C" fn flightline_runtime_counter_double(name: *const c_char, value: f64) {
     if flightline::is_enabled() {
         // SAFETY: the header asks for a C string or null.
-        unsafe { with_text::<NAME_ROOM>(name, move |name| flightline::counter(name, value)) };
+        unsafe { with_text(name, move |name| flightline::counter(name, value)) };
     }
 }
 
@@ -55,7 +55,7 @@ unsafe extern "C" fn flightline_runtime_frame_begin(slot: &mut FrameSlot, name: 
             slot.is_open = 1;
         };
         // SAFETY: the header asks for a C string or null.
-        unsafe { with_text::<NAME_ROOM>(name, begin) };
+        unsafe { with_text(name, begin) };
     }
 }
 

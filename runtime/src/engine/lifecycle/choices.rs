@@ -3,6 +3,7 @@
 use super::modules;
 use crate::engine::entry::sleds::handler;
 pub use crate::engine::entry::sleds::handler::Hit;
+pub use crate::engine::entry::sleds::with_escaped;
 use crate::engine::policy::{patching, word};
 use crate::engine::registry::sleds::{Choice, Module, SledFunction, with_modules};
 

@@ -131,20 +131,20 @@ extern "C" fn on_custom_event(saved: &Saved) {
     let bytes = unsafe { std::slice::from_raw_parts(address.max(1) as *const u8, size) };
     handler::at_event(Hit::Custom(bytes));
     if recording::is_enabled() {
-        mark_bytes(bytes);
+        // A C string's zero is no part of its text.
+        with_escaped(bytes.strip_suffix(b"\0").unwrap_or(bytes), slow::mark);
     }
 }
 
-/// Records any bytes as a mark. A C string's zero is no part of its text.
+/// Gives `take` as much of `bytes` as a mark can hold, with an escape such as `\xff` for each that is not UTF-8.
 #[inline(never)]
-fn mark_bytes(bytes: &[u8]) {
-    let bytes = bytes.strip_suffix(b"\0").unwrap_or(bytes);
+pub fn with_escaped(bytes: &[u8], take: impl FnOnce(&str)) {
     // More than the limit, so that the mark is flagged as cut.
     let mut text = Buffer::<{ TEXT_LIMIT + 8 }>::new();
     for chunk in bytes[..bytes.len().min(TEXT_LIMIT + 8)].utf8_chunks() {
         write!(text, "{}{}", chunk.valid(), chunk.invalid().escape_ascii());
     }
-    slow::mark(text.as_str());
+    take(text.as_str());
 }
 
 extern "C" fn on_typed_event(saved: &Saved) {
