@@ -70,6 +70,8 @@ pub use value::{Number, Recordable};
 /// What generated code calls. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(flightline_standalone)]
+    pub use crate::config::xray::program as xray;
     #[cfg(all(flightline_sleds, not(feature = "off")))]
     pub use crate::engine::sleds;
     pub use crate::expansion::*;

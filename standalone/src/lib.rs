@@ -11,6 +11,8 @@ mod landing;
 mod names;
 #[cfg(flightline_standalone)]
 mod text;
+#[cfg(flightline_standalone)]
+mod xray;
 
 /// The folder of this package, for that build script.
 #[cfg(not(flightline_standalone))]

@@ -27,7 +27,7 @@ pub(super) fn get<T>(
     setting.parse(text, parser).map(Some)
 }
 
-fn mode(lookup: Lookup<'_>) -> Result<Option<Mode>> {
+pub(super) fn mode(lookup: Lookup<'_>) -> Result<Option<Mode>> {
     get(lookup, values::MODE, |text| {
         let switched = values::switch(text).map(|on| if on { Mode::Stream } else { Mode::Off });
         switched.or(keyword(text, &[("stream", Mode::Stream), ("flight", Mode::Flight)]))
@@ -48,6 +48,11 @@ pub(super) fn read(lookup: Lookup<'_>) -> Result<Config> {
         Some(mode) => Config::new().mode(mode),
         None => xray::read(lookup)?,
     };
+    read_over(base, lookup)
+}
+
+/// The `FLIGHTLINE_*` variables, with what XRay's options have put in `base` for those that are unset.
+pub(super) fn read_over(base: Config, lookup: Lookup<'_>) -> Result<Config> {
     let path = |setting| unless_blank(lookup, setting).map(PathBuf::from);
     let checked =
         |setting, valid: fn(&str) -> bool| get(lookup, setting, |text| valid(text).then(|| text.to_owned()));
@@ -69,7 +74,8 @@ pub(super) fn read(lookup: Lookup<'_>) -> Result<Config> {
         on_full: get(lookup, values::ON_FULL, on_full)?.unwrap_or(base.on_full),
         filter: checked(values::FILTER, |text| rules::filter(text).is_some())?,
         min_duration: get(lookup, values::MIN_DURATION, values::duration)?.unwrap_or(base.min_duration),
-        max_depth: get(lookup, values::MAX_DEPTH, |text| text.parse().ok().filter(|&depth| depth > 0))?,
+        max_depth: get(lookup, values::MAX_DEPTH, |text| text.parse().ok().filter(|&depth| depth > 0))?
+            .or(base.max_depth),
         budget: get(lookup, values::BUDGET, budget)?.unwrap_or(base.budget),
         trigger: checked(values::TRIGGER, |text| rules::triggers(text).is_some())?,
         signal: checked(values::SIGNAL, crate::engine::is_snapshot_signal)?,

@@ -3,7 +3,7 @@
 mod environment;
 pub(crate) mod rules;
 pub(crate) mod values;
-mod xray;
+pub(crate) mod xray;
 
 use std::path::PathBuf;
 use std::time::Duration;
