@@ -31,9 +31,37 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
     checks.push(doc.env("RUSTDOCFLAGS", "-D warnings"));
     let cpp = files_ending(sh, &sh.current_dir().join("benches"), "cpp")?;
     checks.push(clang::with_xray(sh).args(["-fsyntax-only", "-Wall", "-Wextra", "-Werror"]).args(cpp));
+    checks.extend(check_c(sh)?);
+    checks.extend(clippy_with_sleds(sh));
 
     let commands = checks.iter().map(|check| Ok(check.run()?));
     crate::all_succeed(commands.chain([web::lint(sh), check_dependencies(sh), layers::check(sh)]))
+}
+
+/// Clippy gives its own flags to the workspace's packages only, so other crates are not checked again for these cfgs.
+fn clippy_with_sleds(sh: &Shell) -> [Cmd<'_>; 2] {
+    let flags = ["--", "-D", "warnings", "--cfg=flightline_sleds"];
+    [
+        cmd!(sh, "cargo clippy --package=flightline --features=tracing,itt {flags...}"),
+        cmd!(sh, "cargo clippy --package=flightline-standalone {flags...} --cfg=flightline_standalone"),
+    ]
+}
+
+/// The header in the oldest languages that it is for, and the programs that test the runtime for C.
+fn check_c(sh: &Shell) -> Result<Vec<Cmd<'_>>> {
+    let strictly = || cmd!(sh, "clang-22 -fsyntax-only -Wall -Wextra -Werror -Istandalone/include");
+    let header = |language: [&str; 2]| {
+        strictly().args(language).args(["-pedantic", "standalone/include/flightline.h"])
+    };
+    let mut programs = Vec::new();
+    for extension in ["c", "cpp"] {
+        programs.extend(files_ending(sh, &sh.current_dir().join("cli/tests/c"), extension)?);
+    }
+    Ok(vec![
+        header(["-xc", "-std=c99"]),
+        header(["-xc++", "-std=c++11"]),
+        strictly().args(["-fxray-instrument", "-DNAME=library"]).args(programs),
+    ])
 }
 
 /// With the workspace's folder and profile, it reuses the dependencies that have been checked. The package has no tests.
