@@ -14,6 +14,7 @@ mod instructions;
 mod layers;
 mod lint;
 mod oracles;
+mod proof;
 mod stress;
 mod test;
 mod third_party;
@@ -47,6 +48,8 @@ enum Task {
     InstallCheck(install_check::Args),
     /// Trace every function of a published crate, and run its own tests
     ThirdParty(third_party::Args),
+    /// Trace published programs through their sleds, and check the results
+    Proof(proof::Args),
     /// Kill and recover recording programs, and record very many threads
     Stress(stress::Args),
     /// Fuzz the readers of traces and maps
@@ -79,6 +82,7 @@ fn run(task: Task) -> Result<()> {
         Task::Cross(args) => cross::run(sh, args),
         Task::InstallCheck(args) => install_check::run(sh, args),
         Task::ThirdParty(args) => third_party::run(sh, args),
+        Task::Proof(args) => proof::run(sh, args),
         Task::Stress(args) => stress::run(sh, args),
         Task::Fuzz(args) => fuzz::run(sh, args),
         Task::Bench(args) => bench::run(sh, args),

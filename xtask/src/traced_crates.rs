@@ -38,7 +38,7 @@ pub(crate) fn traced_copy(sh: &Shell, name: &str, version: &str, scratch: &Path)
 }
 
 /// Has Cargo fetch a crate, and gives the folder that it unpacked it into.
-fn download(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
+pub(crate) fn download(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
     let user = tempfile::tempdir()?;
     let manifest = user.path().join("Cargo.toml");
     let package = "[workspace]\n[package]\nname = \"user\"\nedition = \"2024\"";
