@@ -4,6 +4,8 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+use std::collections::BTreeMap;
+
 use flightline_format::block::{PROCESS_TID, Preamble, seal};
 use flightline_format::event::{ClockSource, Ending, Origin};
 use flightline_format::{CallKind, Event, FunctionRecord, Header, Record, Text};
@@ -19,7 +21,7 @@ pub(crate) struct TraceBuilder {
     pub(crate) monotonic_origin: u64,
     /// `None` leaves out the end record.
     pub(crate) ending: Option<Ending>,
-    names: Vec<String>,
+    ids: BTreeMap<String, u32>,
     process_events: Vec<u8>,
     blocks: Vec<Vec<u8>>,
     tids: Vec<u32>,
@@ -41,7 +43,7 @@ impl TraceBuilder {
             origin: Origin::Stream,
             monotonic_origin: 5_000_000_000,
             ending: Some(Ending::Exit),
-            names: Vec::new(),
+            ids: BTreeMap::new(),
             process_events: Vec::new(),
             blocks: Vec::new(),
             tids: Vec::new(),
@@ -66,11 +68,8 @@ impl TraceBuilder {
 
     /// The id of the function with this name. Ids are given out in the order of first use.
     pub(crate) fn id(&mut self, name: &str) -> u32 {
-        let index = self.names.iter().position(|known| known == name).unwrap_or_else(|| {
-            self.names.push(name.to_owned());
-            self.names.len() - 1
-        });
-        index as u32 + 1
+        let next = self.ids.len() as u32 + 1;
+        self.ids.get(name).copied().unwrap_or_else(|| *self.ids.entry(name.to_owned()).or_insert(next))
     }
 
     pub(crate) fn record(&mut self, record: Record<'_>) -> &mut Self {
@@ -156,7 +155,7 @@ impl TraceBuilder {
             .encode(0, &mut first);
         let wall_ns = 1_700_000_000_000_000_000 + self.monotonic_origin;
         Event::Clock { ticks: 0, monotonic_ns: self.monotonic_origin, wall_ns }.encode(0, &mut first);
-        for (id, name) in (1..).zip(&self.names) {
+        for (id, name) in BTreeMap::from_iter(self.ids.iter().map(|(name, &id)| (id, name))) {
             let (name, file) = (Text::new(name), Text::new("src/app.rs"));
             Event::Function { id, line: 10 * id, name, file }.encode(0, &mut first);
         }

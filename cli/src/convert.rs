@@ -12,13 +12,14 @@ use flightline_format::event::Origin;
 
 use self::destination::Destination;
 use crate::files;
-use crate::input::{SelectionArgs, TraceArgs, UsageError};
+use crate::input::{GroupArgs, SelectionArgs, TraceArgs, UsageError};
 use crate::terminal::{warn, with_progress};
 
 const EXAMPLES: &str = "Examples:
   flightline convert -f perfetto -o app.pftrace app.xray
   flightline convert -f chrome -o slow.json.gz --since 1.2s --until 1.3s app.xray
   flightline convert -f svg -o flame.svg --thread main app.xray
+  flightline convert -f svg -o crates.svg --group crate app.xray
   flightline convert -f xray -o mended.xray -m ./server xray-log.server.a1B2c3";
 
 #[derive(clap::Args)]
@@ -38,6 +39,9 @@ pub(crate) struct Args {
     /// Keep only the N longest calls, for chrome and perfetto; marks, frames and counters all stay
     #[arg(long, value_name = "N")]
     max_events: Option<u64>,
+
+    #[command(flatten)]
+    group: GroupArgs,
 
     #[command(flatten)]
     selection: SelectionArgs,
@@ -60,14 +64,17 @@ enum Format {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let Args { input, format, output, max_events, selection } = args;
+    let Args { input, format, output, max_events, group, selection } = args;
     if max_events.is_some() && !matches!(format, Format::Chrome | Format::Perfetto) {
         bail!(UsageError("--max-events is for -f chrome and -f perfetto"));
+    } else if group.by().is_some() && !matches!(format, Format::Folded | Format::Svg) {
+        bail!(UsageError("--group is for -f folded and -f svg"));
     }
     let (listing, maps) = (input.list()?, input.map_paths());
     let destination = Destination::new(&output, listing.inputs().chain(&maps));
     destination.check(format)?;
-    let trace = input.open_listed(&listing, &|_, _| {})?;
+    let mut trace = input.open_listed(&listing, &|_, _| {})?;
+    group.apply(&mut trace);
     convert(&trace, &selection.resolve(&trace)?, &destination, |export| match format {
         Format::Chrome => to_file(&destination, |out| export.chrome(max_events, out)),
         Format::Perfetto => to_file(&destination, |out| export.perfetto(max_events, out)),

@@ -1,6 +1,7 @@
 //! The arguments that say which traces to read and which part of them.
 
 mod file_names;
+mod grouping;
 mod listing;
 mod names;
 
@@ -13,6 +14,7 @@ use flightline_analysis::text::first_few;
 use flightline_analysis::{Error, Progress, Selection, Thread, Trace, Window};
 
 use self::file_names::numbered_files;
+pub(crate) use self::grouping::GroupArgs;
 pub(crate) use self::listing::Listing;
 pub(crate) use self::names::open_programs;
 use crate::terminal::{note, warn, with_progress};

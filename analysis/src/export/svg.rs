@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 use rustc_hash::FxBuildHasher;
 
 use super::stacks::Stacks;
+use crate::util::name::{shorten_name, text_width};
 use crate::util::text::duration;
 
 // In pixels.
@@ -60,22 +61,10 @@ pub(super) fn write(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
     out.flush()
 }
 
-/// As much of `name` as fits. Paths differ at their ends, so the start is what goes.
+/// As much of `name` as fits.
 fn label(name: &str, width: f64) -> Option<String> {
-    let (room, length) = (((width - 6.0) / CHARACTER_WIDTH) as usize, name.chars().count());
-    if length <= room {
-        return Some(name.to_owned());
-    }
-    // The end of a C++ name is its parameters, which say little.
-    let name = name
-        .split_once('(')
-        .filter(|(path, _)| !path.is_empty() && name.ends_with(')'))
-        .map_or(name, |(path, _)| path);
-    match name.chars().count().checked_sub(room) {
-        _ if room < 3 => None,
-        None | Some(0) => Some(name.to_owned()),
-        Some(excess) => Some(['…'].into_iter().chain(name.chars().skip(excess + 1)).collect()),
-    }
+    let room = ((width - 6.0) / CHARACTER_WIDTH) as usize;
+    (room >= 3 || text_width(name) <= room).then(|| shorten_name(name, room))
 }
 
 /// A warm colour, the same for a name in every graph, and light enough for black text.

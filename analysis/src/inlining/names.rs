@@ -1,33 +1,6 @@
 //! Comparing the spellings that traces, symbols and DWARF give one function.
 
-/// `name` without generic arguments, which a trace writes as `_`, a symbol as `T` and DWARF as the type.
-/// `<Type>::method` becomes `Type::method`; `<Type as Trait>::method` keeps its brackets.
-pub(super) fn plain(name: &str) -> String {
-    let mut plain = String::with_capacity(name.len());
-    let mut skipped_depth = 0usize;
-    let mut previous = ' ';
-    for (at, character) in name.char_indices() {
-        if skipped_depth > 0 {
-            match character {
-                '<' => skipped_depth += 1,
-                '>' if previous != '-' => skipped_depth -= 1,
-                _ => {}
-            }
-        } else if character == '<' && previous == ':' && !name[at..].starts_with("<impl ") {
-            plain.truncate(plain.trim_end_matches(':').len());
-            skipped_depth = 1;
-        } else if character == '<' && (previous.is_alphanumeric() || matches!(previous, '_' | '}')) {
-            skipped_depth = 1;
-        } else {
-            plain.push(character);
-        }
-        previous = character;
-    }
-    match plain.strip_prefix('<').and_then(|rest| rest.split_once('>')) {
-        Some((owner, rest)) if !owner.contains(" as ") => format!("{owner}{rest}"),
-        _ => plain,
-    }
-}
+pub(super) use crate::util::name::without_arguments as plain;
 
 /// The last segment of a path, which is all that DWARF gives with line tables only.
 pub(super) fn short(name: &str) -> String {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use crate::model::counting::{Uncounted, count_of, function_mask, is_counted};
-use crate::trace::{FunctionId, Trace, Window};
+use crate::trace::{FunctionId, GroupBy, Trace, Window};
 use crate::util::hot_loop::ByDepth;
 use crate::walk::{Call, Entry, Event, Visitor};
 
@@ -85,6 +85,11 @@ pub(crate) struct CallTreeBuilder<const HAS_WINDOW: bool = false> {
     open: ByDepth<u32>,
     /// The depth at which calls are too deep, while a root is open.
     too_deep: u32,
+    /// A call is in its caller's node if both are of one crate, so that the tree shows where calls cross crates.
+    joins_nested: bool,
+    /// With `joins_nested`, the total of each open call's node at its entry. A whole call sets the total to that plus
+    /// its own duration, which replaces what the calls inside it have added.
+    totals_before: ByDepth<u64>,
 }
 
 impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
@@ -99,7 +104,20 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
             uncounted_ns: FxHashMap::default(),
             open: ByDepth::default(),
             too_deep: 0,
+            joins_nested: trace.grouped_by() == Some(GroupBy::Crate),
+            totals_before: ByDepth::default(),
         }
+    }
+
+    /// For calls that are shown to it as those of groups, though the trace is not grouped.
+    pub(crate) fn expect_groups(&mut self, by: GroupBy) {
+        self.joins_nested = by == GroupBy::Crate;
+    }
+
+    /// Whether the open call at `depth` is in its caller's node.
+    #[inline(always)]
+    fn is_joined(&self, depth: u32) -> bool {
+        self.joins_nested && self.open.get(depth.wrapping_sub(1)) == self.open.get(depth)
     }
 
     #[inline(always)]
@@ -138,7 +156,8 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
     pub(crate) fn add_self_time(&mut self, depth: u32, call: &Call) {
         let (index, is_own) = (self.open.get(depth), u64::from(depth == call.depth));
         let whole = u64::from(call.is_whole());
-        self.paths[index as usize].add(is_own * whole, is_own * call.ticks, whole * call.self_ticks);
+        let ticks = if self.is_joined(depth) { 0 } else { is_own * call.ticks };
+        self.paths[index as usize].add(is_own * whole, ticks, whole * call.self_ticks);
         if !call.is_whole() {
             let ns = self.uncounted_ns.entry(index).or_default();
             *ns = ns.saturating_add(call.self_time);
@@ -238,10 +257,18 @@ impl<const HAS_WINDOW: bool> Visitor for CallTreeBuilder<HAS_WINDOW> {
                 self.too_deep = entry.depth.saturating_add(self.levels);
                 self.child(TOP, entry.function)
             }
+            TOO_DEEP => TOO_DEEP,
+            parent if self.joins_nested && self.paths[parent as usize].function == entry.function => {
+                self.too_deep = self.too_deep.saturating_add(1);
+                parent
+            }
             _ if entry.depth >= self.too_deep => TOO_DEEP,
             parent => self.child(parent, entry.function),
         };
         self.open.set(entry.depth, path);
+        if self.joins_nested && path != TOO_DEEP {
+            self.totals_before.set(entry.depth, self.paths[path as usize].total);
+        }
     }
 
     #[inline(always)]
@@ -251,7 +278,13 @@ impl<const HAS_WINDOW: bool> Visitor for CallTreeBuilder<HAS_WINDOW> {
             return;
         }
         let window = if HAS_WINDOW { self.window } else { Window::ALL };
+        if self.is_joined(call.depth) {
+            self.too_deep -= 1;
+        }
         if is_counted(call, window) {
+            if self.joins_nested {
+                self.paths[index as usize].total = self.totals_before.get(call.depth);
+            }
             self.paths[index as usize].add(count_of(call), call.ticks, call.self_ticks);
         } else if window.touches(call.start, call.end) {
             self.uncounted.entry(index).or_default().add(Uncounted::of(call, window));

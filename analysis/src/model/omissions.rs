@@ -50,19 +50,21 @@ pub struct Omissions<'a> {
 pub struct PartialCallees<'a> {
     trace: &'a Trace,
     unrecorded: Unrecorded<'a>,
-    /// Pairs of a caller and a partial callee.
+    /// Pairs of a caller and a partial callee. The callee is never a group, whose other functions may be whole.
     calls: BTreeSet<(FunctionId, FunctionId)>,
 }
 
 impl<'a> PartialCallees<'a> {
     /// Walks all of `trace` if it has a partial function: the calls that show who calls it may lie outside a selection.
     pub fn find(trace: &'a Trace, progress: Progress<'_>) -> Result<Self, Error> {
-        let is_partial: &Vec<bool> = &trace.functions().iter().map(|it| it.partial && it.called).collect();
+        let is_partial: &Vec<bool> =
+            &trace.ungrouped_functions().iter().map(|it| it.partial && it.called).collect();
         let mut calls = BTreeSet::new();
         if is_partial.contains(&true) {
             let new = || CallerFinder { is_partial, open: ByDepth::default(), calls: FxHashSet::default() };
-            let finders = walk::parallel(trace, &Selection::all(trace), progress, new)?;
-            calls.extend(finders.into_iter().flat_map(|finder| finder.calls));
+            let finders = walk::parallel_ungrouped(trace, &Selection::all(trace), progress, new)?;
+            let found = finders.into_iter().flat_map(|finder| finder.calls);
+            calls.extend(found.map(|(caller, callee)| (trace.group_of(caller), callee)));
         }
         Ok(Self { trace, unrecorded: Unrecorded::of(trace.files()), calls })
     }
@@ -76,14 +78,14 @@ impl<'a> PartialCallees<'a> {
     /// What bears on every self time in `window`.
     pub fn omissions(&self, window: Window) -> Omissions<'a> {
         let placed: FxHashSet<_> = self.calls.iter().map(|&(_, callee)| callee).collect();
-        let functions = (0..).map(FunctionId).zip(self.trace.functions());
+        let functions = (0..).map(FunctionId).zip(self.trace.ungrouped_functions());
         let unplaced = functions.filter(|(id, it)| it.partial && !placed.contains(id)).map(|(id, _)| id);
         Omissions { unknown_callers_of: self.missing_in(window, unplaced), limits: Limits::of(self.trace) }
     }
 
     fn missing_in(&self, window: Window, functions: impl Iterator<Item = FunctionId>) -> BTreeSet<&'a str> {
         let missing = functions.filter(|&function| self.unrecorded.may_miss(self.trace, function, window));
-        missing.map(|function| &*self.trace.function(function).name).collect()
+        missing.map(|function| &*self.trace.function(self.trace.group_of(function)).name).collect()
     }
 }
 

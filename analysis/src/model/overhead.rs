@@ -135,14 +135,15 @@ fn call_cost(trace: &Trace, files: &[FileInfo], threads: &[Thread]) -> Result<(u
     let Some(thread) = busiest.filter(|thread| thread.tally.events >= FEWEST_EVENTS) else {
         return Ok((typical, basis));
     };
-    let mut steps = Steps { longest: typical, ..Steps::default() };
-    walk::threads(
-        trace,
-        &Selection { threads: vec![thread.id], window: Window::ALL },
-        &|_, _| {},
-        &mut steps,
-    )?;
-    Ok(steps.call_ns().filter(|&ns| ns < typical).map_or((typical, basis), |ns| (ns, Basis::Trace)))
+    let selection = Selection { threads: vec![thread.id], window: Window::ALL };
+    let new_steps = || Steps { longest: typical, ..Steps::default() };
+    // Groups would blur the shortest steps with longer ones.
+    let walked = walk::parallel_ungrouped(trace, &selection, &|_, _| {}, new_steps)?;
+    Ok(walked
+        .into_iter()
+        .find_map(Steps::call_ns)
+        .filter(|&ns| ns < typical)
+        .map_or((typical, basis), |ns| (ns, Basis::Trace)))
 }
 
 /// An entry of a function or, with `true`, an exit.

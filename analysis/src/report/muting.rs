@@ -4,7 +4,7 @@ use crate::trace::Trace;
 
 /// The value of `FLIGHTLINE_FILTER` that adds the muted functions to the filter in use, if any were muted.
 pub fn permanent_filter(trace: &Trace) -> Option<String> {
-    let muted = trace.functions().iter().filter(|function| function.muted && function.named);
+    let muted = trace.ungrouped_functions().iter().filter(|function| function.muted && function.named);
     let mut exclusions: Vec<String> =
         muted.map(|function| format!(",-{}", pattern_for(&function.name))).collect();
     exclusions.sort_unstable();

@@ -149,6 +149,8 @@ impl Timeline {
             tasks,
             counters,
             functions,
+            groups: Default::default(),
+            search_texts: Default::default(),
             hidden_time,
             overhead,
         };

@@ -44,7 +44,7 @@ impl Timeline {
         width: u64,
     ) -> Result<Vec<Vec<ItemGroup>>, QueryError> {
         let text = text.to_lowercase();
-        let functions = self.trace.functions().iter().map(|it| contains(&it.name, &text)).collect();
+        let functions = self.functions_with(&text);
         let marks = self.names.marks.all().filter(|(_, name)| contains(name, &text)).map(|it| it.0).collect();
         let matching = Matching { text, functions, marks };
         let (mut of_calls, mut of_marks) = (KeySet::default(), KeySet::default());

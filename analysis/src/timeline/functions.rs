@@ -12,7 +12,7 @@ use crate::model::account::{AccountBuilder, AccountMerger, Grouping};
 use crate::model::omissions::PartialCallees;
 use crate::trace::{Error, FunctionId, Trace, Window};
 use crate::util::histogram::Histogram;
-use crate::util::text::first_few;
+use crate::util::name::few_names;
 use crate::walk::{Call, Entry, Visitor};
 
 /// Here each poll is a call, so that one can be set against the others. Tasks have figures of their own.
@@ -45,7 +45,7 @@ pub(super) struct HiddenTime {
 impl HiddenTime {
     pub(super) fn find(trace: &Trace) -> Result<Self, Error> {
         let callees = PartialCallees::find(trace, &|_, _| {})?;
-        let text = |names: BTreeSet<&str>| (!names.is_empty()).then(|| first_few(names.iter(), 3));
+        let text = |names: BTreeSet<&str>| (!names.is_empty()).then(|| few_names(names, 3));
         let functions = (0..trace.functions().len() as u32).map(FunctionId);
         Ok(Self {
             by_caller: functions.filter_map(|id| Some((id, text(callees.of(id, Window::ALL))?))).collect(),
@@ -56,12 +56,13 @@ impl HiddenTime {
 
 /// A row of a table of functions.
 #[derive(Debug, PartialEq, Eq, Serialize)]
-pub(super) struct FunctionRow {
+pub struct FunctionRow {
+    /// Of a group, the function that has its slowest call.
     id: u32,
     pub(super) name: String,
-    partial: bool,
+    pub(super) partial: bool,
     #[serde(rename = "partialCallees")]
-    partial_callees: Option<String>,
+    pub(super) partial_callees: Option<String>,
     /// It is asynchronous: `count` is of its tasks, and `max` is a wall time.
     pub(super) tasks: bool,
     pub(super) count: u64,

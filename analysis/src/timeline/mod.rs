@@ -11,6 +11,7 @@ mod cause_items;
 mod causes;
 mod found;
 mod frames;
+mod function_groups;
 mod functions;
 mod group;
 mod group_tree;
@@ -30,13 +31,15 @@ mod uncovered;
 mod viewport;
 mod warnings;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
 use self::build::{Limits, Process, ThreadIndex};
 pub use self::causes::Causes;
 use self::frames::FrameSeries;
+use self::function_groups::KnownGroups;
+pub use self::functions::FunctionRow;
 use self::functions::{FunctionStats, HiddenTime};
 pub use self::group::ItemId;
 use self::group::{ItemGroup, SampleGroup};
@@ -72,6 +75,9 @@ pub struct Timeline {
     tasks: TaskIndex,
     counters: Vec<LaneKey>,
     functions: Vec<FunctionStats>,
+    groups: KnownGroups,
+    /// What the search looks in for each function, once there has been a search.
+    search_texts: OnceLock<Vec<String>>,
     hidden_time: HiddenTime,
     overhead: Option<Overhead>,
 }

@@ -5,16 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
+use super::function_groups::Rows;
 use super::functions::FunctionRow;
 use super::group::Extent;
 use super::segment::Segment;
-use super::tasks::is_in;
 use super::{QueryError, Timeline};
-use crate::model::account::{AccountBuilder, AccountMerger, Grouping};
+use crate::model::account::AccountBuilder;
 use crate::model::call_tree::{CallTreeBuilder, Order};
 use crate::model::flame::{Bar, FlameBuilder, FlameGraph};
 use crate::model::window::WindowCutter;
-use crate::trace::{Selection, ThreadId, Trace, Window};
+use crate::trace::{GroupBy, Selection, ThreadId, Window};
 use crate::util::cores;
 use crate::walk::{Call, CallEnd, Entry, Event, Visitor, Walker};
 
@@ -54,38 +54,42 @@ impl Timeline {
         selection: &Selection,
         cancelled: &AtomicBool,
     ) -> Result<SelectionReport, QueryError> {
+        self.report_by(selection, None, cancelled)
+    }
+
+    /// As [`Self::report`], with a row and a bar for each group if there is something to group `by`.
+    pub fn report_by(
+        &self,
+        selection: &Selection,
+        by: Option<GroupBy>,
+        cancelled: &AtomicBool,
+    ) -> Result<SelectionReport, QueryError> {
         let (trace, threads, window) = (&self.trace, &selection.threads, selection.window);
         self.check_cost(self.cost_of(selection), TOO_LARGE)?;
+        let rows = self.rows_by(by);
         let new_worker = || {
-            let flame = Some(FlameBuilder::new(trace, FLAME_LEVELS));
-            (Walker::new(trace), SelectionTotals { account: AccountBuilder::new(trace, Window::ALL), flame })
+            let (account, mut flame) =
+                (AccountBuilder::new(trace, Window::ALL), FlameBuilder::new(trace, FLAME_LEVELS));
+            by.into_iter().for_each(|by| flame.tree.expect_groups(by));
+            (Walker::new(trace), rows.regroup(SelectionTotals { account, flame: Some(flame) }))
         };
         let workers = cores::run_jobs(threads, threads.len(), new_worker, |(walker, totals), &thread| {
             self.replay(walker, thread, window, cancelled, &mut WindowCutter::new(trace, window, totals))
         })?;
-        let (mut merger, mut trees) = (AccountMerger::new(trace, Grouping::Function), Vec::new());
-        for (_, totals) in workers {
-            merger.add(totals.account);
-            trees.push(totals.flame.map(|flame| flame.tree));
-        }
-        for task in self.tasks.kept.iter().filter(|task| is_in(task, selection)) {
-            merger.add_task(None, task, window);
-        }
-        let rows = merger.into_rows().into_iter().map(|row| {
-            let max = row.tasks.map_or(row.max_ns, |tasks| tasks.wall_max_ns);
-            let mut shown = FunctionRow::new(self, row.function, [row.count, max, row.total_ns, row.self_ns]);
-            if let Some(tasks) = self.tasks.functions.get(&row.function) {
-                (shown.tasks, shown.is_count_least) = (true, tasks.left_out > 0);
-            }
-            shown
-        });
+        let (mut trees, mut is_deep) = (Vec::new(), false);
+        let mut take_flame = |SelectionTotals { account, flame }| {
+            is_deep |= flame.as_ref().is_some_and(|flame| flame.too_deep > 0);
+            trees.push(flame.map(|flame| flame.tree));
+            account
+        };
+        let accounts = workers.into_iter().map(|(_, totals)| totals.map(&mut take_flame)).collect();
         let trees: Option<Vec<_>> = trees.into_iter().collect();
         let tree = trees.and_then(|all| all.into_iter().reduce(CallTreeBuilder::merged));
         let graph = tree.map(|tree| FlameGraph::new(tree.into_nodes(trace, Order::CostliestFirst)));
         Ok(SelectionReport {
-            functions: FunctionRow::top_rows(rows.collect()),
-            omissions: graph.iter().flat_map(omissions).collect(),
-            flame: graph.map(|graph| widest_bars(trace, &graph)),
+            functions: rows.table(accounts, selection),
+            omissions: graph.iter().flat_map(|graph| omissions(graph, is_deep)).collect(),
+            flame: graph.map(|graph| widest_bars(rows, &graph)),
         })
     }
 
@@ -175,22 +179,21 @@ impl Visitor for SelectionTotals<'_> {
     fn event(&mut self, _: u64, _: &Event<'_>) {}
 }
 
-fn omissions(graph: &FlameGraph) -> impl Iterator<Item = String> + use<> {
+fn omissions(graph: &FlameGraph, is_deep: bool) -> impl Iterator<Item = String> + use<> {
     let stacks = graph.widths.len();
     let narrow = (stacks > MAX_FLAME_NODES)
         .then(|| format!("Only the widest {MAX_FLAME_NODES} of {stacks} boxes are drawn."));
-    let is_deep = graph.bars().any(|bar| bar.node.depth + 1 == FLAME_LEVELS);
     narrow.into_iter().chain(is_deep.then(|| format!("Stacks are cut off after {FLAME_LEVELS} calls.")))
 }
 
-fn widest_bars(trace: &Trace, graph: &FlameGraph) -> Vec<FlameNode> {
+fn widest_bars(rows: Rows<'_>, graph: &FlameGraph) -> Vec<FlameNode> {
     let too_narrow = match graph.widths.len() > MAX_FLAME_NODES {
         true => *graph.widths.clone().select_nth_unstable_by(MAX_FLAME_NODES, |a, b| b.cmp(a)).1,
         false => 0,
     };
     let all = FlameNode { name: "all".to_owned(), depth: 0, offset: 0, total: graph.total, count: 0 };
     let bars = graph.bars().filter(|bar| bar.width > too_narrow).map(|Bar { node, offset, width }| {
-        let name = trace.function(node.function).name.clone();
+        let name = rows.get(node.function).name.clone();
         FlameNode { name, depth: node.depth + 1, offset, total: width, count: node.count }
     });
     [all].into_iter().chain(bars).collect()

@@ -6,7 +6,8 @@ use super::Timeline;
 use super::functions::FunctionRow;
 use super::lane::{Names, shortened};
 use super::viewport::MAX_LABEL_CHARS;
-use crate::trace::{Selection, Thread, ThreadId};
+use crate::trace::{Function, Selection, Thread, ThreadId};
+use crate::util::name::type_path;
 
 const MAX_MATCHES: usize = 50;
 
@@ -44,11 +45,19 @@ impl Timeline {
         threads.iter().filter(is_shown).map(|thread| thread.id).collect()
     }
 
+    /// For each function, whether its name has `text`, which is in lower case. A method also goes by `Type::method`.
+    pub(super) fn functions_with(&self, text: &str) -> Vec<bool> {
+        let spellings = |it: &Function| format!("{}\0{}", it.name, type_path(&it.name)).to_lowercase();
+        let texts = self.search_texts.get_or_init(|| self.trace.functions().iter().map(spellings).collect());
+        texts.iter().map(|spellings| spellings.contains(text)).collect()
+    }
+
     /// Case does not matter. The functions that took the most time come first.
     pub fn search(&self, text: &str) -> Matches {
         let text = text.to_lowercase();
         let matches = |name: &str| contains(name, &text);
-        let mut functions = self.function_rows(matches);
+        let is_match = self.functions_with(&text);
+        let mut functions = self.function_rows(|function| is_match[function.index()]);
         functions.sort_by_key(|row| std::cmp::Reverse(row.total));
         let (texts, all) = (self.names.marks.all(), Selection::all(&self.trace));
         let is_marked = |label| self.first_mark(label, &all).is_ok_and(|first| first.is_some());

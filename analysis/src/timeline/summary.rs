@@ -211,10 +211,10 @@ impl Timeline {
     }
 
     /// The rows of the functions that were called.
-    pub(super) fn function_rows(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<FunctionRow> {
+    pub(super) fn function_rows(&self, is_wanted: impl Fn(FunctionId) -> bool) -> Vec<FunctionRow> {
         let called =
             (0..).map(FunctionId).zip(&self.functions).filter(|(_, totals)| totals.slowest.is_some());
-        let wanted = called.filter(|&(id, _)| is_wanted(&self.trace.function(id).name));
+        let wanted = called.filter(|&(id, _)| is_wanted(id));
         let row = |(id, stats): (FunctionId, &FunctionStats)| {
             let (calls, tasks) = (stats.durations.count() - stats.polls, self.tasks.functions.get(&id));
             let (count, max) = match tasks {

@@ -131,8 +131,15 @@ struct Assembler {
 impl Assembler {
     fn add_recording(&mut self, mut files: Vec<Scanned>, clock: Clock) -> Result<(), Error> {
         let (functions, sites) = (self.add_functions(&mut files), self.add_sites(&mut files));
-        let mut recording =
-            Recording { clock, functions, sites, end: 0, has_all_threads: Vec::new(), has_off_cpu: false };
+        let mut recording = Recording {
+            clock,
+            functions,
+            ungrouped: None,
+            sites,
+            end: 0,
+            has_all_threads: Vec::new(),
+            has_off_cpu: false,
+        };
         let mut threads = BTreeMap::new();
         let (mut chain, mut next_part, mut is_from_start) = (0, None, false);
         // What holds for all threads up to the end of each chain of parts.

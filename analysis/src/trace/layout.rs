@@ -95,6 +95,14 @@ impl IdMap {
         self.small[id as usize] = function;
     }
 
+    /// The same ids, each for what `change` makes of its function.
+    pub(crate) fn mapped(&self, change: impl Fn(FunctionId) -> FunctionId) -> Self {
+        let mut mapped = self.clone();
+        let functions = mapped.small.iter_mut().chain(mapped.large.values_mut());
+        functions.filter(|function| **function != Self::UNUSED).for_each(|it| *it = change(*it));
+        mapped
+    }
+
     pub(crate) fn values(&self) -> impl Iterator<Item = FunctionId> {
         self.small.iter().chain(self.large.values()).copied().filter(|&function| function != Self::UNUSED)
     }

@@ -8,6 +8,7 @@ mod copies;
 mod coverage;
 mod error;
 mod excerpt;
+mod groups;
 mod history;
 mod info;
 pub(crate) mod layout;
@@ -31,6 +32,9 @@ use self::clock::{Clock, exact_ns};
 pub use self::contents::Tally;
 pub(crate) use self::coverage::{Coverage, united};
 pub use self::error::{Error, Problem, Warning};
+pub use self::groups::GroupBy;
+pub(crate) use self::groups::Groups;
+use self::groups::Members;
 pub use self::info::{
     End, FileInfo, Loss, MissingParts, Muting, Process, Setting, Thread, ThreadId, Trigger,
 };
@@ -55,6 +59,7 @@ pub struct Trace {
     pub(crate) recordings: Vec<Recording>,
     threads: Vec<Thread>,
     functions: Vec<Function>,
+    members: Option<Members>,
     pub(crate) sites: Vec<Site>,
     warnings: Vec<Warning>,
     duration: u64,
@@ -81,6 +86,8 @@ pub(crate) struct Part {
 pub(crate) struct Recording {
     pub(crate) clock: Clock,
     pub(crate) functions: IdMap,
+    /// What `functions` was before the trace was grouped.
+    ungrouped: Option<IdMap>,
     pub(crate) sites: FxHashMap<u32, SiteId>,
     /// The last time that is covered on any thread.
     pub(crate) end: u64,
@@ -88,6 +95,13 @@ pub(crate) struct Recording {
     pub(crate) has_all_threads: Vec<Window>,
     /// It recorded context switches, so its threads were running wherever no interval says otherwise.
     pub(crate) has_off_cpu: bool,
+}
+
+impl Recording {
+    /// From the ids of its files to [`Trace::ungrouped_functions`].
+    pub(crate) fn ungrouped_functions(&self) -> &IdMap {
+        self.ungrouped.as_ref().unwrap_or(&self.functions)
+    }
 }
 
 impl Trace {
@@ -172,7 +186,7 @@ impl Trace {
         self.recordings.iter().any(|recording| recording.has_off_cpu)
     }
 
-    /// Every function that is named or called.
+    /// Every function that is named or called, or their groups after [`Self::group`].
     pub fn functions(&self) -> &[Function] {
         &self.functions
     }

@@ -2,7 +2,12 @@
 
 use flightline_format::glob_matches;
 
+use crate::util::name::{CUT_ARGUMENTS, generic_of, is_in_word, shorten_name, trait_path, type_path};
 use crate::util::text::first_few;
+
+/// A message offers this many names, each at most this wide.
+const OFFERED: usize = 5;
+const OFFER_WIDTH: usize = 100;
 
 /// A function's index in [`crate::Trace::functions`]. It is dense, and the same in all files of the trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -87,30 +92,72 @@ pub enum NameError {
 }
 
 fn list(lead: &str, names: &[String]) -> String {
-    let shown = first_few(names.iter().map(|name| format!("`{name}`")), 8);
+    let shown = first_few(names.iter().map(|name| format!("`{}`", shorten_name(name, OFFER_WIDTH))), OFFERED);
     if names.is_empty() { shown } else { format!("{lead} {shown}") }
 }
 
+/// The ways in which a user may write one name.
+struct Spellings<'a> {
+    name: &'a str,
+    generic: String,
+    by_type: String,
+    by_trait: String,
+}
+
+impl<'a> Spellings<'a> {
+    fn of(name: &'a str) -> Self {
+        let mut generic = generic_of(name);
+        generic.truncate(generic.strip_suffix(CUT_ARGUMENTS).unwrap_or(&generic).len());
+        Self { name, generic, by_type: type_path(name), by_trait: trait_path(name) }
+    }
+
+    /// The name, with and without its lists.
+    fn as_written(&self) -> [&str; 3] {
+        [self.name, without_parameters(self.name), &self.generic]
+    }
+
+    /// A method's path through its type, and through its trait.
+    fn as_called(&self) -> [&str; 2] {
+        [&self.by_type, &self.by_trait]
+    }
+}
+
 /// The indexes of the `names` that `pattern` picks: as a full name, else as a unique suffix, else as a glob.
-/// A C++ name also matches without its parameter list.
+///
+/// A name also matches without its generic arguments or parameters, and a method as `Type::method` or `Trait::method`.
+/// The instances of one generic count as one function.
 pub fn match_names(names: &[&str], pattern: &str) -> Result<Vec<usize>, NameError> {
-    let matching = |test: &dyn Fn(&str) -> bool| -> Vec<usize> {
-        (0..names.len()).filter(|&at| test(names[at]) || test(without_parameters(names[at]))).collect()
-    };
-    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    type Test<'a> = &'a dyn Fn(&str) -> bool;
     let exact: Vec<usize> = (0..names.len()).filter(|&at| names[at] == pattern).collect();
     if !exact.is_empty() {
         return Ok(exact);
     }
+    let names: Vec<Spellings<'_>> = names.iter().map(|name| Spellings::of(name)).collect();
+    let as_written = |test: Test<'_>| -> Vec<usize> {
+        (0..names.len()).filter(|&at| names[at].as_written().into_iter().any(test)).collect()
+    };
+    let as_called = |test: Test<'_>| -> Vec<usize> {
+        (0..names.len()).filter(|&at| names[at].as_called().into_iter().any(test)).collect()
+    };
+    let is_whole: Test<'_> = &|name| name == pattern;
+    let ends_in_words: Test<'_> =
+        &|name| name.strip_suffix(pattern).is_some_and(|rest| !rest.ends_with(is_in_word));
     // Each test is looser than the one before, so that `draw` means `Scene::draw` even beside `redraw`.
-    let suffix_tests: [&dyn Fn(&str) -> bool; 3] = [
-        &|name| name == pattern,
-        &|name| name.strip_suffix(pattern).is_some_and(|rest| !rest.ends_with(in_word)),
-        &|name| name.ends_with(pattern),
+    let suffix_tests: [&dyn Fn() -> Vec<usize>; 5] = [
+        &|| as_written(is_whole),
+        &|| as_written(ends_in_words),
+        &|| as_called(is_whole),
+        &|| as_called(ends_in_words),
+        &|| as_written(&|name| name.ends_with(pattern)),
     ];
-    if let Some(found) = suffix_tests.into_iter().map(matching).find(|found| !found.is_empty()) {
-        let mut candidates: Vec<String> = found.iter().map(|&at| names[at].to_owned()).collect();
-        candidates.sort_unstable();
+    let mut results = suffix_tests.into_iter().map(|test| test());
+    // A lone `*` means every function, though it also ends `operator*`.
+    if pattern != "*"
+        && let Some(found) = results.find(|found| !found.is_empty())
+    {
+        let mut candidates: Vec<String> = found.iter().map(|&at| names[at].generic.clone()).collect();
+        // The program's own functions tend to have the shortest names.
+        candidates.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
         candidates.dedup();
         if candidates.len() == 1 {
             return Ok(found);
@@ -118,9 +165,9 @@ pub fn match_names(names: &[&str], pattern: &str) -> Result<Vec<usize>, NameErro
             return Err(NameError::Ambiguous { pattern: pattern.to_owned(), candidates });
         }
     }
-    let found = matching(&|name| glob_matches(pattern, name));
+    let found = as_written(&|name| glob_matches(pattern, name));
     if found.is_empty() {
-        return Err(NameError::Unknown { pattern: pattern.to_owned(), nearest: nearest(names, pattern) });
+        return Err(NameError::Unknown { pattern: pattern.to_owned(), nearest: nearest(&names, pattern) });
     }
     Ok(found)
 }
@@ -138,7 +185,7 @@ fn without_parameters(name: &str) -> &str {
     name
 }
 
-fn nearest(names: &[&str], pattern: &str) -> Vec<String> {
+fn nearest(names: &[Spellings<'_>], pattern: &str) -> Vec<String> {
     // Edit distance is quadratic, and the end of a name is what people remember.
     fn tail(text: &str) -> String {
         text[text.char_indices().rev().nth(63).map_or(0, |(at, _)| at)..].to_lowercase()
@@ -147,12 +194,12 @@ fn nearest(names: &[&str], pattern: &str) -> Vec<String> {
     let segments = wanted.split("::").count();
     let mut scored: Vec<(usize, &str)> = names
         .iter()
-        .map(|&name| {
-            let whole = tail(without_parameters(name));
+        .map(|name| {
+            let whole = tail(&name.by_type);
             let end =
                 whole.rmatch_indices("::").nth(segments - 1).map_or(&*whole, |(at, _)| &whole[at + 2..]);
             let distance = strsim::osa_distance(&wanted, end);
-            (if whole.contains(&wanted) { distance.min(1) } else { distance }, name)
+            (if whole.contains(&wanted) { distance.min(1) } else { distance }, &*name.generic)
         })
         .collect();
     scored.sort_unstable();
@@ -186,6 +233,41 @@ mod tests {
         ] {
             assert_eq!(match_names(&NAMES, pattern).unwrap(), expected, "{pattern}");
         }
+    }
+
+    #[test]
+    fn a_name_as_it_is_typed_picks_all_instances() {
+        let names = [
+            "<app::Parser<u8>>::parse::<i32>",
+            "<app::Parser<char>>::parse::<core::iter::Map<core::ops::Ra",
+            "<app::Parser<u8>>::parse::<i32>::{closure#0}",
+            "<app::Lexer<u8> as core::iter::Iterator>::next",
+            "<app::Lexer<char> as core::iter::Iterator>::next",
+            "<lib::Walk as core::iter::Iterator>::next",
+            "int geo::Mesh<int>::hit<int>(int)",
+            "long geo::Mesh<int>::hit<long>(long)",
+        ];
+        for (pattern, expected) in [
+            ("parse", &[0, 1][..]),
+            ("Parser::parse", &[0, 1]),
+            ("parse::<i32>", &[0]),
+            ("parse::{closure#0}", &[2]),
+            ("Lexer::next", &[3, 4]),
+            ("<app::Lexer as core::iter::Iterator>::next", &[3, 4]),
+            ("app::*", &[0, 1, 2]),
+            ("<app::Lexer *", &[3, 4]),
+            ("hit", &[6, 7]),
+        ] {
+            assert_eq!(match_names(&names, pattern).unwrap(), expected, "{pattern}");
+        }
+        assert_eq!(match_names(&["main", "Ptr::operator*()"], "*").unwrap(), [0, 1]);
+        let inherent_first = ["app::Scene::draw", "<app::Scene as app::Draw>::draw"];
+        assert_eq!(match_names(&inherent_first, "Scene::draw").unwrap(), [0]);
+        assert_eq!(match_names(&inherent_first, "Draw::draw").unwrap(), [1]);
+        let both =
+            ["<lib::Walk as core::iter::Iterator>::next", "<app::Lexer as core::iter::Iterator>::next"];
+        let (pattern, candidates) = ("Iterator::next".to_owned(), both.map(String::from).into());
+        assert_eq!(match_names(&names, &pattern), Err(NameError::Ambiguous { pattern, candidates }));
     }
 
     #[test]

@@ -76,10 +76,11 @@ impl<'a> Unrecorded<'a> {
         muted_since.into_iter().for_each(|(function, since)| add(function, since, until.max(since)));
     }
 
-    /// Whether a call of `function` in `window` may have been left out.
+    /// Whether a call of the ungrouped `function` in `window` may have been left out.
     pub(crate) fn may_miss(&self, trace: &Trace, function: FunctionId, window: Window) -> bool {
         let touches = |times: &Vec<Window>| times.iter().any(|time| window.touches(time.since, time.until));
-        let leaves_out = |filter| records(filter, trace.function(function)) != Some(true);
+        let leaves_out =
+            |filter| records(filter, &trace.ungrouped_functions()[function.index()]) != Some(true);
         self.mutings.get(&function).is_some_and(touches)
             || self.filters.iter().any(|(&filter, times)| touches(times) && leaves_out(filter))
     }

@@ -4,7 +4,7 @@ use flightline_format::{CallKind, Event as FileEvent, Record, Value};
 
 use super::stack::{OpenCounts, Stack, TooDeep};
 use super::{Data, Detail, Event, Interval, IntervalKind, Poll, Visitor};
-use crate::trace::layout::BasicItem;
+use crate::trace::layout::{BasicItem, IdMap};
 use crate::trace::{Part, Recording};
 
 /// The state between a thread's records, apart from the stack.
@@ -30,6 +30,7 @@ pub(super) enum WalkError {
 pub(super) struct Decoder<'a> {
     pub(super) part: &'a Part,
     pub(super) recording: &'a Recording,
+    pub(super) functions: &'a IdMap,
     pub(super) stack: &'a mut Stack,
     pub(super) state: &'a mut DecodeState,
     pub(super) open_counts: &'a mut OpenCounts,
@@ -89,8 +90,9 @@ impl Decoder<'_> {
     }
 
     fn call(&mut self, kind: CallKind, id: u32) -> Result<(), WalkError> {
-        let function = self.recording.functions.get(id).ok_or(WalkError::Changed)?;
-        let called = self.stack.call(kind, function, self.open_counts, &self.recording.clock, self.visitor);
+        let function = self.functions.get(id).ok_or(WalkError::Changed)?;
+        let called =
+            self.stack.call(kind, (function, id), self.open_counts, &self.recording.clock, self.visitor);
         called.map_err(|TooDeep| WalkError::TooDeep)
     }
 
@@ -154,7 +156,7 @@ impl Decoder<'_> {
                 Event::FrameEnd { id, name: name.as_str(), duration: clock.length(duration), clipped }
             }
             FileEvent::TaskEnd { task, function, outcome } => {
-                let Some(function) = self.recording.functions.get(function) else { return };
+                let Some(function) = self.functions.get(function) else { return };
                 Event::TaskEnd { task, function, outcome }
             }
             FileEvent::Gap { cause, calls, events, from, to } => {

@@ -37,15 +37,18 @@ pub(crate) fn parallel<V: Visitor + Send>(
     progress: Progress<'_>,
     new_visitor: impl Fn() -> V + Sync,
 ) -> Result<Vec<V>, Error> {
-    let job = Job::new(trace, selection, progress);
-    let mut queue = selection.threads.clone();
-    queue.sort_by_key(|&thread| Reverse(trace.thread(thread).bytes));
-    let wanted = (job.total / BYTES_PER_WORKER) as usize;
-    let new_worker = || (Walker::new(trace), new_visitor());
-    let workers = cores::run_jobs(&queue, wanted, new_worker, |(walker, visitor), &thread| {
-        job.walk(walker, thread, visitor)
-    })?;
-    Ok(workers.into_iter().map(|(_, visitor)| visitor).collect())
+    Job::new(trace, selection, progress).share(selection, || (Walker::new(trace), new_visitor()))
+}
+
+/// As [`parallel`], but the visitors get the calls of [`Trace::ungrouped_functions`].
+pub(crate) fn parallel_ungrouped<V: Visitor + Send>(
+    trace: &Trace,
+    selection: &Selection,
+    progress: Progress<'_>,
+    new_visitor: impl Fn() -> V + Sync,
+) -> Result<Vec<V>, Error> {
+    let new_worker = || (Walker { ignores_groups: true, ..Walker::new(trace) }, new_visitor());
+    Job::new(trace, selection, progress).share(selection, new_worker)
 }
 
 /// Whether [`parallel`] would leave a core with nothing to do for long, because one thread is most of the work.
@@ -97,6 +100,21 @@ impl<'a> Job<'a> {
     fn new(trace: &'a Trace, selection: &Selection, progress: Progress<'a>) -> Self {
         let total = selection.threads.iter().map(|&thread| trace.thread(thread).bytes).sum();
         Self { trace, until: selection.window.until, progress, done: AtomicU64::new(0), total }
+    }
+
+    /// Shares the threads out among workers, the largest first.
+    fn share<V: Visitor + Send>(
+        &self,
+        selection: &Selection,
+        new_worker: impl Fn() -> (Walker<'a>, V) + Sync,
+    ) -> Result<Vec<V>, Error> {
+        let mut queue = selection.threads.clone();
+        queue.sort_by_key(|&thread| Reverse(self.trace.thread(thread).bytes));
+        let wanted = (self.total / BYTES_PER_WORKER) as usize;
+        let workers = cores::run_jobs(&queue, wanted, new_worker, |(walker, visitor), &thread| {
+            self.walk(walker, thread, visitor)
+        })?;
+        Ok(workers.into_iter().map(|(_, visitor)| visitor).collect())
     }
 
     fn walk<V: Visitor>(&self, walker: &mut Walker<'_>, id: ThreadId, visitor: &mut V) -> Result<(), Error> {

@@ -15,7 +15,7 @@ use flightline_format::{FunctionRecord, Mode, Record};
 
 use self::decode::{DecodeState, Decoder, WalkError};
 pub use self::drive::{interleaved, threads};
-pub(crate) use self::drive::{leaves_a_core_idle, parallel};
+pub(crate) use self::drive::{leaves_a_core_idle, parallel, parallel_ungrouped};
 pub(crate) use self::interval::GapTime;
 pub use self::interval::{Interval, IntervalKind, IntervalNames};
 use self::stack::{OpenCounts, Stack};
@@ -81,12 +81,15 @@ pub(crate) struct Walker<'a> {
     buffer: Buffer,
     buffered_file: u32,
     open_counts: OpenCounts,
+    /// In a trace that is grouped, calls are still those of single functions.
+    ignores_groups: bool,
 }
 
 impl<'a> Walker<'a> {
     /// A walker for any threads of `trace`.
     pub(crate) fn new(trace: &'a Trace) -> Self {
-        Self { trace, buffer: Buffer::default(), buffered_file: 0, open_counts: OpenCounts::default() }
+        let (buffer, open_counts) = Default::default();
+        Self { trace, buffer, buffered_file: 0, open_counts, ignores_groups: false }
     }
 
     /// Feeds `visitor` the next `records` records, and returns whether more may follow. At the thread's end it
@@ -183,11 +186,12 @@ impl<'a> Walker<'a> {
             return Err(source.changed(offset));
         }
         let piece = self.buffer.get(source, offset, block.end, first_size, wanted)?;
+        let functions =
+            if self.ignores_groups { recording.ungrouped_functions() } else { &recording.functions };
         let (mut bytes, mut left) = (piece, records);
         while left > 0 {
             if header.mode == Mode::Fdr {
-                let count =
-                    cursor.stack.plain_calls(bytes, left, (&recording.functions, &recording.clock), visitor);
+                let count = cursor.stack.plain_calls(bytes, left, (functions, &recording.clock), visitor);
                 cursor.follows_argument &= count == 0;
                 (bytes, left) = (&bytes[count * FunctionRecord::SIZE..], left - count);
             }
@@ -196,7 +200,7 @@ impl<'a> Walker<'a> {
                 break;
             }
             let (stack, state, open_counts) = (&mut cursor.stack, &mut cursor.state, &mut self.open_counts);
-            let mut decoder = Decoder { part, recording, stack, state, open_counts, visitor };
+            let mut decoder = Decoder { part, recording, functions, stack, state, open_counts, visitor };
             let taken = match bytes.first_chunk().filter(|_| header.mode == Mode::Basic) {
                 Some(bytes) => match BasicRecord::decode(bytes, header.version) {
                     Ok(record) if (record.pid, record.tid) != (thread.pid, thread.xray_tid) => Ok(()),

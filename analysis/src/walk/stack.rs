@@ -14,10 +14,15 @@ use crate::trace::{FunctionId, MAX_DEPTH, SiteId};
 const KIND: u64 = 0xf;
 const EXIT: u32 = (CallKind::Exit as u32) << 1;
 
+/// A function, and its id in the file.
+type Called = (FunctionId, u32);
+
 /// A call that has begun. Times are the recording's ticks.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct OpenCall {
     function: FunctionId,
+    /// Exits are paired by this, since `function` may be a group.
+    xray_id: u32,
     /// The low half of the record that closes it, or 0 if the slow path must close it.
     plain_exit: u32,
     clipped: bool,
@@ -30,8 +35,8 @@ pub(super) struct OpenCall {
 
 impl OpenCall {
     #[inline(always)]
-    fn new(function: FunctionId, start: u64, clipped: bool) -> Self {
-        Self { function, plain_exit: 0, clipped, start, not_self: 0, site: None, poll: None }
+    fn new((function, xray_id): Called, start: u64, clipped: bool) -> Self {
+        Self { function, xray_id, plain_exit: 0, clipped, start, not_self: 0, site: None, poll: None }
     }
 
     #[inline(always)]
@@ -141,9 +146,13 @@ impl Stack {
             let (ticks, false) = now.overflowing_add(word >> 32) else { break };
             // This branch is the one that cannot be predicted, so nothing waits before it.
             if word & KIND == 0 {
-                let Some(function) = functions.get(word as u32 >> 4) else { break };
+                let xray_id = word as u32 >> 4;
+                let Some(function) = functions.get(xray_id) else { break };
                 let Some(slot) = slots.get_mut(depth) else { break };
-                *slot = OpenCall { plain_exit: word as u32 | EXIT, ..OpenCall::new(function, ticks, false) };
+                *slot = OpenCall {
+                    plain_exit: word as u32 | EXIT,
+                    ..OpenCall::new((function, xray_id), ticks, false)
+                };
                 visitor.enter(&slot.entry(depth, clock));
                 depth += 1;
             } else {
@@ -164,9 +173,9 @@ impl Stack {
         count
     }
 
-    fn push(&mut self, function: FunctionId, clipped: bool, clock: &Clock, visitor: &mut dyn Visitor) {
+    fn push(&mut self, called: Called, clipped: bool, clock: &Clock, visitor: &mut dyn Visitor) {
         let (call, OpenCalls { slots, depth }) =
-            (OpenCall::new(function, self.time.now, clipped), &mut self.calls);
+            (OpenCall::new(called, self.time.now, clipped), &mut self.calls);
         visitor.enter(&call.entry(*depth, clock));
         if *depth == slots.len() {
             slots.push(call)
@@ -194,7 +203,7 @@ impl Stack {
     pub(super) fn call(
         &mut self,
         kind: CallKind,
-        function: FunctionId,
+        (function, xray_id): Called,
         open_counts: &mut OpenCounts,
         clock: &Clock,
         visitor: &mut dyn Visitor,
@@ -202,7 +211,7 @@ impl Stack {
         let clipped = kind.is_entry() && self.clipped > 0;
         self.clipped -= u32::from(clipped);
         if let Some(depth) = self.rejoined.take() {
-            if clipped && self.calls.get(depth).is_some_and(|call| call.function == function) {
+            if clipped && self.calls.get(depth).is_some_and(|call| call.xray_id == xray_id) {
                 self.rejoined = Some(depth + 1);
                 return Ok(());
             }
@@ -212,7 +221,7 @@ impl Stack {
             if self.calls.len() == MAX_DEPTH {
                 return Err(TooDeep);
             }
-            self.push(function, clipped, clock, visitor);
+            self.push((function, xray_id), clipped, clock, visitor);
             return Ok(());
         }
         let ending = match kind {
@@ -221,13 +230,13 @@ impl Stack {
             CallKind::Exit | CallKind::Enter | CallKind::EnterWithArguments => CallEnd::Exit,
         };
         self.abandoned = self.abandoned.saturating_sub(1);
-        let is_innermost = self.calls.last().is_some_and(|call| call.function == function);
-        if !is_innermost && !open_counts.is_open(function, self) {
+        let is_innermost = self.calls.last().is_some_and(|call| call.xray_id == xray_id);
+        if !is_innermost && !open_counts.is_open(xray_id, self) {
             visitor.event(clock.time(self.time.now), &Event::OrphanExit { function });
             return Ok(());
         }
         // An exception or a longjmp has left the calls above it without exits.
-        let depth = self.calls.iter().rposition(|call| call.function == function).unwrap_or(0);
+        let depth = self.calls.iter().rposition(|call| call.xray_id == xray_id).unwrap_or(0);
         self.close(depth + 1, CallEnd::Abandoned, clock, visitor);
         self.pop(ending, clock, visitor);
         Ok(())
@@ -243,24 +252,24 @@ impl Stack {
 /// stack. It catches up only when asked, so that plain calls do not pay for it.
 #[derive(Debug, Default)]
 pub(super) struct OpenCounts {
-    counted: Vec<FunctionId>,
-    open: FxHashMap<FunctionId, u32>,
+    counted: Vec<u32>,
+    open: FxHashMap<u32, u32>,
 }
 
 impl OpenCounts {
-    fn is_open(&mut self, function: FunctionId, stack: &mut Stack) -> bool {
+    fn is_open(&mut self, xray_id: u32, stack: &mut Stack) -> bool {
         self.forget_from(stack.unchanged);
         for call in &stack.calls[self.counted.len()..] {
-            self.counted.push(call.function);
-            *self.open.entry(call.function).or_default() += 1;
+            self.counted.push(call.xray_id);
+            *self.open.entry(call.xray_id).or_default() += 1;
         }
         stack.unchanged = stack.calls.len();
-        self.open.get(&function).is_some_and(|&count| count > 0)
+        self.open.get(&xray_id).is_some_and(|&count| count > 0)
     }
 
     pub(super) fn forget_from(&mut self, depth: usize) {
-        for function in self.counted.drain(depth.min(self.counted.len())..) {
-            self.open.entry(function).and_modify(|count| *count -= 1);
+        for xray_id in self.counted.drain(depth.min(self.counted.len())..) {
+            self.open.entry(xray_id).and_modify(|count| *count -= 1);
         }
     }
 }

@@ -13,18 +13,17 @@ use flightline_analysis::text::printable;
 use flightline_analysis::{Trace, Window};
 use serde::Serialize;
 
-use super::{
-    ReportArgs, ThreadFields, advice, find_partial_callees, remarks, time_cell, with_partial_callees,
-};
-use crate::input::thread_label;
+use super::{ReportArgs, ThreadFields, advice, find_partial_callees, remarks, row_noun, time_cell};
+use crate::input::{GroupArgs, thread_label};
 use crate::output::{self, Format};
-use crate::table::{Column, Screen, Table};
+use crate::table::{Column, Note, Screen, Subject, Table, usual_rows};
 use crate::terminal::{note, with_progress};
 use crate::units;
 
 const EXAMPLES: &str = "\
 Examples:
   flightline account app.xray --top 20
+  flightline account app.xray --group crate
   flightline account app.xray --sort p99 --since 2s --until 3s
   flightline account server.xray --sort wall
   flightline account app.xray --per-thread --thread 'worker*' --format csv
@@ -34,6 +33,9 @@ const CSV_COLUMNS: &str = "id,name,file,line,count,sum_ns,total_ns,self_ns,min_n
     clipped,abandoned,open,partial,running_ns,preempted_ns,blocked_ns,unknown_ns,polls,cancelled,panicked,busy_ns,\
     wall_ns,wall_p50_ns,wall_p99_ns,wall_max_ns,pid,tid,thread,partial_callees";
 
+/// A longer filter would bury the report.
+const LONGEST_FILTER_SHOWN: usize = 400;
+
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -41,13 +43,16 @@ pub(crate) struct Args {
     #[arg(long, value_enum, default_value_t, value_name = "KEY", ignore_case = true)]
     sort: Sort,
 
-    /// Only the first N functions; with --per-thread, of each thread
+    /// Only the first N functions; with --per-thread, of each thread [default: all, or 100 in a table on a terminal]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
 
     /// Keep the threads apart
     #[arg(long)]
     per_thread: bool,
+
+    #[command(flatten)]
+    group: GroupArgs,
 
     #[command(flatten)]
     report: ReportArgs,
@@ -91,7 +96,8 @@ impl Sort {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let (trace, selection) = args.report.open()?;
+    let (mut trace, selection) = args.report.open()?;
+    args.group.apply(&mut trace);
     if matches!(args.sort, Sort::Running) && !trace.has_off_cpu() {
         bail!(
             "--sort running needs the time off the CPU, which this trace does not have; record with \
@@ -100,9 +106,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
     }
     let grouping = if args.per_thread { Grouping::FunctionAndThread } else { Grouping::Function };
     let rows = with_progress("accounting", |bar| account(&trace, &selection, grouping, bar))?;
-    let sorted = SortedAccount::new(&trace, selection.window, rows, args.sort, args.top)?;
-    let (omissions, overhead) = (&sorted.omissions(), overhead::estimate(&trace)?);
     let format = args.report.options.format;
+    let top = args.top.or((format == Format::Table).then(usual_rows));
+    let sorted = SortedAccount::new(&trace, selection.window, rows, args.sort, top)?;
+    let (omissions, overhead) = (&sorted.omissions(), overhead::estimate(&trace)?);
     output::to_stdout(|out| match format {
         Format::Table => {
             let screen = Screen::stdout();
@@ -219,7 +226,7 @@ impl<'a> SortedAccount<'a> {
                 writeln!(
                     out,
                     "and {}, with {share} of the self time",
-                    units::counted(count, "more function")
+                    units::counted(count, &format!("more {}", row_noun(self.trace)))
                 )?;
             }
             if shown.iter().any(|row| row.tasks.is_some()) {
@@ -231,7 +238,11 @@ impl<'a> SortedAccount<'a> {
             }
         }
         match filter_hint(self.trace) {
-            Some(hint) => writeln!(out, "\n{}", screen.alert().apply_to(printable(&hint))),
+            // A filter is for copying, so it stays on one line.
+            Some(hint) if hint.ends_with('\'') => {
+                writeln!(out, "\n{}", screen.alert().apply_to(printable(&hint)))
+            }
+            Some(hint) => writeln!(out, "\n{}", screen.alert().apply_to(screen.wrap(&hint))),
             None => Ok(()),
         }
     }
@@ -253,31 +264,34 @@ fn time_table(account: &SortedAccount<'_>, rows: &[Row<'_>], all_self_ns: u64) -
         number("p90").optional(8),
         number("p99").optional(6),
         number("max").optional(5),
-        Column::text("function"),
-        Column::note(),
+        Column::name(row_noun(account.trace)),
     ]);
     let has_unknown = rows.iter().any(|row| row.split.is_some_and(|split| split.unknown_ns > 0));
     for row in rows {
         let time = |ns| time_cell(ns, row.count);
         let split = row.split.map(|s| [s.running_ns, s.preempted_ns, s.blocked_ns, s.unknown_ns].map(time));
         let [running, preempted, blocked, unknown] = &split.unwrap_or_default();
-        table.row([
-            &time(row.self_ns),
-            &units::share(row.self_ns, all_self_ns),
-            &time(row.total_ns),
-            running,
-            preempted,
-            blocked,
-            if has_unknown { unknown } else { "" },
-            &units::count(row.count),
-            &time(row.min_ns),
-            &time(row.p50_ns),
-            &time(row.p90_ns),
-            &time(row.p99_ns),
-            &time(row.max_ns),
-            row.name,
-            &with_partial_callees(remarks(row.uncounted, row.partial), &account.partial_callees_of(row)),
-        ]);
+        let callees = account.partial_callees_of(row);
+        let note = Note { partial_callees: Some(&callees), ..remarks(row.uncounted, row.partial) };
+        table.row_about(
+            &Subject { function: Some(row.function), indent: "", note },
+            [
+                &time(row.self_ns),
+                &units::share(row.self_ns, all_self_ns),
+                &time(row.total_ns),
+                running,
+                preempted,
+                blocked,
+                if has_unknown { unknown } else { "" },
+                &units::count(row.count),
+                &time(row.min_ns),
+                &time(row.p50_ns),
+                &time(row.p90_ns),
+                &time(row.p99_ns),
+                &time(row.max_ns),
+                row.name,
+            ],
+        );
     }
     table
 }
@@ -294,31 +308,37 @@ fn task_table(rows: &[Row<'_>]) -> Table {
         number("wall p50").optional(3),
         number("wall p99").optional(5),
         number("wall max").optional(4),
-        Column::text("function"),
+        Column::name("function"),
     ]);
     for (row, tasks) in rows.iter().filter_map(|row| Some((row, row.tasks?))) {
         let time = |ns| time_cell(ns, row.count);
-        table.row([
-            &time(tasks.busy_ns),
-            &time(tasks.wall_ns),
-            &units::count(row.count),
-            &units::count(tasks.cancelled),
-            &if tasks.panicked > 0 { units::count(tasks.panicked) } else { String::new() },
-            &units::count(tasks.polls),
-            &time(tasks.wall_p50_ns),
-            &time(tasks.wall_p99_ns),
-            &time(tasks.wall_max_ns),
-            row.name,
-        ]);
+        table.row_about(
+            &Subject { function: Some(row.function), ..Subject::default() },
+            [
+                &time(tasks.busy_ns),
+                &time(tasks.wall_ns),
+                &units::count(row.count),
+                &units::count(tasks.cancelled),
+                &if tasks.panicked > 0 { units::count(tasks.panicked) } else { String::new() },
+                &units::count(tasks.polls),
+                &time(tasks.wall_p50_ns),
+                &time(tasks.wall_p99_ns),
+                &time(tasks.wall_max_ns),
+                row.name,
+            ],
+        );
     }
     table
 }
 
 fn filter_hint(trace: &Trace) -> Option<String> {
     let quoted = permanent_filter(trace)?.replace('\'', r"'\''");
-    let count = units::counted(trace.functions().iter().filter(|f| f.muted).count() as u64, "function");
-    Some(format!(
-        "The budget muted {count}, whose figures are partial. To leave them out for good: \
-         FLIGHTLINE_FILTER='{quoted}'"
-    ))
+    let muted = trace.ungrouped_functions().iter().filter(|function| function.muted).count();
+    let remedy = if quoted.len() <= LONGEST_FILTER_SHOWN {
+        format!("To leave them out for good: FLIGHTLINE_FILTER='{quoted}'")
+    } else {
+        "The filter that leaves them out for good is `suggested_filter` in `flightline account --format json`.".into()
+    };
+    let count = units::counted(muted as u64, "function");
+    Some(format!("The budget muted {count}, whose figures are partial. {remedy}"))
 }

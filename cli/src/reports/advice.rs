@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use flightline_analysis::Trace;
 use flightline_analysis::model::omissions::{Limits, Omissions};
 use flightline_analysis::model::overhead::Overhead;
+use flightline_analysis::name::few_names;
 use flightline_analysis::report::account::{Row, self_time};
-use flightline_analysis::text::first_few;
 use flightline_format::event::DEBUG_BUILD_SETTING;
 
 use crate::terminal::{note, warn};
@@ -64,15 +64,17 @@ pub(crate) fn warn_of_overhead(trace: &Trace, overhead: Option<Overhead>) {
 
 /// Says which calls were left out, and whose self time holds them.
 pub(crate) fn note_omissions(trace: &Trace, omissions: &Omissions<'_>) {
-    let partial = trace.functions().iter().filter(|function| function.partial);
+    let mut partial = trace.ungrouped_functions().iter().filter(|function| function.partial);
     let filtered: BTreeSet<&str> = partial.clone().filter(|it| !it.muted).map(|it| &*it.name).collect();
     if !filtered.is_empty() {
         note(format_args!(
             "the filter was not the same throughout, so calls of {} may be missing",
-            first_few(filtered.iter(), NAMES_SHOWN)
+            few_names(filtered, NAMES_SHOWN)
         ));
     }
-    if partial.clone().any(|function| !omissions.unknown_callers_of.contains(&*function.name)) {
+    // A group can have members of both kinds.
+    let is_grouped = trace.grouped_by().is_some();
+    if partial.any(|function| is_grouped || !omissions.unknown_callers_of.contains(&*function.name)) {
         note(
             "the time of a partial function's missing calls is in its callers' self time; only the callers that the \
              trace shows calling it are flagged",
@@ -82,7 +84,7 @@ pub(crate) fn note_omissions(trace: &Trace, omissions: &Omissions<'_>) {
         note(format_args!(
             "the callers of partial {} are not known, since the trace shows none: any function's self time may \
              include the missing calls",
-            first_few(omissions.unknown_callers_of.iter(), NAMES_SHOWN)
+            few_names(omissions.unknown_callers_of.iter().copied(), NAMES_SHOWN)
         ));
     }
     note_limits(omissions.limits);
@@ -120,23 +122,24 @@ pub(super) fn note_short_calls(accounts: &[(&Trace, &[Row<'_>])]) {
         note(format_args!(
             "most calls of {} are about as short as the cost of tracing one, so much of their time, and some of \
              their callers', is that cost; leave them out with FLIGHTLINE_BUDGET=2% or FLIGHTLINE_FILTER",
-            first_few(names.iter(), NAMES_SHOWN)
+            few_names(names, NAMES_SHOWN)
         ));
     }
 }
 
-/// Says what the `muted` functions do to a comparison, which has a limit if it `is_judged`.
-pub(super) fn warn_of_muting(muted: &BTreeSet<&str>, is_judged: bool) {
+/// Says what the `muted` functions or groups do to a comparison, which has a limit if it `is_judged`.
+pub(super) fn warn_of_muting(muted: &BTreeSet<&str>, is_grouped: bool, is_judged: bool) {
     if muted.is_empty() {
         return;
     }
     let (own, callers) =
         if is_judged { (" and are not judged by --fail-above", ", which is still judged") } else { ("", "") };
+    let members = if is_grouped { "functions of " } else { "" };
     warn(format_args!(
-        "the budget muted {}, whose figures depend on when that happened{own}. The time of muted calls moves into \
+        "the budget muted {members}{}, whose figures depend on when that happened{own}. The time of muted calls moves into \
          their callers' self time{callers}. To compare like with like, record both runs with the \
-         FLIGHTLINE_FILTER that `flightline account` prints",
-        first_few(muted.iter(), NAMES_SHOWN)
+         FLIGHTLINE_FILTER that `flightline account` suggests, or with FLIGHTLINE_BUDGET=none",
+        few_names(muted.iter().copied(), NAMES_SHOWN)
     ));
 }
 

@@ -1,22 +1,26 @@
 //! `flightline callers`.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 use anyhow::Result;
+use flightline_analysis::FunctionId;
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::omissions::Limits;
 use flightline_analysis::report::callers::callers;
 use serde::Serialize;
 
 use super::{ReportArgs, advice, remarks, time_cell};
+use crate::input::GroupArgs;
 use crate::output::{self, Format};
-use crate::table::{Column, Screen, Table};
+use crate::table::{Column, Screen, Subject, Table, usual_rows};
 use crate::terminal::{note, with_progress};
 use crate::units;
 
 const EXAMPLES: &str = "\
 Examples:
   flightline callers app.xray --of Scene::draw
+  flightline callers app.xray --of grow_one --group crate
   flightline callers app.xray --of 'app::db::*' --format json
 
 Lines are known for functions with #[traced(caller)], and for calls made with enter_from.";
@@ -29,11 +33,16 @@ pub(crate) struct Args {
     of: String,
 
     #[command(flatten)]
+    group: GroupArgs,
+
+    #[command(flatten)]
     report: ReportArgs,
 }
 
 #[derive(Serialize)]
 struct Line<'a> {
+    #[serde(skip)]
+    function: Option<FunctionId>,
     name: &'a str,
     file: Option<&'a str>,
     line: Option<u32>,
@@ -45,8 +54,8 @@ struct Line<'a> {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let (trace, selection) = args.report.open()?;
-    let functions = trace.find_functions(&args.of)?;
+    let (mut trace, selection) = args.report.open()?;
+    let functions = args.group.apply_around(&mut trace, &args.of)?;
     let callers = with_progress("searching", |bar| callers(&trace, &selection, &functions, bar))?;
     if callers.is_empty() {
         note(format_args!("there is no call of `{}` in the selected threads and time", args.of));
@@ -57,6 +66,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         let caller = found.origin.caller.map(|function| trace.function(function));
         let site = found.origin.site.map(|site| trace.site(site));
         Line {
+            function: found.origin.caller,
             name: caller.map_or("(no traced caller)", |caller| &caller.name),
             file: site.map(|site| &*site.file),
             line: site.map(|site| site.line),
@@ -68,7 +78,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     });
     let lines: Vec<Line<'_>> = lines.collect();
     Ok(output::to_stdout(|out| match args.report.options.format {
-        Format::Table => table(&lines).write(out, Screen::stdout()),
+        Format::Table => write_table(out, &lines),
         Format::Json => output::json(out, &BTreeMap::from([("callers", &lines)])),
         Format::Csv => {
             output::csv(out, "name,file,line,count,total_ns,clipped,abandoned,open,partial", &lines)
@@ -76,26 +86,33 @@ pub(crate) fn run(args: Args) -> Result<()> {
     })?)
 }
 
-fn table(lines: &[Line<'_>]) -> Table {
+fn write_table(out: &mut dyn Write, lines: &[Line<'_>]) -> io::Result<()> {
     let all = lines.iter().fold(0u64, |sum, line| sum.saturating_add(line.total_ns));
     let (number, text) = (Column::number, Column::text);
     let mut table = Table::new([
         number("total"),
         number("share").optional(1),
         number("calls"),
-        text("caller"),
+        Column::name("caller"),
         text("site"),
-        Column::note(),
     ]);
-    for line in lines {
-        table.row([
-            &time_cell(line.total_ns, line.count),
-            &units::share(line.total_ns, all),
-            &units::count(line.count),
-            line.name,
-            &line.file.zip(line.line).map(|(file, line)| format!("{file}:{line}")).unwrap_or_default(),
-            &remarks(line.uncounted, line.partial),
-        ]);
+    let (shown, rest) = lines.split_at(usual_rows().min(lines.len()));
+    for line in shown {
+        let note = remarks(line.uncounted, line.partial);
+        table.row_about(
+            &Subject { function: line.function, indent: "", note },
+            [
+                &time_cell(line.total_ns, line.count),
+                &units::share(line.total_ns, all),
+                &units::count(line.count),
+                line.name,
+                &line.file.zip(line.line).map(|(file, line)| format!("{file}:{line}")).unwrap_or_default(),
+            ],
+        );
     }
-    table
+    table.write(out, Screen::stdout())?;
+    if !rest.is_empty() {
+        writeln!(out, "and {}; a pipe gets them all", units::counted(rest.len() as u64, "more caller"))?;
+    }
+    Ok(())
 }

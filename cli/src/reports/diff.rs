@@ -16,16 +16,17 @@ use serde::Serialize;
 
 use self::by::By;
 use self::verdict::Verdict;
-use super::{ReportOptions, advice};
+use super::{ReportOptions, advice, row_noun};
 use crate::files::is_standard_stream;
-use crate::input::{self, Listing, UsageError};
+use crate::input::{self, GroupArgs, Listing, UsageError};
 use crate::output::{self, Format};
-use crate::table::Screen;
+use crate::table::{Screen, usual_rows};
 use crate::terminal::{warn, with_progress};
 
 const EXAMPLES: &str = "\
 Examples:
   flightline diff main.xray branch.xray --top 20
+  flightline diff main.xray branch.xray --group generic
   flightline diff main-runs/ branch-runs/ --fail-above 5%
   flightline diff main-runs/ branch-runs/ --by wall --fail-above 20%
   flightline diff main.xray branch.xray --inlining old/app new/app
@@ -59,7 +60,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
 
-    /// Only the N largest changes
+    /// Only the N largest changes [default: all, or 100 in a table on a terminal]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
 
@@ -69,8 +70,11 @@ pub(crate) struct Args {
     map: Vec<PathBuf>,
 
     /// Also list the calls whose inlining differs between the binaries of A and B
-    #[arg(long, value_name = "BINARY", num_args = 1..=2)]
+    #[arg(long, value_name = "BINARY", num_args = 1..=2, conflicts_with = "group")]
     inlining: Vec<PathBuf>,
+
+    #[command(flatten)]
+    group: GroupArgs,
 
     #[command(flatten)]
     options: ReportOptions,
@@ -144,7 +148,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     }
     let open = |path: &PathBuf, program| {
         let listing = Listing::of(std::slice::from_ref(path))?;
-        let (trace, selection) = args.options.select(input::read(&listing, program, &|_, _| {})?)?;
+        let (mut trace, selection) = args.options.select(input::read(&listing, program, &|_, _| {})?)?;
         if let Some(file) = without_off_cpu(&trace).filter(|_| args.by == By::Running) {
             bail!(
                 "--by running needs traces recorded with FLIGHTLINE_COUNTERS=off-cpu, and {} is not",
@@ -157,6 +161,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
                 path.display()
             ));
         }
+        args.group.apply(&mut trace);
         anyhow::Ok((trace, selection))
     };
     let opened = [open(paths[0], programs.first())?, open(paths[1], programs.last())?];
@@ -170,14 +175,18 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let diff = Diff::new([&before, &after], measure);
     let verdict = args.fail_above.map(|percent| Verdict::new(&diff, percent, paths)).transpose()?;
     advice::warn_of_unlike_builds(traces);
-    advice::warn_of_muting(&diff.muted, verdict.is_some());
+    advice::warn_of_muting(&diff.muted, args.group.by().is_some(), verdict.is_some());
     let mut changes = Vec::from_iter(&diff.changes);
     if args.options.format == Format::Table {
         let rows = [0, 1].map(|side| Vec::from_iter(changes.iter().filter_map(|it| it.rows[side].clone())));
         advice::note_short_calls(&[(traces[0], &rows[0]), (traces[1], &rows[1])]);
-        changes.sort_by_key(|change| diff.muted.contains(change.name));
+        // The largest groups nearly always have a muted member, so groups keep their places.
+        if args.group.by().is_none() {
+            changes.sort_by_key(|change| diff.muted.contains(change.name));
+        }
     }
-    changes.truncate(args.top.unwrap_or(usize::MAX));
+    changes
+        .truncate(args.top.or((args.options.format == Format::Table).then(usual_rows)).unwrap_or(usize::MAX));
     let mut inlining = None;
     if let [a, b] = &args.inlining[..] {
         let binaries = [Binary::open(a)?, Binary::open(b)?];
@@ -196,7 +205,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     };
     let printed = output::to_stdout(|out| match args.options.format {
         Format::Table => {
-            table::write_changes(out, Screen::stdout(), &diff, &changes, args.by, verdict.as_ref())?;
+            let titles = (args.by, row_noun(traces[0]));
+            table::write_changes(out, Screen::stdout(), &diff, &changes, titles, verdict.as_ref())?;
             report.inlining.map_or(Ok(()), |it| table::write_inlining(out, Screen::stdout(), it, args.top))
         }
         Format::Json => output::json(out, &report),

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{ReportArgs, advice};
 use crate::output::{self, Format};
-use crate::table::{Column, Screen, Table};
+use crate::table::{Column, Screen, Table, spaces};
 use crate::terminal::with_progress;
 use crate::units;
 
@@ -28,6 +28,9 @@ const CSV_COLUMNS: &str =
 
 /// The table lists only the busiest threads beyond this.
 const SHOWN_THREADS: usize = 100;
+/// Of each file, the table lists the functions that were muted first.
+const SHOWN_MUTED: usize = 5;
+const LABEL_WIDTH: usize = 8;
 
 pub(crate) fn run(args: ReportArgs) -> Result<()> {
     let trace = args.input.open()?;
@@ -127,7 +130,7 @@ fn file_json(trace: &Trace, file: &FileInfo) -> Value {
 }
 
 fn fact(out: &mut dyn Write, screen: Screen, label: &str, text: &str) -> io::Result<()> {
-    writeln!(out, "{}  {}", screen.bold().apply_to(format_args!("{label:<8}")), printable(text))
+    writeln!(out, "{}  {}", screen.bold().apply_to(format_args!("{label:<LABEL_WIDTH$}")), printable(text))
 }
 
 fn write_file(out: &mut dyn Write, screen: Screen, trace: &Trace, file: &FileInfo) -> io::Result<()> {
@@ -153,10 +156,21 @@ fn write_file(out: &mut dyn Write, screen: Screen, trace: &Trace, file: &FileInf
     }
     let mut muted = BTreeMap::new();
     for muting in file.mutings.iter().filter(|muting| muting.muted) {
-        muted.entry(&trace.function(muting.function).name).or_insert(muting.at);
+        muted.entry(muting.function).or_insert(muting.at);
     }
-    for (name, at) in muted {
-        fact("muted", format!("{name}, first at {}", units::duration(at)))?;
+    let mut muted =
+        Vec::from_iter(muted.into_iter().map(|(function, at)| (at, &*trace.function(function).name)));
+    muted.sort_unstable();
+    let (shown, rest) = muted.split_at(SHOWN_MUTED.min(muted.len()));
+    let line = |&(at, name): &(u64, &str)| {
+        [spaces(LABEL_WIDTH + 2).to_owned(), name.to_owned(), format!(", first at {}", units::duration(at))]
+    };
+    for line in screen.fit_names(&Vec::from_iter(shown.iter().map(line))) {
+        fact("muted", line.trim_start().to_owned())?;
+    }
+    if !rest.is_empty() {
+        let more = units::counted(rest.len() as u64, "more function");
+        fact("muted", format!("{more}, which --format json lists"))?;
     }
     for trigger in &file.triggers {
         let (took, at) = (units::duration(trigger.duration), units::moment(trigger.at));

@@ -10,27 +10,23 @@ pub(crate) mod info;
 pub(crate) mod slowest;
 pub(crate) mod tree;
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::off_cpu::TimeSplit;
 use flightline_analysis::model::omissions::PartialCallees;
-use flightline_analysis::text::{first_few, printable};
-use flightline_analysis::{Selection, Thread, Trace};
+use flightline_analysis::text::printable;
+use flightline_analysis::{GroupBy, Selection, Thread, Trace};
 
 use crate::input::{SelectionArgs, TraceArgs};
 use crate::output::Format;
-use crate::table::Screen;
+use crate::table::{Note, Screen};
 use crate::terminal::{warn, with_progress};
 use crate::units;
 
 /// Stands in a table for a figure that is not known.
 const UNKNOWN: &str = "-";
-
-/// Stands in a table before the partial callees of a function.
-const INCLUDES_PARTIAL: &str = "self includes partial ";
 
 /// The arguments that reports share.
 #[derive(clap::Args, Debug)]
@@ -93,25 +89,18 @@ fn time_cell(ns: u64, count: u64) -> String {
     if ns == 0 && count == 0 { UNKNOWN.to_owned() } else { units::duration(ns) }
 }
 
+/// What a row of a table is about.
+fn row_noun(trace: &Trace) -> &'static str {
+    if trace.grouped_by() == Some(GroupBy::Crate) { "crate" } else { "function" }
+}
+
 /// What a row's figures leave out, such as `+1 clipped, +2 open, partial`.
-fn remarks(uncounted: Uncounted, is_partial: bool) -> String {
-    if uncounted.is_empty() && !is_partial {
-        return String::new();
-    }
+fn remarks(uncounted: Uncounted, is_partial: bool) -> Note<'static> {
     let kinds =
         [(uncounted.clipped, "clipped"), (uncounted.abandoned, "abandoned"), (uncounted.open, "open")];
     let kinds = kinds.into_iter().filter(|(count, _)| *count > 0);
-    let remarks = kinds.map(|(count, kind)| format!("+{} {kind}", units::count(count)));
-    remarks.chain(is_partial.then(|| "partial".to_owned())).collect::<Vec<_>>().join(", ")
-}
-
-/// `remarks`, and the partial callees whose time may be in the row's self time.
-fn with_partial_callees(remarks: String, callees: &BTreeSet<&str>) -> String {
-    if callees.is_empty() {
-        return remarks;
-    }
-    let separator = if remarks.is_empty() { "" } else { ", " };
-    format!("{remarks}{separator}{INCLUDES_PARTIAL}{}", first_few(callees.iter(), 1))
+    let remarks: Vec<_> = kinds.map(|(count, kind)| format!("+{} {kind}", units::count(count))).collect();
+    Note { uncounted: remarks.join(", "), is_partial, ..Note::default() }
 }
 
 pub(crate) fn find_partial_callees(trace: &Trace) -> Result<PartialCallees<'_>> {
@@ -131,7 +120,12 @@ fn off_cpu_ns(split: Option<TimeSplit>) -> Option<u64> {
     split.map(|split| split.preempted_ns + split.blocked_ns)
 }
 
+/// What stands before the text of an indented line.
+fn detail_label(label: &str) -> String {
+    format!("  {label:>9}  ")
+}
+
 /// Writes an indented line of a report that is a list, not a table.
 fn write_detail(out: &mut dyn Write, screen: Screen, label: &str, text: &str) -> io::Result<()> {
-    writeln!(out, "{}", screen.fit(&format!("  {label:>9}  {}", printable(text))))
+    writeln!(out, "{}", screen.fit(&(detail_label(label) + &printable(text))))
 }

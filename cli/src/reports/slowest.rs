@@ -7,20 +7,20 @@ use anyhow::{Result, anyhow};
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::off_cpu::TimeSplit;
 use flightline_analysis::model::omissions::{Omissions, PartialCallees};
+use flightline_analysis::name::few_names;
 use flightline_analysis::report::frames;
 use flightline_analysis::report::slowest::{Callee, SlowCall, slowest};
-use flightline_analysis::text::{first_few, printable};
 use flightline_analysis::value::Values;
 use flightline_analysis::{NameError, Selection, Trace, Window};
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
 use super::{
-    INCLUDES_PARTIAL, ReportArgs, advice, find_partial_callees, off_cpu_ns, remarks, split_text, write_detail,
+    ReportArgs, advice, detail_label, find_partial_callees, off_cpu_ns, remarks, split_text, write_detail,
 };
 use crate::input::thread_label;
 use crate::output::{self, Format};
-use crate::table::Screen;
+use crate::table::{INCLUDES_PARTIAL, Screen};
 use crate::terminal::{note, with_progress};
 use crate::units;
 
@@ -170,7 +170,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     if !partial.is_empty() {
         note(format_args!(
             "not every call of {} was recorded, so this list is partial",
-            first_few(partial.iter(), 3)
+            few_names(partial, 3)
         ));
     }
     let partial_callees = find_partial_callees(&trace)?;
@@ -180,10 +180,12 @@ pub(crate) fn run(args: Args) -> Result<()> {
     Ok(output::to_stdout(|out| match args.report.options.format {
         Format::Table => {
             let (screen, has_losses) = (Screen::stdout(), !trace.is_complete() || !trace.losses().is_empty());
-            calls
-                .iter()
-                .zip(lines)
-                .try_for_each(|(call, line)| write_call(out, screen, &trace, call, &line, has_losses))
+            let lines: Vec<_> = lines.collect();
+            let titles = screen.fit_names(&Vec::from_iter(calls.iter().zip(&lines).map(title)));
+            calls.iter().zip(&lines).zip(titles).try_for_each(|((call, line), title)| {
+                writeln!(out, "{}", screen.bold().apply_to(title))?;
+                write_call(out, screen, &trace, call, line, has_losses)
+            })
         }
         Format::Json => {
             let (calls, uncounted) = lines.partition(|line| line.bound.is_none());
@@ -207,6 +209,15 @@ fn point_to_frames(trace: &Trace, error: NameError) -> anyhow::Error {
     )
 }
 
+fn title((call, line): (&SlowCall, &Line<'_>)) -> [String; 3] {
+    let (lead, why) = match line.bound {
+        None => ("", ""),
+        Some(BoundFields { open: true, .. }) => ("at least ", " (still open)"),
+        Some(BoundFields { open: false, .. }) => ("at least ", " (began earlier)"),
+    };
+    [format!("{lead}{}  ", units::duration(call.duration_ns)), line.name.to_owned(), why.to_owned()]
+}
+
 fn write_call(
     out: &mut dyn Write,
     screen: Screen,
@@ -215,15 +226,6 @@ fn write_call(
     line: &Line<'_>,
     has_losses: bool,
 ) -> io::Result<()> {
-    let (duration, name) = (units::duration(call.duration_ns), printable(line.name));
-    let title = match line.bound {
-        None => screen.fit_name(&format!("{duration}  "), &name, ""),
-        Some(BoundFields { open, .. }) => {
-            let why = if open { " (still open)" } else { " (began earlier)" };
-            screen.fit_name(&format!("at least {duration}  "), &name, why)
-        }
-    };
-    writeln!(out, "{}", screen.bold().apply_to(title))?;
     let mut detail = |label: &str, text: &str| write_detail(out, screen, label, text);
     detail(
         "at",
@@ -242,13 +244,13 @@ fn write_call(
     if let Some((file, number)) = line.file.zip(line.line) {
         detail("site", &format!("{file}:{number}"))?;
     }
+    let mut lines = Vec::new();
     let mut named = |label: &str, before: &str, name: &str, after: &str| {
-        let line = screen.fit_name(&format!("  {label:>9}  {before}"), &printable(name), after);
-        writeln!(out, "{}", line.trim_end())
+        lines.push([detail_label(label) + before, name.to_owned(), after.to_owned()]);
     };
     for Part { label, ns, lead, text, remarks } in parts_of(line, has_losses) {
         let figures = format!("{:>7} {:>6}  {lead}", units::duration(ns), units::share(ns, call.duration_ns));
-        named(label, &figures, &text, &remarks)?;
+        named(label, &figures, &text, &remarks);
     }
     let callers = &line.stack[..line.stack.len().saturating_sub(1)];
     let mut recursions = callers.chunk_by(|a, b| a == b).rev();
@@ -258,12 +260,13 @@ fn write_call(
         } else {
             String::new()
         };
-        named("in", "", calls[0], &times)?;
+        named("in", "", calls[0], &times);
     }
     match recursions.map(<[_]>::len).sum::<usize>() {
         0 => {}
-        rest => named("in", "", &units::counted(rest as u64, "more call"), "")?,
+        rest => named("in", "", &units::counted(rest as u64, "more call"), ""),
     }
+    screen.fit_names(&lines).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     writeln!(out)
 }
 
@@ -285,12 +288,20 @@ fn parts_of(line: &Line<'_>, has_losses: bool) -> Vec<Part> {
         parts.push(part("waiting", ns, format!("between polls{lost}")));
     }
     let lead = if line.partial_callees.is_empty() { "" } else { INCLUDES_PARTIAL };
-    parts.extend(
-        line.self_ns.map(|ns| Part { lead, ..part("self", ns, first_few(line.partial_callees.iter(), 1)) }),
-    );
+    let name = line.partial_callees.first().copied().unwrap_or_default();
+    let remarks_on_self = match line.partial_callees.len() {
+        0 | 1 => String::new(),
+        count => format!(" and {} more", count - 1),
+    };
+    parts.extend(line.self_ns.map(|ns| Part {
+        lead,
+        remarks: remarks_on_self,
+        ..part("self", ns, name.to_owned())
+    }));
     let (shown, rest) = line.callees.split_at(line.callees.len().min(SHOWN_CALLEES));
     for callee in shown {
-        let notes = [units::counted(callee.count, "call"), remarks(callee.uncounted, callee.partial)];
+        let notes =
+            [units::counted(callee.count, "call"), remarks(callee.uncounted, callee.partial).in_words()];
         let notes: Vec<_> = notes.into_iter().filter(|note| !note.is_empty()).collect();
         let remarks = format!(" ({})", notes.join(", "));
         parts.push(Part { remarks, ..part("callee", callee.total_ns, callee.name.to_owned()) });

@@ -8,20 +8,21 @@ use anyhow::{Context, Result};
 use flightline_analysis::inlining::{Binary, CallSite, Edge, Inlined, Overlay};
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::omissions::Omissions;
-use flightline_analysis::report::tree::{Scope, tree};
+use flightline_analysis::report::tree::{Scope, costliest, tree};
 use flightline_analysis::{FunctionId, match_names};
 use serde::Serialize;
 
-use super::{ReportOptions, advice, find_partial_callees, remarks, time_cell, with_partial_callees};
-use crate::input::{TraceArgs, UsageError};
+use super::{ReportOptions, advice, find_partial_callees, remarks, time_cell};
+use crate::input::{GroupArgs, TraceArgs, UsageError};
 use crate::output::{self, Format};
-use crate::table::{Column, Screen, Table, spaces};
+use crate::table::{Column, Note, Screen, Subject, Table, spaces, usual_rows};
 use crate::terminal::{note, warn, with_progress};
 use crate::units;
 
 const EXAMPLES: &str = "\
 Examples:
   flightline tree app.xray --depth 3
+  flightline tree app.xray --from load --group crate
   flightline tree app.xray --from Scene::draw --depth 2 --inlining target/release/app
   flightline tree --from Scene::draw --inlining target/release/app     from the binary alone";
 
@@ -43,8 +44,11 @@ pub(crate) struct Args {
     depth: Option<u32>,
 
     /// Say which calls were inlined, from this binary's debug information
-    #[arg(long, value_name = "BINARY")]
+    #[arg(long, value_name = "BINARY", conflicts_with = "group")]
     inlining: Option<PathBuf>,
+
+    #[command(flatten)]
+    group: GroupArgs,
 
     #[command(flatten)]
     input: TraceArgs,
@@ -56,6 +60,8 @@ pub(crate) struct Args {
 /// A node without its children. The figures are `None` where there is no trace.
 #[derive(Default, Serialize)]
 struct Line<'a> {
+    #[serde(skip)]
+    function: Option<FunctionId>,
     name: &'a str,
     depth: u32,
     count: Option<u64>,
@@ -99,13 +105,17 @@ pub(crate) fn run(args: Args) -> Result<()> {
 }
 
 fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
-    let (trace, selection) = args.options.select(args.input.open()?)?;
+    let (mut trace, selection) = args.options.select(args.input.open()?)?;
     // This comes first, since it also explains why `--from` matches nothing.
     let has_calls = advice::has_calls(&trace);
     if !has_calls {
         advice::note_no_calls(&trace);
     }
-    let from = args.from.as_deref().map(|pattern| trace.find_functions(pattern)).transpose()?;
+    let from =
+        args.from.as_deref().map(|pattern| args.group.apply_around(&mut trace, pattern)).transpose()?;
+    if from.is_none() {
+        args.group.apply(&mut trace);
+    }
     let scope = Scope { from: from.as_deref(), depth: args.depth };
     let nodes = with_progress("summing", |bar| tree(&trace, &selection, scope, bar))?;
     if has_calls && nodes.is_empty() {
@@ -123,9 +133,13 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
         .map(callees_of)
         .filter(|(_, callees)| !callees.is_empty())
         .collect();
-    let lines = nodes.iter().enumerate().map(|(index, node)| {
+    let shown =
+        costliest(&nodes, if args.options.format == Format::Table { usual_rows() } else { usize::MAX });
+    let lines = shown.iter().map(|&index| {
+        let node = &nodes[index];
         let (function, edge) = (trace.function(node.function), edge_of.get(index).copied().flatten());
         Line {
+            function: Some(node.function),
             count: Some(node.count),
             total_ns: Some(node.total_ns),
             self_ns: Some(node.self_ns),
@@ -137,6 +151,13 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
     });
     let omissions = partial_callees.omissions(selection.window);
     print(args.options.format, lines, Some(&omissions))?;
+    if shown.len() < nodes.len() {
+        note(format_args!(
+            "these are the {} costliest of {} paths; a pipe gets them all, and --from, --depth and --group make them fewer",
+            shown.len(),
+            units::count(nodes.len() as u64)
+        ));
+    }
     if !nodes.is_empty() {
         advice::note_omissions(&trace, &omissions);
     }
@@ -167,7 +188,7 @@ fn print<'a>(
     omissions: Option<&Omissions<'_>>,
 ) -> io::Result<()> {
     output::to_stdout(|out| match format {
-        Format::Table => table(lines).write(out, Screen::stdout()),
+        Format::Table => write_table(out, lines, Screen::stdout()),
         Format::Json => write_json(out, lines, omissions),
         Format::Csv => output::csv(out, CSV_COLUMNS, lines),
     })
@@ -207,41 +228,49 @@ fn begin_object(out: &mut impl Write, buffer: &mut Vec<u8>, fields: &impl Serial
     out.write_all(buffer)
 }
 
-fn table<'a>(lines: impl Iterator<Item = Line<'a>>) -> Table {
-    let (number, text) = (Column::number, Column::text);
+fn write_table<'a>(
+    out: &mut dyn Write,
+    lines: impl Iterator<Item = Line<'a>>,
+    screen: Screen,
+) -> io::Result<()> {
+    let number = Column::number;
     let mut table = Table::new([
         number("total"),
         number("self").optional(1),
         number("calls"),
         number("inlined"),
-        text("function"),
-        Column::note(),
+        Column::name("function"),
     ]);
-    let mut name = String::new();
+    // The indent takes at most a quarter of a screen.
+    let deepest = screen.width.map_or(MAX_INDENT, |width| (width / 8).min(MAX_INDENT as usize) as u32);
+    let mut indent = String::new();
     for line in lines {
-        name.clear();
-        name.push_str(spaces(2 * line.depth.min(MAX_INDENT) as usize));
-        if line.depth > MAX_INDENT {
-            name.push_str(&format!("[{}] ", line.depth));
+        indent.clear();
+        indent.push_str(spaces(2 * line.depth.min(deepest) as usize));
+        if line.depth > deepest {
+            indent.push_str(&format!("[{}] ", line.depth));
         }
-        name.push_str(line.name);
         let time =
             |ns: Option<u64>| ns.zip(line.count).map(|(ns, count)| time_cell(ns, count)).unwrap_or_default();
-        let mut note = remarks(line.uncounted, line.partial);
-        if let Some(callees) = line.partial_callees {
-            note = with_partial_callees(note, callees);
-        }
-        if let Some(detail) = line.edge.map(Edge::detail).filter(|detail| !detail.is_empty()) {
-            note = if note.is_empty() { detail } else { format!("{note}; {detail}") };
-        }
-        table.row([
-            &time(line.total_ns),
-            &time(line.self_ns),
-            &line.count.map(units::count).unwrap_or_default(),
-            &line.edge.filter(|_| line.depth > 0).map(|edge| edge.inlined.to_string()).unwrap_or_default(),
-            &name,
-            &note,
-        ]);
+        let note = Note {
+            partial_callees: line.partial_callees,
+            detail: line.edge.map(Edge::detail).unwrap_or_default(),
+            ..remarks(line.uncounted, line.partial)
+        };
+        table.row_about(
+            &Subject { function: line.function, indent: &indent, note },
+            [
+                &time(line.total_ns),
+                &time(line.self_ns),
+                &line.count.map(units::count).unwrap_or_default(),
+                &line
+                    .edge
+                    .filter(|_| line.depth > 0)
+                    .map(|edge| edge.inlined.to_string())
+                    .unwrap_or_default(),
+                line.name,
+            ],
+        );
     }
-    table
+    table.write(out, screen)
 }

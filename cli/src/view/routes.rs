@@ -13,7 +13,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use flightline_analysis::timeline::{ItemId, QueryError, Step, Timeline, Viewport};
-use flightline_analysis::{FunctionId, Selection, ThreadId, Window};
+use flightline_analysis::{FunctionId, GroupBy, Selection, ThreadId, Window};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -116,6 +116,7 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .route("/api/first-mark", get(first_mark))
         .route("/api/search", get(search))
         .route("/api/causes", get(causes))
+        .route("/api/groups", get(groups))
         .route("/api/range", get(range))
         .route("/api/export-check", get(download::check))
         .route("/api/export", get(download::export))
@@ -157,6 +158,11 @@ struct StepQuery {
 #[derive(Deserialize)]
 struct FunctionQuery {
     function: u32,
+}
+
+#[derive(Deserialize)]
+struct GroupQuery<By> {
+    group: By,
 }
 
 #[derive(Deserialize)]
@@ -264,7 +270,17 @@ async fn causes(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -
     app.answer_slowly(move |timeline, cancelled| timeline.causes(id, cancelled)).await
 }
 
-async fn range(State(app): Shared, Query(query): Query<SelectionQuery>) -> Reply {
-    app.answer_slowly(move |timeline, cancelled| timeline.report(&query.selection(timeline)?, cancelled))
-        .await
+async fn groups(State(app): Shared, Query(GroupQuery { group }): Query<GroupQuery<GroupBy>>) -> Reply {
+    app.answer_slowly(move |timeline, cancelled| timeline.groups(group, cancelled)).await
+}
+
+async fn range(
+    State(app): Shared,
+    Query(GroupQuery { group }): Query<GroupQuery<Option<GroupBy>>>,
+    Query(query): Query<SelectionQuery>,
+) -> Reply {
+    app.answer_slowly(move |timeline, cancelled| {
+        timeline.report_by(&query.selection(timeline)?, group, cancelled)
+    })
+    .await
 }

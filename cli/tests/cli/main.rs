@@ -15,6 +15,7 @@ mod reports;
 mod testing;
 mod text;
 mod view;
+mod whole_program;
 
 use std::path::Path;
 use std::process::Command;

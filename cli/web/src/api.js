@@ -1,6 +1,7 @@
 // The page's only door to the server.
 
-/** @import { FrameCauses, Item, Lane, Matches, Range, RangeReport, Status, Step, TaskDetails, Trace, ViewportReply } from "./types.js" */
+/** @import { FrameCauses, FunctionRow, Group, Item, Lane, Matches, Range, RangeReport } from "./types.js" */
+/** @import { Status, Step, TaskDetails, Trace, ViewportReply } from "./types.js" */
 /** @typedef {{range?: Range, thread?: number | null, filter?: string}} Scope Where to look. What is not given is not narrowed. */
 
 /** The trace cannot be shown any more: the server is gone, or the file changed under it. */
@@ -88,8 +89,11 @@ export const api = {
   /** @type {(text: string) => Promise<Matches>} */
   search: (text) => send(address("search", { text })),
 
-  /** @type {(range: Range, thread: number | null, signal: AbortSignal) => Promise<RangeReport>} */
-  range: (range, thread, signal) => send(address("range", { ...whole(range), thread }), { signal }),
+  /** @type {(group: Group, signal: AbortSignal) => Promise<FunctionRow[]>} */
+  groups: (group, signal) => send(address("groups", { group }), { signal }),
+
+  /** @type {(range: Range, thread: number | null, group: Group | null, signal: AbortSignal) => Promise<RangeReport>} */
+  range: (range, thread, group, signal) => send(address("range", { ...whole(range), thread, group }), { signal }),
 
   /**
    * The address to download from, once the server has agreed to the range's size.

@@ -1,6 +1,6 @@
 // Builds elements. Strings only ever become text nodes, so nothing in a trace can turn into markup.
 
-import { splitName } from "./format.js";
+import { briefName, isFreeInstance, splitName } from "./format.js";
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
@@ -72,10 +72,11 @@ const SHORTEST_CUT = 4;
  * @param {string} text
  */
 export function qualifiedName(text) {
-  const [path, own, rest] = splitName(text);
+  const [path, own, rest] = splitName(briefName(text));
   /** @type {(className: string, part: string) => Child} */
   const around = (className, part) => part !== "" && element("span", part.length > SHORTEST_CUT ? className : "", part);
-  return Object.assign(element("span", "name parts", around("path", path), element("span", "own", own), around("rest", rest)), { title: text });
+  const classes = isFreeInstance([path, own, rest]) ? "name parts instance" : "name parts";
+  return Object.assign(element("span", classes, around("path", path), element("span", "own", own), around("rest", rest)), { title: text });
 }
 
 /** @param {string} color */

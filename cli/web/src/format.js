@@ -47,20 +47,52 @@ export const percent = (share) => `${(share * 100).toFixed(share > 0.995 || shar
 /** The brackets in `->` and in the name of a C++ operator enclose nothing. */
 const PATH_TOKEN = /\(anonymous namespace\)|\boperator(?:\(\)|[^\w\s(:]+| [\w ]+)|->|::|\w+|./gs;
 
+/** A name that is longer than this is shown without the paths in its brackets. */
+const LONG_NAME = 40;
+const MAX_REMEMBERED = 20_000;
+
+/** @type {Map<string, string[]>} Every painting asks for the same names again. */
+const paths = new Map();
+
 /**
- * The parts of a function's path: `<a::B as c::D>::e<f::G>` gives `a`, `B` and `e`, and so does `void a::B::e<f::G>(h) const`.
+ * Each token of a name, with its place and the number of brackets around it. A bracket is outside itself.
  * @param {string} name
  */
-export function pathOf(name) {
-  const plain = name.replace(/^<(?:&(?:mut )?|dyn )?([\w:]+).*>::/, "$1::");
-  if (!plain.includes("::")) return [name];
-  const mayHaveReturnType = /[\w>]\(/.test(plain);
-  let [path, depth, hasParameters] = [[""], 0, false];
-  for (const token of plain.match(PATH_TOKEN) ?? []) {
-    hasParameters ||= depth === 0 && token === "(";
+function* tokensOf(name) {
+  let depth = 0;
+  for (const { 0: token, index } of name.matchAll(PATH_TOKEN)) {
+    if (token === ">" || token === ")") depth = Math.max(0, depth - 1);
+    yield { token, index, depth };
     if (token === "<" || token === "(") depth++;
-    else if (token === ">" || token === ")") depth = Math.max(0, depth - 1);
-    else if (depth > 0) continue;
+  }
+}
+
+/**
+ * `a::B::e` for `<&a::B<C> as d::D>::e`. A type without a path, such as a slice, gives way to its trait.
+ * @param {string} name
+ */
+function withoutOwner(name) {
+  if (!name.startsWith("<")) return name;
+  const tokens = [...tokensOf(name)];
+  const end = tokens.find(({ depth, index }) => depth === 0 && index > 0)?.index ?? name.length;
+  const split = tokens.find(({ token, depth, index }) => token === "as" && depth === 1 && index < end)?.index;
+  const type = name.slice(1, split === undefined ? end : split - 1).replace(/^(?:&|mut |dyn )+/, "");
+  return (/^[\w<]/.test(type) || split === undefined ? type : name.slice(split + 3, end)) + name.slice(end + 1);
+}
+
+/** @param {string} name */
+function findPath(name) {
+  // The second step is for a type that is declared in a method.
+  const plain = withoutOwner(withoutOwner(name));
+  if (!plain.includes("::")) return [name];
+  const mayHaveReturnType = /[\w>]\(/.test(plain) && !name.startsWith("<");
+  let [path, hasParameters] = [[""], false];
+  for (const { token, index, depth } of tokensOf(plain)) {
+    hasParameters ||= depth === 0 && token === "(";
+    if (depth > 0 || "<>()".includes(token)) continue;
+    else if (token === "::" && plain[index + 2] === "<") continue;
+    // A closure is known only by the function that it is in.
+    else if (token === "::" && plain[index + 2] === "{") [path[path.length - 1], hasParameters] = [`${path.at(-1)}::`, false];
     else if (token === "::") [path, hasParameters] = [[...path, ""], false];
     else if (hasParameters) continue;
     else if (token === " " && mayHaveReturnType) path = [""];
@@ -71,16 +103,55 @@ export function pathOf(name) {
 }
 
 /**
+ * The parts of a function's path: `<a::B as c::D>::e<f::G>` gives `a`, `B` and `e`, and so does `void a::B::e<f::G>(h) const`.
+ * @param {string} name
+ */
+export function pathOf(name) {
+  if (paths.size >= MAX_REMEMBERED) paths.clear();
+  const path = paths.get(name) ?? findPath(name);
+  paths.set(name, path);
+  return path;
+}
+
+/**
+ * A long name without the paths in its brackets: `<Vec<Item> as Clone>::clone`. A closure keeps its function.
+ * @param {string} name
+ */
+export function briefName(name) {
+  const start = name.search(/[<(]/);
+  if (name.length <= LONG_NAME || start < 0) return name;
+  return name.slice(0, start) + name.slice(start).replace(/(?<![\w:])(?:\w+::)+(?=\w)/g, "");
+}
+
+/**
+ * Whether the parts from `splitName` are those of a free function's instance. As with `drop_in_place`, its arguments
+ * then say more than its module.
+ * @param {string[]} parts
+ */
+export const isFreeInstance = ([before, , rest]) => rest.startsWith("::<") && !before.startsWith("<");
+
+/**
+ * What to write on a box of a function, from the most telling to the shortest.
+ * @param {string} name
+ */
+export function wordingsOf(name) {
+  const [path, brief] = [pathOf(name), briefName(name)];
+  const parts = splitName(brief);
+  const instance = isFreeInstance(parts) ? [parts.slice(1).join("")] : [];
+  return [brief, ...instance, path.slice(-2).join("::"), path.slice(-1).join()];
+}
+
+/**
  * A function's own name, between all that comes before it and all that comes after.
  * @param {string} name
  */
 export function splitName(name) {
-  const own = pathOf(name).at(-1) ?? name;
-  let [at, depth] = [name.indexOf(own), 0];
-  for (const { 0: token, index } of name.matchAll(PATH_TOKEN)) {
+  const last = pathOf(name).at(-1) ?? name;
+  // Generic arguments may stand between a function and its closure.
+  const own = name.includes(last) ? last : last.split("::")[0];
+  let at = name.indexOf(own);
+  for (const { index, depth } of tokensOf(name)) {
     if (depth === 0 && name.endsWith("::", index) && name.startsWith(own, index)) at = index;
-    if (token === "<" || token === "(") depth++;
-    else if (token === ">" || token === ")") depth = Math.max(0, depth - 1);
   }
   return at < 0 ? ["", name, ""] : [name.slice(0, at), own, name.slice(at + own.length)];
 }
@@ -91,5 +162,5 @@ export function splitName(name) {
  */
 export function abbreviate(name, most) {
   if (name.length <= 2 * most) return name;
-  return splitName(name).map((part) => (part.length > most ? `${part.slice(0, most).toWellFormed()}…` : part)).join("");
+  return splitName(briefName(name)).map((part) => (part.length > most ? `${part.slice(0, most).toWellFormed()}…` : part)).join("");
 }

@@ -1,6 +1,6 @@
 // Paints one row of each kind.
 
-import { duration, pathOf } from "./format.js";
+import { duration, wordingsOf } from "./format.js";
 import { ABANDONED, CLIPPED, heldUntil, markText, OPEN, POLL, UNREAD } from "./spans.js";
 import { isFound, selectedItem, state } from "./state.js";
 import { colorOf, isDark, paintOf, theme } from "./theme.js";
@@ -169,10 +169,8 @@ export function paintCalls(row, spans, found) {
     surface.pen.globalAlpha = 1;
     if (flags & CLIPPED && left > -8) tear(place, left, 1);
     if (flags & (OPEN | ABANDONED) && right < surface.width + 8) tear(place, right, -1);
-    caption(place, span, strength < 1 ? theme.muted : theme.ink, () => {
-      const path = pathOf(label.name);
-      return [label.name, path.slice(-2).join("::"), path.slice(-1).join()];
-    }, () => (flags & CLIPPED ? "clipped" : flags & OPEN ? "open" : flags & ABANDONED ? "abandoned" : duration(span.longest)));
+    caption(place, span, strength < 1 ? theme.muted : theme.ink, () => wordingsOf(label.name),
+      () => (flags & CLIPPED ? "clipped" : flags & OPEN ? "open" : flags & ABANDONED ? "abandoned" : duration(span.longest)));
   }
   paintFound(place, found, ({ label }) => {
     const { red, green, blue } = paintOf(label.name);

@@ -1,7 +1,9 @@
 // All that the user has chosen. Views draw from it, and hear of changes by topic.
 
-/** @import { Range, Selection, Trace } from "./types.js" */
-/** @typedef {"view" | "scroll" | "layout" | "selection" | "search" | "theme" | "reveal" | "reveal-counter" | "leaving"} Topic */
+import { pathOf } from "./format.js";
+
+/** @import { Group, Range, Selection, Trace } from "./types.js" */
+/** @typedef {"view" | "scroll" | "layout" | "selection" | "search" | "group" | "theme" | "reveal" | "reveal-counter" | "leaving"} Topic */
 /** @typedef {"collapsed" | "expanded" | "deep"} Fold */
 
 const NARROWEST_VIEW = 10;
@@ -25,6 +27,8 @@ export const state = {
   /** @type {number | null} The counter that the search went to. */
   foundCounter: null,
   search: "",
+  /** @type {Group | null} */
+  group: null,
   frameSeries: 0,
 };
 
@@ -97,8 +101,14 @@ export function select(selection) {
 /** @param {number} process */
 export const tasksFold = (process) => state.trace.threads.length + process;
 
-/** @param {string} name */
-export const isFound = (name) => name.toLowerCase().includes(state.search.trim().toLowerCase());
+/**
+ * As on the server, a method also goes by `Type::method`.
+ * @param {string} name
+ */
+export function isFound(name) {
+  const text = state.search.trim().toLowerCase();
+  return name.toLowerCase().includes(text) || (text.includes(":") && pathOf(name).join("::").toLowerCase().includes(text));
+}
 
 export const selectedItem = () => (state.selection?.kind === "item" ? state.selection.item : null);
 

@@ -40,7 +40,11 @@ export interface FrameSeries {
   open: OpenFrame[]; openTotal: number;
 }
 
+/** What the rows of a table are, if not single functions. */
+export type Group = "generic" | "crate";
+
 export interface FunctionRow {
+  /** Of a group, `id` is the function that has its slowest call. */
   id: number; name: string; partial: boolean; count: number; total: number; self: number; max: number;
   /** The callees whose missing calls may be in its self time. */
   partialCallees: string | null;

@@ -53,13 +53,14 @@ function readRange(text) {
 const readIndex = (text, limit) => (text && /^\d+$/.test(text) && Number(text) < limit ? Number(text) : null);
 
 export function link() {
-  const { view, scroll, selection, folds, search, threadFilter, frameSeries } = state;
+  const { view, scroll, selection, folds, search, threadFilter, frameSeries, group } = state;
   const query = new URLSearchParams({ view: writeRange(view) });
   if (scroll >= 1) query.set("scroll", String(Math.round(scroll)));
   if (selection?.kind === "item") query.set("item", String(selection.item.id));
   if (selection?.kind === "range") query.set("range", writeRange(selection.range));
   if (selection?.kind === "range" && selection.thread !== null) query.set("thread", String(selection.thread));
   if (search) query.set("search", search);
+  if (group) query.set("group", group);
   if (threadFilter) query.set("filter", threadFilter);
   if (frameSeries !== firstFrameSeries()) query.set("frames", String(frameSeries));
   if (folds.join() !== firstFolds().join()) {
@@ -95,7 +96,7 @@ function settingsForThisTrace() {
     : `This link is to ${file}, but ${traceTitle()} is being served.`;
   find("#stale-link span", HTMLElement).textContent = `${why} Its view and selection do not apply, so the whole trace is shown.`;
   find("#stale-link button", HTMLElement).onclick = () => (banner.hidden = true);
-  return new URLSearchParams([...query].filter(([key]) => key === "search" || key === "filter"));
+  return new URLSearchParams([...query].filter(([key]) => ["search", "filter", "group"].includes(key)));
 }
 
 /** While an address is being restored, the page neither rewrites it nor adds to the history. */
@@ -108,6 +109,7 @@ export async function restore() {
   try {
     state.folds = readFolds(query.get("folds") ?? "");
     state.search = query.get("search") ?? "";
+    state.group = /** @type {const} */ (["generic", "crate"]).find((group) => group === query.get("group")) ?? null;
     state.frameSeries = readIndex(query.get("frames"), state.trace.frames.length) ?? firstFrameSeries();
     setView(readRange(query.get("view")) ?? wholeTrace());
     await filterThreads(query.get("filter") ?? "");
@@ -126,7 +128,7 @@ export async function restore() {
 export function keepAddress() {
   let timer = 0;
   const write = () => restoring || history.replaceState(null, "", link());
-  on(["view", "scroll", "layout", "selection", "search"], () => {
+  on(["view", "scroll", "layout", "selection", "search", "group"], () => {
     clearTimeout(timer);
     timer = window.setTimeout(write, WRITE_DELAY_MS);
   });

@@ -261,6 +261,48 @@ flow("a long name keeps the function's own in sight, and can be read whole", asy
   await keepsOwnName(".flame");
 }, { traces: ["names.xray"] });
 
+flow("tables add up generics and crates, and a link keeps that choice", async (tab) => {
+  const choose = (/** @type {string} */ label) => tab.page.getByLabel("Group").selectOption({ label });
+  const names = () => tab.page.locator("#panel tbody .name").allTextContents();
+  await tab.shows("#panel tbody tr", "<app::Parser<char>>::parse");
+  await choose("By generic");
+  await tab.shows("#panel tbody tr", /^app::Parser::parse330.0 ms36.0 ms31.0 ms$/);
+  await choose("By crate");
+  await tab.shows("#panel tbody tr", /^coreincludes partialpartial330.0 ms60.0 ms45.0 ms$/);
+  assert.deepEqual(await names(), ["app", "core", "(no crate)"]);
+
+  await tab.page.keyboard.press("r");
+  await tab.shows(".flame div", "core");
+  assert.deepEqual(await tab.page.locator(".flame > div").allTextContents(), ["all", "app", "core", "app", "(no crate)"]);
+  const { link } = await tab.view();
+  assert.match(link, /group=crate/);
+  await tab.page.goto(link);
+  await tab.page.reload();
+  await tab.shows("#panel h2", "Range of");
+  await tab.shows("#panel th", "Crate");
+  await tab.page.click("#panel tbody tr:has-text('(no crate)')");
+  await tab.shows("#panel h2", "memcpy");
+}, { traces: ["program.xray"] });
+
+flow("beside long names, marks stand for the warnings, and an instance keeps its arguments", async (tab) => {
+  await tab.page.setViewportSize({ width: 1200, height: 900 });
+  await tab.settle();
+  await tab.page.keyboard.press("r");
+  await tab.shows(".flame div", "all");
+  await tab.shows("#panel th", "* partial† includes partial");
+  const row = tab.page.locator("#panel tbody tr", { hasText: "drop_in_place::<Vec<Item>>" });
+  assert.ok(await row.locator(".badge").evaluate((it) => it.getBoundingClientRect().width < 20));
+  assert.ok(await row.locator(".rest").evaluate((it) => it.scrollWidth <= it.clientWidth));
+}, { traces: ["program.xray"] });
+
+flow("the search finds the instances of a method by its path in source", async (tab) => {
+  await tab.search("Parser::parse");
+  await tab.shows("#panel h2", "<app::Parser<u8>>::parse");
+  await tab.page.keyboard.press("/");
+  await tab.shows("#matches li", "<app::Parser<char>>::parse");
+  assert.equal(await tab.page.locator("#matches li").count(), 2);
+}, { traces: ["program.xray"] });
+
 flow("the wheel zooms at the pointer on both strips, the focus stays, tooltips go, and Back returns to a range", async (tab) => {
   await tab.settle();
   for (const [strip, share] of /** @type {const} */ ([["#activity", 0.8], ["#frame-chart", 0.2]])) {

@@ -13,7 +13,7 @@ use self::totals::{FunctionTable, Totals};
 use crate::model::counting::{Uncounted, is_counted};
 use crate::model::off_cpu::{OffCpuClock, OffCpuTime, TimeSplit};
 use crate::model::tasks::Task;
-use crate::trace::{FunctionId, Thread, ThreadId, Trace, Window};
+use crate::trace::{FunctionId, GroupBy, Thread, ThreadId, Trace, Window};
 use crate::util::hot_loop::{Batch, ByDepth};
 use crate::walk::{Call, Entry, Event, Visitor};
 
@@ -278,6 +278,8 @@ impl<'a> AccountMerger<'a> {
 
     pub(crate) fn into_rows(self) -> Vec<Row<'a>> {
         let (trace, has_off_cpu) = (self.trace, self.trace.has_off_cpu());
+        // A crate's tasks lie inside each other and beside its plain calls, so their sums would say nothing.
+        let has_task_figures = trace.grouped_by() != Some(GroupBy::Crate);
         let row = |((thread, id), totals): ((Option<ThreadId>, FunctionId), Totals)| {
             let (function, durations) = (trace.function(id), &totals.durations);
             Row {
@@ -299,7 +301,7 @@ impl<'a> AccountMerger<'a> {
                 uncounted: totals.uncounted,
                 partial: function.partial,
                 split: has_off_cpu.then(|| totals.off_cpu.split(trace.ns(totals.total))),
-                tasks: totals.tasks.map(|tasks| TaskFigures {
+                tasks: totals.tasks.filter(|_| has_task_figures).map(|tasks| TaskFigures {
                     polls: tasks.polls,
                     cancelled: tasks.cancelled,
                     panicked: tasks.panicked,

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use flightline_analysis::inlining;
 use flightline_analysis::report::account::Row;
 use flightline_analysis::report::diff::{Change, Diff, Spread};
-use flightline_analysis::text::printable;
 
 use super::by::By;
 use super::verdict::Verdict;
@@ -47,10 +46,10 @@ pub(super) fn write_changes(
     screen: Screen,
     diff: &Diff<'_>,
     changes: &[&Change<'_>],
-    by: By,
+    (by, row_noun): (By, &'static str),
     verdict: Option<&Verdict<'_>>,
 ) -> io::Result<()> {
-    let (number, text, (_, [title_a, title_b])) = (Column::number, Column::text, by.words());
+    let (number, (_, [title_a, title_b])) = (Column::number, by.words());
     let mut table = Table::new([
         number("change"),
         number("of A"),
@@ -65,8 +64,8 @@ pub(super) fn write_changes(
         number("calls B").optional(5),
         number("p50 A").optional(6),
         number("p50 B").optional(6),
-        text("function"),
-        text("note"),
+        Column::name(row_noun),
+        Column::text("note"),
     ]);
     let unknown = || UNKNOWN.to_owned();
     for change in changes {
@@ -121,6 +120,9 @@ pub(super) fn write_changes(
         ]);
     }
     table.write(out, screen)?;
+    if let more @ 1.. = diff.changes.len() - changes.len() {
+        writeln!(out, "and {}", units::counted(more as u64, &format!("more {row_noun}")))?;
+    }
     write_totals(out, screen, diff)
 }
 
@@ -130,7 +132,8 @@ fn write_totals(out: &mut dyn Write, screen: Screen, diff: &Diff<'_>) -> io::Res
     let waits = diff.changes.iter().map(|change| (change.name, change.waiting_ns.map(|ns| ns.unwrap_or(0))));
     if let Some((name, waiting)) = waits.filter(|(_, [a, b])| a != b).max_by_key(|&(_, [a, b])| a.abs_diff(b))
     {
-        writeln!(out, "{}", screen.fit(&format!("Waiting changed most in {}:", printable(name))))?;
+        let title = ["Waiting changed most in ", name, ":"].map(str::to_owned);
+        writeln!(out, "{}", screen.fit_names(&[title]).concat())?;
         writeln!(out, "  {}", before_and_after(waiting))?;
     }
     match diff.runs {
@@ -145,9 +148,9 @@ pub(super) fn write_inlining(
     changes: &[inlining::Change],
     top: Option<usize>,
 ) -> io::Result<()> {
-    let (number, text) = (Column::number, Column::text);
+    let (number, name) = (Column::number, Column::name);
     writeln!(out, "\nInlining differs for {}", units::counted(changes.len() as u64, "call"))?;
-    let mut table = Table::new([number("in A"), number("in B"), text("caller"), text("callee")]);
+    let mut table = Table::new([number("in A"), number("in B"), name("caller"), name("callee")]);
     let (shown, rest) = changes.split_at(top.unwrap_or(INLINING_ROWS).min(changes.len()));
     for change in shown {
         table.row([&change.before.to_string(), &change.after.to_string(), &change.caller, &change.callee]);

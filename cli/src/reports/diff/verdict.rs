@@ -4,14 +4,15 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use flightline_analysis::name::{few_names, in_message};
 use flightline_analysis::report::diff::{Change, Correction, Diff, Estimate};
-use flightline_analysis::text::first_few;
 
 use super::by::By;
 use super::table::share;
 use crate::terminal::{error, note, warn};
 
 const NAMES_SHOWN: usize = 3;
+const ERRORS_SHOWN: usize = 10;
 
 pub(super) struct Verdict<'a> {
     percent: f64,
@@ -41,8 +42,9 @@ impl<'a> Verdict<'a> {
     pub(super) fn print(&self, diff: &Diff<'_>, by: By) {
         self.print_doubts(diff, by);
         let (percent, (measure, _)) = (self.percent, by.words());
-        for &(name, Estimate { correction, growth, noise, base }) in &self.above {
-            let (amount, share) = (by.amount(growth), share(growth, base));
+        let (shown, rest) = self.above.split_at(ERRORS_SHOWN.min(self.above.len()));
+        for &(name, Estimate { correction, growth, noise, base }) in shown {
+            let (name, amount, share) = (in_message(name), by.amount(growth), share(growth, base));
             let noise =
                 noise.map(|it| format!(" and beyond the noise of {}", by.amount(it))).unwrap_or_default();
             let correction = match correction {
@@ -54,12 +56,18 @@ impl<'a> Verdict<'a> {
                 "the {measure} of {name} grew by {amount}: {share} of A, above the limit of {percent}%{noise}{correction}"
             ));
         }
+        if !rest.is_empty() {
+            error(format_args!(
+                "{} more grew above the limit: see `above_limit` in --format json",
+                rest.len()
+            ));
+        }
     }
 
     fn print_doubts(&self, diff: &Diff<'_>, by: By) {
         let names_of = |holds: &dyn Fn(&Change<'_>) -> bool| {
             let names: Vec<_> = diff.judged().filter(|it| holds(it)).map(|change| change.name).collect();
-            (!names.is_empty()).then(|| first_few(names.iter(), NAMES_SHOWN))
+            (!names.is_empty()).then(|| few_names(names, NAMES_SHOWN))
         };
         let is_unjudged_wait = |change: &Change<'_>| {
             let [before, after] = change.waiting_ns.map(|ns| ns.unwrap_or(0) as f64);

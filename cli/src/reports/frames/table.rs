@@ -10,7 +10,7 @@ use flightline_analysis::{Thread, Trace};
 
 use super::Report;
 use crate::input::thread_label;
-use crate::reports::{split_text, write_detail};
+use crate::reports::{detail_label, split_text, write_detail};
 use crate::table::{Column, Screen, Table};
 use crate::units;
 
@@ -114,34 +114,38 @@ fn write_group(out: &mut dyn Write, screen: Screen, trace: &Trace, group: &SlowG
     let causes = group.causes.iter().map(|(cause, frames)| {
         (cause, format!("{}, in {frames} of {}", cause_text(trace, None, cause), group.measured))
     });
-    write_causes(out, screen, (group.untraced_excess_ns, "outside traced calls"), causes)
+    write_causes(out, screen, trace, (group.untraced_excess_ns, "outside traced calls"), causes)
 }
 
-/// Writes the greatest of a frame's own causes, and then of the work that ran meanwhile.
+/// Writes the greatest of a frame's own causes, and then of the work that ran meanwhile. Each comes with the text that
+/// follows its name.
 fn write_causes<'a>(
     out: &mut dyn Write,
     screen: Screen,
+    trace: &Trace,
     (untraced_ns, untraced): (u64, &str),
     causes: impl Iterator<Item = (&'a Cause, String)>,
 ) -> io::Result<()> {
-    let (mut own, mut other) = (vec![(untraced_ns, untraced.to_owned())], Vec::new());
+    let (mut own, mut other) = (vec![(untraced_ns, "", untraced.to_owned())], Vec::new());
     for (cause, text) in causes {
-        if cause.elsewhere.is_none() { &mut own } else { &mut other }.push((cause.excess_ns, text));
+        let name = &*trace.function(cause.function).name;
+        if cause.elsewhere.is_none() { &mut own } else { &mut other }.push((cause.excess_ns, name, text));
     }
-    own.sort_by_key(|(excess, _)| Reverse(*excess));
+    own.sort_by_key(|(excess, ..)| Reverse(*excess));
     // Beside the greatest cause, a hundredth of it is noise.
-    let least = own[0].0 / 100;
-    for (excess, cause) in own.iter().take(SHOWN_CAUSES).filter(|(excess, _)| *excess > least) {
-        write_detail(out, screen, &format!("+{}", units::duration(*excess)), cause)?;
+    let (least, mut lines) = (own[0].0 / 100, Vec::new());
+    for (excess, name, text) in own.into_iter().take(SHOWN_CAUSES).filter(|it| it.0 > least) {
+        lines.push([detail_label(&format!("+{}", units::duration(excess))), name.to_owned(), text]);
     }
-    let least = other.first().map_or(0, |(excess, _)| excess / 100).max(least);
-    for (excess, cause) in other.iter().take(SHOWN_OTHER_WORK).filter(|(excess, _)| *excess > least) {
-        write_detail(out, screen, "meanwhile", &format!("+{} {cause}", units::duration(*excess)))?;
+    let least = other.first().map_or(0, |(excess, ..)| excess / 100).max(least);
+    for (excess, name, text) in other.into_iter().take(SHOWN_OTHER_WORK).filter(|it| it.0 > least) {
+        let before = format!("{}+{} ", detail_label("meanwhile"), units::duration(excess));
+        lines.push([before, name.to_owned(), text]);
     }
-    Ok(())
+    screen.fit_names(&lines).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
-/// `home` is the frame's thread.
+/// What follows the name of a cause. `home` is the frame's thread.
 fn cause_text(trace: &Trace, home: Option<&Thread>, cause: &Cause) -> String {
     let function = trace.function(cause.function);
     let place = cause.elsewhere.map_or_else(String::new, |OtherThreads { thread, more_threads }| {
@@ -165,7 +169,7 @@ fn cause_text(trace: &Trace, home: Option<&Thread>, cause: &Cause) -> String {
         ns => format!("awaiting {}, ", units::duration(ns)),
     };
     let partial = if function.partial { ", partial" } else { "" };
-    format!("{}{place} ({awaiting}self {}{partial})", function.name, units::duration(cause.self_ns))
+    format!("{place} ({awaiting}self {}{partial})", units::duration(cause.self_ns))
 }
 
 fn write_explanation(
@@ -189,7 +193,7 @@ fn write_explanation(
     };
     let home = Some(trace.thread(frame.thread));
     let causes = explanation.causes.iter().map(|cause| (cause, cause_text(trace, home, cause)));
-    write_causes(out, screen, (explanation.untraced_excess_ns, untraced), causes)?;
+    write_causes(out, screen, trace, (explanation.untraced_excess_ns, untraced), causes)?;
     if let Some(split) = explanation.split {
         write_detail(out, screen, "time", &split_text(split))?;
     }

@@ -9,7 +9,7 @@ use super::{Server, scene};
 use crate::{Desk, fields};
 
 /// The files of each scene. Those in `kept` were recorded from real programs.
-const SCENES: [&str; 7] = [
+const SCENES: [&str; 8] = [
     "game.xray crowd.xray",
     "shop.1.xray shop.2.xray",
     "snapshot.xray",
@@ -17,6 +17,7 @@ const SCENES: [&str; 7] = [
     "kept/game.xray",
     "kept/snapshot.1.xray",
     "kept/dropped.xray",
+    "program.xray",
 ];
 
 fn desk() -> Desk {
@@ -155,6 +156,34 @@ impl<'a> Scene<'a> {
         }
     }
 
+    fn check_groups(&self, by: &str) {
+        let account = self.report("account", &["--group", by]);
+        let [whole, range] = ["groups", "range"].map(|route| self.server.ask(&format!("{route}?group={by}")));
+        let rows: Vec<_> = list(&account["functions"]).iter().filter(|row| row["count"] != 0).collect();
+        assert!(!rows.is_empty());
+        for row in rows {
+            let is_it = |it: &&Value| it["name"] == row["name"];
+            let shown = list(&whole).iter().find(is_it).unwrap();
+            let figures = [&row["count"], &row["total_ns"], &row["self_ns"], &row["partial"]];
+            assert_eq!(
+                [&shown["count"], &shown["total"], &shown["self"], &shown["partial"]],
+                figures,
+                "{row}"
+            );
+            assert_eq!(
+                shown["partialCallees"].is_string(),
+                !list(&row["partial_callees"]).is_empty(),
+                "{row}"
+            );
+            assert_eq!(list(&range["functions"]).iter().find(is_it).unwrap()["count"], row["count"], "{row}");
+            assert_close(
+                &shown["max"],
+                &self.server.ask(&format!("slowest?function={}", shown["id"]))["duration"],
+                row,
+            );
+        }
+    }
+
     /// Gives the number of frames that were compared.
     fn check_frames(&self) -> usize {
         let mut compared = 0;
@@ -198,6 +227,8 @@ fn the_viewer_gives_the_answers_of_the_commands() {
         let scene = Scene::new(&desk, files);
         scene.check_info();
         scene.check_account_and_slowest();
+        scene.check_groups("crate");
+        scene.check_groups("generic");
         compared.push(scene.check_frames());
     }
     assert!(compared[..5].iter().all(|&frames| frames > 0), "{compared:?}");

@@ -136,6 +136,7 @@ fn a_bad_question_gets_a_reason_and_the_server_goes_on() {
         ("/api/step?id=0&step=next-poll", "not a poll"),
         ("/api/slowest?function=99", "no such function"),
         ("/api/range?from=9&to=1", "no such range"),
+        ("/api/groups?group=file", "expected `crate` or `generic`"),
         ("/api/export?format=chrome&thread=2", "no such range or thread"),
     ] {
         let (status, reply) = server.get(path);

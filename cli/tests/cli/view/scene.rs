@@ -21,6 +21,7 @@ pub(super) fn write_all(folder: &Path) {
         ("shop.2.xray", shop(1)),
         ("snapshot.xray", snapshot()),
         ("names.xray", long_names()),
+        ("program.xray", whole_program(MS)),
         ("empty.xray", TraceBuilder::new()),
     ] {
         fs::write(folder.join(name), trace.bytes()).unwrap();
@@ -187,6 +188,24 @@ fn snapshot() -> TraceBuilder {
         .event(Event::FrameEnd { id: 2, duration: 4 * MS, name })
         .event_at(Event::FrameBegin { id: 3, name }, 50 * MS);
     trace.enter("app::serve", 50 * MS).event(covered(20 * MS, 60 * MS));
+    trace
+}
+
+/// A run of 100 units of time, with names as sleds give them. The innermost `drop_in_place` is muted.
+pub(crate) fn whole_program(unit: u64) -> TraceBuilder {
+    let (main, closure) = ("app::main", "app::main::{closure#0}");
+    let (bytes, chars) = ("<app::Parser<u8>>::parse", "<app::Parser<char>>::parse");
+    let sort = "core::slice::sort::<app::Item, app::main::{closure#0}>";
+    let drop_list = "core::ptr::drop_in_place::<alloc::vec::Vec<app::Item>>";
+    let drop_item = "core::ptr::drop_in_place::<app::Item>";
+    let (mut trace, at) = (TraceBuilder::new(), |units: u64| units * unit);
+    trace.enter(main, 0).enter(bytes, 0).enter(chars, at(5)).call("memcpy", at(10), at(15));
+    trace.exit(chars, at(25)).exit(bytes, at(30));
+    trace.enter(sort, at(30)).call(closure, at(35), at(45)).call(closure, at(45), at(50)).exit(sort, at(60));
+    trace.enter(drop_list, at(60)).call(drop_item, at(65), at(75)).exit(drop_list, at(90));
+    trace.call(chars, at(90), at(96)).exit(main, at(100));
+    let function = trace.id(drop_item);
+    trace.process_event(Event::Muted { function, muted: true, at: ticks(at(80)) });
     trace
 }
 

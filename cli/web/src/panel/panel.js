@@ -11,7 +11,7 @@ import { taskView } from "./task.js";
 /** @param {AbortSignal} signal Tells a view that is still loading that nobody waits for it. */
 function view(signal) {
   const { selection } = state;
-  if (!selection) return traceView();
+  if (!selection) return traceView(signal);
   if (selection.kind === "range") return rangeView(selection.range, selection.thread, signal);
   const { item } = selection;
   switch (item.kind) {
@@ -25,7 +25,7 @@ function view(signal) {
 export function startPanel() {
   const panel = find("#panel", HTMLElement);
   let shown = new AbortController();
-  on(["selection", "theme"], () => {
+  on(["selection", "group", "theme"], () => {
     shown.abort();
     shown = new AbortController();
     fill(panel, ...view(shown.signal));

@@ -29,17 +29,27 @@ export const hint = (text) => element("p", "hint", text);
 /** @type {(text: string, why: string) => HTMLElement} */
 export const warning = (text, why) => Object.assign(element("span", "badge warning", text), { title: why });
 
+/** What stands for two of the warnings in a crowded table, as in the command's tables. */
+export const MARKS = { "partial": "*", "includes partial": "†" };
+
+/** @type {(text: keyof typeof MARKS, why: string) => HTMLElement} */
+function markedWarning(text, why) {
+  const badge = warning(text, why);
+  badge.dataset.mark = MARKS[text];
+  return badge;
+}
+
 /** @param {Fact[]} pairs */
 export const facts = (pairs) =>
   element("dl", "", ...pairs.flatMap(([term, value]) => (typeof value === "string" ? [element("dt", "", term), element("dd", "", value)] : [])));
 
 /** @type {(text: string, partial: boolean, ...notes: Child[]) => HTMLElement} */
 export const functionName = (text, partial, ...notes) =>
-  element("div", "function", swatch(colorOf(text)), qualifiedName(text), ...notes, partial && warning("partial", PARTIAL));
+  element("div", "function", swatch(colorOf(text)), qualifiedName(text), ...notes, partial && markedWarning("partial", PARTIAL));
 
 /** @param {{partialCallees: string | null}} caller */
 export const calleeWarning = ({ partialCallees }) =>
-  partialCallees !== null && warning("includes partial", `Its self time may include the missing calls of ${partialCallees}.`);
+  partialCallees !== null && markedWarning("includes partial", `Its self time may include the missing calls of ${partialCallees}.`);
 
 /** @param {Item} item */
 export const isWhole = ({ clipped, open, abandoned }) => !clipped && !open && !abandoned;

@@ -9,7 +9,7 @@ import { select, state } from "../state.js";
 import { threadName, threadsByProcess } from "../threads.js";
 import { flameGraph } from "./flame.js";
 import { header, heading, hint, load, title } from "./parts.js";
-import { functionTable } from "./table.js";
+import { functionTable, groupChooser } from "./table.js";
 
 /** @import { Range } from "../types.js" */
 
@@ -30,7 +30,7 @@ function threadChooser(range, thread) {
 export function rangeView(range, thread, signal) {
   const table = element("section", "table");
   const flame = element("section", "");
-  load(table, "Adding up the calls…", api.range(range, thread, signal), (sums) => {
+  load(table, "Adding up the calls…", api.range(range, thread, state.group, signal), (sums) => {
     if (!sums.functions.length) return fill(table, hint("No call lies in this range."));
     fill(table, functionTable(sums.functions, (id) => selectSlowestCall(id, { range, thread })),
       hint("A call or a task that the range cuts adds its time within the range, and is not counted."));
@@ -45,6 +45,7 @@ export function rangeView(range, thread, signal) {
   return [
     header([title(`Range of ${duration(length)}`), element("small", "", `${moment(range.from, step)} to ${moment(range.to, step)}`)], [
       threadChooser(range, thread),
+      groupChooser(),
       button("Zoom", "Fit it in the view (F)", zoomToSelection),
       button("Download for Perfetto", "For ui.perfetto.dev", download("perfetto")),
       button("Download for Chrome", "Trace Event JSON, for chrome://tracing", download("chrome")),

@@ -1,15 +1,16 @@
 // The trace as a whole, and the items that need no view of their own.
 
 import { selectItem, selectSlowestCall, step, zoomToSelection } from "../actions.js";
-import { button, clickable, element, swatch } from "../dom.js";
+import { api } from "../api.js";
+import { button, clickable, element, fill, swatch } from "../dom.js";
 import { duration, moment, number } from "../format.js";
 import { state } from "../state.js";
 import { theme } from "../theme.js";
 import { placeOf } from "../threads.js";
-import { facts, header, heading, hint, title } from "./parts.js";
-import { functionTable } from "./table.js";
+import { facts, header, heading, hint, load, title } from "./parts.js";
+import { functionTable, groupChooser } from "./table.js";
 
-/** @import { FrameSeries, Interval, Mark } from "../types.js" */
+/** @import { FrameSeries, FunctionRow, Interval, Mark } from "../types.js" */
 
 function legend() {
   const states = /** @type {const} */ (["running", "preempted", "blocked"]);
@@ -34,12 +35,23 @@ function openFrames({ name, open, openTotal }) {
   ];
 }
 
-export function traceView() {
-  const { files, duration: length, events, droppedCalls, threads, warnings, notes, functions, frames } = state.trace;
+/** @param {AbortSignal} signal */
+function wholeTable(signal) {
+  const table = element("section", "table wide");
+  /** @param {FunctionRow[]} rows */
+  const show = (rows) => fill(table, rows.length ? functionTable(rows, (id) => selectSlowestCall(id, {})) : hint("The trace holds no calls."));
+  if (state.group) load(table, "Adding up the calls…", api.groups(state.group, signal), show);
+  else show(state.trace.functions);
+  return table;
+}
+
+/** @param {AbortSignal} signal */
+export function traceView(signal) {
+  const { files, duration: length, events, droppedCalls, threads, warnings, notes, frames } = state.trace;
   return [
     header(
       [title("Whole trace"), element("small", "name", "Click a call or a frame, or drag along the time axis. Press ? for the keys.")],
-      [threads.some((thread) => thread.offCpu) && legend()],
+      [threads.some((thread) => thread.offCpu) && legend(), groupChooser()],
     ),
     element("div", "columns",
       element("section", "",
@@ -54,8 +66,7 @@ export function traceView() {
           ["Threads", number(threads.length)],
         ]),
         ...notes.map(hint)),
-      element("section", "table wide",
-        functions.length ? functionTable(functions, (id) => selectSlowestCall(id, {})) : hint("The trace holds no calls."))),
+      wholeTable(signal)),
   ];
 }
 

@@ -2,12 +2,15 @@
 
 import { button, clickable, element, fill } from "../dom.js";
 import { duration, number, roughly } from "../format.js";
-import { calleeWarning, functionName, hint, meter } from "./parts.js";
+import { changed, state } from "../state.js";
+import { calleeWarning, functionName, hint, MARKS, meter } from "./parts.js";
 
-/** @import { FunctionRow } from "../types.js" */
+/** @import { FunctionRow, Group } from "../types.js" */
 /** @typedef {"count" | "total" | "self" | "max"} Column */
 
 const MAX_ROWS = 200;
+/** Beside a name of up to this length there is room for one warning in words. */
+const SHORT_NAME = 24;
 const TASKS = "Each task counts once. The slowest is from first poll to end; total and self are the time in polls.";
 
 /** @type {[Column, string, (value: number) => string][]} */
@@ -18,9 +21,34 @@ const COLUMNS = [
   ["self", "Self", duration],
 ];
 
+/** @type {[Group | null, string, string][]} Each with its entry in the list, and the title of the table's names. */
+const GROUPS = [[null, "By function", "Function"], ["generic", "By generic", "Generic"], ["crate", "By crate", "Crate"]];
+
+const chosenGroup = () => GROUPS.findIndex(([group]) => group === state.group);
+
+export function groupChooser() {
+  const chooser = element("select", "", ...GROUPS.map(([, text]) => element("option", "", text)));
+  chooser.title = "Add up the instances of each generic function, or the functions of each crate";
+  chooser.ariaLabel = "Group";
+  chooser.selectedIndex = chosenGroup();
+  chooser.onchange = () => {
+    [state.group] = GROUPS[chooser.selectedIndex];
+    changed("group");
+  };
+  return chooser;
+}
+
+/** @param {FunctionRow} row */
+function lacksRoom({ name, partial, partialCallees }) {
+  const warnings = Number(partial) + Number(partialCallees !== null);
+  return warnings > (name.length > SHORT_NAME ? 0 : 1);
+}
+
 /** @type {(functions: FunctionRow[], choose: (id: number) => void) => HTMLElement} */
 export function functionTable(functions, choose) {
-  const table = element("div", "");
+  const isCrowded = functions.some(lacksRoom);
+  const table = element("div", isCrowded ? "crowded" : "");
+  const legend = isCrowded ? Object.entries(MARKS).map(([text, mark]) => element("small", "", `${mark} ${text}`)) : [];
   /** @param {Column} by */
   const sort = (by) => {
     const sorted = functions.toSorted((a, b) => b[by] - a[by]).slice(0, MAX_ROWS);
@@ -37,7 +65,7 @@ export function functionTable(functions, choose) {
       element("td", "", meter(row[by] / sorted[0][by]))), () => choose(row.id)));
     fill(table,
       element("table", "",
-        element("thead", "", element("tr", "", element("th", "", "Function"), ...heads, element("th", "share"))),
+        element("thead", "", element("tr", "", element("th", "", GROUPS[chosenGroup()][2], ...legend), ...heads, element("th", "share"))),
         element("tbody", "", ...rows)),
       functions.length > MAX_ROWS && hint(`These are the first ${MAX_ROWS}. Search finds the others.`));
   };
