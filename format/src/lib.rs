@@ -19,6 +19,7 @@ pub mod names;
 pub mod path;
 mod record;
 pub mod setting;
+pub mod sled;
 
 pub use bytes::Sink;
 pub use error::DecodeError;

@@ -6,7 +6,8 @@ use rustc_hash::FxHashSet;
 use crate::elf;
 use crate::v0::{Crates, Definition, Definitions};
 
-const OWN_CRATES: [&str; 3] = ["flightline", "flightline_format", "flightline_ring"];
+/// The crates that the recorder is made of.
+pub const OWN_CRATES: [&str; 3] = ["flightline", "flightline_format", "flightline_ring"];
 
 /// With our layer, these open and close calls. A call that began inside a sled's call would end with it.
 const TRACING_CRATES: [&str; 3] = ["tracing", "tracing_core", "tracing_subscriber"];
@@ -19,6 +20,9 @@ const TRACED_MARKER: &str = "__FLIGHTLINE_TRACED";
 
 /// The items that the runtime's macros declare in users' functions.
 const GENERATED_ITEMS: [&str; 3] = [TRACED_MARKER, "__FLIGHTLINE_SPAN", "__flightline_path"];
+
+/// An empty function that each allocation calls, so that a program without the compiler's allocator does not link.
+const LINKING_AID: &str = "__rust_no_alloc_shim_is_unstable";
 
 pub(crate) struct LeftOut {
     definitions: Definitions,
@@ -53,7 +57,7 @@ impl LeftOut {
 
     /// `name` is `symbol`, demangled.
     pub(crate) fn contains(&mut self, symbol: &str, name: &str) -> bool {
-        if GENERATED_ITEMS.iter().any(|item| symbol.contains(item)) {
+        if GENERATED_ITEMS.iter().chain([&LINKING_AID]).any(|item| symbol.contains(item)) {
             return true;
         }
         let Some(path) = self.definitions.parse(symbol.as_bytes()) else {

@@ -20,6 +20,7 @@ use rustc_hash::FxHashMap;
 pub use self::demangle::demangle;
 use self::demangle::without_linker_suffix;
 use self::left_out::LeftOut;
+pub use self::left_out::OWN_CRATES;
 
 /// Why a file's sleds cannot be read.
 #[derive(Debug)]

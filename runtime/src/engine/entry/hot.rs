@@ -61,6 +61,7 @@ impl Drop for Call {
         if self.token != 0 {
             out_of_line();
             record_exit::<()>(self.token);
+            not_a_tail_call();
         }
     }
 }
@@ -104,6 +105,13 @@ pub(crate) fn enter<F: TracedFunction>(function: &'static F) -> Call {
 #[cold]
 #[inline(always)]
 fn out_of_line() {}
+
+/// Follows a call that records. As a tail call, it would come after the exit sled of the function that it belongs to.
+#[inline(always)]
+fn not_a_tail_call() {
+    #[cfg(flightline_sleds)]
+    std::hint::black_box(());
+}
 
 #[inline(never)]
 extern "C" fn record_entry<F: TracedFunction>(function: &'static F, word: u32) -> Token {
@@ -155,6 +163,7 @@ extern "C" fn exit_slowly(token: Token) {
 #[inline(always)]
 pub(crate) fn mark(text: &str) {
     record_mark::<()>(text);
+    not_a_tail_call();
 }
 
 #[inline(never)]

@@ -62,14 +62,20 @@ fn start_if_forked() {
         return;
     }
     if !HAS_LAUNCHED.swap(true, Relaxed) {
-        signals::install_in_child();
-        if let Err(failure) = launch(true) {
-            policy::switch_off();
-            failure.report();
-        }
+        launch_in_child();
     }
     // Another thread of the child may be starting it just now.
     (0..10_000).take_while(|_| is_due()).for_each(|_| sync::sleep(Duration::from_micros(50)));
+}
+
+/// Not inlined: its caller may be on a handler's small stack, and a failure is large.
+#[inline(never)]
+fn launch_in_child() {
+    signals::install_in_child();
+    if let Err(failure) = launch(true) {
+        policy::switch_off();
+        failure.report();
+    }
 }
 
 #[inline(never)]

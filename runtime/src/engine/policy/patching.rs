@@ -179,7 +179,7 @@ fn unpatch_idle_exits<'a>(threads: impl Iterator<Item = &'a ThreadState>) -> Opt
 }
 
 /// The trace must say that their later calls are missing.
-fn mute_those_that_return_guards(time: &Timebase) {
+pub(crate) fn mute_those_that_return_guards(time: &Timebase) {
     with_modules(|modules| {
         let functions = modules.iter().flat_map(|module| &module.functions);
         for function in functions.filter(|function| function.returns_guards.load(SeqCst)) {

@@ -26,6 +26,8 @@ pub(crate) use self::handover::ThreadHandle;
 use self::host::RingHost;
 use self::interrupted::Interrupted;
 pub(crate) use self::state::{Recorder, ThreadState};
+#[cfg(flightline_sleds)]
+use crate::engine::platform::sleds::room::with_room;
 use crate::engine::platform::stack::{self, AlternateStack};
 use crate::engine::platform::{KeepErrno, fork, signal};
 use crate::engine::recording::losses::{self, Lost, Shortage};
@@ -289,7 +291,8 @@ impl Local {
         if self.borrow().is_some_and(|attached_by_a_handler| attached_by_a_handler.state.is_current()) {
             return Some(());
         }
-        let Ok(state) = ThreadState::new(&*SETTINGS.read()?, recording) else {
+        let settings = SETTINGS.read()?;
+        let Some(Ok(state)) = with_room(|| ThreadState::new(&settings, recording)) else {
             Shortage::Memory.note();
             self.pause.set(FIRST_PAUSE << self.refusals.replace((self.refusals.get() + 1).min(15)));
             return None;
@@ -321,6 +324,12 @@ impl Local {
         old.state.left.store(true, Release);
         stack
     }
+}
+
+/// Without sleds, a handler is traced only if its author has asked for that, and has given it the stack.
+#[cfg(not(flightline_sleds))]
+fn with_room<T>(work: impl FnOnce() -> T) -> Option<T> {
+    Some(work())
 }
 
 /// Whether another ring may wait for the writer, now or after waiting if the settings ask for that.

@@ -123,6 +123,8 @@ impl Writer {
 
     /// Sends every thread down the slow path, where it finds that the recording is over.
     fn close_rings(&mut self) {
+        #[cfg(flightline_sleds)]
+        policy::patching::mute_those_that_return_guards(&self.context.time);
         self.context.closed_at = self.context.time.now();
         policy::switch_off();
         self.threads.take_new(&self.context);

@@ -3,7 +3,8 @@
 //! Any register may be live at a sled, and the compiler would not keep Rust code to a few. So the hot path is in
 //! assembly: `Local::borrow` and the producer's `try_enter` and `try_exit`, with six integer registers that it saves
 //! under the stack pointer. It changes the flags, which mean nothing at either end of a function. The slow path saves
-//! every register, the vectors and the x87 stack included, and calls Rust.
+//! the registers and calls Rust. At an event that is all of them. At either end of a function, and while the upper halves
+//! of the vectors are zero, the sixteen of SSE will do: no convention keeps more, and no code of ours uses the x87 stack.
 //!
 //! Every store of x86-64 is a release, so the order of the stores is all that the ring's readers need.
 
@@ -31,10 +32,14 @@ struct Settings {
     own_words: AtomicUsize,
     /// The bytes that `xsave` needs, or 0 if there is only `fxsave`.
     xsave_size: AtomicUsize,
+    /// 1 if `xgetbv` can tell which registers are in use.
+    tells_use: AtomicUsize,
 }
 
 /// x87, SSE, AVX and the three parts of AVX-512. AMX's tiles are large, and no code of ours or libc's touches them.
 const SAVED_STATE: u32 = 0b1110_0111;
+/// The parts of the first sixteen vectors beyond 128 bits.
+const UPPER_HALVES: u32 = 0b0100_0100;
 
 unsafe extern "C" {
     safe static flightline_trampoline_settings: Settings;
@@ -49,7 +54,7 @@ unsafe extern "C" {
 pub(super) struct Saved {
     /// `rdi`, `rsi` and `rdx`.
     pub(super) arguments: [usize; 3],
-    _others: [usize; 9],
+    _others: [usize; 10],
     pub(super) return_address: usize,
 }
 
@@ -84,6 +89,7 @@ pub(crate) fn measure_registers() {
         let parts = (2..8).filter(|part| SAVED_STATE >> part & 1 != 0).map(leaf);
         let size = parts.map(|part| part.ebx + part.eax).fold(HEADER_END, u32::max);
         flightline_trampoline_settings.xsave_size.store(size as usize, Relaxed);
+        flightline_trampoline_settings.tells_use.store(leaf(1).eax as usize >> 2 & 1, Relaxed);
     }
 }
 
@@ -155,11 +161,13 @@ flightline_trampoline_settings:
     mov [rax], rdi
     .endm
 
-    .macro flightline_slowly function
+    .macro flightline_slowly function, saves_all=0
     push qword ptr [rip + \function@GOTPCREL]
     .cfi_adjust_cfa_offset 8
+    push \saves_all
+    .cfi_adjust_cfa_offset 8
     jmp flightline_save_and_call
-    .cfi_adjust_cfa_offset -8
+    .cfi_adjust_cfa_offset -16
     .endm
 
     .pushsection .text.flightline_trampolines, "ax", @progbits
@@ -252,28 +260,46 @@ flightline_trampoline_settings:
     .type __xray_TypedEvent, @function
 __xray_CustomEvent:
     flightline_label flightline_custom_event
-    flightline_slowly {on_custom_event}
+    flightline_slowly {on_custom_event}, 1
 __xray_TypedEvent:
     flightline_label flightline_typed_event
-    flightline_slowly {on_typed_event}
+    flightline_slowly {on_typed_event}, 1
     .cfi_endproc
 
     // Calls the function that was pushed, with the address of a `Saved`.
     .cfi_startproc
-    .cfi_def_cfa_offset 16
+    .cfi_def_cfa_offset 24
     flightline_label flightline_save_and_call
     pushfq
     .cfi_adjust_cfa_offset 8
     push rbp
     .cfi_adjust_cfa_offset 8
-    .cfi_offset rbp, -32
+    .cfi_offset rbp, -40
     mov rbp, rsp
     .cfi_def_cfa_register rbp
     .irp register, r11, r10, r9, r8, rcx, rax, rdx, rsi, rdi
     push \register
     .endr
     mov rdi, rsp
-    mov rcx, [rip + flightline_trampoline_settings + {xsave_size}]
+    mov rcx, [rip + flightline_trampoline_settings + {tells_use}]
+    cmp rcx, [rbp + 16]
+    jbe 4f
+    xgetbv
+    test al, {upper_halves}
+    jnz 4f
+    sub rsp, 272
+    and rsp, -16
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps [rsp + 16 * \n], xmm\n
+    .endr
+    stmxcsr [rsp + 256]
+    call [rbp + 24]
+    ldmxcsr [rsp + 256]
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps xmm\n, [rsp + 16 * \n]
+    .endr
+    jmp 2f
+4:  mov rcx, [rip + flightline_trampoline_settings + {xsave_size}]
     jrcxz 3f
     sub rsp, rcx
     and rsp, -64
@@ -284,7 +310,7 @@ __xray_TypedEvent:
     .endr
     mov eax, {saved_state}
     xsave64 [rsp]
-    call [rbp + 16]
+    call [rbp + 24]
     xor edx, edx
     mov eax, {saved_state}
     xrstor64 [rsp]
@@ -294,18 +320,18 @@ __xray_TypedEvent:
     .endr
     .cfi_remember_state
     pop rbp
-    .cfi_def_cfa rsp, 24
+    .cfi_def_cfa rsp, 32
     .cfi_restore rbp
     popfq
-    .cfi_def_cfa_offset 16
-    lea rsp, [rsp + 8]
+    .cfi_def_cfa_offset 24
+    lea rsp, [rsp + 16]
     .cfi_def_cfa_offset 8
     ret
     .cfi_restore_state
 3:  sub rsp, 512
     and rsp, -16
     fxsave64 [rsp]
-    call [rbp + 16]
+    call [rbp + 24]
     fxrstor64 [rsp]
     jmp 2b
     .cfi_endproc
@@ -335,6 +361,8 @@ __xray_TypedEvent:
     local = const offset_of!(Settings, local),
     own_words = const offset_of!(Settings, own_words),
     xsave_size = const offset_of!(Settings, xsave_size),
+    tells_use = const offset_of!(Settings, tells_use),
+    upper_halves = const UPPER_HALVES,
     saved_state = const SAVED_STATE,
     word_shift = const WORD_SHIFT,
     slow = const SLOW,

@@ -4,4 +4,5 @@
 pub(crate) mod code;
 pub(crate) mod image;
 pub(crate) mod jumps;
+pub(crate) mod room;
 pub(crate) mod sled;

@@ -15,6 +15,8 @@ use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16};
 
+use flightline_format::sled::{JUMP, PREFIXES};
+
 use super::code::Writable;
 
 /// The bytes of an entry sled, at whose end its call returns.
@@ -24,7 +26,6 @@ const CALL: u8 = 0xe8;
 const RETURN: u8 = 0xc3;
 const SHORT_JUMP: u8 = 0xeb;
 const SHORT_NO_OP: [u8; 2] = [0x66, 0x90];
-const PREFIXES: [u8; 2] = [0x66, 0x2e];
 /// The byte that gives the no-op its length, and its values.
 const OPERAND_AT: usize = 5;
 const LONG_OPERAND: u8 = 0x84;
@@ -47,7 +48,7 @@ impl Kind {
         match self {
             Self::CustomEvent => [SHORT_JUMP, 15],
             Self::TypedEvent => [SHORT_JUMP, 20],
-            _ => [SHORT_JUMP, SIZE as u8 - 2],
+            _ => JUMP,
         }
     }
 }

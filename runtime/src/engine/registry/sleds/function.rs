@@ -8,6 +8,7 @@ use flightline_format::Text;
 
 use super::module::Shared;
 use crate::engine::platform::sleds::code::Writable;
+use crate::engine::platform::sleds::room::with_room;
 use crate::engine::platform::sleds::sled::{self, Kind, Sled, Targets};
 use crate::engine::platform::sync::{AtomicBool, AtomicU32};
 use crate::engine::platform::text::Buffer;
@@ -135,7 +136,7 @@ impl TracedFunction for SledFunction {
 
     fn definition(&'static self) -> Option<&'static Definition> {
         self.id().and_then(|id| FUNCTIONS.get(id)).or_else(|| {
-            let definition = self.describe(intern_function)?;
+            let definition = with_room(|| self.describe(intern_function))??;
             // Relaxed: the budget only ever misses it for a moment.
             definition.has_sleds.store(true, Relaxed);
             // Release: whoever reads the id must find the definition complete.
