@@ -4,6 +4,7 @@
 // With a wildcard arm, a new kind of record would be ignored without anyone deciding so.
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
+mod cargo;
 mod convert;
 mod files;
 mod input;
@@ -18,6 +19,7 @@ mod terminal;
 mod units;
 mod view;
 
+use std::ffi::OsString;
 use std::io;
 use std::process::ExitCode;
 
@@ -27,6 +29,7 @@ use crate::reports::{ReportArgs, account, callers, diff, dump, frames, info, slo
 
 const EXAMPLES: &str = "\
 Examples:
+  cargo flightline run                       trace a whole Cargo project, with no edit
   flightline record -o app.xray -- ./app     run a program with recording on
   flightline account app.xray --top 20       see where the time went
   flightline frames app.xray                 see what made the slow frames slow
@@ -68,6 +71,9 @@ enum Command {
     /// Print the arguments that link clang's XRay objects against this runtime
     #[command(after_help = link::EXAMPLES)]
     LinkArgs,
+    /// The work of `cargo-flightline`
+    #[command(hide = true)]
+    Cargo { words: Vec<OsString> },
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  flightline completions bash > ~/.local/share/bash-completion/completions/flightline"
@@ -93,6 +99,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Recover(args) => recover::run(args)?,
         Command::View(args) => view::run(args)?,
         Command::LinkArgs => link::print_arguments()?,
+        Command::Cargo { words } => return cargo::run(words),
         Command::Completions { shell } => {
             // The generator panics if it cannot write.
             let mut script = Vec::new();

@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::time::{Duration, SystemTime};
 use std::{env, fs, io};
 
@@ -16,7 +16,7 @@ use flightline_format::{path, setting};
 use flightline_ring::persisted::RUN_PREFIX;
 
 use crate::recover::{Recording, first_free};
-use crate::terminal::warn;
+use crate::terminal::{note, warn};
 
 const EXAMPLES: &str = "Examples:
   flightline record -- ./app --level 3
@@ -44,7 +44,7 @@ pub(crate) struct Args {
     command: Vec<OsString>,
 }
 
-fn variable(name: &str) -> Option<OsString> {
+pub(crate) fn variable(name: &str) -> Option<OsString> {
     setting::cleaned(env::var_os(name)?.as_bytes()).map(|value| OsStr::from_bytes(value).to_owned())
 }
 
@@ -67,26 +67,49 @@ fn run_directory() -> io::Result<tempfile::TempDir> {
     }
 }
 
+/// How the command's programs come by the runtime.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Runtime {
+    /// That is up to them.
+    Unknown,
+    /// The command is a build that links it in.
+    Linked,
+}
+
+/// As a shell would give it.
+pub(crate) fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+fn output_or_default(output: Option<PathBuf>) -> PathBuf {
+    output.or(variable("FLIGHTLINE_OUTPUT").map(PathBuf::from)).unwrap_or(path::DEFAULT.into())
+}
+
 pub(crate) fn run(Args { output, clear_up, command: words }: Args) -> Result<ExitCode> {
-    let output = output.or(variable("FLIGHTLINE_OUTPUT").map(PathBuf::from)).unwrap_or(path::DEFAULT.into());
     if let Some(run) = clear_up {
-        await_and_clear_up(&run, &output);
+        await_and_clear_up(&run, &output_or_default(output));
         return Ok(ExitCode::SUCCESS);
     }
-    let output = anchored(output).context("cannot find the current directory")?;
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    record(command, output, Runtime::Unknown)
+}
+
+/// Runs `command` with recording on, and reports on its traces.
+pub(crate) fn record(mut command: Command, output: Option<PathBuf>, runtime: Runtime) -> Result<ExitCode> {
+    let output = anchored(output_or_default(output)).context("cannot find the current directory")?;
     let run =
         run_directory().context("cannot make a directory for the rings (FLIGHTLINE_PERSIST names where)")?;
 
     let is_flight = variable("FLIGHTLINE")
         .is_some_and(|mode| mode.to_string_lossy().trim().eq_ignore_ascii_case("flight"));
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env("FLIGHTLINE", if is_flight { "flight" } else { "stream" });
+    command.env("FLIGHTLINE", if is_flight { "flight" } else { "stream" });
     command.env("FLIGHTLINE_OUTPUT", &output).env("FLIGHTLINE_PERSIST", run.path());
     command.env_remove("FLIGHTLINE_OUTPUT_IN_USE");
     // A file's time is taken from a coarser clock than this one.
     let began = SystemTime::now() - Duration::from_millis(10);
-    let status =
-        signals::supervise(&mut command).with_context(|| format!("cannot run {}", words[0].display()))?;
+    let status = signals::supervise(&mut command)
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
 
     // From here on, nothing may hide the command's own status.
     let run = run.keep();
@@ -102,10 +125,20 @@ pub(crate) fn run(Args { output, clear_up, command: words }: Args) -> Result<Exi
     } else if !clears_up_later {
         let _ = fs::remove_dir_all(&run);
     }
-    if let Err(error) = crate::summary::print(traces.files, &traces.missing, &mut io::stderr()) {
+    if traces.files.is_empty() && traces.missing.is_empty() {
+        match runtime {
+            Runtime::Unknown => warn(
+                "no trace was written: the program must use the flightline crate, without its feature `off`, \
+                 or be built by `cargo flightline`",
+            ),
+            // Cargo has said why it failed.
+            Runtime::Linked if !status.success() => {}
+            Runtime::Linked => note("no trace was written; documentation tests are not traced"),
+        }
+    } else if let Err(error) = crate::summary::print(traces.files, &traces.missing, &mut io::stderr()) {
         warn(format_args!("{error:#}"));
     }
-    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+    Ok(exit_code(status))
 }
 
 /// What has become of the recordings that had left rings.

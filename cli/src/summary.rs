@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use flightline_analysis::Selection;
@@ -22,14 +22,9 @@ const FUNCTIONS: usize = 10;
 pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dyn Write) -> Result<()> {
     const NO_TRACE: &str = "a program began to record to it, but has written no trace";
     let here = std::env::current_dir().unwrap_or_default();
-    let shown = |path: &PathBuf| path.strip_prefix(&here).unwrap_or(path).to_owned();
+    let shown = |path: &Path| path.strip_prefix(&here).unwrap_or(path).to_owned();
     missing.iter().for_each(|path| warn(format_args!("{}: {NO_TRACE}", shown(path).display())));
     if traces.is_empty() {
-        if missing.is_empty() {
-            warn(
-                "no trace was written: the program must use the flightline crate, without its feature `off`",
-            );
-        }
         return Ok(());
     }
     let mut trace = TraceArgs { traces: traces.iter().cloned().collect(), map: None }.open_as_one_run()?;
@@ -50,5 +45,15 @@ pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dy
     sorted.write_tables(out, Screen::plain())?;
     advice::note_omissions(&trace, &sorted.omissions());
     advice::warn_of_overhead(&trace, overhead);
-    Ok(())
+    let folders = || traces.iter().filter_map(|path| path.parent()).collect::<BTreeSet<_>>();
+    let inputs = if traces.len() > FILES { folders() } else { traces.iter().map(PathBuf::as_path).collect() };
+    let words: Vec<_> = inputs.into_iter().map(|path| shell_word(&shown(path))).collect();
+    Ok(writeln!(out, "\nTo open the timeline: flightline view {}", printable(&words.join(" ")))?)
+}
+
+/// What a shell and then our command take for `path`.
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let start = if text.is_empty() || text.starts_with('-') { "./" } else { "" };
+    shlex::try_quote(&format!("{start}{text}")).unwrap_or_default().into_owned()
 }

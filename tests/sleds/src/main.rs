@@ -1,0 +1,44 @@
+//! `scenes NAME [NUMBER]`: the programs of the tests. Every function that a test looks for is in a module, and is not inlined.
+
+mod beside_guards;
+mod lifetime;
+mod policy;
+mod racing;
+mod registers;
+mod stacks;
+
+use std::hint::black_box;
+
+/// Keeps the call before it from being a tail call, and its function from being removed.
+#[inline(always)]
+fn go_on() {
+    black_box(());
+}
+
+fn main() {
+    let mut words = std::env::args().skip(1);
+    let (name, number) = (words.next().unwrap(), words.next().map_or(0, |word| word.parse().unwrap()));
+    match name.as_str() {
+        "nested" => stacks::nested(),
+        "tail" => stacks::tail(),
+        "panics" => stacks::panics(),
+        "handlers" => stacks::handlers(),
+        "small_stack" => stacks::small_stack(),
+        "coroutine" => stacks::coroutine(),
+        "deep" => stacks::deep(number),
+        "registers" => registers::print_results(),
+        "mixed" => beside_guards::mixed(),
+        "spans" => beside_guards::spans(),
+        "returned_guard" => beside_guards::returned_guard(),
+        "filter_while_open" => policy::filter_while_open(),
+        "hot" => policy::hot(),
+        "slow_call" => policy::slow_call(),
+        "start_and_stop" => lifetime::start_and_stop(),
+        "fork" => lifetime::fork(),
+        "die" => lifetime::die(number as i32),
+        "overflow" => lifetime::overflow(),
+        "forbidden" => lifetime::forbidden(),
+        "racing" => racing::run(number),
+        other => panic!("no scene is called {other}"),
+    }
+}

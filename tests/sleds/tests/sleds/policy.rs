@@ -1,0 +1,58 @@
+use flightline_format::Event;
+use flightline_format::event::Ending;
+
+use crate::{outline, scenes};
+
+#[test]
+fn a_filter_holds_at_once_and_an_open_call_still_gets_its_exit() {
+    for run in scenes("filter_while_open") {
+        let trace = run.succeed().trace();
+        assert_eq!(outline(&trace), "filter_while_open{filters_itself_out{leaf{}} leaf{} leaf{}}");
+    }
+}
+
+#[test]
+fn by_default_a_hot_leaf_is_unpatched_and_the_attribute_has_no_budget() {
+    for mode in ["stream", "flight"] {
+        for run in scenes("hot") {
+            let finished = run.mode(mode).set("FILTER", "*::outer,*::hot_*").succeed();
+            let trace = finished.trace();
+            let muted = trace.events().filter_map(|event| match event {
+                Event::Muted { function, muted: true, .. } => Some(trace.short_name(function)),
+                _ => None,
+            });
+            assert_eq!(muted.collect::<std::collections::BTreeSet<_>>(), ["hot_leaf"].into());
+            assert_eq!((finished.number("patched"), trace.dropped_calls()), (0, 0));
+            assert!(!trace.events().any(|event| matches!(event, Event::Abandoned { .. })));
+            if mode == "stream" {
+                let rounds = finished.number("rounds");
+                assert_eq!([trace.entries("outer"), trace.entries("hot_attributed")], [rounds, 50 * rounds]);
+            }
+        }
+    }
+}
+
+#[test]
+fn with_no_budget_every_call_is_kept() {
+    let [_, optimised] = scenes("hot");
+    let finished = optimised.set("BUDGET", "None").succeed();
+    assert_eq!((finished.number("patched"), finished.trace().entries("hot_leaf")), (1, 20 * 50_000));
+}
+
+#[test]
+fn a_minimum_duration_keeps_only_the_slow_call() {
+    for run in scenes("slow_call") {
+        assert_eq!(outline(&run.set("MIN_DURATION", "250ms").succeed().trace()), "slow_call{step{}}");
+    }
+}
+
+#[test]
+fn a_trigger_takes_a_snapshot_of_the_slow_call() {
+    for run in scenes("slow_call") {
+        let finished = run.mode("flight").set("TRIGGER", "scenes::policy::step>250ms").succeed();
+        let snapshot = finished.read("t.1.xray");
+        assert_eq!(snapshot.ending(), Some((Ending::Trigger, 0)));
+        assert!(outline(&snapshot).starts_with("slow_call{step{leaf{}} step{leaf{}}"));
+        assert!(snapshot.durations("step")[1] > 250_000_000);
+    }
+}
