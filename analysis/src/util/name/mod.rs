@@ -49,10 +49,10 @@ pub(crate) fn generic_of(name: &str) -> String {
     let pieces = pieces(name);
     let (path, mut generic) = (from_path(&pieces), String::with_capacity(name.len()));
     let has = |kind| path.iter().any(|piece| piece.kind == kind);
-    if has(Kind::Arguments) && has(Kind::Parameters) {
-        write_path(&mut generic, path);
-    } else {
-        write_without_arguments(&mut generic, &pieces, 0);
+    match (has(Kind::Arguments), has(Kind::Parameters)) {
+        (true, true) => write_path(&mut generic, path),
+        (true, false) => write_without_arguments(&mut generic, path, 0),
+        (false, _) => write_without_arguments(&mut generic, &pieces, 0),
     }
     generic
 }

@@ -132,9 +132,11 @@ fn group_length(text: &str) -> Option<usize> {
 
 /// `pieces` without the return type, which a C++ name has before its path if it is a template's.
 pub(super) fn from_path<'a, 'b>(pieces: &'b [Piece<'a>]) -> &'b [Piece<'a>] {
-    let parameters = pieces.iter().position(|piece| piece.kind == Kind::Parameters).unwrap_or(0);
+    // A long name may be cut off before its parameters.
+    let ends_path = |it: &Piece<'_>| it.kind == Kind::Parameters || it.kind == Kind::Arguments && it.is_cut;
+    let end = pieces.iter().position(ends_path).unwrap_or(0);
     let ends_type = |&at: &usize| pieces[at].kind == Kind::Space && pieces[at + 1].kind != Kind::Arguments;
-    &pieces[(0..parameters).rfind(ends_type).map_or(0, |at| at + 1)..]
+    &pieces[(0..end).rfind(ends_type).map_or(0, |at| at + 1)..]
 }
 
 /// The type and the trait of an [`Kind::Owner`], without the references and `dyn` before the type.

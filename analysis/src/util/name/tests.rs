@@ -9,7 +9,7 @@ const FROM_ITER: &str = "<alloc::vec::Vec<app::Item> as core::iter::traits::coll
     <core::iter::adapters::map::Map<core::ops::range::Range<u32>, app::load::{closure#0}>>";
 
 /// Each name, with its crate and its generic. `=` stands for the name itself.
-const NAMES: [(&str, &str, &str); 33] = [
+const NAMES: [(&str, &str, &str); 35] = [
     (FROM_ITER, "alloc", "<alloc::vec::Vec as core::iter::traits::collect::FromIterator>::from_iter"),
     ("core::ptr::drop_in_place::<[app::X; 4]>", "core", "core::ptr::drop_in_place"),
     ("app::main::{closure#1}", "app", "="),
@@ -49,6 +49,8 @@ const NAMES: [(&str, &str, &str); 33] = [
         "geo::Mesh::hit",
     ),
     ("std::ostream& geo::operator<< <int>(std::ostream&, geo::Mesh<int> const&)", "geo", "geo::operator<<"),
+    ("geo::Iter<int>* std::copy<geo::Iter<std::basic_str", "std", "std::copy<…"),
+    ("void std::_Rb_tree<int, std::pair<in", "std", "std::_Rb_tree<…"),
     ("geo::Less<int>::operator()(int, int) const", "geo", "geo::Less::operator()"),
     ("geo::Ptr<int>::operator->() const", "geo", "geo::Ptr::operator->"),
     ("geo::Id<int>::operator unsigned long() const", "geo", "geo::Id::operator unsigned long"),
