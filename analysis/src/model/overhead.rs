@@ -63,7 +63,7 @@ impl Overhead {
     /// What to tell the user, if tracing took so much of `trace`'s time that the figures mislead.
     pub fn warning(&self, trace: &Trace) -> Option<String> {
         let remedy = if trace.is_flightline() {
-            "record less with FLIGHTLINE_BUDGET=2% or FLIGHTLINE_FILTER"
+            &format!("record less with {}", ways_to_record_less(trace))
         } else {
             "instrument less with a higher -fxray-instruction-threshold"
         };
@@ -74,6 +74,16 @@ impl Overhead {
                 100.0 * self.max_thread_share
             )
         })
+    }
+}
+
+/// The settings with which Flightline's runtime would have recorded less than `trace` holds.
+pub fn ways_to_record_less(trace: &Trace) -> &'static str {
+    let mut settings = trace.files().iter().flat_map(|file| &file.settings);
+    if settings.any(|setting| setting.name == "FLIGHTLINE_BUDGET") {
+        "a lower FLIGHTLINE_BUDGET or with FLIGHTLINE_FILTER"
+    } else {
+        "FLIGHTLINE_BUDGET=2% or FLIGHTLINE_FILTER"
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flightline_analysis::Trace;
 use flightline_analysis::model::omissions::{Limits, Omissions};
-use flightline_analysis::model::overhead::Overhead;
+use flightline_analysis::model::overhead::{Overhead, ways_to_record_less};
 use flightline_analysis::name::few_names;
 use flightline_analysis::report::account::{Row, self_time};
 use flightline_format::event::DEBUG_BUILD_SETTING;
@@ -121,8 +121,9 @@ pub(super) fn note_short_calls(accounts: &[(&Trace, &[Row<'_>])]) {
     if !names.is_empty() {
         note(format_args!(
             "most calls of {} are about as short as the cost of tracing one, so much of their time, and some of \
-             their callers', is that cost; leave them out with FLIGHTLINE_BUDGET=2% or FLIGHTLINE_FILTER",
-            few_names(names, NAMES_SHOWN)
+             their callers', is that cost; leave them out with {}",
+            few_names(names, NAMES_SHOWN),
+            ways_to_record_less(accounts[0].0)
         ));
     }
 }

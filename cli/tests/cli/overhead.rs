@@ -41,6 +41,15 @@ fn the_cost_is_measured_or_assumed_unless_the_trace_shows_less() {
 }
 
 #[test]
+fn a_budget_is_not_advised_for_a_trace_that_had_one() {
+    let without = Desk::with(&paced(0)).run("account t.xray").stderr;
+    let with =
+        Desk::with(paced(0).process_event(setting("FLIGHTLINE_BUDGET", "2%"))).run("account t.xray").stderr;
+    assert_eq!(without.matches("with FLIGHTLINE_BUDGET=2%").count(), 2, "{without}");
+    assert_eq!(with.matches("with a lower FLIGHTLINE_BUDGET").count(), 2, "{with}");
+}
+
+#[test]
 fn idle_threads_do_not_hide_a_distorted_one_and_a_brief_one_is_no_reason_to_warn() {
     for (idle_ns, distorts) in [(100_000, true), (1_000_000_000, false)] {
         let mut trace = paced(0);
