@@ -3,6 +3,8 @@
 mod cases;
 mod figures;
 mod programs;
+mod sleds;
+mod turns;
 mod whole_program;
 
 use std::collections::BTreeMap;
@@ -49,6 +51,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let programs = Programs::build(sh, &pairs)?;
     let whole_program =
         tracers_of(Case::WholeProgram).next().map(|_| whole_program::build(sh)).transpose()?;
+    let sleds = tracers_of(Case::Sleds).next().map(|_| sleds::build(sh)).transpose()?;
     if args.build_only {
         return Ok(());
     }
@@ -77,10 +80,10 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     if tracers_of(Case::Size).next().is_some() {
         print_sizes(sh, &programs)?;
     }
-    match whole_program {
-        Some(built) => built.measure(sh, &tracers_of(Case::WholeProgram).collect::<Vec<_>>(), args.rounds),
-        None => Ok(()),
+    if let Some(built) = whole_program {
+        built.measure(sh, &tracers_of(Case::WholeProgram).collect::<Vec<_>>(), args.rounds)?;
     }
+    sleds.map_or(Ok(()), |built| built.measure(sh, args.rounds))
 }
 
 type Results = BTreeMap<(Case, Tracer), Vec<Figures>>;

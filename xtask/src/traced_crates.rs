@@ -1,4 +1,4 @@
-//! Copies of published crates with `#[traced]` on everything.
+//! Copies of published crates, as they are or with `#[traced]` on everything.
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +11,17 @@ use crate::workspace::files_under;
 
 /// The crates that `third-party` checks when none is named, and that the whole-program benchmark runs.
 pub(crate) const CRATES: [(&str, &str); 2] = [("serde_json", "1.0.157"), ("regex-syntax", "0.8.12")];
+
+pub(crate) const RIPGREP: (&str, &str) = ("ripgrep", "15.2.0");
+
+/// Copies a published crate into `scratch`, unless it is there.
+pub(crate) fn plain_copy(sh: &Shell, (name, version): (&str, &str), scratch: &Path) -> Result<PathBuf> {
+    let (source, copy) = (download(sh, name, version)?, sh.create_dir(scratch)?.join(format!("{name}-{version}")));
+    if !copy.exists() {
+        cmd!(sh, "cp --recursive {source} {copy}").quiet().run()?;
+    }
+    Ok(copy)
+}
 
 /// Copies a published crate into `scratch`, with `#[traced]` on its functions and a dependency on this workspace.
 pub(crate) fn traced_copy(sh: &Shell, name: &str, version: &str, scratch: &Path) -> Result<PathBuf> {
@@ -39,19 +50,14 @@ pub(crate) fn traced_copy(sh: &Shell, name: &str, version: &str, scratch: &Path)
 
 /// Has Cargo fetch a crate, and gives the folder that it unpacked it into.
 pub(crate) fn download(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
-    let user = tempfile::tempdir()?;
-    let manifest = user.path().join("Cargo.toml");
-    let package = "[workspace]\n[package]\nname = \"user\"\nedition = \"2024\"";
-    sh.write_file(&manifest, format!("{package}\n[dependencies]\n{name:?} = \"={version}\"\n"))?;
-    sh.write_file(user.path().join("src/lib.rs"), "")?;
-    let metadata =
-        cmd!(sh, "cargo metadata --quiet --format-version 1 --manifest-path {manifest}").quiet().read()?;
-    let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
-    let mut packages = metadata["packages"].as_array().into_iter().flatten();
-    let path = packages
-        .find(|package| package["name"] == name)
-        .and_then(|package| package["manifest_path"].as_str());
-    Ok(Path::new(path.with_context(|| format!("Cargo did not fetch {name}"))?).with_file_name(""))
+    // Outside the workspace, or Cargo would describe the version that that has.
+    let _outside = sh.push_dir(std::env::temp_dir());
+    cmd!(sh, "cargo info --quiet {name}@{version}").quiet().ignore_stdout().run()?;
+    let home =
+        sh.var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cargo")));
+    let registries = sh.read_dir(home.context("Cargo has no home")?.join("registry/src"))?;
+    let mut folders = registries.into_iter().map(|registry| registry.join(format!("{name}-{version}")));
+    folders.find(|folder| folder.exists()).with_context(|| format!("Cargo did not fetch {name}"))
 }
 
 /// `source` with the attribute on each top-level item that can have it, and their number. No line moves.

@@ -33,15 +33,17 @@ pub(super) enum Case {
     Startup,
     /// The machine code added to a function
     Size,
-    /// serde_json and regex-syntax with every function traced
+    /// serde_json and regex-syntax with the attribute on every function
     WholeProgram,
+    /// Those two and ripgrep as `cargo flightline` builds them, in both modes and beside clang's runtime
+    Sleds,
 }
 
 impl Case {
     pub(super) fn applies_to(self, tracer: Tracer) -> bool {
         use Tracer::{Flight, Layer, Stream};
         match self {
-            Self::Sustained => tracer == Stream,
+            Self::Sustained | Self::Sleds => tracer == Stream,
             Self::Filtered | Self::Size => tracer == Flight,
             Self::Startup | Self::WholeProgram => matches!(tracer, Flight | Stream),
             Self::Off => !matches!(tracer, Stream | Layer),
@@ -61,7 +63,7 @@ impl Case {
     pub(super) fn processes(self, tracer: Tracer) -> u32 {
         match (self, tracer) {
             // They are measured after the rounds.
-            (Self::Size | Self::WholeProgram, _) => 0,
+            (Self::Size | Self::WholeProgram | Self::Sleds, _) => 0,
             (Self::Startup, _) => 1,
             (Self::Off, _) | (_, Tracer::Flight | Tracer::Stream | Tracer::Tracy) => MOST_PROCESSES,
             _ => 1,

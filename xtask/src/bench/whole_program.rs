@@ -1,19 +1,15 @@
 //! Real libraries with every function traced: what that costs when off, when on, and under a budget.
-//!
-//! A run and the run that it is compared with are two processes that take short turns on one core, so that changes in
-//! the machine's speed fall on both alike. A stream's writer may thus catch up while the other process has its turn.
 
-use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::cases::Tracer;
 use super::figures::{Figures, NOTHING_TO_RECORD, Spread, most_dropped};
 use super::programs::builds;
+use super::turns::in_turns;
 use crate::cli::call_counts;
 use crate::traced_crates::{CRATES, traced_copy};
 use crate::workspace::build_release_cli;
@@ -22,11 +18,6 @@ use crate::workspace::build_release_cli;
 const OUTER_FUNCTIONS: [&str; 2] = ["serde_json::de::from_str", "regex_syntax::parser::parse"];
 
 const BUDGET: &str = "2%";
-
-/// The first turn is long, so that the budget has to settle while the program works, and is charged for it.
-const FIRST_TURN_MS: u32 = 50;
-const TURN_MS: u32 = 5;
-const TURNS: usize = 90;
 
 const TRACE: &str = "trace.xray";
 
@@ -113,13 +104,9 @@ impl Built {
         setting: Setting,
         reference: Setting,
     ) -> Result<(f64, Figures)> {
-        let mut reference = self.start(library, reference)?;
-        let mut run = self.start(library, setting)?;
-        for _ in 0..TURNS {
-            reference.work(TURN_MS)?;
-            run.work(TURN_MS)?;
-        }
-        let ((reference, _), (figures, scratch)) = (reference.finish()?, run.finish()?);
+        let scratch = tempfile::tempdir()?;
+        let mut both = in_turns([reference, setting].map(|it| self.command(library, it, scratch.path())))?;
+        let (figures, reference) = (both.remove(1), &both[0]);
         // A flight recorder keeps only the recent past, so only a stream can hold every outer call.
         if let Setting::On { tracer: Tracer::Stream, budget: Some(_) } = setting {
             let counts = call_counts(sh, &self.reader, &scratch.path().join(TRACE))?;
@@ -132,52 +119,21 @@ impl Built {
         Ok((figures.get("pass_ns")? / reference.get("pass_ns")?, figures))
     }
 
-    /// Starts the program, and lets it have its first turn.
-    fn start(&self, library: &str, setting: Setting) -> Result<Run> {
+    fn command(&self, library: &str, setting: Setting, scratch: &Path) -> Command {
         let (copy, mode, budget) = match setting {
             Setting::Untraced => ("untraced", "off", None),
             Setting::Off | Setting::OffWithIdleThread => ("traced", "off", None),
             Setting::On { tracer, budget } => ("traced", tracer.mode(), budget),
         };
-        let scratch = tempfile::tempdir()?;
-        let mut child = Command::new(&self.program)
+        let mut command = Command::new(&self.program);
+        command
             .args([library, copy, if matches!(setting, Setting::OffWithIdleThread) { "2" } else { "1" }])
             .envs([
                 ("FLIGHTLINE", mode),
                 ("FLIGHTLINE_BUDGET", budget.unwrap_or("")),
                 ("FLIGHTLINE_QUIET", "1"),
             ])
-            .env("FLIGHTLINE_OUTPUT", scratch.path().join(TRACE))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let (turns, answers) = child.stdin.take().zip(child.stdout.take()).context("both are piped")?;
-        let mut run = Run { child, turns, answers: BufReader::new(answers), scratch };
-        run.work(FIRST_TURN_MS)?;
-        Ok(run)
-    }
-}
-
-/// A program that works when it is told to, and ends when its input does.
-struct Run {
-    child: Child,
-    turns: ChildStdin,
-    answers: BufReader<ChildStdout>,
-    scratch: TempDir,
-}
-
-impl Run {
-    fn work(&mut self, milliseconds: u32) -> Result<()> {
-        self.turns.write_all(format!("{milliseconds}\n").as_bytes())?;
-        ensure!(self.answers.read_line(&mut String::new())? > 0, "the program has ended");
-        Ok(())
-    }
-
-    /// Its figures, and the folder with its trace.
-    fn finish(mut self) -> Result<(Figures, TempDir)> {
-        drop(self.turns);
-        let (printed, status) = (std::io::read_to_string(self.answers)?, self.child.wait()?);
-        ensure!(status.success(), "the program failed: {status}");
-        Ok((Figures::parse(&printed)?, self.scratch))
+            .env("FLIGHTLINE_OUTPUT", scratch.join(TRACE));
+        command
     }
 }
