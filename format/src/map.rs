@@ -75,7 +75,12 @@ pub fn encode<'a>(count: u32, name_of: impl Fn(u32) -> &'a str, out: &mut impl S
     }
     out.put(&[0]);
     for id in ids {
-        name_of(id).bytes().map(harmless).chain([0]).for_each(|byte| byte.put(out));
+        for piece in name_of(id).as_bytes().chunks(64) {
+            let mut changed = [0; 64];
+            changed.iter_mut().zip(piece).for_each(|(place, &byte)| *place = harmless(byte));
+            out.put(&changed[..piece.len()]);
+        }
+        out.put(&[0]);
     }
     out.put(SECTION_NAMES.as_bytes());
     out.put(&[0; 8][..(section_table - content_end) as usize]);

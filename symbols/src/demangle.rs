@@ -21,6 +21,27 @@ pub fn demangle(symbol: &str) -> String {
     if is_demangled { name.0 } else { symbol.to_owned() }
 }
 
+/// `a::Type<T>::f` for `<a::Type<T>>::f`, as `#[traced]` spells it, so that one filter or trigger fits both.
+pub(crate) fn with_plain_owner(name: String) -> String {
+    let Some(inner) = name.strip_prefix('<') else { return name };
+    let (mut depth, mut previous) = (0, ' ');
+    for (at, letter) in inner.char_indices() {
+        match letter {
+            '<' => depth += 1,
+            '>' if previous == '-' => {}
+            '>' if depth > 0 => depth -= 1,
+            '>' if inner[..at].split('<').next().is_some_and(|path| path.contains("::")) => {
+                return [&inner[..at], &inner[at + 1..]].concat();
+            }
+            // A trait follows, or the type is no path.
+            _ if depth == 0 && !(letter.is_alphanumeric() || "_:{#}".contains(letter)) => break,
+            _ => {}
+        }
+        previous = letter;
+    }
+    name
+}
+
 /// Text that refuses to grow beyond [`MAX_LENGTH`].
 struct Bounded(String);
 
@@ -54,4 +75,32 @@ fn legacy_rust_name(half_demangled: &str) -> Option<String> {
     }
     let segments: String = path.split("::").map(|segment| format!("{}{segment}", segment.len())).collect();
     Some(format!("{:#}", rustc_demangle::try_demangle(&format!("_ZN{segments}E{suffix}")).ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_plain_owner;
+
+    #[test]
+    fn only_a_type_that_is_a_path_loses_its_brackets() {
+        for (name, expected) in [
+            ("<app::Scene>::draw::{closure#0}", "app::Scene::draw::{closure#0}"),
+            (
+                "<app::Größe<fn() -> u8, (u8, &str)>>::new::<u8>",
+                "app::Größe<fn() -> u8, (u8, &str)>::new::<u8>",
+            ),
+        ] {
+            assert_eq!(with_plain_owner(name.to_owned()), expected);
+        }
+        for kept in [
+            "<app::Scene<u8> as app::Draw>::draw",
+            "<[app::Scene]>::len",
+            "<str>::len",
+            "<dyn a::B>::c",
+            "<<a::B>::c::D>::e",
+            "a::b",
+        ] {
+            assert_eq!(with_plain_owner(kept.to_owned()), kept);
+        }
+    }
 }

@@ -21,8 +21,14 @@ const TRACED_MARKER: &str = "__FLIGHTLINE_TRACED";
 /// The items that the runtime's macros declare in users' functions.
 const GENERATED_ITEMS: [&str; 3] = [TRACED_MARKER, "__FLIGHTLINE_SPAN", "__flightline_path"];
 
-/// An empty function that each allocation calls, so that a program without the compiler's allocator does not link.
-const LINKING_AID: &str = "__rust_no_alloc_shim_is_unstable";
+/// What the compiler puts before the allocator. Each is empty or one jump, so its time would not be the allocator's.
+const ALLOCATOR_SHIMS: [&str; 5] = [
+    "__rust_alloc",
+    "__rust_alloc_zeroed",
+    "__rust_dealloc",
+    "__rust_no_alloc_shim_is_unstable_v2",
+    "__rust_realloc",
+];
 
 pub(crate) struct LeftOut {
     definitions: Definitions,
@@ -57,7 +63,9 @@ impl LeftOut {
 
     /// `name` is `symbol`, demangled.
     pub(crate) fn contains(&mut self, symbol: &str, name: &str) -> bool {
-        if GENERATED_ITEMS.iter().chain([&LINKING_AID]).any(|item| symbol.contains(item)) {
+        if GENERATED_ITEMS.iter().any(|item| symbol.contains(item))
+            || ALLOCATOR_SHIMS.contains(&name.trim_start_matches("__rustc::"))
+        {
             return true;
         }
         let Some(path) = self.definitions.parse(symbol.as_bytes()) else {

@@ -18,7 +18,7 @@ use flightline_format::names::{self, Name};
 use rustc_hash::FxHashMap;
 
 pub use self::demangle::demangle;
-use self::demangle::without_linker_suffix;
+use self::demangle::{with_plain_owner, without_linker_suffix};
 use self::left_out::LeftOut;
 pub use self::left_out::OWN_CRATES;
 
@@ -74,7 +74,7 @@ pub fn table(elf: &[u8]) -> Result<Vec<u8>, Error> {
         .filter_map(|address| {
             let symbol = without_linker_suffix(symbols.get(&address)?);
             let name = demangle(symbol);
-            Some((address, left_out.contains(symbol, &name), name))
+            Some((address, left_out.contains(symbol, &name), with_plain_owner(name)))
         })
         .collect();
     let names = functions.iter().map(|&(address, is_left_out, ref name)| {

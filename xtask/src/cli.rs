@@ -23,6 +23,12 @@ pub(crate) fn call_counts(sh: &Shell, flightline: &Path, trace: &Path) -> Result
     Ok(counts)
 }
 
+pub(crate) fn dropped_calls(sh: &Shell, flightline: &Path, trace: &Path) -> Result<u64> {
+    let info = cmd!(sh, "{flightline} info --format json {trace}").quiet().ignore_stderr().read()?;
+    let info: serde_json::Value = serde_json::from_str(&info)?;
+    info["dropped_calls"].as_u64().context("`info` does not count the dropped calls")
+}
+
 /// A running `flightline view`, which ends when this is dropped.
 pub(crate) struct Viewer {
     child: Child,

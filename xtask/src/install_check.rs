@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 use crate::cli::{Viewer, call_counts};
 use crate::workspace::{packages, target_directory};
 
-/// Installs the command, adds the crate to a new program, then records it and reads the trace.
+/// Installs the commands, traces a new program with no edit, then adds the crate to it, records it and reads the trace.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Where to install from [default: both]
@@ -29,10 +29,22 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// What each published package must say of itself.
 const METADATA: [&str; 6] = ["description", "license", "readme", "keywords", "categories", "rust_version"];
 
+const UNEDITED: &str = r#"
+#[inline(never)]
+fn render() {
+    std::hint::black_box(());
+}
+
+fn main() {
+    (0..60).for_each(|_| render());
+}
+"#;
+
 const PROGRAM: &str = r#"
 use flightline::{mark, traced};
 
 #[traced]
+#[inline(never)]
 fn render() {}
 
 fn main() {
@@ -68,17 +80,34 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         cmd!(sh, "cargo install --quiet --debug --root {scratch} {command...}").run()?;
         cmd!(sh, "cargo new --quiet --vcs none app").run()?;
         let _in_app = sh.push_dir("app");
+        let (flightline, trace) = (scratch.join("bin/flightline"), scratch.join("app.xray"));
+        let path = [scratch.join("bin").into(), sh.var_os("PATH").unwrap_or_default()].join(":".as_ref());
+        let _installed = [sh.push_env("PATH", path), sh.push_env("XDG_CACHE_HOME", scratch.join("cache"))];
+        let expect_calls = |with_sleds: bool| {
+            let counts = call_counts(sh, &flightline, &trace)?;
+            let found = (counts.get("app::render"), counts.contains_key("app::main"));
+            ensure!(found == (Some(&60), with_sleds), "expected 60 calls of render: {counts:?}");
+            let files = sh.read_dir(scratch)?.into_iter().filter(|it| it.extension() == trace.extension());
+            ensure!(files.count() == 1, "the program has written several traces");
+            Ok(())
+        };
+        sh.write_file("src/main.rs", UNEDITED)?;
+        cmd!(sh, "cargo flightline run --quiet -o {trace}").run()?;
+        expect_calls(true)?;
+
         cmd!(sh, "cargo add --quiet {library...}").run()?;
         sh.write_file("src/main.rs", PROGRAM)?;
+        for lto in ["false", "thin", "fat"] {
+            cmd!(sh, "cargo flightline run --quiet -o {trace}")
+                .env("CARGO_PROFILE_RELEASE_LTO", lto)
+                .run()?;
+            expect_calls(true)?;
+        }
         cmd!(sh, "cargo build --quiet").run()?;
-
-        let flightline = scratch.join("bin/flightline");
-        let (app, trace) = (builds.join("debug/app"), scratch.join("app.xray"));
-        cmd!(sh, "{flightline} record -o {trace} -- {app}").run()?;
-        let counts = call_counts(sh, &flightline, &trace)?;
-        ensure!(counts.get("app::render") == Some(&60), "expected 60 calls of render: {counts:?}");
+        cmd!(sh, "{flightline} record -o {trace} -- {builds}/debug/app").run()?;
+        expect_calls(false)?;
         visit(&Viewer::start(&flightline, &trace)?)?;
-        println!("Flightline, installed from {origin}: record, account and view work");
+        println!("Flightline, installed from {origin}: cargo flightline, record, account and view work");
     }
     Ok(())
 }

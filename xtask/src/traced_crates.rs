@@ -16,7 +16,8 @@ pub(crate) const RIPGREP: (&str, &str) = ("ripgrep", "15.2.0");
 
 /// Copies a published crate into `scratch`, unless it is there.
 pub(crate) fn plain_copy(sh: &Shell, (name, version): (&str, &str), scratch: &Path) -> Result<PathBuf> {
-    let (source, copy) = (download(sh, name, version)?, sh.create_dir(scratch)?.join(format!("{name}-{version}")));
+    let (source, copy) =
+        (download(sh, name, version)?, sh.create_dir(scratch)?.join(format!("{name}-{version}")));
     if !copy.exists() {
         cmd!(sh, "cp --recursive {source} {copy}").quiet().run()?;
     }

@@ -139,11 +139,16 @@ pub fn match_names(names: &[&str], pattern: &str) -> Result<Vec<usize>, NameErro
     let as_called = |test: Test<'_>| -> Vec<usize> {
         (0..names.len()).filter(|&at| names[at].as_called().into_iter().any(test)).collect()
     };
+    let with_arguments = |test: Test<'_>| -> Vec<usize> {
+        (0..names.len()).filter(|&at| names[at].as_written().into_iter().take(2).any(test)).collect()
+    };
     let is_whole: Test<'_> = &|name| name == pattern;
     let ends_in_words: Test<'_> =
         &|name| name.strip_suffix(pattern).is_some_and(|rest| !rest.ends_with(is_in_word));
     // Each test is looser than the one before, so that `draw` means `Scene::draw` even beside `redraw`.
-    let suffix_tests: [&dyn Fn() -> Vec<usize>; 5] = [
+    let suffix_tests: [&dyn Fn() -> Vec<usize>; 7] = [
+        &|| with_arguments(is_whole),
+        &|| with_arguments(ends_in_words),
         &|| as_written(is_whole),
         &|| as_written(ends_in_words),
         &|| as_called(is_whole),
@@ -261,6 +266,7 @@ mod tests {
             assert_eq!(match_names(&names, pattern).unwrap(), expected, "{pattern}");
         }
         assert_eq!(match_names(&["main", "Ptr::operator*()"], "*").unwrap(), [0, 1]);
+        assert_eq!(match_names(&["a::sort(int)", "void b::sort<int>(int)"], "sort").unwrap(), [0]);
         let inherent_first = ["app::Scene::draw", "<app::Scene as app::Draw>::draw"];
         assert_eq!(match_names(&inherent_first, "Scene::draw").unwrap(), [0]);
         assert_eq!(match_names(&inherent_first, "Draw::draw").unwrap(), [1]);

@@ -150,8 +150,9 @@ impl<H: Host> Producer<'_, H> {
         };
         let Some(index) = index else { return false };
         self.open_chunk(index);
-        if self.when_full != WhenFull::Overwrite {
-            self.host.chunk_filled(self.backlog());
+        match self.when_full {
+            WhenFull::Overwrite => self.host.chunk_opened_to_overwrite(),
+            WhenFull::Drop | WhenFull::Wait => self.host.chunk_filled(self.backlog()),
         }
         true
     }

@@ -73,6 +73,8 @@ pub trait Host {
     fn cpu(&self) -> u16;
     /// A chunk is full, and `backlog` full chunks are now waiting for the consumer.
     fn chunk_filled(&self, backlog: u64);
+    /// The same in a ring that overwrites, where nothing waits.
+    fn chunk_opened_to_overwrite(&self) {}
     /// Waits a little for the consumer. `false` means that it will never come.
     fn wait(&self) -> bool;
     /// Nonzero while a snapshot wants the recent past kept from being overwritten. Each has its own value.

@@ -81,6 +81,78 @@ pub(crate) fn hot() {
 }
 
 #[inline(never)]
+fn spin(calls: u32) {
+    (0..black_box(calls)).for_each(|_| hot_leaf());
+    go_on();
+}
+
+/// Repeats `work` until the hot leaf has no sled on, or for long enough to show that it never will.
+fn until_unpatched(work: impl Fn()) {
+    let (began, is_on) = (Instant::now(), || is_patched(code_of(hot_leaf as *const () as usize)));
+    while is_on() && began.elapsed() < Duration::from_secs(30) {
+        work();
+    }
+    println!("patched={}", u8::from(is_on()));
+}
+
+/// No thread makes enough calls to be checked by itself.
+pub(crate) fn short_threads() {
+    until_unpatched(|| std::thread::spawn(|| spin(500)).join().unwrap());
+}
+
+/// Many more threads than cores turn hot at the same moment.
+pub(crate) fn crowd() {
+    const THREADS: usize = 32;
+    let start = std::sync::Barrier::new(THREADS);
+    std::thread::scope(|scope| {
+        for _ in 0..THREADS {
+            scope.spawn(|| {
+                spin(1);
+                start.wait();
+                spin(2_000_000);
+            });
+        }
+    });
+}
+
+/// The outermost call, which was recorded, ends only once the function has no sled on.
+#[inline(never)]
+fn recursive(depth: u32, give_up_at: Option<Instant>) {
+    if let Some(time) = give_up_at {
+        let is_on = || has_exit_on(recursive as *const () as usize);
+        while is_on() && Instant::now() < time {
+            recursive(black_box(depth), None);
+        }
+        println!("patched={}", u8::from(is_on()));
+    } else if depth > 0 {
+        recursive(black_box(depth - 1), None);
+        recursive(black_box(depth - 1), None);
+    }
+    go_on();
+}
+
+/// Whether the first exit sled of a function is on. Its call goes where that of `hot_leaf`'s does.
+#[inline(always)]
+fn has_exit_on(function: usize) -> bool {
+    let target = |at: usize| {
+        // SAFETY: code is readable, and more of it follows.
+        let [first, a, b, c, d, last] = unsafe { (at as *const [u8; 6]).read_volatile() };
+        let is_sled = matches!(first, 0xc3 | 0xe8) && last == 0xc3;
+        is_sled
+            .then(|| (first == 0xe8, (at + 5).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]) as isize)))
+    };
+    let (_, trampoline) = (hot_leaf as *const () as usize..).find_map(target).unwrap();
+    (function..).filter_map(target).find(|&(_, found)| found == trampoline).unwrap().0
+}
+
+#[inline(never)]
+pub(crate) fn recursion() {
+    recursive(14, Some(Instant::now() + Duration::from_secs(30)));
+    leaf();
+    go_on();
+}
+
+#[inline(never)]
 fn step(milliseconds: u64) {
     std::thread::sleep(Duration::from_millis(milliseconds));
     leaf();

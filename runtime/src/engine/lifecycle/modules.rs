@@ -31,8 +31,6 @@ static CHOICE_FOR_ALL: AtomicU8 = AtomicU8::new(Choice::None as u8);
 /// The executable's `flightline_sled_runtime`, if this library has handed its sleds to that, and the number that it got.
 static HOST: AtomicUsize = AtomicUsize::new(0);
 static NUMBER_IN_HOST: AtomicI32 = AtomicI32::new(-1);
-/// Libraries are no longer unloaded, and other threads may still be running them.
-static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 fn is_in_executable() -> bool {
     let mut is_ours = false;
@@ -60,7 +58,7 @@ pub(super) fn on_load() {
 }
 
 pub(super) fn on_unload() {
-    IS_EXITING.store(true, Relaxed);
+    patching::note_exit();
     if let (Some(host), number @ 0..) = (host(), NUMBER_IN_HOST.load(Relaxed)) {
         host(0, number);
     }
@@ -170,7 +168,8 @@ extern "C" fn add(address: usize) -> i32 {
 }
 
 extern "C" fn remove(number: i32) -> bool {
-    let Some(number) = u32::try_from(number).ok().filter(|&number| number != 0 && !IS_EXITING.load(Relaxed))
+    // At exit, libraries are not unloaded, and other threads may still be running them.
+    let Some(number) = u32::try_from(number).ok().filter(|&number| number != 0 && !patching::is_exiting())
     else {
         return number > 0;
     };

@@ -153,6 +153,14 @@ impl<T> Pages<T> {
         self.0.advise_from(0, libc::MADV_DONTFORK);
     }
 
+    /// Has the kernel give the elements of `range` their memory now. A page that is first read and then written costs two
+    /// faults, of which the second interrupts every core that runs the process.
+    #[cfg(flightline_sleds)]
+    pub(crate) fn populate(&self, range: Range<usize>) {
+        let address_of = |index: usize| self.0.start().addr() + (index * size_of::<T>()).min(self.0.bytes);
+        populate(address_of(range.start)..address_of(range.end));
+    }
+
     /// Gives the addresses after the first `len` elements back.
     pub(crate) fn truncate(&mut self, len: usize) {
         let (bytes, kept) = (len * size_of::<T>(), (len * size_of::<T>()).next_multiple_of(page_size()));
@@ -162,6 +170,15 @@ impl<T> Pages<T> {
             self.0.bytes = bytes;
         }
     }
+}
+
+/// Does in one go what a write to each page of `addresses` would do, if the kernel can.
+#[cfg(flightline_sleds)]
+pub(super) fn populate(addresses: Range<usize>) {
+    const MADV_POPULATE_WRITE: i32 = 23;
+    let start = addresses.start / page_size() * page_size();
+    // SAFETY: the advice changes no content.
+    unsafe { libc::madvise(start as _, addresses.end - start, MADV_POPULATE_WRITE) };
 }
 
 /// A type that any bytes are a value of, and that another process or the kernel may change under us.

@@ -28,7 +28,7 @@ const OPTIONAL: [libc::c_long; 5] = [
 ];
 
 /// The calls that every recording may make, and that a program can well run without.
-const NEEDED: [(&str, libc::c_long); 15] = [
+const NEEDED: &[(&str, libc::c_long)] = &[
     ("faccessat2", libc::SYS_faccessat2),
     ("flock", libc::SYS_flock),
     ("ftruncate", libc::SYS_ftruncate),
@@ -39,6 +39,8 @@ const NEEDED: [(&str, libc::c_long); 15] = [
     ("renameat", libc::SYS_renameat),
     ("rt_sigpending", libc::SYS_rt_sigpending),
     ("rt_sigtimedwait", libc::SYS_rt_sigtimedwait),
+    #[cfg(flightline_sleds)]
+    ("sched_yield", libc::SYS_sched_yield),
     ("sigaltstack", libc::SYS_sigaltstack),
     ("statx", libc::SYS_statx),
     ("symlinkat", libc::SYS_symlinkat),
@@ -82,7 +84,7 @@ pub(crate) fn try_calls() -> Result<(), &'static str> {
     let is_filtered = is_filtered();
     WAS_FILTERED.store(is_filtered, Relaxed);
     UNSAFE_CALLS.store(0, Relaxed);
-    if !is_filtered || survives(NEEDED.map(|(_, number)| number).into_iter().chain(OPTIONAL)) == Ok(true) {
+    if !is_filtered || survives(NEEDED.iter().map(|&(_, number)| number).chain(OPTIONAL)) == Ok(true) {
         return Ok(());
     }
     let survives = |number| survives([number].into_iter());
@@ -90,7 +92,8 @@ pub(crate) fn try_calls() -> Result<(), &'static str> {
         UNSAFE_CALLS.fetch_or(1 << index, Relaxed);
     }
     NEEDED
-        .into_iter()
+        .iter()
+        .copied()
         .find(|&(_, number)| survives(number) == Ok(false))
         .map_or(Ok(()), |(name, _)| Err(name))
 }

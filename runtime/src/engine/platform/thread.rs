@@ -36,7 +36,19 @@ pub(crate) fn is_gone(tid: u32) -> bool {
     check(unsafe { libc::syscall(libc::SYS_tgkill, process::id(), tid, 0) }) == Err(OsError(libc::ESRCH))
 }
 
-/// The nanoseconds for which thread `tid` of this process has run.
+/// Lets another thread have this core, if one is waiting for it.
+#[cfg(flightline_sleds)]
+pub(crate) fn yield_core() {
+    // SAFETY: no arguments.
+    unsafe { libc::sched_yield() };
+}
+
+/// The nanoseconds for which all threads have run, those that have ended too.
+pub(crate) fn cpu_time_of_all_ns() -> u64 {
+    clock::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// The nanoseconds for which thread `tid` of this process has run, or 0 if it has ended.
 pub(crate) fn cpu_time_ns(tid: u32) -> u64 {
     // The kernel's MAKE_THREAD_CPUCLOCK(tid, CPUCLOCK_SCHED).
     clock::clock_ns(!(tid as i32) << 3 | 6)

@@ -1,7 +1,8 @@
 //! `FLIGHTLINE_BUDGET`: muting the functions whose tracing costs most against their own duration.
 //!
 //! All of it runs on the writer. How far a ring has moved, against the CPU time of its thread, tells whether the
-//! thread is over the budget. Only then is a sample of the ring read to find out which functions are to blame.
+//! thread is over the budget. Threads that end before they are checked count together, against the process's CPU
+//! time. Only then is a sample of the ring read to find out which functions are to blame.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,6 +32,7 @@ const FEWEST_CALLS: u64 = 4;
 /// The fewest words and the least CPU time that a check is based on. A short burst is no reason to mute.
 const FEWEST_WORDS: u64 = 2048;
 const LEAST_CPU_NS: u64 = 500_000;
+const FEWEST_WORDS_OF_ENDED: u64 = 16 * FEWEST_WORDS;
 /// A muted function is unmuted after this long, twice as long each time that it has to be muted anew.
 const FIRST_UNMUTE_AFTER: Duration = Duration::from_secs(1);
 const MOST_DOUBLINGS: u32 = 6;
@@ -67,6 +69,8 @@ pub(crate) struct Budget {
     records: Pages<u8>,
     open: Pages<u32>,
     entered: Pages<u64>,
+    /// The unchecked words of threads that have ended, and the process's CPU time before them.
+    of_ended: (u64, u64),
     /// The recording's age at the latest change and at the latest round of unmuting.
     changed_at: Duration,
     unmuted_at: Duration,
@@ -91,6 +95,7 @@ impl Budget {
             records: Pages::zeroed((2 * geometry.chunk_words * WORD).max(256 << 10))?,
             open: Pages::zeroed(geometry.max_depth + 1)?,
             entered: Pages::zeroed(geometry.max_depth + 1)?,
+            of_ended: (0, platform::thread::cpu_time_of_all_ns()),
             changed_at: Duration::ZERO,
             unmuted_at: Duration::ZERO,
         }))
@@ -103,8 +108,14 @@ impl Budget {
         threads: impl Iterator<Item = (&'a ThreadState, &'a Usage)> + Clone,
     ) -> bool {
         let before = muting::last_change();
-        threads.clone().for_each(|(thread, usage)| self.check_thread(time, thread, usage));
-        self.unmute_some(time);
+        // A change takes effect before another ring is read: that takes long if the writer has little of a core.
+        let is_cut_short = threads.clone().any(|(thread, usage)| {
+            self.check_thread(time, thread, usage);
+            muting::last_change() != before
+        });
+        if !is_cut_short {
+            self.unmute_some(time);
+        }
         if muting::last_change() != before {
             self.changed_at = time.age();
             word::invalidate();
@@ -122,15 +133,40 @@ impl Budget {
         let ring = thread.ring();
         let (since, cpu_before) = usage.get().unwrap_or((Position::START, thread.cpu_ns_at_start));
         let (end, words) = (ring.end(), ring.words_between(since, ring.end()));
-        if words < FEWEST_WORDS {
+        if words < FEWEST_WORDS && usage.get().is_some() {
             return;
         }
         let cpu = platform::thread::cpu_time_ns(thread.os_tid);
         let cpu_ns = cpu.saturating_sub(cpu_before);
-        if cpu_ns < LEAST_CPU_NS {
-            return;
+        if cpu == 0 {
+            usage.set(Some((end, 0)));
+            self.check_ended(time, thread, words);
+        } else if words >= FEWEST_WORDS && cpu_ns >= LEAST_CPU_NS {
+            usage.set(Some((end, cpu)));
+            self.mute_if_over(time, (thread, words), words, cpu_ns);
+        } else {
+            usage.set(Some((since, cpu_before)));
         }
-        usage.set(Some((end, cpu)));
+    }
+
+    /// The `words` of a thread that has ended stand for those of all that have since the last such check.
+    fn check_ended(&mut self, time: &Timebase, thread: &ThreadState, words: u64) {
+        self.of_ended.0 += words;
+        if self.of_ended.0 >= FEWEST_WORDS_OF_ENDED {
+            let cpu = platform::thread::cpu_time_of_all_ns();
+            let (all_words, cpu_before) = std::mem::replace(&mut self.of_ended, (0, cpu));
+            self.mute_if_over(time, (thread, words), all_words, cpu.saturating_sub(cpu_before));
+        }
+    }
+
+    /// Mutes enough for `words` in `cpu_ns` to fit the budget, judging by a thread's latest words.
+    fn mute_if_over(
+        &mut self,
+        time: &Timebase,
+        (thread, latest): (&ThreadState, u64),
+        words: u64,
+        cpu_ns: u64,
+    ) {
         let cost_ns = *self.cost_ns.get_or_insert_with(|| measure_cost(time));
         // Each call takes two words. What is left of the CPU time is the program's own.
         let share = self.share;
@@ -139,7 +175,7 @@ impl Budget {
         if words as f64 / 2.0 <= allowed(words as f64 / 2.0) {
             return;
         }
-        let sampled_words = self.sample(thread, words);
+        let sampled_words = self.sample(thread, latest);
         let scale = words as f64 / sampled_words.max(1) as f64;
         let tallies = &mut self.tallies;
         if self.is_for_sleds_only {

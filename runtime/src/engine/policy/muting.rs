@@ -26,7 +26,7 @@ pub(super) fn muted_at(id: u32) -> u64 {
     times(id)[0]
 }
 
-pub(super) fn is_muted(id: u32) -> bool {
+pub(crate) fn is_muted(id: u32) -> bool {
     let [muted_at, unmuted_at] = times(id);
     muted_at != 0 && unmuted_at == 0
 }

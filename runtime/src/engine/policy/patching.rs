@@ -38,6 +38,8 @@ static EXITS_DUE_NS: AtomicU64 = AtomicU64::new(0);
 /// A traced thread has met a sled that should be off.
 static IS_STALE: AtomicBool = AtomicBool::new(false);
 static HAS_HANDLER: AtomicBool = AtomicBool::new(false);
+/// The code is about to go, so that unpatching it would only delay the exit.
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 
 /// Says, once, that code cannot be written.
@@ -56,6 +58,14 @@ pub(crate) fn was_refused() -> bool {
 
 pub(crate) fn note_handler(is_set: bool) {
     HAS_HANDLER.store(is_set, Relaxed);
+}
+
+pub(crate) fn note_exit() {
+    IS_EXITING.store(true, Relaxed);
+}
+
+pub(crate) fn is_exiting() -> bool {
+    IS_EXITING.load(Relaxed)
 }
 
 /// Has the writer patch again. A traced thread takes no lock, and so cannot.
@@ -125,6 +135,9 @@ pub(crate) fn apply_filter_to(module: &Module) {
 
 /// Makes the sleds' words unresolved, and patches what the policy now wants.
 pub(super) fn push() {
+    if is_exiting() && !recording::is_enabled() {
+        return;
+    }
     let pushed = with_modules(|modules| {
         for function in modules.iter().flat_map(|module| &module.functions).filter(|it| it.is_listed()) {
             function.word().store(UNRESOLVED, SeqCst);

@@ -1,6 +1,6 @@
 //! `FLIGHTLINE_PERSIST`: the directory in which a recording's rings and names outlive the process.
 //!
-//! `flightline_ring::persisted` names what is in it. All work on its files is done on the opener's thread.
+//! `flightline_ring::persisted` names what is in it. Traced threads have the opener work on its files.
 
 mod names;
 
@@ -24,6 +24,8 @@ use crate::engine::platform::{OsError, OsResult};
 
 per_process! {
     static DIRECTORY: Lock<Option<(File, PathBuffer)>> = Lock::new(None);
+    /// The same in the writer's table. It must not queue behind new threads for the opener while rings are filling.
+    static WRITERS_DIRECTORY: Lock<Option<(File, PathBuffer)>> = Lock::new(None);
     /// SeqCst: see `Catalog::fill`.
     static IS_ON: AtomicBool = AtomicBool::new(false);
 }
@@ -54,7 +56,10 @@ pub(crate) fn create(parent: &Persist, pid: u32, recording: u64) -> Result<(), F
     };
     COMPLAINED.store(false, Relaxed);
     match OPENER.run(open).unwrap_or(Err(OsError::NO_THREAD)) {
-        Ok(()) => IS_ON.store(true, SeqCst),
+        Ok(()) => {
+            *WRITERS_DIRECTORY.lock() = File::open(&path, Access::Directory).ok().map(|it| (it, path));
+            IS_ON.store(true, SeqCst);
+        }
         Err(error) => {
             file::remove(&path);
             // `record` has ended, or has no room left. The user has asked for a trace, and not for this directory.
@@ -88,14 +93,29 @@ fn complain(path: &PathBuffer, error: OsError, what: &str) {
 
 /// Runs `work` on the directory, if there is one. If that fails, it says that `what` is at stake.
 fn in_directory<T: Send>(what: &str, work: impl FnOnce(Descriptor) -> OsResult<T> + Send) -> Option<T> {
-    let work = || {
-        let mut open = DIRECTORY.lock();
-        let (directory, path) = open.as_mut()?;
-        let result =
-            directory.reopen_if_closed(path, Access::Directory).and_then(|_| work(directory.descriptor));
-        result.inspect_err(|&error| complain(path, error, what)).ok()
+    is_on().then(|| OPENER.run(|| with_open(&mut DIRECTORY.lock(), what, work)))??
+}
+
+/// The same, for the writer to call.
+fn in_writers_directory(what: &str, work: impl FnOnce(Descriptor) + Send) {
+    let work = |directory| {
+        work(directory);
+        Ok(())
     };
-    is_on().then(|| OPENER.run(work))??
+    match &mut *WRITERS_DIRECTORY.lock() {
+        None => in_directory(what, work),
+        open => with_open(open, what, work),
+    };
+}
+
+fn with_open<T>(
+    open: &mut Option<(File, PathBuffer)>,
+    what: &str,
+    work: impl FnOnce(Descriptor) -> OsResult<T>,
+) -> Option<T> {
+    let (directory, path) = open.as_mut()?;
+    let result = directory.reopen_if_closed(path, Access::Directory).and_then(|_| work(directory.descriptor));
+    result.inspect_err(|&error| complain(path, error, what)).ok()
 }
 
 /// The memory of ring `id` in a file, or `None` if it has to be ordinary memory.
@@ -114,24 +134,19 @@ pub(crate) fn ring_memory(id: u32, words: usize) -> Option<Pages<AtomicU64>> {
 }
 
 pub(crate) fn remove_ring(id: u32) {
-    in_directory("some threads' events", |directory| {
-        directory.remove_in(&ring_name(id));
-        Ok(())
-    });
+    in_writers_directory("some threads' events", |directory| directory.remove_in(&ring_name(id)));
 }
 
 /// Points the symbolic link `link` at `target`, in one step.
 pub(crate) fn set_link<const N: usize>(link: &str, target: &Buffer<N>) {
-    in_directory("the latest events", |directory| {
-        directory.set_link_in(&Name::of(link), target);
-        Ok(())
-    });
+    in_writers_directory("the latest events", |directory| directory.set_link_in(&Name::of(link), target));
 }
 
 /// Stops persisting, and leaves the files for `flightline recover`.
 pub(crate) fn close() {
     if IS_ON.swap(false, SeqCst) {
         OPENER.run(|| drop(DIRECTORY.lock().take()));
+        WRITERS_DIRECTORY.lock().take();
         names::close();
     }
 }

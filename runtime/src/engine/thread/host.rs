@@ -17,6 +17,8 @@ pub(crate) struct RingHost {
     pub(super) recording: u32,
     /// The backlog of chunks at which the writer is woken.
     wake_at: u64,
+    /// The writer is woken for each chunk, so that a new hot function is muted at once.
+    has_budget: bool,
 }
 
 impl RingHost {
@@ -26,6 +28,7 @@ impl RingHost {
             tick_source: recording::tick_source(),
             recording,
             wake_at: (settings.geometry.chunks as u64 / 8).clamp(1, 4),
+            has_budget: settings.budget.is_some(),
         }
     }
 }
@@ -50,7 +53,18 @@ impl Host for RingHost {
     }
 
     fn chunk_filled(&self, backlog: u64) {
-        if backlog >= self.wake_at {
+        if backlog >= self.wake_at || self.has_budget {
+            MAILBOX.wake_if_asleep();
+        }
+        // With more busy threads than cores, the rings would be full before the writer had its turn to mute.
+        #[cfg(flightline_sleds)]
+        if backlog >= self.wake_at && self.has_budget {
+            platform::thread::yield_core();
+        }
+    }
+
+    fn chunk_opened_to_overwrite(&self) {
+        if self.has_budget {
             MAILBOX.wake_if_asleep();
         }
     }

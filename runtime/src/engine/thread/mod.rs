@@ -173,6 +173,7 @@ pub(crate) struct HotOffsets {
     pub(crate) state: usize,
     pub(crate) limit: usize,
     pub(crate) innermost_sled_call: usize,
+    pub(crate) exits_until_review: usize,
     pub(crate) producer: flightline_ring::HotFields,
 }
 
@@ -185,6 +186,7 @@ pub(crate) const HOT_OFFSETS: HotOffsets = {
         state: offset_of!(Local, state),
         limit: state::LIMIT_OFFSET,
         innermost_sled_call: offset_of!(ThreadState, sled_calls.innermost),
+        exits_until_review: offset_of!(ThreadState, sled_calls.exits_until_review),
         producer: Producer::<RingHost>::HOT_FIELDS,
     }
 };

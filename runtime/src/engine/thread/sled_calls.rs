@@ -4,15 +4,20 @@
 //! stack pointer, which says which call an exit belongs to, and which calls are over.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
 
-use crate::engine::platform::OsResult;
 use crate::engine::platform::memory::{Pages, Zeroable};
 use crate::engine::platform::sleds::jumps::OtherStacks;
-use crate::engine::platform::sync::AtomicUsize;
+use crate::engine::platform::sync::{AtomicU64, AtomicUsize};
+use crate::engine::platform::{OsResult, clock};
 
 /// Set in the stack pointer of a call that is not below the one around it, because it is on another stack. As a signed
 /// number that is below all others, which sends the trampolines down the slow path for as long as the call is innermost.
 const ELSEWHERE: usize = 1 << 63;
+
+/// So many exits without an entry cost about 3 ms. If they come within this time, that is more than 2% of it.
+const EXITS_BETWEEN_REVIEWS: usize = 1 << 20;
+const TOO_SOON: Duration = Duration::from_millis(150);
 
 /// Relaxed, for all fields: other threads read only `word`, after `SledCalls::innermost`.
 #[repr(C)]
@@ -43,6 +48,10 @@ impl SledCall {
 pub(crate) struct SledCalls {
     /// The address of an element of `calls`. Release and acquire: the writer finds the calls up to it filled in.
     pub(crate) innermost: AtomicUsize,
+    /// Counts down the exits that have no entry. At 0 the trampoline takes the slow path. Relaxed: it is the thread's own.
+    pub(crate) exits_until_review: AtomicUsize,
+    /// When it last began to count, on `CLOCK_MONOTONIC`.
+    reviewed_ns: AtomicU64,
     /// The first stands for no call, and is above every stack pointer.
     calls: Pages<SledCall>,
     end_of_stack: usize,
@@ -55,7 +64,23 @@ impl SledCalls {
         let calls = Pages::<SledCall>::zeroed(max_depth + 2)?;
         calls[0].stack_pointer.store(!ELSEWHERE, Relaxed);
         let innermost = AtomicUsize::new(calls.as_ptr().expose_provenance());
-        Ok(Self { innermost, calls, end_of_stack: OtherStacks::end_of_own() })
+        let (exits_until_review, reviewed_ns) = (AtomicUsize::new(EXITS_BETWEEN_REVIEWS), AtomicU64::new(0));
+        Ok(Self {
+            innermost,
+            exits_until_review,
+            reviewed_ns,
+            calls,
+            end_of_stack: OtherStacks::end_of_own(),
+        })
+    }
+
+    /// Whether the count of exits without an entry has run out too soon. It then begins again.
+    pub(crate) fn has_too_many_lone_exits(&self) -> bool {
+        if self.exits_until_review.load(Relaxed) != 0 {
+            return false;
+        }
+        self.exits_until_review.store(EXITS_BETWEEN_REVIEWS, Relaxed);
+        clock::since(self.reviewed_ns.swap(clock::monotonic_ns(), Relaxed)) < TOO_SOON
     }
 
     /// Outermost first.

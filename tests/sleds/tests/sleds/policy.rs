@@ -33,6 +33,28 @@ fn by_default_a_hot_leaf_is_unpatched_and_the_attribute_has_no_budget() {
 }
 
 #[test]
+fn threads_that_are_each_too_short_to_check_count_together() {
+    let [_, optimised] = scenes("short_threads");
+    assert_eq!(optimised.set("FILTER", "*::spin,*::hot_leaf").succeed().number("patched"), 0);
+}
+
+#[test]
+fn a_crowd_of_hot_threads_is_muted_before_a_persisted_ring_is_full() {
+    let [_, optimised] = scenes("crowd");
+    let trace = optimised.set("FILTER", "*::spin,*::hot_leaf").set("PERSIST", "rings").succeed().trace();
+    assert_eq!((trace.entries("spin"), trace.dropped_calls()), (2 * 32, 0));
+}
+
+#[test]
+fn a_hot_recursive_function_is_unpatched_and_its_open_calls_are_flagged() {
+    let [_, optimised] = scenes("recursion");
+    let finished = optimised.set("FILTER", "*::recursi??,*::leaf").succeed();
+    let outline = outline(&finished.trace());
+    assert_eq!(finished.number("patched"), 0);
+    assert!(outline.starts_with("recursion{recursive{") && outline.ends_with("abandoned:1} leaf{}}"));
+}
+
+#[test]
 fn with_no_budget_every_call_is_kept() {
     let [_, optimised] = scenes("hot");
     let finished = optimised.set("BUDGET", "None").succeed();

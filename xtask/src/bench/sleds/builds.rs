@@ -55,10 +55,12 @@ fn clangs_flags(sh: &Shell) -> Result<Vec<String>> {
         .args(["-O2", "-fPIC", "-c", "benches/peers/xray/whole_program.cpp", "-o"])
         .arg(&starter)
         .run()?;
-    let mut for_linker = vec![starter.display().to_string(), "-Wl,--wrap=open,--whole-archive".to_owned()];
+    let mut for_linker = vec!["-Wl,--wrap=open,--whole-archive".to_owned()];
     for part in ["xray", "xray-fdr"] {
         for_linker.push(cmd!(sh, "clang-22 --print-file-name=libclang_rt.{part}-x86_64.a").read()?);
     }
+    // Its constructor must run after theirs.
+    for_linker.push(starter.display().to_string());
     for_linker.extend(["-Wl,--no-whole-archive,-z,nostart-stop-gc", "-lstdc++"].map(String::from));
     let for_compiler = ["-Zinstrument-xray=always", "-Zmerge-functions=disabled"].map(String::from);
     Ok(for_compiler.into_iter().chain(for_linker.iter().map(|word| format!("-Clink-arg={word}"))).collect())

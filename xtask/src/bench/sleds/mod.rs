@@ -6,13 +6,13 @@ mod ripgrep;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use xshell::{Shell, cmd};
+use anyhow::{Result, ensure};
+use xshell::Shell;
 
 use self::builds::Builds;
 use super::figures::Spread;
 use super::turns::in_turns;
-use crate::cli::call_counts;
+use crate::cli::{call_counts, dropped_calls};
 use crate::traced_crates::{CRATES, RIPGREP, download};
 use crate::workspace::build_release_cli;
 
@@ -150,8 +150,8 @@ impl Built {
             {
                 figures.push(figure);
                 if matches!(setting, Default | NoBudget) {
-                    *most_dropped =
-                        Some(self.dropped_calls(sh, &setting.trace(scratch.path()))?).max(*most_dropped);
+                    *most_dropped = Some(dropped_calls(sh, &self.reader, &setting.trace(scratch.path()))?)
+                        .max(*most_dropped);
                 }
             }
         }
@@ -161,13 +161,6 @@ impl Built {
             println!("{program:13} {:32} {spread:27} {}", setting.label(), dropped.unwrap_or_default());
         }
         Ok(())
-    }
-
-    fn dropped_calls(&self, sh: &Shell, trace: &Path) -> Result<u64> {
-        let reader = &self.reader;
-        let info = cmd!(sh, "{reader} info --format json {trace}").quiet().ignore_stderr().read()?;
-        let info: serde_json::Value = serde_json::from_str(&info)?;
-        info["dropped_calls"].as_u64().context("`info` does not count the dropped calls")
     }
 
     fn work(&self, work: &str, setting: Setting, scratch: &Path) -> Command {

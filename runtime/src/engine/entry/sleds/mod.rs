@@ -15,7 +15,7 @@ use super::slow;
 use crate::engine::platform::sleds::sled::{self, Kind};
 use crate::engine::platform::text::Buffer;
 use crate::engine::policy::word::{self, ID_SHIFT, OFF, ONLY_TO_ITT, TIMED};
-use crate::engine::policy::{patching, trigger};
+use crate::engine::policy::{muting, patching, trigger};
 use crate::engine::recording::losses::{self, Lost};
 use crate::engine::recording::{self, mailbox::MAILBOX};
 use crate::engine::registry::sleds::{self, SledFunction};
@@ -83,6 +83,9 @@ extern "C" fn on_exit(saved: &Saved) {
             }
             end(recorder, call);
         }
+        (open, []) if calls.has_too_many_lone_exits() => {
+            saved.place().inspect(|place| give_up_recursion(recorder, calls, open, place.function));
+        }
         (_, over) => abandon(recorder, calls, over),
     });
     if let Some(place) = handler::is_set().then(|| saved.place()).flatten() {
@@ -90,6 +93,22 @@ extern "C" fn on_exit(saved: &Saved) {
         let kind =
             if unsafe { sled::is_tail_call(saved.return_address) } { Kind::TailCall } else { Kind::Exit };
         handler::at_sled(place, kind, 0);
+    }
+}
+
+/// A muted function keeps its exits patched while a call of it is `open`, and if it is recursive, every inner call pays for
+/// that. So this abandons those calls, unless that would cut short one of a function that is not muted.
+#[cold]
+fn give_up_recursion(recorder: &mut Recorder, calls: &SledCalls, open: &[SledCall], function: &SledFunction) {
+    let id_of = |call: &SledCall| token_of(recorder, call) as u32 >> ID_SHIFT;
+    let slots =
+        (0..).map(|depth| recorder.producer.innermost_slot().wrapping_sub(depth * size_of::<Token>()));
+    let is_muted = |&(call, slot): &(&SledCall, usize)| call.slot() == slot && muting::is_muted(id_of(call));
+    let muted = &open[open.len() - open.iter().rev().zip(slots).take_while(is_muted).count()..];
+    if let Some(outermost) = muted.iter().position(|call| Some(id_of(call)) == function.id()) {
+        abandon(recorder, calls, &muted[outermost..]);
+        patching::note_stale();
+        MAILBOX.wake_if_asleep();
     }
 }
 

@@ -246,7 +246,10 @@ flightline_trampoline_settings:
     flightline_restore
     ret
     // An exit below the innermost call is that of a call whose entry was not recorded.
-5:  jl 2b
+5:  jg 3f
+    sub qword ptr [rsi + {exits_until_review}], 1
+    jg 2b
+    mov qword ptr [rsi + {exits_until_review}], 0
 3:  mov qword ptr fs:[r11], 1
 4:  flightline_restore
     flightline_slowly {on_exit}
@@ -370,6 +373,7 @@ __xray_TypedEvent:
     state = const AT.state,
     limit = const AT.limit,
     innermost = const AT.innermost_sled_call,
+    exits_until_review = const AT.exits_until_review,
     cursor = const AT.producer.cursor,
     top = const AT.producer.top,
     top_limit = const AT.producer.top_limit,

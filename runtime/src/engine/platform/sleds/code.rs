@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::atomic::AtomicU8;
 
 use super::sled::Targets;
-use crate::engine::platform::memory::{ANONYMOUS, Mapping, READ_WRITE, page_size};
+use crate::engine::platform::memory::{ANONYMOUS, Mapping, READ_WRITE, page_size, populate};
 use crate::engine::platform::{OsError, OsResult, check};
 
 const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;
@@ -63,10 +63,7 @@ impl Writable<'_> {
 
     /// Has the kernel copy the pages of `addresses` in one go, which is faster than a fault for each.
     pub(crate) fn prepare(&self, addresses: Range<usize>) {
-        const MADV_POPULATE_WRITE: i32 = 23;
-        let start = addresses.start / page_size() * page_size();
-        // SAFETY: the advice changes no content.
-        unsafe { libc::madvise(start as _, addresses.end - start, MADV_POPULATE_WRITE) };
+        populate(addresses);
     }
 }
 

@@ -17,11 +17,13 @@ use crate::engine::platform::sync::AtomicU32;
 /// There is a word for every eight bytes of code, since two sleds are further apart than that.
 pub(crate) const WORD_SHIFT: u32 = 3;
 
+/// A small program calls a function on most pages of its words, and a large one does not.
+const MOST_WORDS_AT_START: usize = 1 << 19;
+
 type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
 
 /// What all functions of an object share.
 pub(super) struct Shared {
-    /// Only the pages of functions that are called take memory.
     words: Pages<AtomicU32>,
     code_start: usize,
     names: Option<Bytes>,
@@ -109,6 +111,9 @@ impl Module {
         let code = self.code.open()?;
         if let (Some(&(first, _)), Some(&(last, _))) = (self.by_address.first(), self.by_address.last()) {
             code.prepare(first..last);
+            let [first, last] =
+                [first, last].map(|at| at.saturating_sub(self.shared.code_start) >> WORD_SHIFT);
+            self.shared.words.populate(first..last.min(first + MOST_WORDS_AT_START));
         }
         let wanted = self.functions.iter_mut().filter(|function| !function.is_left_out());
         Ok(wanted.map(|function| function.arm(&code, targets)).filter(|is_armed| !is_armed).count())
