@@ -17,6 +17,8 @@ use crate::terminal::{warn, with_progress};
 
 const FILES: usize = 8;
 const FUNCTIONS: usize = 10;
+/// Only people read this report, and a name can take a kilobyte.
+const WIDTH_IN_A_LOG: usize = 180;
 
 /// Writes what the traces hold, and the functions with the most self time. The `missing` ones make it incomplete.
 pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dyn Write) -> Result<()> {
@@ -34,15 +36,16 @@ pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dy
         names.push(format!("and {} more", traces.len() - FILES));
     }
     writeln!(out, "{:<8}  {}", "files", printable(&names.join(" ")))?;
+    let screen = Screen { width: Screen::plain().width.or(Some(WIDTH_IN_A_LOG)), ..Screen::plain() };
     let selection = Selection::all(&trace);
     let rows = with_progress("accounting", |bar| account(&trace, &selection, Grouping::Function, bar))?;
     let overhead = overhead::estimate(&trace)?;
-    info::write_overview(out, Screen::plain(), &trace, &trace.tally(), overhead)?;
+    info::write_overview(out, screen, &trace, &trace.tally(), overhead)?;
     if !rows.is_empty() {
         writeln!(out)?;
     }
     let sorted = SortedAccount::new(&trace, selection.window, rows, Default::default(), Some(FUNCTIONS))?;
-    sorted.write_tables(out, Screen::plain())?;
+    sorted.write_tables(out, screen)?;
     advice::note_omissions(&trace, &sorted.omissions());
     advice::warn_of_overhead(&trace, overhead);
     let folders = || traces.iter().filter_map(|path| path.parent()).collect::<BTreeSet<_>>();

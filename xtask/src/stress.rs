@@ -1,4 +1,4 @@
-//! Kills and recovers recording programs, and records very many threads. `tests/src/bin/stress.rs` does the work.
+//! Kills and recovers recording programs, records very many threads, and patches sleds at random. `tests/src/bin/stress.rs` does most of it.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
@@ -24,7 +24,11 @@ pub(crate) fn run(sh: &Shell, Args { short, seed }: Args) -> Result<()> {
         (target_directory(sh)?.join("release"), ["1000", "100000"])
     };
     let (stress, seed) = (programs.join("stress"), seed.to_string());
-    Ok(cmd!(sh, "{stress} {seed} {sizes...}")
-        .env("FLIGHTLINE_TEST_CLI", programs.join("flightline"))
-        .run()?)
+    let _command = sh.push_env("FLIGHTLINE_TEST_CLI", programs.join("flightline"));
+    cmd!(sh, "{stress} {seed} {sizes...}").run()?;
+    if !short {
+        // `cargo test` runs the first seed.
+        cmd!(sh, "cargo test --package flightline-sled-tests racing").env("SLED_SEEDS", "100").run()?;
+    }
+    Ok(())
 }

@@ -102,6 +102,19 @@ impl Model {
     /// Gives the call's duration, unless it was closed before.
     pub(crate) fn exit(&mut self, function: u32) -> Option<u64> {
         let depth = self.stack.iter().position(|&open| open == function)?;
+        Some(self.close(function, depth, false))
+    }
+
+    /// The producer has `closed` so many calls for it. A full ring may leave some open.
+    pub(crate) fn abandon(&mut self, function: u32, closed: usize) {
+        let inside = self.stack.iter().rev().position(|&open| open == function).map_or(0, |at| at + 1);
+        assert!(closed <= inside, "a call around the abandoned one was closed");
+        if inside != 0 {
+            self.close(function, self.stack.len() - closed, true);
+        }
+    }
+
+    fn close(&mut self, function: u32, depth: usize, is_abandoned: bool) -> u64 {
         let call = self.call(function);
         let duration = self.now - call.entered;
         let wanted = call.always || duration >= self.setup.leave_out.shorter_than;
@@ -111,9 +124,9 @@ impl Model {
         for closed in self.stack.split_off(depth).into_iter().rev() {
             let call = &mut self.calls[closed as usize - 1];
             (call.exited, call.wanted) = (Some(self.now), wanted);
-            self.note(What::Exit { function: closed, abandoned: closed != function });
+            self.note(What::Exit { function: closed, abandoned: is_abandoned || closed != function });
         }
-        Some(duration)
+        duration
     }
 
     /// A mark or a counter.

@@ -130,6 +130,7 @@ impl<'a> Rig<'a> {
                 self.enter(Step { hot: step.hot && !timed, ..step }, argument, always, timed, detail);
             }
             Action::Exit(younger) => self.exit(step, younger),
+            Action::Abandon(younger) => self.abandon(step, younger),
             Action::Forget => drop(self.guards.pop()),
             Action::Mark(length) => self.mark(step, length),
             Action::Counter => {
@@ -209,6 +210,14 @@ impl<'a> Rig<'a> {
         let expected =
             self.model.exit(function).filter(|_| timed).map(|duration| Exit { function, duration });
         assert!(!self.checks || exit == expected, "{exit:?} is not {expected:?}");
+    }
+
+    fn abandon(&mut self, step: Step, younger: usize) {
+        let Some(index) = self.guards.len().checked_sub(younger + 1) else { return };
+        let (function, token @ 1.., _) = self.guards.remove(index) else { return };
+        let (now, before) = (self.read_counter(step), self.producer.innermost_slot());
+        self.producer.abandon(token, now);
+        self.model.abandon(function, (before - self.producer.innermost_slot()) / size_of::<Token>());
     }
 
     fn mark(&mut self, step: Step, length: usize) {

@@ -28,6 +28,8 @@ pub(crate) enum Action {
     },
     /// Drops the guard with this many younger ones.
     Exit(usize),
+    /// Abandons the call of the guard with this many younger ones, as a sled does after `longjmp`.
+    Abandon(usize),
     /// Forgets the youngest guard.
     Forget,
     /// A mark of this many bytes.
@@ -95,6 +97,7 @@ fn action() -> impl Strategy<Value = Action> {
         4 => with.prop_map(|([argument, always, timed], detail)| Action::EnterWith { argument, always, timed, detail }),
         14 => Just(Action::Exit(0)),
         2 => (1..4usize).prop_map(Action::Exit),
+        1 => (0..3usize).prop_map(Action::Abandon),
         1 => Just(Action::Forget),
         4 => length().prop_map(Action::Mark),
         1 => Just(Action::Counter),

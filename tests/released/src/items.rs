@@ -39,6 +39,7 @@ const _: fn(Config, Duration) -> Config = Config::min_duration;
 const _: fn(Config, u32) -> Config = Config::max_depth;
 const _: fn(Config, u64) -> Config = Config::max_size;
 const _: fn(Config, f64) -> Config = Config::budget;
+const _: fn(Config) -> Config = Config::no_budget;
 const _: fn(Config, bool) -> Config = Config::quiet;
 const _: [fn(Config, usize) -> Config; 2] = [Config::buffer, Config::writer_cpu];
 const _: [fn(Config, &str) -> Config; 4] =

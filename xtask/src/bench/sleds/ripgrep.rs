@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 /// Calls in Rust's source. It has no rare literal, and matches about one line in seven.
 const PATTERN: &str = r"\b[a-z]+_\w+\(";
 /// The sources are searched so often, for about half a second.
-const REPEATS: usize = 24;
+const REPEATS: usize = 40;
 
 /// The time on the CPU, in nanoseconds, of the thread that searches `sources` in each of `commands`.
 pub(super) fn search(commands: Vec<Command>, sources: &[PathBuf], scratch: &Path) -> Result<Vec<f64>> {
