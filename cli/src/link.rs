@@ -18,9 +18,17 @@ const NOT_CLANGS_RUNTIME: &str = "-fno-xray-link-deps";
 /// It is hidden, so that the copy in a shared library does not count as the program's.
 pub(crate) const ENGINE_SYMBOL: &str = "flightline_sled_engine";
 
-/// The functions that leave calls without passing their exit sleds.
-const WRAPPED: [&str; 6] =
-    ["_Unwind_SetIP", "__cxa_begin_catch", "longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"];
+/// The functions that leave calls without passing their exit sleds, and those that need a process with one thread.
+const WRAPPED: [&str; 8] = [
+    "_Unwind_SetIP",
+    "__cxa_begin_catch",
+    "longjmp",
+    "_longjmp",
+    "siglongjmp",
+    "__longjmp_chk",
+    "setns",
+    "unshare",
+];
 
 /// Shared libraries find the executable's runtime by these.
 const EXPORTED: [&str; 4] = ["__xray_*", "_ZN6__xray*", "flightline_*", "_Unwind_SetIP"];

@@ -18,6 +18,13 @@ const LAYER_SYMBOL: &str = "10flightline12integrations5layer7ENTERED";
 /// The static that the attribute puts in a traced function, and in each closure or `async` block that it adds.
 const TRACED_MARKER: &str = "__FLIGHTLINE_TRACED";
 
+/// The start of the static that it adds to a function with a symbol of the user's choice. That follows in hexadecimal.
+const EXPORTED_MARKER: &str = "__FLIGHTLINE_EXPORTED_";
+
+/// The runtime calls these while it records a call, and a program may have its own.
+const CALLED_BY_RUNTIME: [&str; 7] =
+    ["bcmp", "clock_gettime", "memcmp", "memcpy", "memmove", "memset", "strlen"];
+
 /// The items that the runtime's macros declare in users' functions.
 const GENERATED_ITEMS: [&str; 3] = [TRACED_MARKER, "__FLIGHTLINE_SPAN", "__flightline_path"];
 
@@ -33,6 +40,8 @@ const ALLOCATOR_SHIMS: [&str; 5] = [
 pub(crate) struct LeftOut {
     definitions: Definitions,
     traced: FxHashSet<Definition>,
+    /// In hexadecimal.
+    traced_symbols: FxHashSet<String>,
 }
 
 impl LeftOut {
@@ -42,7 +51,10 @@ impl LeftOut {
         if symbols().any(|symbol| symbol.contains(LAYER_SYMBOL)) {
             crates.extend(TRACING_CRATES);
         }
-        let mut left_out = Self { definitions: Definitions::new(crates), traced: FxHashSet::default() };
+        let digits = |symbol: &str| Some(symbol.split_once(EXPORTED_MARKER)?.1.split('_').next()?.to_owned());
+        let (definitions, traced_symbols) =
+            (Definitions::new(crates), symbols().filter_map(digits).collect());
+        let mut left_out = Self { definitions, traced: FxHashSet::default(), traced_symbols };
         symbols()
             .filter(|symbol| symbol.contains(TRACED_MARKER))
             .for_each(|symbol| left_out.note_marker(symbol));
@@ -66,6 +78,11 @@ impl LeftOut {
         if GENERATED_ITEMS.iter().any(|item| symbol.contains(item))
             || ALLOCATOR_SHIMS.contains(&name.trim_start_matches("__rustc::"))
         {
+            return true;
+        }
+        let digits = || symbol.bytes().map(|byte| format!("{byte:02X}")).collect::<String>();
+        let is_exported = || !self.traced_symbols.is_empty() && self.traced_symbols.contains(&digits());
+        if CALLED_BY_RUNTIME.contains(&symbol) || symbol == name && is_exported() {
             return true;
         }
         let Some(path) = self.definitions.parse(symbol.as_bytes()) else {

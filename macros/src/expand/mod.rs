@@ -7,7 +7,8 @@ mod future;
 mod plain;
 
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Ident, ReturnType, Type, parse_quote};
 
@@ -77,7 +78,25 @@ impl Function<'_> {
     /// An expression for this function's `&'static Probe`.
     fn probe(&self) -> TokenStream {
         let (private, name) = (self.private(), &self.options.name);
-        written_at(self.signature.ident.span(), quote!(#private::probe!(#name)))
+        let exported = self.symbol_in(self.item.attributes()).map(|symbol| {
+            let digits: String = symbol.bytes().map(|byte| format!("{byte:02X}")).collect();
+            let marker = format_ident!("__FLIGHTLINE_EXPORTED_{digits}_");
+            quote!(exported as #marker)
+        });
+        written_at(self.signature.ident.span(), quote!(#private::probe!(#exported #name)))
+    }
+
+    /// The symbol that `attributes` choose for the function. It has no path by which its sleds could be kept off.
+    fn symbol_in(&self, attributes: TokenStream) -> Option<String> {
+        let tokens = trees(attributes);
+        tokens.iter().enumerate().find_map(|(at, token)| match token {
+            TokenTree::Group(group) => self.symbol_in(group.stream()),
+            _ if is_word(Some(token), "no_mangle") => Some(self.signature.ident.unraw().to_string()),
+            _ if is_word(Some(token), "export_name") => {
+                Some(syn::parse2::<syn::LitStr>(tokens.get(at + 2)?.to_token_stream()).ok()?.value())
+            }
+            _ => None,
+        })
     }
 
     /// The first statement of a closure or an `async` block of ours, which keeps its sleds off.

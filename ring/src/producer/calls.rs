@@ -125,6 +125,11 @@ impl<H: Host> Producer<'_, H> {
         self.close(token, counter, false)
     }
 
+    /// Whether the entry of the innermost call has yet to be written.
+    pub fn holds_calls(&self) -> bool {
+        self.held_calls != 0
+    }
+
     /// Closes `token`'s call and those inside it as abandoned. They stay open if a full ring has no room to say that.
     pub fn abandon(&mut self, token: Token, counter: u64) {
         self.close(token, counter, true);

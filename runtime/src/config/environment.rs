@@ -64,7 +64,7 @@ pub(super) fn read_over(base: Config, lookup: Lookup<'_>) -> Result<Config> {
     };
     let budget = |text: &str| {
         let percent = values::percent(text).filter(|&percent| values::is_valid_budget(percent));
-        percent.map(Budget::Percent).or(keyword(text, &[("none", Budget::None)]))
+        percent.map(Budget::Percent).or(keyword(text, &[("none", Budget::None), ("off", Budget::None)]))
     };
     let max_size = |text: &str| values::size(text).filter(|&size| size >= values::SMALLEST_MAX_SIZE);
     Ok(Config {

@@ -29,6 +29,8 @@ pub(crate) use entry::task::{begin as begin_task, end as end_task};
 pub use lifecycle::choices as sleds;
 pub(crate) use lifecycle::control::{flush, set_filter, snapshot, start, stop};
 pub(crate) use platform::process::variable;
+#[cfg(flightline_sleds)]
+pub use platform::sleds::opaque::keep;
 pub(crate) use recording::is_enabled;
 pub(crate) use recording::settings::is_snapshot_signal;
 pub use registry::Probe;

@@ -9,7 +9,6 @@ mod task;
 
 pub use std::any::type_name_of_val;
 pub use std::future::Future;
-pub use std::hint::black_box;
 pub use std::option::Option::None;
 pub use std::panic::Location;
 pub use std::pin::Pin;
@@ -21,6 +20,8 @@ pub use entry::{enter_with, value};
 pub use flightline_macros::{enclose_tail, traced_by_parent, traced_last};
 pub use task::{Task, Traced, enter_first_poll};
 
+#[cfg(all(flightline_sleds, not(feature = "off")))]
+pub use crate::engine::keep;
 pub use crate::engine::{Call, Probe};
 pub use crate::{
     __flightline_pin_local as pin_local, __flightline_position as position, __flightline_probe as probe,
@@ -87,6 +88,10 @@ macro_rules! __flightline_probe {
         );
         &__FLIGHTLINE_TRACED
     }};
+    (exported as $marker:ident $($name:literal)?) => {{
+        $crate::__flightline_recorded!($marker);
+        $crate::__flightline_probe!($($name)?)
+    }};
     ($name:literal) => {
         $crate::__flightline_probe!(__FLIGHTLINE_TRACED = $name)
     };
@@ -97,22 +102,26 @@ macro_rules! __flightline_probe {
     }};
 }
 
-/// Leaves a symbol which says that the enclosing closure or `async` block is the attribute's, and not the user's.
-#[cfg(flightline_sleds)]
+/// Leaves a symbol which says that the enclosing closure or `async` block is the attribute's, and not the user's; or the
+/// one that is given.
+#[cfg(all(flightline_sleds, not(feature = "off")))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __flightline_recorded {
-    () => {{
-        static __FLIGHTLINE_TRACED: [(); 0] = [];
-        $crate::__private::black_box(&__FLIGHTLINE_TRACED);
+    () => {
+        $crate::__flightline_recorded!(__FLIGHTLINE_TRACED)
+    };
+    ($marker:ident) => {{
+        static $marker: () = ();
+        $crate::__private::keep(&$marker);
     }};
 }
 
-#[cfg(not(flightline_sleds))]
+#[cfg(not(all(flightline_sleds, not(feature = "off"))))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __flightline_recorded {
-    () => {};
+    ($($marker:ident)?) => {};
 }
 
 /// Line, column and file of the invocation, in the order that tells two positions apart soonest.

@@ -21,7 +21,7 @@ fn cases() -> Vec<(&'static str, Config)> {
         ("FLIGHTLINE_MIN_DURATION=0", new()),
         ("FLIGHTLINE_MAX_DEPTH=12", new().max_depth(12)),
         ("FLIGHTLINE_BUDGET=2%", new().budget(2.0)),
-        ("FLIGHTLINE_BUDGET=none", new().no_budget()),
+        ("FLIGHTLINE_BUDGET=none|off", new().no_budget()),
         ("FLIGHTLINE_TRIGGER=frame>20ms,app::handle>5ms", new().trigger("frame>20ms,app::handle>5ms")),
         ("FLIGHTLINE_SIGNAL=USR1", new().signal("USR1")),
         ("FLIGHTLINE_SIGNAL=10", new().signal("10")),

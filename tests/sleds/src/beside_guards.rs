@@ -37,6 +37,27 @@ fn generic<T: Default>() -> T {
 }
 
 #[traced]
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn unmangled() {
+    go_on();
+}
+
+#[traced]
+#[unsafe(export_name = "exported.name")]
+#[inline(never)]
+extern "C" fn exported() {
+    go_on();
+}
+
+#[inline(never)]
+pub(crate) fn own_symbols() {
+    unmangled();
+    exported();
+    go_on();
+}
+
+#[traced]
 async fn task() {
     let mut is_ready = false;
     std::future::poll_fn(move |_| {

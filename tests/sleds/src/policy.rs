@@ -100,6 +100,10 @@ pub(crate) fn short_threads() {
     until_unpatched(|| std::thread::spawn(|| spin(500)).join().unwrap());
 }
 
+pub(crate) fn spinning() {
+    until_unpatched(|| spin(100_000));
+}
+
 /// Many more threads than cores turn hot at the same moment.
 pub(crate) fn crowd() {
     const THREADS: usize = 32;

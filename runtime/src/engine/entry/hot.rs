@@ -8,7 +8,6 @@
 //! is borrowed stays in this crate.
 
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::Relaxed;
 
 use flightline_format::event::TaskOutcome;
 use flightline_format::{Event, Text};
@@ -91,8 +90,7 @@ impl Drop for OwnCall {
 
 #[inline(always)]
 pub(crate) fn enter<F: TracedFunction>(function: &'static F) -> Call {
-    // Relaxed: a stale word only means one call more or less at the moment of a change.
-    let word = function.word().load(Relaxed);
+    let word = function.peek();
     if word == OFF {
         return Call::none();
     }
@@ -110,7 +108,7 @@ fn out_of_line() {}
 #[inline(always)]
 fn not_a_tail_call() {
     #[cfg(flightline_sleds)]
-    std::hint::black_box(());
+    crate::engine::platform::sleds::opaque::keep(&());
 }
 
 #[inline(never)]
@@ -190,8 +188,7 @@ fn write_mark(text: &str) {
 /// Begins a call that has details.
 #[inline]
 pub(crate) fn enter_with(function: &'static impl TracedFunction, details: Details<'_>) -> Call {
-    // Relaxed: as in `enter`.
-    let word = function.word().load(Relaxed);
+    let word = function.peek();
     let token = match details {
         _ if word == OFF || word & SLOW != 0 => None,
         Details { poll: Some(poll), arguments: [], site } if site.get().is_none() => record_poll(word, poll),
@@ -238,8 +235,7 @@ fn try_enter_with(word: u32, details: &Details<'_>) -> Option<Token> {
 /// Records the end of an asynchronous call.
 #[inline(always)]
 pub(crate) fn end_task(function: &'static impl TracedFunction, task: u64, outcome: TaskOutcome) {
-    // Relaxed: as in `enter`.
-    let word = function.word().load(Relaxed);
+    let word = function.peek();
     let event = Event::TaskEnd { task, function: word >> ID_SHIFT, outcome };
     if word != OFF && (word & SLOW != 0 || try_event(&event).is_none()) {
         slow::end_task(function, task, outcome);

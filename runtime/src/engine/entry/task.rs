@@ -21,7 +21,8 @@ const FIRST_TIMED: u64 = 1 << 52;
 const STEP_NS: u64 = 64;
 
 /// An id for a task or a frame: never 0, and unique in the process.
-#[inline]
+#[cfg_attr(not(flightline_sleds), inline)]
+#[cfg_attr(flightline_sleds, inline(never))]
 pub(crate) fn new_id() -> u64 {
     const BATCH: u64 = 1 << 16;
     static BATCHES: AtomicU64 = AtomicU64::new(0);
@@ -35,8 +36,7 @@ pub(crate) fn new_id() -> u64 {
 /// The id of a task of `function` whose first recorded poll is about to begin.
 #[inline]
 pub(crate) fn begin(function: &impl TracedFunction) -> u64 {
-    // Relaxed: a stale word only means one task more or less is timed at the moment of a change.
-    if function.word().load(Relaxed) & TIMED == 0 { new_id() } else { new_timed_id() }
+    if function.peek() & TIMED == 0 { new_id() } else { new_timed_id() }
 }
 
 #[cold]

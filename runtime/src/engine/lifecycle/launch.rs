@@ -30,6 +30,9 @@ per_process! {
     static HAS_LAUNCHED: AtomicBool = AtomicBool::new(false);
 }
 
+/// Relaxed: a new child has one thread.
+static NOTICED_BY_EVENT: AtomicBool = AtomicBool::new(false);
+
 /// Starts a recording with the published settings.
 pub(super) fn start() -> Result<(), Failure> {
     LIFECYCLE.get_or_init(|| &LifecycleCallbacks {
@@ -45,16 +48,26 @@ pub(super) fn start() -> Result<(), Failure> {
 }
 
 extern "C" fn after_fork() {
+    // A fork handler that libc runs before this one may have had the child's first event.
+    if !(NOTICED_BY_EVENT.swap(false, Relaxed) && fork::owns_statics()) {
+        leave_parent();
+    }
+}
+
+fn leave_parent() {
     let _errno = KeepErrno::new();
     // SAFETY: this is a child's only thread. Only a signal handler could have forked inside the engine, and a lock
     // that guards any data is held with handlers kept out.
     unsafe { fork::notice() };
     thread::leave_parents_ring();
+    #[cfg(flightline_sleds)]
+    policy::patching::protect_after_fork();
 }
 
 fn start_if_forked() {
     if recording::is_enabled() && !fork::owns_statics() {
-        after_fork();
+        NOTICED_BY_EVENT.store(true, Relaxed);
+        leave_parent();
     }
     let is_due = || recording::is_enabled() && recording::number() == 0;
     // Starting takes more stack than a handler may have, and calls that are not safe in one.

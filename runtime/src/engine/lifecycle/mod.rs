@@ -7,4 +7,6 @@ mod launch;
 mod load;
 #[cfg(flightline_sleds)]
 mod modules;
+#[cfg(flightline_sleds)]
+mod namespaces;
 mod signals;

@@ -147,6 +147,7 @@ fn read(object: &Listed) -> OsResult<()> {
             "the sleds of {unknown} of the functions of {name} are in an unknown form, so those are not traced"
         ));
     }
+    let module = Box::new(module);
     with_modules(|modules| {
         patching::apply_filter_to(&module);
         modules.insert(number, module);

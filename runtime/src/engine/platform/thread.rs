@@ -65,6 +65,15 @@ pub(crate) struct Handle(libc::pthread_t);
 // SAFETY: a `pthread_t` may be used from any thread. With musl it is a pointer.
 unsafe impl Send for Handle {}
 
+#[cfg(flightline_sleds)]
+thread_local!(static IS_OURS: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+
+/// Whether [`spawn`] made this thread. It runs the program's code if that replaces a function of libc's.
+#[cfg(flightline_sleds)]
+pub(crate) fn is_ours() -> bool {
+    IS_OURS.get()
+}
+
 /// Runs `job` on a new thread that takes no signals. Not for signal handlers.
 pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
     name: &'static CStr,
@@ -75,6 +84,8 @@ pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
     type Start<J> = (Mapping, &'static CStr, J);
 
     extern "C" fn main<J: FnOnce()>(start: *mut c_void) -> *mut c_void {
+        #[cfg(flightline_sleds)]
+        IS_OURS.set(true);
         // SAFETY: `spawn` wrote this there and gave it to this thread, which moves it out once.
         let (mapping, name, job) = unsafe { start.cast::<Start<J>>().read() };
         drop(mapping);

@@ -33,6 +33,9 @@ const FEWEST_CALLS: u64 = 4;
 const FEWEST_WORDS: u64 = 2048;
 const LEAST_CPU_NS: u64 = 500_000;
 const FEWEST_WORDS_OF_ENDED: u64 = 16 * FEWEST_WORDS;
+/// A recording begins with the budget of so much CPU time to spend, and can save up twice that. A function that is
+/// muted for a burst would be missing from the slow call that comes later.
+const FIRST_SAVINGS: Duration = Duration::from_millis(100);
 /// A muted function is unmuted after this long, twice as long each time that it has to be muted anew.
 const FIRST_UNMUTE_AFTER: Duration = Duration::from_secs(1);
 const MOST_DOUBLINGS: u32 = 6;
@@ -44,9 +47,40 @@ const UNMUTE_SHARE: f64 = 0.1;
 /// How long the writer keeps a close watch after a change.
 const WATCH: Duration = Duration::from_millis(8);
 
-/// One thread's place in its ring and its CPU time, at the latest check.
+/// A call that is left out takes the slow path, and costs as much as so many words.
+const WORDS_PER_LEFT_OUT_CALL: u64 = 4;
+
+/// How far a thread had come at the latest check.
 #[derive(Default)]
-pub(crate) struct Usage(Cell<Option<(Position, u64)>>);
+pub(crate) struct Usage(Cell<Option<Progress>>);
+
+#[derive(Clone, Copy)]
+struct Progress {
+    end: Position,
+    left_out_calls: u64,
+    /// 0 once the thread has ended.
+    cpu_ns: u64,
+}
+
+impl Progress {
+    fn of(thread: &ThreadState, cpu_ns: u64) -> Self {
+        Self { end: thread.ring().end(), left_out_calls: thread.left_out_calls(0).0, cpu_ns }
+    }
+}
+
+/// What a thread has done since the latest check.
+#[derive(Clone, Copy)]
+struct Work<'a> {
+    thread: &'a ThreadState,
+    words: u64,
+    left_out_calls: u64,
+}
+
+impl Work<'_> {
+    fn cost_in_words(self) -> u64 {
+        self.words + WORDS_PER_LEFT_OUT_CALL * self.left_out_calls
+    }
+}
 
 /// One function in a sample, and its history.
 #[derive(Default)]
@@ -56,19 +90,40 @@ struct Tally {
     times_muted: u32,
 }
 
+struct Tallies {
+    by_id: PageVec<Tally>,
+    /// The functions of the latest sample.
+    sampled: PageVec<u32>,
+}
+
+impl Tallies {
+    fn add(&mut self, function: u32, ticks: u64) {
+        while self.by_id.len() <= function as usize {
+            if self.by_id.push(Tally::default()).is_err() {
+                return;
+            }
+        }
+        let tally = &mut self.by_id[function as usize];
+        if tally.calls != 0 || self.sampled.push(function).is_ok() {
+            tally.calls += 1;
+            tally.ticks += ticks;
+        }
+    }
+}
+
 pub(crate) struct Budget {
     share: f64,
     /// The other functions are neither muted nor counted.
     is_for_sleds_only: bool,
     /// What tracing one call costs, once it is measured.
     cost_ns: Option<f64>,
-    /// By function id.
-    tallies: PageVec<Tally>,
-    sampled: PageVec<u32>,
+    tallies: Tallies,
     muted: PageVec<u32>,
     records: Pages<u8>,
     open: Pages<u32>,
     entered: Pages<u64>,
+    /// What may be spent beyond the budget, in nanoseconds.
+    savings_ns: f64,
     /// The unchecked words of threads that have ended, and the process's CPU time before them.
     of_ended: (u64, u64),
     /// The recording's age at the latest change and at the latest round of unmuting.
@@ -89,12 +144,12 @@ impl Budget {
             share,
             is_for_sleds_only: settings.budget_is_for_sleds_only,
             cost_ns: None,
-            tallies: PageVec::new()?,
-            sampled: PageVec::new()?,
+            tallies: Tallies { by_id: PageVec::new()?, sampled: PageVec::new()? },
             muted: PageVec::new()?,
             records: Pages::zeroed((2 * geometry.chunk_words * WORD).max(256 << 10))?,
             open: Pages::zeroed(geometry.max_depth + 1)?,
             entered: Pages::zeroed(geometry.max_depth + 1)?,
+            savings_ns: share * FIRST_SAVINGS.as_nanos() as f64,
             of_ended: (0, platform::thread::cpu_time_of_all_ns()),
             changed_at: Duration::ZERO,
             unmuted_at: Duration::ZERO,
@@ -122,7 +177,7 @@ impl Budget {
             // What was recorded before the change says nothing about what comes after it.
             for (thread, Usage(usage)) in threads {
                 usage.set(
-                    usage.get().map(|_| (thread.ring().end(), platform::thread::cpu_time_ns(thread.os_tid))),
+                    usage.get().map(|_| Progress::of(thread, platform::thread::cpu_time_ns(thread.os_tid))),
                 );
             }
         }
@@ -130,72 +185,68 @@ impl Budget {
     }
 
     fn check_thread(&mut self, time: &Timebase, thread: &ThreadState, Usage(usage): &Usage) {
-        let ring = thread.ring();
-        let (since, cpu_before) = usage.get().unwrap_or((Position::START, thread.cpu_ns_at_start));
-        let (end, words) = (ring.end(), ring.words_between(since, ring.end()));
-        if words < FEWEST_WORDS && usage.get().is_some() {
+        let start = Progress { end: Position::START, left_out_calls: 0, cpu_ns: thread.cpu_ns_at_start };
+        let (before, mut now) = (usage.get().unwrap_or(start), Progress::of(thread, 0));
+        let words = thread.ring().words_between(before.end, now.end);
+        let work = Work { thread, words, left_out_calls: now.left_out_calls - before.left_out_calls };
+        let is_enough = work.cost_in_words() >= FEWEST_WORDS;
+        if !is_enough && usage.get().is_some() {
             return;
         }
-        let cpu = platform::thread::cpu_time_ns(thread.os_tid);
-        let cpu_ns = cpu.saturating_sub(cpu_before);
-        if cpu == 0 {
-            usage.set(Some((end, 0)));
-            self.check_ended(time, thread, words);
-        } else if words >= FEWEST_WORDS && cpu_ns >= LEAST_CPU_NS {
-            usage.set(Some((end, cpu)));
-            self.mute_if_over(time, (thread, words), words, cpu_ns);
+        now.cpu_ns = platform::thread::cpu_time_ns(thread.os_tid);
+        let cpu_ns = now.cpu_ns.saturating_sub(before.cpu_ns);
+        usage.set(Some(now));
+        if now.cpu_ns == 0 {
+            self.check_ended(time, work);
+        } else if is_enough && cpu_ns >= LEAST_CPU_NS {
+            self.mute_if_over(time, work, work.cost_in_words(), cpu_ns);
         } else {
-            usage.set(Some((since, cpu_before)));
+            usage.set(Some(before));
         }
     }
 
-    /// The `words` of a thread that has ended stand for those of all that have since the last such check.
-    fn check_ended(&mut self, time: &Timebase, thread: &ThreadState, words: u64) {
-        self.of_ended.0 += words;
+    /// The work of a thread that has ended stands for that of all that have since the last such check.
+    fn check_ended(&mut self, time: &Timebase, work: Work<'_>) {
+        self.of_ended.0 += work.cost_in_words();
         if self.of_ended.0 >= FEWEST_WORDS_OF_ENDED {
             let cpu = platform::thread::cpu_time_of_all_ns();
-            let (all_words, cpu_before) = std::mem::replace(&mut self.of_ended, (0, cpu));
-            self.mute_if_over(time, (thread, words), all_words, cpu.saturating_sub(cpu_before));
+            let (words, cpu_before) = std::mem::replace(&mut self.of_ended, (0, cpu));
+            self.mute_if_over(time, work, words, cpu.saturating_sub(cpu_before));
         }
     }
 
-    /// Mutes enough for `words` in `cpu_ns` to fit the budget, judging by a thread's latest words.
-    fn mute_if_over(
-        &mut self,
-        time: &Timebase,
-        (thread, latest): (&ThreadState, u64),
-        words: u64,
-        cpu_ns: u64,
-    ) {
+    /// Mutes enough for `words` in `cpu_ns` to fit the budget, judging by `work`.
+    fn mute_if_over(&mut self, time: &Timebase, work: Work<'_>, words: u64, cpu_ns: u64) {
         let cost_ns = *self.cost_ns.get_or_insert_with(|| measure_cost(time));
         // Each call takes two words. What is left of the CPU time is the program's own.
         let share = self.share;
         let allowed =
             |calls: f64| (cpu_ns as f64 - calls * cost_ns).max(cpu_ns as f64 / 20.0) * share / cost_ns;
-        if words as f64 / 2.0 <= allowed(words as f64 / 2.0) {
+        let left_ns = self.savings_ns + (allowed(words as f64 / 2.0) - words as f64 / 2.0) * cost_ns;
+        self.savings_ns = left_ns.clamp(0.0, 2.0 * share * FIRST_SAVINGS.as_nanos() as f64);
+        if left_ns >= 0.0 {
             return;
         }
-        let sampled_words = self.sample(thread, latest);
+        let sampled_words = self.sample(work);
         let scale = words as f64 / sampled_words.max(1) as f64;
-        let tallies = &mut self.tallies;
+        let Tallies { by_id: tallies, sampled } = &mut self.tallies;
         if self.is_for_sleds_only {
             // Relaxed: see where it is set.
             let has_sleds = |id| FUNCTIONS.get(id).is_some_and(|function| function.has_sleds.load(Relaxed));
-            self.sampled
+            sampled
                 .iter()
                 .filter(|&&id| !has_sleds(id))
                 .for_each(|&id| tallies[id as usize] = Tally::default());
-            self.sampled.retain(|&mut id| has_sleds(id));
+            sampled.retain(|&mut id| has_sleds(id));
         }
-        let mut calls = self.sampled.iter().map(|&id| tallies[id as usize].calls).sum::<u64>() as f64 * scale;
+        let mut calls = sampled.iter().map(|&id| tallies[id as usize].calls).sum::<u64>() as f64 * scale;
         let aim = if calls > allowed(calls) { AIM * allowed(calls) } else { calls };
         let harmless =
             recording::rate().ticks(Duration::from_nanos((cost_ns / (HARMLESS * self.share)) as u64));
         // Shortest first, and a hot one before a rarer one that is as short.
         let rank = |tally: &Tally| tally.ticks as f64 / (tally.calls as f64 * (tally.calls as f64).sqrt());
-        self.sampled
-            .sort_unstable_by(|&a, &b| rank(&tallies[a as usize]).total_cmp(&rank(&tallies[b as usize])));
-        for &id in self.sampled.iter() {
+        sampled.sort_unstable_by(|&a, &b| rank(&tallies[a as usize]).total_cmp(&rank(&tallies[b as usize])));
+        for &id in sampled.iter() {
             let tally = &mut tallies[id as usize];
             let (count, ticks) = (std::mem::take(&mut tally.calls), std::mem::take(&mut tally.ticks));
             // A trigger must see every call of its function.
@@ -212,18 +263,24 @@ impl Budget {
         }
     }
 
+    /// Tallies some of the calls of `work`, and gives the words that they stand for.
+    fn sample(&mut self, work: Work<'_>) -> u64 {
+        self.tallies.sampled.retain(|_| false);
+        if work.cost_in_words() > 2 * work.words {
+            let (_, functions) = work.thread.left_out_calls(work.left_out_calls);
+            // Nobody has timed them, so the hottest rank first.
+            2 * functions.map(|function| self.tallies.add(function, 1)).count() as u64
+        } else {
+            self.sample_ring(work.thread, work.words)
+        }
+    }
+
     /// Tallies the whole calls in the last `words` of a thread's ring, and gives the words that it could read.
-    fn sample(&mut self, thread: &ThreadState, words: u64) -> u64 {
-        self.sampled.retain(|_| false);
+    fn sample_ring(&mut self, thread: &ThreadState, words: u64) -> u64 {
         let Some(captured) = capture(thread.ring(), 0, Position::START, &mut self.records, &mut self.open)
         else {
             return 0;
         };
-        while self.tallies.len() <= FUNCTIONS.len() as usize {
-            if self.tallies.push(Tally::default()).is_err() {
-                return 0;
-            }
-        }
         let available = (captured.piece.bytes.len() / WORD) as u64;
         let (mut ticks, mut depth) = (captured.piece.chunk_ticks, 0usize);
         let too_old = available.saturating_sub(words) as usize;
@@ -235,10 +292,8 @@ impl Budget {
                 depth += 1;
             } else if let Some(outer) = depth.checked_sub(1) {
                 depth = outer;
-                let tally = &mut self.tallies[call.function as usize];
-                if offset >= too_old && (tally.calls != 0 || self.sampled.push(call.function).is_ok()) {
-                    tally.calls += 1;
-                    tally.ticks += ticks.saturating_sub(self.entered[depth]);
+                if offset >= too_old {
+                    self.tallies.add(call.function, ticks.saturating_sub(self.entered[depth]));
                 }
             }
         }
@@ -253,7 +308,7 @@ impl Budget {
         self.unmuted_at = time.age();
         let mut left = UNMUTED_AT_ONCE;
         self.muted.retain(|&mut id| {
-            let doublings = self.tallies[id as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
+            let doublings = self.tallies.by_id[id as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
             let muted_for = recording::rate().duration(time.now().saturating_sub(muting::muted_at(id)));
             if left == 0 || muted_for < FIRST_UNMUTE_AFTER * (1 << doublings) {
                 return true;

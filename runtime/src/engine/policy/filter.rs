@@ -68,13 +68,21 @@ pub(crate) fn records(name: &str) -> bool {
 /// Says which globs were of no use, since a mistyped one gives an empty trace.
 pub(crate) fn report_unmatched() {
     let Some(filter) = FILTER.read() else { return };
-    let mut unmatched =
-        filter.globs.iter().map(|glob| &glob.pattern).filter(|pattern| !pattern.has_matched());
+    let patterns = || filter.globs.iter().map(|glob| &glob.pattern);
+    // `app::*,<app::*` is how to name a crate, whether or not it has a trait's method.
+    let is_for_traits_of_matched = |text: &str| {
+        patterns().any(|other| other.has_matched() && text.strip_prefix('<') == Some(&other.text))
+    };
+    let mut unmatched = patterns().filter(|it| !it.has_matched() && !is_for_traits_of_matched(&it.text));
     if let Some(pattern) = unmatched.next() {
         let others = unmatched.count();
         let example = FUNCTIONS
             .perhaps_meant_by(&pattern.text)
             .or(FUNCTIONS.definitions().next().map(Definition::name));
+        #[cfg(flightline_sleds)]
+        let main = super::patching::name_of_main();
+        #[cfg(flightline_sleds)]
+        let example = example.or(main.as_ref().map(|name| name.as_str()));
         say(format_args!(
             "FLIGHTLINE_FILTER: \"{}\"{} matched nothing; a glob must match a called function's whole name, such as {}",
             Escaped(pattern.text.as_bytes()),

@@ -12,7 +12,7 @@ use crate::engine::platform::memory::PageVec;
 use crate::engine::platform::sleds::sled::Kind;
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::sync::{AtomicBool, AtomicU64};
-use crate::engine::platform::text::Escaped;
+use crate::engine::platform::text::{Buffer, Escaped};
 use crate::engine::platform::{OsError, OsResult, clock};
 use crate::engine::recording::{self, clock::Timebase};
 use crate::engine::registry::sleds::{Choice, Module, SledFunction, with_modules};
@@ -133,6 +133,16 @@ pub(crate) fn apply_filter_to(module: &Module) {
     }
 }
 
+/// An example of a name for a message, which shows how the program's crate is spelled.
+pub(super) fn name_of_main() -> Option<Buffer<128>> {
+    let is_main =
+        |name: &&str| name.split("::").nth(1) == Some("main") && name.ends_with("::main") || *name == "main";
+    with_modules(|modules| {
+        let mut functions = modules.get(0)?.functions.iter();
+        functions.find_map(|it| it.describe(|name, _, _| Some(name.as_str()).filter(is_main).map(Buffer::of)))
+    })
+}
+
 /// Makes the sleds' words unresolved, and patches what the policy now wants.
 pub(super) fn push() {
     if is_exiting() && !recording::is_enabled() {
@@ -148,6 +158,10 @@ pub(super) fn push() {
         })
     });
     pushed.unwrap_or_else(report_refusal);
+}
+
+pub(crate) fn protect_after_fork() {
+    with_modules(|modules| modules.iter().for_each(|module| module.code.close_if_open()));
 }
 
 /// Turns all sleds of a library off, and says whether that could be done.

@@ -9,7 +9,7 @@
 //!
 //! Whatever changes the answer, be it `start`, a filter or the budget, only sets every word to unresolved.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
 
 use super::{filter, muting, trigger};
 use crate::engine::platform::KeepErrno;
@@ -98,8 +98,7 @@ fn decide(function: &'static dyn TracedFunction) -> u32 {
 /// Whether a call of `function` may be recorded.
 #[inline(always)]
 pub(crate) fn is_live(function: &'static impl TracedFunction) -> bool {
-    // Relaxed: a stale word only means one call more or less at the moment of a change.
-    match function.word().load(Relaxed) {
+    match function.peek() {
         OFF => false,
         UNRESOLVED => recompute(function) != OFF,
         _ => true,

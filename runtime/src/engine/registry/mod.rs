@@ -22,6 +22,15 @@ pub(crate) trait TracedFunction: Sync + 'static {
     /// The word that each of its calls checks.
     fn word(&self) -> &AtomicU32;
 
+    /// The word's value. Relaxed: a stale one only means one call more or less at the moment of a change.
+    #[inline(always)]
+    fn peek(&self) -> u32 {
+        #[cfg(flightline_sleds)]
+        return crate::engine::platform::sleds::opaque::load(self.word());
+        #[cfg(not(flightline_sleds))]
+        self.word().load(std::sync::atomic::Ordering::Relaxed)
+    }
+
     /// Makes sure that its word is among [`all_words`], or among those of the sleds.
     fn add_to_list(&'static self) {}
 

@@ -8,6 +8,8 @@ mod handover;
 mod host;
 pub(crate) mod ids;
 mod interrupted;
+#[cfg(flightline_sleds)]
+mod left_out;
 mod memory;
 #[cfg(flightline_sleds)]
 pub(crate) mod sled_calls;
@@ -133,23 +135,28 @@ pub(crate) fn with_producer<T>(
 /// Runs `work` on this thread's recorder, getting one if need be. If it cannot, it counts what is `lost`.
 #[inline]
 pub(crate) fn with_recorder<T>(lost: Lost, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-    with_state(lost, stack::stack_pointer, |recorder, _| work(recorder))
+    with_state(lost, || Some(stack::stack_pointer()), |recorder, _| work(recorder))
 }
 
 /// The same for code whose stack pointer is `here`, far above the registers that a trampoline has saved.
+///
+/// Nobody has chosen to trace that code. So it gets no ring on a thread of ours, nor in a child that libc has not told us
+/// of: after `vfork` the memory is still the parent's, and after `clone` our threads would keep the child alive.
 #[cfg(flightline_sleds)]
 pub(crate) fn with_sled_calls(
     lost: Lost,
     here: usize,
     work: impl FnOnce(&mut Recorder, &sled_calls::SledCalls),
 ) {
-    with_state(lost, || here, |recorder, state| work(recorder, &state.sled_calls));
+    let here = || (!crate::engine::platform::thread::is_ours() && fork::owns_statics()).then_some(here);
+    with_state(lost, here, |recorder, state| work(recorder, &state.sled_calls));
 }
 
+/// `here` gives the stack pointer of code that may get a ring.
 #[inline(always)]
 fn with_state<T>(
     lost: Lost,
-    here: impl Fn() -> usize,
+    here: impl Fn() -> Option<usize>,
     work: impl FnOnce(&mut Recorder, &ThreadState) -> T,
 ) -> Option<T> {
     let _errno = KeepErrno::new();
@@ -157,7 +164,7 @@ fn with_state<T>(
     let mut borrowed = loop {
         match local.borrow().filter(|borrowed| borrowed.state.is_current()) {
             Some(borrowed) => break borrowed,
-            None => local.prepare_or_count(lost, here())?,
+            None => local.prepare_or_count(lost, here()?)?,
         }
     };
     let state = borrowed.state;

@@ -6,10 +6,12 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use super::left_out::LeftOutCalls;
 use crate::engine::platform::memory::{Pages, Zeroable};
 use crate::engine::platform::sleds::jumps::OtherStacks;
 use crate::engine::platform::sync::{AtomicU64, AtomicUsize};
 use crate::engine::platform::{OsResult, clock};
+use crate::engine::recording::settings::Settings;
 
 /// Set in the stack pointer of a call that is not below the one around it, because it is on another stack. As a signed
 /// number that is below all others, which sends the trampolines down the slow path for as long as the call is innermost.
@@ -55,13 +57,17 @@ pub(crate) struct SledCalls {
     /// The first stands for no call, and is above every stack pointer.
     calls: Pages<SledCall>,
     end_of_stack: usize,
+    /// `None` without a budget, or if no setting leaves calls out.
+    pub(crate) left_out: Option<LeftOutCalls>,
 }
 
 impl SledCalls {
-    /// For the calling thread, whose producer keeps `max_depth` calls.
-    pub(super) fn new(max_depth: usize) -> OsResult<Self> {
+    /// For the calling thread.
+    pub(super) fn new(settings: &Settings) -> OsResult<Self> {
+        let leaves_out = !settings.min_duration.is_zero() || settings.max_depth.is_some();
+        let left_out = (leaves_out && settings.budget.is_some()).then(LeftOutCalls::new).transpose()?;
         // One more is pushed before the producer has refused it.
-        let calls = Pages::<SledCall>::zeroed(max_depth + 2)?;
+        let calls = Pages::<SledCall>::zeroed(settings.geometry.max_depth + 2)?;
         calls[0].stack_pointer.store(!ELSEWHERE, Relaxed);
         let innermost = AtomicUsize::new(calls.as_ptr().expose_provenance());
         let (exits_until_review, reviewed_ns) = (AtomicUsize::new(EXITS_BETWEEN_REVIEWS), AtomicU64::new(0));
@@ -71,6 +77,7 @@ impl SledCalls {
             reviewed_ns,
             calls,
             end_of_stack: OtherStacks::end_of_own(),
+            left_out,
         })
     }
 

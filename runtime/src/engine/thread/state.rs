@@ -129,7 +129,7 @@ impl ThreadState {
         let ring: Ring<'static> = unsafe { &*ptr::from_ref(&memory) }
             .create_ring(settings.geometry, Identity { id, tid, os_tid, name });
         #[cfg(flightline_sleds)]
-        let sled_calls = super::sled_calls::SledCalls::new(settings.geometry.max_depth)?;
+        let sled_calls = super::sled_calls::SledCalls::new(settings)?;
         let counters = Counters::open(settings, os_tid);
         let host = RingHost::new(settings, recording);
         let rate = recording::rate();
@@ -225,6 +225,17 @@ impl ThreadState {
         // Relaxed: the child has one thread.
         self.gate().recording.store(0, Relaxed);
         self.gate().limit.store(0, Relaxed);
+    }
+
+    /// How many calls may have been left out of its ring, and some functions of the `latest` of them.
+    pub(crate) fn left_out_calls(&self, _latest: u64) -> (u64, impl Iterator<Item = u32>) {
+        #[cfg(flightline_sleds)]
+        {
+            let calls = self.sled_calls.left_out.as_ref();
+            (calls.map_or(0, |it| it.count()), calls.into_iter().flat_map(move |it| it.sample(_latest)))
+        }
+        #[cfg(not(flightline_sleds))]
+        (0, std::iter::empty())
     }
 
     /// The slow path may close any call, or refuse one.

@@ -31,6 +31,15 @@ fn with_every_function_recorded_no_call_is_cut_short_or_lost() {
 }
 
 #[test]
+fn a_function_with_a_symbol_of_its_own_is_recorded_once_and_the_probes_are_not() {
+    for run in unset("own_symbols") {
+        // The test's own `go_on` is that call when it is not optimised.
+        let outline = outline(&run.stream().set("FILTER", "-*black_box*").succeed().trace());
+        assert!(outline.contains("own_symbols{unmangled{} exported{}}"), "{outline}");
+    }
+}
+
+#[test]
 fn a_span_of_tracing_holds_the_calls_made_in_it() {
     for run in scenes("spans") {
         let outline = outline(&run.set("FILTER", OURS).succeed().trace());

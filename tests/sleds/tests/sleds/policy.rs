@@ -39,6 +39,15 @@ fn threads_that_are_each_too_short_to_check_count_together() {
 }
 
 #[test]
+fn calls_that_a_setting_leaves_out_count_for_the_budget() {
+    for (name, value) in [("MIN_DURATION", "1ms"), ("MAX_DEPTH", "1")] {
+        let [_, optimised] = scenes("spinning");
+        let finished = optimised.set("FILTER", "*::spin,*::hot_leaf").set(name, value).succeed();
+        assert_eq!(finished.number("patched"), 0, "{name}");
+    }
+}
+
+#[test]
 fn a_crowd_of_hot_threads_is_muted_before_a_persisted_ring_is_full() {
     let [_, optimised] = scenes("crowd");
     let trace = optimised.set("FILTER", "*::spin,*::hot_leaf").set("PERSIST", "rings").succeed().trace();

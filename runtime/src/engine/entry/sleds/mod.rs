@@ -69,6 +69,10 @@ fn enter(saved: &Saved, argument: Option<u64>) {
                 let token =
                     recorder.producer.enter(record_word, now, argument, Keep::IfLong, word & TIMED != 0);
                 call.slot.store(slot | token as usize & 1, Relaxed);
+                let is_left_out = token == 0 || recorder.producer.holds_calls();
+                if is_left_out && calls.left_out.as_ref().is_some_and(|it| it.note(word >> ID_SHIFT)) {
+                    MAILBOX.wake_if_asleep();
+                }
             }
         }
     });

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 use std::ptr;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use super::sled::Targets;
 use crate::engine::platform::memory::{ANONYMOUS, Mapping, READ_WRITE, page_size, populate};
@@ -14,6 +15,8 @@ const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;
 pub(crate) struct Code {
     /// Each segment's pages, and their protection.
     segments: Vec<(Range<usize>, i32)>,
+    /// Relaxed: it is for a child that is forked meanwhile, and a system call lies between each store and the change.
+    is_open: AtomicBool,
 }
 
 impl Code {
@@ -27,6 +30,7 @@ impl Code {
         let protection = |is_writable| if is_writable { EXECUTABLE | READ_WRITE } else { EXECUTABLE };
         Self {
             segments: segments.map(|(bytes, is_writable)| (pages(bytes), protection(is_writable))).collect(),
+            is_open: AtomicBool::new(false),
         }
     }
 
@@ -38,7 +42,7 @@ impl Code {
 
     fn protect(&self, more: i32) -> OsResult<()> {
         self.segments.iter().try_for_each(|(pages, protection)| {
-            // SAFETY: the pages are loaded, and keep every right that they had.
+            // SAFETY: the pages are loaded, and keep every right that their file gives them.
             check(unsafe { libc::mprotect(pages.start as _, pages.len(), protection | more) }).map(drop)
         })
     }
@@ -46,7 +50,15 @@ impl Code {
     /// Lets it be written, while it goes on running. Only one thread at a time may do so.
     pub(crate) fn open(&self) -> OsResult<Writable<'_>> {
         let writable = Writable(self);
+        self.is_open.store(true, Relaxed);
         self.protect(libc::PROT_WRITE).map(|()| writable)
+    }
+
+    /// For a forked child, whose parent may have had it open on another thread.
+    pub(crate) fn close_if_open(&self) {
+        if self.is_open.load(Relaxed) {
+            drop(Writable(self));
+        }
     }
 }
 
@@ -70,6 +82,7 @@ impl Writable<'_> {
 impl Drop for Writable<'_> {
     fn drop(&mut self) {
         let _ = self.0.protect(0);
+        self.0.is_open.store(false, Relaxed);
     }
 }
 

@@ -4,5 +4,7 @@
 pub(crate) mod code;
 pub(crate) mod image;
 pub(crate) mod jumps;
+pub(crate) mod namespaces;
+pub(crate) mod opaque;
 pub(crate) mod room;
 pub(crate) mod sled;

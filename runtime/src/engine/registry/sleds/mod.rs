@@ -94,9 +94,10 @@ impl Modules {
         Some(number as u32)
     }
 
-    pub(crate) fn insert(&mut self, number: u32, module: Module) {
+    /// It comes boxed, since the program's allocator may have sleds, and must not run under the lock.
+    pub(crate) fn insert(&mut self, number: u32, module: Box<Module>) {
         let (slot, code) = (&SLOTS[number as usize], module.code.addresses());
-        slot.module.store(Box::into_raw(Box::new(module)), Relaxed);
+        slot.module.store(Box::into_raw(module), Relaxed);
         let [first, count] = [code.start, code.len()].map(|bytes| (bytes >> PAGE_SHIFT) as u64);
         slot.pages.store(first << LENGTH_BITS | count, Release);
     }
