@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::time::{Duration, SystemTime};
 use std::{env, fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use flightline_format::{path, setting};
 use flightline_ring::persisted::RUN_PREFIX;
 
@@ -95,9 +95,29 @@ pub(crate) fn run(Args { output, clear_up, command: words }: Args) -> Result<Exi
     record(command, output, Runtime::Unknown)
 }
 
+/// Makes the directory that `output` is, or checks the one that it is in, before a build that may take minutes.
+fn prepare_directory(output: &Path) -> Result<()> {
+    let bytes = output.as_os_str().as_bytes();
+    if bytes.ends_with(b"/") && !bytes.contains(&b'%') {
+        return fs::create_dir_all(output).with_context(|| format!("cannot make {}", output.display()));
+    }
+    let parent =
+        output.parent().filter(|it| !it.as_os_str().is_empty() && !it.as_os_str().as_bytes().contains(&b'%'));
+    ensure!(
+        parent.is_none_or(Path::is_dir),
+        "cannot write {}: its directory does not exist",
+        output.display()
+    );
+    Ok(())
+}
+
 /// Runs `command` with recording on, and reports on its traces.
 pub(crate) fn record(mut command: Command, output: Option<PathBuf>, runtime: Runtime) -> Result<ExitCode> {
-    let output = anchored(output_or_default(output)).context("cannot find the current directory")?;
+    let output = output_or_default(output);
+    if runtime == Runtime::Linked {
+        prepare_directory(&output)?;
+    }
+    let output = anchored(output).context("cannot find the current directory")?;
     let run =
         run_directory().context("cannot make a directory for the rings (FLIGHTLINE_PERSIST names where)")?;
 
@@ -133,7 +153,9 @@ pub(crate) fn record(mut command: Command, output: Option<PathBuf>, runtime: Run
             ),
             // Cargo has said why it failed.
             Runtime::Linked if !status.success() => {}
-            Runtime::Linked => note("no trace was written; documentation tests are not traced"),
+            Runtime::Linked => note(
+                "no trace was written: no program was run, but for any documentation tests, or it has said why",
+            ),
         }
     } else if let Err(error) = crate::summary::print(traces.files, &traces.missing, &mut io::stderr()) {
         warn(format_args!("{error:#}"));

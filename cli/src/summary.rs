@@ -41,12 +41,14 @@ pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dy
     let rows = with_progress("accounting", |bar| account(&trace, &selection, Grouping::Function, bar))?;
     let overhead = overhead::estimate(&trace)?;
     info::write_overview(out, screen, &trace, &trace.tally(), overhead)?;
+    info::write_incidents(out, screen, &trace)?;
     if !rows.is_empty() {
         writeln!(out)?;
     }
     let sorted = SortedAccount::new(&trace, selection.window, rows, Default::default(), Some(FUNCTIONS))?;
     sorted.write_tables(out, screen)?;
     advice::note_omissions(&trace, &sorted.omissions());
+    sorted.note_hidden_time();
     advice::warn_of_overhead(&trace, overhead);
     let folders = || traces.iter().filter_map(|path| path.parent()).collect::<BTreeSet<_>>();
     let inputs = if traces.len() > FILES { folders() } else { traces.iter().map(PathBuf::as_path).collect() };

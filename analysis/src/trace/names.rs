@@ -200,7 +200,8 @@ fn nearest(names: &[Spellings<'_>], pattern: &str) -> Vec<String> {
     let mut scored: Vec<(usize, &str)> = names
         .iter()
         .map(|name| {
-            let whole = tail(&name.by_type);
+            // The body of an `async fn` is its first closure.
+            let whole = tail(name.by_type.strip_suffix("::{closure#0}").unwrap_or(&name.by_type));
             let end =
                 whole.rmatch_indices("::").nth(segments - 1).map_or(&*whole, |(at, _)| &whole[at + 2..]);
             let distance = strsim::osa_distance(&wanted, end);

@@ -119,7 +119,11 @@ impl Request {
         let mut words = words.into_iter().peekable();
         // Cargo repeats the name of its subcommand.
         words.next_if(|first| first == "flightline");
-        let mut own: Vec<OsString> = ["cargo-flightline".into()].into_iter().chain(words.next()).collect();
+        let first = words.next().map(|first| if first == "help" { "--help".into() } else { first });
+        if first.as_ref().is_some_and(|first| first == "-o" || first == "--output") {
+            refuse("the command comes first, as in `cargo flightline run -o FILE`");
+        }
+        let mut own: Vec<OsString> = ["cargo-flightline".into()].into_iter().chain(first).collect();
         let mut request = Self {
             action: OwnArguments::parse_from(&own).action,
             output: None,
@@ -151,8 +155,7 @@ impl Request {
         request.words.extend(words);
         request.output = OwnArguments::parse_from(own).output;
         if request.output.is_some() && request.action == Action::Build {
-            let problem = "`build` records nothing, so it takes no --output";
-            OwnArguments::command().error(clap::error::ErrorKind::ArgumentConflict, problem).exit();
+            refuse("`build` records nothing, so it takes no --output");
         }
         request
     }
@@ -178,6 +181,10 @@ impl Request {
         }
         true
     }
+}
+
+fn refuse(problem: &str) -> ! {
+    OwnArguments::command().error(clap::error::ErrorKind::ArgumentConflict, problem).exit()
 }
 
 fn joined(name: &str, value: Option<&OsStr>) -> OsString {

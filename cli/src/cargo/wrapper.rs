@@ -99,11 +99,13 @@ impl Invocation {
         features.filter(|feature| feature.ends_with("crt-static")).last() == Some("+crt-static")
     }
 
-    /// What overrules the user's wish to strip the symbols, from which the functions get their names.
+    /// What overrules the user's wish to strip the symbols and lines, which the trace is to have.
     fn keeping_symbols(&self) -> impl Iterator<Item = &'static str> {
         let for_linker = self.codegen("link-arg").chain(self.codegen("link-args"));
         let mut for_linker = for_linker.flat_map(|words| words.split([' ', ',']));
-        let by_rustc = self.codegen("strip").any(|what| what == "symbols").then_some("-Cstrip=debuginfo");
+        let has_lines = self.codegen("debuginfo").last().is_some_and(|level| !["0", "none"].contains(&level));
+        let kept = if has_lines { "-Cstrip=none" } else { "-Cstrip=debuginfo" };
+        let by_rustc = self.codegen("strip").any(|what| what != "none").then_some(kept);
         let by_linker = for_linker.any(|word| matches!(word, "-s" | "--strip-all"));
         by_rustc.into_iter().chain(by_linker.then_some("-Clink-arg=-Wl,--strip-debug"))
     }
@@ -120,7 +122,7 @@ impl Build {
         let build = serde_json::from_str(&env::var(VARIABLE).ok()?).ok()?;
         let first = words.first()?.as_bytes();
         let is_users = first.starts_with(b"-")
-            || [&b"flightline"[..], b"run", b"test", b"bench", b"build"].contains(&first);
+            || [&b"flightline"[..], b"help", b"run", b"test", b"bench", b"build"].contains(&first);
         (!is_users).then_some(build)
     }
 

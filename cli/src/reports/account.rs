@@ -143,6 +143,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     advice::warn_of_overhead(&trace, overhead);
     if format == Format::Table {
         advice::note_short_calls(&[(&trace, &sorted.rows)]);
+        sorted.note_hidden_time();
     }
     Ok(())
 }
@@ -195,6 +196,16 @@ impl<'a> SortedAccount<'a> {
 
     pub(crate) fn omissions(&self) -> Omissions<'a> {
         self.partial_callees.omissions(self.window)
+    }
+
+    /// Says so if the table cannot tell where most of the time went.
+    pub(crate) fn note_hidden_time(&self) {
+        advice::note_open_calls(self.trace, &self.rows);
+        let functions = self.trace.functions().iter();
+        let muted: BTreeSet<&str> = functions.filter(|it| it.muted).map(|it| &*it.name).collect();
+        let unsure = self.rows.iter().filter(|row| !self.partial_callees_of(row).is_disjoint(&muted));
+        let unsure_ns = unsure.fold(0u64, |sum, row| sum.saturating_add(row.self_ns));
+        advice::note_time_behind_muting(unsure_ns, self_time(&self.rows));
     }
 
     fn partial_callees_of(&self, row: &Row<'_>) -> BTreeSet<&'a str> {
@@ -334,8 +345,9 @@ fn task_table(rows: &[Row<'_>]) -> Table {
 fn filter_hint(trace: &Trace) -> Option<String> {
     let quoted = permanent_filter(trace)?.replace('\'', r"'\''");
     let muted = trace.ungrouped_functions().iter().filter(|function| function.muted).count();
+    let them = if muted == 1 { "it" } else { "them" };
     let remedy = if quoted.len() <= LONGEST_FILTER_SHOWN {
-        format!("To leave them out for good: FLIGHTLINE_FILTER='{quoted}'")
+        format!("To leave {them} out for good: FLIGHTLINE_FILTER='{quoted}'")
     } else {
         "The filter that leaves them out for good is `suggested_filter` in `flightline account --format json`.".into()
     };

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flightline_analysis::Trace;
 use flightline_analysis::model::omissions::{Limits, Omissions};
 use flightline_analysis::model::overhead::{Overhead, ways_to_record_less};
 use flightline_analysis::name::few_names;
 use flightline_analysis::report::account::{Row, self_time};
-use flightline_format::event::DEBUG_BUILD_SETTING;
+use flightline_analysis::{FileInfo, Trace};
+use flightline_format::event::{DEBUG_BUILD_SETTING, Ending};
 
 use crate::terminal::{note, warn};
 use crate::units;
@@ -18,6 +18,9 @@ const TRACING_NS: u64 = 50;
 const MANY_CALLS: u64 = 1000;
 /// The share of all self time from which a function misleads.
 const NOTABLE_PERCENT: u64 = 5;
+
+/// Finishing a trace can take this long by itself.
+const ENDING_NS: u64 = 50_000_000;
 
 const NAMES_SHOWN: usize = 3;
 
@@ -76,8 +79,8 @@ pub(crate) fn note_omissions(trace: &Trace, omissions: &Omissions<'_>) {
     let is_grouped = trace.grouped_by().is_some();
     if partial.any(|function| is_grouped || !omissions.unknown_callers_of.contains(&*function.name)) {
         note(
-            "the time of a partial function's missing calls is in its callers' self time; only the callers that the \
-             trace shows calling it are flagged",
+            "a partial function has calls that were not recorded, whose time counts as their callers' self time; a \
+             caller is flagged only if the trace shows it calling that function",
         );
     }
     if !omissions.unknown_callers_of.is_empty() {
@@ -88,6 +91,52 @@ pub(crate) fn note_omissions(trace: &Trace, omissions: &Omissions<'_>) {
         ));
     }
     note_limits(omissions.limits);
+}
+
+/// Says if open calls have had more time than all whole ones, as after `process::exit` or Ctrl-C.
+pub(super) fn note_open_calls(trace: &Trace, rows: &[Row<'_>]) {
+    let open_ns = rows.iter().fold(0u64, |sum, row| sum.saturating_add(row.open_self_ns));
+    let Some(most) = rows.iter().filter(|row| row.open_self_ns > 0).max_by_key(|row| row.open_self_ns) else {
+        return;
+    };
+    let after_last_event = |file: &FileInfo| {
+        let end = file.end.filter(|end| [Ending::Exit, Ending::FatalSignal].contains(&end.ending))?;
+        end.at.checked_sub(file.last).filter(|&ns| ns > ENDING_NS)
+    };
+    let unseen_ns = trace.files().iter().filter_map(after_last_event).max().unwrap_or(0);
+    if unseen_ns > open_ns.max(self_time(rows)) {
+        note(format_args!(
+            "the figures leave out the {} from the last event to the end of the process; `flightline tree` shows \
+             the calls that were still open",
+            units::duration(unseen_ns)
+        ));
+    } else if open_ns > self_time(rows) {
+        note(format_args!(
+            "the figures leave out at least {} of self time in calls that were still open at the end, {} of it in \
+             {}; `flightline view` and the flame graph show those",
+            units::duration(open_ns),
+            units::duration(most.open_self_ns),
+            few_names([most.name], 1)
+        ));
+    }
+}
+
+/// Says how to see more, if most of the self time is that of callers of muted functions.
+pub(super) fn note_time_behind_muting(unsure_ns: u64, all_ns: u64) {
+    if unsure_ns > all_ns / 2 {
+        note(format_args!(
+            "{} of the self time is in functions that call muted ones, and may belong to those; to see them, record \
+             with FLIGHTLINE_BUDGET=none, and with a FLIGHTLINE_FILTER if that is too slow",
+            units::share(unsure_ns, all_ns)
+        ));
+    }
+}
+
+/// A muted function is missing from the stacks of the calls that it makes.
+pub(super) fn note_muted_callers(trace: &Trace) {
+    if trace.ungrouped_functions().iter().any(|function| function.muted) {
+        note("a caller is the nearest recorded call, and functions that the budget muted may lie between");
+    }
 }
 
 /// Says what a minimum duration or a maximum depth does to every row.

@@ -61,6 +61,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         note(format_args!("there is no call of `{}` in the selected threads and time", args.of));
     }
     advice::note_limits(Limits::of(&trace));
+    advice::note_muted_callers(&trace);
     let is_partial = functions.iter().any(|&function| trace.function(function).partial);
     let lines = callers.iter().map(|found| {
         let caller = found.origin.caller.map(|function| trace.function(function));

@@ -172,15 +172,32 @@ fn write_file(out: &mut dyn Write, screen: Screen, trace: &Trace, file: &FileInf
         let more = units::counted(rest.len() as u64, "more function");
         fact("muted", format!("{more}, which --format json lists"))?;
     }
-    for trigger in &file.triggers {
-        let (took, at) = (units::duration(trigger.duration), units::moment(trigger.at));
-        let (rule, name, tid) = (&trigger.rule, &trigger.name, trigger.tid);
-        fact("trigger", format!("{rule}: {name} took {took} on thread {tid}, until {at}"))?;
-    }
+    trigger_texts(file).try_for_each(|text| fact("trigger", text))?;
     if header.is_flightline() {
         fact("ending", file.end.map_or_else(|| "unknown: there is no end record".to_owned(), ending_text))?;
     }
     writeln!(out)
+}
+
+fn trigger_texts(file: &FileInfo) -> impl Iterator<Item = String> {
+    file.triggers.iter().map(|trigger| {
+        let (took, at) = (units::duration(trigger.duration), units::moment(trigger.at));
+        let (rule, name, tid) = (&trigger.rule, &trigger.name, trigger.tid);
+        format!("{rule}: {name} took {took} on thread {tid}, until {at}")
+    })
+}
+
+/// Writes, of the first few files that have one, the trigger that fired or the signal that was fatal.
+pub(crate) fn write_incidents(out: &mut dyn Write, screen: Screen, trace: &Trace) -> io::Result<()> {
+    const SHOWN: usize = 10;
+    let incidents = trace.files().iter().flat_map(|file| {
+        let is_death = |end: &End| [Ending::FatalSignal, Ending::Recovery].contains(&end.ending);
+        let death = file.end.filter(is_death).map(|end| ("ending", ending_text(end)));
+        trigger_texts(file).map(|text| ("trigger", text)).chain(death).map(move |incident| (file, incident))
+    });
+    incidents.take(SHOWN).try_for_each(|(file, (label, text))| {
+        fact(out, screen, label, &format!("{text} ({})", file.path.file_name().unwrap_or_default().display()))
+    })
 }
 
 fn ending_text(end: End) -> String {

@@ -33,6 +33,44 @@ fn run_says_where_the_time_went_and_how_to_open_the_timeline() {
 }
 
 #[test]
+fn the_report_says_what_its_table_cannot_show() {
+    let project = Project::new();
+    let program = r#"
+        #[inline(never)] fn pause() { std::thread::sleep(std::time::Duration::from_millis(50)); std::hint::black_box(()); }
+        #[inline(never)] fn stays(exits: bool) {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            if exits { std::process::exit(engine::step(0) as i32) } else { std::process::abort() }
+        }
+        fn main() {
+            match std::env::args().nth(1).unwrap().as_str() {
+                "slow" => pause(),
+                "abort" => stays(false),
+                "exit" => stays(true),
+                _ => (0..300_000_000).for_each(|number| _ = engine::step(number)),
+            }
+        }"#;
+    project.write("app/src/main.rs", program);
+    for (line, expected) in [
+        ("cargo flightline run abort", &["ended by SIGABRT (app.", "from the last event to the end"][..]),
+        ("cargo flightline run exit", &["of it in app::stays"]),
+        ("cargo flightline run hot", &["muted 1 function", "record with FLIGHTLINE_BUDGET=none"]),
+        (
+            "FLIGHTLINE=flight FLIGHTLINE_TRIGGER='app::pause>20ms' cargo flightline run -o t.xray slow",
+            &["app::pause took", "(t.1.xray)"],
+        ),
+        ("FLIGHTLINE_FILTER=pause cargo flightline run slow", &["matched nothing", "such as app::main"]),
+    ] {
+        let report = project.attempt(&format!("ulimit -c 0; {line}")).stderr;
+        assert!(expected.iter().all(|part| report.contains(part)), "{line}: {report}");
+    }
+    let report = project.run("FLIGHTLINE_FILTER='app::*,<app::*' cargo flightline run slow").stderr;
+    assert!(
+        report.contains("app::pause") && !report.contains("matched nothing") && !report.contains("note:"),
+        "{report}"
+    );
+}
+
+#[test]
 fn the_ordinary_build_and_the_source_are_left_alone() {
     for config in ["", "[build]\ntarget-dir = \"out\"\nbuild-dir = \"between\"\n"] {
         let project = Project::new();
@@ -61,7 +99,7 @@ fn an_executable_stands_alone_and_is_off_until_asked() {
 fn any_profile_and_linker_gives_the_same_calls() {
     let settings = [
         "[profile.release]\nlto = \"fat\"\nstrip = true\npanic = \"abort\"\ncodegen-units = 1\n",
-        "[profile.release]\nlto = \"thin\"\nopt-level = \"s\"\ndebug = true\nsplit-debuginfo = \"packed\"\n",
+        "[profile.release]\nlto = \"thin\"\nopt-level = \"s\"\ndebug = true\nstrip = true\nsplit-debuginfo = \"packed\"\n",
         "[build]\nrustflags = [\"-C\", \"link-arg=-s\", \"-Clink-arg=-fuse-ld=bfd\"]\n",
         "[build]\nrustflags = [\"-Ctarget-feature=+crt-static\", \"-Crelocation-model=static\"]\n",
         "[build]\nrustflags = [\"-Ctarget-feature=+crt-static\", \"-Clink-arg=-fuse-ld=bfd\"]\n",
@@ -142,7 +180,7 @@ fn tests_and_benchmarks_are_recorded_and_their_status_is_kept() {
         }
         #[test] #[ignore] fn fails() { assert_eq!(engine::step(1), 0); }"#,
     );
-    let output = project.run("mkdir all failed && cargo flightline test --workspace -o all");
+    let output = project.run("mkdir failed && cargo flightline test --workspace -o all/");
     assert!(output.stdout.contains("engine/src/lib.rs - step"), "{}", output.stdout);
     assert_eq!(project.counts("all")["engine::step"], 5 + 1);
 
@@ -207,6 +245,7 @@ fn each_obstacle_gets_one_message() {
             "RUSTC=./old-rustc cargo flightline build",
             "cannot leave sleds with -Zinstrument-xray=always (unknown unstable option",
         ),
+        ("cargo flightline run -o no/t.xray", "its directory does not exist"),
         ("cargo flightline run --manifest-path no/Cargo.toml", "`no/Cargo.toml` does not exist"),
     ];
     for (line, message) in cases {
@@ -218,7 +257,12 @@ fn each_obstacle_gets_one_message() {
         );
         assert_eq!(output.code, Some(1));
     }
-    for line in ["cargo flightline", "cargo flightline check", "cargo flightline build -o t.xray"] {
+    for line in [
+        "cargo flightline",
+        "cargo flightline check",
+        "cargo flightline -o t run",
+        "cargo flightline build -o t.xray",
+    ] {
         assert_eq!(project.attempt(line).code, Some(2), "{line}");
     }
     assert!(project.run("cargo flightline run --help").stdout.contains("unstable option"));

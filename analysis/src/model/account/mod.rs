@@ -55,6 +55,9 @@ pub struct Row<'a> {
     /// The calls that are in none of the figures above.
     #[serde(flatten)]
     pub uncounted: Uncounted,
+    /// The self time that the open ones have had by the end of the trace, or 0 in a window.
+    #[serde(skip)]
+    pub open_self_ns: u64,
     /// The function was not recorded throughout, so calls may be missing.
     pub partial: bool,
     /// The parts of `total_ns`, if context switches were recorded.
@@ -195,7 +198,11 @@ impl<const WINDOW_OR_OFF_CPU: bool> Visitor for AccountBuilder<'_, WINDOW_OR_OFF
         if !is_counted(call, window) {
             let uncounted = Uncounted::of(call, window);
             if call.poll.is_none() && !uncounted.is_empty() {
-                self.functions.touch(call.function).uncounted.add(uncounted);
+                let totals = self.functions.touch(call.function);
+                totals.uncounted.add(uncounted);
+                if uncounted.open != 0 && window == Window::ALL {
+                    totals.open_self_ticks = totals.open_self_ticks.saturating_add(call.self_ticks);
+                }
             }
             return;
         }
@@ -299,6 +306,7 @@ impl<'a> AccountMerger<'a> {
                 p99_ns: trace.ns(durations.percentile(99)),
                 max_ns: trace.ns(durations.max()),
                 uncounted: totals.uncounted,
+                open_self_ns: trace.ns(totals.open_self_ticks),
                 partial: function.partial,
                 split: has_off_cpu.then(|| totals.off_cpu.split(trace.ns(totals.total))),
                 tasks: totals.tasks.filter(|_| has_task_figures).map(|tasks| TaskFigures {

@@ -21,6 +21,7 @@ pub(super) struct Totals {
     pub(super) total: u64,
     touched: bool,
     pub(super) uncounted: Uncounted,
+    pub(super) open_self_ticks: u64,
     pub(super) off_cpu: OffCpuTime,
     pub(super) tasks: Option<Box<TaskTotals>>,
 }
@@ -56,6 +57,7 @@ impl Totals {
         self.add_time(other.sum, other.self_ticks);
         self.durations.merge(&other.durations);
         self.uncounted.add(other.uncounted);
+        self.open_self_ticks = self.open_self_ticks.saturating_add(other.open_self_ticks);
         self.off_cpu = self.off_cpu.plus(other.off_cpu);
     }
 
