@@ -41,7 +41,11 @@ pub(crate) fn off(function: &Function<'_>) -> TokenStream {
 /// `traced`, but for rustdoc and Clippy. They run nothing, and should judge a function as it was written.
 fn unless_only_read(function: &Function<'_>, traced: &TokenStream) -> TokenStream {
     let written = off(function);
-    quote!(#[cfg(any(doc, clippy))] #written #[cfg(not(any(doc, clippy)))] #traced)
+    // The copy that stays must have no `cfg` of its own, or rustdoc would not run its examples.
+    quote! {
+        #[cfg_attr(not(any(doc, clippy)), cfg(any()))] #written
+        #[cfg_attr(any(doc, clippy), cfg(any()))] #traced
+    }
 }
 
 /// `block` as an expression that drops the temporaries of its last expression, which then go before the variables

@@ -177,6 +177,13 @@ impl Program {
         command
     }
 
+    /// The documentation tests that rustdoc finds.
+    pub(crate) fn examples(&self) -> Vec<String> {
+        let listed =
+            String::from_utf8(self.compile("rustdoc", &["--test", "--test-args=--list"]).stdout).unwrap();
+        listed.lines().filter(|line| line.ends_with(": test")).map(String::from).collect()
+    }
+
     /// The text of the compiler's errors.
     pub(crate) fn errors(&self, flags: &[&str]) -> String {
         String::from_utf8(self.compile("rustc", &[flags, &["--emit=metadata", "-Awarnings"]].concat()).stderr)

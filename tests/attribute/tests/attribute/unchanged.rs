@@ -120,3 +120,9 @@ fn nested_futures_take_at_most_a_quarter_more_stack_in_a_debug_build() {
         assert!(traced[4] <= untraced[4] + 4000 * 128, "{traced:?} bytes against {untraced:?}");
     }
 }
+
+#[test]
+fn rustdoc_runs_the_examples_that_it_did() {
+    let examples = Program::new("documented.rs").examples();
+    assert_eq!((examples.len(), &examples), (4, &Program::new("documented.rs").untraced().examples()));
+}
