@@ -126,7 +126,9 @@ fn read(object: &Listed) -> OsResult<()> {
     if cfg!(flightline_standalone) && object.is_executable && !Module::has_own_names(&image) {
         signals::note_that_main_is_not_rusts();
     }
-    let Some(sleds) = sleds else { return Ok(()) };
+    // Another tool has linked it, such as rustdoc. Without the names, nothing says which of the sleds are our own.
+    let is_unprepared = !cfg!(flightline_standalone) && object.is_ours && !Module::has_own_names(&image);
+    let Some(sleds) = sleds.filter(|_| !is_unprepared) else { return Ok(()) };
     let aim = |mut module: Module| {
         let own = object.is_ours.then(|| trampolines::own_targets(module.words_origin()));
         Ok((own.map_or_else(|| module.relay_to(trampolines::far_targets()), Ok)?, module))
