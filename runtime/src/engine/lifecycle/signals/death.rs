@@ -40,6 +40,9 @@ per_process! {
     /// For how long the latest of them was delayed.
     static LAST_DELAY_NS: AtomicU64 = AtomicU64::new(0);
 
+    /// Until when other faults wait for a [`FirstFault`], or 0 if there has been none.
+    static FIRST_FAULT_UNTIL_NS: AtomicU64 = AtomicU64::new(0);
+
     /// When the latest signal that asks for the end arrived. Any earlier one is then delayed no further.
     static LATEST_TERMINATION_NS: AtomicU64 = AtomicU64::new(0);
 }
@@ -128,6 +131,35 @@ impl Undecided {
         let old = std::mem::replace(&mut self.until_ns, until_ns);
         self.slot =
             self.slot.filter(|slot| slot.until_ns.compare_exchange(old, until_ns, SeqCst, SeqCst).is_ok());
+    }
+}
+
+/// The first fault that is passed to a handler like Rust's. That declines by putting the default action back, and until
+/// ours is installed again, a fault ends the process unsaved. So threads that fault together let one find that out.
+pub(super) struct FirstFault(());
+
+impl FirstFault {
+    /// The handler may also jump away, and never come back.
+    const LONGEST: Duration = Duration::from_millis(100);
+    /// For threads that are about to meet the same fault, so that they do while ours is still installed.
+    const PAUSE: Duration = Duration::from_millis(10);
+
+    pub(super) fn begin_or_await() -> Option<Self> {
+        let until_ns = clock::monotonic_ns() + Self::LONGEST.as_nanos() as u64;
+        if FIRST_FAULT_UNTIL_NS.compare_exchange(0, until_ns, SeqCst, SeqCst).is_ok() {
+            sync::sleep(Self::PAUSE);
+            return Some(Self(()));
+        }
+        while clock::monotonic_ns() < FIRST_FAULT_UNTIL_NS.load(SeqCst) {
+            sync::sleep(Duration::from_micros(100));
+        }
+        None
+    }
+}
+
+impl Drop for FirstFault {
+    fn drop(&mut self) {
+        FIRST_FAULT_UNTIL_NS.store(1, SeqCst);
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use flightline_format::event::Ending;
 
-use super::death::{self, Deadline, Undecided};
+use super::death::{self, Deadline, FirstFault, Undecided};
 use super::hooks;
 use crate::engine::platform::signal::{self, ABORT, Action, Delivery, FAULTS, Handler, TERMINATIONS, TRAP};
 use crate::engine::platform::sync::AtomicU64;
@@ -110,7 +110,7 @@ fn act_as_default(delivery: &Delivery) {
 }
 
 fn pass_fault_on(delivery: &Delivery, previous: Action) {
-    let (signal, mut undecided) = (delivery.signal, None);
+    let (signal, mut undecided, mut first_fault) = (delivery.signal, None, None);
     // One that this very thread takes could overtake the fault.
     let terminations = signal::mask_with(&TERMINATIONS);
     if delivery.is_overflow_on_small_stack() {
@@ -130,6 +130,10 @@ fn pass_fault_on(delivery: &Delivery, previous: Action) {
         let deadline = Deadline::of(delivery);
         signal::block(terminations);
         undecided = Some(save(signal, deadline, || false));
+        first_fault = FirstFault::begin_or_await();
+        if !hooks::previous(signal).is_function() {
+            return act_as_default(delivery);
+        }
     } else if is_save_due() {
         let is_among_the_first = || FAULT_SNAPSHOTS.fetch_add(1, Relaxed) < MOST_FAULT_SNAPSHOTS;
         undecided = Some(save(signal, Deadline::of(delivery), is_among_the_first));
@@ -140,6 +144,7 @@ fn pass_fault_on(delivery: &Delivery, previous: Action) {
     if is_default && delivery.will_recur() {
         // At once: until then, a fault on any thread ends the process unsaved.
         hooks::hook_over_default(signal);
+        drop(first_fault);
         if previous.may_be_rusts() {
             finish_for_death(delivery);
         }
