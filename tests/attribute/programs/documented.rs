@@ -3,7 +3,9 @@
 /// ```
 /// ```
 #[flightline::traced]
-pub fn plain() {}
+pub fn plain(number: u32) -> u32 {
+    number + 1
+}
 
 /// ```
 /// ```

@@ -1,18 +1,20 @@
 //! `FLIGHTLINE_BUDGET`: muting the functions whose tracing costs most against their own duration.
 //!
 //! All of it runs on the writer. How far a ring has moved, against the CPU time of its thread, tells whether the
-//! thread is over the budget. Threads that end before they are checked count together, against the process's CPU
-//! time. Only then is a sample of the ring read to find out which functions are to blame.
+//! thread is over the budget. Only then is a sample of its calls read, to find out which functions are to blame. Threads that
+//! end before they are checked count together, against the process's CPU time.
+
+mod sample;
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use flightline_format::{CallKind, Record};
-use flightline_ring::{Position, WORD, capture, time_after};
+use flightline_ring::Position;
 
+use self::sample::{Sampler, Tallies, Tally, Work};
 use super::{muting, trigger, word};
-use crate::engine::platform::memory::{PageVec, Pages};
+use crate::engine::platform::memory::PageVec;
 use crate::engine::platform::{self, OsResult};
 use crate::engine::recording;
 use crate::engine::recording::clock::Timebase;
@@ -47,9 +49,6 @@ const UNMUTE_SHARE: f64 = 0.1;
 /// How long the writer keeps a close watch after a change.
 const WATCH: Duration = Duration::from_millis(8);
 
-/// A call that is left out takes the slow path, and costs as much as so many words.
-const WORDS_PER_LEFT_OUT_CALL: u64 = 4;
-
 /// How far a thread had come at the latest check.
 #[derive(Default)]
 pub(crate) struct Usage(Cell<Option<Progress>>);
@@ -68,60 +67,14 @@ impl Progress {
     }
 }
 
-/// What a thread has done since the latest check.
-#[derive(Clone, Copy)]
-struct Work<'a> {
-    thread: &'a ThreadState,
-    words: u64,
-    left_out_calls: u64,
-}
-
-impl Work<'_> {
-    fn cost_in_words(self) -> u64 {
-        self.words + WORDS_PER_LEFT_OUT_CALL * self.left_out_calls
-    }
-}
-
-/// One function in a sample, and its history.
-#[derive(Default)]
-struct Tally {
-    calls: u64,
-    ticks: u64,
-    times_muted: u32,
-}
-
-struct Tallies {
-    by_id: PageVec<Tally>,
-    /// The functions of the latest sample.
-    sampled: PageVec<u32>,
-}
-
-impl Tallies {
-    fn add(&mut self, function: u32, ticks: u64) {
-        while self.by_id.len() <= function as usize {
-            if self.by_id.push(Tally::default()).is_err() {
-                return;
-            }
-        }
-        let tally = &mut self.by_id[function as usize];
-        if tally.calls != 0 || self.sampled.push(function).is_ok() {
-            tally.calls += 1;
-            tally.ticks += ticks;
-        }
-    }
-}
-
 pub(crate) struct Budget {
     share: f64,
     /// The other functions are neither muted nor counted.
     is_for_sleds_only: bool,
     /// What tracing one call costs, once it is measured.
     cost_ns: Option<f64>,
-    tallies: Tallies,
+    sampler: Sampler,
     muted: PageVec<u32>,
-    records: Pages<u8>,
-    open: Pages<u32>,
-    entered: Pages<u64>,
     /// What may be spent beyond the budget, in nanoseconds.
     savings_ns: f64,
     /// The unchecked words of threads that have ended, and the process's CPU time before them.
@@ -144,11 +97,8 @@ impl Budget {
             share,
             is_for_sleds_only: settings.budget_is_for_sleds_only,
             cost_ns: None,
-            tallies: Tallies { by_id: PageVec::new()?, sampled: PageVec::new()? },
+            sampler: Sampler::new(geometry)?,
             muted: PageVec::new()?,
-            records: Pages::zeroed((2 * geometry.chunk_words * WORD).max(256 << 10))?,
-            open: Pages::zeroed(geometry.max_depth + 1)?,
-            entered: Pages::zeroed(geometry.max_depth + 1)?,
             savings_ns: share * FIRST_SAVINGS.as_nanos() as f64,
             of_ended: (0, platform::thread::cpu_time_of_all_ns()),
             changed_at: Duration::ZERO,
@@ -164,13 +114,10 @@ impl Budget {
     ) -> bool {
         let before = muting::last_change();
         // A change takes effect before another ring is read: that takes long if the writer has little of a core.
-        let is_cut_short = threads.clone().any(|(thread, usage)| {
+        for (thread, usage) in threads.clone().take_while(|_| muting::last_change() == before) {
             self.check_thread(time, thread, usage);
-            muting::last_change() != before
-        });
-        if !is_cut_short {
-            self.unmute_some(time);
         }
+        self.unmute_some(time);
         if muting::last_change() != before {
             self.changed_at = time.age();
             word::invalidate();
@@ -227,9 +174,9 @@ impl Budget {
         if left_ns >= 0.0 {
             return;
         }
-        let sampled_words = self.sample(work);
+        let sampled_words = self.sampler.sample(work);
         let scale = words as f64 / sampled_words.max(1) as f64;
-        let Tallies { by_id: tallies, sampled } = &mut self.tallies;
+        let Tallies { by_id: tallies, sampled } = &mut self.sampler.tallies;
         if self.is_for_sleds_only {
             // Relaxed: see where it is set.
             let has_sleds = |id| FUNCTIONS.get(id).is_some_and(|function| function.has_sleds.load(Relaxed));
@@ -263,43 +210,6 @@ impl Budget {
         }
     }
 
-    /// Tallies some of the calls of `work`, and gives the words that they stand for.
-    fn sample(&mut self, work: Work<'_>) -> u64 {
-        self.tallies.sampled.retain(|_| false);
-        if work.cost_in_words() > 2 * work.words {
-            let (_, functions) = work.thread.left_out_calls(work.left_out_calls);
-            // Nobody has timed them, so the hottest rank first.
-            2 * functions.map(|function| self.tallies.add(function, 1)).count() as u64
-        } else {
-            self.sample_ring(work.thread, work.words)
-        }
-    }
-
-    /// Tallies the whole calls in the last `words` of a thread's ring, and gives the words that it could read.
-    fn sample_ring(&mut self, thread: &ThreadState, words: u64) -> u64 {
-        let Some(captured) = capture(thread.ring(), 0, Position::START, &mut self.records, &mut self.open)
-        else {
-            return 0;
-        };
-        let available = (captured.piece.bytes.len() / WORD) as u64;
-        let (mut ticks, mut depth) = (captured.piece.chunk_ticks, 0usize);
-        let too_old = available.saturating_sub(words) as usize;
-        for (offset, record) in captured.piece.records() {
-            ticks = time_after(&record, ticks);
-            let Record::Function(call) = record else { continue };
-            if call.kind != CallKind::Exit {
-                self.entered[depth] = ticks;
-                depth += 1;
-            } else if let Some(outer) = depth.checked_sub(1) {
-                depth = outer;
-                if offset >= too_old {
-                    self.tallies.add(call.function, ticks.saturating_sub(self.entered[depth]));
-                }
-            }
-        }
-        available.min(words)
-    }
-
     /// Unmutes a few functions. If they are still too hot, the next check mutes them for longer.
     fn unmute_some(&mut self, time: &Timebase) {
         if time.age() < self.unmuted_at + UNMUTE_COST.div_f64((UNMUTE_SHARE * self.share).max(1e-6)) {
@@ -308,7 +218,8 @@ impl Budget {
         self.unmuted_at = time.age();
         let mut left = UNMUTED_AT_ONCE;
         self.muted.retain(|&mut id| {
-            let doublings = self.tallies.by_id[id as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
+            let doublings =
+                self.sampler.tallies.by_id[id as usize].times_muted.saturating_sub(1).min(MOST_DOUBLINGS);
             let muted_for = recording::rate().duration(time.now().saturating_sub(muting::muted_at(id)));
             if left == 0 || muted_for < FIRST_UNMUTE_AFTER * (1 << doublings) {
                 return true;
