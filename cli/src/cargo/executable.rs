@@ -26,7 +26,7 @@ pub(super) fn finish(path: &Path) -> Result<()> {
     };
     let file = object::File::parse(&*elf)?;
     warn_of_second_runtime(&file);
-    for offset in offsets_of_jumps(&file) {
+    for offset in offsets_of_sleds(&file) {
         if let Some(head) = elf.get_mut(offset..offset + 2).filter(|head| **head == sled::JUMP) {
             head.copy_from_slice(&sled::PREFIXES);
         }
@@ -47,8 +47,8 @@ fn warn_of_second_runtime(file: &object::File<'_>) {
     }
 }
 
-/// Where in the file the sleds are that begin with a jump.
-fn offsets_of_jumps(file: &object::File<'_>) -> Vec<usize> {
+/// Where in the file each sled is.
+fn offsets_of_sleds(file: &object::File<'_>) -> Vec<usize> {
     let offset_of = |address: u64| {
         file.segments().find_map(|segment| {
             let (within, (start, size)) = (address.checked_sub(segment.address())?, segment.file_range());

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-/// Calls in Rust's source. It has no rare literal, and matches about one line in seven.
+/// Calls in Rust's source. It has no rare literal.
 const PATTERN: &str = r"\b[a-z]+_\w+\(";
 /// The sources are searched so often, for about half a second.
 const REPEATS: usize = 40;
