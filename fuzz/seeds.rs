@@ -39,6 +39,11 @@ fn every_event() -> TraceBuilder {
         Event::Gap { cause: GapCause::RingFull, calls: 1, events: 0, from, to },
         Event::Stall { from, to },
         Event::OffCpu { state: OffCpuState::Blocked, from, to },
+        Event::Allocations { count: 2, bytes: 48 },
+        Event::Symbol { id: 1, name: Text::new("_ZN3app4draw17h0123456789abcdefE"), module: name },
+        Event::Symbol { id: 2, name: Text::new("draw"), module: name },
+        Event::Sample { at: to, period_ns: 3, unbroken: 1, symbols: Ids::new(&[[1, 0, 0, 0], [2, 0, 0, 0]]) },
+        Event::Unsampled { cause: UnsampledCause::BufferFull, samples: 2, from, to },
         Event::TaskEnd { task: 1, function: 2, outcome: TaskOutcome::Completed },
     ] {
         trace.event(event);

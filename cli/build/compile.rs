@@ -8,8 +8,13 @@ use anyhow::{Context, Result, ensure};
 
 use crate::TARGET;
 
-const FLAGS: [&str; 4] =
-    ["--cfg=flightline_sleds", "--cfg=flightline_standalone", "-Crelocation-model=pic", "--cap-lints=allow"];
+const FLAGS: [&str; 5] = [
+    "--cfg=flightline_sleds",
+    "--cfg=flightline_standalone",
+    "-Cforce-frame-pointers=yes",
+    "-Crelocation-model=pic",
+    "--cap-lints=allow",
+];
 
 /// Variables that begin so say how the command is built. The runtime goes into other programs.
 const OUTER_SETTINGS: [&str; 10] = [

@@ -6,13 +6,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use flightline_analysis::export::{Export, ExportResult, Notice, gzipped};
+use flightline_analysis::export::{self, Export, ExportResult, Notice, gzipped};
 use flightline_analysis::{Selection, Trace};
 use flightline_format::event::Origin;
 
 use self::destination::Destination;
 use crate::files;
 use crate::input::{GroupArgs, SelectionArgs, TraceArgs, UsageError};
+use crate::reports::inside;
 use crate::terminal::{warn, with_progress};
 
 const EXAMPLES: &str = "Examples:
@@ -20,6 +21,8 @@ const EXAMPLES: &str = "Examples:
   flightline convert -f chrome -o slow.json.gz --since 1.2s --until 1.3s app.xray
   flightline convert -f svg -o flame.svg --thread main app.xray
   flightline convert -f svg -o crates.svg --group crate app.xray
+  flightline convert -f svg -o heap.svg --weight allocations app.xray
+  flightline convert -f pprof -o app.pb.gz app.xray
   flightline convert -f xray -o mended.xray -m ./server xray-log.server.a1B2c3";
 
 #[derive(clap::Args)]
@@ -40,6 +43,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N")]
     max_events: Option<u64>,
 
+    /// What the stacks of folded and svg are weighted by [default: time]
+    #[arg(long, value_name = "BY", ignore_case = true)]
+    weight: Option<Weight>,
+
     #[command(flatten)]
     group: GroupArgs,
 
@@ -59,27 +66,58 @@ enum Format {
     Folded,
     /// A flame graph
     Svg,
+    /// A profile for Go's pprof, with samples, exact times and allocations
+    Pprof,
     /// A trace that llvm-xray accepts, with its names in OUT.map
     Xray,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Weight {
+    /// Time, with the sampled functions below each traced call
+    Time,
+    /// Time, without any estimate
+    TracedTime,
+    /// The number of allocations
+    Allocations,
+    /// Their bytes
+    AllocatedBytes,
+}
+
 pub(crate) fn run(args: Args) -> Result<()> {
-    let Args { input, format, output, max_events, group, selection } = args;
+    let Args { input, format, output, max_events, weight, group, selection } = args;
     if max_events.is_some() && !matches!(format, Format::Chrome | Format::Perfetto) {
         bail!(UsageError("--max-events is for -f chrome and -f perfetto"));
-    } else if group.by().is_some() && !matches!(format, Format::Folded | Format::Svg) {
-        bail!(UsageError("--group is for -f folded and -f svg"));
+    } else if group.by().is_some() && !matches!(format, Format::Folded | Format::Svg | Format::Pprof) {
+        bail!(UsageError("--group is for -f folded and -f svg, and for -f pprof"));
+    } else if weight.is_some() && !matches!(format, Format::Folded | Format::Svg) {
+        bail!(UsageError("--weight is for -f folded and -f svg"));
     }
+    let weight = match weight.unwrap_or(Weight::Time) {
+        Weight::Time => export::Weight::Time,
+        Weight::TracedTime => export::Weight::TracedTime,
+        Weight::Allocations => export::Weight::Allocations,
+        Weight::AllocatedBytes => export::Weight::AllocatedBytes,
+    };
     let (listing, maps) = (input.list()?, input.map_paths());
     let destination = Destination::new(&output, listing.inputs().chain(&maps));
     destination.check(format)?;
     let mut trace = input.open_listed(&listing, &|_, _| {})?;
+    if matches!(weight, export::Weight::Allocations | export::Weight::AllocatedBytes)
+        && !trace.has_allocations()
+    {
+        bail!("this trace has no allocations to weight by; {}", inside::HOW_TO_COUNT);
+    } else if matches!(format, Format::Folded | Format::Svg | Format::Pprof) {
+        inside::note_what_is_missing(&trace);
+    }
     group.apply(&mut trace);
     convert(&trace, &selection.resolve(&trace)?, &destination, |export| match format {
         Format::Chrome => to_file(&destination, |out| export.chrome(max_events, out)),
         Format::Perfetto => to_file(&destination, |out| export.perfetto(max_events, out)),
-        Format::Folded => to_file(&destination, |out| export.folded(out)),
-        Format::Svg => to_file(&destination, |out| export.svg(out)),
+        Format::Folded => to_file(&destination, |out| export.folded(weight, out)),
+        Format::Svg => to_file(&destination, |out| export.svg(weight, out)),
+        // It is compressed, whatever its name.
+        Format::Pprof => Ok(export.pprof(&mut destination.create()?)?),
         Format::Xray => to_xray(export, Origin::Converted, &destination),
         Format::Ctf => {
             destination.prepare_folder()?;

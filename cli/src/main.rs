@@ -25,13 +25,14 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::reports::{ReportArgs, account, callers, diff, dump, frames, info, slowest, tree};
+use crate::reports::{ReportArgs, account, callers, diff, dump, frames, hotspots, info, slowest, tree};
 
 const EXAMPLES: &str = "\
 Examples:
   cargo flightline run                       trace a whole Cargo project, with no edit
   flightline record -o app.xray -- ./app     run a program with recording on
   flightline account app.xray --top 20       see where the time went
+  flightline hotspots app.xray               see what ran inside the calls, from samples
   flightline frames app.xray                 see what made the slow frames slow
   flightline view app.xray                   open the timeline
   flightline account xray-log.* -m ./app     read a trace of clang's
@@ -49,6 +50,8 @@ enum Command {
     Info(ReportArgs),
     /// Where did the time go?
     Account(account::Args),
+    /// Which functions ran on the CPU, traced or not?
+    Hotspots(hotspots::Args),
     /// What does each function call, and was it inlined?
     Tree(tree::Args),
     /// Who calls a function, and from which line?
@@ -89,6 +92,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Record(args) => return record::run(args),
         Command::Info(args) => info::run(args)?,
         Command::Account(args) => account::run(args)?,
+        Command::Hotspots(args) => hotspots::run(args)?,
         Command::Tree(args) => tree::run(args)?,
         Command::Callers(args) => callers::run(args)?,
         Command::Slowest(args) => slowest::run(args)?,

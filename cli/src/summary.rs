@@ -11,7 +11,9 @@ use flightline_analysis::report::account::{Grouping, account};
 use flightline_analysis::text::printable;
 
 use crate::input::TraceArgs;
-use crate::reports::{account::SortedAccount, advice, info};
+use crate::reports::account::SortedAccount;
+use crate::reports::hotspots::MutedTime;
+use crate::reports::{advice, info, inside};
 use crate::table::Screen;
 use crate::terminal::{warn, with_progress};
 
@@ -47,6 +49,8 @@ pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dy
     }
     let sorted = SortedAccount::new(&trace, selection.window, rows, Default::default(), Some(FUNCTIONS))?;
     sorted.write_tables(out, screen)?;
+    MutedTime::find(&trace, &selection, None)?.write(out, screen, FUNCTIONS)?;
+    inside::note_what_is_missing(&trace);
     advice::note_omissions(&trace, &sorted.omissions());
     sorted.note_hidden_time();
     advice::warn_of_overhead(&trace, overhead);

@@ -1,6 +1,6 @@
 //! Times, sizes and counts, as people write and read them.
 
-pub(crate) use flightline_analysis::text::duration;
+pub(crate) use flightline_analysis::text::{count, duration, size};
 use flightline_format::setting::{DurationError, nanoseconds};
 
 /// The nanoseconds in a time such as `1.5s` or `250 us`.
@@ -13,29 +13,23 @@ pub(crate) fn parse_time(text: &str) -> Result<u64, &'static str> {
     })
 }
 
-/// A count with its digits in threes, such as `1,234,567`.
-pub(crate) fn count(count: u64) -> String {
-    let mut text = count.to_string();
-    for at in (1..text.len()).rev().skip(2).step_by(3) {
-        text.insert(at, ',');
-    }
-    text
-}
-
 /// A count and its noun, such as `1 call` or `2,000 calls`.
 pub(crate) fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-/// A size, such as `1.5 MiB`.
-pub(crate) fn size(bytes: u64) -> String {
-    match (bytes.max(1).ilog2() / 10).min(4) {
-        0 => format!("{bytes} B"),
-        power => {
-            let unit = ["KiB", "MiB", "GiB", "TiB"][power as usize - 1];
-            format!("{:.1} {unit}", bytes as f64 / (1u64 << (10 * power)) as f64)
-        }
+/// A count and its noun at a glance, such as `300 allocations` or `1.2 million allocations`.
+pub(crate) fn roughly(number: u64, noun: &str) -> String {
+    match number {
+        ..1_000_000 => counted(number, noun),
+        1_000_000..999_950_000 => format!("{:.1} million {noun}s", number as f64 / 1e6),
+        _ => format!("{:.1} billion {noun}s", number as f64 / 1e9),
     }
+}
+
+/// A time that comes from samples.
+pub(crate) fn estimate(ns: u64) -> String {
+    format!("≈ {}", duration(ns))
 }
 
 /// `part` as a percentage of `whole`.

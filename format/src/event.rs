@@ -2,7 +2,7 @@
 
 use crate::bytes::{Input, Length};
 use crate::field::Field;
-use crate::{DecodeError, Record, Sink, Text, Value};
+use crate::{DecodeError, Ids, Record, Sink, Text, Value};
 
 /// The version in every [`Event::Anchor`]. It rises only for a change that an older reader would misread.
 pub const EXTENSION_VERSION: u16 = 1;
@@ -12,6 +12,15 @@ pub const FIRST_TYPE: u16 = 0xf100;
 
 /// The name and the value of the [`Event::Setting`] after which a thread's time outside any [`Event::OffCpu`] is running.
 pub const OFF_CPU_SETTING: (&str, &str) = ("FLIGHTLINE_COUNTERS", "off-cpu");
+
+/// The same for the one after which a call without [`Event::Allocations`] has made none.
+pub const ALLOCATIONS_SETTING: (&str, &str) = ("FLIGHTLINE_COUNTERS", "allocations");
+
+/// The name of the [`Event::Setting`] whose value is the rate of the samples, such as `499Hz`.
+pub const SAMPLE_SETTING: &str = "FLIGHTLINE_SAMPLE";
+
+/// The module of the [`Event::Symbol`] that stands for all of the kernel.
+pub const KERNEL_MODULE: &str = "kernel";
 
 /// The name of the [`Event::Setting`] whose value is about what tracing adds to a call on that machine, such as `46ns`.
 pub const CALL_COST_SETTING: &str = "call_cost";
@@ -113,6 +122,17 @@ codes! {
         Blocked = 2 "blocked",
         /// The kernel's records of this interval were lost, so it may have run or not.
         Unknown = 3 "unknown",
+    }
+    /// Why samples are missing.
+    UnsampledCause {
+        /// The writer fell behind.
+        BufferFull = 1 "buffer-full",
+        /// The kernel would not sample the thread.
+        Refused = 2 "refused",
+        /// They are older than what flight mode keeps, or the disk budget has no room for them.
+        NotKept = 3 "not-kept",
+        /// The kernel's timer skipped them: the rate was too high for it, or a virtual machine stood still.
+        Skipped = 4 "skipped",
     }
     /// A count that the kernel keeps for each thread.
     PerfCounter {
@@ -253,6 +273,15 @@ events! {
     /// `from` is 0 if it recorded nothing before, and it `has_ended` if nothing follows. It `ends_others_work` if it
     /// has ever ended a task, or a frame that another thread began.
     26 Covered { from: u64, to: u64, has_ended: bool, ends_others_work: bool }
+    /// Symbol `id` is the function with this `name`, perhaps mangled, in `module`. Either is empty if it is not known.
+    27 Symbol { id: u32, name: Text<'a>, module: Text<'a> }
+    /// At tick `at` the thread ran the first of `symbols`, and each of the others had called the one before it. Only
+    /// between the first `unbroken` is it certain that no caller is left out. It stands for `period_ns` on the CPU.
+    28 Sample { at: u64, period_ns: u32, unbroken: u8, symbols: Ids<'a> }
+    /// The thread lacks about so many `samples` between the ticks `from` and `to`. 0 means that nobody knows.
+    29 Unsampled { cause: UnsampledCause, samples: u64, from: u64, to: u64 }
+    /// Since the thread's record before this one, the innermost open call has made `count` allocations of so many `bytes`.
+    30 Allocations { count: u64, bytes: u64 }
 }
 
 impl Event<'_> {

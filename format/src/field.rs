@@ -104,6 +104,34 @@ impl<'a> Field<'a> for Text<'a> {
     }
 }
 
+/// A list of up to 255 ids.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ids<'a>(&'a [[u8; 4]]);
+
+impl<'a> Ids<'a> {
+    /// The first 255 of `ids`, each in little-endian bytes.
+    pub fn new(ids: &'a [[u8; 4]]) -> Self {
+        Self(&ids[..ids.len().min(u8::MAX.into())])
+    }
+
+    /// The ids, in order.
+    pub fn iter(self) -> impl ExactSizeIterator<Item = u32> {
+        self.0.iter().map(|&id| u32::from_le_bytes(id))
+    }
+}
+
+impl<'a> Field<'a> for Ids<'a> {
+    fn put(&self, out: &mut impl Sink) {
+        (self.0.len() as u8).put(out);
+        out.put(self.0.as_flattened());
+    }
+
+    fn take(input: &mut Input<'a>) -> Result<Self, DecodeError> {
+        let count = usize::from(u8::take(input)?);
+        Ok(Self(input.take(4 * count)?.as_chunks().0))
+    }
+}
+
 /// The value of an argument, a property or a counter.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {

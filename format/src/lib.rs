@@ -24,7 +24,7 @@ pub mod sled;
 pub use bytes::Sink;
 pub use error::DecodeError;
 pub use event::Event;
-pub use field::{Text, Value};
+pub use field::{Ids, Text, Value};
 pub use glob::glob_matches;
 pub use header::{Header, Mode};
 pub use record::{CallKind, FunctionRecord, Record};

@@ -23,8 +23,41 @@ pub fn allows_siblings(path: &[u8]) -> bool {
     !is_device && !path.starts_with(b"/proc/")
 }
 
+/// Where a binary's symbols may have been moved to, in gdb's order, each as the pieces of its path. The binary is in
+/// `folder`, which is absolute. Its `build_id` in hexadecimal and the name in its debug `link` may each be empty.
+pub fn debug_files<'a>(
+    folder: &'a [u8],
+    build_id: &'a [u8],
+    link: &'a [u8],
+) -> impl Iterator<Item = [&'a [u8]; 6]> {
+    const SYSTEM: &[u8] = b"/usr/lib/debug";
+    let by_id = |(first, rest)| [SYSTEM, b"/.build-id/", first, b"/", rest, b".debug"];
+    let by_link = move |(root, inner): (&'a [u8], &'a [u8])| [root, folder, inner, link, b"", b""];
+    let places: [(&[u8], &[u8]); 3] = [(b"", b"/"), (b"", b"/.debug/"), (SYSTEM, b"/")];
+    let has_link = !link.is_empty() && !link.contains(&b'/');
+    let by_id = build_id.split_at_checked(2).map(by_id);
+    by_id.into_iter().chain(places.into_iter().filter(move |_| has_link).map(by_link))
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_build_id_is_tried_before_the_link() {
+        let paths = |build_id: &str, link: &str| -> Vec<String> {
+            let paths = super::debug_files(b"/opt/bin", build_id.as_bytes(), link.as_bytes());
+            paths.map(|pieces| String::from_utf8(pieces.concat()).unwrap()).collect()
+        };
+        let expected = [
+            "/usr/lib/debug/.build-id/ab/cdef.debug",
+            "/opt/bin/app.dbg",
+            "/opt/bin/.debug/app.dbg",
+            "/usr/lib/debug/opt/bin/app.dbg",
+        ];
+        assert_eq!(paths("abcdef", "app.dbg"), expected);
+        assert_eq!(paths("", ""), [""; 0]);
+        assert_eq!(paths("", "../app.dbg"), [""; 0]);
+    }
+
     #[test]
     fn each_percent_sign_is_read_once() {
         let mut path = Vec::new();

@@ -2,7 +2,7 @@
 
 use flightline_format::event::*;
 use flightline_format::{
-    CallKind, DecodeError, FunctionRecord, Header, Mode, Record, Text, Value, glob_matches,
+    CallKind, DecodeError, FunctionRecord, Header, Ids, Mode, Record, Text, Value, glob_matches,
 };
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -72,6 +72,15 @@ fn every_event<'a>([a, b, c, d]: [u64; 4], name: Text<'a>, file: Text<'a>, lette
         Event::RingPosition { ring: id, position: b },
         Event::End { ending: pick(Ending::ALL, a), signal: d as u8, at: a, events: b, dropped_calls: c },
         Event::Covered { from: a, to: b, has_ended: flag, ends_others_work: !flag },
+        Event::Symbol { id, name, module: file },
+        Event::Sample {
+            at: a,
+            period_ns: line,
+            unbroken: d as u8,
+            symbols: Ids::new(name.as_str().as_bytes().as_chunks().0),
+        },
+        Event::Unsampled { cause: pick(UnsampledCause::ALL, a), samples: b, from: c, to: d },
+        Event::Allocations { count: c, bytes: d },
     ];
     let wide = u128::from(a) << 64 | u128::from(b);
     let values = [

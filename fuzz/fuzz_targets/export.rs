@@ -6,7 +6,7 @@ mod input;
 
 use std::io::sink;
 
-use flightline_analysis::export::Export;
+use flightline_analysis::export::{Export, Weight};
 use flightline_analysis::{Selection, Trace};
 use flightline_format::event::Origin;
 
@@ -16,8 +16,9 @@ fn exports(trace: &Trace, selection: &Selection) {
     let export = Export { trace, selection, progress: input::QUIET };
     export.chrome(Some(3), &mut sink()).unwrap();
     export.perfetto(None, &mut sink()).unwrap();
-    export.folded(&mut sink()).unwrap();
-    export.svg(&mut sink()).unwrap();
+    export.folded(Weight::Time, &mut sink()).unwrap();
+    export.svg(Weight::Allocations, &mut sink()).unwrap();
+    export.pprof(&mut sink()).unwrap();
     export.ctf(|_| Ok(sink())).unwrap();
     let mut rewritten = Vec::new();
     export.xray(Origin::Converted, &mut rewritten, &mut sink()).unwrap();

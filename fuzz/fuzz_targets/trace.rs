@@ -5,7 +5,7 @@
 mod input;
 
 use flightline_analysis::report::account::{Grouping, account};
-use flightline_analysis::report::{self, callers, frames, slowest, tree};
+use flightline_analysis::report::{self, callers, frames, hotspots, slowest, tree};
 use flightline_analysis::{FunctionId, Selection, Trace};
 
 use crate::input::QUIET;
@@ -20,7 +20,10 @@ fn reports(trace: &Trace, selection: &Selection) {
     }
     let functions: Vec<_> = (0..trace.functions().len().min(3) as u32).map(FunctionId).collect();
     account(trace, selection, Grouping::Name, QUIET).unwrap();
-    tree::tree(trace, selection, tree::Scope::default(), QUIET).unwrap();
+    let whole = tree::tree(trace, selection, tree::Scope::default(), QUIET).unwrap();
+    whole.inside.values().for_each(|inside| drop(inside.sampled.read(trace, Some(1000))));
+    let found = hotspots::hotspots(trace, selection, None, None, QUIET).unwrap();
+    assert_eq!(found.functions.iter().map(|row| row.samples).sum::<u64>(), found.sampling.samples);
     tree::tree(trace, selection, tree::Scope { from: Some(&functions), depth: Some(1) }, QUIET).unwrap();
     callers::callers(trace, selection, &functions, QUIET).unwrap();
     slowest::slowest(trace, selection, &functions, 2, QUIET).unwrap();

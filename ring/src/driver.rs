@@ -27,7 +27,8 @@ pub struct Batch<'a> {
     pub new_name: Option<[u8; 16]>,
     /// No record before this time is still to come, so kernel events up to it need not wait for a later one.
     pub complete_until: u64,
-    /// Nothing follows in this track, so the entries that the producer holds back are written as open calls.
+    /// Nothing follows in this track, so what the producer has not published is written too: its open tally, and the
+    /// entries that it holds back, as open calls.
     pub is_last: bool,
 }
 
@@ -41,7 +42,7 @@ pub trait Target {
     /// The current file.
     fn file(&mut self) -> &mut TraceBuilder<Self::Output>;
 
-    /// Called before each block of records, and before kernel events that follow them all. It may begin the next file.
+    /// Called before each block of records or of kernel events. It may begin the next file.
     fn before_block(&mut self) -> Result<(), Self::Error>;
 
     /// The error for a ring that is [`Damaged`].
@@ -77,18 +78,19 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
             Records::Captured(piece) => self.write_piece(piece, kernel, target, |_, _| ())?,
             Records::Unread(room) => self.write_unread(batch.ring, batch.end, room, kernel, target)?,
         }
-        if kernel.peek().is_some_and(|event| event.start() < batch.complete_until) {
-            target.before_block()?;
-        }
         let file = target.file();
         self.write_losses(&batch.losses, file);
         if let Some(name) = batch.new_name {
             self.rename(name, file);
         }
         if batch.is_last {
+            batch.ring.open_tally(batch.end).inspect(|tally| self.write_last(&tally.event(), file));
             self.write_held_calls(batch.ring, batch.end, kernel, file);
         }
-        self.write_kernel_events(kernel, batch.complete_until, file);
+        while kernel.next_start() < batch.complete_until {
+            target.before_block()?;
+            self.write_kernel_block(kernel, batch.complete_until, target.file());
+        }
         Ok(())
     }
 

@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::WORD;
 use crate::sync::AtomicU64;
+use crate::tally::TALLY_WORDS;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"FLTRING\0");
 const VERSION: u64 = 1;
@@ -389,7 +390,9 @@ impl<'a> Ring<'a> {
         let chunk_words = self.geometry.chunk_words;
         let opened = self.stamps(self.geometry.chunks).filter(|stamp| stamp.load(Relaxed) != 0).count();
         let is_first_lap = self.newest() == opened as u64;
-        let used = if is_first_lap { self.used_bytes() / WORD } else { opened * chunk_words };
+        // A reader looks for an open tally and its seal beyond the end.
+        let used = if is_first_lap { self.used_bytes() / WORD + TALLY_WORDS + 1 } else { usize::MAX };
+        let used = used.min(opened * chunk_words);
         let unused = [
             stack_at + 1 + deepest..held_at,
             held_at + 2 * deepest..frozen_at,

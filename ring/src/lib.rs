@@ -28,6 +28,7 @@ mod producer;
 #[cfg(feature = "recover")]
 pub mod recover;
 mod tail;
+mod tally;
 mod track;
 
 pub use builder::{Output, Totals, TraceBuilder};
@@ -38,6 +39,7 @@ pub use layout::{Geometry, Identity, LayoutError, MoreChunks, Position, Ring};
 pub use loss::Losses;
 pub use producer::{Draft, Exit, Halves, Host, HotFields, Keep, LeaveOut, Producer, Token, WhenFull};
 pub use tail::{Piece, Tail, time_after};
+pub use tally::Tally;
 pub use track::{Damaged, Resume, Track};
 
 /// The atomics of the rings: loom's when it models them, so that it runs the code that is shipped.

@@ -142,7 +142,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         file: &mut TraceBuilder<impl Output>,
     ) -> Result<(), Damaged> {
         let (mut first, mut argument_is_due) = (true, false);
-        let mut next_kernel_event = start_of_next(kernel);
+        let mut next_kernel_event = kernel.next_start();
         while !piece.bytes.is_empty() {
             let (record, size) = Record::decode(piece.bytes, Header::FDR_VERSION).map_err(|_| Damaged)?;
             let is_argument = matches!(record, Record::CallArgument { .. });
@@ -157,7 +157,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
             let time = time_after(&record, self.ticks);
             if time > self.ticks.max(next_kernel_event) {
                 put_next(kernel, file);
-                next_kernel_event = start_of_next(kernel);
+                next_kernel_event = kernel.next_start();
                 continue;
             }
             let taken = if let Record::Function(_) = record {
@@ -308,20 +308,18 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         }
     }
 
-    /// Writes the `kernel`'s events that begin before the time `until`.
-    pub(crate) fn write_kernel_events(
+    /// Writes one block with the first of the `kernel`'s events that begin before the time `until`.
+    pub(crate) fn write_kernel_block(
         &mut self,
         kernel: &mut impl KernelStream,
         until: u64,
         file: &mut TraceBuilder<impl Output>,
     ) {
-        while start_of_next(kernel) < until {
-            self.open_block(file);
-            while file.room() != 0 && start_of_next(kernel) < until {
-                put_next(kernel, file);
-            }
-            self.close_block(file);
+        self.open_block(file);
+        while file.room() != 0 && kernel.next_start() < until {
+            put_next(kernel, file);
         }
+        self.close_block(file);
     }
 
     /// Writes the entries that `ring`'s producer holds back, as calls that stay open. It ends the track, which
@@ -339,7 +337,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
                 if !std::mem::replace(&mut opened, true) || file.room() == 0 {
                     self.open_block(file);
                 }
-                if entered <= self.ticks.max(start_of_next(kernel)) {
+                if entered <= self.ticks.max(kernel.next_start()) {
                     break;
                 }
                 put_next(kernel, file);
@@ -350,7 +348,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         });
     }
 
-    /// Ends the thread with an `event` that says what its blocks hold.
+    /// Adds an `event` after all of the thread's records.
     pub fn write_last(&mut self, event: &Event<'_>, file: &mut TraceBuilder<impl Output>) {
         self.open_block(file);
         file.put_event(event);
@@ -403,15 +401,10 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
     }
 }
 
-fn start_of_next(kernel: &impl KernelStream) -> u64 {
-    kernel.peek().map_or(u64::MAX, |event| event.start())
-}
-
 fn put_next(kernel: &mut impl KernelStream, file: &mut TraceBuilder<impl Output>) {
-    if let Some(event) = kernel.peek() {
+    if let Some(event) = kernel.take_next(file.part) {
         file.put_event(&event.in_file(|ticks| file.file_ticks(ticks)));
         file.kernel_events += 1;
-        kernel.advance();
     }
 }
 

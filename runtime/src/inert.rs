@@ -178,6 +178,12 @@ pub(crate) fn counter(_name: &str, _value: Value<'_>) {}
 pub(crate) fn annotate(_key: &str, _value: Value<'_>) {}
 
 #[inline(always)]
+pub(crate) fn allocated(_size: usize, _freed: usize) {}
+
+#[inline(always)]
+pub(crate) fn freed(_size: usize) {}
+
+#[inline(always)]
 pub(crate) fn start(config: Config) -> Result<()> {
     decline(|| config.mode != Mode::Off);
     Ok(())

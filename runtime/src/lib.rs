@@ -36,6 +36,7 @@
     allow(dead_code, reason = "an engine that records nothing reads few settings and no values")
 )]
 
+mod allocator;
 mod config;
 mod control;
 mod details;
@@ -56,6 +57,7 @@ mod function;
 mod integrations;
 mod value;
 
+pub use allocator::Allocator;
 pub use config::{Clock, Config, Mode, OnFull};
 pub use control::{Summary, flush, is_enabled, set_filter, snapshot, start, stop};
 pub use engine::Call;

@@ -61,6 +61,11 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// What reports call the function with this `symbol`, whether it has sleds or is only sampled.
+pub fn function_name(symbol: &str) -> String {
+    with_plain_owner(demangle(without_linker_suffix(symbol)))
+}
+
 /// The [table](names) of the functions in `elf` that have sleds and a symbol.
 pub fn table(elf: &[u8]) -> Result<Vec<u8>, Error> {
     let file = object::File::parse(elf)?;

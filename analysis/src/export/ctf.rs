@@ -221,6 +221,8 @@ impl<W: Write> Visitor for Stream<'_, W> {
                 self.put(Kind::Typed, time, &[Word(event_type.into()), Text(&hexadecimal(payload))]);
             }
             Event::Data(Data::Counter { name, value }) => self.counter(time, name, value),
+            // LTTng's events have no place for these.
+            Event::Data(Data::Sample(_) | Data::Unsampled { .. } | Data::Allocations { .. }) => {}
             Event::Data(Data::PerfSample { counter, total }) => {
                 self.counter(time, counter.name(), Value::Unsigned(total));
             }

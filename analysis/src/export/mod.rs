@@ -1,13 +1,14 @@
 //! A trace, or part of one, in the formats of other tools. `docs/exports.md` describes what each holds.
 //!
 //! Every export streams. All see the trace cut to the selection's window. Chrome's and
-//! Perfetto's formats share `tracks`; folded stacks and the flame graph share `stacks`.
+//! Perfetto's formats share `tracks`; folded stacks, the flame graph and pprof's format share `stacks`.
 
 mod chrome;
 mod ctf;
 mod fields;
 mod output;
 mod perfetto;
+mod pprof;
 mod stacks;
 mod svg;
 #[cfg(test)]
@@ -22,7 +23,8 @@ use flate2::write::GzEncoder;
 use flightline_format::event::Origin;
 
 pub use self::ctf::CtfFile;
-use self::stacks::Stacks;
+use self::stacks::WeightedStacks;
+pub use crate::model::flame::Weight;
 use crate::model::window::WindowCutter;
 use crate::trace::{Error, Selection, Trace};
 use crate::util::Progress;
@@ -70,18 +72,23 @@ impl Export<'_> {
         perfetto::write(self, max_calls, out)
     }
 
-    /// One line for each stack, with its self time in nanoseconds.
-    pub fn folded(self, out: &mut dyn Write) -> ExportResult {
-        let stacks = Stacks::collect(self)?;
+    /// One line for each stack, with its own `weight`. Time is in nanoseconds.
+    pub fn folded(self, weight: Weight, out: &mut dyn Write) -> ExportResult {
+        let stacks = WeightedStacks::collect(self, weight)?;
         stacks.write_folded(out)?;
         Ok(stacks.notices)
     }
 
     /// A flame graph.
-    pub fn svg(self, out: &mut dyn Write) -> ExportResult {
-        let stacks = Stacks::collect(self)?;
+    pub fn svg(self, weight: Weight, out: &mut dyn Write) -> ExportResult {
+        let stacks = WeightedStacks::collect(self, weight)?;
         svg::write(&stacks, out)?;
         Ok(stacks.notices)
+    }
+
+    /// A profile for Go's `pprof`, compressed as that format asks.
+    pub fn pprof(self, out: &mut dyn Write) -> ExportResult {
+        gzipped(out, |out| pprof::write(self, out))
     }
 
     /// A CTF 1.8 trace, whose files `create` opens one after another.

@@ -1,11 +1,13 @@
-//! Self time by stack, for folded stacks and the flame graph. Memory follows the number of distinct stacks.
+//! The call tree that folded stacks, the flame graph and pprof's format are made of. Memory follows the number of
+//! distinct stacks.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use super::output::Output;
 use super::{Export, Notice};
-use crate::model::call_tree::{Node, Order};
-use crate::model::flame::{FlameBuilder, FlameGraph};
+use crate::model::call_tree::{Order, Tree};
+use crate::model::flame::{Bar, FlameBuilder, FlameGraph, Weight};
 use crate::model::window::WindowCutter;
 use crate::trace::{Error, FunctionId};
 use crate::util::text::printable;
@@ -16,8 +18,16 @@ pub(super) const MAX_DEPTH: u32 = 2048;
 
 /// All selected threads together. Functions of one name are one.
 pub(super) struct Stacks {
-    /// Sorted, and fit for one line of text. In the graph, a function's id is its index here.
+    /// Sorted, and fit for one line of text. In the tree, a function's id is its index here.
+    pub(super) names: Vec<String>,
+    pub(super) tree: Tree,
+    pub(super) notices: Vec<Notice>,
+}
+
+/// The same, laid out.
+pub(super) struct WeightedStacks {
     names: Vec<String>,
+    pub(super) weight: Weight,
     pub(super) graph: FlameGraph,
     pub(super) notices: Vec<Notice>,
 }
@@ -37,24 +47,35 @@ impl Stacks {
         let (flame, orphans) = (by_name.flame, Notice::of_orphan_exits(orphan_exits));
         let gaps = (dropped_calls > 0).then_some(Notice::Gaps { calls: dropped_calls });
         let deep = (flame.too_deep > 0).then_some(Notice::DeepCallsMerged { calls: flame.too_deep });
-        let graph = FlameGraph::new(flame.tree.into_nodes(trace, Order::ById));
-        Ok(Self { names, graph, notices: [gaps, deep, orphans].into_iter().flatten().collect() })
+        let tree = flame.tree.into_tree(trace, Order::ById);
+        Ok(Self { names, tree, notices: [gaps, deep, orphans].into_iter().flatten().collect() })
+    }
+}
+
+impl WeightedStacks {
+    pub(super) fn collect(export: Export<'_>, weight: Weight) -> Result<Self, Error> {
+        let Stacks { names, tree, notices } = Stacks::collect(export)?;
+        let graph = FlameGraph::weighted(export.trace, tree, weight, export.trace.grouped_by());
+        Ok(Self { names, weight, graph, notices })
     }
 
-    pub(super) fn name(&self, node: &Node) -> &str {
-        &self.names[node.function.index()]
+    /// Its name, fit for one line of text.
+    pub(super) fn name<'a>(&'a self, bar: &Bar<'a>) -> Cow<'a, str> {
+        bar.sampled
+            .map_or_else(|| self.names[bar.node.function.index()].as_str().into(), |it| printable(&it.name))
     }
 
     pub(super) fn write_folded(&self, out: &mut dyn Write) -> io::Result<()> {
-        // The format has no escape for its separator, so a name gets the full-width semicolon instead.
-        let names: Vec<String> = self.names.iter().map(|name| name.replace(';', "；")).collect();
         let mut out = Output::new(out);
         // By depth, the length of the line up to the function there.
         let (mut line, mut lengths) = (String::new(), vec![0]);
-        for node in self.graph.bars().map(|bar| bar.node) {
+        for bar @ Bar { node, sampled, .. } in self.graph.bars() {
             lengths.truncate(node.depth as usize + 1);
             line.truncate(lengths[node.depth as usize]);
-            line.push_str(&names[node.function.index()]);
+            // The format has no escape for its separator, so a name gets the full-width semicolon instead.
+            let name = self.name(&bar);
+            line.push_str(&if name.contains(';') { name.replace(';', "；").into() } else { name });
+            line.extend(sampled.map(|callee| format!(" [{} samples]", callee.samples)));
             if node.self_ns > 0 && !out.has_failed() {
                 writeln!(out.bytes, "{line} {}", node.self_ns)?;
                 out.write_if_full();
@@ -83,6 +104,7 @@ impl Visitor for ByName {
         self.flame.exit(call);
     }
 
-    /// Stacks show only calls, and gaps are already out of their self time.
-    fn event(&mut self, _: u64, _: &Event<'_>) {}
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        self.flame.event(time, event);
+    }
 }

@@ -94,6 +94,6 @@ proptest! {
 
         export.perfetto(Some(3), &mut io::sink()).unwrap();
         export.ctf(|_| Ok(io::sink())).unwrap();
-        export.svg(&mut io::sink()).unwrap();
+        export.svg(Weight::Time, &mut io::sink()).unwrap();
     }
 }

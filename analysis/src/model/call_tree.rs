@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use crate::model::counting::{Uncounted, count_of, function_mask, is_counted};
+use crate::model::samples::SampledStacks;
 use crate::trace::{FunctionId, GroupBy, Trace, Window};
 use crate::util::hot_loop::ByDepth;
-use crate::walk::{Call, Entry, Event, Visitor};
+use crate::walk::{Allocated, Call, Data, Entry, Event, Visitor};
 
 /// The calls that share one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,26 @@ pub struct Node {
     pub self_ns: u64,
     /// The calls that are in none of these figures, though their whole callees are in the children's.
     pub uncounted: Uncounted,
+}
+
+/// What happened in the self time of some calls, whole or not.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inside {
+    /// Their samples.
+    pub sampled: SampledStacks,
+    /// Their allocations.
+    pub allocated: Allocated,
+}
+
+/// A call tree, flat.
+#[derive(Debug, Default)]
+pub struct Tree {
+    /// Each node is followed by its children.
+    pub nodes: Vec<Node>,
+    /// By index, of the nodes that have any samples or allocations.
+    pub inside: FxHashMap<usize, Inside>,
+    /// The same for the time outside all roots.
+    pub outside: Inside,
 }
 
 /// Which part of the tree to build.
@@ -81,6 +102,7 @@ pub(crate) struct CallTreeBuilder<const HAS_WINDOW: bool = false> {
     uncounted: FxHashMap<u32, Uncounted>,
     /// For a flame graph, the self time of calls that are not whole. A window does not cut at whole ticks.
     uncounted_ns: FxHashMap<u32, u64>,
+    inside: FxHashMap<u32, Inside>,
     /// The node of each open call.
     open: ByDepth<u32>,
     /// The depth at which calls are too deep, while a root is open.
@@ -102,6 +124,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
             children: FxHashMap::default(),
             uncounted: FxHashMap::default(),
             uncounted_ns: FxHashMap::default(),
+            inside: FxHashMap::default(),
             open: ByDepth::default(),
             too_deep: 0,
             joins_nested: trace.grouped_by() == Some(GroupBy::Crate),
@@ -178,12 +201,22 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
             let ns = self.uncounted_ns.entry(ours[theirs as usize]).or_default();
             *ns = ns.saturating_add(more);
         }
+        for (theirs, more) in other.inside {
+            let inside = self.inside.entry(ours[theirs as usize]).or_default();
+            inside.sampled.merge(&more.sampled);
+            inside.allocated.add(more.allocated);
+        }
         self
     }
 
-    /// The tree, flat: each node is followed by its children.
-    pub(crate) fn into_nodes(self, trace: &Trace, siblings: Order) -> Vec<Node> {
-        let Self { paths, uncounted, uncounted_ns, children, .. } = self;
+    /// That of the innermost of `depth` open calls, if it has a node.
+    pub(crate) fn inside(&mut self, depth: u32) -> Option<&mut Inside> {
+        let index = self.open.get(depth.wrapping_sub(1));
+        (index != TOO_DEEP).then(|| self.inside.entry(index).or_default())
+    }
+
+    pub(crate) fn into_tree(self, trace: &Trace, siblings: Order) -> Tree {
+        let Self { paths, uncounted, uncounted_ns, children, mut inside, .. } = self;
         drop(children);
         // A call that is not whole has no total, but it should still stand where its callees' time puts it.
         let mut costs = vec![0u64; paths.len()];
@@ -211,7 +244,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
             first_child[parent as usize] = at as u32;
         }
 
-        let mut nodes = Vec::with_capacity(order.len());
+        let (mut nodes, mut of_nodes) = (Vec::with_capacity(order.len()), FxHashMap::default());
         // For each open parent, where in `order` its next child stands.
         let mut pending = vec![(TOP, 0)];
         while let Some((parent, at)) = pending.pop() {
@@ -219,6 +252,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
                 continue;
             };
             let path = &paths[index as usize];
+            of_nodes.extend(inside.remove(&index).map(|inside| (nodes.len(), inside)));
             nodes.push(Node {
                 function: path.function,
                 depth: pending.len() as u32,
@@ -229,7 +263,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
             });
             pending.extend([(parent, at + 1), (index, first_child[index as usize])]);
         }
-        nodes
+        Tree { nodes, inside: of_nodes, outside: inside.remove(&TOP).unwrap_or_default() }
     }
 }
 
@@ -292,5 +326,14 @@ impl<const HAS_WINDOW: bool> Visitor for CallTreeBuilder<HAS_WINDOW> {
     }
 
     /// No event changes the shape of the tree, and the walk has taken gaps out of self time.
-    fn event(&mut self, _: u64, _: &Event<'_>) {}
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        if HAS_WINDOW && !self.window.contains(time) {
+            return;
+        }
+        if let Event::Data(Data::Sample(sample)) = event {
+            self.inside(sample.depth).into_iter().for_each(|inside| inside.sampled.add(sample));
+        } else if let &Event::Data(Data::Allocations { depth, made }) = event {
+            self.inside(depth).into_iter().for_each(|inside| inside.allocated.add(made));
+        }
+    }
 }

@@ -9,5 +9,6 @@ pub mod frames;
 pub mod off_cpu;
 pub mod omissions;
 pub mod overhead;
+pub mod samples;
 pub(crate) mod tasks;
 pub(crate) mod window;

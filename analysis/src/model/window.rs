@@ -4,7 +4,7 @@ use flightline_format::{Text, Value};
 
 use crate::trace::clock::NS_PER_SECOND;
 use crate::trace::{Thread, Trace, Window};
-use crate::walk::{Call, CallEnd, Detail, Entry, Event, GapTime, Interval, Poll, Visitor};
+use crate::walk::{Call, CallEnd, Data, Detail, Entry, Event, GapTime, Interval, Poll, Visitor};
 
 /// A visitor gets at least this many details of a call that began before the window, and one more if there are more.
 pub(crate) const MAX_DETAILS: usize = 256;
@@ -200,6 +200,12 @@ impl<V: Visitor> Visitor for WindowCutter<'_, V> {
         let is_inside = self.phase == Phase::Uncut || self.window.contains(time) && self.reach(time);
         match *event {
             Event::Interval(interval) => self.cut_interval(time, interval),
+            Event::Data(Data::Unsampled { cause, samples, from, to }) => {
+                if let Some((from, to)) = self.window.cut(from, to) {
+                    let time = time.clamp(self.window.since, self.window.until);
+                    self.inner.event(time, &Event::Data(Data::Unsampled { cause, samples, from, to }));
+                }
+            }
             Event::Detail(detail) if self.phase == Phase::Before => self.save(detail),
             Event::OrphanExit { .. } => self.orphan_exits += u64::from(is_inside),
             _ if !is_inside => {}

@@ -4,6 +4,7 @@ pub mod account;
 pub mod callers;
 pub mod diff;
 pub mod frames;
+pub mod hotspots;
 mod muting;
 pub mod slowest;
 mod tallies;

@@ -38,7 +38,13 @@ impl Visitor for WindowTally {
             | Event::FrameEnd { .. }
             | Event::OrphanExit { .. } => self.current.events += u64::from(self.window.contains(time)),
             Event::Interval(it) if self.window.touches(it.from, it.to) => self.current.add(&it.tally()),
-            Event::Data(Data::Typed { .. } | Data::PerfSample { .. })
+            Event::Data(
+                Data::Typed { .. }
+                | Data::PerfSample { .. }
+                | Data::Sample(_)
+                | Data::Unsampled { .. }
+                | Data::Allocations { .. },
+            )
             | Event::Detail(_)
             | Event::TaskEnd { .. }
             | Event::Interval(_) => {}

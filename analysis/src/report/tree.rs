@@ -3,19 +3,19 @@
 use std::cmp::Reverse;
 
 use crate::model::call_tree::{CallTreeBuilder, Order};
-pub use crate::model::call_tree::{Node, Scope};
+pub use crate::model::call_tree::{Node, Scope, Tree};
 use crate::model::flame::FlameGraph;
 use crate::trace::{Error, Selection, Trace, Window};
 use crate::util::Progress;
 use crate::walk;
 
-/// The tree of all selected threads, flat: each node is followed by its children, the most costly first.
+/// The tree of all selected threads, with the most costly of a node's children first.
 pub fn tree(
     trace: &Trace,
     selection: &Selection,
     scope: Scope<'_>,
     progress: Progress<'_>,
-) -> Result<Vec<Node>, Error> {
+) -> Result<Tree, Error> {
     let build = if selection.window == Window::ALL { build::<false> } else { build::<true> };
     build(trace, selection, scope, progress)
 }
@@ -39,8 +39,8 @@ fn build<const HAS_WINDOW: bool>(
     selection: &Selection,
     scope: Scope<'_>,
     progress: Progress<'_>,
-) -> Result<Vec<Node>, Error> {
+) -> Result<Tree, Error> {
     let new = || CallTreeBuilder::<HAS_WINDOW>::new(trace, selection.window, scope);
     let tree = walk::parallel(trace, selection, progress, new)?.into_iter().reduce(CallTreeBuilder::merged);
-    Ok(tree.map_or_else(Vec::new, |tree| tree.into_nodes(trace, Order::CostliestFirst)))
+    Ok(tree.map(|tree| tree.into_tree(trace, Order::CostliestFirst)).unwrap_or_default())
 }

@@ -1,13 +1,13 @@
 //! Finds the file that a stripped binary's symbols and DWARF were moved to, in the places that gdb searches.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
+use flightline_format::path::debug_files;
 use object::Object;
 
 use super::elf;
-
-const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
 /// The contents of the debug file for the binary at `path`, unless that has its own DWARF. A file of another build
 /// is passed over.
@@ -22,40 +22,15 @@ pub(crate) fn read(path: &Path, binary: &object::File<'_>) -> Option<Vec<u8>> {
         let file = object::File::parse(&bytes[..]).ok().filter(Object::has_debug_symbols);
         file.is_some_and(|file| has_id(file) || link.is_some_and(|(_, crc)| crc32(bytes) == crc))
     };
-    let name = link.and_then(|(name, _)| Path::new(str::from_utf8(name).ok()?).file_name());
-    let candidates = candidates(&path.canonicalize().ok()?, &build_id, name);
-    candidates.iter().filter_map(|path| elf::read_companion(path)).find(belongs)
-}
-
-fn candidates(binary: &Path, build_id: &str, linked_name: Option<&OsStr>) -> Vec<PathBuf> {
-    let (system, folder) = (Path::new(SYSTEM_FOLDER), binary.parent().unwrap_or(binary));
-    let by_id = (build_id.split_at_checked(2))
-        .map(|(first, rest)| system.join(format!(".build-id/{first}/{rest}.debug")));
-    let folders =
-        [folder.to_owned(), folder.join(".debug"), system.join(folder.strip_prefix("/").unwrap_or(folder))];
-    by_id.into_iter().chain(folders.iter().filter_map(|folder| Some(folder.join(linked_name?)))).collect()
+    let name = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name()).unwrap_or_default();
+    let path = path.canonicalize().ok()?;
+    let folder = path.parent()?.as_os_str().as_bytes();
+    let read = |pieces: [&[u8]; 6]| elf::read_companion(Path::new(OsStr::from_bytes(&pieces.concat())));
+    debug_files(folder, build_id.as_bytes(), name.as_bytes()).filter_map(read).find(belongs)
 }
 
 fn crc32(bytes: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
     crc.update(bytes);
     crc.sum()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_build_id_is_tried_before_the_link() {
-        let expected = [
-            "/usr/lib/debug/.build-id/ab/cdef.debug",
-            "/opt/bin/app.dbg",
-            "/opt/bin/.debug/app.dbg",
-            "/usr/lib/debug/opt/bin/app.dbg",
-        ];
-        let binary = Path::new("/opt/bin/app");
-        assert_eq!(candidates(binary, "abcdef", Some("app.dbg".as_ref())), expected.map(PathBuf::from));
-        assert_eq!(candidates(binary, "", None), [] as [PathBuf; 0]);
-    }
 }

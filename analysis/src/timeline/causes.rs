@@ -10,9 +10,10 @@ use super::group::ItemId;
 use super::{QueryError, Timeline};
 use crate::model::frames::{Baseline, Frame, Profiler};
 use crate::model::off_cpu::TimeSplit;
+use crate::model::samples::Sampled;
 use crate::trace::{Selection, Window};
 use crate::util::cores;
-use crate::walk::Walker;
+use crate::walk::{Allocated, Walker};
 
 /// What was unusual in one frame.
 #[derive(Debug, Serialize)]
@@ -25,6 +26,8 @@ pub struct Causes {
     pub(super) causes: Vec<Cause>,
     off_cpu: Option<TimeSplit>,
     counters: BTreeMap<&'static str, u64>,
+    allocated: Option<Allocated>,
+    usual_allocated: Option<Allocated>,
 }
 
 #[derive(Debug, Serialize)]
@@ -47,6 +50,7 @@ pub(super) struct Cause {
     /// The thread that it ran on longest, if that was not for the frame but only meanwhile.
     thread: Option<u32>,
     more_threads: u64,
+    sampled: Option<Sampled>,
     /// The task or the call to go to.
     pub(super) item: Option<ItemId>,
 }
@@ -111,11 +115,14 @@ impl Timeline {
                 awaiting: cause.awaiting_ns,
                 thread: cause.elsewhere.map(|place| place.thread.0),
                 more_threads: cause.elsewhere.map_or(0, |place| place.more_threads),
+                sampled: cause.samples.read(&self.trace, Some(cause.self_ns)),
                 item,
             }
         });
         let excess = explanation.untraced_excess_ns;
-        let untraced = Cause { name: "(outside traced calls)".to_owned(), excess, ..Cause::default() };
+        let sampled = explanation.untraced_samples.read(&self.trace, Some(frame.duration));
+        let untraced =
+            Cause { name: "(outside traced calls)".to_owned(), excess, sampled, ..Cause::default() };
         let mut causes: Vec<Cause> = causes.chain((excess > 0).then_some(untraced)).collect();
         causes.sort_by_key(|cause| (cause.thread.is_some(), std::cmp::Reverse(cause.excess)));
         let index = (!frame.is_open).then(|| self.frames_before(series.key, &frame)).transpose()?;
@@ -124,6 +131,14 @@ impl Timeline {
             arguments: call.arguments.iter().map(|(name, value)| (name.clone(), value.to_string())).collect(),
         });
         let calls = calls.collect();
-        Ok(Causes { index, calls, causes, off_cpu: explanation.split, counters: explanation.counters })
+        Ok(Causes {
+            index,
+            calls,
+            causes,
+            off_cpu: explanation.split,
+            counters: explanation.counters,
+            allocated: explanation.allocated,
+            usual_allocated: baseline.allocated,
+        })
     }
 }

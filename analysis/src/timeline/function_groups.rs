@@ -62,8 +62,12 @@ impl<V: Visitor> Visitor for Regrouped<'_, V> {
         self.inner.exit(&Call { function, ..*call });
     }
 
-    /// The tables come from calls alone, and gaps are already out of their self time.
-    fn event(&mut self, _: u64, _: &Event<'_>) {}
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        // The other kinds that name a function would have to be regrouped, and no table needs them.
+        if let Event::Data(_) = event {
+            self.inner.event(time, event);
+        }
+    }
 }
 
 impl<'a> Rows<'a> {
@@ -116,6 +120,7 @@ impl<'a> Rows<'a> {
             let function = slowest.get(row.function.index()).map_or(row.function, |&(_, function)| function);
             let mut shown =
                 FunctionRow::new(self.timeline, function, [row.count, max, row.total_ns, row.self_ns]);
+            shown.allocated = row.allocated;
             let [has_tasks, lacks_tasks, hides_time] = marks[row.function.index()];
             (shown.tasks, shown.is_count_least) = (has_tasks, lacks_tasks);
             if self.groups.is_some() {

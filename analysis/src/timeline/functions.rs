@@ -13,7 +13,7 @@ use crate::model::omissions::PartialCallees;
 use crate::trace::{Error, FunctionId, Trace, Window};
 use crate::util::histogram::Histogram;
 use crate::util::name::few_names;
-use crate::walk::{Call, Entry, Visitor};
+use crate::walk::{Allocated, Call, Entry, Visitor};
 
 /// Here each poll is a call, so that one can be set against the others. Tasks have figures of their own.
 #[derive(Clone, Default)]
@@ -24,6 +24,7 @@ pub(super) struct FunctionStats {
     pub(super) slowest: Option<ItemGroup>,
     pub(super) total: u64,
     pub(super) self_time: u64,
+    pub(super) allocated: Option<Allocated>,
 }
 
 impl FunctionStats {
@@ -73,6 +74,8 @@ pub struct FunctionRow {
     pub(super) total: u64,
     #[serde(rename = "self")]
     pub(super) self_time: u64,
+    #[serde(flatten)]
+    pub(super) allocated: Option<Allocated>,
 }
 
 impl FunctionRow {
@@ -94,15 +97,23 @@ impl FunctionRow {
             max,
             total,
             self_time,
+            allocated: None,
         }
     }
 
     /// The top rows of each column, together.
     pub(super) fn top_rows(mut rows: Vec<Self>) -> Vec<Self> {
-        let columns: [fn(&Self) -> u64; 4] =
-            [|row| row.count, |row| row.max, |row| row.total, |row| row.self_time];
+        let columns: [fn(&Self) -> u64; 6] = [
+            |row| row.count,
+            |row| row.max,
+            |row| row.total,
+            |row| row.self_time,
+            |row| row.allocated.unwrap_or_default().allocations,
+            |row| row.allocated.unwrap_or_default().allocated_bytes,
+        ];
+        let shown = if rows.iter().any(|row| row.allocated.is_some()) { 6 } else { 4 };
         let mut kept = Vec::new();
-        for column in columns {
+        for column in columns.into_iter().take(shown) {
             rows.sort_by_key(column);
             kept.extend(rows.drain(rows.len().saturating_sub(Self::SHOWN)..).rev());
         }
@@ -153,7 +164,7 @@ impl<'a> FunctionStatsBuilder<'a> {
         }
         for row in merger.into_rows() {
             let totals = &mut functions[row.function.index()];
-            (totals.total, totals.self_time) = (row.total_ns, row.self_ns);
+            (totals.total, totals.self_time, totals.allocated) = (row.total_ns, row.self_ns, row.allocated);
         }
         functions
     }

@@ -12,7 +12,7 @@ use crate::trace::{FunctionId, ThreadId};
 use crate::util::histogram::{Bin, Histogram};
 use crate::util::text::gap_cause;
 use crate::util::value::value_text;
-use crate::walk::{Call, Detail, Entry, Event, IntervalKind};
+use crate::walk::{Allocated, Call, Detail, Entry, Event, IntervalKind};
 
 const MAX_CALLERS: usize = 64;
 pub(super) const MAX_VALUES: usize = 200;
@@ -31,7 +31,7 @@ pub struct Item {
     pub(super) thread: u32,
     pub(super) name: String,
     pub(super) start: u64,
-    end: u64,
+    pub(super) end: u64,
     /// A clipped frame's is exact, and may be more than the trace holds of it.
     pub(super) duration: u64,
     clipped: bool,
@@ -62,6 +62,7 @@ pub(super) struct CallDetails {
     #[serde(rename = "self")]
     pub(super) self_time: Option<u64>,
     pub(super) off_cpu: Option<TimeSplit>,
+    allocated: Option<Allocated>,
     pub(super) arguments: TextPairs,
     pub(super) properties: TextPairs,
     more_properties: bool,
@@ -160,6 +161,8 @@ impl Timeline {
             site: call.site.map(|site| self.trace.site(site).to_string()),
             self_time: call.is_whole().then_some(call.self_time),
             off_cpu: has_off_cpu.then(|| off_cpu.split(call.duration)),
+            allocated: (call.is_whole() && self.trace.recording_of(thread).has_allocations)
+                .then_some(call.allocated),
             arguments,
             properties,
             more_properties: more,

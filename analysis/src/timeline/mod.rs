@@ -7,6 +7,7 @@
 //! tell is read from the file, a bounded number of segments at a time.
 
 mod build;
+mod call_samples;
 mod cause_items;
 mod causes;
 mod found;
@@ -55,6 +56,7 @@ pub use self::summary::Summary;
 pub use self::task_details::TaskDetails;
 use self::tasks::TaskIndex;
 pub use self::viewport::{Viewport, ViewportGroups};
+pub use crate::model::flame::Weight;
 use crate::model::frames::Frame;
 use crate::model::overhead::Overhead;
 use crate::trace::{Error, ThreadId, Trace};

@@ -12,7 +12,7 @@ use super::segment::Segment;
 use super::{QueryError, Timeline};
 use crate::model::account::AccountBuilder;
 use crate::model::call_tree::{CallTreeBuilder, Order};
-use crate::model::flame::{Bar, FlameBuilder, FlameGraph};
+use crate::model::flame::{Bar, FlameBuilder, FlameGraph, Weight};
 use crate::model::window::WindowCutter;
 use crate::trace::{GroupBy, Selection, ThreadId, Window};
 use crate::util::cores;
@@ -44,6 +44,8 @@ pub(super) struct FlameNode {
     pub(super) offset: u64,
     pub(super) total: u64,
     count: u64,
+    /// It is an estimate from so many.
+    pub(super) samples: Option<u64>,
 }
 
 impl Timeline {
@@ -54,7 +56,7 @@ impl Timeline {
         selection: &Selection,
         cancelled: &AtomicBool,
     ) -> Result<SelectionReport, QueryError> {
-        self.report_by(selection, None, cancelled)
+        self.report_by(selection, None, Weight::default(), cancelled)
     }
 
     /// As [`Self::report`], with a row and a bar for each group if there is something to group `by`.
@@ -62,6 +64,7 @@ impl Timeline {
         &self,
         selection: &Selection,
         by: Option<GroupBy>,
+        weight: Weight,
         cancelled: &AtomicBool,
     ) -> Result<SelectionReport, QueryError> {
         let (trace, threads, window) = (&self.trace, &selection.threads, selection.window);
@@ -85,7 +88,9 @@ impl Timeline {
         let accounts = workers.into_iter().map(|(_, totals)| totals.map(&mut take_flame)).collect();
         let trees: Option<Vec<_>> = trees.into_iter().collect();
         let tree = trees.and_then(|all| all.into_iter().reduce(CallTreeBuilder::merged));
-        let graph = tree.map(|tree| FlameGraph::new(tree.into_nodes(trace, Order::CostliestFirst)));
+        let graph = tree.map(|tree| {
+            FlameGraph::weighted(trace, tree.into_tree(trace, Order::CostliestFirst), weight, by)
+        });
         Ok(SelectionReport {
             functions: rows.table(accounts, selection),
             omissions: graph.iter().flat_map(|graph| omissions(graph, is_deep)).collect(),
@@ -112,7 +117,12 @@ impl Timeline {
     /// As [`Self::covering`], but a thread that was not alive in `window` gives its nearest segment.
     pub(super) fn segments_around(&self, thread: ThreadId, window: Window) -> &[Segment] {
         let segments = self.segments_of(thread);
-        let first = segments.partition_point(|segment| segment.cursor.time(&self.trace) < window.since);
+        let first_from = |time| segments.partition_point(|segment| segment.cursor.time(&self.trace) < time);
+        let mut first = first_from(window.since);
+        if first > 0 && self.trace.has_samples() {
+            // Samples do not move a cursor's time, so those of a long call may fill several segments that share one.
+            first = first_from(segments[first - 1].cursor.time(&self.trace));
+        }
         let end = segments.partition_point(|segment| segment.cursor.time(&self.trace) <= window.until);
         &segments[first.saturating_sub(1)..end]
     }
@@ -175,8 +185,10 @@ impl Visitor for SelectionTotals<'_> {
         self.flame.iter_mut().for_each(|flame| flame.exit(call));
     }
 
-    /// The figures come from calls alone, and gaps are already out of their self time.
-    fn event(&mut self, _: u64, _: &Event<'_>) {}
+    /// The table's figures come from calls alone, and gaps are already out of their self time.
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        self.flame.iter_mut().for_each(|flame| flame.event(time, event));
+    }
 }
 
 fn omissions(graph: &FlameGraph, is_deep: bool) -> impl Iterator<Item = String> + use<> {
@@ -191,10 +203,21 @@ fn widest_bars(rows: Rows<'_>, graph: &FlameGraph) -> Vec<FlameNode> {
         true => *graph.widths.clone().select_nth_unstable_by(MAX_FLAME_NODES, |a, b| b.cmp(a)).1,
         false => 0,
     };
-    let all = FlameNode { name: "all".to_owned(), depth: 0, offset: 0, total: graph.total, count: 0 };
-    let bars = graph.bars().filter(|bar| bar.width > too_narrow).map(|Bar { node, offset, width }| {
-        let name = rows.get(node.function).name.clone();
-        FlameNode { name, depth: node.depth + 1, offset, total: width, count: node.count }
-    });
+    let all = FlameNode {
+        name: "all".to_owned(),
+        depth: 0,
+        offset: 0,
+        total: graph.total,
+        count: 0,
+        samples: None,
+    };
+    let bars =
+        graph.bars().filter(|bar| bar.width > too_narrow).map(|Bar { node, sampled, offset, width }| {
+            let (name, samples) = (
+                sampled.map_or(&rows.get(node.function).name, |it| &it.name).clone(),
+                sampled.map(|it| it.samples),
+            );
+            FlameNode { name, depth: node.depth + 1, offset, total: width, count: node.count, samples }
+        });
     [all].into_iter().chain(bars).collect()
 }

@@ -267,7 +267,10 @@ impl Visitor for SegmentItems {
                 }
             }
             // The page draws none of these.
-            Event::Data(Data::Typed { .. }) | Event::OrphanExit { .. } => {}
+            Event::Data(
+                Data::Typed { .. } | Data::Sample(_) | Data::Unsampled { .. } | Data::Allocations { .. },
+            )
+            | Event::OrphanExit { .. } => {}
         }
     }
 }

@@ -30,6 +30,8 @@ pub struct Summary {
     events: u64,
     /// clang's runtime does not count what it loses.
     dropped_calls: Option<u64>,
+    has_samples: bool,
+    has_allocations: bool,
     pub(super) warnings: Vec<String>,
     notes: Vec<String>,
     processes: Vec<ProcessSummary>,
@@ -145,6 +147,8 @@ impl Timeline {
             duration,
             events: tally.events,
             dropped_calls: (tally.dropped_calls > 0 || trace.is_flightline()).then_some(tally.dropped_calls),
+            has_samples: trace.has_samples(),
+            has_allocations: trace.has_allocations(),
             warnings: self.warnings(),
             notes: self.notes_of_recording(),
             processes: processes.collect(),
@@ -214,7 +218,8 @@ impl Timeline {
     pub(super) fn function_rows(&self, is_wanted: impl Fn(FunctionId) -> bool) -> Vec<FunctionRow> {
         let called =
             (0..).map(FunctionId).zip(&self.functions).filter(|(_, totals)| totals.slowest.is_some());
-        let wanted = called.filter(|&(id, _)| is_wanted(id));
+        let (wanted, has_allocations) =
+            (called.filter(|&(id, _)| is_wanted(id)), self.trace.has_allocations());
         let row = |(id, stats): (FunctionId, &FunctionStats)| {
             let (calls, tasks) = (stats.durations.count() - stats.polls, self.tasks.functions.get(&id));
             let (count, max) = match tasks {
@@ -223,6 +228,7 @@ impl Timeline {
             };
             let mut row = FunctionRow::new(self, id, [count, max, stats.total, stats.self_time]);
             row.tasks = tasks.is_some();
+            row.allocated = has_allocations.then(|| stats.allocated.unwrap_or_default());
             row
         };
         wanted.map(row).collect()

@@ -12,10 +12,11 @@ use super::segment::SegmentKey;
 use super::segment_items::ItemVisitor;
 use super::tasks::wall_time;
 use super::{NO_SUCH_ITEM, QueryError, SegmentReader, Timeline};
+use crate::model::samples::{Sampled, SampledStacks};
 use crate::model::tasks::{Task, TaskKey, TaskStep, polling_threads};
 use crate::trace::{Coverage, Thread, Window};
 use crate::util::value::value_text;
-use crate::walk::{Call, Detail, Entry, Event};
+use crate::walk::{Allocated, Call, Data, Detail, Entry, Event};
 
 /// All that is known of a task.
 #[derive(Debug, Serialize)]
@@ -35,6 +36,9 @@ pub struct TaskDetails {
     pub(super) place: Option<u64>,
     #[serde(rename = "self")]
     self_time: Option<u64>,
+    /// Of its self time, if all polls were read.
+    sampled: Option<Sampled>,
+    allocated: Option<Allocated>,
     pub(super) arguments: TextPairs,
     properties: TextPairs,
     more_values: bool,
@@ -108,6 +112,7 @@ impl Timeline {
         let clipped = lead.span.map_or(may_lack_polls, |span| span.flags & ItemGroup::CLIPPED != 0);
         let whole =
             lead.span.map_or(!clipped && !found.has_untimed && task.outcome.is_some(), |it| it.is_whole());
+        let has_allocations = self.trace.recordings[lead.key.0 as usize].has_allocations;
         let [arguments, properties] =
             found.values.map(|list| list.into_iter().map(|(name, _, value)| (name, value)).collect());
         Ok(TaskDetails {
@@ -120,6 +125,8 @@ impl Timeline {
             outcome: task.outcome.map_or("pending", TaskOutcome::name),
             place: lead.poll.filter(|_| has_all_polls).map(|_| found.earlier + 1),
             self_time: (whole && has_all_polls).then_some(found.self_time),
+            sampled: found.sampled.read(&self.trace, Some(found.self_time)).filter(|_| has_all_polls),
+            allocated: (whole && has_all_polls && has_allocations).then_some(found.allocated),
             arguments,
             properties,
             more_values: found.more_values || !has_all_polls,
@@ -135,6 +142,8 @@ struct Polls {
     earlier: u64,
     ticks: u64,
     self_time: u64,
+    sampled: SampledStacks,
+    allocated: Allocated,
     has_first: bool,
     has_untimed: bool,
     /// Only of a task that the index does not keep.
@@ -174,6 +183,7 @@ impl ItemVisitor for PollCollector<'_> {
         found.earlier += u64::from(self.lead.poll.is_some_and(|it| (call.end, id) < (it.extent.end, it.id)));
         found.ticks = found.ticks.saturating_add(call.ticks);
         found.self_time = found.self_time.saturating_add(call.self_time);
+        found.allocated.add(call.allocated);
         found.has_first |= poll.first && !call.clipped;
         found.has_untimed |= !call.is_whole();
     }
@@ -187,6 +197,7 @@ impl ItemVisitor for PollCollector<'_> {
                 return self.add_step(TaskStep::end(self.thread, time, task, function, outcome));
             }
             _ if self.open.last() != Some(&self.depth) => return,
+            Event::Data(Data::Sample(sample)) => return self.found.sampled.add(&sample),
             Event::Detail(Detail::Argument { name, value }) => (&mut self.found.values[0], name, value),
             Event::Detail(Detail::Property { name, value }) => (&mut self.found.values[1], name, value),
             Event::Detail(Detail::Caller(_) | Detail::Poll(_))

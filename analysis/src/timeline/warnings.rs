@@ -3,6 +3,7 @@
 use super::Timeline;
 use super::lane::Names;
 use super::segment_items::MAX_ROWS;
+use crate::model::samples::missing_samples;
 use crate::util::text::gap_cause;
 
 const MAX_LINES: usize = 50;
@@ -39,6 +40,7 @@ impl Timeline {
         if self.names.marks.is_full() {
             lines.push("There are too many different marks for the search to know them all.".to_owned());
         }
+        lines.extend(missing_samples(&self.trace.sampling()));
         lines.extend(self.overhead.and_then(|overhead| overhead.warning(&self.trace)));
         lines.extend(self.trace.warnings().iter().map(ToString::to_string));
         first_lines(lines)

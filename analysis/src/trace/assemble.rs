@@ -5,7 +5,7 @@ use std::mem::take;
 
 use flightline_format::Mode;
 use flightline_format::block::PROCESS_TID;
-use flightline_format::event::{Ending, OFF_CPU_SETTING, Origin};
+use flightline_format::event::{ALLOCATIONS_SETTING, Ending, OFF_CPU_SETTING, Origin};
 use rustc_hash::FxHashMap;
 
 use super::axis::{RecordingTimes, align};
@@ -19,7 +19,7 @@ use super::layout::IdMap;
 use super::source::Source;
 use super::{
     End, FileInfo, Function, FunctionId, Muting, Part, Problem, Recording, Setting, Site, SiteId, Symbol,
-    Tally, Thread, ThreadId, Trace, Trigger, Warning,
+    SymbolId, Tally, Thread, ThreadId, Trace, Trigger, Warning,
 };
 
 /// A file after the first pass.
@@ -104,6 +104,7 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Result<Trace, Error> {
         thread.id = ThreadId(index as u32);
     }
     super::unrecorded::flag_partial(&mut trace);
+    trace.sampled.match_with(&trace.functions);
     trace.warnings.extend(super::copies::find(&trace));
     if trace.tally().events == 0 {
         let empty =
@@ -136,9 +137,11 @@ impl Assembler {
             functions,
             ungrouped: None,
             sites,
+            symbols: self.add_symbols(&mut files),
             end: 0,
             has_all_threads: Vec::new(),
             has_off_cpu: false,
+            has_allocations: false,
         };
         let mut threads = BTreeMap::new();
         let (mut chain, mut next_part, mut is_from_start) = (0, None, false);
@@ -218,6 +221,16 @@ impl Assembler {
         sites.map(add).collect()
     }
 
+    fn add_symbols(&mut self, files: &mut [Scanned]) -> FxHashMap<u32, SymbolId> {
+        let sampled = &mut self.trace.sampled;
+        if files.iter().any(|file| file.contents.sampling.samples > 0) {
+            sampled.add("", String::new());
+        }
+        let symbols: BTreeMap<_, _> =
+            files.iter_mut().flat_map(|file| take(&mut file.contents.sampled)).collect();
+        symbols.into_iter().map(|(id, (name, module))| (id, sampled.add(&name, module))).collect()
+    }
+
     /// `threads` has the index and the excerpts of each thread of the recording, by its pid and both of its ids.
     fn add_file(
         &mut self,
@@ -273,8 +286,9 @@ impl Assembler {
             excerpts.extend(Excerpt::all_of(found, file, chain, inferred));
         }
 
-        let mut settings = contents.settings.iter().map(|setting| (&*setting.name, &*setting.value));
-        recording.has_off_cpu |= total.off_cpu_events > 0 || settings.any(|it| it == OFF_CPU_SETTING);
+        let has = |wanted| contents.settings.iter().any(|it| (&*it.name, &*it.value) == wanted);
+        recording.has_off_cpu |= total.off_cpu_events > 0 || has(OFF_CPU_SETTING);
+        recording.has_allocations |= contents.has_allocations || has(ALLOCATIONS_SETTING);
         let mutings = contents.mutings.iter().filter_map(|muting| {
             let function = recording.functions.get(muting.function.0)?;
             trace.functions[function.index()].muted |= muting.muted;
@@ -298,6 +312,7 @@ impl Assembler {
             settings: contents.settings.into_iter().map(setting).collect(),
             triggers: contents.triggers.into_iter().map(trigger).collect(),
             mutings: mutings.collect(),
+            sampling: contents.sampling,
         });
         let warning = |(offset, problem)| Warning { path: source.path.clone(), offset, problem };
         trace.warnings.extend(contents.problems.into_iter().map(warning));

@@ -8,7 +8,7 @@ use flightline_format::{Event, Header, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::coverage::Span;
-use super::info::{ClockSample, End, Loss, Muting, Process, Setting, Trigger};
+use super::info::{ClockSample, End, Loss, Muting, Process, Sampling, Setting, Trigger};
 use super::layout::IdMap;
 use crate::trace::{FunctionId, Problem, Site, Symbol};
 
@@ -76,6 +76,10 @@ pub(super) struct Contents {
     pub(super) called: IdSet,
     pub(super) symbols: BTreeMap<u32, Symbol>,
     pub(super) sites: BTreeMap<u32, Site>,
+    /// The name and the module of each symbol of its samples.
+    pub(super) sampled: BTreeMap<u32, (String, String)>,
+    pub(super) sampling: Sampling,
+    pub(super) has_allocations: bool,
     pub(super) process: Option<Process>,
     /// It names a second process or part, whose header was not found.
     pub(super) has_other_process: bool,
@@ -247,6 +251,10 @@ impl Contents {
             Event::End { ending, signal, at, events, dropped_calls } => {
                 self.end = Some(End { ending, signal, at, events, dropped_calls });
             }
+            Event::Symbol { id, name, module } => _ = self.sampled.insert(id, (owned(name), owned(module))),
+            Event::Sample { .. } => self.sampling.samples += 1,
+            Event::Unsampled { cause, samples, .. } => self.sampling.add_missing(cause, samples),
+            Event::Allocations { .. } => self.has_allocations = true,
             Event::Clipped { .. } => thread.has_clipped_calls = true,
             Event::Abandoned { .. }
             | Event::MarkNote { .. }

@@ -19,7 +19,7 @@ pub enum GroupBy {
 }
 
 impl GroupBy {
-    fn name_for(self, function: &str) -> String {
+    pub(crate) fn name_for(self, function: &str) -> String {
         match self {
             Self::Crate => crate_of(function).unwrap_or(NO_CRATE).to_owned(),
             Self::Generic => generic_of(function),

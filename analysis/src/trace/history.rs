@@ -164,10 +164,13 @@ fn place_after(blocks: &[TimedBlock], ticks: u64, parts: &[Part]) -> Result<(usi
 }
 
 /// The events that the writer adds among a ring's records, and of which the later file knows more.
-const FROM_THE_WRITER: [u16; 6] = [
+const FROM_THE_WRITER: [u16; 9] = [
     event_type::Anchor,
     event_type::Thread,
     event_type::OffCpu,
+    event_type::Symbol,
+    event_type::Sample,
+    event_type::Unsampled,
     event_type::Gap,
     event_type::RingPosition,
     event_type::Covered,

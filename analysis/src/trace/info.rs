@@ -1,9 +1,10 @@
 //! What is known of a trace's files and threads once it is open.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use flightline_format::Header;
-use flightline_format::event::{ClockSource, Ending, GapCause, Origin};
+use flightline_format::event::{ClockSource, Ending, GapCause, Origin, UnsampledCause};
 
 use super::contents::Tally;
 use super::coverage::Span;
@@ -93,6 +94,35 @@ pub struct FileInfo {
     pub triggers: Vec<Trigger>,
     /// What the budget did.
     pub mutings: Vec<Muting>,
+    /// Its samples.
+    pub sampling: Sampling,
+}
+
+/// How many samples there are, and how many are missing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sampling {
+    /// Those that are there.
+    pub samples: u64,
+    /// For each reason that some are not, about how many, or 0 if nobody knows.
+    pub missing: BTreeMap<UnsampledCause, u64>,
+}
+
+impl Sampling {
+    pub(crate) fn add_missing(&mut self, cause: UnsampledCause, samples: u64) {
+        let sum = self.missing.entry(cause).or_default();
+        *sum = sum.saturating_add(samples);
+    }
+
+    /// Adds those of `other`.
+    pub fn add(&mut self, other: &Self) {
+        self.samples += other.samples;
+        other.missing.iter().for_each(|(&cause, &samples)| self.add_missing(cause, samples));
+    }
+
+    /// The missing samples that were counted.
+    pub fn lost(&self) -> u64 {
+        self.missing.values().fold(0, |sum, &samples| sum.saturating_add(samples))
+    }
 }
 
 impl FileInfo {

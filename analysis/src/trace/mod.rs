@@ -13,6 +13,7 @@ mod history;
 mod info;
 pub(crate) mod layout;
 mod names;
+mod sampled;
 mod scan_basic;
 mod scan_fdr;
 mod selection;
@@ -36,10 +37,12 @@ pub use self::groups::GroupBy;
 pub(crate) use self::groups::Groups;
 use self::groups::Members;
 pub use self::info::{
-    End, FileInfo, Loss, MissingParts, Muting, Process, Setting, Thread, ThreadId, Trigger,
+    End, FileInfo, Loss, MissingParts, Muting, Process, Sampling, Setting, Thread, ThreadId, Trigger,
 };
 use self::layout::IdMap;
 pub use self::names::{Function, FunctionId, NameError, Site, SiteId, Symbol, match_names};
+use self::sampled::SampledFunctions;
+pub use self::sampled::{SampledFunction, SymbolId};
 pub use self::selection::{Selection, Window};
 use self::source::{Opener, Source};
 pub use self::stream::{STANDARD_INPUT, peek_header};
@@ -61,6 +64,7 @@ pub struct Trace {
     functions: Vec<Function>,
     members: Option<Members>,
     pub(crate) sites: Vec<Site>,
+    pub(crate) sampled: SampledFunctions,
     warnings: Vec<Warning>,
     duration: u64,
     /// The events that more than one file holds, counted for each further file.
@@ -89,12 +93,15 @@ pub(crate) struct Recording {
     /// What `functions` was before the trace was grouped.
     ungrouped: Option<IdMap>,
     pub(crate) sites: FxHashMap<u32, SiteId>,
+    pub(crate) symbols: FxHashMap<u32, SymbolId>,
     /// The last time that is covered on any thread.
     pub(crate) end: u64,
     /// The times in which no thread that the files lack can have ended a task, or the frame of another. In order.
     pub(crate) has_all_threads: Vec<Window>,
     /// It recorded context switches, so its threads were running wherever no interval says otherwise.
     pub(crate) has_off_cpu: bool,
+    /// It counted allocations, so a call that has none in the files made none.
+    pub(crate) has_allocations: bool,
 }
 
 impl Recording {
@@ -184,6 +191,33 @@ impl Trace {
     /// Whether any recording has context switches.
     pub fn has_off_cpu(&self) -> bool {
         self.recordings.iter().any(|recording| recording.has_off_cpu)
+    }
+
+    /// Whether any recording has counted allocations.
+    pub fn has_allocations(&self) -> bool {
+        self.recordings.iter().any(|recording| recording.has_allocations)
+    }
+
+    /// A file whose recording has not.
+    pub fn without_allocations(&self) -> Option<&Path> {
+        Some(&self.files.iter().find(|file| !self.recordings[file.recording as usize].has_allocations)?.path)
+    }
+
+    /// Whether any file holds a sample.
+    pub fn has_samples(&self) -> bool {
+        self.files.iter().any(|file| file.sampling.samples > 0)
+    }
+
+    /// The samples of all files. Those that several hold count for each.
+    pub fn sampling(&self) -> Sampling {
+        let mut all = Sampling::default();
+        self.files.iter().for_each(|file| all.add(&file.sampling));
+        all
+    }
+
+    /// One function that samples name.
+    pub fn sampled(&self, id: SymbolId) -> &SampledFunction {
+        &self.sampled.all[id.0 as usize]
     }
 
     /// Every function that is named or called, or their groups after [`Self::group`].

@@ -75,6 +75,26 @@ fn decimal(digits: u64, places: usize, unit: &str) -> String {
     [whole, if places > 0 { "." } else { "" }, fraction, unit].concat()
 }
 
+/// A count with its digits in threes, such as `1,234,567`.
+pub fn count(count: u64) -> String {
+    let mut text = count.to_string();
+    for at in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(at, ',');
+    }
+    text
+}
+
+/// A size, such as `1.5 MiB`.
+pub fn size(bytes: u64) -> String {
+    match (bytes.max(1).ilog2() / 10).min(4) {
+        0 => format!("{bytes} B"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB"][power as usize - 1];
+            format!("{:.1} {unit}", bytes as f64 / (1u64 << (10 * power)) as f64)
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

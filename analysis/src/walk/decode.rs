@@ -1,11 +1,11 @@
 //! The records that the hot loop leaves alone: metadata, events, basic mode, and calls that do not simply pair up.
 
-use flightline_format::{CallKind, Event as FileEvent, Record, Value};
+use flightline_format::{CallKind, Event as FileEvent, Ids, Record, Value};
 
 use super::stack::{OpenCounts, Stack, TooDeep};
-use super::{Data, Detail, Event, Interval, IntervalKind, Poll, Visitor};
+use super::{Allocated, Data, Detail, Event, Interval, IntervalKind, Poll, Sample, Visitor};
 use crate::trace::layout::{BasicItem, IdMap};
-use crate::trace::{Part, Recording};
+use crate::trace::{Part, Recording, SymbolId, Trace};
 
 /// The state between a thread's records, apart from the stack.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,6 +28,7 @@ pub(super) enum WalkError {
 }
 
 pub(super) struct Decoder<'a> {
+    pub(super) trace: &'a Trace,
     pub(super) part: &'a Part,
     pub(super) recording: &'a Recording,
     pub(super) functions: &'a IdMap,
@@ -116,6 +117,16 @@ impl Decoder<'_> {
         self.visitor.event(self.recording.clock.time(ticks), &Event::Mark { text, payload, cut });
     }
 
+    /// A sample has a time of its own, and does not move the thread's.
+    fn sample(&mut self, at: u64, symbols: Ids<'_>, facts: (u32, u8)) {
+        let symbol = |id| self.recording.symbols.get(&id).copied().unwrap_or(SymbolId::UNKNOWN);
+        let mut stack: Vec<SymbolId> = symbols.iter().map(symbol).collect();
+        stack.resize(stack.len().max(1), SymbolId::UNKNOWN);
+        let sample = Sample::new((self.trace, self.recording), &self.stack.calls, &stack, facts);
+        let time = self.recording.clock.time(at.max(self.stack.time.now));
+        self.visitor.event(time, &Event::Data(Data::Sample(sample)));
+    }
+
     fn file_event(&mut self, event: FileEvent<'_>) {
         let (clock, stack) = (&self.recording.clock, &mut *self.stack);
         let interval = |kind, from: u64, to: u64| {
@@ -166,12 +177,27 @@ impl Decoder<'_> {
             FileEvent::Stall { from, to } => interval(IntervalKind::Stall, from, to),
             FileEvent::OffCpu { state, from, to } => interval(IntervalKind::OffCpu(state), from, to),
             FileEvent::PerfSample { counter, total } => Event::Data(Data::PerfSample { counter, total }),
+            FileEvent::Sample { at, period_ns, unbroken, symbols } => {
+                return self.sample(at, symbols, (period_ns, unbroken));
+            }
+            FileEvent::Unsampled { cause, samples, from, to } => Event::Data(Data::Unsampled {
+                cause,
+                samples,
+                from: clock.time(from),
+                to: clock.time(to.max(from)),
+            }),
+            FileEvent::Allocations { count, bytes } => {
+                let made = Allocated { allocations: count, allocated_bytes: bytes };
+                stack.allocate(made);
+                Event::Data(Data::Allocations { depth: stack.calls.len() as u32, made })
+            }
             // The first pass has taken what a reader needs of these.
             FileEvent::Anchor { .. }
             | FileEvent::Process { .. }
             | FileEvent::Thread { .. }
             | FileEvent::Function { .. }
             | FileEvent::Site { .. }
+            | FileEvent::Symbol { .. }
             | FileEvent::Clock { .. }
             | FileEvent::Muted { .. }
             | FileEvent::Setting { .. }

@@ -6,6 +6,7 @@
 mod decode;
 mod drive;
 mod interval;
+mod sample;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -18,8 +19,9 @@ pub use self::drive::{interleaved, threads};
 pub(crate) use self::drive::{leaves_a_core_idle, parallel, parallel_ungrouped};
 pub(crate) use self::interval::GapTime;
 pub use self::interval::{Interval, IntervalKind, IntervalNames};
+pub use self::sample::Sample;
 use self::stack::{OpenCounts, Stack};
-pub use self::visitor::{Call, CallEnd, Data, Detail, Entry, Event, Poll, Visitor};
+pub use self::visitor::{Allocated, Call, CallEnd, Data, Detail, Entry, Event, Poll, Visitor};
 use crate::trace::layout::{BasicRecord, Block, Seam, claimed_size};
 use crate::trace::source::{Buffer, PIECE};
 use crate::trace::{Error, MAX_PAYLOAD, Thread, ThreadId, Trace};
@@ -200,7 +202,8 @@ impl<'a> Walker<'a> {
                 break;
             }
             let (stack, state, open_counts) = (&mut cursor.stack, &mut cursor.state, &mut self.open_counts);
-            let mut decoder = Decoder { part, recording, functions, stack, state, open_counts, visitor };
+            let mut decoder =
+                Decoder { trace: self.trace, part, recording, functions, stack, state, open_counts, visitor };
             let taken = match bytes.first_chunk().filter(|_| header.mode == Mode::Basic) {
                 Some(bytes) => match BasicRecord::decode(bytes, header.version) {
                     Ok(record) if (record.pid, record.tid) != (thread.pid, thread.xray_tid) => Ok(()),

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use flightline_format::{CallKind, FunctionRecord};
 use rustc_hash::FxHashMap;
 
-use super::{Call, CallEnd, Entry, Event, GapTime, Poll, Visitor};
+use super::{Allocated, Call, CallEnd, Entry, Event, GapTime, Poll, Visitor};
 use crate::trace::clock::{Clock, RunningTime};
 use crate::trace::layout::{IdMap, words};
 use crate::trace::{FunctionId, MAX_DEPTH, SiteId};
@@ -22,7 +22,7 @@ type Called = (FunctionId, u32);
 pub(super) struct OpenCall {
     function: FunctionId,
     /// Exits are paired by this, since `function` may be a group.
-    xray_id: u32,
+    pub(super) xray_id: u32,
     /// The low half of the record that closes it, or 0 if the slow path must close it.
     plain_exit: u32,
     clipped: bool,
@@ -74,6 +74,7 @@ impl OpenCall {
             ending,
             site: self.site,
             poll: self.poll,
+            allocated: Allocated::default(),
         }
     }
 }
@@ -118,6 +119,8 @@ pub(super) struct Stack {
     /// At the start of a part, how many of the open calls its clipped entries have repeated.
     pub(super) rejoined: Option<usize>,
     gaps: GapTime,
+    /// The depths of the open calls that have allocated. The hot loop closes none of those, and so need not know.
+    allocated: Vec<(usize, Allocated)>,
     /// The calls below this depth have stayed since [`OpenCounts`] last counted.
     unchanged: usize,
 }
@@ -187,7 +190,8 @@ impl Stack {
 
     fn pop(&mut self, ending: CallEnd, clock: &Clock, visitor: &mut dyn Visitor) {
         let [callers @ .., call] = &mut self.calls[..] else { return };
-        visitor.exit(&call.close(callers, self.time.now, ending, clock));
+        let allocated = self.allocated.pop_if(|(depth, _)| *depth == callers.len()).unwrap_or_default().1;
+        visitor.exit(&Call { allocated, ..call.close(callers, self.time.now, ending, clock) });
         self.calls.depth -= 1;
         self.unchanged = self.unchanged.min(self.calls.depth);
     }
@@ -240,6 +244,16 @@ impl Stack {
         self.close(depth + 1, CallEnd::Abandoned, clock, visitor);
         self.pop(ending, clock, visitor);
         Ok(())
+    }
+
+    /// Counts allocations as the innermost call's.
+    pub(super) fn allocate(&mut self, made: Allocated) {
+        let [callers @ .., call] = &mut self.calls[..] else { return };
+        call.plain_exit = 0;
+        match self.allocated.last_mut().filter(|(depth, _)| *depth == callers.len()) {
+            Some((_, sum)) => sum.add(made),
+            None => self.allocated.push((callers.len(), made)),
+        }
     }
 
     /// Takes a gap out of the self time of the open calls that it lies in.

@@ -1,9 +1,9 @@
 //! What a walk hands out.
 
 use flightline_format::Value;
-use flightline_format::event::{PerfCounter, TaskOutcome};
+use flightline_format::event::{PerfCounter, TaskOutcome, UnsampledCause};
 
-use super::Interval;
+use super::{Interval, Sample};
 use crate::trace::{FunctionId, SiteId, Thread};
 
 /// Receives one thread after another, and each thread's records in order.
@@ -100,6 +100,26 @@ pub struct Call {
     pub site: Option<SiteId>,
     /// It is one poll of an asynchronous call.
     pub poll: Option<Poll>,
+    /// The allocations that it was seen to make itself, in a window or not.
+    pub allocated: Allocated,
+}
+
+/// Some allocations. Reports print them as JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Allocated {
+    /// Their number.
+    pub allocations: u64,
+    /// The sum of their sizes.
+    pub allocated_bytes: u64,
+}
+
+impl Allocated {
+    /// Adds those of `other`.
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        self.allocations = self.allocations.saturating_add(other.allocations);
+        self.allocated_bytes = self.allocated_bytes.saturating_add(other.allocated_bytes);
+    }
 }
 
 impl Call {
@@ -116,7 +136,7 @@ impl Call {
 pub enum Event<'a> {
     /// A mark or custom event: its `payload`, and that as `text`, which was perhaps `cut` to a limit.
     Mark { text: &'a str, payload: &'a [u8], cut: bool },
-    /// A value to show, which bears on no call, frame or task.
+    /// A value to show, which bears on the time of no call, frame or task.
     Data(Data<'a>),
     /// Frame `id` begins.
     FrameBegin { id: u64, name: &'a str },
@@ -144,6 +164,12 @@ pub enum Data<'a> {
     Counter { name: &'a str, value: Value<'a> },
     /// The thread's running `total` of a kernel counter.
     PerfSample { counter: PerfCounter, total: u64 },
+    /// The thread was sampled.
+    Sample(Sample<'a>),
+    /// The thread lacks about so many `samples` between two times, or an unknown number if that is 0.
+    Unsampled { cause: UnsampledCause, samples: u64, from: u64, to: u64 },
+    /// Between this time and the next record's, the innermost of `depth` open calls has `made` allocations.
+    Allocations { depth: u32, made: Allocated },
 }
 
 /// A fact about the innermost open call.

@@ -2,6 +2,7 @@
 //!
 //! Cargo runs the compiler through this program, so that the user's flags and manifests stay as they are.
 
+mod allocator;
 mod arguments;
 mod compiler;
 mod executable;

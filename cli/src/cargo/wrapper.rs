@@ -13,7 +13,7 @@ use flightline_symbols::OWN_CRATES;
 use serde::{Deserialize, Serialize};
 
 use super::compiler::UNSTABLE_OPTIONS;
-use super::executable;
+use super::{allocator, executable};
 use crate::record::exit_code;
 
 /// Holds a [`Build`].
@@ -24,6 +24,9 @@ const IN_BUILD_SCRIPT: &str = "CARGO_CFG_TARGET_ARCH";
 
 /// Each function keeps a symbol of its own, which tells the instances of a generic apart.
 const FOR_NAMES: [&str; 2] = ["-Csymbol-mangling-version=v0", "-Zmerge-functions=disabled"];
+
+/// With these, a sample has the callers of the function that it hits, and a muted function the time of its callees.
+const FOR_SAMPLES: &str = "-Cforce-frame-pointers=yes";
 
 /// The runtime gets the engine for sleds. It is optimised, so that it calls no generic code that has sleds.
 const FOR_RUNTIME: [&str; 5] = [
@@ -94,6 +97,18 @@ impl Invocation {
         kinds.into_iter().filter(|_| links).filter_map(output).collect()
     }
 
+    /// Whether all that it makes has its own copy of `std`, and is no dependency of another crate.
+    fn may_choose_allocator(&self, target: &str) -> bool {
+        // A macro is a shared library too, but is not built for the target.
+        let is_dylib =
+            |dependency: &str| dependency.ends_with(".so") && dependency.contains(&format!("/{target}/"));
+        let is_final =
+            self.has("--test") || self.values("--crate-type").all(|kind| ["bin", "cdylib"].contains(&kind));
+        is_final
+            && !self.values("--extern").any(is_dylib)
+            && !self.0.iter().any(|word| word.contains("prefer-dynamic"))
+    }
+
     fn is_static(&self) -> bool {
         let features = self.codegen("target-feature").flat_map(|features| features.split(','));
         features.filter(|feature| feature.ends_with("crt-static")).last() == Some("+crt-static")
@@ -131,9 +146,12 @@ impl Build {
         let mut line = self.users_wrapper.iter().map(|it| it.as_os_str()).chain(words.iter().map(|it| &**it));
         let program = line.next().context("no compiler is named")?;
         let cannot_run = || format!("cannot run {}", program.display());
-        let mut rustc = Command::new(program);
-        rustc.args(line);
-        let invocation = Invocation::new(words);
+        let as_given = || {
+            let mut rustc = Command::new(program);
+            rustc.args(line.clone());
+            rustc
+        };
+        let (mut rustc, invocation) = (as_given(), Invocation::new(words));
         let mut linked = Vec::new();
         if env::var_os(IN_BUILD_SCRIPT).is_none() {
             if invocation.has("-vV") {
@@ -152,7 +170,21 @@ impl Build {
         if linked.is_empty() {
             return Err(rustc.exec()).with_context(cannot_run);
         }
-        let status = rustc.status().with_context(cannot_run)?;
+        let mut status = None;
+        if let Some(target) =
+            invocation.values("--target").next().filter(|target| invocation.may_choose_allocator(target))
+        {
+            let mut with_allocator = as_given();
+            self.add_flags(&invocation, &mut with_allocator);
+            // A workspace's wrapper may stand before the compiler.
+            let compiler = words
+                .iter()
+                .take_while(|word| !word.as_bytes().starts_with(b"-") && !word.as_bytes().starts_with(b"@"))
+                .last();
+            let compiler = Command::new(compiler.context("no compiler is named")?);
+            status = allocator::compile_with(with_allocator, compiler, target).with_context(cannot_run)?;
+        }
+        let status = status.map_or_else(|| rustc.status().with_context(cannot_run), Ok)?;
         for path in linked.iter().filter(|_| status.success()) {
             executable::finish(path).with_context(|| format!("cannot add names to {}", path.display()))?;
         }
@@ -162,7 +194,7 @@ impl Build {
     /// All that may be added. The runtime's path has a hash of its contents.
     fn flags(&self) -> Vec<&str> {
         let found = self.sled_flags.iter().chain(&self.link_arguments).map(String::as_str);
-        found.chain(FOR_NAMES).chain(FOR_RUNTIME).chain(LIBRARIES).collect()
+        found.chain(FOR_NAMES).chain([FOR_SAMPLES]).chain(FOR_RUNTIME).chain(LIBRARIES).collect()
     }
 
     /// Gives the files that will be linked.
@@ -179,6 +211,7 @@ impl Build {
             return Vec::new();
         }
         rustc.envs([UNSTABLE_OPTIONS]).args(FOR_NAMES);
+        rustc.args(invocation.codegen("force-frame-pointers").next().is_none().then_some(FOR_SAMPLES));
         if is_runtime {
             rustc.args(FOR_RUNTIME);
         } else {

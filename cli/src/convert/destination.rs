@@ -46,7 +46,9 @@ impl<'a> Destination<'a> {
         if is_standard_stream(self.path) {
             if format == Format::Ctf {
                 bail!(UsageError("a CTF trace is a folder: give -o its path"));
-            } else if matches!(format, Format::Perfetto | Format::Xray) && io::stdout().is_terminal() {
+            } else if matches!(format, Format::Perfetto | Format::Pprof | Format::Xray)
+                && io::stdout().is_terminal()
+            {
                 bail!(UsageError("this format is binary: give -o a file, or redirect the output"));
             }
             return self.refuse_input(self, standard_output().and_then(|file| file.metadata()));
@@ -55,7 +57,7 @@ impl<'a> Destination<'a> {
             Format::Ctf => self.earlier_export()?,
             _ if self.path.is_dir() => bail!("{self} is a folder: give -o the name of a file"),
             Format::Xray => files::map_path(self.path).into_iter().collect(),
-            Format::Chrome | Format::Perfetto | Format::Folded | Format::Svg => Vec::new(),
+            Format::Chrome | Format::Perfetto | Format::Folded | Format::Svg | Format::Pprof => Vec::new(),
         };
         iter::once(self.path)
             .chain(companions.iter().map(PathBuf::as_path))

@@ -8,12 +8,14 @@ use anyhow::{Result, bail};
 use flightline_analysis::model::omissions::{Omissions, PartialCallees};
 use flightline_analysis::model::overhead::{self, Overhead};
 use flightline_analysis::report::account::{Grouping, Row, account, self_time};
+use flightline_analysis::report::hotspots::Hotspot;
 use flightline_analysis::report::permanent_filter;
 use flightline_analysis::text::printable;
 use flightline_analysis::{Trace, Window};
 use serde::Serialize;
 
-use super::{ReportArgs, ThreadFields, advice, find_partial_callees, remarks, row_noun, time_cell};
+use super::hotspots::MutedTime;
+use super::{ReportArgs, ThreadFields, advice, find_partial_callees, inside, remarks, row_noun, time_cell};
 use crate::input::{GroupArgs, thread_label};
 use crate::output::{self, Format};
 use crate::table::{Column, Note, Screen, Subject, Table, usual_rows};
@@ -31,7 +33,7 @@ Examples:
 
 const CSV_COLUMNS: &str = "id,name,file,line,count,sum_ns,total_ns,self_ns,min_ns,p50_ns,p90_ns,p99_ns,max_ns,\
     clipped,abandoned,open,partial,running_ns,preempted_ns,blocked_ns,unknown_ns,polls,cancelled,panicked,busy_ns,\
-    wall_ns,wall_p50_ns,wall_p99_ns,wall_max_ns,pid,tid,thread,partial_callees";
+    wall_ns,wall_p50_ns,wall_p99_ns,wall_max_ns,pid,tid,thread,partial_callees,allocations,allocated_bytes";
 
 /// A longer filter would bury the report.
 const LONGEST_FILTER_SHOWN: usize = 400;
@@ -68,6 +70,8 @@ pub(crate) enum Sort {
     Wall,
     Running,
     Count,
+    Allocations,
+    AllocatedBytes,
     Min,
     P50,
     P90,
@@ -85,6 +89,8 @@ impl Sort {
             Self::Wall => row.tasks.map_or(row.total_ns, |tasks| tasks.wall_ns),
             Self::Running => row.split.map_or(0, |split| split.running_ns),
             Self::Count => row.count,
+            Self::Allocations => row.allocated.unwrap_or_default().allocations,
+            Self::AllocatedBytes => row.allocated.unwrap_or_default().allocated_bytes,
             Self::Min => row.min_ns,
             Self::P50 => row.p50_ns,
             Self::P90 => row.p90_ns,
@@ -97,8 +103,11 @@ impl Sort {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let (mut trace, selection) = args.report.open()?;
+    let muted = MutedTime::find(&trace, &selection, args.group.by())?;
     args.group.apply(&mut trace);
-    if matches!(args.sort, Sort::Running) && !trace.has_off_cpu() {
+    if matches!(args.sort, Sort::Allocations | Sort::AllocatedBytes) && !trace.has_allocations() {
+        bail!("this trace has no allocations to sort by; {}", inside::HOW_TO_COUNT);
+    } else if matches!(args.sort, Sort::Running) && !trace.has_off_cpu() {
         bail!(
             "--sort running needs the time off the CPU, which this trace does not have; record with \
              FLIGHTLINE_COUNTERS=off-cpu"
@@ -114,6 +123,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Format::Table => {
             let screen = Screen::stdout();
             sorted.write_tables(out, screen)?;
+            muted.write(out, screen, top.unwrap_or(usize::MAX))?;
             let cost = overhead.filter(|_| !sorted.rows.is_empty()).map(advice::overhead_text);
             cost.map_or(Ok(()), |cost| writeln!(out, "\n{}", screen.wrap(&format!("Tracing cost {cost}"))))
         }
@@ -128,6 +138,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
                     suggested_filter,
                     omissions,
                     overhead,
+                    estimates: muted.rows().collect(),
                 },
             )
         }
@@ -140,6 +151,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         return Ok(());
     }
     advice::note_omissions(&trace, omissions);
+    inside::note_what_is_missing(&trace);
     advice::warn_of_overhead(&trace, overhead);
     if format == Format::Table {
         advice::note_short_calls(&[(&trace, &sorted.rows)]);
@@ -156,6 +168,8 @@ struct Report<'a> {
     #[serde(flatten)]
     omissions: &'a Omissions<'a>,
     overhead: Option<Overhead>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    estimates: Vec<&'a Hotspot>,
 }
 
 #[derive(Serialize)]
@@ -205,7 +219,7 @@ impl<'a> SortedAccount<'a> {
         let muted: BTreeSet<&str> = functions.filter(|it| it.muted).map(|it| &*it.name).collect();
         let unsure = self.rows.iter().filter(|row| !self.partial_callees_of(row).is_disjoint(&muted));
         let unsure_ns = unsure.fold(0u64, |sum, row| sum.saturating_add(row.self_ns));
-        advice::note_time_behind_muting(unsure_ns, self_time(&self.rows));
+        advice::note_time_behind_muting(self.trace, unsure_ns, self_time(&self.rows));
     }
 
     fn partial_callees_of(&self, row: &Row<'_>) -> BTreeSet<&'a str> {
@@ -270,6 +284,8 @@ fn time_table(account: &SortedAccount<'_>, rows: &[Row<'_>], all_self_ns: u64) -
         number("blocked").optional(1),
         number("unknown").optional(2),
         number("calls"),
+        number("allocations").optional(1),
+        number("allocated").optional(3),
         number("min").optional(7),
         number("p50").optional(4),
         number("p90").optional(8),
@@ -295,6 +311,8 @@ fn time_table(account: &SortedAccount<'_>, rows: &[Row<'_>], all_self_ns: u64) -
                 blocked,
                 if has_unknown { unknown } else { "" },
                 &units::count(row.count),
+                &row.allocated.map(|it| units::count(it.allocations)).unwrap_or_default(),
+                &row.allocated.map(|it| units::size(it.allocated_bytes)).unwrap_or_default(),
                 &time(row.min_ns),
                 &time(row.p50_ns),
                 &time(row.p90_ns),

@@ -122,11 +122,13 @@ pub(super) fn note_open_calls(trace: &Trace, rows: &[Row<'_>]) {
 }
 
 /// Says how to see more, if most of the self time is that of callers of muted functions.
-pub(super) fn note_time_behind_muting(unsure_ns: u64, all_ns: u64) {
+pub(super) fn note_time_behind_muting(trace: &Trace, unsure_ns: u64, all_ns: u64) {
     if unsure_ns > all_ns / 2 {
+        let estimates =
+            if trace.has_samples() { "`flightline hotspots` estimates whose it is; " } else { "" };
         note(format_args!(
-            "{} of the self time is in functions that call muted ones, and may belong to those; to see them, record \
-             with FLIGHTLINE_BUDGET=none, and with a FLIGHTLINE_FILTER if that is too slow",
+            "{} of the self time is in functions that call muted ones, and may belong to those; {estimates}to see \
+             them, record with FLIGHTLINE_BUDGET=none, and with a FLIGHTLINE_FILTER if that is too slow",
             units::share(unsure_ns, all_ns)
         ));
     }

@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use self::by::By;
 use self::verdict::Verdict;
+use super::inside::HOW_TO_COUNT;
 use super::{ReportOptions, advice, row_noun};
 use crate::files::is_standard_stream;
 use crate::input::{self, GroupArgs, Listing, UsageError};
@@ -141,7 +142,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     } else if !args.inlining.is_empty() && args.options.format == Format::Csv {
         bail!(UsageError("--inlining needs --format table or json"));
     }
-    let (measure, paths) = (args.by.measure()?, [&args.before, &args.after]);
+    let (measure, paths) = (args.by.measure(), [&args.before, &args.after]);
     let programs = input::open_programs(&args.map)?;
     if programs.len() > 2 {
         bail!(UsageError("-m takes one program for both traces, or one for each"));
@@ -152,6 +153,12 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         if let Some(file) = without_off_cpu(&trace).filter(|_| args.by == By::Running) {
             bail!(
                 "--by running needs traces recorded with FLIGHTLINE_COUNTERS=off-cpu, and {} is not",
+                file.display()
+            );
+        }
+        if let Some(file) = trace.without_allocations().filter(|_| args.by == By::Allocations) {
+            bail!(
+                "--by allocations has nothing to compare: {} has no allocation counts; {HOW_TO_COUNT}",
                 file.display()
             );
         }

@@ -23,7 +23,7 @@ Examples:
   flightline dump app.xray --format json | jq 'select(.kind == \"mark\")'";
 
 const CSV_COLUMNS: &str = "kind,name,pid,tid,time_ns,depth,duration_ns,value,clipped,abandoned,cut,tail,id,task,\
-    first,outcome,line,calls,events,from_ns,to_ns,type,payload";
+    first,outcome,line,calls,events,from_ns,to_ns,type,payload,period_ns,callers,samples,bytes";
 
 /// The table indents no further than this.
 const MAX_INDENT: u32 = 40;
@@ -96,7 +96,7 @@ impl Line<'_> {
                 }
                 ("value", _) => write!(out, " = {}", printable(&value.to_string()))?,
                 _ if value.is_boolean() => write!(out, "  ({key})")?,
-                _ => write!(out, "  {key} {value}")?,
+                _ => write!(out, "  {key} {}", printable(&value.to_string()))?,
             }
         }
         writeln!(out)
@@ -212,6 +212,31 @@ impl Visitor for Dumper<'_> {
             }
             Event::Data(Data::PerfSample { counter, total }) => {
                 add("perf_counter", counter.name(), &[("value", total.into())])
+            }
+            Event::Data(Data::Sample(sample)) => {
+                let name = |&id| trace.sampled(id).name.as_str();
+                let callers =
+                    (sample.stack.len() > 1).then(|| Value::from_iter(sample.stack[1..].iter().map(name)));
+                add(
+                    "sample",
+                    name(&sample.stack[0]),
+                    &[("period_ns", sample.period_ns.into()), ("callers", callers.into())],
+                );
+            }
+            Event::Data(Data::Unsampled { cause, samples, from, to }) => {
+                let samples = (samples > 0).then_some(samples);
+                add(
+                    "unsampled",
+                    cause.name(),
+                    &[("samples", samples.into()), ("from_ns", from.into()), ("to_ns", to.into())],
+                );
+            }
+            Event::Data(Data::Allocations { made, .. }) => {
+                add(
+                    "allocations",
+                    "",
+                    &[("value", made.allocations.into()), ("bytes", made.allocated_bytes.into())],
+                );
             }
             Event::OrphanExit { function } => {
                 add("exit", &trace.function(function).name, &[("clipped", true.into())])

@@ -8,12 +8,14 @@ use anyhow::{Result, bail};
 use flightline_analysis::histogram::Bin;
 use flightline_analysis::model::frames::{Cause, Explanation, Frame};
 use flightline_analysis::model::off_cpu::TimeSplit;
+use flightline_analysis::model::samples::Sampled;
 use flightline_analysis::report::frames::{self, FrameSource, Frames, SlowGroup, Wanted};
 use flightline_analysis::value::Values;
+use flightline_analysis::walk::Allocated;
 use flightline_analysis::{Function, Progress, Selection, Trace};
 use serde::Serialize;
 
-use super::{ReportArgs, ThreadFields, off_cpu_ns};
+use super::{ReportArgs, ThreadFields, inside, off_cpu_ns};
 use crate::output::{self, Format};
 use crate::table::Screen;
 use crate::terminal::{note, warn, with_progress};
@@ -28,7 +30,7 @@ Examples:
 A frame is the life of a frame(\"name\") guard, or the time between two mark(\"name\") on one thread.";
 
 const CSV_COLUMNS: &str = "index,pid,tid,start_ns,duration_ns,untraced_excess_ns,off_cpu_ns,running_ns,preempted_ns,\
-    blocked_ns,unknown_ns,counters,causes,calls,at_least_ns,clipped";
+    blocked_ns,unknown_ns,counters,causes,calls,at_least_ns,clipped,allocations,allocated_bytes,untraced_sampled";
 
 const DEFAULT_NAME: &str = "frame";
 const BINS: u32 = 12;
@@ -72,6 +74,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
             "left out: {broken} in which events were lost or are not covered, perhaps marks among them"
         ));
     }
+    inside::note_what_is_missing(&trace);
     let report = Report::new(&trace, &name, &frames);
     Ok(output::to_stdout(|out| match args.report.options.format {
         Format::Table => table::write(out, Screen::stdout(), &trace, &report, &frames, args.top.is_none()),
@@ -124,6 +127,8 @@ struct Report<'a> {
     max_ns: u64,
     histogram: Vec<Bin>,
     usual_counters: &'a BTreeMap<&'static str, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usual: Option<Allocated>,
     slowest: Vec<Line<'a>>,
     open_count: usize,
     open: Vec<Line<'a>>,
@@ -139,6 +144,8 @@ struct GroupFields<'a> {
     measured: u64,
     causes: Vec<CauseFields<'a>>,
     untraced_excess_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    untraced_sampled: Option<Sampled>,
 }
 
 #[derive(Serialize)]
@@ -159,6 +166,10 @@ struct Line<'a> {
     #[serde(flatten)]
     split: Option<TimeSplit>,
     counters: &'a BTreeMap<&'static str, u64>,
+    #[serde(flatten)]
+    allocated: Option<Allocated>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    untraced_sampled: Option<Sampled>,
 }
 
 #[derive(Serialize)]
@@ -177,11 +188,15 @@ struct CauseFields<'a> {
     /// In a group.
     #[serde(skip_serializing_if = "Option::is_none")]
     frames: Option<u64>,
+    #[serde(flatten)]
+    allocated: Option<Allocated>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sampled: Option<Sampled>,
 }
 
 impl<'a> CauseFields<'a> {
     fn new(trace: &'a Trace, cause: &Cause, frames: Option<u64>) -> Self {
-        let Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere } = *cause;
+        let Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere, allocated, ref samples } = *cause;
         let Function { name, partial, .. } = trace.function(function);
         let thread = elsewhere.map(|place| ThreadFields::new(trace.thread(place.thread)));
         let (meanwhile, more_threads) = (elsewhere.is_some(), elsewhere.map(|place| place.more_threads));
@@ -195,6 +210,8 @@ impl<'a> CauseFields<'a> {
             thread,
             more_threads,
             frames,
+            allocated,
+            sampled: samples.read(trace, Some(self_ns)),
         }
     }
 }
@@ -203,7 +220,16 @@ impl<'a> GroupFields<'a> {
     fn new(trace: &'a Trace, group: &SlowGroup) -> Self {
         let &SlowGroup { count, min_ns, mean_ns, measured, untraced_excess_ns, .. } = group;
         let causes = group.causes.iter().map(|(cause, frames)| CauseFields::new(trace, cause, Some(*frames)));
-        Self { count, min_ns, mean_ns, measured, causes: causes.collect(), untraced_excess_ns }
+        let untraced_sampled = group.untraced_samples.read(trace, Some(mean_ns));
+        Self {
+            count,
+            min_ns,
+            mean_ns,
+            measured,
+            causes: causes.collect(),
+            untraced_excess_ns,
+            untraced_sampled,
+        }
     }
 }
 
@@ -234,6 +260,8 @@ impl<'a> Line<'a> {
             off_cpu_ns: off_cpu_ns(explanation.split),
             split: explanation.split,
             counters: &explanation.counters,
+            allocated: explanation.allocated,
+            untraced_sampled: explanation.untraced_samples.read(trace, Some(frame.duration)),
         }
     }
 }
@@ -254,6 +282,7 @@ impl<'a> Report<'a> {
             max_ns: durations.max(),
             histogram: durations.bins(BINS),
             usual_counters: &frames.usual_counters,
+            usual: frames.usual_allocated,
             slowest: frames
                 .slowest
                 .iter()

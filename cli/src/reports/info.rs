@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use flightline_analysis::model::overhead::{self, Overhead};
+use flightline_analysis::model::samples::missing_text;
 use flightline_analysis::text::{gap_cause, printable};
 use flightline_analysis::{End, FileInfo, Loss, MissingParts, Selection, Tally, Thread, Trace, report};
 use flightline_format::Mode;
@@ -108,6 +109,11 @@ fn file_json(trace: &Trace, file: &FileInfo) -> Value {
     let mutings = file.mutings.iter().map(|muting| {
         json!({"name": trace.function(muting.function).name, "muted": muting.muted, "time_ns": muting.at})
     });
+    let unsampled = file
+        .sampling
+        .missing
+        .iter()
+        .map(|(cause, samples)| json!({"cause": cause.name(), "samples": samples}));
     json!({
         "path": file.path.to_string_lossy(),
         "bytes": file.size,
@@ -125,6 +131,9 @@ fn file_json(trace: &Trace, file: &FileInfo) -> Value {
         "losses": losses.collect::<Value>(),
         "settings": settings.collect::<Value>(),
         "triggers": triggers.collect::<Value>(),
+        "samples": file.sampling.samples,
+        "lost_samples": file.sampling.lost(),
+        "unsampled": unsampled.collect::<Value>(),
         "mutings": mutings.collect::<Value>(),
     })
 }
@@ -172,6 +181,13 @@ fn write_file(out: &mut dyn Write, screen: Screen, trace: &Trace, file: &FileInf
         let more = units::counted(rest.len() as u64, "more function");
         fact("muted", format!("{more}, which --format json lists"))?;
     }
+    if file.sampling.samples > 0 {
+        fact("samples", units::count(file.sampling.samples))?;
+    }
+    file.sampling
+        .missing
+        .iter()
+        .try_for_each(|(&cause, &samples)| fact("samples", missing_text(cause, samples)))?;
     trigger_texts(file).try_for_each(|text| fact("trigger", text))?;
     if header.is_flightline() {
         fact("ending", file.end.map_or_else(|| "unknown: there is no end record".to_owned(), ending_text))?;

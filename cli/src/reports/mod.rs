@@ -6,7 +6,9 @@ pub(crate) mod callers;
 pub(crate) mod diff;
 pub(crate) mod dump;
 pub(crate) mod frames;
+pub(crate) mod hotspots;
 pub(crate) mod info;
+pub(crate) mod inside;
 pub(crate) mod slowest;
 pub(crate) mod tree;
 

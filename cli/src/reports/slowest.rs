@@ -7,16 +7,19 @@ use anyhow::{Result, anyhow};
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::off_cpu::TimeSplit;
 use flightline_analysis::model::omissions::{Omissions, PartialCallees};
+use flightline_analysis::model::samples::Sampled;
 use flightline_analysis::name::few_names;
 use flightline_analysis::report::frames;
 use flightline_analysis::report::slowest::{Callee, SlowCall, slowest};
 use flightline_analysis::value::Values;
+use flightline_analysis::walk::Allocated;
 use flightline_analysis::{NameError, Selection, Trace, Window};
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
 use super::{
-    ReportArgs, advice, detail_label, find_partial_callees, off_cpu_ns, remarks, split_text, write_detail,
+    ReportArgs, advice, detail_label, find_partial_callees, inside, off_cpu_ns, remarks, split_text,
+    write_detail,
 };
 use crate::input::thread_label;
 use crate::output::{self, Format};
@@ -31,7 +34,7 @@ Examples:
 
 const CSV_COLUMNS: &str = "name,pid,tid,start_ns,duration_ns,self_ns,at_least_ns,clipped,open,off_cpu_ns,running_ns,preempted_ns,blocked_ns,\
     unknown_ns,busy_ns,polls,outcome,file,line,args,properties,stack,callees,gap_ns,between_polls_ns,partial,\
-    partial_callees";
+    partial_callees,allocations,allocated_bytes,sampled";
 
 /// The table shows this many of the callers, from the innermost out.
 const SHOWN_CALLERS: usize = 12;
@@ -84,6 +87,10 @@ struct Line<'a> {
     gap_ns: Option<u64>,
     partial: bool,
     partial_callees: BTreeSet<&'a str>,
+    #[serde(flatten)]
+    allocated: Option<Allocated>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sampled: Option<Sampled>,
 }
 
 #[derive(Serialize)]
@@ -94,6 +101,10 @@ struct CalleeFields<'a> {
     #[serde(flatten)]
     uncounted: Uncounted,
     partial: bool,
+    #[serde(flatten)]
+    allocated: Option<Allocated>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sampled: Option<Sampled>,
 }
 
 /// What stands in for the duration of a call that is not whole.
@@ -117,9 +128,19 @@ impl<'a> Line<'a> {
         let (thread, site) = (trace.thread(call.thread), call.site.map(|site| trace.site(site)));
         let stack: Vec<&str> = call.stack.iter().map(|&function| &*trace.function(function).name).collect();
         let is_whole = call.uncounted.is_empty();
-        let callee = |&Callee { function, count, total_ns, uncounted }| {
-            let function = trace.function(function);
-            CalleeFields { name: &function.name, count, total_ns, uncounted, partial: function.partial }
+        let callee = |&Callee { function, count, total_ns, uncounted, ref inside }| {
+            let (function, allocated) =
+                (trace.function(function), call.has_allocations.then_some(inside.allocated));
+            let sampled = inside.sampled.read(trace, uncounted.is_empty().then_some(total_ns));
+            CalleeFields {
+                name: &function.name,
+                count,
+                total_ns,
+                uncounted,
+                partial: function.partial,
+                allocated,
+                sampled,
+            }
         };
         let (function, time) = (
             call.stack.last(),
@@ -154,6 +175,8 @@ impl<'a> Line<'a> {
             gap_ns: is_whole.then_some(call.gap_ns),
             partial: function.is_some_and(|&function| trace.function(function).partial),
             partial_callees: function.map(|&function| partial_callees.of(function, time)).unwrap_or_default(),
+            allocated: call.has_allocations.then_some(call.inside.allocated),
+            sampled: call.inside.sampled.read(trace, is_whole.then_some(call.self_ns)),
         }
     }
 }
@@ -176,6 +199,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let partial_callees = find_partial_callees(&trace)?;
     let omissions = &partial_callees.omissions(selection.window);
     advice::note_omissions(&trace, omissions);
+    inside::note_what_is_missing(&trace);
     let lines = calls.iter().map(|call| Line::new(&trace, &partial_callees, call));
     Ok(output::to_stdout(|out| match args.report.options.format {
         Format::Table => {
@@ -244,14 +268,34 @@ fn write_call(
     if let Some((file, number)) = line.file.zip(line.line) {
         detail("site", &format!("{file}:{number}"))?;
     }
-    let mut lines = Vec::new();
-    let mut named = |label: &str, before: &str, name: &str, after: &str| {
-        lines.push([detail_label(label) + before, name.to_owned(), after.to_owned()]);
-    };
-    for Part { label, ns, lead, text, remarks } in parts_of(line, has_losses) {
-        let figures = format!("{:>7} {:>6}  {lead}", units::duration(ns), units::share(ns, call.duration_ns));
-        named(label, &figures, &text, &remarks);
+    if let Some(own) = line.allocated {
+        let mut all = own;
+        line.callees.iter().filter_map(|callee| callee.allocated).for_each(|made| all.add(made));
+        let more = if all == own {
+            String::new()
+        } else {
+            format!("; with its callees, {}", inside::allocated_text(all))
+        };
+        detail(
+            "made",
+            &format!(
+                "{}{}{more}",
+                if line.bound.is_some() { "at least " } else { "" },
+                inside::allocated_text(own)
+            ),
+        )?;
     }
+    let mut lines = Vec::new();
+    if line.self_ns.is_none() {
+        lines.extend(inside::sampled_lines(line.sampled.as_ref(), true));
+    }
+    for Part { label, ns, lead, text, remarks, sampled } in parts_of(line, has_losses) {
+        let figures = format!("{:>7} {:>6}  {lead}", units::duration(ns), units::share(ns, call.duration_ns));
+        lines.push([detail_label(label) + &figures, text, remarks]);
+        lines.extend(inside::sampled_lines(sampled, ns > call.duration_ns / 2));
+    }
+    let mut named =
+        |name: &str, after: &str| lines.push([detail_label("in"), name.to_owned(), after.to_owned()]);
     let callers = &line.stack[..line.stack.len().saturating_sub(1)];
     let mut recursions = callers.chunk_by(|a, b| a == b).rev();
     for calls in recursions.by_ref().take(SHOWN_CALLERS) {
@@ -260,28 +304,29 @@ fn write_call(
         } else {
             String::new()
         };
-        named("in", "", calls[0], &times);
+        named(calls[0], &times);
     }
     match recursions.map(<[_]>::len).sum::<usize>() {
         0 => {}
-        rest => named("in", "", &units::counted(rest as u64, "more call"), ""),
+        rest => named(&units::counted(rest as u64, "more call"), ""),
     }
     screen.fit_names(&lines).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     writeln!(out)
 }
 
 /// One of the times that add up to a call's duration.
-struct Part {
+struct Part<'a> {
     label: &'static str,
     ns: u64,
     /// These three are printed in a row, and only `text` is shortened.
     lead: &'static str,
     text: String,
     remarks: String,
+    sampled: Option<&'a Sampled>,
 }
 
-fn parts_of(line: &Line<'_>, has_losses: bool) -> Vec<Part> {
-    let part = |label, ns, text| Part { label, ns, lead: "", text, remarks: String::new() };
+fn parts_of<'a>(line: &'a Line<'_>, has_losses: bool) -> Vec<Part<'a>> {
+    let part = |label, ns, text| Part { label, ns, lead: "", text, remarks: String::new(), sampled: None };
     let mut parts = Vec::new();
     if let Some(ns) = line.task.as_ref().and_then(|task| task.between_polls_ns) {
         let lost = if has_losses || line.partial { ", or in polls that were not recorded" } else { "" };
@@ -296,15 +341,24 @@ fn parts_of(line: &Line<'_>, has_losses: bool) -> Vec<Part> {
     parts.extend(line.self_ns.map(|ns| Part {
         lead,
         remarks: remarks_on_self,
+        sampled: line.sampled.as_ref(),
         ..part("self", ns, name.to_owned())
     }));
     let (shown, rest) = line.callees.split_at(line.callees.len().min(SHOWN_CALLEES));
     for callee in shown {
-        let notes =
-            [units::counted(callee.count, "call"), remarks(callee.uncounted, callee.partial).in_words()];
+        let made = callee.allocated.filter(|made| made.allocations > 0).map(inside::allocated_text);
+        let notes = [
+            units::counted(callee.count, "call"),
+            made.unwrap_or_default(),
+            remarks(callee.uncounted, callee.partial).in_words(),
+        ];
         let notes: Vec<_> = notes.into_iter().filter(|note| !note.is_empty()).collect();
         let remarks = format!(" ({})", notes.join(", "));
-        parts.push(Part { remarks, ..part("callee", callee.total_ns, callee.name.to_owned()) });
+        parts.push(Part {
+            remarks,
+            sampled: callee.sampled.as_ref(),
+            ..part("callee", callee.total_ns, callee.name.to_owned())
+        });
     }
     if !rest.is_empty() {
         let ns = rest.iter().fold(0u64, |sum, callee| sum.saturating_add(callee.total_ns));

@@ -8,11 +8,12 @@ use anyhow::{Context, Result};
 use flightline_analysis::inlining::{Binary, CallSite, Edge, Inlined, Overlay};
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::omissions::Omissions;
-use flightline_analysis::report::tree::{Scope, costliest, tree};
+use flightline_analysis::model::samples::Sampled;
+use flightline_analysis::report::tree::{Scope, Tree, costliest, tree};
 use flightline_analysis::{FunctionId, match_names};
 use serde::Serialize;
 
-use super::{ReportOptions, advice, find_partial_callees, remarks, time_cell};
+use super::{ReportOptions, advice, find_partial_callees, inside, remarks, time_cell};
 use crate::input::{GroupArgs, TraceArgs, UsageError};
 use crate::output::{self, Format};
 use crate::table::{Column, Note, Screen, Subject, Table, spaces, usual_rows};
@@ -27,7 +28,7 @@ Examples:
   flightline tree --from Scene::draw --inlining target/release/app     from the binary alone";
 
 const CSV_COLUMNS: &str =
-    "depth,name,count,total_ns,self_ns,clipped,abandoned,open,partial,inlined,note,partial_callees";
+    "depth,name,count,total_ns,self_ns,clipped,abandoned,open,partial,inlined,note,partial_callees,sampled";
 
 /// Deeper levels are numbered instead, or a deep recursion would print mostly spaces.
 const MAX_INDENT: u32 = 40;
@@ -73,6 +74,8 @@ struct Line<'a> {
     partial: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     partial_callees: Option<&'a BTreeSet<&'a str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sampled: Option<Sampled>,
     inlined: Inlined,
     #[serde(skip_serializing_if = "Option::is_none")]
     call_sites: Option<&'a [CallSite]>,
@@ -117,7 +120,7 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
         args.group.apply(&mut trace);
     }
     let scope = Scope { from: from.as_deref(), depth: args.depth };
-    let nodes = with_progress("summing", |bar| tree(&trace, &selection, scope, bar))?;
+    let Tree { nodes, inside, .. } = with_progress("summing", |bar| tree(&trace, &selection, scope, bar))?;
     if has_calls && nodes.is_empty() {
         match &args.from {
             Some(from) => note(format_args!("there is no call of `{from}` in the selected threads and time")),
@@ -146,6 +149,15 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
             uncounted: node.uncounted,
             partial: function.partial,
             partial_callees: callees.get(&node.function.0),
+            sampled: inside.get(&index).and_then(|inside| {
+                // The samples of a call that is not counted are in no exact figure.
+                let mut sampled =
+                    inside.sampled.read(&trace, node.uncounted.is_empty().then_some(node.self_ns))?;
+                sampled
+                    .callees
+                    .retain(|callee| args.depth.is_none_or(|most| node.depth + callee.depth < most));
+                Some(sampled)
+            }),
             ..Line::new(&function.name, node.depth, edge.map(|edge| &edges[edge]))
         }
     });
@@ -160,6 +172,7 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
     }
     if !nodes.is_empty() {
         advice::note_omissions(&trace, &omissions);
+        inside::note_what_is_missing(&trace);
     }
     let has_only_roots = !nodes.is_empty() && nodes.iter().all(|node| node.depth == 0);
     if let Some(from) =
@@ -243,13 +256,12 @@ fn write_table<'a>(
     ]);
     // The indent takes at most a quarter of a screen.
     let deepest = screen.width.map_or(MAX_INDENT, |width| (width / 8).min(MAX_INDENT as usize) as u32);
-    let mut indent = String::new();
+    let indent_for = |depth: u32| {
+        let number = if depth > deepest { format!("[{depth}] ") } else { String::new() };
+        spaces(2 * depth.min(deepest) as usize).to_owned() + &number
+    };
     for line in lines {
-        indent.clear();
-        indent.push_str(spaces(2 * line.depth.min(deepest) as usize));
-        if line.depth > deepest {
-            indent.push_str(&format!("[{}] ", line.depth));
-        }
+        let indent = indent_for(line.depth);
         let time =
             |ns: Option<u64>| ns.zip(line.count).map(|(ns, count)| time_cell(ns, count)).unwrap_or_default();
         let note = Note {
@@ -271,6 +283,13 @@ fn write_table<'a>(
                 line.name,
             ],
         );
+        for callee in line.sampled.iter().flat_map(|sampled| &sampled.callees) {
+            let note = Note { detail: inside::samples_text(callee), ..Note::default() };
+            table.row_about(
+                &Subject { function: None, indent: &indent_for(line.depth + 1 + callee.depth), note },
+                [&units::estimate(callee.total_ns), &units::estimate(callee.self_ns), "", "", &callee.name],
+            );
+        }
     }
     table.write(out, screen)
 }

@@ -13,8 +13,8 @@ const FILES: &[(&str, &str)] = embedded! {
     "src/ruler.js" "src/search.js" "src/spans.js" "src/state.js" "src/surface.js" "src/theme.js"
     "src/threads.js" "src/timeline.js" "src/url.js"
     "src/panel/call.js" "src/panel/flame.js" "src/panel/frame.js" "src/panel/histogram.js"
-    "src/panel/panel.js" "src/panel/parts.js" "src/panel/range.js" "src/panel/summary.js" "src/panel/table.js"
-    "src/panel/task.js"
+    "src/panel/inside.js" "src/panel/panel.js" "src/panel/parts.js" "src/panel/range.js" "src/panel/summary.js"
+    "src/panel/table.js" "src/panel/task.js"
 };
 
 /// The media type and the text of the file at a URL's path.

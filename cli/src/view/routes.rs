@@ -12,7 +12,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use flightline_analysis::timeline::{ItemId, QueryError, Step, Timeline, Viewport};
+use flightline_analysis::timeline::{ItemId, QueryError, Step, Timeline, Viewport, Weight};
 use flightline_analysis::{FunctionId, GroupBy, Selection, ThreadId, Window};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -110,6 +110,7 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .route("/api/viewport", post(viewport))
         .route("/api/item", get(item))
         .route("/api/task", get(task))
+        .route("/api/samples", get(samples))
         .route("/api/threads", get(threads))
         .route("/api/step", get(step))
         .route("/api/slowest", get(slowest))
@@ -163,6 +164,12 @@ struct FunctionQuery {
 #[derive(Deserialize)]
 struct GroupQuery<By> {
     group: By,
+}
+
+#[derive(Deserialize)]
+struct WeightQuery {
+    #[serde(default)]
+    weight: Weight,
 }
 
 #[derive(Deserialize)]
@@ -232,6 +239,10 @@ async fn task(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> 
     app.answer_slowly(move |timeline, cancelled| timeline.task(id, cancelled)).await
 }
 
+async fn samples(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> Reply {
+    app.answer_slowly(move |timeline, cancelled| timeline.call_samples(id, cancelled)).await
+}
+
 async fn step(
     State(app): Shared,
     Query(StepQuery { id, step }): Query<StepQuery>,
@@ -277,10 +288,11 @@ async fn groups(State(app): Shared, Query(GroupQuery { group }): Query<GroupQuer
 async fn range(
     State(app): Shared,
     Query(GroupQuery { group }): Query<GroupQuery<Option<GroupBy>>>,
+    Query(WeightQuery { weight }): Query<WeightQuery>,
     Query(query): Query<SelectionQuery>,
 ) -> Reply {
     app.answer_slowly(move |timeline, cancelled| {
-        timeline.report_by(&query.selection(timeline)?, group, cancelled)
+        timeline.report_by(&query.selection(timeline)?, group, weight, cancelled)
     })
     .await
 }

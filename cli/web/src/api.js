@@ -1,7 +1,7 @@
 // The page's only door to the server.
 
 /** @import { FrameCauses, FunctionRow, Group, Item, Lane, Matches, Range, RangeReport } from "./types.js" */
-/** @import { Status, Step, TaskDetails, Trace, ViewportReply } from "./types.js" */
+/** @import { Sampled, Status, Step, TaskDetails, Trace, ViewportReply, Weight } from "./types.js" */
 /** @typedef {{range?: Range, thread?: number | null, filter?: string}} Scope Where to look. What is not given is not narrowed. */
 
 /** The trace cannot be shown any more: the server is gone, or the file changed under it. */
@@ -71,6 +71,9 @@ export const api = {
   /** @type {(id: number, signal: AbortSignal) => Promise<TaskDetails>} */
   task: (id, signal) => send(address("task", { id }), { signal }),
 
+  /** @type {(id: number, signal: AbortSignal) => Promise<Sampled | null>} */
+  samples: (id, signal) => send(address("samples", { id }), { signal }),
+
   /** @type {(filter: string) => Promise<number[]>} */
   threads: (filter) => send(address("threads", { filter })),
 
@@ -92,8 +95,8 @@ export const api = {
   /** @type {(group: Group, signal: AbortSignal) => Promise<FunctionRow[]>} */
   groups: (group, signal) => send(address("groups", { group }), { signal }),
 
-  /** @type {(range: Range, thread: number | null, group: Group | null, signal: AbortSignal) => Promise<RangeReport>} */
-  range: (range, thread, group, signal) => send(address("range", { ...whole(range), thread, group }), { signal }),
+  /** @type {(range: Range, thread: number | null, group: Group | null, weight: Weight, signal: AbortSignal) => Promise<RangeReport>} */
+  range: (range, thread, group, weight, signal) => send(address("range", { ...whole(range), thread, group, weight }), { signal }),
 
   /**
    * The address to download from, once the server has agreed to the range's size.

@@ -41,6 +41,12 @@ export const roughly = (value) => value.toLocaleString("en-US", { notation: "com
  */
 export const counted = (count, noun) => `${count < 1e6 ? number(count) : roughly(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return power ? `${(bytes / 1024 ** power).toFixed(1)} ${["KiB", "MiB", "GiB", "TiB"][power - 1]}` : `${bytes} B`;
+}
+
 /** @param {number} share */
 export const percent = (share) => `${(share * 100).toFixed(share > 0.995 || share < 0.1 ? 1 : 0)}%`;
 

@@ -43,7 +43,18 @@ export interface FrameSeries {
 /** What the rows of a table are, if not single functions. */
 export type Group = "generic" | "crate";
 
-export interface FunctionRow {
+export interface Allocated { allocations: number; allocated_bytes: number }
+
+/** A function that only samples show, on one path. `usual_ns` is its time in a usual frame. */
+export interface SampledCallee { name: string; depth: number; samples: number; total_ns: number; self_ns: number; usual_ns?: number }
+
+/** The samples in some self time. `callees` has those with enough of them, each followed by its own callees. */
+export interface Sampled { samples: number; own_samples: number; callees: SampledCallee[] }
+
+/** What the width of a bar in a flame graph stands for. */
+export type Weight = "time" | "traced-time" | "allocations" | "allocated-bytes";
+
+export interface FunctionRow extends Partial<Allocated> {
   /** Of a group, `id` is the function that has its slowest call. */
   id: number; name: string; partial: boolean; count: number; total: number; self: number; max: number;
   /** The callees whose missing calls may be in its self time. */
@@ -60,6 +71,7 @@ export interface Trace {
   files: string[]; duration: number; events: number;
   /** Null if the files do not count them. */
   droppedCalls: number | null;
+  hasSamples: boolean; hasAllocations: boolean;
   warnings: string[];
   /** Settings and triggers that the recording states. */
   notes: string[];
@@ -98,7 +110,7 @@ interface Placed { id: number; thread: number; start: number; end: number; durat
 export interface Call extends Placed {
   kind: "call"; depth: number; name: string; partial: boolean;
   source: string | null; site: string | null; partialCallees: string | null;
-  self: number | null; offCpu: TimeSplit | null;
+  self: number | null; offCpu: TimeSplit | null; allocated: Allocated | null;
   arguments: Pairs; properties: Pairs;
   /** Whether some of its properties were not looked for, or not sent. */
   moreProperties: boolean;
@@ -114,6 +126,7 @@ export interface TaskDetails {
   id: string; wall: number; whole: boolean; clipped: boolean; busy: number; polls: number; outcome: string; self: number | null;
   /** Which of the polls was asked about, counted from 1. */
   place: number | null;
+  sampled: Sampled | null; allocated: Allocated | null;
   arguments: Pairs; properties: Pairs; moreValues: boolean;
 }
 
@@ -130,6 +143,7 @@ export interface Cause {
   function: number | null; name: string; partial: boolean; excess: number; self: number; awaiting: number;
   /** Set if it ran there only meanwhile, and not for the frame. */
   thread: number | null; moreThreads: number;
+  sampled: Sampled | null;
   /** The task or the call that it leads to. */
   item: number | null;
 }
@@ -140,13 +154,15 @@ export interface FrameCauses {
   causes: Cause[];
   offCpu: TimeSplit | null;
   counters: Record<string, number>;
+  allocated: Allocated | null; usualAllocated: Allocated | null;
 }
 
 export type Step = "next" | "previous" | "slowest" | "next-poll" | "previous-poll" | "first-poll" | "task" | "caller";
 
 export interface Matches { functions: FunctionRow[]; marks: { name: string; label: number }[]; more: number }
 
-export interface FlameNode { name: string; depth: number; offset: number; total: number; count: number }
+/** With `samples`, it is an estimate. */
+export interface FlameNode { name: string; depth: number; offset: number; total: number; count: number; samples: number | null }
 
 export interface RangeReport { functions: FunctionRow[]; flame: FlameNode[] | null; omissions: string[] }
 

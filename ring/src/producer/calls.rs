@@ -195,7 +195,9 @@ impl<H: Host> Producer<'_, H> {
     fn discard_held(&mut self, wanted: bool, now: u64) {
         let depth = self.depth() - 1;
         let [entered, flags] = self.ring.held(depth).map(|word| word.load(Relaxed));
-        self.held_bytes = flags as u32 as usize;
+        let details = flags as u32 as usize..self.held_bytes;
+        let made = if details.is_empty() { None } else { self.held_tally(details.clone()) };
+        self.held_bytes = details.start;
         self.set_depth(depth);
         self.set_held_calls(self.held_calls - 1);
         if self.held_calls == 0 {
@@ -203,6 +205,8 @@ impl<H: Host> Producer<'_, H> {
         }
         if wanted {
             self.lose(GapCause::RingFull, [1, 0], entered, now);
+        } else if let Some((_, made)) = made {
+            self.allocations(made);
         }
     }
 

@@ -29,7 +29,8 @@ pub(super) fn reserve_for(depth: usize) -> usize {
 }
 
 impl<H: Host> Producer<'_, H> {
-    fn offset(&self) -> usize {
+    #[inline(always)]
+    pub(super) fn offset(&self) -> usize {
         (self.cursor.addr() - self.chunk.as_ptr().addr()) / size_of::<AtomicU64>()
     }
 
@@ -135,6 +136,9 @@ impl<H: Host> Producer<'_, H> {
     #[cold]
     #[inline(never)]
     fn next_chunk(&mut self) -> bool {
+        if self.has_open_tally() {
+            self.publish(0);
+        }
         let index = match self.when_full {
             WhenFull::Overwrite => {
                 self.freeze();

@@ -66,7 +66,7 @@ impl<H: Host> Producer<'_, H> {
     }
 
     #[inline(never)]
-    fn hold(&mut self, event: &Event<'_>) -> bool {
+    pub(super) fn hold(&mut self, event: &Event<'_>) -> bool {
         let end = self.held_bytes + event.encoded_size().next_multiple_of(WORD);
         let Some(mut room) = self.held.get_mut(self.held_bytes..end) else { return false };
         event.encode(0, &mut room);

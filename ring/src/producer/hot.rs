@@ -14,8 +14,9 @@ use flightline_format::{CallKind, Event, Record};
 
 use super::words::{WordSink, metadata_words, padded, split_head};
 use super::{Host, Producer, Token};
-use crate::WORD;
 use crate::sync::AtomicU64;
+use crate::tally::{TALLY_WORDS, seal};
+use crate::{Position, Tally, WORD};
 
 /// Turns an entry's record word into its exit's.
 pub(super) const EXIT_BIT: u32 = (CallKind::Exit as u32) << 1;
@@ -195,6 +196,58 @@ impl<'a, H: Host> Producer<'a, H> {
         let mut draft = unsafe { self.draft(limit) }?;
         draft.detail(event);
         self.commit(&draft)
+    }
+
+    /// As [`Producer::allocations`], unless that needs the slow path.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Producer::try_enter`].
+    #[inline(always)]
+    pub unsafe fn try_allocations(&mut self, limit: usize, made: Tally) -> Option<()> {
+        let has_room = if self.has_open_tally() {
+            limit != 0
+        } else {
+            self.cursor.wrapping_add(TALLY_WORDS).addr() < limit
+        };
+        // SAFETY: a new tally and its seal are below the limit, which is within the chunk.
+        has_room.then(|| unsafe { self.tally(made) })
+    }
+
+    /// For the slow path, which has made sure of the room.
+    pub(super) fn tally_in_chunk(&mut self, made: Tally) {
+        assert!(self.has_open_tally() || self.offset() + TALLY_WORDS < self.chunk.len());
+        // SAFETY: that was just checked.
+        unsafe { self.tally(made) }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_open_tally(&self) -> bool {
+        // Relaxed: this thread stored it. Once the recording is over, the ring may be zeroed under its thread.
+        self.published.load(Relaxed) == self.cursor.wrapping_sub(TALLY_WORDS).addr() as u64
+    }
+
+    /// Adds to the open tally, or opens one.
+    ///
+    /// # Safety
+    ///
+    /// One is open, or the chunk has room for one and its seal.
+    #[inline(always)]
+    unsafe fn tally(&mut self, made: Tally) {
+        if self.has_open_tally() {
+            for (back, more) in [(2, made.count), (1, made.bytes)] {
+                // SAFETY: the tally's last two words are just before the cursor. Relaxed: only this thread stores them.
+                let total = unsafe { &*self.cursor.wrapping_sub(back) };
+                total.store(total.load(Relaxed).wrapping_add(more), Relaxed);
+            }
+            return;
+        }
+        // SAFETY: the caller's promise.
+        let words = unsafe { std::slice::from_raw_parts(self.cursor, TALLY_WORDS + 1) };
+        WordSink::new(words).put_event(&made.event(), 0);
+        // Release: a reader that sees the seal sees the tally.
+        words[TALLY_WORDS].store(seal(Position::new(self.chunk_number, self.offset())), Release);
+        self.cursor = self.cursor.wrapping_add(TALLY_WORDS);
     }
 
     /// The low half of the counter, and the ticks since the latest record. It is for the slow path if the counter

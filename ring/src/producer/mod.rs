@@ -1,12 +1,13 @@
 //! The writing end of a ring.
 //!
-//! Most records take the `try_` methods of `hot`, which only store. Everything else takes the slow path: `calls`
-//! and `events` decide what to write, and `chunks` finds the room for it.
+//! Most records take the `try_` methods of `hot`, which only store. Everything else takes the slow path: `calls`,
+//! `events` and `allocations` decide what to write, and `chunks` finds the room for it.
 //!
 //! The slow path may *hold* a call: keep it on the stack with its time and details, without writing its entry.
 //! That is how a minimum duration is applied, and how a full ring drops only whole calls. A held entry is written
 //! late, with its true time, as soon as anything inside the call is.
 
+mod allocations;
 mod calls;
 mod chunks;
 mod events;
@@ -107,7 +108,8 @@ struct Gap {
 /// The only writer of a ring.
 #[repr(C)]
 pub struct Producer<'a, H> {
-    /// The next word to write: within the current chunk, or just past it.
+    /// The next word to write: within the current chunk, or just past it. Only an open tally lies between what is
+    /// published and this.
     cursor: *const AtomicU64,
     /// The stack slot of the innermost open call: within `ring.stack`.
     top: *const AtomicU64,

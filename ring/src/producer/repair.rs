@@ -10,6 +10,7 @@ use flightline_format::{CallKind, Header, Record};
 use super::calls::KEEP;
 use super::{Halves, Host, Producer};
 use crate::layout::{Chunk, Field};
+use crate::tally::TALLY_WORDS;
 use crate::{MAX_RECORD, WORD, time_after};
 
 impl<H: Host> Producer<'_, H> {
@@ -23,6 +24,9 @@ impl<H: Host> Producer<'_, H> {
         self.ring.field(Field::Newest).store(self.chunk_number, Release);
         (self.chunk, self.published) = (chunk.words, chunk.end);
         self.cursor = chunk.words.as_ptr().wrapping_add(chunk.published());
+        if self.ring.open_tally(self.ring.end()).is_some() {
+            self.publish(TALLY_WORDS);
+        }
 
         // The end of a recording zeroes the ring under its thread, and zeros read as entries.
         let (ticks, written) = time_and_depth_at_end(chunk);

@@ -31,7 +31,7 @@ pub(crate) fn batch<'a>(ring: Ring<'a>, records: Records<'a>, is_last: bool) -> 
     Batch { ring, losses: ring.losses(), end: ring.end(), records, new_name: None, complete_until, is_last }
 }
 
-pub(crate) const NO_EVENTS: &[KernelEvent] = &[];
+pub(crate) const NO_EVENTS: &[KernelEvent<'_>] = &[];
 
 /// A snapshot that passes over the first `eighths` of its capture, and the places between which the capture lies.
 pub(crate) fn snapshot(
@@ -56,7 +56,7 @@ pub(crate) struct Follower<'a> {
     track: Track<Vec<u32>>,
     file: File,
     finished: Vec<Vec<u8>>,
-    pub(crate) off_cpu: Vec<KernelEvent>,
+    pub(crate) off_cpu: Vec<KernelEvent<'static>>,
     off_cpu_written: usize,
 }
 

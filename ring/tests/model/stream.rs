@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use flightline_format::event::GapCause;
+use flightline_format::event::{GapCause, OffCpuState};
 use flightline_ring::{Geometry, KernelEvent, LeaveOut, WhenFull};
 use proptest::prelude::*;
 
@@ -120,13 +120,13 @@ fn check_items(setup: Setup, model: &Model, trace: &Trace, kept: &HashSet<u32>) 
     );
 }
 
-fn check_off_cpu(expected: &[KernelEvent], trace: &Trace) {
+fn check_off_cpu(expected: &[KernelEvent<'_>], trace: &Trace) {
     assert!(
         trace
             .off_cpu
             .iter()
-            .map(|it| (it.from, it.to))
-            .eq(expected.iter().map(|&KernelEvent::OffCpu { from, to, .. }| (from, to)))
+            .map(|it| KernelEvent::OffCpu { state: OffCpuState::Blocked, from: it.from, to: it.to })
+            .eq(expected.iter().copied())
     );
     for interval in &trace.off_cpu {
         assert!(

@@ -82,6 +82,7 @@ pub(super) fn read_over(base: Config, lookup: Lookup<'_>) -> Result<Config> {
         persist: path(values::PERSIST),
         max_size: get(lookup, values::MAX_SIZE, max_size)?,
         counters: checked(values::COUNTERS, |text| rules::counters(text).is_some())?,
+        sample: checked(values::SAMPLE, |text| values::sample_rate(text).is_some())?,
         clock: get(lookup, values::CLOCK, clock)?.unwrap_or(base.clock),
         writer_cpu: get(lookup, values::WRITER_CPU, |text| text.parse().ok())?,
         quiet: get(lookup, values::QUIET, values::switch)?.unwrap_or(base.quiet),

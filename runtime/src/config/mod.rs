@@ -83,6 +83,7 @@ pub struct Config {
     pub(crate) persist: Option<PathBuf>,
     pub(crate) max_size: Option<u64>,
     pub(crate) counters: Option<String>,
+    pub(crate) sample: Option<String>,
     pub(crate) clock: Clock,
     pub(crate) writer_cpu: Option<usize>,
     pub(crate) quiet: bool,
@@ -114,6 +115,7 @@ impl Config {
             persist: None,
             max_size: None,
             counters: None,
+            sample: None,
             clock: Clock::Auto,
             writer_cpu: None,
             quiet: false,
@@ -234,11 +236,19 @@ impl Config {
         self
     }
 
-    /// `FLIGHTLINE_COUNTERS`: any of `off-cpu`, `page-faults`, `context-switches`, `instructions`, `cycles` and
-    /// `cache-misses`, with commas between.
+    /// `FLIGHTLINE_COUNTERS`: any of `allocations`, `off-cpu`, `page-faults`, `context-switches`, `instructions`,
+    /// `cycles` and `cache-misses`, with commas between. `allocations` needs an [`Allocator`](crate::Allocator).
     #[inline]
     pub fn counters(mut self, counters: &str) -> Self {
         self.counters = Some(counters.to_owned());
+        self
+    }
+
+    /// `FLIGHTLINE_SAMPLE`: `off`, `on`, or how often to sample a thread that is on the CPU, such as `1kHz`. Samples
+    /// show the untraced functions below a call. They are on by default only in a program with sleds.
+    #[inline]
+    pub fn sample(mut self, rate: &str) -> Self {
+        self.sample = Some(rate.to_owned());
         self
     }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use flightline_format::event::PerfCounter;
+use flightline_format::event::{ALLOCATIONS_SETTING, OFF_CPU_SETTING, PerfCounter};
 use flightline_format::glob_matches;
 use flightline_format::setting::items;
 
@@ -72,19 +72,23 @@ pub(crate) fn triggers(list: &str) -> Option<Vec<Trigger>> {
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Counters {
     pub(crate) off_cpu: bool,
+    pub(crate) allocations: bool,
     pub(crate) sampled: Vec<PerfCounter>,
 }
 
 pub(crate) fn counters(list: &str) -> Option<Counters> {
     let mut counters = Counters::default();
     for item in items(list) {
-        if item.eq_ignore_ascii_case("off-cpu") {
+        if item.eq_ignore_ascii_case(OFF_CPU_SETTING.1) {
             counters.off_cpu = true;
-            continue;
-        }
-        let counter = PerfCounter::ALL.iter().find(|counter| counter.name().eq_ignore_ascii_case(item))?;
-        if !counters.sampled.contains(counter) {
-            counters.sampled.push(*counter);
+        } else if item.eq_ignore_ascii_case(ALLOCATIONS_SETTING.1) {
+            counters.allocations = true;
+        } else {
+            let counter =
+                PerfCounter::ALL.iter().find(|counter| counter.name().eq_ignore_ascii_case(item))?;
+            if !counters.sampled.contains(counter) {
+                counters.sampled.push(*counter);
+            }
         }
     }
     Some(counters)

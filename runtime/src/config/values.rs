@@ -66,8 +66,10 @@ pub(crate) const MAX_SIZE: Setting =
     Setting::new(c"FLIGHTLINE_MAX_SIZE", "a size from 64KiB up, such as 2GiB");
 pub(crate) const COUNTERS: Setting = Setting::new(
     c"FLIGHTLINE_COUNTERS",
-    "any of off-cpu, page-faults, context-switches, instructions, cycles and cache-misses, with commas between",
+    "any of allocations, off-cpu, page-faults, context-switches, instructions, cycles and cache-misses, with commas between",
 );
+pub(crate) const SAMPLE: Setting =
+    Setting::new(c"FLIGHTLINE_SAMPLE", "off, on, or a rate from 1Hz to 50kHz, such as 1kHz or 250Hz");
 pub(crate) const CLOCK: Setting = Setting::new(c"FLIGHTLINE_CLOCK", "auto, tsc or monotonic");
 pub(crate) const WRITER_CPU: Setting =
     Setting::new(c"FLIGHTLINE_WRITER_CPU", "the number of a core that this process may use, from 0");
@@ -90,6 +92,7 @@ pub(crate) fn perhaps_meant_by(name: &str) -> Option<&'static str> {
         PERSIST,
         MAX_SIZE,
         COUNTERS,
+        SAMPLE,
         CLOCK,
         WRITER_CPU,
         QUIET,
@@ -142,6 +145,18 @@ pub(crate) fn duration(text: &str) -> Option<Duration> {
     setting::nanoseconds(text).ok().map(Duration::from_nanos)
 }
 
+/// The samples in a second of a thread's time on the CPU, or 0 for none. A rate needs its unit: `1` means `on`.
+pub(crate) fn sample_rate(text: &str) -> Option<u32> {
+    /// A sample can take 12 µs in a virtual machine. The rate is prime, so that it keeps step with no timer.
+    const DEFAULT: u32 = 499;
+    let rate = || {
+        let (number, unit) = quantity(text)?;
+        let rate = number * keyword(unit, &[("Hz", 1.0), ("kHz", 1e3)])?;
+        (rate == 0.0 || (1.0..=50e3).contains(&rate)).then_some(rate.round() as u32)
+    };
+    switch(text).map(|on| if on { DEFAULT } else { 0 }).or_else(rate)
+}
+
 /// A percentage, which needs its sign: `0.5` could mean either 0.5% or 50%.
 pub(crate) fn percent(text: &str) -> Option<f64> {
     quantity(text).filter(|&(_, unit)| unit == "%").map(|(number, _)| number)
@@ -150,6 +165,18 @@ pub(crate) fn percent(text: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn rates() {
+        for (text, rate) in
+            [("OFF", 0), ("0Hz", 0), ("1", 499), ("1kHz", 1000), ("2.5 KHZ", 2500), ("250hz", 250)]
+        {
+            assert_eq!(sample_rate(text), Some(rate), "{text}");
+        }
+        for text in ["", "Hz", "1000", "1k", "1ms", "0.5Hz", "51kHz", "-1Hz", "1,000Hz"] {
+            assert_eq!(sample_rate(text), None, "{text}");
+        }
+    }
 
     #[test]
     fn sizes() {

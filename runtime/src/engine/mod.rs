@@ -18,6 +18,7 @@ mod registry;
 mod thread;
 mod writer;
 
+pub(crate) use entry::allocations::{allocated, freed};
 pub use entry::hot::Call;
 #[cfg(feature = "tracing")]
 pub(crate) use entry::hot::OwnCall;

@@ -1,6 +1,7 @@
 //! Perfetto's own format: track events in one sequence, with each function's name and location interned.
 
 mod proto;
+mod samples;
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -14,6 +15,7 @@ use super::output::Output;
 use super::tracks::{self, CallSlice, Owner, TrackFormat, TrackSlice};
 use super::{Export, ExportResult};
 use crate::trace::{FunctionId, Trace};
+use crate::walk::Sample;
 
 pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Write) -> ExportResult {
     let mut perfetto = Perfetto {
@@ -25,6 +27,8 @@ pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Wr
         counters: FxHashMap::default(),
         lanes: FxHashMap::default(),
         thread: 0,
+        ids_of_thread: (0, 0),
+        stacks: samples::Stacks::default(),
         open: Vec::new(),
     };
     perfetto
@@ -49,6 +53,9 @@ struct Perfetto<'a> {
     /// one. Each is here with the time from which it is free.
     lanes: FxHashMap<(Track, String), BTreeSet<(u64, Track)>>,
     thread: Track,
+    /// Its pid and its tid.
+    ids_of_thread: (u32, u32),
+    stacks: samples::Stacks<'a>,
     /// The depth and the end of each call that has begun.
     open: Vec<(u32, u64)>,
 }
@@ -119,10 +126,11 @@ impl Perfetto<'_> {
         if !std::mem::replace(&mut self.is_interned[id.index()], true) {
             let location =
                 |file_name| Box::new(proto::SourceLocation { iid, file_name, line_number: function.line });
-            let interned_data = Some(InternedData {
+            let interned_data = Some(Box::new(InternedData {
                 event_name: Some(Box::new(proto::EventName { iid, name: function.name.clone() })),
                 source_location: function.file.clone().map(location),
-            });
+                ..InternedData::default()
+            }));
             let sequence_flags = proto::NEEDS_INCREMENTAL_STATE;
             self.packet(TracePacket { interned_data, sequence_flags, ..TracePacket::default() });
         }
@@ -138,6 +146,7 @@ impl TrackFormat for Perfetto<'_> {
     }
 
     fn begin_thread(&mut self, pid: u32, tid: u32, name: &str) {
+        self.ids_of_thread = (pid, tid);
         let thread = Some(proto::ThreadDescriptor { pid, tid, thread_name: name.to_owned() });
         self.thread = self.add_track(TrackDescriptor { thread, ..TrackDescriptor::default() });
     }
@@ -187,6 +196,20 @@ impl TrackFormat for Perfetto<'_> {
             named_event(proto::SLICE_BEGIN, track, slice.category, slice.name, &slice.fields),
         );
         self.end_slice(slice.end, track);
+    }
+
+    fn sample(&mut self, time: u64, open: &[FunctionId], sample: &Sample<'_>) {
+        let ((pid, tid), mut new) = (self.ids_of_thread, Box::<InternedData>::default());
+        let callstack_iid = self.stacks.intern(self.trace, open, sample, &mut new);
+        let is_in_kernel = self.trace.sampled(sample.stack[0]).is_kernel();
+        let cpu_mode = if is_in_kernel { proto::MODE_KERNEL } else { proto::MODE_USER };
+        self.packet(TracePacket {
+            timestamp: Some(time.min(i64::MAX as u64)),
+            perf_sample: Some(Box::new(proto::PerfSample { pid, tid, callstack_iid, cpu_mode })),
+            interned_data: (!new.callstacks.is_empty()).then_some(new),
+            sequence_flags: proto::NEEDS_INCREMENTAL_STATE,
+            ..TracePacket::default()
+        });
     }
 
     fn end_thread(&mut self) {

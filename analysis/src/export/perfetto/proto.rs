@@ -13,6 +13,9 @@ pub(super) const SLICE_END: i32 = 2;
 pub(super) const INSTANT: i32 = 3;
 pub(super) const COUNTER: i32 = 4;
 
+pub(super) const MODE_KERNEL: i32 = 1;
+pub(super) const MODE_USER: i32 = 2;
+
 #[derive(Message)]
 pub(super) struct TracePacket {
     #[prost(uint64, optional, tag = "8")]
@@ -21,12 +24,26 @@ pub(super) struct TracePacket {
     pub(super) trusted_packet_sequence_id: u32,
     #[prost(message, optional, tag = "11")]
     pub(super) track_event: Option<TrackEvent>,
-    #[prost(message, optional, tag = "12")]
-    pub(super) interned_data: Option<InternedData>,
+    #[prost(message, optional, boxed, tag = "12")]
+    pub(super) interned_data: Option<Box<InternedData>>,
     #[prost(uint32, tag = "13")]
     pub(super) sequence_flags: u32,
     #[prost(message, optional, boxed, tag = "60")]
     pub(super) track_descriptor: Option<Box<TrackDescriptor>>,
+    #[prost(message, optional, boxed, tag = "66")]
+    pub(super) perf_sample: Option<Box<PerfSample>>,
+}
+
+#[derive(Message)]
+pub(super) struct PerfSample {
+    #[prost(uint32, tag = "2")]
+    pub(super) pid: u32,
+    #[prost(uint32, tag = "3")]
+    pub(super) tid: u32,
+    #[prost(uint64, tag = "4")]
+    pub(super) callstack_iid: u64,
+    #[prost(int32, tag = "5")]
+    pub(super) cpu_mode: i32,
 }
 
 #[derive(Message)]
@@ -71,6 +88,53 @@ pub(super) struct InternedData {
     pub(super) event_name: Option<Box<EventName>>,
     #[prost(message, optional, boxed, tag = "4")]
     pub(super) source_location: Option<Box<SourceLocation>>,
+    #[prost(message, repeated, tag = "5")]
+    pub(super) function_names: Vec<InternedString>,
+    #[prost(message, repeated, tag = "6")]
+    pub(super) frames: Vec<Frame>,
+    #[prost(message, repeated, tag = "7")]
+    pub(super) callstacks: Vec<Callstack>,
+    #[prost(message, repeated, tag = "17")]
+    pub(super) mapping_paths: Vec<InternedString>,
+    #[prost(message, repeated, tag = "19")]
+    pub(super) mappings: Vec<Mapping>,
+}
+
+#[derive(Message)]
+pub(super) struct InternedString {
+    #[prost(uint64, tag = "1")]
+    pub(super) iid: u64,
+    #[prost(string, tag = "2")]
+    pub(super) text: String,
+}
+
+#[derive(Message)]
+pub(super) struct Mapping {
+    #[prost(uint64, tag = "1")]
+    pub(super) iid: u64,
+    #[prost(uint64, repeated, packed = "false", tag = "7")]
+    pub(super) path_string_ids: Vec<u64>,
+}
+
+#[derive(Message)]
+pub(super) struct Frame {
+    #[prost(uint64, tag = "1")]
+    pub(super) iid: u64,
+    #[prost(uint64, tag = "2")]
+    pub(super) function_name_id: u64,
+    #[prost(uint64, tag = "3")]
+    pub(super) mapping_id: u64,
+    #[prost(uint64, tag = "4")]
+    pub(super) rel_pc: u64,
+}
+
+#[derive(Message)]
+pub(super) struct Callstack {
+    #[prost(uint64, tag = "1")]
+    pub(super) iid: u64,
+    /// The outermost is first.
+    #[prost(uint64, repeated, packed = "false", tag = "2")]
+    pub(super) frame_ids: Vec<u64>,
 }
 
 #[derive(Message)]

@@ -13,9 +13,9 @@ use super::{Export, ExportError, ExportResult, FIRST_SPARE_TID, Notice};
 use crate::model::counting::Uncounted;
 use crate::model::frames::{Frame, GuardPairs};
 use crate::model::tasks::{Task, each_task};
-use crate::trace::{Selection, Thread, ThreadId, Trace, Window};
+use crate::trace::{FunctionId, Selection, Thread, ThreadId, Trace, Window};
 use crate::util::text::hexadecimal;
-use crate::walk::{Call, Data, Entry, Event, Interval, IntervalNames, Visitor};
+use crate::walk::{Call, Data, Entry, Event, Interval, IntervalNames, Sample, Visitor};
 
 /// A format for a timeline viewer. All but the slices of a process belong to the thread that began last.
 pub(super) trait TrackFormat {
@@ -27,6 +27,8 @@ pub(super) trait TrackFormat {
     fn instant(&mut self, time: u64, category: &'static str, name: &str, fields: &[Field]);
     fn counter(&mut self, time: u64, owner: Owner, name: &str, sample: CounterValue);
     fn track_slice(&mut self, slice: &TrackSlice<'_>);
+    /// A sample in the `open` calls, outermost first. A format that has no place for samples leaves them out.
+    fn sample(&mut self, _time: u64, _open: &[FunctionId], _sample: &Sample<'_>) {}
     fn end_thread(&mut self) {}
     fn has_failed(&self) -> bool;
 }
@@ -66,7 +68,8 @@ pub(super) fn draw<C: TrackFormat>(
     let Export { trace, selection, .. } = export;
     let (window, (thread, pids, tids)) = (selection.window, Default::default());
     let guards = GuardPairs::new(trace, window.until);
-    let mut writer = TrackWriter { trace, window, format, calls, guards, thread, pids, tids };
+    let mut writer =
+        TrackWriter { trace, window, format, calls, open: Vec::new(), guards, thread, pids, tids };
     let progress = &|done, total| (export.progress)(total + 9 * done, 10 * total);
     let orphans = Export { progress, ..export }.walk(&mut writer)?.orphan_exits;
     if let Some(error) = writer.calls.failure {
@@ -90,6 +93,7 @@ struct TrackWriter<'a, C> {
     window: Window,
     format: &'a mut C,
     calls: CallQueue<'a>,
+    open: Vec<FunctionId>,
     guards: GuardPairs<'a>,
     thread: ThreadId,
     pids: FxHashSet<u32>,
@@ -187,11 +191,13 @@ impl<C: TrackFormat> Visitor for TrackWriter<'_, C> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
         self.calls.enter(entry, self.format);
+        self.open.push(entry.function);
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
         self.calls.exit(call);
+        self.open.pop();
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
@@ -217,11 +223,19 @@ impl<C: TrackFormat> Visitor for TrackWriter<'_, C> {
             Event::Data(Data::PerfSample { counter, total }) => {
                 self.counter(time, Owner::Thread, counter.name(), Value::Unsigned(total));
             }
+            Event::Data(Data::Sample(sample)) => self.format.sample(time, &self.open, &sample),
+            Event::Data(Data::Unsampled { cause, samples, from: start, to: end }) => {
+                let fields = Vec::from_iter((samples > 0).then(|| field("samples", samples)));
+                let (owner, track, category, name) =
+                    (Owner::Thread, "not sampled", "unsampled", cause.name());
+                self.format.track_slice(&TrackSlice { owner, track, category, name, start, end, fields });
+            }
             Event::Interval(interval) => self.interval(interval),
             // A frame can reach into the window from outside, so `uncut_event` takes it.
             Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::TaskEnd { .. }
+            | Event::Data(Data::Allocations { .. })
             | Event::OrphanExit { .. } => {}
         }
     }

@@ -172,6 +172,10 @@ fn write_names(trace: &Trace, ids: &[u32], blocks: &mut Blocks<'_>) {
     for (id, site) in (1..).zip(&trace.sites) {
         blocks.event(ANCHOR_TICKS, Event::Site { id, line: site.line, file: Text::new(&site.file) });
     }
+    for (id, sampled) in (1..).zip(&trace.sampled.all) {
+        let name = Text::new(if sampled.named { &sampled.name } else { "" });
+        blocks.event(ANCHOR_TICKS, Event::Symbol { id, name, module: Text::new(&sampled.module) });
+    }
 }
 
 /// What left calls out, and what set off a snapshot.

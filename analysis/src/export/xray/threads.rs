@@ -1,14 +1,14 @@
 //! Writes each thread's calls and events again.
 
 use flightline_format::event::{FIRST_TYPE, GapCause};
-use flightline_format::{CallKind, Event as FileEvent, Text, Value};
+use flightline_format::{CallKind, Event as FileEvent, Ids, Text, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::FileClock;
 use super::blocks::Blocks;
 use crate::export::FIRST_SPARE_TID;
 use crate::trace::Thread;
-use crate::walk::{Call, CallEnd, Data, Detail, Entry, Event, Interval, Poll, Visitor};
+use crate::walk::{Call, CallEnd, Data, Detail, Entry, Event, Interval, Poll, Sample, Visitor};
 
 pub(super) struct Rewriter<'a> {
     pub(super) blocks: Blocks<'a>,
@@ -193,6 +193,18 @@ impl Visitor for Rewriter<'_> {
                 }
             }
             Event::Data(Data::PerfSample { counter, total }) => FileEvent::PerfSample { counter, total },
+            Event::Data(Data::Sample(Sample { period_ns, stack, unbroken, .. })) => {
+                let symbols = Vec::from_iter(stack.iter().map(|symbol| (symbol.0 + 1).to_le_bytes()));
+                let sample =
+                    FileEvent::Sample { at: ticks, period_ns, unbroken, symbols: Ids::new(&symbols) };
+                return self.blocks.event(self.blocks.now(), sample);
+            }
+            Event::Data(Data::Unsampled { cause, samples, from, to }) => {
+                FileEvent::Unsampled { cause, samples, from: clock.at(from), to: clock.at(to) }
+            }
+            Event::Data(Data::Allocations { made, .. }) => {
+                FileEvent::Allocations { count: made.allocations, bytes: made.allocated_bytes }
+            }
             Event::OrphanExit { .. } => return,
         };
         if let FileEvent::Gap { cause, calls, events, .. } = stored {

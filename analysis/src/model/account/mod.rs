@@ -15,7 +15,7 @@ use crate::model::off_cpu::{OffCpuClock, OffCpuTime, TimeSplit};
 use crate::model::tasks::Task;
 use crate::trace::{FunctionId, GroupBy, Thread, ThreadId, Trace, Window};
 use crate::util::hot_loop::{Batch, ByDepth};
-use crate::walk::{Call, Entry, Event, Visitor};
+use crate::walk::{Allocated, Call, Entry, Event, Visitor};
 
 /// One function's figures. With no whole call, its times are 0.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -63,6 +63,9 @@ pub struct Row<'a> {
     /// The parts of `total_ns`, if context switches were recorded.
     #[serde(flatten)]
     pub split: Option<TimeSplit>,
+    /// What the counted calls allocated themselves, if allocations were counted.
+    #[serde(flatten)]
+    pub allocated: Option<Allocated>,
     /// More on an asynchronous function.
     #[serde(flatten)]
     pub tasks: Option<TaskFigures>,
@@ -152,6 +155,10 @@ impl<'a, const WINDOW_OR_OFF_CPU: bool> AccountBuilder<'a, WINDOW_OR_OFF_CPU> {
 
     #[inline(always)]
     fn add_to_total(&mut self, call: &Call) {
+        // In the walk's hot loop, this is known to be false.
+        if call.allocated != Allocated::default() && call.is_whole() {
+            self.functions.touch(call.function).allocated.add(call.allocated);
+        }
         self.totals[call.function.index()] = self.totals_before.get(call.depth).saturating_add(call.ticks);
     }
 
@@ -284,7 +291,8 @@ impl<'a> AccountMerger<'a> {
     }
 
     pub(crate) fn into_rows(self) -> Vec<Row<'a>> {
-        let (trace, has_off_cpu) = (self.trace, self.trace.has_off_cpu());
+        let (trace, has_off_cpu, has_allocations) =
+            (self.trace, self.trace.has_off_cpu(), self.trace.has_allocations());
         // A crate's tasks lie inside each other and beside its plain calls, so their sums would say nothing.
         let has_task_figures = trace.grouped_by() != Some(GroupBy::Crate);
         let row = |((thread, id), totals): ((Option<ThreadId>, FunctionId), Totals)| {
@@ -309,6 +317,7 @@ impl<'a> AccountMerger<'a> {
                 open_self_ns: trace.ns(totals.open_self_ticks),
                 partial: function.partial,
                 split: has_off_cpu.then(|| totals.off_cpu.split(trace.ns(totals.total))),
+                allocated: has_allocations.then_some(totals.allocated),
                 tasks: totals.tasks.filter(|_| has_task_figures).map(|tasks| TaskFigures {
                     polls: tasks.polls,
                     cancelled: tasks.cancelled,

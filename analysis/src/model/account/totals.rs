@@ -7,6 +7,7 @@ use crate::model::off_cpu::OffCpuTime;
 use crate::model::tasks::Task;
 use crate::trace::{FunctionId, Window};
 use crate::util::histogram::Histogram;
+use crate::walk::Allocated;
 
 /// A whole call: its function, ticks and self ticks.
 pub(crate) type CallTicks = (FunctionId, u64, u64);
@@ -23,6 +24,7 @@ pub(super) struct Totals {
     pub(super) uncounted: Uncounted,
     pub(super) open_self_ticks: u64,
     pub(super) off_cpu: OffCpuTime,
+    pub(super) allocated: Allocated,
     pub(super) tasks: Option<Box<TaskTotals>>,
 }
 
@@ -38,7 +40,11 @@ pub(super) struct TaskTotals {
 
 impl Totals {
     pub(super) fn is_empty(&self) -> bool {
-        self.durations.is_empty() && self.total == 0 && self.sum == 0 && self.uncounted.is_empty()
+        self.durations.is_empty()
+            && self.total == 0
+            && self.sum == 0
+            && self.uncounted.is_empty()
+            && self.allocated == Allocated::default()
     }
 
     #[inline]
@@ -59,6 +65,7 @@ impl Totals {
         self.uncounted.add(other.uncounted);
         self.open_self_ticks = self.open_self_ticks.saturating_add(other.open_self_ticks);
         self.off_cpu = self.off_cpu.plus(other.off_cpu);
+        self.allocated.add(other.allocated);
     }
 
     pub(super) fn add_task(&mut self, task: &Task, window: Window) {

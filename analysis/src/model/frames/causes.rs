@@ -7,16 +7,19 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::FrameCall;
+use super::inside::{CauseSamples, Place};
 use super::profile::{OtherWork, Profile};
 use crate::model::off_cpu::TimeSplit;
+use crate::model::samples::SampledStacks;
 use crate::trace::{FunctionId, ThreadId};
+use crate::walk::Allocated;
 
 /// A frame has at most this many causes. Other work keeps so many of the places, if it needs them.
 const MAX_CAUSES: usize = 10;
 const PLACES_FOR_OTHER_WORK: usize = 3;
 
 /// A function that took more of a frame than it usually does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
     /// The function.
     pub function: FunctionId,
@@ -28,6 +31,10 @@ pub struct Cause {
     pub excess_ns: u64,
     /// Where it ran, if that was not for the frame but only meanwhile. It may or may not have held the frame up.
     pub elsewhere: Option<OtherThreads>,
+    /// The samples in its self time.
+    pub samples: CauseSamples,
+    /// What it allocated itself for the frame, if that is known.
+    pub allocated: Option<Allocated>,
 }
 
 /// The threads of one process that a function ran on during a frame, but not for it.
@@ -48,6 +55,10 @@ pub struct Explanation {
     pub calls: Vec<FrameCall>,
     /// How much more than usual it spent outside all traced calls.
     pub untraced_excess_ns: u64,
+    /// The samples in its time outside them.
+    pub untraced_samples: CauseSamples,
+    /// All that was allocated for it, if that is known.
+    pub allocated: Option<Allocated>,
     /// The trace tells which asynchronous calls the frame awaited.
     pub knows_tasks: bool,
     /// The parts of its time, if context switches were recorded and it stayed on one thread.
@@ -66,6 +77,9 @@ pub(crate) struct Baseline {
     awaiting: FxHashMap<FunctionId, u64>,
     untraced: u64,
     pub(crate) counters: BTreeMap<&'static str, u64>,
+    pub(crate) allocated: Option<Allocated>,
+    /// A frame has too few samples for a median. These are all of those in so many frames, none slower than the median.
+    sampled: (FxHashMap<Place, SampledStacks>, u64),
 }
 
 const WHOLE: u64 = 1 << 32;
@@ -98,7 +112,14 @@ impl Baseline {
         let own = sample.iter().flat_map(|profile| profile.own.clone());
         let awaited = sample.iter().filter_map(|profile| profile.awaited.as_ref());
         let awaiting = awaited.flat_map(|awaited| awaited.by_function.clone());
+        let allocated = Vec::from_iter(sample.iter().filter_map(|profile| profile.inside.all_allocated()));
+        let usual = |figure: fn(&Allocated) -> u64| median(allocated.iter().map(figure).collect(), 0);
         Self {
+            allocated: (allocated.len() > 1).then(|| Allocated {
+                allocations: usual(|it| it.allocations),
+                allocated_bytes: usual(|it| it.allocated_bytes),
+            }),
+            sampled: usual_samples(sample),
             awaiting: medians(awaiting, sample.len()),
             untraced: median(sample.iter().map(Profile::untraced).collect(), 1),
             own: medians(own, sample.len()),
@@ -118,6 +139,19 @@ impl Baseline {
         if shares.len() > 1 { scaled(median(shares, 0), duration, WHOLE) } else { 0 }
     }
 
+    /// What runs meanwhile has no usual time to be compared with, only a usual share.
+    fn samples_at(&self, profile: &Profile, place: Place) -> CauseSamples {
+        let Some(stacks) = profile.inside.sampled.get(&place).cloned() else {
+            return CauseSamples::default();
+        };
+        let (usual, frames) = (self.sampled.0.get(&place).cloned().unwrap_or_default(), self.sampled.1);
+        CauseSamples {
+            stacks,
+            frames: None,
+            usual: (place.0.is_none() && frames > 0).then_some((usual, frames)),
+        }
+    }
+
     pub(crate) fn explain(&self, profile: &Profile) -> Explanation {
         let time = |times: &FxHashMap<FunctionId, u64>, function| times.get(&function).copied().unwrap_or(0);
         let awaited = profile.awaited.as_ref();
@@ -128,7 +162,10 @@ impl Baseline {
             let more_awaiting = awaiting_ns.saturating_sub(time(&self.awaiting, function));
             // Joined tasks of one function run and wait at the same time.
             let excess_ns = more_self.saturating_add(more_awaiting).min(profile.duration);
-            Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere: None }
+            let samples = self.samples_at(profile, (None, Some(function)));
+            let allocated = profile.inside.allocated.as_ref();
+            let allocated = allocated.map(|by| by.get(&Some(function)).copied().unwrap_or_default());
+            Cause { function, self_ns, awaiting_ns, excess_ns, elsewhere: None, samples, allocated }
         };
         let other = |(&key, work): (&(u32, FunctionId), &OtherWork)| {
             let excess_ns =
@@ -139,6 +176,8 @@ impl Baseline {
                 awaiting_ns: 0,
                 excess_ns,
                 elsewhere: Some(work.place),
+                samples: self.samples_at(profile, (Some(key.0), Some(key.1))),
+                allocated: None,
             }
         };
         let functions = profile.own.keys().chain(awaited.into_iter().flat_map(|it| it.by_function.keys()));
@@ -152,11 +191,27 @@ impl Baseline {
             causes,
             calls: profile.first_calls.around.iter().chain(&profile.first_calls.first).cloned().collect(),
             untraced_excess_ns: profile.untraced().saturating_sub(self.untraced),
+            untraced_samples: self.samples_at(profile, (None, None)),
+            allocated: profile.inside.all_allocated(),
             knows_tasks: awaited.is_some(),
             split: profile.split.filter(|_| stayed),
             counters: named_counters(profile).filter(|_| stayed).collect(),
         }
     }
+}
+
+fn usual_samples(sample: &[Profile]) -> (FxHashMap<Place, SampledStacks>, u64) {
+    let longest = median(sample.iter().map(|profile| profile.duration).collect(), 1);
+    let (mut sums, mut frames) = (FxHashMap::<Place, SampledStacks>::default(), 0);
+    for profile in sample.iter().filter(|it| it.duration <= longest && !it.inside.is_unsampled) {
+        profile
+            .inside
+            .sampled
+            .iter()
+            .for_each(|(&place, stacks)| sums.entry(place).or_default().merge(stacks));
+        frames += 1;
+    }
+    (sums, frames)
 }
 
 fn greatest_first(causes: impl Iterator<Item = Cause>) -> Vec<Cause> {

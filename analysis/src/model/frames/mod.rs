@@ -7,6 +7,7 @@
 mod arguments;
 mod awaits;
 mod causes;
+mod inside;
 mod ownership;
 mod pairs;
 mod profile;
@@ -19,6 +20,7 @@ use rustc_hash::FxBuildHasher;
 pub use self::arguments::FrameCall;
 pub(crate) use self::causes::Baseline;
 pub use self::causes::{Cause, Explanation, OtherThreads};
+pub use self::inside::CauseSamples;
 pub(crate) use self::pairs::{GuardPairs, MarkPairs};
 pub(crate) use self::profiler::Profiler;
 use crate::trace::ThreadId;

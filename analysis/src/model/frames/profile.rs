@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::arguments::FirstCalls;
 use super::awaits::Awaited;
+use super::inside::{Counted, FrameInside};
 use super::ownership::ThreadTimes;
 use super::{Frame, OtherThreads};
 use crate::model::off_cpu::TimeSplit;
@@ -26,12 +27,14 @@ pub(crate) struct Profile {
     /// The ids of its outermost tasks.
     pub(crate) tasks: Vec<u64>,
     pub(super) first_calls: FirstCalls,
+    pub(super) inside: FrameInside,
     /// The rest is known only for a frame that began and ended on one thread.
     pub(super) split: Option<TimeSplit>,
     pub(super) counters: BTreeMap<PerfCounter, u64>,
 
     /// All self time in it, until that is told apart.
     pub(super) times: ThreadTimes,
+    pub(super) counted: ThreadTimes<Counted>,
     /// The threads that it began and ended on, and their time outside all traced calls.
     pub(super) threads: Vec<ThreadId>,
     pub(super) outside_calls: u64,
@@ -54,6 +57,7 @@ impl Profile {
 
     pub(super) fn merge(&mut self, mut other: Self, calls: FirstCalls) {
         self.times.extend(other.times);
+        self.counted.extend(other.counted);
         self.has_beginning |= other.has_beginning;
         self.threads.append(&mut other.threads);
         self.outside_calls = self.outside_calls.saturating_add(other.outside_calls);

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Frame;
 use super::arguments::ArgumentLog;
 use super::awaits::TaskLog;
+use super::inside::{FrameInside, InsideLog, KnownStacks};
 use super::ownership::{Piece, Pieces};
 use super::profile::Profile;
 use crate::model::off_cpu::{OffCpuClock, OffCpuTime};
@@ -69,6 +70,7 @@ pub(crate) struct Profiler<'a> {
     by_guard: FxHashMap<u64, Vec<usize>>,
     tasks: TaskLog,
     arguments: ArgumentLog,
+    inside: InsideLog,
 
     thread: Option<&'a Thread>,
     stack: Vec<FunctionId>,
@@ -108,6 +110,7 @@ impl<'a> Profiler<'a> {
             by_guard,
             tasks: TaskLog::default(),
             arguments: ArgumentLog::new(frames.len()),
+            inside: InsideLog::new(frames),
             thread: None,
             stack: Vec::new(),
             starts: Vec::new(),
@@ -129,13 +132,19 @@ impl<'a> Profiler<'a> {
         let Some(&Self { trace, frames, .. }) = profilers.first() else { return Vec::new() };
         let mut profiles: Vec<_> = frames.iter().map(Profile::new).collect();
         let (mut logs, mut all_pieces) = (Vec::new(), Vec::new());
-        for Self { profiles: found, arguments, tasks, pieces, .. } in profilers {
+        let (mut counted_pieces, mut stacks, mut unsampled) =
+            (Vec::new(), KnownStacks::default(), Vec::new());
+        for Self { profiles: found, arguments, tasks, pieces, inside, .. } in profilers {
             for ((profile, found), calls) in profiles.iter_mut().zip(found).zip(arguments.first_calls) {
                 profile.merge(found, calls);
             }
             logs.push(tasks);
             all_pieces.push(pieces);
+            counted_pieces.push(inside.pieces);
+            stacks.extend(inside.stacks);
+            unsampled.extend(inside.unsampled);
         }
+        let counted_pieces = Pieces::merged(counted_pieces.into_iter());
         let (tasks, pieces) = (TaskLog::merged(logs.into_iter()), Pieces::merged(all_pieces.into_iter()));
         let (has_tasks, coverage) =
             (trace.tally().task_events > 0, Coverage::of_shared_work(trace, |_| false));
@@ -149,7 +158,13 @@ impl<'a> Profiler<'a> {
             let began_there =
                 profile.has_beginning || frame.is_clipped && !trace.thread(frame.thread).shares_work();
             let threads = (&profile.threads[..], profile.threads.len() == 1 && began_there);
-            let own = pieces.own_part(frame, &profile.times, threads, own_tasks);
+            let own = pieces.own_part(frame, &profile.times, threads, own_tasks.as_ref()).unwrap_or_default();
+            let counted = std::mem::take(&mut profile.counted);
+            let own_counted = counted_pieces.own_part(frame, &counted, threads, own_tasks.as_ref());
+            profile.inside = FrameInside::new(trace, frame, &stacks, &counted, own_counted.as_ref());
+            profile.inside.is_unsampled = (unsampled.iter()).any(|(thread, time)| {
+                profile.threads.contains(thread) && time.touches(frame.start, frame.end)
+            });
             profile.sort_times(trace, &own);
             let uncovered =
                 trace.threads().iter().filter(|thread| !trace.covers(thread, frame.start, frame.end));
@@ -187,6 +202,9 @@ impl<'a> Profiler<'a> {
             self.pass_boundary(at, boundary, frame);
         }
         self.attribute(time, is_known);
+        if self.inside.is_waiting() {
+            self.inside.settle(time.saturating_add(1), self.piece.is_some());
+        }
     }
 
     #[inline(always)]
@@ -207,11 +225,20 @@ impl<'a> Profiler<'a> {
         for (function, time) in piece.drain().filter_map(|(function, time)| Some((function?, time))) {
             self.pieces.add(Piece { thread, end, is_in_poll, function, time });
         }
+        self.inside.end_piece(thread, end, is_in_poll);
     }
 
     #[cold]
     fn pass_boundary(&mut self, time: u64, boundary: usize, frame: usize) {
+        self.inside.settle(time, self.piece.is_some());
         self.end_piece();
+        let thread = self.thread.map(|thread| thread.id).unwrap_or_default();
+        for (counted, amount) in self.inside.take_pending() {
+            for &active in &self.active {
+                let sum = self.profiles[active].counted.entry((thread, counted)).or_default();
+                *sum = sum.saturating_add(amount);
+            }
+        }
         for (function, time) in self.pending.drain() {
             for &active in &self.active {
                 *self.thread_times.entry(active).or_default().times.entry(function).or_default() += time;
@@ -350,6 +377,10 @@ impl Visitor for Profiler<'_> {
                 self.log_tasks(time, event, if is_gap { (interval.from, interval.to) } else { moment });
                 return self.interval(interval);
             }
+            Event::Data(data @ (Data::Sample(_) | Data::Unsampled { .. } | Data::Allocations { .. })) => {
+                let thread = self.thread.map(|thread| thread.id).unwrap_or_default();
+                return self.inside.take(thread, self.stack.last().copied(), time, data);
+            }
             Event::Data(Data::Typed { .. } | Data::Counter { .. })
             | Event::Detail(_)
             | Event::TaskEnd { .. }
@@ -361,6 +392,7 @@ impl Visitor for Profiler<'_> {
     fn end_thread(&mut self, thread: &Thread) {
         self.advance(thread.end, true);
         self.advance(u64::MAX, false);
+        self.inside.take_pending().for_each(drop);
         for (frame, seen) in self.thread_times.drain() {
             let profile = &mut self.profiles[frame];
             if seen.has_boundary == [true, true] {

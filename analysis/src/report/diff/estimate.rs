@@ -97,7 +97,12 @@ fn usual_series(sides: [&Side<'_>; 2], names: &[&str], measure: Measure) -> Vec<
         Measure::SelfTime => usual.of_self,
         Measure::Total => usual.of_total,
         Measure::Wall if row.tasks.is_none() => usual.of_total,
-        Measure::Wall | Measure::Running | Measure::P50 | Measure::P99 | Measure::Count => 1.0,
+        Measure::Wall
+        | Measure::Running
+        | Measure::P50
+        | Measure::P99
+        | Measure::Count
+        | Measure::Allocations => 1.0,
     })
 }
 
@@ -157,7 +162,8 @@ pub(super) fn estimates(
         (usual_series(sides, names, measure), usual_series(sides, names, Measure::SelfTime));
     let measured_wholes = wholes(measured, &measured_series(sides, names, Measure::SelfTime));
     let usual_wholes = wholes(&usual, &usual_self);
-    let paces = paces(&usual_self, sides.map(Side::runs)).filter(|_| measure != Measure::Count);
+    let paces = paces(&usual_self, sides.map(Side::runs))
+        .filter(|_| !matches!(measure, Measure::Count | Measure::Allocations));
 
     let samples = |series: &Series| series.each_ref().map(|runs| Sample::trimmed(runs));
     let is_comparable = |series: &Series| series.iter().all(|runs| !runs.is_empty());

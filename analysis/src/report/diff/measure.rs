@@ -19,6 +19,8 @@ pub enum Measure {
     P99,
     /// Whole calls.
     Count,
+    /// The allocations that they made themselves.
+    Allocations,
 }
 
 /// What a change is a share of, all in the earlier build.
@@ -43,6 +45,7 @@ impl Measure {
             Self::P50 => percentile(row.tasks.map_or(row.p50_ns, |tasks| tasks.wall_p50_ns)),
             Self::P99 => percentile(row.tasks.map_or(row.p99_ns, |tasks| tasks.wall_p99_ns)),
             Self::Count => Some(row.count),
+            Self::Allocations => row.allocated.map(|made| made.allocations),
         }
     }
 
@@ -58,6 +61,7 @@ impl Measure {
             // Calls that wait side by side can add up to far more than the run.
             Self::Wall => wholes.self_ns.max(own),
             Self::Running => wholes.largest,
+            Self::Allocations => wholes.sum,
             Self::Count if own == 0.0 => wholes.sum,
             Self::P50 | Self::P99 | Self::Count => own,
         }

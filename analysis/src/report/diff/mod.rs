@@ -145,7 +145,7 @@ impl<'a> Diff<'a> {
     ) -> Result<Vec<inlining::Change>, Error> {
         let [before, after] = runs.map(|(trace, selection, binary)| {
             tree(trace, selection, Scope::default(), progress)
-                .map(|nodes| Overlay::new(binary, trace, &nodes))
+                .map(|tree| Overlay::new(binary, trace, &tree.nodes))
         });
         let mut changes = before?.changes(&after?);
         let sizes: HashMap<_, _> = self.changes.iter().map(|it| (it.name, it.size())).collect();

@@ -217,6 +217,7 @@ fn add_rows<'a>(mut row: Row<'a>, other: Row<'a>) -> Row<'a> {
     raise(&mut row.p99_ns, other.p99_ns);
     raise(&mut row.max_ns, other.max_ns);
     row.uncounted.add(other.uncounted);
+    row.allocated.iter_mut().zip(other.allocated).for_each(|(sum, more)| sum.add(more));
     if let (Some(split), Some(more)) = (&mut row.split, other.split) {
         add(&mut split.running_ns, more.running_ns);
         add(&mut split.preempted_ns, more.preempted_ns);

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::FrameSource;
 use super::find::FrameFinder;
-use crate::model::frames::{Cause, Explanation, Frame, FrameStats};
+use crate::model::frames::{Cause, CauseSamples, Explanation, Frame, FrameStats};
 use crate::trace::{Error, Selection, Trace};
 use crate::util::Progress;
 use crate::util::top::Top;
@@ -29,6 +29,8 @@ pub struct SlowGroup {
     pub causes: Vec<(Cause, u64)>,
     /// The mean of the frames' excess outside all traced calls.
     pub untraced_excess_ns: u64,
+    /// Their samples there.
+    pub untraced_samples: CauseSamples,
 }
 
 impl SlowGroup {
@@ -60,12 +62,24 @@ impl SlowGroup {
     /// Takes the mean of the sample's `explanations`.
     pub(super) fn explain(&mut self, trace: &Trace, explanations: &[Explanation]) {
         self.measured = explanations.len() as u64;
-        let mean = |sum: u64| sum / self.measured.max(1);
+        let measured = self.measured;
+        let mean = |sum: u64| sum / measured.max(1);
+        let no_samples = || CauseSamples::of_frames(measured);
+        self.untraced_samples = no_samples();
+        explanations.iter().for_each(|it| self.untraced_samples.merge(&it.untraced_samples));
         let mut sums: FxHashMap<_, (Cause, u64)> = FxHashMap::default();
         for cause in explanations.iter().flat_map(|explanation| &explanation.causes) {
             let key = (cause.function, cause.elsewhere.map(|place| trace.thread(place.thread).recording));
-            let (sum, frames) =
-                sums.entry(key).or_insert((Cause { self_ns: 0, awaiting_ns: 0, excess_ns: 0, ..*cause }, 0));
+            let none = Cause {
+                self_ns: 0,
+                awaiting_ns: 0,
+                excess_ns: 0,
+                samples: no_samples(),
+                allocated: None,
+                ..*cause
+            };
+            let (sum, frames) = sums.entry(key).or_insert((none, 0));
+            sum.samples.merge(&cause.samples);
             sum.self_ns = sum.self_ns.saturating_add(cause.self_ns);
             sum.awaiting_ns = sum.awaiting_ns.saturating_add(cause.awaiting_ns);
             sum.excess_ns = sum.excess_ns.saturating_add(cause.excess_ns);

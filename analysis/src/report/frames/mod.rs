@@ -16,7 +16,7 @@ use crate::trace::{Error, Selection, Trace, Window};
 use crate::util::Progress;
 use crate::util::histogram::Histogram;
 use crate::util::top::Top;
-use crate::walk::{self, Event, Visitor};
+use crate::walk::{self, Allocated, Event, Visitor};
 
 /// What frames are made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +62,8 @@ pub struct Frames {
     pub clipped: u64,
     /// The median of each kernel counter over a frame.
     pub usual_counters: BTreeMap<&'static str, u64>,
+    /// The medians of what is allocated for a frame.
+    pub usual_allocated: Option<Allocated>,
     /// The slowest, slowest first. Clipped ones are among them, since their durations are exact.
     pub slowest: Vec<SlowFrame>,
     /// The slowest share, if that was asked for.
@@ -169,6 +171,7 @@ pub fn frames(
         clipped,
         group,
         usual_counters: baseline.counters,
+        usual_allocated: baseline.allocated,
         slowest,
         open_durations,
         open,

@@ -170,7 +170,7 @@ fn a_frame_that_began_elsewhere_owns_nothing_of_the_thread_that_ends_it() {
         .script("a>0 a<90")
         .event_at(Event::FrameEnd { id: 1, duration: 80, name: Text::new("frame") }, 100);
     let frames = all_frames(&open(builder.event(covered(None, 100, true))));
-    assert!(matches!(frames.slowest[0].explanation.causes[..], [cause] if cause.elsewhere.is_some()));
+    assert!(matches!(&frames.slowest[0].explanation.causes[..], [cause] if cause.elsewhere.is_some()));
 }
 
 #[test]

@@ -222,7 +222,7 @@ fn outline(trace: &Trace, from: Option<&str>, depth: Option<u32>) -> Vec<String>
     let line = |n: &tree::Node| {
         format!("{} {} {}x {}/{}", n.depth, trace.function(n.function).name, n.count, n.self_ns, n.total_ns)
     };
-    nodes.iter().map(line).collect()
+    nodes.nodes.iter().map(line).collect()
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! The values of `--by`, and how each is worded.
 
-use anyhow::{Result, bail};
 use flightline_analysis::report::diff::Measure;
 
 use crate::units;
@@ -25,13 +24,13 @@ pub(super) enum By {
     P99,
     /// Whole calls; a share of its own in A, or of all calls if the function is new
     Count,
-    /// Allocations, which traces do not hold yet
+    /// The allocations that calls made themselves; a share of all in A. It needs FLIGHTLINE_COUNTERS=allocations
     Allocations,
 }
 
 impl By {
-    pub(super) fn measure(self) -> Result<Measure> {
-        Ok(match self {
+    pub(super) fn measure(self) -> Measure {
+        match self {
             Self::SelfTime => Measure::SelfTime,
             Self::Total => Measure::Total,
             Self::Wall => Measure::Wall,
@@ -39,10 +38,8 @@ impl By {
             Self::P50 => Measure::P50,
             Self::P99 => Measure::P99,
             Self::Count => Measure::Count,
-            Self::Allocations => {
-                bail!("--by allocations has nothing to compare: the traces hold no allocation counts")
-            }
-        })
+            Self::Allocations => Measure::Allocations,
+        }
     }
 
     /// Its name in a sentence, and the titles of its columns.

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use flightline_analysis::model::frames::{Cause, Explanation, Frame, OtherThreads};
+use flightline_analysis::model::samples::Sampled;
 use flightline_analysis::report::frames::{FrameSource, Frames, SlowGroup};
 use flightline_analysis::text::printable;
 use flightline_analysis::{Thread, Trace};
 
 use super::Report;
 use crate::input::thread_label;
-use crate::reports::{detail_label, split_text, write_detail};
+use crate::reports::{detail_label, inside, split_text, write_detail};
 use crate::table::{Column, Screen, Table};
 use crate::units;
 
@@ -114,7 +115,8 @@ fn write_group(out: &mut dyn Write, screen: Screen, trace: &Trace, group: &SlowG
     let causes = group.causes.iter().map(|(cause, frames)| {
         (cause, format!("{}, in {frames} of {}", cause_text(trace, None, cause), group.measured))
     });
-    write_causes(out, screen, trace, (group.untraced_excess_ns, "outside traced calls"), causes)
+    let sampled = group.untraced_samples.read(trace, Some(group.mean_ns));
+    write_causes(out, screen, trace, (group.untraced_excess_ns, "outside traced calls", sampled), causes)
 }
 
 /// Writes the greatest of a frame's own causes, and then of the work that ran meanwhile. Each comes with the text that
@@ -123,24 +125,32 @@ fn write_causes<'a>(
     out: &mut dyn Write,
     screen: Screen,
     trace: &Trace,
-    (untraced_ns, untraced): (u64, &str),
+    (untraced_ns, untraced, sampled): (u64, &str, Option<Sampled>),
     causes: impl Iterator<Item = (&'a Cause, String)>,
 ) -> io::Result<()> {
-    let (mut own, mut other) = (vec![(untraced_ns, "", untraced.to_owned())], Vec::new());
+    let (mut own, mut other) = (vec![(untraced_ns, "", untraced.to_owned(), sampled)], Vec::new());
     for (cause, text) in causes {
         let name = &*trace.function(cause.function).name;
-        if cause.elsewhere.is_none() { &mut own } else { &mut other }.push((cause.excess_ns, name, text));
+        let sampled = cause.samples.read(trace, Some(cause.self_ns));
+        if cause.elsewhere.is_none() { &mut own } else { &mut other }.push((
+            cause.excess_ns,
+            name,
+            text,
+            sampled,
+        ));
     }
     own.sort_by_key(|(excess, ..)| Reverse(*excess));
     // Beside the greatest cause, a hundredth of it is noise.
     let (least, mut lines) = (own[0].0 / 100, Vec::new());
-    for (excess, name, text) in own.into_iter().take(SHOWN_CAUSES).filter(|it| it.0 > least) {
+    for (excess, name, text, sampled) in own.into_iter().take(SHOWN_CAUSES).filter(|it| it.0 > least) {
         lines.push([detail_label(&format!("+{}", units::duration(excess))), name.to_owned(), text]);
+        lines.extend(inside::sampled_lines(sampled.as_ref(), lines.len() == 1));
     }
     let least = other.first().map_or(0, |(excess, ..)| excess / 100).max(least);
-    for (excess, name, text) in other.into_iter().take(SHOWN_OTHER_WORK).filter(|it| it.0 > least) {
+    for (excess, name, text, sampled) in other.into_iter().take(SHOWN_OTHER_WORK).filter(|it| it.0 > least) {
         let before = format!("{}+{} ", detail_label("meanwhile"), units::duration(excess));
         lines.push([before, name.to_owned(), text]);
+        lines.extend(inside::sampled_lines(sampled.as_ref(), false));
     }
     screen.fit_names(&lines).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
@@ -169,7 +179,10 @@ fn cause_text(trace: &Trace, home: Option<&Thread>, cause: &Cause) -> String {
         ns => format!("awaiting {}, ", units::duration(ns)),
     };
     let partial = if function.partial { ", partial" } else { "" };
-    format!("{place} ({awaiting}self {}{partial})", units::duration(cause.self_ns))
+    let made = cause.allocated.filter(|made| made.allocations > 0);
+    let made =
+        made.map(|made| format!(", {}", units::roughly(made.allocations, "allocation"))).unwrap_or_default();
+    format!("{place} ({awaiting}self {}{made}{partial})", units::duration(cause.self_ns))
 }
 
 fn write_explanation(
@@ -193,7 +206,19 @@ fn write_explanation(
     };
     let home = Some(trace.thread(frame.thread));
     let causes = explanation.causes.iter().map(|cause| (cause, cause_text(trace, home, cause)));
-    write_causes(out, screen, trace, (explanation.untraced_excess_ns, untraced), causes)?;
+    let sampled = explanation.untraced_samples.read(trace, Some(frame.duration));
+    write_causes(out, screen, trace, (explanation.untraced_excess_ns, untraced, sampled), causes)?;
+    if let Some(made) = explanation.allocated {
+        let usually = |figure: String| format!(", usually {figure}");
+        let (count, bytes) = frames
+            .usual_allocated
+            .map(|it| (units::count(it.allocations), units::size(it.allocated_bytes)))
+            .unzip();
+        let [count, bytes] = [count, bytes].map(|figure| figure.map(usually).unwrap_or_default());
+        let (allocations, size) =
+            (units::roughly(made.allocations, "allocation"), units::size(made.allocated_bytes));
+        write_detail(out, screen, "made", &format!("{allocations}{count}; {size}{bytes}"))?;
+    }
     if let Some(split) = explanation.split {
         write_detail(out, screen, "time", &split_text(split))?;
     }

@@ -4,8 +4,10 @@ import { step, zoomToSelection } from "../actions.js";
 import { api } from "../api.js";
 import { button, element, fill } from "../dom.js";
 import { counted, duration, moment } from "../format.js";
+import { state } from "../state.js";
 import { placeOf } from "../threads.js";
 import { histogram } from "./histogram.js";
+import { allocationFacts, sampledCallees } from "./inside.js";
 import {
   calleeWarning, facts, functionName, functionTitle, header, heading, hint, isWhole, load, offCpuFacts, partOf, values, wholeName,
 } from "./parts.js";
@@ -29,6 +31,13 @@ function itsTask(poll, signal) {
   return element("section", "", heading("Its task"), about);
 }
 
+/** @type {(call: Call, signal: AbortSignal) => HTMLElement} */
+function itsSamples(call, signal) {
+  const place = element("section", "samples");
+  load(place, "Reading its samples…", api.samples(call.id, signal), (sampled) => fill(place, ...sampledCallees(sampled)));
+  return place;
+}
+
 /** @type {(call: Call, signal: AbortSignal) => HTMLElement[]} */
 export function callView(call, signal) {
   const { poll } = call;
@@ -50,12 +59,14 @@ export function callView(call, signal) {
         ["Duration", known ? duration(call.duration) : `unknown; ${duration(call.duration)} of it is in the trace`],
         ["Self time", call.self !== null && partOf(call.self, call.duration)],
         ...offCpuFacts(call.offCpu, call.duration),
+        ...allocationFacts(call.allocated),
         ["Start", call.clipped ? `before ${moment(call.start)}` : moment(call.start)],
         ["Thread", placeOf(call.thread)],
         ["Source", call.source],
         ["Call site", call.site],
         wholeName(call.name),
       ])),
+      state.trace.hasSamples && itsSamples(call, signal),
       poll && itsTask(call, signal),
       context(call),
       histogram(call.distribution, poll ? "poll" : "call", known ? call.duration : null)),

@@ -8,6 +8,7 @@ import { isSlow } from "../paint.js";
 import { select, state } from "../state.js";
 import { placeOf, processName, threadName } from "../threads.js";
 import { histogram } from "./histogram.js";
+import { allocationFacts, sampledRow } from "./inside.js";
 import { endWarnings, facts, functionName, header, heading, hint, isWhole, load, meter, offCpuFacts, title, warning } from "./parts.js";
 
 /** @import { Child } from "../dom.js" */
@@ -29,14 +30,15 @@ function remark(frame, { thread, moreThreads, awaiting }) {
 
 /** @type {(frame: Frame, title: string, causes: Cause[], greatest: number) => Child} */
 function causeTable(frame, title, causes, greatest) {
-  const rows = causes.map((cause) => {
+  const rows = causes.flatMap((cause) => {
     const { item } = cause;
     const row = element("tr", "",
       element("td", "", functionName(cause.name, cause.partial, remark(frame, cause))),
       element("td", "", cause.function !== null && duration(cause.self)),
       element("td", "", `+${duration(cause.excess)}`),
       element("td", "", meter(cause.excess / greatest)));
-    return item === null ? row : clickable(row, () => selectItem(item, "reveal"));
+    const below = (cause.sampled?.callees ?? []).map((callee) => sampledRow(callee, 2, element("td", ""), element("td", "")));
+    return [item === null ? row : clickable(row, () => selectItem(item, "reveal")), ...below];
   });
   const head = element("tr", "", ...[title, "Self", "Excess"].map((text) => element("th", "", text)), element("th", "share"));
   if (!rows.length) return null;
@@ -77,10 +79,10 @@ export function frameView(frame, signal) {
   const name = title(frame.name);
   const about = element("section", "", heading("Frame"), facts(known));
   const found = element("div", "");
-  load(found, "Comparing it with the other frames…", api.causes(frame.id, signal), ({ index, calls, causes, offCpu, counters }) => {
+  load(found, "Comparing it with the other frames…", api.causes(frame.id, signal), ({ index, calls, causes, offCpu, counters, allocated, usualAllocated }) => {
     if (index !== null) name.textContent = `${frame.name} ${number(index)}`;
     const counts = Object.entries(counters).map(([counter, count]) => /** @type {Fact} */ ([counter, number(count)]));
-    fill(about, heading("Frame"), facts([...known, ...offCpuFacts(offCpu, frame.duration), ...counts]),
+    fill(about, heading("Frame"), facts([...known, ...offCpuFacts(offCpu, frame.duration), ...allocationFacts(allocated, usualAllocated), ...counts]),
       calls.length > 0 && heading("Arguments"), ...calls.flatMap(callFacts));
     fill(found, ...causeTables(frame, causes));
   });

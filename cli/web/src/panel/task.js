@@ -4,8 +4,10 @@ import { step, zoomToSelection } from "../actions.js";
 import { api } from "../api.js";
 import { button, element, fill } from "../dom.js";
 import { counted, duration, moment, number } from "../format.js";
+import { state } from "../state.js";
 import { placeOf } from "../threads.js";
 import { histogram } from "./histogram.js";
+import { allocationFacts, sampledCallees } from "./inside.js";
 import { facts, functionTitle, header, heading, isWhole, load, partOf, values, wholeName } from "./parts.js";
 
 /** @import { Fact } from "./parts.js" */
@@ -24,17 +26,20 @@ export function taskFacts({ id, wall, whole, clipped, busy, polls, outcome, plac
 
 /** @type {(task: Task, signal: AbortSignal) => HTMLElement[]} */
 export function taskView(task, signal) {
-  const [about, given] = [element("div", ""), element("section", "")];
+  const [about, given, samples] = [element("div", ""), element("section", ""), element("section", "samples")];
   load(about, "Reading its polls…", api.task(task.id, signal), (details) => {
     fill(about, facts([
       ...taskFacts(details),
       ["Self time", details.self !== null && partOf(details.self, details.wall)],
+      ...allocationFacts(details.allocated),
       ["Start", task.clipped ? `before ${moment(task.start)}` : moment(task.start)],
       ["First polled on", placeOf(task.thread)],
       ["Source", task.source],
       wholeName(task.name),
     ]));
     fill(given, ...values(details.arguments, details.properties, details.moreValues));
+    if (details.sampled) fill(samples, ...sampledCallees(details.sampled));
+    samples.hidden = !details.sampled;
     given.hidden = !given.childElementCount;
   });
   return [
@@ -47,6 +52,7 @@ export function taskView(task, signal) {
     ]),
     element("div", "columns",
       element("section", "", heading("Task"), about),
+      state.trace.hasSamples && samples,
       given,
       histogram(task.distribution, "task", isWhole(task) ? task.duration : null)),
   ];

@@ -1,5 +1,6 @@
-//! What traced code runs: the two ends of a call, marks, frames, counters and tasks.
+//! What traced code runs: the two ends of a call, marks, frames, counters, tasks and allocations.
 
+pub(crate) mod allocations;
 pub(crate) mod hot;
 pub(crate) mod registered;
 #[cfg(flightline_sleds)]

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use flightline_format::event::Ending;
 
 use super::{launch, load, signals};
+use crate::engine::entry::allocations;
 use crate::engine::platform::fork::per_process;
 use crate::engine::platform::lock::Lock;
 use crate::engine::platform::sync::AtomicBool;
@@ -14,7 +15,7 @@ use crate::engine::platform::text::PathBuffer;
 use crate::engine::policy::filter::{FILTER, Filter};
 use crate::engine::recording::mailbox::{MAILBOX, Stalled};
 use crate::engine::recording::settings::{Settings, StartedBy};
-use crate::engine::recording::{self, SETTINGS};
+use crate::engine::recording::{self, SETTINGS, heap};
 use crate::engine::{platform, policy};
 use crate::{Config, Error, Mode, Result, Summary};
 
@@ -53,11 +54,13 @@ pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
     super::modules::read_new();
     // Before recording is on, so that a traced allocator shows nothing of ours.
     drop(config);
+    heap::begin(settings.counters.allocations, started_by == StartedBy::Environment);
+    // This allocates, by which an allocator that counts makes itself known.
     SETTINGS.replace(Some(settings));
     if FILTER_IS_USED.swap(true, Relaxed) || filter.is_some() {
         FILTER.replace(filter);
     }
-    Ok(launch::start()?)
+    Ok(launch::start().inspect_err(|_| heap::end())?)
 }
 
 pub(crate) fn stop() -> Result<Summary> {
@@ -66,6 +69,7 @@ pub(crate) fn stop() -> Result<Summary> {
     if !launch::has_threads() {
         return Err(Error::NotRecording);
     }
+    allocations::record_last_bytes_in_use();
     let finished = MAILBOX.finish(Ending::Stop, 0, || false);
     signals::wait_for_fatal_signals();
     signals::uninstall();

@@ -5,6 +5,7 @@ use flightline_format::event::Ending;
 use super::{control, launch, signals};
 use crate::Config;
 use crate::config::values;
+use crate::engine::entry::allocations;
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::{self, KeepErrno, fork};
 use crate::engine::recording::SETTINGS;
@@ -67,6 +68,7 @@ extern "C" fn on_unload() {
     #[cfg(flightline_sleds)]
     super::modules::on_unload();
     let Some(is_executable) = SETTINGS.read().map(|settings| settings.binary.is_executable) else { return };
+    allocations::record_last_bytes_in_use();
     let stalled = MAILBOX.is_running() && MAILBOX.finish(Ending::Exit, 0, || false).is_err();
     if stalled {
         MAILBOX.stall().report();

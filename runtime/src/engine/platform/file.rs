@@ -95,6 +95,10 @@ impl Status {
         [self.0.st_dev, self.0.st_ino]
     }
 
+    pub(crate) fn inode(&self) -> u64 {
+        self.0.st_ino
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.0.st_size as u64
     }
@@ -124,6 +128,20 @@ impl Descriptor {
             // SAFETY: the descriptor is ours.
             unsafe { libc::close(fd) };
         }
+    }
+
+    /// Fills the start of `room`.
+    pub(super) fn read(self, room: &mut [u8]) -> OsResult<usize> {
+        // SAFETY: the pointer and the length are a slice's.
+        check(unsafe { libc::read(self.checked()?, room.as_mut_ptr().cast(), room.len()) })
+            .map(|count| count as usize)
+    }
+
+    pub(super) fn read_at(self, room: &mut [u8], offset: u64) -> OsResult<usize> {
+        let fd = self.checked()?;
+        // SAFETY: the pointer and the length are a slice's.
+        check(unsafe { libc::pread(fd, room.as_mut_ptr().cast(), room.len(), offset as _) })
+            .map(|count| count as usize)
     }
 
     /// Writes some of `bytes`. Our threads block the signals that this may raise.
@@ -330,10 +348,8 @@ pub(super) fn wait_until_writable(fd: i32, milliseconds: i32) -> bool {
 
 /// The start of the file at `path`, or nothing if it cannot be read.
 pub(crate) fn read_start<'a, const N: usize>(path: &Buffer<N>, room: &'a mut [u8]) -> &'a [u8] {
-    let Ok(file) = File::open(path, Access::Read) else { return &[] };
-    // SAFETY: the pointer and the length are a slice's.
-    let count = unsafe { libc::read(file.descriptor.fd, room.as_mut_ptr().cast(), room.len()) };
-    &room[..count.max(0) as usize]
+    let count = File::open(path, Access::Read).and_then(|file| file.descriptor.read(room));
+    &room[..count.unwrap_or(0)]
 }
 
 /// Whether a file could be made at `path`, found out without making one.

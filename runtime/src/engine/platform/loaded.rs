@@ -71,7 +71,7 @@ impl<'a> Object<'a> {
     }
 }
 
-fn find_build_id(mut notes: &[u8], alignment: usize) -> Option<&[u8]> {
+pub(super) fn find_build_id(mut notes: &[u8], alignment: usize) -> Option<&[u8]> {
     const NT_GNU_BUILD_ID: usize = 3;
     loop {
         let field = |at: usize| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?) as usize);

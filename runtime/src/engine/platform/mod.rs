@@ -4,12 +4,14 @@
 //! the traced program may be inside its allocator, or have crashed there.
 
 pub(crate) mod clock;
+pub(crate) mod elf;
 mod error;
 pub(crate) mod file;
 pub(crate) mod fork;
 pub(crate) mod helper;
 pub(crate) mod loaded;
 pub(crate) mod lock;
+pub(crate) mod maps;
 pub(crate) mod memory;
 pub(crate) mod perf;
 pub(crate) mod process;

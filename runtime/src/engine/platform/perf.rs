@@ -1,14 +1,15 @@
 //! What the kernel knows about a thread: `perf_event_open`, and `getrusage`.
 
-use std::fmt;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+pub(crate) mod log;
 
-use super::memory::{Pages, page_size};
+use std::fmt;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::seccomp::{self, Optional};
 use super::{OsError, OsResult, check, file};
 
-/// `struct perf_event_attr` of `linux/perf_event.h`, up to `clockid`.
+/// `struct perf_event_attr` of `linux/perf_event.h`, up to `sample_max_stack`.
 #[repr(C)]
 #[derive(Default)]
 struct Attributes {
@@ -19,18 +20,21 @@ struct Attributes {
     sample_type: u64,
     read_format: u64,
     flags: u64,
-    unused: [u32; 11],
+    unused: [u64; 4],
+    sample_regs_user: u64,
+    sample_stack_user: u32,
     clockid: i32,
+    sample_regs_intr: u64,
+    aux_watermark: u32,
+    sample_max_stack: u16,
+    reserved: u16,
 }
 
-const _: () = assert!(size_of::<Attributes>() == 96);
+const _: () = assert!(size_of::<Attributes>() == 112);
 
 const PINNED: u64 = 1 << 2;
 /// `exclude_kernel` and `exclude_hv`, which is what an unprivileged process may ask for.
 const USER_MODE_ONLY: u64 = 1 << 5 | 1 << 6;
-const SAMPLE_ID_ALL: u64 = 1 << 18;
-const USE_CLOCKID: u64 = 1 << 25;
-const CONTEXT_SWITCH: u64 = 1 << 26;
 
 /// Why a counter cannot be read.
 #[derive(Clone, Copy)]
@@ -50,7 +54,7 @@ impl From<OsError> for Unavailable {
 impl fmt::Display for Unavailable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::NoLockedMemory => "each thread needs 68 KiB of locked memory: raise `ulimit -l` or kernel.perf_event_mlock_kb",
+            Self::NoLockedMemory => "each thread needs at least 68 KiB of locked memory: raise `ulimit -l` or kernel.perf_event_mlock_kb",
             Self::Incomplete => {
                 "a thread has run on a core that does not count it, so its totals end there: on a hybrid CPU, keep \
                  the program on the performance cores with taskset"
@@ -58,8 +62,10 @@ impl fmt::Display for Unavailable {
             Self::Refused(OsError(libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP)) => "this CPU or virtual machine does not offer it",
             Self::Refused(OsError(libc::EACCES | libc::EPERM)) => {
                 "it needs kernel.perf_event_paranoid at 2 or less, and no seccomp filter against perf_event_open or \
-                 getrusage (under systemd, add them to SystemCallFilter)"
+                 getrusage (under systemd, add them to SystemCallFilter; under Docker, add the capability PERFMON)"
             }
+            Self::Refused(OsError(libc::ENOSYS)) => "it needs perf_event_open, which an emulator or a sandbox may lack: run the program outside",
+            Self::Refused(OsError(libc::EOVERFLOW)) => "it needs kernel.perf_event_max_stack at 64 or more",
             Self::Refused(OsError(libc::EMFILE)) => "it would take more than half of the descriptors that `ulimit -n` allows",
             Self::Refused(OsError(libc::EBUSY)) => "something else has taken the CPU's counters",
             Self::Refused(OsError(libc::EBADF)) => "the program closed its descriptor",
@@ -165,75 +171,5 @@ impl HardwareCounter {
         if self.is_ours() {
             close(self.fd);
         }
-    }
-}
-
-/// A record of [`SwitchLog`], at a time on `CLOCK_MONOTONIC` as it reads outside any time namespace.
-pub(crate) enum Switch {
-    In(u64),
-    Out {
-        at: u64,
-        preempted: bool,
-    },
-    /// The log was full until this time.
-    Lost(u64),
-}
-
-/// The kernel's log of one thread's context switches.
-pub(crate) struct SwitchLog(Pages<AtomicU64>);
-
-impl SwitchLog {
-    /// Room for 4,096 records: 100,000 switches a second, at the rate at which the writer reads them.
-    const BYTES: usize = 64 << 10;
-    const HEAD_WORD: usize = 128;
-    const TAIL_WORD: usize = 129;
-
-    /// Starts the log of thread `tid`.
-    pub(crate) fn open(tid: u32) -> Result<Self, Unavailable> {
-        const SOFTWARE: u32 = 1;
-        const DUMMY: u64 = 9;
-        const SAMPLE_TIME: u64 = 1 << 2;
-        let attributes = Attributes {
-            kind: SOFTWARE,
-            config: DUMMY,
-            sample_type: SAMPLE_TIME,
-            flags: USER_MODE_ONLY | SAMPLE_ID_ALL | USE_CLOCKID | CONTEXT_SWITCH,
-            clockid: libc::CLOCK_MONOTONIC,
-            ..Default::default()
-        };
-        let fd = open(attributes, tid)?;
-        let words = Pages::shared(fd, (page_size() + Self::BYTES) / 8);
-        // The mapping keeps the event alive, so a thousand threads take no descriptor.
-        close(fd);
-        // That is how the kernel says that the user has no more locked memory.
-        words.map(Self).map_err(|error| {
-            if error == OsError(libc::EPERM) { Unavailable::NoLockedMemory } else { error.into() }
-        })
-    }
-
-    /// Gives `take` the records since the last call. Only one thread may call it.
-    pub(crate) fn read(&self, mut take: impl FnMut(Switch)) {
-        const LOST: u32 = 2;
-        const SWITCH: u32 = 14;
-        const OUT: u64 = 1 << (32 + 13);
-        const PREEMPTED: u64 = 1 << (32 + 14);
-        let data = &self.0[page_size() / 8..];
-        let word = |offset: u64| data[(offset / 8) as usize % data.len()].load(Relaxed);
-        // Acquire and release: the kernel's protocol. It publishes records with the head, and reuses their room
-        // once it sees the tail pass them.
-        let (head, mut tail) = (self.0[Self::HEAD_WORD].load(Acquire), self.0[Self::TAIL_WORD].load(Relaxed));
-        while tail < head {
-            let header = word(tail);
-            let size = (header >> 48).max(8);
-            let at = word(tail + size - 8);
-            match header as u32 {
-                SWITCH if header & OUT == 0 => take(Switch::In(at)),
-                SWITCH => take(Switch::Out { at, preempted: header & PREEMPTED != 0 }),
-                LOST => take(Switch::Lost(at)),
-                _ => {}
-            }
-            tail += size;
-        }
-        self.0[Self::TAIL_WORD].store(tail, Release);
     }
 }

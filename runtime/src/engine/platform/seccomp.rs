@@ -35,6 +35,7 @@ const NEEDED: &[(&str, libc::c_long)] = &[
     ("getdents64", libc::SYS_getdents64),
     ("madvise", libc::SYS_madvise),
     ("mkdirat", libc::SYS_mkdirat),
+    ("pread64", libc::SYS_pread64),
     ("pwrite64", libc::SYS_pwrite64),
     ("renameat", libc::SYS_renameat),
     ("rt_sigpending", libc::SYS_rt_sigpending),

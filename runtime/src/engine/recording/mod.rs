@@ -2,6 +2,7 @@
 //! which the other layers reach the writer.
 
 pub(crate) mod clock;
+pub(crate) mod heap;
 pub(crate) mod losses;
 pub(crate) mod mailbox;
 pub(crate) mod outcome;

@@ -30,6 +30,9 @@ const SHARE_OF_ADDRESS_SPACE: usize = 16;
 /// For functions that are traced through sleds. Nobody has picked those, and most of their calls are tiny.
 const DEFAULT_BUDGET_PERCENT: f64 = 2.0;
 
+/// The budget mutes the hottest functions of a program with sleds, and only samples then tell their time.
+const DEFAULT_SAMPLE: &str = if cfg!(flightline_sleds) { "on" } else { "off" };
+
 const LONGEST_PATH: usize = 4000;
 
 /// Holds the `FLIGHTLINE_OUTPUT` that an ancestor of this process is writing to.
@@ -103,6 +106,10 @@ pub(crate) struct Settings {
     pub(crate) snapshot_signal: Option<i32>,
     pub(crate) max_size: Option<u64>,
     pub(crate) counters: rules::Counters,
+    /// The samples in a second, or 0.
+    pub(crate) sample_rate: u32,
+    /// The user has not left that to the default.
+    pub(crate) samples_are_asked_for: bool,
     pub(crate) writer_cpu: Option<usize>,
     pub(crate) quiet: bool,
     pub(crate) binary: Binary,
@@ -205,6 +212,9 @@ impl Settings {
             snapshot_signal: signal.filter(|_| flight),
             max_size: checked(values::MAX_SIZE, config.max_size, |bytes| bytes >= values::SMALLEST_MAX_SIZE)?,
             counters: parsed(values::COUNTERS, config.counters.as_deref(), rules::counters)?,
+            sample_rate: values::SAMPLE
+                .parse(config.sample.as_deref().unwrap_or(DEFAULT_SAMPLE), values::sample_rate)?,
+            samples_are_asked_for: config.sample.is_some(),
             writer_cpu,
             quiet: config.quiet,
             binary: Binary::find(),
@@ -219,7 +229,16 @@ impl Settings {
     pub(crate) fn opens_perf_events(&self) -> bool {
         let is_from_usage =
             |counter: &_| matches!(counter, PerfCounter::PageFaults | PerfCounter::ContextSwitches);
-        self.counters.off_cpu || !self.counters.sampled.iter().all(is_from_usage)
+        self.reads_kernel_logs() || !self.counters.sampled.iter().all(is_from_usage)
+    }
+
+    pub(crate) fn reads_kernel_logs(&self) -> bool {
+        self.counters.off_cpu || self.sample_rate != 0
+    }
+
+    /// The time on the CPU from one sample to the next, if there are any.
+    pub(crate) fn sample_period_ns(&self) -> Option<u32> {
+        1_000_000_000u32.checked_div(self.sample_rate)
     }
 
     pub(crate) fn is_flight(&self) -> bool {

@@ -1,4 +1,4 @@
-//! `FLIGHTLINE_COUNTERS`: what the kernel and the CPU count for one thread.
+//! `FLIGHTLINE_COUNTERS` and `FLIGHTLINE_SAMPLE`: what the kernel and the CPU record of one thread.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -6,7 +6,8 @@ use flightline_format::event::PerfCounter;
 
 use crate::engine::platform::helper::OPENER;
 use crate::engine::platform::lock::Lock;
-use crate::engine::platform::perf::{self, HardwareCounter, SwitchLog, Unavailable};
+use crate::engine::platform::perf::log::ThreadLog;
+use crate::engine::platform::perf::{self, HardwareCounter, Unavailable};
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::sync::{AtomicBool, AtomicU32, AtomicU64};
 use crate::engine::recording::settings::Settings;
@@ -19,8 +20,8 @@ const HARDWARE: [(PerfCounter, u64); 3] = [
 
 /// The sources of one thread. The atomics are relaxed: they guard no data.
 pub(crate) struct Counters {
-    /// Until the writer takes it.
-    pub(crate) switches: Lock<Option<SwitchLog>>,
+    /// Until the writer takes it, with whether it has samples.
+    pub(crate) log: Lock<Option<(ThreadLog, bool)>>,
     page_faults: bool,
     context_switches: bool,
     /// The switches that waiting for the hardware counters has caused, which are not the program's.
@@ -45,23 +46,47 @@ pub(crate) fn warn_if_unavailable<T>(
     result.map_err(Into::into).inspect_err(complain).ok()
 }
 
+/// Says why a thread is not sampled, the first time that one is not. The trace says so too, which is enough for a user
+/// who has asked for quiet and not for samples.
+pub(crate) fn warn_if_unsampled<T>(
+    settings: &Settings,
+    result: Result<T, impl Into<Unavailable>>,
+) -> Option<T> {
+    static SAID: AtomicBool = AtomicBool::new(false);
+    let complain = |reason: &Unavailable| {
+        // Relaxed: the flag guards no data.
+        if (settings.samples_are_asked_for || !settings.quiet) && !SAID.swap(true, Relaxed) {
+            say(format_args!("FLIGHTLINE_SAMPLE: a thread is recorded without samples: {reason}"));
+        }
+    };
+    result.map_err(Into::into).inspect_err(complain).ok()
+}
+
+/// One log serves both samples and `off-cpu`.
+fn open_log(settings: &Settings, tid: u32) -> Option<(ThreadLog, bool)> {
+    let period_ns = settings.sample_period_ns();
+    let sampled = period_ns.and_then(|_| warn_if_unsampled(settings, ThreadLog::open(tid, period_ns)));
+    let switches_only =
+        || settings.counters.off_cpu.then(|| warn_if_unavailable(None, ThreadLog::open(tid, None)))?;
+    sampled.map(|log| (log, true)).or_else(|| Some((switches_only()?, false)))
+}
+
 impl Counters {
     /// Opens what `settings` ask for on thread `tid`, as far as the kernel allows.
     pub(crate) fn open(settings: &Settings, tid: u32) -> Self {
         let wanted = &settings.counters;
         let wants = |counter| wanted.sampled.contains(&counter);
         let open = || {
-            let switches = wanted.off_cpu.then(|| warn_if_unavailable(None, SwitchLog::open(tid))).flatten();
             let hardware = HARDWARE.map(|(counter, config)| {
                 wants(counter)
                     .then(|| warn_if_unavailable(Some(counter), HardwareCounter::open(config, tid)))?
             });
-            (switches, hardware)
+            (open_log(settings, tid), hardware)
         };
-        let (switches, hardware) =
+        let (log, hardware) =
             settings.opens_perf_events().then(|| OPENER.run(open)).flatten().unwrap_or_default();
         Self {
-            switches: Lock::new(switches),
+            log: Lock::new(log),
             page_faults: wants(PerfCounter::PageFaults),
             context_switches: wants(PerfCounter::ContextSwitches),
             own_switches: AtomicU64::new(0),

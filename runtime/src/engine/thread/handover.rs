@@ -87,7 +87,7 @@ impl Drop for ThreadHandle {
             self.close_hot_path();
             self.memory.discard();
             self.counters.close();
-            self.counters.switches.with(Option::take);
+            self.counters.log.with(Option::take);
             Self::push(self.0);
         }
     }

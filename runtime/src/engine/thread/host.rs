@@ -24,7 +24,9 @@ pub(crate) struct RingHost {
 impl RingHost {
     pub(super) fn new(settings: &Settings, recording: u32) -> Self {
         Self {
-            marks_skip_slow_path: settings.triggers.is_empty() && settings.counters.sampled.is_empty(),
+            marks_skip_slow_path: settings.triggers.is_empty()
+                && settings.counters.sampled.is_empty()
+                && !settings.counters.allocations,
             tick_source: recording::tick_source(),
             recording,
             wake_at: (settings.geometry.chunks as u64 / 8).clamp(1, 4),

@@ -127,9 +127,25 @@ impl Drop for Borrowed {
 pub(crate) fn with_producer<T>(
     work: impl FnOnce(&mut Producer<'static, RingHost>, usize) -> Option<T>,
 ) -> Option<T> {
+    with_hot_recorder(
+        #[inline(always)]
+        |recorder, limit| work(&mut recorder.producer, limit),
+    )
+}
+
+/// The same for the whole recorder.
+#[inline(always)]
+pub(crate) fn with_hot_recorder<T>(work: impl FnOnce(&mut Recorder, usize) -> Option<T>) -> Option<T> {
     let mut borrowed = Local::get().borrow()?;
     let limit = borrowed.state.limit();
-    work(&mut borrowed.recorder().producer, limit)
+    work(borrowed.recorder(), limit)
+}
+
+/// Runs `work` on this thread's recorder, for its allocator. Any thread allocates, so as for sleds
+/// it gets no ring in a child that libc has not told us of. Nor does it start a forked child's recording.
+pub(crate) fn with_recorder_for_allocator(work: impl FnOnce(&mut Recorder)) {
+    let here = || (recording::number() != 0 && fork::owns_statics()).then(stack::stack_pointer);
+    with_state(Lost::Event, here, |recorder, _| work(recorder));
 }
 
 /// Runs `work` on this thread's recorder, getting one if need be. If it cannot, it counts what is `lost`.

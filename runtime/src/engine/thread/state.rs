@@ -18,6 +18,7 @@ use crate::engine::platform::stack::AlternateStack;
 use crate::engine::platform::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use crate::engine::platform::{self, OsResult};
 use crate::engine::recording;
+use crate::engine::recording::heap::Unshared;
 use crate::engine::recording::settings::Settings;
 
 /// A state's mapping is two pages, of whatever size. The first ends with this many bytes for the state and for the
@@ -54,6 +55,7 @@ pub(crate) struct Recorder {
     /// When this thread last met a trigger, on `CLOCK_MONOTONIC`.
     pub(crate) trigger_met_ns: u64,
     pub(crate) triggers: [TriggerWatch; MAX_TRIGGERS],
+    pub(crate) heap: Unshared,
     /// Those of the state that holds this recorder.
     pub(super) counters: *const Counters,
     pub(super) alternate_stack: Option<AlternateStack>,
@@ -74,6 +76,13 @@ impl Recorder {
         unsafe { &*self.counters }.sample(|counter, total| {
             self.producer.event(&Event::PerfSample { counter, total }, now);
         });
+        self.record_bytes_in_use(now);
+    }
+
+    pub(crate) fn record_bytes_in_use(&mut self, now: u64) {
+        if let Some(counter) = self.heap.share() {
+            self.producer.event(&counter, now);
+        }
     }
 }
 
@@ -147,6 +156,7 @@ impl ThreadState {
                     let limit = settings.triggers.get(index).map_or(0, |rule| rate.ticks(rule.limit));
                     TriggerWatch { rough_limit: limit / 8 * 7, last_mark: 0 }
                 }),
+                heap: Unshared::new(recording),
                 counters: ptr::null(),
                 alternate_stack: None,
             }),
@@ -189,6 +199,7 @@ impl ThreadState {
         #[cfg(flightline_sleds)]
         self.sled_calls.shrink();
         self.recorder.get_mut().alternate_stack = None;
+        self.recorder.get_mut().heap.share();
         // SAFETY: it is that memory's ring. The producer has the other copy, and `&mut self` shows that it is done.
         unsafe { self.memory.shrink(&mut self.ring) }
     }

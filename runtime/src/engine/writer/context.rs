@@ -1,16 +1,17 @@
 //! What every file of one recording has in common: its process, its clock and its settings.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 
 use flightline_format::block::ANCHOR_TICKS;
 use flightline_format::event::{CALL_COST_SETTING, DEBUG_BUILD_SETTING, GapCause, Origin};
 use flightline_format::{Event, Text, filter};
 use flightline_ring::persisted;
 
+use super::kernel::symbols::Symbols;
 use crate::config::values;
-use crate::engine::platform;
 use crate::engine::platform::published::ReadGuard;
 use crate::engine::platform::text::Buffer;
+use crate::engine::platform::{self, OsResult};
 use crate::engine::policy::filter::FILTER;
 use crate::engine::recording::clock::Timebase;
 use crate::engine::recording::outcome::Failure;
@@ -33,11 +34,13 @@ pub(super) struct Context {
     /// The serial number of the latest filter that is persisted.
     persisted_filter: u64,
     call_cost_ns: OnceCell<u64>,
+    /// If there are samples. Only a thread's `KernelLog`, or the events from it, borrow them.
+    pub(super) symbols: RefCell<Option<Symbols>>,
 }
 
 impl Context {
-    pub(super) fn new(settings: ReadGuard<'static, Settings>, is_forked: bool) -> Self {
-        Self {
+    pub(super) fn new(settings: ReadGuard<'static, Settings>, is_forked: bool) -> OsResult<Self> {
+        Ok(Self {
             pid: platform::process::id(),
             time: Timebase::new(settings.clock),
             boot_id: platform::process::boot_id(),
@@ -45,8 +48,9 @@ impl Context {
             closed_at: u64::MAX,
             persisted_filter: 0,
             call_cost_ns: OnceCell::new(),
+            symbols: RefCell::new((settings.sample_rate != 0).then(Symbols::new).transpose()?),
             settings,
-        }
+        })
     }
 
     /// A gap that belongs to no thread, at the present time.
@@ -88,6 +92,10 @@ impl Context {
         let mut put_setting = |setting: values::Setting, value: std::fmt::Arguments<'_>| {
             put(&setting_event((setting.name(), Buffer::<48>::formatted(value).as_str()), ANCHOR_TICKS));
         };
+        // Samples are not persisted.
+        if settings.sample_rate != 0 && origin != Origin::Recovered {
+            put_setting(values::SAMPLE, format_args!("{}Hz", settings.sample_rate));
+        }
         if !settings.min_duration.is_zero() {
             put_setting(values::MIN_DURATION, format_args!("{:?}", settings.min_duration));
         }

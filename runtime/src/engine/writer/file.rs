@@ -1,16 +1,17 @@
 //! One trace file: giving it the names and the settings that it needs, and finishing it.
 
-use flightline_format::event::{Ending, OFF_CPU_SETTING, Origin};
+use flightline_format::event::{ALLOCATIONS_SETTING, Ending, OFF_CPU_SETTING, Origin};
 use flightline_ring::TraceBuilder;
 
 use super::context::{Context, setting_event};
-use super::kernel_log::KernelLog;
+use super::kernel::KernelLog;
 use super::output::OutputFile;
 use super::{disk_budget, map};
 use crate::engine::platform::clock;
 use crate::engine::platform::memory::{PageVec, Pages};
 use crate::engine::platform::stderr::say;
 use crate::engine::policy::muting;
+use crate::engine::recording::heap;
 use crate::engine::recording::outcome::{Failure, SaveResult, SavedFile};
 use crate::engine::registry::catalog::{Catalog, Definition, FUNCTIONS, SITES};
 
@@ -60,6 +61,7 @@ pub(super) struct TraceFile {
     filter_serial: u64,
     mutings: u64,
     has_off_cpu: bool,
+    has_allocations: bool,
     has_call_cost: bool,
     /// The catalog's revision that the map was last written for, and the earliest time to write it again unasked.
     map_revision: Option<u64>,
@@ -85,6 +87,7 @@ impl TraceFile {
             filter_serial: 0,
             mutings: 0,
             has_off_cpu: false,
+            has_allocations: false,
             has_call_cost: false,
             map_revision: None,
             map_due_ns: 0,
@@ -110,10 +113,13 @@ impl TraceFile {
         self.sites.add_new(&mut self.blocks);
     }
 
-    /// Adds a call's cost once, and any change to the filter or to what the budget mutes.
+    /// Adds a call's cost once, and that allocations are counted, and any change to the filter or to what the budget mutes.
     pub(super) fn add_new_settings(&mut self, context: &Context) {
         if !std::mem::replace(&mut self.has_call_cost, true) {
             context.describe_call_cost(|event| self.blocks.process_event(event));
+        }
+        if heap::is_counted() && !std::mem::replace(&mut self.has_allocations, true) {
+            self.blocks.process_event(&setting_event(ALLOCATIONS_SETTING, self.blocks.file_ticks(0)));
         }
         self.filter_serial =
             context.describe_filters(self.filter_serial, |event| self.blocks.process_event(event));
@@ -123,7 +129,7 @@ impl TraceFile {
 
     /// Notes that context switches are recorded, so that a trace without any is not taken for one without the log.
     pub(super) fn note_off_cpu_recorded(&mut self, kernel_log: &KernelLog) {
-        if kernel_log.is_on() && !std::mem::replace(&mut self.has_off_cpu, true) {
+        if kernel_log.has_off_cpu() && !std::mem::replace(&mut self.has_off_cpu, true) {
             self.blocks.process_event(&setting_event(OFF_CPU_SETTING, self.blocks.file_ticks(0)));
         }
     }

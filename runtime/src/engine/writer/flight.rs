@@ -9,6 +9,7 @@ use flightline_ring::{Batch, Damaged, Losses, Position, Records, Track, WORD, ca
 use super::context::Context;
 use super::disk_budget::{self, DiskBudget, FileNumber};
 use super::file::TraceFile;
+use super::kernel::symbols::Symbols;
 use super::output::{OutputFile, Replace};
 use super::path::TracePath;
 use super::threads::{WatchedThread, WatchedThreads};
@@ -26,7 +27,7 @@ const ENDED_THREADS: usize = 256;
 const ENDED_RINGS: usize = 4;
 
 /// What a thread takes in a file apart from its records, or a little more.
-const THREAD_BYTES: usize = 640;
+const THREAD_BYTES: usize = 720;
 
 /// Why a snapshot is taken.
 #[derive(Clone, Copy)]
@@ -99,7 +100,7 @@ impl Flight {
         let (mut ended, mut bytes) = (0, 0);
         for thread in threads.all.iter_mut() {
             thread.check_for_end();
-            thread.read_kernel_log(context, false);
+            thread.read_kernel_log(context);
             if thread.has_ended() {
                 (ended, bytes) = (ended + 1, bytes + thread.shrink());
             }
@@ -132,7 +133,8 @@ impl Flight {
         let most = self.disk.snapshot_size();
         if let Some(most) = most {
             let need = |thread: &WatchedThread| {
-                thread.state.ring().used_bytes().min(self.scratch.len()) + THREAD_BYTES
+                let kernel_bytes = thread.kernel_log.bytes_within(context, most as usize, 0).total();
+                thread.state.ring().used_bytes().min(self.scratch.len()) + kernel_bytes + THREAD_BYTES
             };
             let wanted = disk_budget::overhead() + threads.all.iter().map(need).sum::<usize>() as u64;
             self.disk.make_room(context, wanted.min(most), 0);
@@ -165,6 +167,7 @@ impl Flight {
         most: Option<u64>,
     ) -> SaveResult {
         let mut file = TraceFile::begin(context, to, Origin::Snapshot, self.last.number)?;
+        context.symbols.borrow_mut().iter_mut().for_each(Symbols::begin_snapshot);
         if let Some(fired) = reason.fired {
             let rule = context.settings.triggers.get(fired.rule).map_or("", |rule| &rule.text);
             file.blocks.process_event(&Event::Trigger {
@@ -222,7 +225,8 @@ impl Flight {
         let captured = MAILBOX
             .compute(|| capture(thread.state.ring(), epoch, Position::START, &mut self.scratch, open))
             .ok_or(Damaged)?;
-        thread.read_kernel_log(context, true);
+        thread.read_kernel_log(context);
+        thread.cover_with_kernel_log(context, true);
         thread.new_name(context);
         let (ring, mut piece) = (thread.state.ring(), captured.piece);
         // What follows the capture is known only if the thread has recorded nothing since.
@@ -230,8 +234,8 @@ impl Flight {
         let now = (is_up_to_date && !thread.has_ended()).then(|| context.time.now());
         let mut track = Track::at_start_of(&captured, ring.identity(), stack);
         // The kernel's events get up to half of the share, and the blocks' own records a little.
-        let kernel_bytes = thread.kernel_log.bytes_within(share / 2);
-        let room = (share - share / 256).saturating_sub(THREAD_BYTES + kernel_bytes);
+        let kernel_bytes = thread.kernel_log.bytes_within(context, share / 2, track.ticks());
+        let room = (share - share / 256).saturating_sub(THREAD_BYTES + kernel_bytes.total());
         // Each call that is open at the start takes a word too.
         while let excess @ 1.. =
             (piece.bytes.len() + track.depth() * WORD).saturating_sub(room).min(piece.bytes.len())
@@ -244,11 +248,9 @@ impl Flight {
         let (records, complete_until) = (Records::Captured(piece), now.map_or(0, |_| u64::MAX));
         let batch =
             Batch { ring, losses, end: captured.end, records, new_name: None, complete_until, is_last: true };
-        track.write(
-            batch,
-            &mut thread.kernel_log.latest_events(kernel_bytes, track.ticks(), now),
-            &mut file.blocks,
-        )?;
+        let mut symbols = context.symbols.borrow_mut();
+        let mut kernel = thread.kernel_log.latest_events(symbols.as_mut(), kernel_bytes, track.ticks(), now);
+        track.write(batch, &mut kernel, &mut file.blocks)?;
         // Once the rings are closed, a thread is silent whatever it does.
         let silent_until = now.map_or(0, |_| began.min(context.closed_at));
         let covered = Event::Covered {

@@ -10,9 +10,9 @@ use super::flight::Reason;
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::text::{Buffer, Escaped};
 use crate::engine::policy::{filter, muting, trigger};
-use crate::engine::recording;
 use crate::engine::recording::losses::Shortage;
 use crate::engine::recording::outcome::{SaveResult, SavedFile};
+use crate::engine::recording::{self, heap};
 
 /// A number and the noun that it counts.
 struct Counted(u64, &'static str);
@@ -66,6 +66,11 @@ fn push_shortages(line: &mut Line) {
 pub(super) fn closing(context: &Context, SavedFile { path, totals }: &SavedFile) {
     filter::report_unmatched();
     trigger::report_unmatched(&context.settings);
+    if context.settings.counters.allocations && !heap::is_counted() {
+        say(format_args!(
+            "FLIGHTLINE_COUNTERS: no allocation was counted: make flightline::Allocator the #[global_allocator]"
+        ));
+    }
     if context.settings.quiet {
         return;
     }

@@ -5,7 +5,7 @@ mod context;
 mod disk_budget;
 mod file;
 mod flight;
-mod kernel_log;
+mod kernel;
 mod map;
 mod messages;
 mod output;
@@ -25,7 +25,7 @@ use crate::engine::policy::budget::Budget;
 use crate::engine::recording::mailbox::MAILBOX;
 use crate::engine::recording::outcome::{Failure, SaveResult};
 use crate::engine::recording::settings::Settings;
-use crate::engine::recording::{self, persist};
+use crate::engine::recording::{self, heap, persist};
 use crate::engine::{platform, policy};
 
 /// The time between passes while much is happening. A thread that is flat out fills a chunk in half of it.
@@ -58,7 +58,7 @@ impl Writer {
         if let Some(core) = settings.writer_cpu.filter(|&core| !platform::thread::pin_to(core)) {
             return Err(Failure::Pinning(core));
         }
-        let mut context = Context::new(settings, is_forked);
+        let mut context = Context::new(settings, is_forked).map_err(Failure::Resources)?;
         let threads = WatchedThreads::new(recording_number).map_err(Failure::Resources)?;
         let budget = Budget::new(&context.settings).map_err(Failure::Resources)?;
         context.begin_persisting()?;
@@ -94,7 +94,7 @@ impl Writer {
         if !recording::install_late_handlers() || busy {
             return BUSY_INTERVAL;
         }
-        let is_idle = settings.is_flight() && !settings.counters.off_cpu && self.budget.is_none();
+        let is_idle = settings.is_flight() && !settings.reads_kernel_logs() && self.budget.is_none();
         // Short at first, while each sample still improves the counter's rate.
         (self.context.time.age() + BUSY_INTERVAL).min(if is_idle { IDLE_INTERVAL } else { INTERVAL })
     }
@@ -167,5 +167,6 @@ pub(super) fn run(settings: ReadGuard<'static, Settings>, recording_number: u32,
         }
         persist::remove();
     }
+    heap::end();
     MAILBOX.close(Some(result));
 }

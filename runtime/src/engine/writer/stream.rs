@@ -75,15 +75,15 @@ impl Stream {
         is_last: bool,
     ) -> Result<u64, Failure> {
         let ring = thread.state.ring();
-        // Switches that are read in this pass may have records before them that are not published yet, and so may any
+        // Kernel events that are read in this pass may have records before them that are not published yet, and so may any
         // while an entry is held back.
         let complete_until = if ring.holds_calls() { 0 } else { thread.kernel_log.latest };
-        // In this order, so that the losses are not later than the records, and the switches not earlier.
+        // In this order, so that the losses are not later than the records, and the kernel's events not earlier.
         let (losses, end) = (ring.losses(), ring.end());
-        thread.read_kernel_log(
-            context,
-            is_last || thread.track.as_ref().is_none_or(|track| track.position() != end),
-        );
+        thread.read_kernel_log(context);
+        if is_last || thread.track.as_ref().is_none_or(|track| track.position() != end) {
+            thread.cover_with_kernel_log(context, is_last);
+        }
         let new_name = (is_last || thread.has_just_gone_idle()).then(|| thread.new_name(context)).flatten();
         let now = (is_last && !thread.has_ended()).then(|| context.time.now());
         let ring = thread.state.ring();
@@ -98,11 +98,10 @@ impl Stream {
         let (records, complete_until) =
             (Records::Unread(&mut self.scratch), if is_last { u64::MAX } else { complete_until });
         let batch = Batch { ring, losses, end, records, new_name, complete_until, is_last };
-        let mut kernel = thread.kernel_log.events_from(thread.next_kernel_event, track.ticks(), now);
         // For the calls that are held back.
         self.parts.file.add_new_names();
-        track.write(batch, &mut kernel, &mut PartsTarget(&mut self.parts, context))?;
-        thread.next_kernel_event = kernel.next;
+        let (since, target) = (track.ticks(), &mut PartsTarget(&mut self.parts, context));
+        thread.kernel_log.stream(context, since, now, |kernel| track.write(batch, kernel, target))?;
         self.parts.file.note_off_cpu_recorded(&thread.kernel_log);
         Ok(words)
     }

@@ -7,7 +7,7 @@ use flightline_format::event::GapCause;
 use flightline_ring::{Position, Track};
 
 use super::context::Context;
-use super::kernel_log::KernelLog;
+use super::kernel::KernelLog;
 use crate::engine::platform::memory::{PageVec, Pages};
 use crate::engine::platform::{self, OsResult, clock};
 use crate::engine::policy::budget::Usage;
@@ -18,9 +18,8 @@ use crate::engine::thread::ThreadHandle;
 pub(super) struct WatchedThread {
     pub(super) state: ThreadHandle,
     pub(super) kernel_log: KernelLog,
-    /// In stream mode: its way into the file, once it has been read from, and the number of its next kernel event.
+    /// In stream mode: its way into the file, once it has been read from.
     pub(super) track: Option<Track<Pages<u32>>>,
-    pub(super) next_kernel_event: u64,
     pub(super) usage: Usage,
     /// When it was found to have ended, on `CLOCK_MONOTONIC`.
     pub(super) ended_ns: Option<u64>,
@@ -57,20 +56,23 @@ impl WatchedThread {
         self.idle_passes == 4
     }
 
-    /// Brings the kernel's log up to date. Records that are `about_to_be_written` need it to cover their time.
-    pub(super) fn read_kernel_log(&mut self, context: &Context, about_to_be_written: bool) {
-        self.kernel_log.read(&context.time, self.ended_ns.is_some());
-        if about_to_be_written {
-            let ended = self.ended_ns.map(|ended_ns| context.time.ticks_at(ended_ns));
-            self.kernel_log.mark_unknown_if_refused(ended.unwrap_or_else(|| context.time.now()));
+    pub(super) fn read_kernel_log(&mut self, context: &Context) {
+        self.kernel_log.read(context);
+        if self.has_ended() {
+            self.kernel_log.close();
         }
+    }
+
+    /// Has the kernel's log cover the time of records that are about to be written, perhaps as the `last` in their file.
+    pub(super) fn cover_with_kernel_log(&mut self, context: &Context, last: bool) {
+        let ended = self.ended_ns.map(|ended_ns| context.time.ticks_at(ended_ns));
+        self.kernel_log.cover(context, ended.unwrap_or_else(|| context.time.now()), last);
     }
 
     /// For a thread that has ended: frees all but its events, and gives the bytes that those take.
     pub(super) fn shrink(&mut self) -> usize {
-        *self
-            .shrunk_to
-            .get_or_insert_with(|| self.state.shrink().unwrap_or_else(|| self.state.ring().used_bytes()))
+        let shrink = || self.state.shrink().unwrap_or_else(|| self.state.ring().used_bytes());
+        *self.shrunk_to.get_or_insert_with(shrink) + self.kernel_log.used_bytes()
     }
 
     /// Gives the thread's name if it has changed. A thread may record before it is named.
@@ -117,10 +119,9 @@ impl WatchedThreads {
                 continue;
             }
             let thread = WatchedThread {
-                kernel_log: KernelLog::new(&state, context.settings.counters.off_cpu),
+                kernel_log: KernelLog::new(&state, context),
                 state,
                 track: None,
-                next_kernel_event: 0,
                 usage: Usage::default(),
                 ended_ns: None,
                 shrunk_to: None,

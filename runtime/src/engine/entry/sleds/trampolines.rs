@@ -221,6 +221,9 @@ flightline_trampoline_settings:
 4:  mov rcx, [rsp - 48]
     flightline_restore
     flightline_slowly {on_entry}
+    // Samples are named only after symbols that have a size.
+    .size flightline_enter_own, flightline_enter - flightline_enter_own
+    .size flightline_enter, . - flightline_enter
 
     .p2align 6
     flightline_label flightline_leave
@@ -253,6 +256,7 @@ flightline_trampoline_settings:
 3:  mov qword ptr fs:[r11], 1
 4:  flightline_restore
     flightline_slowly {on_exit}
+    .size flightline_leave, . - flightline_leave
 
     flightline_label flightline_enter_with_argument
     flightline_slowly {on_entry_with_argument}
@@ -337,6 +341,7 @@ __xray_TypedEvent:
     call [rbp + 24]
     fxrstor64 [rsp]
     jmp 2b
+    .size flightline_save_and_call, . - flightline_save_and_call
     .cfi_endproc
     .popsection
 

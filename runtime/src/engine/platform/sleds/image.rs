@@ -9,6 +9,7 @@ use std::os::unix::fs::FileExt;
 
 use super::code::Code;
 use super::sled::Sled;
+use crate::engine::platform::elf::{Plain, values_in};
 use crate::engine::platform::loaded::{self, Object};
 use crate::engine::platform::memory::{Mapping, page_size};
 use crate::engine::platform::{OsError, OsResult};
@@ -55,32 +56,11 @@ pub(crate) fn exported(name: &CStr) -> Option<usize> {
     is_the_executables.then_some(address)
 }
 
-/// A struct of ELF's, of which any bytes are a value.
-///
-/// # Safety
-///
-/// That must be so.
-unsafe trait Plain: Copy {}
-// SAFETY: an integer.
-unsafe impl Plain for u8 {}
-// SAFETY: it has only integers, as have the next two.
-unsafe impl Plain for libc::Elf64_Ehdr {}
-// SAFETY: see above.
-unsafe impl Plain for libc::Elf64_Phdr {}
-// SAFETY: see above.
-unsafe impl Plain for libc::Elf64_Shdr {}
-
 fn read<T: Plain>(file: &File, offset: u64, count: usize) -> Option<Vec<T>> {
     const LARGEST_TABLE: usize = 64 << 20;
     let mut bytes = vec![0; count.checked_mul(size_of::<T>()).filter(|&size| size <= LARGEST_TABLE)?];
     file.read_exact_at(&mut bytes, offset).ok()?;
-    // SAFETY: each piece has the size of a `T`, and is one by `Plain`.
-    Some(
-        bytes
-            .chunks_exact(size_of::<T>())
-            .map(|it| unsafe { it.as_ptr().cast::<T>().read_unaligned() })
-            .collect(),
-    )
+    Some(values_in(&bytes).collect())
 }
 
 impl Listed {

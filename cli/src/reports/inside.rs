@@ -1,0 +1,100 @@
+//! Samples and allocations in words, for the reports that go on below a call.
+
+use flightline_analysis::Trace;
+use flightline_analysis::model::samples::{FEWEST_SAMPLES, Sampled, SampledCallee, missing_samples};
+use flightline_analysis::walk::Allocated;
+
+use super::detail_label;
+use crate::table::spaces;
+use crate::terminal::note;
+use crate::units;
+
+/// A list shows this many of the sampled functions below one call.
+const SHOWN_CALLEES: usize = 6;
+
+/// What a trace without allocations needs.
+pub(crate) const HOW_TO_COUNT: &str =
+    "record with FLIGHTLINE_COUNTERS=allocations, under `cargo flightline` or with flightline::Allocator";
+
+/// Such as `12 samples`, or `12 samples, usually ≈ 1.2 ms`.
+pub(super) fn samples_text(callee: &SampledCallee) -> String {
+    let usual = callee.usual_ns.map(|ns| match ns {
+        0 => ", usually none".to_owned(),
+        ns => format!(", usually {}", units::estimate(ns)),
+    });
+    units::counted(callee.samples, "sample") + &usual.unwrap_or_default()
+}
+
+/// The lines that go under a time in a list, each with a function's name in the middle. If there are too few samples
+/// to name any, and that `is_worth_saying`, they say so.
+pub(super) fn sampled_lines(sampled: Option<&Sampled>, is_worth_saying: bool) -> Vec<[String; 3]> {
+    let Some(Sampled { samples, own_samples, callees }) = sampled else { return Vec::new() };
+    let remark = |text: String| [detail_label("sampled"), String::new(), text];
+    if callees.is_empty() {
+        let text = match (*own_samples >= FEWEST_SAMPLES, units::counted(*samples, "sample")) {
+            (true, all) => format!("{} of {all} are in traced code", units::count(*own_samples)),
+            (false, all) => format!("{all}, too few to name a function"),
+        };
+        return Vec::from_iter(is_worth_saying.then(|| remark(text)));
+    }
+    // A function that only passes its time on would take the place of one that has it.
+    let passes_on = |at: usize| {
+        callees.get(at + 1).is_some_and(|next| next.depth > callees[at].depth)
+            && callees[at].self_ns * 10 < callees[at].total_ns
+    };
+    let mut ranked: Vec<usize> = (0..callees.len()).collect();
+    let excess = |callee: &SampledCallee| callee.total_ns.saturating_sub(callee.usual_ns.unwrap_or(0));
+    ranked
+        .sort_by_key(|&at| (callees[at].depth > 0 && passes_on(at), std::cmp::Reverse(excess(&callees[at]))));
+    ranked.truncate(SHOWN_CALLEES);
+    ranked.sort_unstable();
+    // The depths of the shown functions around each.
+    let mut around: Vec<u32> = Vec::new();
+    let mut lines = Vec::new();
+    for (at, callee) in callees.iter().enumerate() {
+        around.retain(|&depth| depth < callee.depth);
+        if ranked.contains(&at) {
+            let figure = format!(
+                "{}{:>9}  {}",
+                detail_label("sampled"),
+                units::estimate(callee.total_ns),
+                spaces(2 * around.len())
+            );
+            lines.push([figure, callee.name.clone(), format!(" ({})", samples_text(callee))]);
+            around.push(callee.depth);
+        }
+    }
+    if let more @ 1.. = callees.len() - ranked.len() {
+        lines.push(remark(format!(
+            "and {}, which --format json lists",
+            units::counted(more as u64, "more function")
+        )));
+    }
+    lines
+}
+
+/// Such as `1.2 million allocations of 45.0 MiB`.
+pub(super) fn allocated_text(Allocated { allocations, allocated_bytes }: Allocated) -> String {
+    let bytes =
+        if allocations == 0 { String::new() } else { format!(" of {}", units::size(allocated_bytes)) };
+    units::roughly(allocations, "allocation") + &bytes
+}
+
+/// Says what the estimates and the allocations of a report lack.
+pub(crate) fn note_what_is_missing(trace: &Trace) {
+    missing_samples(&trace.sampling()).for_each(note);
+    if !trace.has_allocations() {
+        return;
+    }
+    if let Some(path) = trace.without_allocations() {
+        note(format_args!(
+            "{} has no counts of allocations, so its calls seem to have made none",
+            path.display()
+        ));
+    }
+    if trace.tally().dropped_events > 0 {
+        note(
+            "the recorder dropped events, which may have held allocations, so those are at least as many as shown",
+        );
+    }
+}

@@ -1,0 +1,99 @@
+//! `FLIGHTLINE_COUNTERS=allocations`: whether the allocator counts, and the bytes that are in use.
+//!
+//! All accesses are relaxed: the numbers guard no data.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8};
+
+use crossbeam_utils::CachePadded;
+use flightline_format::{Event, Text, Value};
+
+const OFF: u8 = 0;
+/// Counting is asked for, and no allocator has yet shown that it counts.
+const AWAITED: u8 = 1;
+const ON: u8 = 2;
+
+/// What an allocator looks at. The one that `cargo flightline` adds is in another crate, and knows it by its symbol.
+#[cfg_attr(flightline_sleds, unsafe(export_name = "flightline_counts_allocations"))]
+static COUNTING: AtomicU8 = AtomicU8::new(OFF);
+
+/// All that threads have [shared](Unshared::share). A forked child has its parent's heap, and so goes on with it.
+static IN_USE: CachePadded<AtomicI64> = CachePadded::new(AtomicI64::new(0));
+/// The recording began before the program's first allocation.
+static IS_FROM_START: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn begin(is_wanted: bool, is_from_start: bool) {
+    IN_USE.store(0, Relaxed);
+    IS_FROM_START.store(is_from_start, Relaxed);
+    COUNTING.store(if is_wanted { AWAITED } else { OFF }, Relaxed);
+}
+
+/// Spares the allocator its calls, once the recording is over.
+pub(crate) fn end() {
+    COUNTING.store(OFF, Relaxed);
+}
+
+#[inline(always)]
+pub(crate) fn is_wanted() -> bool {
+    COUNTING.load(Relaxed) != OFF
+}
+
+/// Whether an allocator is known to count. Without one, a trace must not say that no call has allocated.
+#[inline(always)]
+pub(crate) fn is_counted() -> bool {
+    COUNTING.load(Relaxed) == ON
+}
+
+pub(crate) fn note_allocator() {
+    if !is_counted() {
+        let _ = COUNTING.compare_exchange(AWAITED, ON, Relaxed, Relaxed);
+    }
+}
+
+/// What one thread has allocated, less what it has freed, and has not yet added to the bytes in use.
+pub(crate) struct Unshared {
+    bytes: i64,
+    recording: u32,
+}
+
+impl Unshared {
+    /// A thread shares its bytes in steps of this size, since all threads compete for the total's cache line.
+    const STEP: u64 = 32 << 10;
+
+    pub(crate) fn new(recording: u32) -> Self {
+        Self { bytes: 0, recording }
+    }
+
+    /// Whether it is less than a step with `growth` added.
+    #[inline(always)]
+    pub(crate) fn has_room_for(&self, growth: i64) -> bool {
+        self.bytes.wrapping_add(growth).unsigned_abs() < Self::STEP
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, growth: i64) {
+        self.bytes = self.bytes.wrapping_add(growth);
+    }
+
+    /// Adds the bytes to the total, and gives the counter's new value if that has changed it.
+    pub(crate) fn share(&mut self) -> Option<Event<'static>> {
+        let bytes = std::mem::take(&mut self.bytes);
+        if bytes == 0 || self.recording != super::number() {
+            return None;
+        }
+        let total = IN_USE.fetch_add(bytes, Relaxed).wrapping_add(bytes);
+        // A thread may free what another has yet to share.
+        let (name, total) = if IS_FROM_START.load(Relaxed) {
+            ("bytes in use", total.max(0))
+        } else {
+            ("change of bytes in use", total)
+        };
+        Some(Event::Counter { name: Text::new(name), value: Value::Signed(total) })
+    }
+}
+
+impl Drop for Unshared {
+    fn drop(&mut self) {
+        self.share();
+    }
+}
