@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use flightline_format::block::{PROCESS_TID, Preamble, seal};
 use flightline_format::event::{ClockSource, Ending, Origin};
-use flightline_format::{CallKind, Event, FunctionRecord, Header, Record, Text};
+use flightline_format::{CallKind, Event, FunctionRecord, Header, Ids, Record, Text};
 
 /// A Flightline file in the making.
 #[derive(Clone, Debug)]
@@ -22,6 +22,7 @@ pub(crate) struct TraceBuilder {
     /// `None` leaves out the end record.
     pub(crate) ending: Option<Ending>,
     ids: BTreeMap<String, u32>,
+    symbols: Vec<String>,
     process_events: Vec<u8>,
     blocks: Vec<Vec<u8>>,
     tids: Vec<u32>,
@@ -44,6 +45,7 @@ impl TraceBuilder {
             monotonic_origin: 5_000_000_000,
             ending: Some(Ending::Exit),
             ids: BTreeMap::new(),
+            symbols: Vec::new(),
             process_events: Vec::new(),
             blocks: Vec::new(),
             tids: Vec::new(),
@@ -121,6 +123,26 @@ impl TraceBuilder {
             self.dropped_calls += calls;
         }
         event.encode(delta, self.blocks.last_mut().unwrap());
+        self
+    }
+
+    /// Adds samples of 1 ms, one in the middle of each of these `milliseconds`. `stack` has the running function first,
+    /// and only that is certain. Each is `name` or `name@module`.
+    pub(crate) fn samples(&mut self, stack: &[&str], milliseconds: std::ops::Range<u64>) -> &mut Self {
+        let mut ids = Vec::new();
+        for &symbol in stack {
+            let index = self.symbols.iter().position(|known| known == symbol).unwrap_or(self.symbols.len());
+            let id = index as u32 + 1;
+            if index == self.symbols.len() {
+                let (name, module) = symbol.split_once('@').unwrap_or((symbol, "app"));
+                self.symbols.push(symbol.to_owned());
+                self.event(Event::Symbol { id, name: Text::new(name), module: Text::new(module) });
+            }
+            ids.push(id.to_le_bytes());
+        }
+        for at in milliseconds.map(|ms| Self::ORIGIN + ms * 1_000_000 + 500_000) {
+            self.event(Event::Sample { at, period_ns: 1_000_000, unbroken: 1, symbols: Ids::new(&ids) });
+        }
         self
     }
 

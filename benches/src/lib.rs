@@ -2,6 +2,7 @@
 //!
 //! They are in a library, as most traced code is.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::arch::asm;
 use std::hint::black_box;
 use std::pin::pin;
@@ -79,4 +80,29 @@ pub fn polled(number: u64) -> u64 {
         Poll::Ready(number) => number,
         Poll::Pending => unreachable!("it awaits nothing"),
     }
+}
+
+/// The allocator is not inlined, as a program's global one is not.
+#[inline(never)]
+fn work_with_memory(allocator: &dyn GlobalAlloc, number: u64) -> u64 {
+    let (allocator, layout) = (black_box(allocator), Layout::new::<[u64; 4]>());
+    // SAFETY: the layout has a size, and the memory is freed with it, unless there was none.
+    unsafe {
+        let memory = black_box(allocator.alloc(layout));
+        assert!(!memory.is_null());
+        allocator.dealloc(memory, layout);
+    }
+    work(number)
+}
+
+/// The work, with an allocation and its release by the system's allocator.
+#[inline(never)]
+pub fn allocating(number: u64) -> u64 {
+    work_with_memory(&System, number)
+}
+
+/// The same through ours.
+#[inline(never)]
+pub fn counting(number: u64) -> u64 {
+    work_with_memory(&flightline::Allocator::new(System), number)
 }

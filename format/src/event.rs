@@ -16,7 +16,7 @@ pub const OFF_CPU_SETTING: (&str, &str) = ("FLIGHTLINE_COUNTERS", "off-cpu");
 /// The same for the one after which a call without [`Event::Allocations`] has made none.
 pub const ALLOCATIONS_SETTING: (&str, &str) = ("FLIGHTLINE_COUNTERS", "allocations");
 
-/// The name of the [`Event::Setting`] whose value is the rate of the samples, such as `499Hz`.
+/// The name of the [`Event::Setting`] whose value is the rate of the samples, such as `223Hz`.
 pub const SAMPLE_SETTING: &str = "FLIGHTLINE_SAMPLE";
 
 /// The module of the [`Event::Symbol`] that stands for all of the kernel.
@@ -133,6 +133,8 @@ codes! {
         NotKept = 3 "not-kept",
         /// The kernel's timer skipped them: the rate was too high for it, or a virtual machine stood still.
         Skipped = 4 "skipped",
+        /// The thread switched so often that samples which nobody had asked for cost it too much.
+        TooCostly = 5 "too-costly",
     }
     /// A count that the kernel keeps for each thread.
     PerfCounter {

@@ -391,7 +391,7 @@ impl<'a> Ring<'a> {
         let opened = self.stamps(self.geometry.chunks).filter(|stamp| stamp.load(Relaxed) != 0).count();
         let is_first_lap = self.newest() == opened as u64;
         // A reader looks for an open tally and its seal beyond the end.
-        let used = if is_first_lap { self.used_bytes() / WORD + TALLY_WORDS + 1 } else { usize::MAX };
+        let used = if is_first_lap { self.used_bytes() / WORD + TALLY_WORDS } else { usize::MAX };
         let used = used.min(opened * chunk_words);
         let unused = [
             stack_at + 1 + deepest..held_at,

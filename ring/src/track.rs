@@ -244,6 +244,11 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
             } => {
                 return self.put_gap_or_stall(event_type, payload, file);
             }
+            // Without its seal.
+            Record::Typed { event_type: event_type::Allocations, .. } => {
+                record.encode(file);
+                return Ok(());
+            }
             Record::Typed { event_type, .. } => Event::type_is_counted(event_type),
             _ => matches!(record, Record::Custom { .. }),
         };

@@ -16,8 +16,8 @@ use flightline_format::event::GapCause;
 use flightline_format::{CallKind, Record, Text};
 use flightline_ring::sync::AtomicU64;
 use flightline_ring::{
-    Geometry, Host, Identity, Keep, LeaveOut, Piece, Position, Producer, Ring, Tail, Token, WORD, WhenFull,
-    capture,
+    Geometry, Host, Identity, Keep, LeaveOut, Piece, Position, Producer, Ring, Tail, Tally, Token, WORD,
+    WhenFull, capture,
 };
 use loom::sync::Arc;
 use loom::thread;
@@ -287,6 +287,26 @@ fn a_ring_that_freezes_during_a_snapshot_gives_a_true_capture() {
         |traced| traced.run(&SCRIPT[3..]),
         |ring, _| checked_capture(ring, 1, &SCRIPT),
         |ring, _| assert_eq!(checked_capture(ring, 1, &SCRIPT), Some((2, 4))),
+    );
+}
+
+#[test]
+fn a_tally_that_is_open_is_read_whole_or_not_at_all() {
+    Model::new(WhenFull::Overwrite, 8, 2, 2).check(
+        // The second tally is in the first one's chunk, on the next lap.
+        |traced| {
+            traced.producer.allocations(Tally { count: 1, bytes: 100 });
+            traced.run(&[1, -1].repeat(6));
+        },
+        |traced| {
+            traced.producer.allocations(Tally { count: 7, bytes: 700 });
+            traced.run(&[2]);
+        },
+        |ring, _| ring.open_tally(ring.end()),
+        |ring, seen| {
+            assert!([None, Some(Tally { count: 7, bytes: 700 })].contains(&seen), "{seen:?}");
+            assert_eq!(ring.open_tally(ring.end()), None);
+        },
     );
 }
 

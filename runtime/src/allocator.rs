@@ -27,12 +27,20 @@ impl<A> Allocator<A> {
     }
 }
 
+/// The check comes first, so that with counting off this ends in a jump to the inner allocator.
 #[inline(always)]
-fn counted(memory: *mut u8, size: usize, freed: usize) -> *mut u8 {
-    if !memory.is_null() {
-        engine::allocated(size, freed);
+fn counted(layout: Layout, freed: usize, allocate: impl FnOnce(Layout) -> *mut u8) -> *mut u8 {
+    // With `extern "C"` it cannot unwind, as an allocator must not.
+    #[inline(never)]
+    #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+    extern "C" fn count(layout: Layout, freed: usize, allocate: impl FnOnce(Layout) -> *mut u8) -> *mut u8 {
+        let memory = allocate(layout);
+        if !memory.is_null() {
+            engine::allocated(layout.size(), freed);
+        }
+        memory
     }
-    memory
+    if engine::counts_allocations() { count(layout, freed, allocate) } else { allocate(layout) }
 }
 
 // SAFETY: each method passes its arguments to the same one of `inner`, and returns what that returns. Counting neither
@@ -41,25 +49,34 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        counted(unsafe { self.inner.alloc(layout) }, layout.size(), 0)
+        counted(layout, 0, |layout| unsafe { self.inner.alloc(layout) })
     }
 
     #[inline(always)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        counted(unsafe { self.inner.alloc_zeroed(layout) }, layout.size(), 0)
+        counted(layout, 0, |layout| unsafe { self.inner.alloc_zeroed(layout) })
     }
 
     #[inline(always)]
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        // SAFETY: the caller's promise.
-        counted(unsafe { self.inner.realloc(memory, layout, new_size) }, new_size, layout.size())
+        // SAFETY: the caller's promises, one of which is that the new size makes a layout.
+        unsafe {
+            let new = Layout::from_size_align_unchecked(new_size, layout.align());
+            counted(new, layout.size(), move |new| self.inner.realloc(memory, layout, new.size()))
+        }
     }
 
     #[inline(always)]
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        engine::freed(layout.size());
+        #[inline(never)]
+        #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+        extern "C" fn count(layout: Layout, free: impl FnOnce(Layout)) {
+            engine::freed(layout.size());
+            free(layout);
+        }
         // SAFETY: the caller's promise.
-        unsafe { self.inner.dealloc(memory, layout) }
+        let free = move |layout| unsafe { self.inner.dealloc(memory, layout) };
+        if engine::counts_allocations() { count(layout, free) } else { free(layout) }
     }
 }

@@ -178,6 +178,11 @@ pub(crate) fn counter(_name: &str, _value: Value<'_>) {}
 pub(crate) fn annotate(_key: &str, _value: Value<'_>) {}
 
 #[inline(always)]
+pub(crate) fn counts_allocations() -> bool {
+    false
+}
+
+#[inline(always)]
 pub(crate) fn allocated(_size: usize, _freed: usize) {}
 
 #[inline(always)]

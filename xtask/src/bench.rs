@@ -2,6 +2,7 @@
 
 mod cases;
 mod figures;
+pub(crate) mod inside;
 mod programs;
 mod sleds;
 mod turns;
@@ -52,6 +53,8 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let whole_program =
         tracers_of(Case::WholeProgram).next().map(|_| whole_program::build(sh)).transpose()?;
     let sleds = tracers_of(Case::Sleds).next().map(|_| sleds::build(sh)).transpose()?;
+    let inside = pairs.iter().any(|pair| matches!(pair.0, Case::Samples | Case::Allocations));
+    let inside = inside.then(|| inside::build(sh)).transpose()?;
     if args.build_only {
         return Ok(());
     }
@@ -82,6 +85,10 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     }
     if let Some(built) = whole_program {
         built.measure(sh, &tracers_of(Case::WholeProgram).collect::<Vec<_>>(), args.rounds)?;
+    }
+    if let Some(built) = inside {
+        tracers_of(Case::Samples).try_for_each(|_| built.measure_samples(sh, args.rounds))?;
+        tracers_of(Case::Allocations).try_for_each(|_| built.measure_allocations(sh, args.rounds))?;
     }
     sleds.map_or(Ok(()), |built| built.measure(sh, args.rounds))
 }

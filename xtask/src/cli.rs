@@ -12,9 +12,7 @@ use xshell::{Shell, cmd};
 
 /// The number of calls of each function in `trace`, by name.
 pub(crate) fn call_counts(sh: &Shell, flightline: &Path, trace: &Path) -> Result<BTreeMap<String, u64>> {
-    let output = cmd!(sh, "{flightline} account {trace} --format json").quiet().ignore_status().output()?;
-    ensure!(output.status.success(), "account failed: {}", String::from_utf8_lossy(&output.stderr));
-    let account: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+    let account = report(sh, flightline, "account", trace)?;
     let mut counts = BTreeMap::new();
     for row in account["functions"].as_array().context("the account has no functions")? {
         let (name, count) = row["name"].as_str().zip(row["count"].as_u64()).context("a row is incomplete")?;
@@ -23,10 +21,19 @@ pub(crate) fn call_counts(sh: &Shell, flightline: &Path, trace: &Path) -> Result
     Ok(counts)
 }
 
+/// The JSON of the report that `words` ask for.
+pub(crate) fn report(sh: &Shell, flightline: &Path, words: &str, trace: &Path) -> Result<serde_json::Value> {
+    let words = words.split(' ');
+    let output =
+        cmd!(sh, "{flightline} {words...} {trace} --format json").quiet().ignore_status().output()?;
+    ensure!(output.status.success(), "the report failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
 pub(crate) fn dropped_calls(sh: &Shell, flightline: &Path, trace: &Path) -> Result<u64> {
-    let info = cmd!(sh, "{flightline} info --format json {trace}").quiet().ignore_stderr().read()?;
-    let info: serde_json::Value = serde_json::from_str(&info)?;
-    info["dropped_calls"].as_u64().context("`info` does not count the dropped calls")
+    report(sh, flightline, "info", trace)?["dropped_calls"]
+        .as_u64()
+        .context("`info` does not count the dropped calls")
 }
 
 /// A running `flightline view`, which ends when this is dropped.

@@ -28,6 +28,7 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
         let calls = count.to_string();
         cmd!(sh, "valgrind --quiet --tool=callgrind --toggle-collect=counted_calls --callgrind-out-file={counts} {program} {leaf} {calls}")
             .envs([("FLIGHTLINE", mode), ("FLIGHTLINE_CLOCK", "tsc"), ("FLIGHTLINE_QUIET", "1")])
+            .env("FLIGHTLINE_COUNTERS", if leaf == "counting" { "allocations" } else { "" })
             .env("FLIGHTLINE_OUTPUT", scratch.path())
             .quiet()
             .run()
@@ -46,6 +47,12 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
         ensure!(added <= limit, "the hot path has grown");
         // Else the program did not record, and the count says nothing.
         ensure!(added >= if mode == "off" { 1.0 } else { 25.0 }, "too few instructions were counted");
+    }
+    let allocating = per_call("allocating", "off", CALLS)?;
+    for (mode, least, limit) in [("off", 1.0, 14.0), ("flight", 25.0, 130.0)] {
+        let added = per_call("counting", mode, CALLS)? - allocating;
+        println!("an allocation and its release, {mode}: {added:.1} instructions added (limit {limit})");
+        ensure!((least..=limit).contains(&added), "counting has grown, or did not happen");
     }
     let (few, many) = (per_call("registering", "off", CALLS / 40)?, per_call("registering", "off", CALLS)?);
     println!("a new name: {few:.0} instructions among {}, and {many:.0} among {CALLS}", CALLS / 40);

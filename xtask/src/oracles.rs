@@ -39,12 +39,15 @@ pub(crate) const CLANG: [Tool; 2] = [
     ),
 ];
 
-const OTHERS: [Tool; 8] = [
+const OTHERS: [Tool; 11] = [
     Tool::new("babeltrace2", "command -v babeltrace2"),
     Tool::new("binutils", "command -v strip && command -v objcopy"),
     Tool::new("chromium", r#"command -v "${CHROMIUM:-chromium}""#),
     Tool::new("curl", "command -v curl"),
     Tool::new("firefox-esr", r#"command -v "${FIREFOX:-firefox-esr}""#),
+    Tool::new("golang-go", "go tool -n pprof"),
+    Tool::new("libc6-dbg", "test -d /usr/lib/debug/.build-id"),
+    Tool::new("util-linux", "command -v setpriv"),
     Tool::new("valgrind", "command -v valgrind"),
     Tool::new("python3", "command -v python3"),
     Tool::new("python3-pip", "python3 -m pip --version"),

@@ -1,6 +1,7 @@
 //! Proof of sleds on code that we did not write.
 
 mod own_tests;
+mod samples;
 mod sqlite;
 
 use anyhow::Result;
@@ -27,6 +28,8 @@ enum Proof {
     TokioUtil,
     /// SQLite, built by clang, has the same call counts with our runtime as with clang's
     Sqlite,
+    /// The hotspots of planted shares and of ripgrep are within 3 points of `perf record`'s; needs root
+    Samples,
 }
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
@@ -34,6 +37,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     crate::all_succeed(crate::chosen_or_all(args.proofs).into_iter().map(|proof| match proof {
         Proof::Ripgrep => own_tests::run(sh, &flightline, RIPGREP, "", "regex_automata"),
         Proof::TokioUtil => own_tests::run(sh, &flightline, TOKIO_UTIL, "full", "tokio"),
+        Proof::Samples => samples::run(sh, &flightline),
         Proof::Sqlite => sqlite::run(sh, &flightline),
     }))
 }

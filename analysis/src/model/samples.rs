@@ -195,6 +195,9 @@ pub fn missing_text(cause: UnsampledCause, samples: u64) -> String {
         UnsampledCause::Skipped => {
             "the kernel's timer skipped them, as it does while a virtual machine stands still"
         }
+        UnsampledCause::TooCostly => {
+            "a thread slept and woke so often that sampling slowed it down (FLIGHTLINE_SAMPLE=on samples it anyway)"
+        }
         UnsampledCause::Other => "of a cause that this version does not know",
     };
     match samples {

@@ -1,7 +1,7 @@
-//! `calls plain|traced|marked|with_arguments|polled|registering COUNT`: the program whose instructions
+//! `calls plain|traced|marked|with_arguments|polled|allocating|counting|registering COUNT`: the program whose instructions
 //! `cargo xtask instructions` counts.
 
-use flightline_benches::{marked, plain, polled, traced, with_arguments};
+use flightline_benches::{allocating, counting, marked, plain, polled, traced, with_arguments};
 
 /// Callgrind counts only inside this, so that the writer and start-up are left out.
 #[inline(never)]
@@ -24,6 +24,8 @@ fn main() {
         "marked" => marked,
         "with_arguments" => with_arguments,
         "polled" => polled,
+        "allocating" => allocating,
+        "counting" => counting,
         "registering" => registering,
         other => panic!("no leaf is called {other}"),
     };

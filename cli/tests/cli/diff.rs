@@ -256,7 +256,7 @@ fn a_function_that_a_filter_left_out_for_a_time_is_flagged_and_judged() {
 fn a_measure_that_the_traces_lack_is_refused() {
     let desk = desk([calls([("f", 5)])], [calls([("f", 5)])]);
     for (by, cause) in
-        [("running", "FLIGHTLINE_COUNTERS=off-cpu"), ("allocations", "hold no allocation counts")]
+        [("running", "FLIGHTLINE_COUNTERS=off-cpu"), ("allocations", "FLIGHTLINE_COUNTERS=allocations")]
     {
         let outcome = desk.run(&format!("diff a b --by {by}"));
         assert!(outcome.status == 1 && outcome.stderr.contains(cause), "{}", outcome.stderr);

@@ -5,6 +5,7 @@ mod diff;
 mod errors;
 mod frames;
 mod inputs;
+mod inside;
 mod losses;
 mod manual;
 mod omissions;

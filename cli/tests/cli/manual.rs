@@ -35,6 +35,7 @@ fn add_fields(value: &Value, fields: &mut BTreeSet<String>) {
 fn every_json_field_is_in_the_manual() {
     let (desk, mut fields) = (Desk::with_kept(""), BTreeSet::new());
     desk.write("game.xray", &crate::view::scene::game().bytes());
+    desk.write("sampled.xray", &crate::view::scene::sampled(true).bytes());
     let reports = [
         "info",
         "account --per-thread",
@@ -43,10 +44,15 @@ fn every_json_field_is_in_the_manual() {
         "slowest --of *",
         "diff game.xray",
     ];
-    for trace in ["everything.xray", "triggered.xray", "overflow.xray", "muted.xray", "game.xray"] {
+    for trace in
+        ["everything.xray", "triggered.xray", "overflow.xray", "muted.xray", "game.xray", "sampled.xray"]
+    {
         reports.iter().for_each(|report| add_fields(&desk.json(&format!("{report} {trace}")), &mut fields));
     }
-    add_fields(&desk.json("frames game.xray"), &mut fields);
+    for report in ["frames game.xray", "frames sampled.xray", "hotspots sampled.xray"] {
+        add_fields(&desk.json(report), &mut fields);
+    }
+    add_fields(&desk.dump("sampled.xray").into(), &mut fields);
     add_fields(&desk.dump("everything.xray").into(), &mut fields);
     assert!(fields.len() > 90, "{fields:?}");
     assert_eq!(missing_from_manual(fields), [""; 0]);
@@ -55,7 +61,7 @@ fn every_json_field_is_in_the_manual() {
 #[test]
 fn every_option_of_a_report_is_in_the_manual() {
     let desk = Desk::new();
-    let reports = ["info", "account", "tree", "callers", "slowest", "frames", "diff", "dump"];
+    let reports = ["info", "account", "tree", "callers", "slowest", "frames", "hotspots", "diff", "dump"];
     let help = reports.map(|report| desk.text(&format!("{report} --help"))).concat();
     let words = help.split(|c: char| !c.is_alphanumeric() && c != '-');
     let options: BTreeSet<String> = words.filter(|word| word.starts_with("--")).map(str::to_owned).collect();

@@ -7,6 +7,7 @@ mod files;
 mod inlining;
 mod libraries;
 mod perfetto;
+mod pprof;
 mod samples;
 mod stacks;
 mod support;

@@ -212,3 +212,14 @@ fn a_name_is_stored_once() {
     folder.stdout("flightline convert -f perfetto -o out t.xray");
     assert_eq!(folder.read("out").windows(4).filter(|bytes| bytes == b"\x03f17").count(), 1);
 }
+
+#[test]
+#[ignore = "needs node and Perfetto's trace processor: run `cargo xtask test`"]
+fn samples_have_their_thread_their_time_and_their_stack() {
+    let samples = "select tid, min(ts) as first, count(*) as n, frame.name, depth from perf_sample \
+                   join thread using (utid) join stack_profile_callsite site on callsite_id = site.id \
+                   join stack_profile_frame frame on frame_id = frame.id group by callsite_id order by first";
+    let [found] = query(&Folder::with(samples::with_inside().bytes()), "perfetto", [samples]);
+    let expected = ["1 500000 10 memcmp 2", "1 10500000 8 outer 0", "1 18500000 12 [kernel] 2"];
+    assert_eq!(rows(&found, &["tid", "first", "n", "name", "depth"]), expected);
+}

@@ -105,3 +105,19 @@ fn random_calls(
     }
     (trace, calls)
 }
+
+/// `outer` takes 30 ms, with 10 samples in `memcmp` and 8 in its own code, and calls `inner` for 12 ms, all in the kernel.
+/// They make 3 allocations of 100 bytes and 4 of 1,000.
+pub(crate) fn with_inside() -> TraceBuilder {
+    let mut trace = TraceBuilder::new();
+    trace.enter("outer", 0).event(Event::Allocations { count: 3, bytes: 100 });
+    trace
+        .samples(&["memcmp@libc.so.6", "compare", "outer", "main"], 0..10)
+        .samples(&["outer", "main"], 10..18);
+    trace
+        .enter("inner", 18_000_000)
+        .event(Event::Allocations { count: 4, bytes: 1000 })
+        .samples(&["@kernel"], 18..30);
+    trace.exit("inner", 30_000_000).exit("outer", 30_000_000);
+    trace
+}

@@ -97,3 +97,14 @@ fn the_flame_graph_is_xml_whose_bars_are_as_wide_as_their_time() {
         ]
     );
 }
+
+#[test]
+fn sampled_callees_take_their_time_from_the_call_and_are_labelled() {
+    let folder = Folder::with(samples::with_inside().bytes());
+    let expected = "outer 8000000\nouter;compare [10 samples];memcmp [10 samples] 10000000\n\
+                    outer;inner;[kernel] [12 samples] 12000000\n";
+    assert_eq!(folder.stdout("flightline convert -f folded -o - t.xray"), expected);
+    assert!(folder.stdout("flightline convert -f svg -o - t.xray").contains("10 samples"));
+    let by_allocations = folder.stdout("flightline convert -f folded --weight allocations -o - t.xray");
+    assert_eq!(by_allocations, "outer 3\nouter;inner 4\n");
+}

@@ -422,6 +422,31 @@ flow("hundreds of threads in two processes scroll, filter and unfold", async (ta
   await tab.shows("#no-tracks", "No thread matches");
 }, { traces: ["game.xray", "crowd.xray"] });
 
+flow("a call, a frame and the flame graph go on into samples and allocations", async (tab) => {
+  await tab.shows("#panel tbody tr", /app::render.*1\.21M9\.2 MiB/);
+  const [tracks, update] = [await tab.box("#tracks"), await tab.find("update")];
+  await tab.page.mouse.click(tracks.x + (tracks.width * 313) / 450, update.y);
+  await tab.states("Duration", "26.0 ms");
+  await tab.states("Allocations", "0");
+  await tab.shows("#panel tr.sampled", /memcmp20 samples≈ 20/);
+  await tab.shows("#panel .samples", "Estimated from 26 samples: 2 in its own code.");
+  await tab.page.mouse.click(tracks.x + (tracks.width * 328) / 450, update.y);
+  await tab.states("Allocations", "1,200,000");
+  await tab.shows("#panel .samples", "too few to name a function");
+  await tab.search("frame");
+  await tab.states("Allocations", "1,200,000, usually 300");
+  await tab.shows("#panel .causes tr.sampled", /memcmp20 samples, usually none/);
+  await tab.page.screenshot({path: "/tmp/s1.png"});
+  await tab.page.keyboard.press("Escape");
+  await tab.page.keyboard.press("0");
+  await tab.drag("#ruler", 0.01, 0.95);
+  await tab.shows("#panel .flame .sampled", "step");
+  await tab.page.screenshot({path: "/tmp/s2.png"});
+  await tab.page.selectOption("#panel select[aria-label=Weight]", "By allocations");
+  await tab.page.locator("#panel .flame .sampled").first().waitFor({ state: "detached" });
+  assert.deepEqual((await tab.page.locator("#panel .flame > div").allTextContents()).slice(1), ["app::render"]);
+}, { traces: ["sampled.xray"] });
+
 flow("an empty trace says so", (tab) => tab.shows("#notice", "This trace is empty"), { traces: ["empty.xray"] });
 
 flow("progress shows until the index is ready", async (tab) => {

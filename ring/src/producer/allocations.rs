@@ -15,16 +15,44 @@ impl<H: Host> Producer<'_, H> {
     /// Counts allocations as the innermost open call's. If a minimum duration leaves that out, they are its caller's.
     pub fn allocations(&mut self, made: Tally) {
         self.write_stall();
-        if self.held_calls != 0 && self.hold_allocations(made) {
+        // A call that is certain to be kept is written now, so that a trace which ends inside it has its allocations.
+        if self.held_calls != 0 && !self.has_lasted(self.depth() - 1) && self.hold_allocations(made) {
             return;
         }
         let is_ready = self.write_held();
-        if is_ready && (self.has_open_tally() || self.claim(TALLY_WORDS + 1, reserve_for(self.depth()))) {
-            self.tally_in_chunk(made);
-        } else {
-            let time = self.latest.max(self.running_time());
-            self.lose(GapCause::RingFull, [0, 1], time, time);
+        if is_ready && self.add_to_open_tally(made) {
+            return;
         }
+        let (has_room, chunk) = (is_ready && self.claim(TALLY_WORDS, reserve_for(self.depth())), self.chunk);
+        match chunk[self.offset()..].first_chunk().filter(|_| has_room) {
+            Some(words) => self.begin_tally(words, made),
+            None => {
+                let time = self.latest.max(self.running_time());
+                self.lose(GapCause::RingFull, [0, 1], time, time);
+            }
+        }
+    }
+
+    /// Records an event of the engine's own, which must not keep a call that a minimum duration would leave out. It
+    /// then stands before the outermost such call, and so is early by less than that duration.
+    pub fn event_outside_short_calls(&mut self, event: &Event<'_>, counter: u64) {
+        self.time(counter);
+        while self.held_calls != 0 && self.has_lasted(self.written_depth()) && self.write_outermost_held() {}
+        if self.held_calls == 0 || self.min_ticks == 0 {
+            self.event(event, counter);
+            return;
+        }
+        let entered = self.ring.held(self.written_depth())[0].load(Relaxed);
+        self.write_stall();
+        if let Some(delta) = self.claim_after_gap(entered, event.encoded_size().div_ceil(WORD), true) {
+            self.write_event(event, delta);
+        }
+    }
+
+    /// Whether the held call at `depth` had reached a minimum duration when the clock was last read.
+    fn has_lasted(&self, depth: usize) -> bool {
+        self.min_ticks != 0
+            && self.latest.saturating_sub(self.ring.held(depth)[0].load(Relaxed)) >= self.min_ticks
     }
 
     /// Keeps them among the details of the innermost call, which is held, if there is room.

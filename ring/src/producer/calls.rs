@@ -223,7 +223,7 @@ impl<H: Host> Producer<'_, H> {
     }
 
     #[inline(never)]
-    fn write_outermost_held(&mut self) -> bool {
+    pub(super) fn write_outermost_held(&mut self) -> bool {
         let depth = self.written_depth();
         let [entered, flags] = self.ring.held(depth).map(|word| word.load(Relaxed));
         let mut start = flags as u32 as usize;

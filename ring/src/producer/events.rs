@@ -78,8 +78,14 @@ impl<H: Host> Producer<'_, H> {
     fn claim_timed(&mut self, counter: u64, words: usize) -> Option<i32> {
         let now = self.time(counter);
         self.write_stall();
+        let is_ready = self.write_held();
+        self.claim_after_gap(now, words, is_ready)
+    }
+
+    /// The same at the ring time `now`, if the held calls before that are written, which `is_ready` says.
+    pub(super) fn claim_after_gap(&mut self, now: u64, words: usize, is_ready: bool) -> Option<i32> {
         let reserve = reserve_for(self.depth());
-        let ready = self.write_held() && (self.gap.is_none() || self.write_gap(now, reserve + words));
+        let ready = is_ready && (self.gap.is_none() || self.write_gap(now, reserve + words));
         let delta = if ready { self.claim_at(now, i32::MAX as u32, words, reserve) } else { None };
         if delta.is_none() {
             self.lose(GapCause::RingFull, [0, 1], now, now);

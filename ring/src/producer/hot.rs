@@ -15,8 +15,8 @@ use flightline_format::{CallKind, Event, Record};
 use super::words::{WordSink, metadata_words, padded, split_head};
 use super::{Host, Producer, Token};
 use crate::sync::AtomicU64;
-use crate::tally::{TALLY_WORDS, seal};
-use crate::{Position, Tally, WORD};
+use crate::tally::{TALLY_WORDS, sealed_head};
+use crate::{Tally, WORD};
 
 /// Turns an entry's record word into its exit's.
 pub(super) const EXIT_BIT: u32 = (CallKind::Exit as u32) << 1;
@@ -205,48 +205,46 @@ impl<'a, H: Host> Producer<'a, H> {
     /// As for [`Producer::try_enter`].
     #[inline(always)]
     pub unsafe fn try_allocations(&mut self, limit: usize, made: Tally) -> Option<()> {
-        let has_room = if self.has_open_tally() {
-            limit != 0
-        } else {
-            self.cursor.wrapping_add(TALLY_WORDS).addr() < limit
-        };
-        // SAFETY: a new tally and its seal are below the limit, which is within the chunk.
-        has_room.then(|| unsafe { self.tally(made) })
+        if limit != 0 && self.add_to_open_tally(made) {
+            return Some(());
+        }
+        // SAFETY: the words are below the limit, which is within the chunk.
+        let words = (self.cursor.wrapping_add(TALLY_WORDS).addr() <= limit)
+            .then(|| unsafe { &*self.cursor.cast() })?;
+        self.begin_tally(words, made);
+        Some(())
     }
 
-    /// For the slow path, which has made sure of the room.
-    pub(super) fn tally_in_chunk(&mut self, made: Tally) {
-        assert!(self.has_open_tally() || self.offset() + TALLY_WORDS < self.chunk.len());
-        // SAFETY: that was just checked.
-        unsafe { self.tally(made) }
-    }
-
+    /// The answer can change at any moment: once the recording is over, the ring is zeroed under its thread.
     #[inline(always)]
     pub(super) fn has_open_tally(&self) -> bool {
-        // Relaxed: this thread stored it. Once the recording is over, the ring may be zeroed under its thread.
+        // Relaxed: this thread stored it.
         self.published.load(Relaxed) == self.cursor.wrapping_sub(TALLY_WORDS).addr() as u64
     }
 
-    /// Adds to the open tally, or opens one.
-    ///
-    /// # Safety
-    ///
-    /// One is open, or the chunk has room for one and its seal.
+    /// Says whether there is one.
     #[inline(always)]
-    unsafe fn tally(&mut self, made: Tally) {
-        if self.has_open_tally() {
+    pub(super) fn add_to_open_tally(&mut self, made: Tally) -> bool {
+        let is_open = self.has_open_tally();
+        if is_open {
             for (back, more) in [(2, made.count), (1, made.bytes)] {
                 // SAFETY: the tally's last two words are just before the cursor. Relaxed: only this thread stores them.
                 let total = unsafe { &*self.cursor.wrapping_sub(back) };
                 total.store(total.load(Relaxed).wrapping_add(more), Relaxed);
             }
-            return;
         }
-        // SAFETY: the caller's promise.
-        let words = unsafe { std::slice::from_raw_parts(self.cursor, TALLY_WORDS + 1) };
-        WordSink::new(words).put_event(&made.event(), 0);
+        is_open
+    }
+
+    /// `words` are those at the cursor.
+    #[inline(always)]
+    pub(super) fn begin_tally(&mut self, words: &[AtomicU64; TALLY_WORDS], made: Tally) {
+        let [first, sealed] = sealed_head(self.chunk_number);
+        for (index, word) in [(0, first), (2, made.count), (3, made.bytes)] {
+            words[index].store(word, Relaxed);
+        }
         // Release: a reader that sees the seal sees the tally.
-        words[TALLY_WORDS].store(seal(Position::new(self.chunk_number, self.offset())), Release);
+        words[1].store(sealed, Release);
         self.cursor = self.cursor.wrapping_add(TALLY_WORDS);
     }
 

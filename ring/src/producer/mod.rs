@@ -13,7 +13,7 @@ mod chunks;
 mod events;
 mod hot;
 mod repair;
-mod words;
+pub(crate) mod words;
 
 use std::sync::atomic::Ordering::Relaxed;
 

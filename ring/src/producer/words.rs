@@ -38,7 +38,7 @@ pub(super) fn metadata_words(record: Record<'_>) -> [u64; METADATA_WORDS] {
 }
 
 #[inline]
-pub(super) fn split_head(head: [u8; Record::METADATA_SIZE]) -> [u64; METADATA_WORDS] {
+pub(crate) fn split_head(head: [u8; Record::METADATA_SIZE]) -> [u64; METADATA_WORDS] {
     let bits = u128::from_le_bytes(head);
     [bits as u64, (bits >> 64) as u64]
 }

@@ -34,6 +34,8 @@ pub(crate) struct Model {
     /// Call number `n` is at index `n - 1`.
     pub(crate) calls: Vec<Call>,
     pub(crate) facts: Vec<Fact>,
+    /// The bytes of each allocation, and the calls that were open.
+    pub(crate) allocations: Vec<(u64, Vec<u32>)>,
     pub(crate) too_deep: u64,
     /// The counter has stepped back from a reading that left no record. The hot path, which knows only the
     /// latest record, cannot tell that, and would give another time than the slow one. Either is in order.
@@ -49,6 +51,7 @@ impl Model {
             stack: vec![],
             calls: vec![],
             facts: vec![],
+            allocations: vec![],
             too_deep: 0,
             is_ambiguous: false,
         }
@@ -133,6 +136,10 @@ impl Model {
     pub(crate) fn event(&mut self, what: What) {
         self.keep_open_calls();
         self.note(what);
+    }
+
+    pub(crate) fn allocate(&mut self, bytes: u64) {
+        self.allocations.push((bytes, self.stack.clone()));
     }
 
     pub(crate) fn detail(&mut self, text: &str) {

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use flightline_format::{Event, Text, Value};
 use flightline_ring::sync::AtomicU64;
-use flightline_ring::{Exit, Geometry, Host, Identity, Keep, MoreChunks, Producer, Ring, Token, WORD};
+use flightline_ring::{Exit, Geometry, Host, Identity, Keep, MoreChunks, Producer, Ring, Tally, Token, WORD};
 
 use crate::model::{Model, ORIGIN};
 use crate::reader::Follower;
@@ -143,6 +143,14 @@ impl<'a> Rig<'a> {
                 self.model.event(What::Counter(number));
             }
             Action::Detail(length) => self.property(step, length),
+            Action::Allocate(bytes) => {
+                let made = Tally { count: 1, bytes };
+                // SAFETY: the limit is 0 or the current one.
+                if unsafe { self.producer.try_allocations(self.limit(step), made) }.is_none() {
+                    self.producer.allocations(made);
+                }
+                self.model.allocate(bytes);
+            }
             Action::Drain { release } => self.with_follower(|follower| follower.drain(release)),
             Action::Rotate => self.with_follower(Follower::rotate),
         }

@@ -37,6 +37,8 @@ pub(crate) enum Action {
     Counter,
     /// A property of this many bytes.
     Detail(usize),
+    /// An allocation of this many bytes.
+    Allocate(u64),
     /// The consumer reads the ring, and may free what it has read.
     Drain {
         release: bool,
@@ -102,6 +104,7 @@ fn action() -> impl Strategy<Value = Action> {
         4 => length().prop_map(Action::Mark),
         1 => Just(Action::Counter),
         2 => length().prop_map(Action::Detail),
+        5 => (1..5000u64).prop_map(Action::Allocate),
     ]
 }
 

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use crate::reader::snapshot;
 use crate::rig::with_rig;
 use crate::script::{Action, Setup, Step, script, setup};
-use crate::stream::{checked_stream, times};
+use crate::stream::{checked_stream, entered_function, times};
 use crate::trace::{Trace, What};
 
 /// An item without the flags that a record before it gives, from which the start of a window may part it.
@@ -19,10 +19,14 @@ fn unflagged((what, time): &(What, u64)) -> (What, u64) {
     (what, *time)
 }
 
+fn whole_stream(setup: Setup, script: &[Step]) -> Trace {
+    let geometry = Geometry { chunks: setup.geometry.captured_chunks, ..setup.geometry };
+    checked_stream(Setup { when_full: WhenFull::Wait, geometry, ..setup }, script, false)
+}
+
 /// For each place at which `window` fits into the stream of `script`, the number of items after it.
 fn fits(setup: Setup, script: &[Step], window: &Trace) -> Vec<usize> {
-    let geometry = Geometry { chunks: setup.geometry.captured_chunks, ..setup.geometry };
-    let whole = checked_stream(Setup { when_full: WhenFull::Wait, geometry, ..setup }, script, false);
+    let whole = whole_stream(setup, script);
     let [whole, items] = [&whole, window].map(|trace| trace.items.iter().map(unflagged).collect::<Vec<_>>());
     let (mut stack, mut fits) = (vec![], vec![]);
     for start in 0..=whole.len() {
@@ -63,6 +67,18 @@ proptest! {
             let is_whole = start == flightline_ring::Position::START;
             assert!(is_whole || rig.ring.words_between(start, end) >= ((window - 1) * chunk_words) as u64);
         });
+    }
+
+    #[test]
+    fn a_snapshot_has_the_allocations_of_each_call_that_begins_in_it(setup in setup(WhenFull::Overwrite), script in script()) {
+        let window = with_rig(setup, |rig, _| {
+            rig.run(&script);
+            Trace::decode([&snapshot(rig.ring, 0, 0).unwrap().0])
+        });
+        let whole = whole_stream(setup, &script);
+        for function in window.items.iter().filter_map(entered_function) {
+            assert_eq!(window.allocations.get(&Some(function)), whole.allocations.get(&Some(function)));
+        }
     }
 
     #[test]

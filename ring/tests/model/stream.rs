@@ -1,6 +1,6 @@
 //! A stream holds what the model says, and counts what it lacks.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use flightline_format::event::{GapCause, OffCpuState};
 use flightline_ring::{Geometry, KernelEvent, LeaveOut, WhenFull};
@@ -22,6 +22,7 @@ pub(crate) fn checked_stream(setup: Setup, script: &[Step], is_killed: bool) -> 
         let kept: HashSet<u32> = trace.items.iter().filter_map(entered_function).collect();
         check_calls(setup, &rig.model, &trace, &kept);
         check_items(setup, &rig.model, &trace, &kept);
+        check_allocations(setup, &rig.model, &trace, &kept);
         check_off_cpu(&off_cpu, &trace);
         if setup.when_full == WhenFull::Wait {
             assert_eq!(trace.lost(GapCause::RingFull), (0, 0));
@@ -36,7 +37,7 @@ pub(crate) fn checked_stream(setup: Setup, script: &[Step], is_killed: bool) -> 
     })
 }
 
-fn entered_function((what, _): &(What, u64)) -> Option<u32> {
+pub(crate) fn entered_function((what, _): &(What, u64)) -> Option<u32> {
     if let What::Entry { function, .. } = *what { Some(function) } else { None }
 }
 
@@ -73,12 +74,35 @@ fn check_calls(setup: Setup, model: &Model, trace: &Trace, kept: &HashSet<u32>) 
     );
 }
 
+/// Of a call that is still held at the end, only the entry is written.
+fn may_be_held(setup: Setup, model: &Model, function: u32) -> bool {
+    let holds_calls = setup.when_full == WhenFull::Drop || setup.leave_out.shorter_than != 0;
+    holds_calls && model.call(function).exited.is_none()
+}
+
+/// An allocation belongs to the innermost call around it that is kept. None is missing unless something is reported lost.
+fn check_allocations(setup: Setup, model: &Model, trace: &Trace, kept: &HashSet<u32>) {
+    let mut expected = BTreeMap::<_, [u64; 2]>::new();
+    for (bytes, stack) in &model.allocations {
+        let total = expected.entry(stack.iter().copied().rfind(|it| kept.contains(it))).or_default();
+        *total = [total[0] + 1, total[1] + bytes];
+    }
+    assert!(trace.allocations.keys().all(|owner| expected.contains_key(owner)));
+    for (owner, expected) in expected {
+        let found = trace.allocations.get(&owner).copied().unwrap_or_default();
+        let may_lack_some = trace.lost(GapCause::RingFull) != (0, 0)
+            || owner.is_some_and(|function| may_be_held(setup, model, function));
+        assert!(
+            found == expected || may_lack_some && found[0] < expected[0] && found[1] < expected[1],
+            "{owner:?} has {found:?}, not {expected:?}"
+        );
+    }
+}
+
 /// The trace is the model's list, with its times, less whole calls and counted events.
 fn check_items(setup: Setup, model: &Model, trace: &Trace, kept: &HashSet<u32>) {
-    let holds_calls = setup.when_full == WhenFull::Drop || setup.leave_out.shorter_than != 0;
-    // Of a call that is still held at the end, only the entry is written.
-    let may_be_held = |function| holds_calls && model.call(function).exited.is_none();
-    let (mut surely_lost, mut perhaps_lost) = (0, 0);
+    let may_be_held = |function| may_be_held(setup, model, function);
+    let (mut surely_lost, mut perhaps_lost) = (0, model.allocations.len() as u64);
     let mut items = trace.items.iter().peekable();
     for fact in &model.facts {
         let is_fact = |(what, time): &&(What, u64)| {

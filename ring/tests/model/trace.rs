@@ -1,5 +1,7 @@
 //! Reads one thread back from its files, and asserts the rules of `docs/format.md` on the way.
 
+use std::collections::BTreeMap;
+
 use flightline_format::block::{ANCHOR_TICKS, PROCESS_TID};
 use flightline_format::event::GapCause;
 use flightline_format::{CallKind, Event, Header, Record, Value};
@@ -30,6 +32,8 @@ pub(crate) struct Trace {
     pub(crate) items: Vec<(What, u64)>,
     /// The calls that are open at the start of the first file.
     pub(crate) clipped: Vec<u32>,
+    /// The number and the bytes of each call's allocations, and of those outside any.
+    pub(crate) allocations: BTreeMap<Option<u32>, [u64; 2]>,
     pub(crate) losses: Losses,
     pub(crate) gaps: Vec<Interval>,
     pub(crate) stalls: Vec<Interval>,
@@ -76,6 +80,7 @@ impl Trace {
         let mut trace = Self {
             items: vec![],
             clipped: vec![],
+            allocations: BTreeMap::new(),
             losses: Losses::default(),
             gaps: vec![],
             stalls: vec![],
@@ -202,6 +207,10 @@ impl Trace {
             Event::Property { value: Value::Text(text), .. }
             | Event::Argument { value: Value::Text(text), .. } => {
                 return Some(What::Detail { of: self.stack.last().copied(), text: text.as_str().to_owned() });
+            }
+            Event::Allocations { count, bytes } => {
+                let total = self.allocations.entry(self.stack.last().copied()).or_default();
+                *total = [total[0] + count, total[1] + bytes];
             }
             Event::Gap { cause, calls, events, from, to } => {
                 self.losses.add(cause, calls, events);

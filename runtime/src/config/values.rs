@@ -147,8 +147,8 @@ pub(crate) fn duration(text: &str) -> Option<Duration> {
 
 /// The samples in a second of a thread's time on the CPU, or 0 for none. A rate needs its unit: `1` means `on`.
 pub(crate) fn sample_rate(text: &str) -> Option<u32> {
-    /// A sample can take 12 µs in a virtual machine. The rate is prime, so that it keeps step with no timer.
-    const DEFAULT: u32 = 499;
+    /// A sample can take 25 µs in a virtual machine. The rate is prime, and far from those of frames and of the kernel's tick.
+    const DEFAULT: u32 = 223;
     let rate = || {
         let (number, unit) = quantity(text)?;
         let rate = number * keyword(unit, &[("Hz", 1.0), ("kHz", 1e3)])?;
@@ -169,7 +169,7 @@ mod tests {
     #[test]
     fn rates() {
         for (text, rate) in
-            [("OFF", 0), ("0Hz", 0), ("1", 499), ("1kHz", 1000), ("2.5 KHZ", 2500), ("250hz", 250)]
+            [("OFF", 0), ("0Hz", 0), ("1", 223), ("1kHz", 1000), ("2.5 KHZ", 2500), ("250hz", 250)]
         {
             assert_eq!(sample_rate(text), Some(rate), "{text}");
         }

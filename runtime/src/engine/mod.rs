@@ -32,6 +32,7 @@ pub(crate) use lifecycle::control::{flush, set_filter, snapshot, start, stop};
 pub(crate) use platform::process::variable;
 #[cfg(flightline_sleds)]
 pub use platform::sleds::opaque::keep;
+pub(crate) use recording::heap::is_wanted as counts_allocations;
 pub(crate) use recording::is_enabled;
 pub(crate) use recording::settings::is_snapshot_signal;
 pub use registry::Probe;

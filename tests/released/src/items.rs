@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "nothing here needs to run")]
 
+use std::alloc::{GlobalAlloc, System};
 use std::borrow::Cow;
 use std::fmt::Debug;
 use std::hash::Hash;
@@ -30,6 +31,9 @@ const _: fn(Function) -> Call = Function::enter;
 const _: fn(Function, Site) -> Call = Function::enter_from;
 const _: fn(&str, u32) -> Site = Site::register;
 
+const _: flightline::Allocator<System> = flightline::Allocator::new(System);
+const _: &dyn GlobalAlloc = &flightline::Allocator::new(System);
+
 const _: fn() -> Config = Config::new;
 const _: fn() -> Result<Config> = Config::from_env;
 const _: fn(Config, Mode) -> Config = Config::mode;
@@ -40,6 +44,7 @@ const _: fn(Config, u32) -> Config = Config::max_depth;
 const _: fn(Config, u64) -> Config = Config::max_size;
 const _: fn(Config, f64) -> Config = Config::budget;
 const _: fn(Config) -> Config = Config::no_budget;
+const _: fn(Config, &str) -> Config = Config::sample;
 const _: fn(Config, bool) -> Config = Config::quiet;
 const _: [fn(Config, usize) -> Config; 2] = [Config::buffer, Config::writer_cpu];
 const _: [fn(Config, &str) -> Config; 4] =

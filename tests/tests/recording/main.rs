@@ -1,5 +1,6 @@
 //! Records real programs, and checks their files with a strict reader, with `llvm-xray` and with the command.
 
+mod allocations;
 mod api;
 mod command;
 mod confined;
@@ -17,6 +18,7 @@ mod planted;
 mod processes;
 mod races;
 mod record;
+mod samples;
 mod settings;
 mod stream;
 

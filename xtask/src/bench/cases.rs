@@ -37,13 +37,22 @@ pub(super) enum Case {
     WholeProgram,
     /// Those two and ripgrep as `cargo flightline` builds them, in both modes and beside clang's runtime
     Sleds,
+    /// A thread that computes, and two that keep switching, with samples against without
+    Samples,
+    /// An allocation and its release through `flightline::Allocator`
+    Allocations,
 }
 
 impl Case {
+    /// Whether it has a program of its own, which is measured after the rounds.
+    pub(super) fn stands_apart(self) -> bool {
+        matches!(self, Self::WholeProgram | Self::Sleds | Self::Samples | Self::Allocations)
+    }
+
     pub(super) fn applies_to(self, tracer: Tracer) -> bool {
         use Tracer::{Flight, Layer, Stream};
         match self {
-            Self::Sustained | Self::Sleds => tracer == Stream,
+            Self::Sustained | Self::Sleds | Self::Samples | Self::Allocations => tracer == Stream,
             Self::Filtered | Self::Size => tracer == Flight,
             Self::Startup | Self::WholeProgram => matches!(tracer, Flight | Stream),
             Self::Off => !matches!(tracer, Stream | Layer),
@@ -62,8 +71,7 @@ impl Case {
     /// quick to measure.
     pub(super) fn processes(self, tracer: Tracer) -> u32 {
         match (self, tracer) {
-            // They are measured after the rounds.
-            (Self::Size | Self::WholeProgram | Self::Sleds, _) => 0,
+            _ if self == Self::Size || self.stands_apart() => 0,
             (Self::Startup, _) => 1,
             (Self::Off, _) | (_, Tracer::Flight | Tracer::Stream | Tracer::Tracy) => MOST_PROCESSES,
             _ => 1,

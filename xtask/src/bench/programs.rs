@@ -26,8 +26,7 @@ impl Programs {
         let programs = Self(target.join("release"));
         let _in_peers = sh.push_dir("benches/peers");
         let mut options = BTreeSet::new();
-        for &(case, tracer) in pairs.iter().filter(|pair| !matches!(pair.0, Case::WholeProgram | Case::Sleds))
-        {
+        for &(case, tracer) in pairs.iter().filter(|pair| !pair.0.stands_apart()) {
             let program = tracer.program();
             options.insert(format!("--features={program}"));
             options.extend(match (case, tracer) {

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use flightline_format::event::{Ending, GapCause, OffCpuState, Origin, PerfCounter, TaskOutcome};
+use flightline_format::event::{
+    Ending, GapCause, OffCpuState, Origin, PerfCounter, TaskOutcome, UnsampledCause,
+};
 use flightline_format::{Event, Text, Value};
 
 use crate::testing::TraceBuilder;
@@ -22,6 +24,7 @@ pub(super) fn write_all(folder: &Path) {
         ("snapshot.xray", snapshot()),
         ("names.xray", long_names()),
         ("program.xray", whole_program(MS)),
+        ("sampled.xray", sampled(true)),
         ("empty.xray", TraceBuilder::new()),
     ] {
         fs::write(folder.join(name), trace.bytes()).unwrap();
@@ -206,6 +209,40 @@ pub(crate) fn whole_program(unit: u64) -> TraceBuilder {
     trace.call(chars, at(90), at(96)).exit(main, at(100));
     let function = trace.id(drop_item);
     trace.process_event(Event::Muted { function, muted: true, at: ticks(at(80)) });
+    trace
+}
+
+/// 40 frames of 10 ms. In number 30, `update` has 20 ms more in `memcmp`, and `render` makes 1.2 million allocations
+/// instead of 300. `step` is muted. Only `with_inside` has it the samples and the allocations that say so.
+pub(crate) fn sampled(with_inside: bool) -> TraceBuilder {
+    let (mut trace, [update, render, step]) =
+        (TraceBuilder::new(), ["app::update", "app::render", "app::step"]);
+    let samples = |trace: &mut TraceBuilder, stack: &[&str], from: u64, count: u64| {
+        trace.samples(if with_inside { stack } else { &[] }, from..from + count * u64::from(with_inside));
+    };
+    let function = trace.id(step);
+    trace.process_event(Event::Muted { function, muted: true, at: ticks(0) }).mark("frame", 0);
+    let mut start = 0;
+    for (more, count) in (0..40).map(|index| if index == 30 { (20, 1_200_000) } else { (0, 300) }) {
+        trace.enter(update, start * MS);
+        samples(&mut trace, &[step, update, "app::main"], start, 4);
+        samples(&mut trace, &[update, "app::main"], start + 4, 2);
+        samples(&mut trace, &["memcmp@libc.so.6", "app::compare", update, "app::main"], start + 6, more);
+        start += 6 + more;
+        trace.exit(update, start * MS).enter(render, start * MS);
+        if with_inside {
+            trace.event(Event::Allocations { count, bytes: 8 * count });
+        }
+        samples(&mut trace, &[render, "app::main"], start, 3);
+        samples(&mut trace, &["@kernel"], start + 3, 1);
+        start += 4;
+        trace.exit(render, start * MS).mark("frame", start * MS);
+    }
+    if with_inside {
+        let (from, to) = (ticks(start * MS), ticks((start + 30) * MS));
+        trace.event(Event::Unsampled { cause: UnsampledCause::BufferFull, samples: 30, from, to });
+    }
+    trace.mark("end", (start + 30) * MS);
     trace
 }
 

@@ -9,30 +9,26 @@ use crate::engine::thread;
 /// Notes an allocation of `size` bytes, which takes the place of one of `freed` bytes.
 #[inline(always)]
 pub(crate) fn allocated(size: usize, freed: usize) {
-    if heap::is_wanted() {
-        record_allocation(size, freed);
-    }
+    record(Some(Tally { count: 1, bytes: size as u64 }), (size as i64).wrapping_sub(freed as i64));
 }
 
 #[inline(always)]
 pub(crate) fn freed(size: usize) {
-    if heap::is_wanted() {
-        record_free(size);
-    }
-}
-
-// An allocator must not unwind, and with `extern "C"` these cannot.
-
-#[cfg_attr(flightline_sleds, unsafe(export_name = "flightline_record_allocation"))]
-#[inline(never)]
-extern "C" fn record_allocation(size: usize, freed: usize) {
-    record(Some(Tally { count: 1, bytes: size as u64 }), (size as i64).wrapping_sub(freed as i64));
-}
-
-#[cfg_attr(flightline_sleds, unsafe(export_name = "flightline_record_free"))]
-#[inline(never)]
-extern "C" fn record_free(size: usize) {
     record(None, (size as i64).wrapping_neg());
+}
+
+// The same two, for the allocator that `cargo flightline` adds.
+
+#[cfg(flightline_sleds)]
+#[unsafe(no_mangle)]
+extern "C" fn flightline_record_allocation(size: usize, freed: usize) {
+    allocated(size, freed);
+}
+
+#[cfg(flightline_sleds)]
+#[unsafe(no_mangle)]
+extern "C" fn flightline_record_free(size: usize) {
+    freed(size);
 }
 
 #[inline(always)]
@@ -61,7 +57,11 @@ fn record_slowly(made: Option<Tally>, growth: i64) {
         made.into_iter().for_each(|made| recorder.producer.allocations(made));
         recorder.heap.add(growth);
         if !recorder.heap.has_room_for(0) {
-            recorder.record_bytes_in_use(recorder.now());
+            recorder.heap.share();
+            let now = recorder.now();
+            if recorder.heap.is_due(now) {
+                recorder.record_bytes_in_use(now);
+            }
         }
     });
 }

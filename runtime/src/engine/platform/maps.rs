@@ -17,6 +17,16 @@ pub(crate) struct CodeMapping<'a> {
 }
 
 impl<'a> CodeMapping<'a> {
+    /// Whether the program has made the code itself. Without a file, only the kernel's `[vdso]` and `[vsyscall]` are not that.
+    pub(crate) fn is_generated(&self) -> bool {
+        self.inode == 0 && !self.path.starts_with(b"[v")
+    }
+
+    /// The address at which its file would begin.
+    pub(crate) fn origin(&self) -> u64 {
+        self.addresses.start.wrapping_sub(self.offset)
+    }
+
     /// `line` is one of `/proc/self/maps`.
     fn parse(line: &'a [u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');

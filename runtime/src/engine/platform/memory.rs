@@ -305,6 +305,14 @@ impl<T> PageVec<T> {
         Ok(())
     }
 
+    /// Takes out the element at `index`, and keeps the order of the rest.
+    pub(crate) fn remove(&mut self, index: usize) -> Option<T> {
+        self.get_mut(index..).filter(|rest| !rest.is_empty())?.rotate_left(1);
+        self.len -= 1;
+        // SAFETY: the slot held a value, and no longer counts as holding one.
+        Some(unsafe { self.slot(self.len).read() })
+    }
+
     /// Drops the elements that `keep` refuses, and keeps the order of the rest.
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
         let mut kept = 0;

@@ -4,6 +4,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use flightline_format::{Event, Text, Value};
@@ -50,18 +51,25 @@ pub(crate) fn note_allocator() {
     }
 }
 
-/// What one thread has allocated, less what it has freed, and has not yet added to the bytes in use.
+/// One thread's part in the counter of bytes in use.
 pub(crate) struct Unshared {
+    /// What it has allocated, less what it has freed, and has not yet added to the total.
     bytes: i64,
+    /// What it has added to the total since it last recorded that, and the time at which it did.
+    unrecorded: i64,
+    recorded_at: u64,
     recording: u32,
 }
 
 impl Unshared {
     /// A thread shares its bytes in steps of this size, since all threads compete for the total's cache line.
-    const STEP: u64 = 32 << 10;
+    const STEP: u64 = 128 << 10;
+    /// It records less than a leap only after a pause, or a buffer that comes and goes in each call would fill its ring.
+    const LEAP: u64 = 4 << 20;
+    const PAUSE: Duration = Duration::from_millis(1);
 
     pub(crate) fn new(recording: u32) -> Self {
-        Self { bytes: 0, recording }
+        Self { bytes: 0, unrecorded: 0, recorded_at: 0, recording }
     }
 
     /// Whether it is less than a step with `growth` added.
@@ -75,13 +83,29 @@ impl Unshared {
         self.bytes = self.bytes.wrapping_add(growth);
     }
 
-    /// Adds the bytes to the total, and gives the counter's new value if that has changed it.
-    pub(crate) fn share(&mut self) -> Option<Event<'static>> {
+    /// Adds the bytes to the total.
+    pub(crate) fn share(&mut self) {
         let bytes = std::mem::take(&mut self.bytes);
-        if bytes == 0 || self.recording != super::number() {
+        if bytes != 0 && self.recording == super::number() {
+            IN_USE.fetch_add(bytes, Relaxed);
+            self.unrecorded = self.unrecorded.wrapping_add(bytes);
+        }
+    }
+
+    /// Whether what it has shared is worth an event at the time `now`.
+    pub(crate) fn is_due(&self, now: u64) -> bool {
+        self.unrecorded.unsigned_abs() >= Self::LEAP
+            || now.wrapping_sub(self.recorded_at) >= super::rate().ticks(Self::PAUSE)
+    }
+
+    /// The counter's value, to be recorded `now`, unless this thread has not changed it.
+    pub(crate) fn take_counter(&mut self, now: u64) -> Option<Event<'static>> {
+        self.share();
+        if std::mem::take(&mut self.unrecorded) == 0 {
             return None;
         }
-        let total = IN_USE.fetch_add(bytes, Relaxed).wrapping_add(bytes);
+        self.recorded_at = now;
+        let total = IN_USE.load(Relaxed);
         // A thread may free what another has yet to share.
         let (name, total) = if IS_FROM_START.load(Relaxed) {
             ("bytes in use", total.max(0))

@@ -80,8 +80,8 @@ impl Recorder {
     }
 
     pub(crate) fn record_bytes_in_use(&mut self, now: u64) {
-        if let Some(counter) = self.heap.share() {
-            self.producer.event(&counter, now);
+        if let Some(counter) = self.heap.take_counter(now) {
+            self.producer.event_outside_short_calls(&counter, now);
         }
     }
 }

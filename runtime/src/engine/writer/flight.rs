@@ -98,7 +98,8 @@ impl Flight {
 
     fn forget_oldest(&mut self, context: &Context, threads: &mut WatchedThreads) -> bool {
         let (mut ended, mut bytes) = (0, 0);
-        for thread in threads.all.iter_mut() {
+        for index in 0..threads.all.len() {
+            let thread = threads.prepared(index, context);
             thread.check_for_end();
             thread.read_kernel_log(context);
             if thread.has_ended() {
@@ -181,7 +182,8 @@ impl Flight {
         let epoch = reason.fired.map_or(0, |_| recording::freeze_epoch());
         file.add_new_settings(context);
         let (count, mut left_out_ns) = (threads.all.len(), self.forgotten_ns);
-        for (index, thread) in threads.all.iter_mut().enumerate() {
+        for index in 0..count {
+            let thread = threads.prepared(index, context);
             let left = most.map_or(usize::MAX, |most| most.saturating_sub(file.final_size()) as usize);
             let share = left / (count - index);
             if thread.has_ended() && share < THREAD_BYTES {

@@ -37,7 +37,8 @@ impl Stream {
         is_awaited: bool,
     ) -> Result<bool, Failure> {
         let mut words = 0;
-        for thread in threads.all.iter_mut() {
+        for index in 0..threads.all.len() {
+            let thread = threads.prepared(index, context);
             thread.check_for_end();
             words += self.write_thread(context, thread, thread.has_ended())?;
         }
@@ -108,8 +109,8 @@ impl Stream {
 
     /// Writes all that is left at the end of the recording, and ends every thread.
     pub(super) fn drain(&mut self, context: &Context, threads: &mut WatchedThreads) -> Result<(), Failure> {
-        for thread in threads.all.iter_mut() {
-            self.write_thread(context, thread, true)?;
+        for index in 0..threads.all.len() {
+            self.write_thread(context, threads.prepared(index, context), true)?;
         }
         self.write_process_events(context);
         threads.gap_for_missing(context).inspect(|gap| self.parts.file.blocks.process_event(gap));

@@ -96,6 +96,8 @@ pub(super) struct WatchedThreads {
     pub(super) listed_at: u64,
     /// There was no memory to take a thread in, at the latest try.
     lacks_a_thread: bool,
+    /// When the mappings in their logs are next worth reading, on `CLOCK_MONOTONIC`.
+    mappings_due_ns: u64,
 }
 
 impl WatchedThreads {
@@ -106,6 +108,7 @@ impl WatchedThreads {
             leftovers: PageVec::new()?,
             listed_at: 0,
             lacks_a_thread: false,
+            mappings_due_ns: 0,
         })
     }
 
@@ -134,6 +137,19 @@ impl WatchedThreads {
             }
         }
         self.all[known..].reverse();
+    }
+
+    /// Thread number `index`, whose kernel log is about to be read. Its samples may be in code that any other has mapped.
+    pub(super) fn prepared(&mut self, index: usize, context: &Context) -> &mut WatchedThread {
+        if let Some(symbols) = context.symbols.borrow_mut().as_mut()
+            && let began = clock::monotonic_ns()
+            && (index == 0 || began >= self.mappings_due_ns)
+        {
+            self.all.iter_mut().for_each(|thread| thread.kernel_log.read_mappings(context, symbols));
+            // With many threads, it must not take the time of all for each.
+            self.mappings_due_ns = began + 10 * (clock::monotonic_ns() - began);
+        }
+        &mut self.all[index]
     }
 
     /// For a file that is about to end: the gap of unknown size that stands for threads which are not among these.

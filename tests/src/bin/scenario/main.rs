@@ -12,6 +12,7 @@ mod memory;
 mod planted;
 mod processes;
 mod races;
+mod sampled;
 
 use std::hint::black_box;
 use std::io::Read;
@@ -111,6 +112,7 @@ fn main() {
         planted::ALL,
         processes::ALL,
         races::ALL,
+        sampled::ALL,
     ]
     .concat();
     all.iter().find(|(known, _)| *known == name).expect("a scenario of that name").1();

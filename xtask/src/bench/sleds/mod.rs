@@ -27,6 +27,7 @@ enum Setting {
     Off,
     Default,
     Flight,
+    Unsampled,
     NoBudget,
     FlightNoBudget,
     ClangOff,
@@ -36,7 +37,7 @@ enum Setting {
 use Setting::*;
 
 /// Those of a group take turns with the ordinary build. A run that fills the caches would slow the cheap ones down.
-const GROUPS: [&[Setting]; 3] = [&[Off, ClangOff, IdleThread], &[Default, Flight], EVERY_CALL];
+const GROUPS: [&[Setting]; 3] = [&[Off, ClangOff, IdleThread], &[Default, Flight, Unsampled], EVERY_CALL];
 const EVERY_CALL: &[Setting] = &[NoBudget, FlightNoBudget, Clang];
 
 impl Setting {
@@ -47,6 +48,7 @@ impl Setting {
             Off => "off",
             Default => "the default: stream, 2% budget",
             Flight => "flight, 2% budget",
+            Unsampled => "the default without samples",
             NoBudget => "stream, no budget",
             FlightNoBudget => "flight, no budget",
             ClangOff => "clang's runtime, off",
@@ -62,7 +64,7 @@ impl Setting {
         let (program, mode) = match self {
             Ordinary | IdleThread => (&builds.ordinary, "off"),
             Off => (&builds.ours, "off"),
-            Default | NoBudget => (&builds.ours, "stream"),
+            Default | Unsampled | NoBudget => (&builds.ours, "stream"),
             Flight | FlightNoBudget => (&builds.ours, "flight"),
             ClangOff | Clang => (&builds.clangs, "off"),
         };
@@ -70,6 +72,7 @@ impl Setting {
         command.current_dir(scratch).env("FLIGHTLINE_OUTPUT", self.trace(scratch));
         command.envs([("FLIGHTLINE", mode), ("FLIGHTLINE_QUIET", "1"), ("FLIGHTLINE_WRITER_CPU", "1")]);
         command.env("FLIGHTLINE_BUDGET", if matches!(self, NoBudget | FlightNoBudget) { "none" } else { "" });
+        command.env("FLIGHTLINE_SAMPLE", if self == Unsampled { "off" } else { "" });
         command.envs((self == Clang).then_some(("XRAY_BENCH", "1")));
         command
     }
@@ -125,7 +128,7 @@ impl Built {
         println!("{:46} times the floor", "");
         self.print_rows(sh, "a leaf", EVERY_CALL, rounds, |scratch| self.call_leaves(scratch))?;
         println!("{:46} milliseconds added", "");
-        let short_runs = [Off, Default, Flight, Clang];
+        let short_runs = [Off, Default, Flight, Unsampled, Clang];
         self.print_rows(sh, "start and end", &short_runs, 5 * rounds, |scratch| {
             let file = self.sources[0].join("Cargo.toml");
             let time = |setting: Setting| ripgrep::short_run(setting.command(&self.ripgrep, scratch), &file);

@@ -18,6 +18,15 @@ const MAX_RECORD_WORDS: usize = 528;
 /// A function that has no frame has its return address on top of the stack, where frame pointers do not lead.
 const READS_TOP_OF_STACK: bool = cfg!(target_arch = "x86_64");
 
+/// The kinds of record.
+const LOST: u32 = 2;
+const EXIT: u32 = 4;
+const THROTTLE: u32 = 5;
+const UNTHROTTLE: u32 = 6;
+const SAMPLE: u32 = 9;
+const MMAP2: u32 = 10;
+const SWITCH: u32 = 14;
+
 /// What happened.
 pub(crate) enum Logged<'a> {
     SwitchIn,
@@ -69,7 +78,32 @@ fn decode_mapping(words: &[u64]) -> Option<CodeMapping<'_>> {
     Some(CodeMapping { addresses: Range { start, end: start.checked_add(length)? }, offset, inode, path })
 }
 
-pub(crate) struct ThreadLog(Pages<AtomicU64>);
+/// A record's time and meaning.
+fn decode(header: u64, body: &[u64]) -> Option<(u64, Logged<'_>)> {
+    const OUT: u64 = 1 << (32 + 13);
+    const PREEMPTED: u64 = 1 << (32 + 14);
+    Some(match (header as u32, body) {
+        (SWITCH, &[time]) if header & OUT == 0 => (time, Logged::SwitchIn),
+        (SWITCH, &[time]) => (time, Logged::SwitchOut { preempted: header & PREEMPTED != 0 }),
+        (LOST, &[_, count, time]) => (time, Logged::Lost(count)),
+        (EXIT, &[.., time]) => (time, Logged::Ended),
+        (THROTTLE, &[.., time]) => (time, Logged::Throttled),
+        (UNTHROTTLE, &[.., time]) => (time, Logged::Unthrottled),
+        // A sample without an address is one that nothing can be said of.
+        (SAMPLE, &[time, ref rest @ ..]) => (
+            time,
+            Logged::Sample(Stack::decode(rest).unwrap_or(Stack { running: 0, top: None, callers: &[] })),
+        ),
+        (MMAP2, &[ref rest @ .., time]) => (time, Logged::Mapped(decode_mapping(rest)?)),
+        _ => return None,
+    })
+}
+
+pub(crate) struct ThreadLog {
+    words: Pages<AtomicU64>,
+    /// The place up to which its mappings have been read.
+    mappings_read: u64,
+}
 
 impl ThreadLog {
     /// Room for 4,096 switches: 100,000 a second, at the rate at which the writer reads them.
@@ -86,8 +120,10 @@ impl ThreadLog {
         const CALLCHAIN: u64 = 1 << 5;
         const USER_REGISTERS_AND_STACK: u64 = 1 << 12 | 1 << 13;
         const STACK_POINTER: u64 = 1 << 7;
-        const MMAP2: u64 = 1 << 8 | 1 << 23;
+        const MAPPINGS: u64 = 1 << 8 | 1 << 23;
         const SAMPLE_ID_ALL: u64 = 1 << 18;
+        // Newer kernels refuse stacks without this to a process without privilege, even for samples in user mode.
+        const EXCLUDE_CALLCHAIN_KERNEL: u64 = 1 << 21;
         const USE_CLOCKID: u64 = 1 << 25;
         const CONTEXT_SWITCH: u64 = 1 << 26;
         let mut attributes = Attributes {
@@ -103,7 +139,7 @@ impl ThreadLog {
             (attributes.config, attributes.sample_period) = (CPU_CLOCK, period_ns.into());
             attributes.sample_type |= CALLCHAIN;
             attributes.sample_max_stack = MAX_STACK as u16;
-            attributes.flags |= MMAP2;
+            attributes.flags |= MAPPINGS | EXCLUDE_CALLCHAIN_KERNEL;
             if READS_TOP_OF_STACK {
                 attributes.sample_type |= USER_REGISTERS_AND_STACK;
                 (attributes.sample_regs_user, attributes.sample_stack_user) = (STACK_POINTER, 8);
@@ -116,55 +152,72 @@ impl ThreadLog {
         // The mapping keeps the event alive, so a thousand threads take no descriptor.
         close(fd);
         // That is how the kernel says that the user has no more locked memory.
-        words.map(Self).map_err(|error| {
+        words.map(|words| Self { words, mappings_read: 0 }).map_err(|error| {
             if error == OsError(libc::EPERM) { Unavailable::NoLockedMemory } else { error.into() }
         })
     }
 
+    /// Acquire, and release for the tail: the kernel's protocol. It publishes records with the head, and reuses their
+    /// room once it sees the tail pass them.
+    fn head(&self) -> u64 {
+        self.words[Self::HEAD_WORD].load(Acquire) / 8
+    }
+
+    fn tail(&self) -> u64 {
+        self.words[Self::TAIL_WORD].load(Relaxed) / 8
+    }
+
+    fn data(&self) -> &[AtomicU64] {
+        &self.words[page_size() / 8..]
+    }
+
     /// Gives `take` the records since the last call, each with its time on `CLOCK_MONOTONIC` as that reads outside any
-    /// time namespace. `true` means that the log was too full to be sure of the next. Only one thread may call it.
-    pub(crate) fn read(&self, mut take: impl FnMut(u64, Logged<'_>)) -> bool {
-        const LOST: u32 = 2;
-        const EXIT: u32 = 4;
-        const THROTTLE: u32 = 5;
-        const UNTHROTTLE: u32 = 6;
-        const SAMPLE: u32 = 9;
-        const MMAP2: u32 = 10;
-        const SWITCH: u32 = 14;
-        const OUT: u64 = 1 << (32 + 13);
-        const PREEMPTED: u64 = 1 << (32 + 14);
-        let data = &self.0[page_size() / 8..];
-        let word = |index: u64| data[index as usize % data.len()].load(Relaxed);
-        // Acquire and release: the kernel's protocol. It publishes records with the head, and reuses their room
-        // once it sees the tail pass them.
-        let head = || self.0[Self::HEAD_WORD].load(Acquire) / 8;
-        let (first, end) = (self.0[Self::TAIL_WORD].load(Relaxed) / 8, head());
-        let (mut tail, mut room) = (first, [0; MAX_RECORD_WORDS]);
-        while tail < end {
-            let header = word(tail);
-            let words = ((header >> 48) / 8).max(1);
-            let body = &mut room[..(words as usize - 1).min(MAX_RECORD_WORDS)];
-            (tail + 1..).zip(&mut *body).for_each(|(index, slot)| *slot = word(index));
-            tail += words;
-            let (time, logged) = match (header as u32, &*body) {
-                (SWITCH, [time]) if header & OUT == 0 => (time, Some(Logged::SwitchIn)),
-                (SWITCH, [time]) => (time, Some(Logged::SwitchOut { preempted: header & PREEMPTED != 0 })),
-                (LOST, [_, count, time]) => (time, Some(Logged::Lost(*count))),
-                (EXIT, [.., time]) => (time, Some(Logged::Ended)),
-                (THROTTLE, [.., time]) => (time, Some(Logged::Throttled)),
-                (UNTHROTTLE, [.., time]) => (time, Some(Logged::Unthrottled)),
-                // A sample without an address is one that nothing can be said of.
-                (SAMPLE, [time, rest @ ..]) => {
-                    let stack = Stack::decode(rest).unwrap_or(Stack { running: 0, top: None, callers: &[] });
-                    (time, Some(Logged::Sample(stack)))
-                }
-                (MMAP2, [rest @ .., time]) => (time, decode_mapping(rest).map(Logged::Mapped)),
-                _ => continue,
-            };
-            logged.into_iter().for_each(|logged| take(*time, logged));
+    /// time namespace. `true` means that the log was too full to be sure of the next.
+    pub(crate) fn read(&mut self, mut take: impl FnMut(u64, Logged<'_>)) -> bool {
+        let mut was_full = false;
+        // What was written before a loss must be read now, or it would later pass for a sign that there was none.
+        for _ in 0..4 {
+            let (first, end) = (self.tail(), self.head());
+            let is_new = |place, kind| kind != MMAP2 || place >= self.mappings_read;
+            self.each_record(first..end, is_new, &mut take);
+            self.words[Self::TAIL_WORD].store(8 * end, Release);
+            // The kernel may have gone on writing while `take` was at work.
+            if (self.head() - first) as usize + MAX_RECORD_WORDS <= self.data().len() {
+                break;
+            }
+            was_full = true;
         }
-        self.0[Self::TAIL_WORD].store(8 * tail, Release);
-        // The kernel may have gone on writing while `take` was at work.
-        (head() - first) as usize + MAX_RECORD_WORDS > data.len()
+        was_full
+    }
+
+    /// Gives `take` the mappings ahead of [`ThreadLog::read`], which then leaves them out.
+    pub(crate) fn read_mappings(&mut self, mut take: impl FnMut(u64, Logged<'_>)) {
+        let places = self.mappings_read.max(self.tail())..self.head();
+        self.mappings_read = places.end;
+        self.each_record(places, |_, kind| kind == MMAP2, &mut take);
+    }
+
+    /// `is_wanted` is given a record's place and its kind.
+    fn each_record(
+        &self,
+        Range { start: mut next, end }: Range<u64>,
+        is_wanted: impl Fn(u64, u32) -> bool,
+        take: &mut impl FnMut(u64, Logged<'_>),
+    ) {
+        if next == end {
+            return;
+        }
+        let (data, mut room) = (self.data(), [0; MAX_RECORD_WORDS]);
+        let word = |index: u64| data[index as usize % data.len()].load(Relaxed);
+        while next < end {
+            let (place, header) = (next, word(next));
+            let words = ((header >> 48) / 8).max(1);
+            next += words;
+            if is_wanted(place, header as u32) {
+                let body = &mut room[..(words as usize - 1).min(MAX_RECORD_WORDS)];
+                (place + 1..).zip(&mut *body).for_each(|(index, slot)| *slot = word(index));
+                decode(header, body).into_iter().for_each(|(time, logged)| take(time, logged));
+            }
+        }
     }
 }

@@ -1,18 +1,21 @@
 //! What the kernel records of one thread, on its way from the kernel's log to the side stream of a track.
 
+mod module;
 mod modules;
 mod off_cpu;
 mod sample_events;
 mod samples;
+mod switch_rate;
 pub(super) mod symbols;
 mod timer;
 
 use self::off_cpu::{OffCpuEvents, OffCpuLog};
 use self::sample_events::SampleEvents;
 use self::samples::SampleLog;
+use self::switch_rate::SwitchRate;
 use self::symbols::Symbols;
 use super::context::Context;
-use crate::engine::platform::perf::log::ThreadLog;
+use crate::engine::platform::perf::log::{Logged, ThreadLog};
 use crate::engine::platform::sync;
 use crate::engine::thread::ThreadState;
 
@@ -42,6 +45,8 @@ pub(super) struct KernelLog {
     /// In a stream, the number of the first interval that is not written.
     next_off_cpu: u64,
     samples: Option<SampleLog>,
+    /// It is watched if the log is only for samples that nobody has asked for.
+    switch_rate: Option<SwitchRate>,
     /// The time of the log's latest record.
     pub(super) latest: u64,
 }
@@ -49,12 +54,15 @@ pub(super) struct KernelLog {
 impl KernelLog {
     pub(super) fn new(thread: &ThreadState, context: &Context) -> Self {
         let (source, has_samples) = thread.counters.log.try_lock().and_then(|mut log| log.take()).unzip();
+        let settings = &context.settings;
         Self {
             is_refused: source.is_none(),
             source,
-            off_cpu: OffCpuLog::new(context.settings.counters.off_cpu, thread.began),
+            off_cpu: OffCpuLog::new(settings.counters.off_cpu, thread.began),
             next_off_cpu: 0,
-            samples: SampleLog::new(&context.settings, has_samples == Some(true), thread.began),
+            samples: SampleLog::new(settings, has_samples == Some(true), thread.began),
+            switch_rate: (!settings.samples_are_asked_for && !settings.counters.off_cpu)
+                .then(SwitchRate::default),
             latest: thread.began,
         }
     }
@@ -63,20 +71,39 @@ impl KernelLog {
         self.off_cpu.is_on()
     }
 
+    /// Takes in the code that the thread has mapped, in which other threads may have run since.
+    pub(super) fn read_mappings(&mut self, context: &Context, symbols: &mut Symbols) {
+        let Some(source) = &mut self.source else { return };
+        source.read_mappings(|kernel_time, logged| {
+            if let Logged::Mapped(mapping) = logged {
+                symbols.note_mapping(&mapping, context.time.ticks_at_kernel_time(kernel_time));
+            }
+        });
+    }
+
     /// Takes in the log's new records.
     pub(super) fn read(&mut self, context: &Context) {
-        let Self { source: Some(source), off_cpu, samples, latest, .. } = self else { return };
+        let Self { source: Some(source), off_cpu, samples, switch_rate, latest, .. } = self else { return };
         let (time, mut symbols) = (&context.time, context.symbols.borrow_mut());
-        samples.iter_mut().for_each(|samples| samples.begin_reading(time.now()));
+        let now = time.now();
+        samples.iter_mut().for_each(|samples| samples.begin_reading(now));
+        symbols.iter_mut().for_each(|symbols| symbols.begin_reading(now));
         let is_full = source.read(|kernel_time, logged| {
             // The rate changes a little from pass to pass, which must not reorder them.
             *latest = time.ticks_at_kernel_time(kernel_time).max(*latest);
             off_cpu.take_in(*latest, &logged);
+            if let (Some(rate), Logged::SwitchIn) = (switch_rate.as_mut(), &logged) {
+                rate.add_switch(*latest);
+            }
             if let Some((samples, symbols)) = samples.as_mut().zip(symbols.as_mut()) {
                 samples.take_in(*latest, logged, symbols);
             }
         });
         samples.iter_mut().filter(|_| is_full).for_each(SampleLog::note_full_log);
+        if switch_rate.as_ref().is_some_and(|rate| rate.is_too_high) {
+            samples.iter_mut().for_each(SampleLog::give_up);
+            self.source = None;
+        }
     }
 
     /// Makes sure that the log speaks for the time up to `now`, whose records are about to be written. If those

@@ -145,10 +145,10 @@ impl SampleLog {
                     }
                 }
                 let mut ids = [[0; 4]; MAX_SYMBOLS];
-                let (count, unbroken) = symbols.of_stack(stack, &mut ids);
+                let (count, unbroken) = symbols.of_stack(stack, at, &mut ids);
                 self.add_sample(at, &ids[..count], unbroken);
             }
-            Logged::Mapped(mapping) => symbols.note_mapping(&mapping),
+            Logged::Mapped(mapping) => symbols.note_mapping(&mapping, at),
             Logged::Lost(_) | Logged::Unthrottled => {}
         }
         self.known_until = self.known_until.max(at);
@@ -157,6 +157,11 @@ impl SampleLog {
     /// The kernel's log has had no room, so a sample that does not come need not have been in the kernel.
     pub(super) fn note_full_log(&mut self) {
         self.interruption.get_or_insert(UnsampledCause::BufferFull);
+    }
+
+    /// No more samples will come, since they cost the thread too much.
+    pub(super) fn give_up(&mut self) {
+        self.interruption = Some(UnsampledCause::TooCostly);
     }
 
     pub(super) fn stop_timer(&mut self) {
@@ -175,9 +180,17 @@ impl SampleLog {
     /// Notes what is missing up to `now`. Unless that is the `last` chance, a loss waits for the kernel's count of it.
     pub(super) fn cover(&mut self, now: u64, last: bool) {
         self.refused_until = self.store.is_none().then_some(now);
-        if let Some(cause) = self.interruption.filter(|_| last) {
-            self.add_lost(cause, u64::MAX, now);
+        match self.interruption {
+            Some(UnsampledCause::TooCostly) => self.add_given_up(now),
+            Some(cause) if last => self.add_lost(cause, u64::MAX, now),
+            _ => {}
         }
+    }
+
+    /// Nobody knows how many are missing, since the switches are gone too.
+    fn add_given_up(&mut self, until: u64) {
+        let from = std::mem::replace(&mut self.known_until, until).min(until);
+        self.add_unsampled(UnsampledCause::TooCostly, 0, from, until);
     }
 
     /// Notes that up to `most` samples are missing before the time `until`.

@@ -4,7 +4,8 @@ use flightline_format::Text;
 use flightline_format::event::KERNEL_MODULE;
 use flightline_ring::KernelEvent;
 
-use super::modules::{Found, Modules};
+use super::module::Found;
+use super::modules::Modules;
 use super::samples::MAX_SYMBOLS;
 use crate::engine::platform::OsResult;
 use crate::engine::platform::maps::CodeMapping;
@@ -12,9 +13,10 @@ use crate::engine::platform::memory::PageVec;
 use crate::engine::platform::perf::log::Stack;
 use crate::engine::platform::text::{Buffer, Escaped};
 
-/// The first two ids: an address of which nothing is known, and any in the kernel.
+/// The first ids: an address of which nothing is known, any in the kernel, and any in code that no file holds.
 const UNKNOWN: u32 = 1;
 pub(super) const KERNEL: u32 = 2;
+pub(super) const GENERATED: u32 = 3;
 
 /// A record of a symbol must fit in what a block keeps free.
 pub(super) const NAME_LIMIT: usize = 3072;
@@ -80,23 +82,34 @@ pub(in crate::engine::writer) struct Symbols {
 impl Symbols {
     pub(in crate::engine::writer) fn new() -> OsResult<Self> {
         let mut names = Names { entries: PageVec::new()?, text: PageVec::new()? };
-        // Both fit in the first pages.
+        // These fit in the first pages.
         names.add(b"", b"");
         names.add(b"", KERNEL_MODULE.as_bytes());
+        names.add(b"", b"generated code");
         Ok(Self { modules: Modules::new()?, names, snapshot: 0, measuring: 0 })
     }
 
-    pub(super) fn note_mapping(&mut self, mapping: &CodeMapping<'_>) {
-        self.modules.note_new(mapping);
+    pub(super) fn note_mapping(&mut self, mapping: &CodeMapping<'_>, at: u64) {
+        self.modules.note_new(mapping, at);
+    }
+
+    /// Samples up to about the time `now` are to follow.
+    pub(super) fn begin_reading(&mut self, now: u64) {
+        self.modules.now = now;
     }
 
     /// Fills the start of `ids` with the functions of `stack`, innermost first. Gives their number, and how many of the
     /// first are certain to have called each other.
-    pub(super) fn of_stack(&mut self, stack: Stack<'_>, ids: &mut [[u8; 4]; MAX_SYMBOLS]) -> (usize, u8) {
+    pub(super) fn of_stack(
+        &mut self,
+        stack: Stack<'_>,
+        at: u64,
+        ids: &mut [[u8; 4]; MAX_SYMBOLS],
+    ) -> (usize, u8) {
         let Self { modules, names, .. } = self;
-        ids[0] = modules.running_at(stack.running, names).unwrap_or(UNKNOWN).to_le_bytes();
+        ids[0] = modules.running_at(stack.running, at, names).unwrap_or(UNKNOWN).to_le_bytes();
         // The call is the instruction before a return address. A pointer to a function is no return address.
-        let mut caller = |address: u64| modules.find(address.wrapping_sub(1), names);
+        let mut caller = |address: u64| modules.find(address.wrapping_sub(1), at, names);
         let direct = stack.top.and_then(&mut caller).filter(|found| found.has_more_code);
         let unbroken = 1 + u8::from(direct.is_some());
         let callers = direct.into_iter().chain(stack.callers.iter().map_while(|&address| caller(address)));

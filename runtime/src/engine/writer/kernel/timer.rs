@@ -110,7 +110,8 @@ impl Timer {
     /// Gives the ticks that were missed before a sample, and whether they were in the kernel.
     pub(super) fn sample(&mut self, at: u64) -> (Missed, bool) {
         let Lengths { period, tolerance, drift_of_switch } = self.lengths;
-        let slack = (tolerance + std::mem::take(&mut self.switches) * drift_of_switch).min(period / 2);
+        let slack = (tolerance.min(period / 4) + std::mem::take(&mut self.switches) * drift_of_switch)
+            .min(period / 2);
         // The sample is that of the latest tick that was due, or is about to be.
         let missed = self.due_before(at, period - slack);
         self.pass(missed.count);
@@ -156,6 +157,13 @@ mod tests {
         assert_eq!((missed.count, were_in_kernel), (2, false));
         let (missed, were_in_kernel) = timer.sample(15_000);
         assert_eq!((times(missed), were_in_kernel), (vec![14_000], true));
+    }
+
+    #[test]
+    fn a_sample_can_be_late_at_any_rate() {
+        let mut timer = running_from(10_000);
+        timer.lengths.tolerance = 500;
+        assert!(!timer.sample(13_400).1);
     }
 
     #[test]
