@@ -22,6 +22,7 @@ fn is_counting() -> bool {
 /// The check comes first, so that with counting off this ends in a jump to the system's allocator.
 #[inline(always)]
 fn counted(size: usize, freed: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+    #[cold]
     #[inline(never)]
     fn count(size: usize, freed: usize, memory: *mut u8) -> *mut u8 {
         if !memory.is_null() {

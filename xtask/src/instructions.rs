@@ -49,7 +49,7 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
         ensure!(added >= if mode == "off" { 1.0 } else { 25.0 }, "too few instructions were counted");
     }
     let allocating = per_call("allocating", "off", CALLS)?;
-    for (mode, least, limit) in [("off", 1.0, 14.0), ("flight", 25.0, 130.0)] {
+    for (mode, least, limit) in [("off", 1.0, 14.0), ("flight", 25.0, 112.0)] {
         let added = per_call("counting", mode, CALLS)? - allocating;
         println!("an allocation and its release, {mode}: {added:.1} instructions added (limit {limit})");
         ensure!((least..=limit).contains(&added), "counting has grown, or did not happen");

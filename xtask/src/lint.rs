@@ -9,7 +9,7 @@ use crate::workspace::{files_under, packages, target_directory};
 use crate::{clang, layers, oracles, web};
 
 /// The packages that are workspaces of their own.
-const OUTSIDE: [&str; 2] = ["benches/peers/Cargo.toml", "fuzz/Cargo.toml"];
+const OUTSIDE: [&str; 3] = ["benches/peers/Cargo.toml", "fuzz/Cargo.toml", "tests/guide/ledger/Cargo.toml"];
 
 /// A dependency only so that Cargo builds it for the tests to `dlopen`.
 const LOADED_AT_RUN_TIME: &str = "flightline-test-plugin";
@@ -33,6 +33,7 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
     checks.push(clang::with_xray(sh).args(["-fsyntax-only", "-Wall", "-Wextra", "-Werror"]).args(cpp));
     checks.extend(check_c(sh)?);
     checks.extend(clippy_with_sleds(sh));
+    checks.extend(check_allocator(sh, &target));
 
     let commands = checks.iter().map(|check| Ok(check.run()?));
     crate::all_succeed(commands.chain([web::lint(sh), check_dependencies(sh), layers::check(sh)]))
@@ -44,6 +45,16 @@ fn clippy_with_sleds(sh: &Shell) -> [Cmd<'_>; 2] {
     [
         cmd!(sh, "cargo clippy --package=flightline --features=tracing,itt {flags...}"),
         cmd!(sh, "cargo clippy --package=flightline-standalone {flags...} --cfg=flightline_standalone"),
+    ]
+}
+
+/// The crate that `cargo flightline` carries as text, and so is in no package.
+fn check_allocator<'a>(sh: &'a Shell, target: &Path) -> [Cmd<'a>; 2] {
+    let source = ["--edition=2021", "cli/allocator/lib.rs"];
+    let lints = ["-Dwarnings", "-Dclippy::undocumented_unsafe_blocks"];
+    [
+        cmd!(sh, "rustfmt --check {source...}"),
+        cmd!(sh, "clippy-driver --crate-type=rlib --emit=metadata --out-dir {target} {lints...} {source...}"),
     ]
 }
 

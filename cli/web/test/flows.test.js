@@ -436,12 +436,10 @@ flow("a call, a frame and the flame graph go on into samples and allocations", a
   await tab.search("frame");
   await tab.states("Allocations", "1,200,000, usually 300");
   await tab.shows("#panel .causes tr.sampled", /memcmp20 samples, usually none/);
-  await tab.page.screenshot({path: "/tmp/s1.png"});
   await tab.page.keyboard.press("Escape");
   await tab.page.keyboard.press("0");
   await tab.drag("#ruler", 0.01, 0.95);
   await tab.shows("#panel .flame .sampled", "step");
-  await tab.page.screenshot({path: "/tmp/s2.png"});
   await tab.page.selectOption("#panel select[aria-label=Weight]", "By allocations");
   await tab.page.locator("#panel .flame .sampled").first().waitFor({ state: "detached" });
   assert.deepEqual((await tab.page.locator("#panel .flame > div").allTextContents()).slice(1), ["app::render"]);

@@ -18,7 +18,7 @@ mod registry;
 mod thread;
 mod writer;
 
-pub(crate) use entry::allocations::{allocated, freed};
+pub(crate) use entry::allocations::{allocated, counts_allocations, freed};
 pub use entry::hot::Call;
 #[cfg(feature = "tracing")]
 pub(crate) use entry::hot::OwnCall;
@@ -32,7 +32,6 @@ pub(crate) use lifecycle::control::{flush, set_filter, snapshot, start, stop};
 pub(crate) use platform::process::variable;
 #[cfg(flightline_sleds)]
 pub use platform::sleds::opaque::keep;
-pub(crate) use recording::heap::is_wanted as counts_allocations;
 pub(crate) use recording::is_enabled;
 pub(crate) use recording::settings::is_snapshot_signal;
 pub use registry::Probe;

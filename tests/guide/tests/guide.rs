@@ -38,9 +38,20 @@ fn shape(line: &str) -> Vec<&str> {
     let is_exact = ["argument", "exit status"].iter().any(|label| line.trim_start().starts_with(label));
     let is_measurement = |word: &str| {
         let word = word.trim_matches(['+', '-', '(', ')', ':', ',']);
-        word.starts_with(|first: char| first.is_ascii_digit()) || ["ns", "µs", "ms", "s"].contains(&word)
+        // libc picks its `memcpy` by the CPU.
+        word.starts_with(|first: char| first.is_ascii_digit())
+            || word.starts_with("__mem")
+            || ["ns", "µs", "ms", "s"].contains(&word)
     };
     line.split_whitespace().filter(|word| is_exact || !is_measurement(word)).collect()
+}
+
+/// So that its build leaves nothing in the checkout.
+fn copy_ledger(to: &Path) {
+    let from = Path::new(env!("CARGO_MANIFEST_DIR")).join("ledger");
+    std::fs::create_dir_all(to).unwrap();
+    std::fs::copy(from.join("Cargo.toml"), to.join("Cargo.toml")).unwrap();
+    symlink(from.join("src"), to.join("src")).unwrap();
 }
 
 /// Runs a section's commands in one shell. Each must succeed, and print the lines that the guide shows, in order.
@@ -55,10 +66,13 @@ fn follow(heading: &str) {
     let mut run = Run::new("bash");
     let programs = run.path("target/release");
     std::fs::create_dir_all(&programs).unwrap();
-    for program in PROGRAMS.map(Path::new).into_iter().chain([cli_path()]) {
+    let cargo_flightline = cli_path().with_file_name("cargo-flightline");
+    copy_ledger(&run.path("tests/guide/ledger"));
+    for program in PROGRAMS.map(Path::new).into_iter().chain([cli_path(), &cargo_flightline]) {
         symlink(program, programs.join(program.file_name().unwrap())).unwrap();
     }
-    run.command.args(["-c", &script]).env_remove("COLUMNS");
+    run.command.args(["-c", &script]).env_remove("COLUMNS").env_remove("CARGO_TARGET_DIR");
+    run.command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
     let finished = run.env("PATH", path).env("no_proxy", "*").succeed();
 
@@ -74,6 +88,12 @@ fn follow(heading: &str) {
         }
     }
     assert!(compared > 0, "the section shows no output");
+}
+
+#[test]
+#[ignore = "needs perf_event_open and libc6-dbg: run `cargo xtask test`"]
+fn a_slow_program_that_you_have_never_seen() {
+    follow("A slow program");
 }
 
 #[test]
@@ -94,7 +114,9 @@ fn a_regression_between_two_builds() {
 
 #[test]
 fn every_console_block_is_in_one_of_those_sections() {
-    let followed: usize =
-        ["A stutter", "A slow request", "A regression"].map(|each| steps(each).len()).iter().sum();
+    let followed: usize = ["A slow program", "A stutter", "A slow request", "A regression"]
+        .map(|each| steps(each).len())
+        .iter()
+        .sum();
     assert_eq!(followed, GUIDE.lines().filter(|line| line.starts_with("$ ")).count());
 }

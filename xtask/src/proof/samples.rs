@@ -24,7 +24,7 @@ const FEWEST_SAMPLES: f64 = 5000.0;
 const MOST_POINTS: f64 = 3.0;
 const TOP: usize = 10;
 
-/// Samples by function.
+/// Samples by function. The names lack `<` and `>`, which two demanglers may place differently.
 type Profile = BTreeMap<String, f64>;
 
 pub(super) fn run(sh: &Shell, flightline: &Path) -> Result<()> {
@@ -39,7 +39,7 @@ pub(super) fn run(sh: &Shell, flightline: &Path) -> Result<()> {
     let sources = sources.collect::<Result<Vec<_>>>()?;
     let options =
         [&*ripgrep, "--no-config", "--no-ignore", "--threads=1", "--line-number", r"\b[a-z]+_\w+\("];
-    let paths = sources.iter().cycle().take(1000 * sources.len()).map(OsString::from);
+    let paths = sources.iter().cycle().take(2000 * sources.len()).map(OsString::from);
     compare(sh, flightline, "rg", &Vec::from_iter(options.map(OsString::from).into_iter().chain(paths)))
 }
 
@@ -48,7 +48,7 @@ fn compare(sh: &Shell, flightline: &Path, thread: &str, program: &[OsString]) ->
     let scratch = tempfile::tempdir()?;
     let [data, trace] = ["perf.data", "t.xray"].map(|name| scratch.path().join(name));
     // Its rate has no factor in common with ours, so neither finds the program in the other's interrupt more than by chance.
-    cmd!(sh, "perf record --quiet --no-buildid-cache -e cpu-clock -c 1700003 -o {data} -- env FLIGHTLINE=1 FLIGHTLINE_SAMPLE=on FLIGHTLINE_QUIET=1 FLIGHTLINE_OUTPUT={trace} {program...}")
+    cmd!(sh, "perf record --quiet --no-buildid-cache -e cpu-clock -c 1700003 -o {data} -- env FLIGHTLINE=1 FLIGHTLINE_SAMPLE=499Hz FLIGHTLINE_QUIET=1 FLIGHTLINE_OUTPUT={trace} {program...}")
         .quiet()
         .ignore_stdout()
         .run()?;
@@ -70,13 +70,19 @@ fn compare(sh: &Shell, flightline: &Path, thread: &str, program: &[OsString]) ->
     Ok(())
 }
 
+fn plain(name: &str) -> String {
+    name.replace(['<', '>'], "")
+}
+
 fn our_profile(sh: &Shell, flightline: &Path, trace: &Path) -> Result<Profile> {
     let found = report(sh, flightline, "hotspots", trace)?;
-    let row = |row: &serde_json::Value| Some((row["name"].as_str()?.to_owned(), row["samples"].as_f64()?));
-    found["functions"]
-        .as_array()
-        .and_then(|rows| rows.iter().map(row).collect())
-        .context("a row is incomplete")
+    let mut profile = Profile::new();
+    for row in found["functions"].as_array().context("the report has no functions")? {
+        let (name, samples) =
+            row["name"].as_str().zip(row["samples"].as_f64()).context("a row is incomplete")?;
+        *profile.entry(plain(name)).or_default() += samples;
+    }
+    Ok(profile)
 }
 
 /// With all of the kernel's functions as one.
@@ -91,7 +97,7 @@ fn perfs_profile(sh: &Shell, data: &Path, thread: &str) -> Result<Profile> {
         let name = name.split(" (.").next().unwrap_or(name);
         let name =
             name.rsplit_once("::h").filter(|(_, hash)| hash.len() == 16).map_or(name, |(name, _)| name);
-        *profile.entry(if is_in_kernel { KERNEL } else { name }.to_owned()).or_default() += 1.0;
+        *profile.entry(plain(if is_in_kernel { KERNEL } else { name })).or_default() += 1.0;
     }
     Ok(profile)
 }

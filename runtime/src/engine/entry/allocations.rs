@@ -2,9 +2,19 @@
 
 use flightline_ring::Tally;
 
+use super::hot::out_of_line;
 use crate::engine::recording::heap;
 use crate::engine::recording::losses::Lost;
 use crate::engine::thread;
+
+#[inline(always)]
+pub(crate) fn counts_allocations() -> bool {
+    let is_wanted = heap::is_wanted();
+    if is_wanted {
+        out_of_line();
+    }
+    is_wanted
+}
 
 /// Notes an allocation of `size` bytes, which takes the place of one of `freed` bytes.
 #[inline(always)]

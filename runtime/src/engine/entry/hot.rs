@@ -102,7 +102,7 @@ pub(crate) fn enter<F: TracedFunction>(function: &'static F) -> Call {
 /// the counter, the jumps that recording takes instead cannot be measured.
 #[cold]
 #[inline(always)]
-fn out_of_line() {}
+pub(super) fn out_of_line() {}
 
 /// Follows a call that records. As a tail call, it would come after the exit sled of the function that it belongs to.
 #[inline(always)]
