@@ -9,7 +9,9 @@ use std::path::Path;
 
 use flightline_analysis::export::Export;
 use flightline_analysis::{Selection, Trace};
-use flightline_format::event::{Ending, GapCause, OffCpuState, Origin, PerfCounter, TaskOutcome, UnsampledCause};
+use flightline_format::event::{
+    Ending, GapCause, OffCpuState, Origin, PerfCounter, TaskOutcome, UnsampledCause,
+};
 use flightline_format::{Event, Header, Ids, Mode, Record, Text, Value};
 // The library is built once, with the calls that report coverage.
 use libfuzzer_sys as _;

@@ -135,6 +135,8 @@ codes! {
         Skipped = 4 "skipped",
         /// The thread switched so often that samples which nobody had asked for cost it too much.
         TooCostly = 5 "too-costly",
+        /// The calls were recovered from persisted rings, which hold no samples.
+        NotPersisted = 6 "not-persisted",
     }
     /// A count that the kernel keeps for each thread.
     PerfCounter {

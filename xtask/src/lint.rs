@@ -53,7 +53,7 @@ fn check_allocator<'a>(sh: &'a Shell, target: &Path) -> [Cmd<'a>; 2] {
     let source = ["--edition=2021", "cli/allocator/lib.rs"];
     let lints = ["-Dwarnings", "-Dclippy::undocumented_unsafe_blocks"];
     [
-        cmd!(sh, "rustfmt --check {source...}"),
+        cmd!(sh, "rustfmt --check --config style_edition=2024 {source...}"),
         cmd!(sh, "clippy-driver --crate-type=rlib --emit=metadata --out-dir {target} {lints...} {source...}"),
     ]
 }

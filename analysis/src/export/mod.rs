@@ -143,6 +143,8 @@ pub enum Notice {
     Gaps { calls: u64 },
     #[error("{calls} calls deeper than {} count as their callers' self time", stacks::MAX_DEPTH)]
     DeepCallsMerged { calls: u64 },
+    #[error("left out {0} allocations that were made outside all traced calls; -f pprof has them")]
+    AllocationsOutsideCalls(u64),
     #[error("left out {exits} exits whose entries are not in the trace, as after a ring wraps")]
     OrphanExits { exits: u64 },
     #[error("left out {events} typed events whose types, from 0xf100 to 0xf1ff, are reserved")]

@@ -54,7 +54,12 @@ impl Stacks {
 
 impl WeightedStacks {
     pub(super) fn collect(export: Export<'_>, weight: Weight) -> Result<Self, Error> {
-        let Stacks { names, tree, notices } = Stacks::collect(export)?;
+        let Stacks { names, tree, mut notices } = Stacks::collect(export)?;
+        if let (Weight::Allocations | Weight::AllocatedBytes, count @ 1..) =
+            (weight, tree.outside.allocated.allocations)
+        {
+            notices.push(Notice::AllocationsOutsideCalls(count));
+        }
         let graph = FlameGraph::weighted(export.trace, tree, weight, export.trace.grouped_by());
         Ok(Self { names, weight, graph, notices })
     }

@@ -47,8 +47,16 @@ pub struct Hotspots {
 pub struct Wanted(FxHashSet<String>);
 
 impl Wanted {
-    /// The traced functions that `pattern` picks, as in other reports, or else the sampled ones.
-    pub fn find(trace: &Trace, pattern: &str) -> Result<Self, NameError> {
+    /// The members of the group that `pattern` names, or else the traced functions that it picks, or else the sampled ones.
+    pub fn find(trace: &Trace, pattern: &str, by: Option<GroupBy>) -> Result<Self, NameError> {
+        let traced =
+            trace.functions().iter().filter(|it| by.is_some_and(|by| by.name_for(&it.name) == pattern));
+        let sampled = trace.sampled.all.iter().filter(|it| by.is_some() && it.name_by(by) == pattern);
+        let members =
+            FxHashSet::from_iter(traced.map(|it| it.name.clone()).chain(sampled.map(|it| it.name.clone())));
+        if !members.is_empty() {
+            return Ok(Self(members));
+        }
         let mut names: Vec<&str> = trace.functions().iter().map(|it| &*it.name).collect();
         let found = match match_names(&names, pattern) {
             Err(NameError::Unknown { .. }) => {

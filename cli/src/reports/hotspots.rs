@@ -6,10 +6,9 @@ use anyhow::{Result, bail};
 use flightline_analysis::model::samples::{FEWEST_SAMPLES, missing_samples};
 use flightline_analysis::report::hotspots::{Hotspot, Hotspots, Wanted, hotspots};
 use flightline_analysis::{GroupBy, Selection, Trace};
-use flightline_format::event::SAMPLE_SETTING;
 use serde::Serialize;
 
-use super::ReportArgs;
+use super::{ReportArgs, inside};
 use crate::input::GroupArgs;
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Table, usual_rows};
@@ -54,10 +53,11 @@ struct Report<'a> {
 pub(crate) fn run(args: Args) -> Result<()> {
     let trace = args.report.input.open()?;
     let selection = args.report.options.selection.resolve(&trace)?;
-    if !was_sampled(&trace) {
+    if !trace.files().iter().any(inside::was_sampled) {
         bail!("the trace has no samples: record it with FLIGHTLINE_SAMPLE=on");
     }
-    let wanted = args.of.as_deref().map(|pattern| Wanted::find(&trace, pattern)).transpose()?;
+    let wanted =
+        args.of.as_deref().map(|pattern| Wanted::find(&trace, pattern, args.group.by())).transpose()?;
     let mut found =
         with_progress("counting", |bar| hotspots(&trace, &selection, wanted.as_ref(), args.group.by(), bar))?;
     let (samples, format) = (found.sampling.samples, args.report.options.format);
@@ -80,12 +80,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
         ));
     }
     missing_samples(&found.sampling).for_each(note);
+    inside::note_unsampled_files(&trace);
     Ok(())
-}
-
-fn was_sampled(trace: &Trace) -> bool {
-    trace.has_samples()
-        || trace.files().iter().flat_map(|file| &file.settings).any(|it| it.name == SAMPLE_SETTING)
 }
 
 /// Writes the `top` functions that have enough samples of their own.

@@ -1,8 +1,9 @@
 //! Samples and allocations in words, for the reports that go on below a call.
 
-use flightline_analysis::Trace;
 use flightline_analysis::model::samples::{FEWEST_SAMPLES, Sampled, SampledCallee, missing_samples};
 use flightline_analysis::walk::Allocated;
+use flightline_analysis::{FileInfo, Trace};
+use flightline_format::event::SAMPLE_SETTING;
 
 use super::detail_label;
 use crate::table::spaces;
@@ -46,6 +47,9 @@ pub(super) fn sampled_lines(sampled: Option<&Sampled>, is_worth_saying: bool) ->
     let excess = |callee: &SampledCallee| callee.total_ns.saturating_sub(callee.usual_ns.unwrap_or(0));
     ranked
         .sort_by_key(|&at| (callees[at].depth > 0 && passes_on(at), std::cmp::Reverse(excess(&callees[at]))));
+    if callees.len() > SHOWN_CALLEES {
+        ranked.retain(|&at| callees[at].depth == 0 || !passes_on(at));
+    }
     ranked.truncate(SHOWN_CALLEES);
     ranked.sort_unstable();
     // The depths of the shown functions around each.
@@ -54,11 +58,13 @@ pub(super) fn sampled_lines(sampled: Option<&Sampled>, is_worth_saying: bool) ->
     for (at, callee) in callees.iter().enumerate() {
         around.retain(|&depth| depth < callee.depth);
         if ranked.contains(&at) {
+            let skips_callers = callee.depth > around.last().map_or(0, |depth| depth + 1);
             let figure = format!(
-                "{}{:>9}  {}",
+                "{}{:>9}  {}{}",
                 detail_label("sampled"),
                 units::estimate(callee.total_ns),
-                spaces(2 * around.len())
+                spaces(2 * around.len()),
+                if skips_callers { "… " } else { "" }
             );
             lines.push([figure, callee.name.clone(), format!(" ({})", samples_text(callee))]);
             around.push(callee.depth);
@@ -80,9 +86,23 @@ pub(super) fn allocated_text(Allocated { allocations, allocated_bytes }: Allocat
     units::roughly(allocations, "allocation") + &bytes
 }
 
+pub(super) fn was_sampled(file: &FileInfo) -> bool {
+    file.sampling.samples > 0 || file.settings.iter().any(|it| it.name == SAMPLE_SETTING)
+}
+
+pub(super) fn note_unsampled_files(trace: &Trace) {
+    if let Some(file) = trace.files().iter().find(|file| !was_sampled(file)).filter(|_| trace.has_samples()) {
+        note(format_args!(
+            "{} was recorded without samples, so its time is in no estimate",
+            file.path.display()
+        ));
+    }
+}
+
 /// Says what the estimates and the allocations of a report lack.
 pub(crate) fn note_what_is_missing(trace: &Trace) {
     missing_samples(&trace.sampling()).for_each(note);
+    note_unsampled_files(trace);
     if !trace.has_allocations() {
         return;
     }

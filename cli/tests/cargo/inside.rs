@@ -99,3 +99,21 @@ fn a_thread_that_keeps_switching_is_sampled_only_if_asked() {
         assert_eq!(notes.contains("FLIGHTLINE_SAMPLE=on samples it anyway"), gives_up, "{notes}");
     }
 }
+
+#[test]
+fn a_loaded_librarys_allocations_are_in_the_executables_trace() {
+    let project = Project::new();
+    project.package("engine", "[lib]\ncrate-type = [\"cdylib\"]\n");
+    project.write(
+        "engine/src/lib.rs",
+        &format!("{ALLOCATING} #[unsafe(no_mangle)] extern \"C\" fn work() {{ boxes(); }}")
+            .replace("fn main", "pub fn main"),
+    );
+    project.package("app", "");
+    let host = r#"
+        unsafe extern "C" { fn dlopen(path: *const i8, how: i32) -> usize; fn dlsym(of: usize, name: *const i8) -> extern "C" fn(); }
+        fn main() { unsafe { dlsym(dlopen(c"libengine.so".as_ptr(), 2), c"work".as_ptr())() } }"#;
+    project.write("app/src/main.rs", host);
+    project.run("cargo flightline build && FLIGHTLINE_COUNTERS=allocations cargo flightline run -o t.xray");
+    assert_eq!(row(&project, "account t.xray", "functions", "engine::boxes")["allocations"], 1000);
+}

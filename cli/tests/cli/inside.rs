@@ -1,6 +1,6 @@
 //! Samples and allocations in the reports.
 
-use flightline_format::Event;
+use flightline_format::{Event, Text};
 use serde_json::{Value, json};
 
 use crate::testing::TraceBuilder;
@@ -37,6 +37,7 @@ fn hotspots_ranks_all_functions_or_those_inside_one() {
     assert_eq!(ranked("--of compare"), json!([["memcmp", 20, 20], ["app::compare", 0, 20]]));
     assert_eq!(ranked("--since 300ms --until 330ms --top 1"), json!([["memcmp", 20, 20]]));
     assert_eq!(ranked("--group crate --top 1"), json!([["app", 360, 420]]));
+    assert_eq!(ranked("--group crate --of app --top 1"), json!([["app", 360, 420]]));
     let (report, table) = (desk.json("hotspots t.xray"), desk.run("hotspots t.xray"));
     assert_eq!([&report["samples"], &report["lost_samples"]], [420, 30]);
     assert_eq!(
@@ -178,4 +179,32 @@ fn diff_gates_on_allocations() {
     let statuses =
         ["a.xray b.xray --by allocations", "b.xray a.xray --by allocations", "a.xray b.xray"].map(status);
     assert_eq!(statuses, [3, 0, 0]);
+}
+
+#[test]
+fn a_frame_has_no_allocations_if_they_may_be_those_of_another_on_its_thread() {
+    let (mut trace, name) = (TraceBuilder::new(), Text::new("frame"));
+    let allocations = Event::Allocations { count: 5, bytes: 5 };
+    for (id, start, end) in [(1, 0, 100), (3, 200, 250)] {
+        trace.event_at(Event::FrameBegin { id, name }, start).event(allocations);
+        if id == 1 {
+            trace.event_at(Event::FrameBegin { id: 2, name }, 50).event(allocations);
+        }
+        trace.event_at(Event::FrameEnd { id, duration: end - start, name }, end);
+    }
+    let slowest = &Desk::with(&trace).json("frames t.xray")["slowest"];
+    assert_eq!(fields(slowest, "duration_ns,allocations"), json!([[100, null], [50, 5]]));
+}
+
+#[test]
+fn what_an_estimate_or_a_weight_leaves_out_is_said() {
+    let (mut other, desk) = (TraceBuilder::new(), Desk::with(&sampled(true)));
+    other.pid = 43;
+    other.event(Event::Allocations { count: 7, bytes: 7 }).call("f", 0, 10);
+    desk.write("other.xray", &other.bytes());
+    assert!(
+        desk.run("hotspots t.xray other.xray").stderr.contains("other.xray was recorded without samples")
+    );
+    let notes = desk.run("convert -f folded --weight allocations -o - other.xray").stderr;
+    assert!(notes.contains("7 allocations"), "{notes}");
 }

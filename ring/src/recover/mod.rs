@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use flightline_format::block::{self, ANCHOR_TICKS, PROCESS_TID};
-use flightline_format::event::{Ending, GapCause, OffCpuState};
+use flightline_format::event::{Ending, GapCause, OffCpuState, UnsampledCause};
 use flightline_format::{Event, Record, Text, map};
 
 pub use self::process::Process;
@@ -55,6 +55,7 @@ pub struct Recovery<O: Output> {
     /// Each function that is named or called, with its name if that is known.
     functions: BTreeMap<u32, Option<String>>,
     is_partial: bool,
+    was_sampled: bool,
 }
 
 /// A finished [`Recovery`].
@@ -92,7 +93,15 @@ impl<O: Output<Buffer = Vec<u8>>> Recovery<O> {
             }
             blocks.process_event(&event);
         }
-        Self { blocks, streamed, origin, latest: origin, functions, is_partial: process.is_partial }
+        Self {
+            blocks,
+            streamed,
+            origin,
+            latest: origin,
+            functions,
+            is_partial: process.is_partial,
+            was_sampled: process.was_sampled(),
+        }
     }
 
     /// Notes that something is missing, of which nobody knows how much.
@@ -183,6 +192,10 @@ impl<O: Output<Buffer = Vec<u8>>> Recovery<O> {
         let to = track_after(captured.piece.bytes.len()).map_or(0, |(at_end, _)| at_end.ticks());
         let unknown = KernelEvent::OffCpu { state: OffCpuState::Unknown, from, to };
         let unwatched = (streamed.has_off_cpu && from < to).then_some(unknown);
+        let (cause, from) = (UnsampledCause::NotPersisted, track.ticks());
+        let unsampled =
+            (self.was_sampled && from < to).then_some(KernelEvent::Unsampled { cause, samples: 0, from, to });
+        let missing = Vec::from_iter(unsampled.into_iter().chain(unwatched));
         let batch = Batch {
             ring,
             losses: ring.losses(),
@@ -192,7 +205,7 @@ impl<O: Output<Buffer = Vec<u8>>> Recovery<O> {
             complete_until: 0,
             is_last: !progress.is_closed,
         };
-        track.write(batch, &mut unwatched.as_slice(), blocks)?;
+        track.write(batch, &mut missing.as_slice(), blocks)?;
         ring.each_held_call(captured.end, track.depth(), |id, _| _ = self.functions.entry(id).or_default());
         self.latest = self.latest.max(track.ticks());
         if has_damaged_events { Err(RingProblem::DamagedEvents) } else { Ok(()) }

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use flightline_format::event::{ClockSource, Origin};
+use flightline_format::event::{ClockSource, Origin, SAMPLE_SETTING};
 use flightline_format::{Event, Header, Record, Text, Value, block};
 
 use super::{Streamed, words_in};
@@ -102,6 +102,11 @@ impl Process {
     pub fn header(&self, streamed: &Streamed) -> Header {
         let frequency = self.frequency.unwrap_or(streamed.frequency);
         Header::flightline(frequency, self.is_invariant, self.is_invariant, block::MAX_SIZE as u64)
+    }
+
+    pub(super) fn was_sampled(&self) -> bool {
+        self.events()
+            .any(|event| matches!(event, Event::Setting { name, .. } if name.as_str() == SAMPLE_SETTING))
     }
 
     pub(super) fn events(&self) -> impl Iterator<Item = Event<'_>> {

@@ -76,7 +76,7 @@ pub(crate) const WRITER_CPU: Setting =
 pub(crate) const QUIET: Setting =
     Setting::new(c"FLIGHTLINE_QUIET", "1 (on, true, yes) or 0 (off, false, no)");
 
-/// The variable that `name` may be a slip for: one that it shortens or lengthens.
+/// The variable that `name` may be a slip for: one that it shortens or lengthens, or that has its job.
 pub(crate) fn perhaps_meant_by(name: &str) -> Option<&'static str> {
     const SHORTEST: usize = "FLIGHTLINE_OUT".len();
     let known = [
@@ -98,9 +98,14 @@ pub(crate) fn perhaps_meant_by(name: &str) -> Option<&'static str> {
         QUIET,
     ];
     let is_near = |known: &&str| {
-        *known != name
-            && ((name.len() >= SHORTEST && known.starts_with(name)) || name.strip_suffix('S') == Some(known))
+        let is_longer = ["S", "_RATE"].iter().any(|end| name.strip_suffix(end) == Some(known));
+        *known != name && (is_longer || name.len() >= SHORTEST && known.starts_with(name))
     };
+    match name {
+        "FLIGHTLINE_SAMPLING" => return Some(SAMPLE.name()),
+        "FLIGHTLINE_ALLOCATIONS" | "FLIGHTLINE_WAKES" => return Some(COUNTERS.name()),
+        _ => {}
+    }
     known.map(Setting::name).into_iter().find(is_near)
 }
 

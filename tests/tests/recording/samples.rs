@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use flightline_format::Event;
-use flightline_tests::{Refusal, Run, Trace, cli_json, xray};
+use flightline_tests::{Refusal, Run, Trace, cli, cli_json, xray};
 use serde_json::Value;
 
 use crate::{MODES, SCENARIO, make_pipe, scenario};
@@ -224,4 +224,13 @@ fn very_many_pieces_of_generated_code_do_not_hold_the_writer_up() {
     let finished = scenario("generates_code").stream().set("SAMPLE", "1kHz").set("QUIET", "1").succeed();
     assert_eq!(finished.stderr, "");
     assert_about(&hotspots("burning", &finished.trace().path), "::heavy", 100.0);
+}
+
+#[test]
+#[ignore = "needs perf_event_open: run `cargo xtask test`"]
+fn a_recovered_trace_says_that_its_samples_are_gone() {
+    let finished = scenario("naps 0 die").mode("flight").set("SAMPLE", "on").set("PERSIST", "rings").finish();
+    let whole = finished.path("whole.xray");
+    assert!(cli("recover -o", &[&whole, &finished.path("rings")]).status.success());
+    assert_eq!(cli_json("info", &[&whole])["files"][0]["unsampled"][0]["cause"], "not-persisted");
 }

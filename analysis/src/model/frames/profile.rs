@@ -39,6 +39,8 @@ pub(crate) struct Profile {
     pub(super) threads: Vec<ThreadId>,
     pub(super) outside_calls: u64,
     pub(super) has_beginning: bool,
+    /// On its thread, another guard of its name began or ended inside it.
+    pub(super) has_other_guards: bool,
 }
 
 /// The self time of a function that ran during a frame, but not for it.
@@ -59,6 +61,7 @@ impl Profile {
         self.times.extend(other.times);
         self.counted.extend(other.counted);
         self.has_beginning |= other.has_beginning;
+        self.has_other_guards |= other.has_other_guards;
         self.threads.append(&mut other.threads);
         self.outside_calls = self.outside_calls.saturating_add(other.outside_calls);
         if calls.around.is_some() || calls.first.is_some() {
@@ -66,6 +69,12 @@ impl Profile {
         }
         self.split = self.split.or(other.split);
         self.counters.append(&mut other.counters);
+    }
+
+    /// For a walk that has left out threads which poll: a poll there would pass for awaiting, and allocate unseen.
+    pub(crate) fn forget_tasks(&mut self) {
+        self.awaited = None;
+        self.inside.allocated.take_if(|_| !self.tasks.is_empty());
     }
 
     /// The frame's time outside all traced calls. A task that is suspended is still in its call.

@@ -81,6 +81,8 @@ pub(crate) struct Profiler<'a> {
     now: u64,
     next_boundary: usize,
     active: Vec<usize>,
+    /// The frames whose beginning is the latest event of any guard on this thread.
+    just_begun: Vec<usize>,
     /// Time since the last boundary.
     pending: Slots,
     /// On a thread that polls: time since the last boundary, or the last beginning or end of a poll.
@@ -118,6 +120,7 @@ impl<'a> Profiler<'a> {
             now: 0,
             next_boundary: 0,
             active: Vec::new(),
+            just_begun: Vec::new(),
             pending: Slots::new(trace),
             piece: None,
             pieces: Pieces::default(),
@@ -160,7 +163,10 @@ impl<'a> Profiler<'a> {
             let threads = (&profile.threads[..], profile.threads.len() == 1 && began_there);
             let own = pieces.own_part(frame, &profile.times, threads, own_tasks.as_ref()).unwrap_or_default();
             let counted = std::mem::take(&mut profile.counted);
-            let own_counted = counted_pieces.own_part(frame, &counted, threads, own_tasks.as_ref());
+            // Between two of its untraced awaits, the thread has worked for the other frames.
+            let own_counted = counted_pieces
+                .own_part(frame, &counted, threads, own_tasks.as_ref())
+                .filter(|_| own_tasks.is_some() || !profile.has_other_guards);
             profile.inside = FrameInside::new(trace, frame, &stacks, &counted, own_counted.as_ref());
             profile.inside.is_unsampled = (unsampled.iter()).any(|(thread, time)| {
                 profile.threads.contains(thread) && time.touches(frame.start, frame.end)
@@ -260,11 +266,15 @@ impl<'a> Profiler<'a> {
         let Some(thread) = self.thread else { return };
         self.sampled.clear();
         self.arguments.interrupt(self.stack.len());
+        for index in self.just_begun.drain(..).filter(|&index| self.frames[index].id != Some(id)) {
+            self.profiles[index].has_other_guards = true;
+        }
         for &index in self.by_guard.get(&id).into_iter().flatten() {
             let frame = &self.frames[index];
             // The end of an open frame lies past the window.
             let has_boundary = boundary == BEGIN || !frame.is_open;
             if has_boundary && self.trace.thread(frame.thread).recording == thread.recording {
+                self.just_begun.extend((boundary == BEGIN).then_some(index));
                 self.sampled.push((index, boundary));
                 self.thread_times.entry(index).or_default().has_boundary[boundary] = true;
             }
@@ -393,6 +403,7 @@ impl Visitor for Profiler<'_> {
         self.advance(thread.end, true);
         self.advance(u64::MAX, false);
         self.inside.take_pending().for_each(drop);
+        self.just_begun.clear();
         for (frame, seen) in self.thread_times.drain() {
             let profile = &mut self.profiles[frame];
             if seen.has_boundary == [true, true] {

@@ -135,8 +135,7 @@ pub fn frames(
     let profilers = walk::parallel(trace, &selection, progress, || Profiler::new(trace, name, &measured))?;
     let mut profiles = Profiler::finish(profilers);
     if !polling_threads(trace).all(|thread| selection.has_thread(thread)) {
-        // A poll on a thread that is left out would pass for awaiting.
-        profiles.iter_mut().for_each(|profile| profile.awaited = None);
+        profiles.iter_mut().for_each(|profile| profile.forget_tasks());
     }
     let (explained, sample) = profiles.split_at(slow.len() + open.len() + members.len());
     let baseline = Baseline::of(sample);

@@ -79,7 +79,8 @@ export function frameView(frame, signal) {
   const name = title(frame.name);
   const about = element("section", "", heading("Frame"), facts(known));
   const found = element("div", "");
-  load(found, "Comparing it with the other frames…", api.causes(frame.id, signal), ({ index, calls, causes, offCpu, counters, allocated, usualAllocated }) => {
+  load(found, "Comparing it with the other frames…", api.causes(frame.id, signal), (answer) => {
+    const { index, calls, causes, offCpu, counters, allocated, usualAllocated } = answer;
     if (index !== null) name.textContent = `${frame.name} ${number(index)}`;
     const counts = Object.entries(counters).map(([counter, count]) => /** @type {Fact} */ ([counter, number(count)]));
     fill(about, heading("Frame"), facts([...known, ...offCpuFacts(offCpu, frame.duration), ...allocationFacts(allocated, usualAllocated), ...counts]),

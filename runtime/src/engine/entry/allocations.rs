@@ -62,6 +62,13 @@ fn record(made: Option<Tally>, growth: i64) {
 #[cold]
 #[inline(never)]
 fn record_slowly(made: Option<Tally>, growth: i64) {
+    #[cfg(flightline_sleds)]
+    if let Some(host) = heap::host() {
+        let size = made.map_or(0, |made| made.bytes as usize);
+        let freed = size.wrapping_sub(growth as usize);
+        host.inspect(|host| if made.is_some() { (host.allocated)(size, freed) } else { (host.freed)(freed) });
+        return;
+    }
     heap::note_allocator();
     thread::with_recorder_for_allocator(|recorder| {
         made.into_iter().for_each(|made| recorder.producer.allocations(made));

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::signals;
+use crate::config::values::COUNTERS;
 use crate::engine::entry::sleds::{handler, trampolines};
 use crate::engine::platform::fork::per_process;
 use crate::engine::platform::lock::Lock;
@@ -15,8 +16,9 @@ use crate::engine::platform::sleds::image::{self, Listed};
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::sync::{AtomicBool, AtomicI32, AtomicUsize};
 use crate::engine::platform::text::Escaped;
-use crate::engine::platform::{KeepErrno, OsResult, loaded};
+use crate::engine::platform::{KeepErrno, OsResult, loaded, process};
 use crate::engine::policy::{patching, word};
+use crate::engine::recording::heap;
 use crate::engine::registry::sleds::{Choice, Module, with_modules};
 
 per_process! {
@@ -54,6 +56,26 @@ pub(super) fn on_load() {
     if !is_in_executable() {
         HOST.store(image::exported(c"flightline_sled_runtime").unwrap_or(0), Relaxed);
         host().inspect(|host| NUMBER_IN_HOST.store(host(on_load as *const () as usize, -1), Relaxed));
+        // The executable's constructors may not have run yet.
+        let is_asked_for = process::variable(COUNTERS.variable).is_some();
+        host_for_allocations().into_iter().for_each(|host| heap::hand_to(host, is_asked_for));
+    }
+}
+
+fn host_for_allocations() -> Option<heap::Host> {
+    let address =
+        |name| image::exported(name).filter(|_| has_host()).map(std::ptr::with_exposed_provenance::<()>);
+    // SAFETY: the executable's runtime exports these with these types, and is never unloaded.
+    unsafe {
+        Some(heap::Host {
+            counting: &*address(c"flightline_counts_allocations")?.cast(),
+            allocated: std::mem::transmute::<*const (), extern "C" fn(usize, usize)>(address(
+                c"flightline_record_allocation",
+            )?),
+            freed: std::mem::transmute::<*const (), extern "C" fn(usize)>(address(
+                c"flightline_record_free",
+            )?),
+        })
     }
 }
 

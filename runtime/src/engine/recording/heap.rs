@@ -13,6 +13,9 @@ const OFF: u8 = 0;
 /// Counting is asked for, and no allocator has yet shown that it counts.
 const AWAITED: u8 = 1;
 const ON: u8 = 2;
+/// This is a library whose calls the executable's runtime records, and so must its allocations.
+#[cfg(flightline_sleds)]
+const BY_HOST: u8 = 3;
 
 /// What an allocator looks at. The one that `cargo flightline` adds is in another crate, and knows it by its symbol.
 #[cfg_attr(flightline_sleds, unsafe(export_name = "flightline_counts_allocations"))]
@@ -27,6 +30,31 @@ pub(crate) fn begin(is_wanted: bool, is_from_start: bool) {
     IN_USE.store(0, Relaxed);
     IS_FROM_START.store(is_from_start, Relaxed);
     COUNTING.store(if is_wanted { AWAITED } else { OFF }, Relaxed);
+}
+
+/// What the executable's runtime exports for an allocator.
+#[cfg(flightline_sleds)]
+pub(crate) struct Host {
+    pub(crate) counting: &'static AtomicU8,
+    pub(crate) allocated: extern "C" fn(usize, usize),
+    pub(crate) freed: extern "C" fn(usize),
+}
+
+#[cfg(flightline_sleds)]
+static HOST: std::sync::OnceLock<Host> = std::sync::OnceLock::new();
+
+/// For a library's constructor. If the host `is_about_to_count` or does, it gets all allocations from now on.
+#[cfg(flightline_sleds)]
+pub(crate) fn hand_to(host: Host, is_about_to_count: bool) {
+    if (is_about_to_count || host.counting.load(Relaxed) != OFF) && HOST.set(host).is_ok() {
+        COUNTING.store(BY_HOST, Relaxed);
+    }
+}
+
+/// `None` unless allocations go to a host. That is given while it counts them.
+#[cfg(flightline_sleds)]
+pub(crate) fn host() -> Option<Option<&'static Host>> {
+    (COUNTING.load(Relaxed) == BY_HOST).then(|| HOST.get().filter(|host| host.counting.load(Relaxed) != OFF))
 }
 
 /// Spares the allocator its calls, once the recording is over.

@@ -92,8 +92,7 @@ impl Context {
         let mut put_setting = |setting: values::Setting, value: std::fmt::Arguments<'_>| {
             put(&setting_event((setting.name(), Buffer::<48>::formatted(value).as_str()), ANCHOR_TICKS));
         };
-        // Samples are not persisted.
-        if settings.sample_rate != 0 && origin != Origin::Recovered {
+        if settings.sample_rate != 0 {
             put_setting(values::SAMPLE, format_args!("{}Hz", settings.sample_rate));
         }
         if !settings.min_duration.is_zero() {
