@@ -16,6 +16,9 @@ pub const OFF_CPU_SETTING: (&str, &str) = ("FLIGHTLINE_COUNTERS", "off-cpu");
 /// The same for the one after which a call without [`Event::Allocations`] has made none.
 pub const ALLOCATIONS_SETTING: (&str, &str) = ("FLIGHTLINE_COUNTERS", "allocations");
 
+/// The same for the one after which each wake of a traced future is an [`Event::Wake`].
+pub const WAKES_SETTING: (&str, &str) = ("FLIGHTLINE_COUNTERS", "wakes");
+
 /// The name of the [`Event::Setting`] whose value is the rate of the samples, such as `223Hz`.
 pub const SAMPLE_SETTING: &str = "FLIGHTLINE_SAMPLE";
 
@@ -286,6 +289,16 @@ events! {
     29 Unsampled { cause: UnsampledCause, samples: u64, from: u64, to: u64 }
     /// Since the thread's record before this one, the innermost open call has made `count` allocations of so many `bytes`.
     30 Allocations { count: u64, bytes: u64 }
+    /// The thread wakes `task`. Wakes that the same code makes have the same `site`.
+    31 Wake { task: u64, site: u32 }
+    /// `task`, which is in no other, was first polled with this `waker`. So it stands for a task of the executor.
+    32 Waker { task: u64, waker: u64 }
+    /// The innermost open call hands work over, as flow `id`.
+    33 Flow { id: u64 }
+    /// The calls from here on were caused by the flow or the task with this `id`.
+    34 Follow { id: u64 }
+    /// They no longer are.
+    35 Unfollow { id: u64 }
 }
 
 impl Event<'_> {

@@ -81,6 +81,11 @@ fn every_event<'a>([a, b, c, d]: [u64; 4], name: Text<'a>, file: Text<'a>, lette
         },
         Event::Unsampled { cause: pick(UnsampledCause::ALL, a), samples: b, from: c, to: d },
         Event::Allocations { count: c, bytes: d },
+        Event::Wake { task: c, site: a as u32 },
+        Event::Waker { task: c, waker: d },
+        Event::Flow { id: c },
+        Event::Follow { id: c },
+        Event::Unfollow { id: d },
     ];
     let wide = u128::from(a) << 64 | u128::from(b);
     let values = [

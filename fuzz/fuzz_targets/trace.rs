@@ -5,7 +5,8 @@
 mod input;
 
 use flightline_analysis::report::account::{Grouping, account};
-use flightline_analysis::report::{self, callers, frames, hotspots, slowest, tree};
+use flightline_analysis::model::links::Origins;
+use flightline_analysis::report::{self, callers, frames, hotspots, linked_tree, slowest, tree};
 use flightline_analysis::{FunctionId, Selection, Trace};
 
 use crate::input::QUIET;
@@ -25,7 +26,11 @@ fn reports(trace: &Trace, selection: &Selection) {
     let found = hotspots::hotspots(trace, selection, None, None, QUIET).unwrap();
     assert_eq!(found.functions.iter().map(|row| row.samples).sum::<u64>(), found.sampling.samples);
     tree::tree(trace, selection, tree::Scope { from: Some(&functions), depth: Some(1) }, QUIET).unwrap();
-    callers::callers(trace, selection, &functions, QUIET).unwrap();
+    let origins = Origins::find(trace, QUIET).unwrap();
+    linked_tree::linked_tree(trace, selection, tree::Scope::default(), &origins, QUIET).unwrap();
+    for origins in [None, Some(&origins)] {
+        callers::callers(trace, selection, &functions, origins, QUIET).unwrap();
+    }
     slowest::slowest(trace, selection, &functions, 2, QUIET).unwrap();
     frames::frames(trace, selection, "frame", frames::Wanted { top: 2, share: Some(0.5) }, QUIET).unwrap();
     report::tallies(trace, selection, QUIET).unwrap();

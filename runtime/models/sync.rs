@@ -4,10 +4,13 @@
 //! value, which never changes. Each execution of a model has a pool of loom's atomics, and gives one to each address
 //! that is used. It holds the difference from the first value, so every execution starts from a new process's state.
 
+use std::alloc::Layout;
 use std::cell::{Cell, RefCell};
 use std::ptr;
 use std::sync::atomic::Ordering::{self, Relaxed, SeqCst};
 use std::time::Duration;
+
+pub(crate) use loom::thread::yield_now;
 
 use super::memory::Zeroable;
 
@@ -18,6 +21,7 @@ struct Execution {
     addresses: RefCell<Vec<usize>>,
     /// The threads that are asleep, each with the address that it waits on.
     sleepers: RefCell<Vec<(usize, loom::thread::Thread)>>,
+    blocks: RefCell<Vec<Block>>,
 }
 
 // Loom runs all threads of a model on one of the system's.
@@ -38,6 +42,7 @@ pub(crate) fn model(preemptions: usize, body: fn()) {
             pool,
             addresses: RefCell::default(),
             sleepers: RefCell::default(),
+            blocks: RefCell::default(),
         }));
         // SAFETY: it is freed only below, once `body` has joined its threads.
         EXECUTION.set(Some(unsafe { &*execution }));
@@ -45,7 +50,8 @@ pub(crate) fn model(preemptions: usize, body: fn()) {
         spawn(body).join().unwrap();
         EXECUTION.set(None);
         // SAFETY: it came from the box above, and nothing refers to it any more.
-        drop(unsafe { Box::from_raw(execution) });
+        let execution = unsafe { Box::from_raw(execution) };
+        assert!(execution.blocks.borrow().iter().all(|block| !block.is_live()), "a block has leaked");
     });
 }
 
@@ -53,6 +59,45 @@ pub(crate) fn spawn<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> loom::thread::JoinHandle<T> {
     loom::thread::Builder::new().stack_size(1 << 17).spawn(work).unwrap()
+}
+
+struct Block {
+    words: Vec<u64>,
+    /// Each use of an atomic in the block reads it, so loom reports one that is not ordered before the freeing.
+    is_live: loom::cell::Cell<bool>,
+}
+
+impl Block {
+    fn holds(&self, address: usize) -> bool {
+        self.words.as_ptr_range().contains(&ptr::without_provenance(address))
+    }
+
+    fn is_live(&self) -> bool {
+        self.is_live.get()
+    }
+}
+
+/// Stands in for the system's allocator. It reuses no address in an execution, since that would reuse an atomic too.
+pub(crate) struct System;
+
+impl System {
+    /// # Safety
+    ///
+    /// As for `GlobalAlloc`, here and in `dealloc`.
+    pub(crate) unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let Some(execution) = EXECUTION.get() else { return ptr::null_mut() };
+        assert!(layout.align() <= align_of::<u64>());
+        let mut words = vec![0; layout.size().div_ceil(size_of::<u64>())];
+        let place = words.as_mut_ptr().cast();
+        execution.blocks.borrow_mut().push(Block { words, is_live: loom::cell::Cell::new(true) });
+        place
+    }
+
+    pub(crate) unsafe fn dealloc(&self, place: *mut u8, _layout: Layout) {
+        let blocks = EXECUTION.get().unwrap().blocks.borrow();
+        let block = blocks.iter().find(|block| block.holds(place.addr())).unwrap();
+        assert!(block.is_live.replace(false), "a block is freed twice");
+    }
 }
 
 /// A value that fits in a word.
@@ -121,6 +166,9 @@ impl<T: Word> Atomic<T> {
 
     fn modelled(&self) -> Option<&'static loom::sync::atomic::AtomicU64> {
         let (execution, address) = (EXECUTION.get()?, ptr::from_ref(self).addr());
+        if let Some(block) = execution.blocks.borrow().iter().find(|block| block.holds(address)) {
+            assert!(block.is_live(), "a block is used after it is freed");
+        }
         let mut addresses = execution.addresses.borrow_mut();
         if !addresses.contains(&address) {
             addresses.push(address);

@@ -93,14 +93,54 @@ pub(crate) fn enter_with(_probe: &Probe, _details: Details<'_>) -> Call {
 }
 
 #[inline(always)]
-pub(crate) fn begin_task(_probe: &Probe) -> u64 {
+pub(crate) fn begin_future(_probe: &Probe) -> u64 {
     1
 }
 
 #[inline(always)]
-pub(crate) fn end_task(_probe: &Probe, _task: u64, _outcome: TaskOutcome, end_poll: impl FnOnce()) {
+pub(crate) unsafe fn end_future(
+    _probe: &Probe,
+    _handle: u64,
+    _outcome: TaskOutcome,
+    end_poll: impl FnOnce(),
+) {
     end_poll();
 }
+
+#[inline(always)]
+pub(crate) fn is_relay(_handle: u64) -> bool {
+    false
+}
+
+#[inline(always)]
+pub(crate) unsafe fn task_of(handle: u64) -> u64 {
+    handle
+}
+
+pub(crate) enum Loan {}
+
+impl Loan {
+    #[inline(always)]
+    pub(crate) unsafe fn new(_handle: &mut u64, _outer: &std::task::Waker) -> Option<Self> {
+        None
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn context<'a, 'b>(&self) -> &'a mut std::task::Context<'b> {
+        match *self {}
+    }
+}
+
+#[inline(always)]
+pub(crate) fn begin_flow() -> u64 {
+    0
+}
+
+#[inline(always)]
+pub(crate) fn follow(_id: u64) {}
+
+#[inline(always)]
+pub(crate) fn unfollow(_id: u64) {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct FunctionId;

@@ -53,6 +53,7 @@ mod engine;
 mod error;
 mod events;
 mod expansion;
+mod flow;
 mod function;
 mod integrations;
 mod value;
@@ -64,6 +65,7 @@ pub use engine::Call;
 pub use error::{Error, Result};
 pub use events::{Frame, annotate, counter, frame, mark};
 pub use flightline_macros::traced;
+pub use flow::{Flow, Following, flow};
 pub use function::{Function, Site};
 #[cfg(feature = "tracing")]
 pub use integrations::layer::layer;

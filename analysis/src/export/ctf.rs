@@ -222,7 +222,9 @@ impl<W: Write> Visitor for Stream<'_, W> {
             }
             Event::Data(Data::Counter { name, value }) => self.counter(time, name, value),
             // LTTng's events have no place for these.
-            Event::Data(Data::Sample(_) | Data::Unsampled { .. } | Data::Allocations { .. }) => {}
+            Event::Data(
+                Data::Sample(_) | Data::Unsampled { .. } | Data::Allocations { .. } | Data::Link(_),
+            ) => {}
             Event::Data(Data::PerfSample { counter, total }) => {
                 self.counter(time, counter.name(), Value::Unsigned(total));
             }

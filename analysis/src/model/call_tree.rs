@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::counting::{Uncounted, count_of, function_mask, is_counted};
 use crate::model::samples::SampledStacks;
@@ -45,6 +45,8 @@ pub struct Tree {
     pub inside: FxHashMap<usize, Inside>,
     /// The same for the time outside all roots.
     pub outside: Inside,
+    /// The nodes that have calls which are only linked to their parent, and did not run inside it.
+    pub linked: FxHashSet<usize>,
 }
 
 /// Which part of the tree to build.
@@ -103,6 +105,7 @@ pub(crate) struct CallTreeBuilder<const HAS_WINDOW: bool = false> {
     /// For a flame graph, the self time of calls that are not whole. A window does not cut at whole ticks.
     uncounted_ns: FxHashMap<u32, u64>,
     inside: FxHashMap<u32, Inside>,
+    linked: FxHashSet<u32>,
     /// The node of each open call.
     open: ByDepth<u32>,
     /// The depth at which calls are too deep, while a root is open.
@@ -125,6 +128,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
             uncounted: FxHashMap::default(),
             uncounted_ns: FxHashMap::default(),
             inside: FxHashMap::default(),
+            linked: FxHashSet::default(),
             open: ByDepth::default(),
             too_deep: 0,
             joins_nested: trace.grouped_by() == Some(GroupBy::Crate),
@@ -169,6 +173,12 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
         new
     }
 
+    /// Notes that the open call at `depth` did not run inside its parent.
+    pub(crate) fn note_linked(&mut self, depth: u32) {
+        let (index, parent) = (self.open.get(depth), self.open.get(depth.wrapping_sub(1)));
+        self.linked.extend((index != TOO_DEEP && parent != TOP).then_some(index));
+    }
+
     /// The number of paths so far.
     pub(crate) fn path_count(&self) -> usize {
         self.paths.len() - 1
@@ -201,6 +211,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
             let ns = self.uncounted_ns.entry(ours[theirs as usize]).or_default();
             *ns = ns.saturating_add(more);
         }
+        self.linked.extend(other.linked.into_iter().map(|theirs| ours[theirs as usize]));
         for (theirs, more) in other.inside {
             let inside = self.inside.entry(ours[theirs as usize]).or_default();
             inside.sampled.merge(&more.sampled);
@@ -216,7 +227,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
     }
 
     pub(crate) fn into_tree(self, trace: &Trace, siblings: Order) -> Tree {
-        let Self { paths, uncounted, uncounted_ns, children, mut inside, .. } = self;
+        let Self { paths, uncounted, uncounted_ns, children, mut inside, linked, .. } = self;
         drop(children);
         // A call that is not whole has no total, but it should still stand where its callees' time puts it.
         let mut costs = vec![0u64; paths.len()];
@@ -245,6 +256,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
         }
 
         let (mut nodes, mut of_nodes) = (Vec::with_capacity(order.len()), FxHashMap::default());
+        let mut linked_nodes = FxHashSet::default();
         // For each open parent, where in `order` its next child stands.
         let mut pending = vec![(TOP, 0)];
         while let Some((parent, at)) = pending.pop() {
@@ -253,6 +265,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
             };
             let path = &paths[index as usize];
             of_nodes.extend(inside.remove(&index).map(|inside| (nodes.len(), inside)));
+            linked_nodes.extend(linked.contains(&index).then_some(nodes.len()));
             nodes.push(Node {
                 function: path.function,
                 depth: pending.len() as u32,
@@ -263,7 +276,12 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
             });
             pending.extend([(parent, at + 1), (index, first_child[index as usize])]);
         }
-        Tree { nodes, inside: of_nodes, outside: inside.remove(&TOP).unwrap_or_default() }
+        Tree {
+            nodes,
+            inside: of_nodes,
+            outside: inside.remove(&TOP).unwrap_or_default(),
+            linked: linked_nodes,
+        }
     }
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod call_tree;
 pub mod counting;
 pub(crate) mod flame;
 pub mod frames;
+pub mod links;
 pub mod off_cpu;
 pub mod omissions;
 pub mod overhead;

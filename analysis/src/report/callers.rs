@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use crate::model::counting::{Uncounted, count_of, function_mask, is_counted};
-use crate::trace::{Error, FunctionId, Selection, SiteId, Trace, Window};
+use crate::model::links::{OriginTracker, Origins};
+use crate::trace::{Error, FunctionId, Selection, SiteId, Thread, Trace, Window};
 use crate::util::Progress;
 use crate::walk::{self, Call, Detail, Entry, Event, Visitor};
 
@@ -31,15 +32,18 @@ pub struct Caller {
     pub uncounted: Uncounted,
 }
 
-/// The origins of the calls of `functions`, the most costly first.
+/// The origins of the calls of `functions`, the most costly first. With `origins`, the caller of linked work is the call
+/// that handed it over.
 pub fn callers(
     trace: &Trace,
     selection: &Selection,
     functions: &[FunctionId],
+    origins: Option<&Origins>,
     progress: Progress<'_>,
 ) -> Result<Vec<Caller>, Error> {
     let wanted = &function_mask(trace, functions);
-    let new = || CallerFinder { window: selection.window, wanted, ..CallerFinder::default() };
+    let links = || origins.map(|origins| (origins, OriginTracker::new(origins)));
+    let new = || CallerFinder { window: selection.window, wanted, links: links(), ..CallerFinder::default() };
     let mut merged: FxHashMap<CallOrigin, Totals> = FxHashMap::default();
     let finders = walk::parallel(trace, selection, progress, new)?;
     for (origin, found) in finders.into_iter().flat_map(|finder| finder.origins) {
@@ -74,25 +78,38 @@ struct CallerFinder<'a> {
     /// For each open call of a wanted function, its origin and that origin's time before it.
     open: Vec<(CallOrigin, u64)>,
     origins: FxHashMap<CallOrigin, Totals>,
+    links: Option<(&'a Origins, OriginTracker<'a>)>,
 }
 
 impl CallerFinder<'_> {
+    /// That of the innermost call.
+    fn caller(&self) -> Option<FunctionId> {
+        let linked = self.links.as_ref().and_then(|(origins, tracker)| origins.innermost(tracker.origin()?));
+        linked.or_else(|| self.stack.iter().nth_back(1).copied())
+    }
+
     fn begin(&mut self, origin: CallOrigin) {
         self.open.push((origin, self.origins.get(&origin).map_or(0, |totals| totals.ticks)));
     }
 }
 
 impl Visitor for CallerFinder<'_> {
+    fn begin_thread(&mut self, thread: &Thread) {
+        self.links.iter_mut().for_each(|(_, tracker)| tracker.begin_thread(thread));
+    }
+
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
-        if self.wanted[entry.function.index()] {
-            self.begin(CallOrigin { caller: self.stack.last().copied(), site: None });
-        }
+        self.links.iter_mut().for_each(|(_, tracker)| tracker.enter(entry));
         self.stack.push(entry.function);
+        if self.wanted[entry.function.index()] {
+            self.begin(CallOrigin { caller: self.caller(), site: None });
+        }
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
+        self.links.iter_mut().for_each(|(_, tracker)| tracker.exit(call));
         self.stack.pop();
         let Some((origin, before)) = self.open.pop_if(|_| self.wanted[call.function.index()]) else { return };
         if is_counted(call, self.window) {
@@ -104,10 +121,13 @@ impl Visitor for CallerFinder<'_> {
         }
     }
 
-    fn event(&mut self, _: u64, event: &Event<'_>) {
+    fn event(&mut self, time: u64, event: &Event<'_>) {
+        self.links.iter_mut().for_each(|(_, tracker)| tracker.event(time, event));
         let site = match *event {
-            Event::Detail(Detail::Caller(site)) => site,
-            Event::Detail(Detail::Poll(_) | Detail::Argument { .. } | Detail::Property { .. })
+            Event::Detail(Detail::Caller(site)) => Some(site),
+            // Only now is it known whether a poll is linked.
+            Event::Detail(Detail::Poll(_)) => None,
+            Event::Detail(Detail::Argument { .. } | Detail::Property { .. })
             | Event::Mark { .. }
             | Event::Data(_)
             | Event::FrameBegin { .. }
@@ -119,7 +139,7 @@ impl Visitor for CallerFinder<'_> {
         if self.stack.last().is_some_and(|function| self.wanted[function.index()])
             && let Some((origin, _)) = self.open.pop()
         {
-            self.begin(CallOrigin { site: Some(site), ..origin });
+            self.begin(CallOrigin { caller: self.caller(), site: site.or(origin.site) });
         }
     }
 }

@@ -5,6 +5,7 @@ pub mod callers;
 pub mod diff;
 pub mod frames;
 pub mod hotspots;
+pub mod linked_tree;
 mod muting;
 pub mod slowest;
 mod tallies;

@@ -43,7 +43,8 @@ impl Visitor for WindowTally {
                 | Data::PerfSample { .. }
                 | Data::Sample(_)
                 | Data::Unsampled { .. }
-                | Data::Allocations { .. },
+                | Data::Allocations { .. }
+                | Data::Link(_),
             )
             | Event::Detail(_)
             | Event::TaskEnd { .. }

@@ -66,7 +66,7 @@ impl Timeline {
                 tasks.iter().filter(|task| task.label == wanted.function.0 && wanted.elsewhere.is_none());
             match (own.max_by_key(|task| time_in(frame, task.extent.start, task.extent.end)), call) {
                 (Some(task), _) => Ok(Some(task.id)),
-                (None, Some(call)) => self.id_of(wanted.function, &call),
+                (None, Some(call)) => self.id_of(wanted.function, call.thread, call.depth, call.start),
                 (None, None) => Ok(None),
             }
         };
@@ -74,21 +74,21 @@ impl Timeline {
     }
 
     /// A call gets its id where it ends, which may be long after the frame.
-    fn id_of(&self, function: FunctionId, call: &Candidate) -> Result<Option<ItemId>, QueryError> {
-        let (key, mut segments) = (LaneKey::Calls { thread: call.thread, depth: call.depth }, Vec::new());
+    pub(super) fn id_of(
+        &self,
+        function: FunctionId,
+        thread: ThreadId,
+        depth: u32,
+        start: u64,
+    ) -> Result<Option<ItemId>, QueryError> {
+        let (key, mut segments) = (LaneKey::Calls { thread, depth }, Vec::new());
         let Some(row) = self.spans.get(&key) else { return Ok(None) };
-        row.visit(
-            Window { since: call.start, until: call.start },
-            |_| false,
-            |it| segments.push(it.id.segment),
-        );
+        row.visit(Window { since: start, until: start }, |_| false, |it| segments.push(it.id.segment));
         segments.dedup();
         let (mut reader, mut found) = (self.reader(), Vec::new());
         for segment in segments {
             let row = reader.read(segment)?.spans(key).iter();
-            found.extend(
-                row.filter(|span| (span.extent.start, span.label) == (call.start, function.0)).copied(),
-            );
+            found.extend(row.filter(|span| (span.extent.start, span.label) == (start, function.0)).copied());
         }
         Ok(found.iter().max_by_key(|span| span.longest).map(|span| span.id))
     }

@@ -268,7 +268,11 @@ impl Visitor for SegmentItems {
             }
             // The page draws none of these.
             Event::Data(
-                Data::Typed { .. } | Data::Sample(_) | Data::Unsampled { .. } | Data::Allocations { .. },
+                Data::Typed { .. }
+                | Data::Sample(_)
+                | Data::Unsampled { .. }
+                | Data::Allocations { .. }
+                | Data::Link(_),
             )
             | Event::OrphanExit { .. } => {}
         }

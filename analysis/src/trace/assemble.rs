@@ -5,7 +5,7 @@ use std::mem::take;
 
 use flightline_format::Mode;
 use flightline_format::block::PROCESS_TID;
-use flightline_format::event::{ALLOCATIONS_SETTING, Ending, OFF_CPU_SETTING, Origin};
+use flightline_format::event::{ALLOCATIONS_SETTING, Ending, OFF_CPU_SETTING, Origin, WAKES_SETTING};
 use rustc_hash::FxHashMap;
 
 use super::axis::{RecordingTimes, align};
@@ -142,6 +142,7 @@ impl Assembler {
             has_all_threads: Vec::new(),
             has_off_cpu: false,
             has_allocations: false,
+            has_wakes: false,
         };
         let mut threads = BTreeMap::new();
         let (mut chain, mut next_part, mut is_from_start) = (0, None, false);
@@ -289,6 +290,7 @@ impl Assembler {
         let has = |wanted| contents.settings.iter().any(|it| (&*it.name, &*it.value) == wanted);
         recording.has_off_cpu |= total.off_cpu_events > 0 || has(OFF_CPU_SETTING);
         recording.has_allocations |= contents.has_allocations || has(ALLOCATIONS_SETTING);
+        recording.has_wakes |= has(WAKES_SETTING);
         let mutings = contents.mutings.iter().filter_map(|muting| {
             let function = recording.functions.get(muting.function.0)?;
             trace.functions[function.index()].muted |= muting.muted;

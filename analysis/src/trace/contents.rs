@@ -29,6 +29,12 @@ pub struct Tally {
     /// Polls, and ends of tasks.
     #[serde(skip)]
     pub task_events: u64,
+    /// Wakes.
+    #[serde(skip)]
+    pub wakes: u64,
+    /// Beginnings of flows, and followings of them.
+    #[serde(skip)]
+    pub flow_events: u64,
     /// Intervals off the CPU.
     #[serde(skip)]
     pub off_cpu_events: u64,
@@ -61,6 +67,8 @@ impl Tally {
         self.marks += other.marks;
         self.frames += other.frames;
         self.task_events += other.task_events;
+        self.wakes += other.wakes;
+        self.flow_events += other.flow_events;
         self.off_cpu_events += other.off_cpu_events;
         self.dropped_calls = self.dropped_calls.saturating_add(other.dropped_calls);
         self.dropped_events = self.dropped_events.saturating_add(other.dropped_events);
@@ -88,7 +96,7 @@ pub(super) struct Contents {
     pub(super) clock: Option<ClockSample>,
     /// The ticks of all samples of the clocks.
     pub(super) clock_ticks: Vec<u64>,
-    /// The ticks of its last `TaskEnd`, the one event that has a time of its own and is not counted.
+    /// The ticks of its last `TaskEnd`, the one event that has a time of its own and is in no block's span.
     pub(super) last_task_end: u64,
     pub(super) end: Option<End>,
     pub(super) settings: Vec<Setting>,
@@ -256,7 +264,11 @@ impl Contents {
             Event::Unsampled { cause, samples, .. } => self.sampling.add_missing(cause, samples),
             Event::Allocations { .. } => self.has_allocations = true,
             Event::Clipped { .. } => thread.has_clipped_calls = true,
+            Event::Wake { .. } => tally.wakes += 1,
+            Event::Flow { .. } | Event::Follow { .. } => tally.flow_events += 1,
             Event::Abandoned { .. }
+            | Event::Waker { .. }
+            | Event::Unfollow { .. }
             | Event::MarkNote { .. }
             | Event::Caller { .. }
             | Event::Property { .. }

@@ -178,6 +178,13 @@ impl Coverage {
         self.0 = both;
     }
 
+    /// The times that it lacks.
+    pub(crate) fn holes(&self) -> impl Iterator<Item = Window> {
+        let starts = [0].into_iter().chain(self.0.iter().map(|window| window.until));
+        let ends = self.0.iter().map(|window| window.since).chain([u64::MAX]);
+        starts.zip(ends).filter(|(since, until)| since < until).map(|(since, until)| Window { since, until })
+    }
+
     /// For how long it lasts from `time` on, if it holds that time.
     pub(crate) fn until(&self, time: u64) -> Option<u64> {
         let window = self.0.get(self.0.partition_point(|window| window.until < time))?;

@@ -102,6 +102,8 @@ pub(crate) struct Recording {
     pub(crate) has_off_cpu: bool,
     /// It counted allocations, so a call that has none in the files made none.
     pub(crate) has_allocations: bool,
+    /// It recorded each wake of a traced future.
+    pub(crate) has_wakes: bool,
 }
 
 impl Recording {
@@ -191,6 +193,11 @@ impl Trace {
     /// Whether any recording has context switches.
     pub fn has_off_cpu(&self) -> bool {
         self.recordings.iter().any(|recording| recording.has_off_cpu)
+    }
+
+    /// Whether any recording has wakes, or any flow.
+    pub fn has_links(&self) -> bool {
+        self.recordings.iter().any(|recording| recording.has_wakes) || self.tally().flow_events > 0
     }
 
     /// Whether any recording has counted allocations.

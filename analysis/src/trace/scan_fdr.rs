@@ -392,6 +392,13 @@ impl OpenBlock {
                     contents.note(self.thread, event);
                     if let Event::TaskEnd { .. } = event {
                         contents.last_task_end = contents.last_task_end.max(now);
+                    } else if let Event::Wake { .. }
+                    | Event::Flow { .. }
+                    | Event::Follow { .. }
+                    | Event::Unfollow { .. } = event
+                    {
+                        // They are not counted, but may be all that a thread records.
+                        self.block.reach(now);
                     }
                     event_at = event.is_counted().then_some(now);
                 }

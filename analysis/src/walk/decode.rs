@@ -3,7 +3,7 @@
 use flightline_format::{CallKind, Event as FileEvent, Ids, Record, Value};
 
 use super::stack::{OpenCounts, Stack, TooDeep};
-use super::{Allocated, Data, Detail, Event, Interval, IntervalKind, Poll, Sample, Visitor};
+use super::{Allocated, Data, Detail, Event, Interval, IntervalKind, Link, Poll, Sample, Visitor};
 use crate::trace::layout::{BasicItem, IdMap};
 use crate::trace::{Part, Recording, SymbolId, Trace};
 
@@ -191,6 +191,11 @@ impl Decoder<'_> {
                 stack.allocate(made);
                 Event::Data(Data::Allocations { depth: stack.calls.len() as u32, made })
             }
+            FileEvent::Wake { task, site } => Event::Data(Data::Link(Link::Wake { task, site })),
+            FileEvent::Waker { task, waker } => Event::Data(Data::Link(Link::Waker { task, waker })),
+            FileEvent::Flow { id } => Event::Data(Data::Link(Link::Flow { id })),
+            FileEvent::Follow { id } => Event::Data(Data::Link(Link::Follow { id })),
+            FileEvent::Unfollow { id } => Event::Data(Data::Link(Link::Unfollow { id })),
             // The first pass has taken what a reader needs of these.
             FileEvent::Anchor { .. }
             | FileEvent::Process { .. }

@@ -21,7 +21,7 @@ pub(crate) use self::interval::GapTime;
 pub use self::interval::{Interval, IntervalKind, IntervalNames};
 pub use self::sample::Sample;
 use self::stack::{OpenCounts, Stack};
-pub use self::visitor::{Allocated, Call, CallEnd, Data, Detail, Entry, Event, Poll, Visitor};
+pub use self::visitor::{Allocated, Call, CallEnd, Data, Detail, Entry, Event, Link, Poll, Visitor};
 use crate::trace::layout::{BasicRecord, Block, Seam, claimed_size};
 use crate::trace::source::{Buffer, PIECE};
 use crate::trace::{Error, MAX_PAYLOAD, Thread, ThreadId, Trace};

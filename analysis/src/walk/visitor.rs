@@ -170,6 +170,24 @@ pub enum Data<'a> {
     Unsampled { cause: UnsampledCause, samples: u64, from: u64, to: u64 },
     /// Between this time and the next record's, the innermost of `depth` open calls has `made` allocations.
     Allocations { depth: u32, made: Allocated },
+    /// This work bears on other work.
+    Link(Link),
+}
+
+/// A wake, or a part of a flow. Flows and tasks share their ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Link {
+    /// The thread wakes `task`. Wakes that the same code makes have the same `site`.
+    Wake { task: u64, site: u32 },
+    /// `task` is about to be first polled with this `waker`, which stands for a task of the executor.
+    Waker { task: u64, waker: u64 },
+    /// The innermost open call hands work over.
+    Flow { id: u64 },
+    /// The calls from here on were caused by that flow or task.
+    Follow { id: u64 },
+    /// They no longer are.
+    Unfollow { id: u64 },
 }
 
 /// A fact about the innermost open call.

@@ -10,7 +10,7 @@ use flightline_analysis::model::omissions::Limits;
 use flightline_analysis::report::callers::callers;
 use serde::Serialize;
 
-use super::{ReportArgs, advice, remarks, time_cell};
+use super::{ReportArgs, advice, find_origins, remarks, time_cell};
 use crate::input::GroupArgs;
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Subject, Table, usual_rows};
@@ -31,6 +31,10 @@ pub(crate) struct Args {
     /// The function: its full name, a unique suffix or a glob
     #[arg(long, value_name = "FUNCTION")]
     of: String,
+
+    /// Take the call that handed work over, by flow() or as a span's parent, for that work's caller
+    #[arg(long)]
+    linked: bool,
 
     #[command(flatten)]
     group: GroupArgs,
@@ -56,7 +60,9 @@ struct Line<'a> {
 pub(crate) fn run(args: Args) -> Result<()> {
     let (mut trace, selection) = args.report.open()?;
     let functions = args.group.apply_around(&mut trace, &args.of)?;
-    let callers = with_progress("searching", |bar| callers(&trace, &selection, &functions, bar))?;
+    let origins = args.linked.then(|| find_origins(&trace)).transpose()?;
+    let callers =
+        with_progress("searching", |bar| callers(&trace, &selection, &functions, origins.as_ref(), bar))?;
     if callers.is_empty() {
         note(format_args!("there is no call of `{}` in the selected threads and time", args.of));
     }

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use flightline_analysis::text::{hexadecimal, printable};
 use flightline_analysis::value::value_json;
-use flightline_analysis::walk::{self, Call, CallEnd, Data, Detail, Entry, Event, Interval, Visitor};
+use flightline_analysis::walk::{self, Call, CallEnd, Data, Detail, Entry, Event, Interval, Link, Visitor};
 use flightline_analysis::{Thread, ThreadId, Trace, Window};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
@@ -238,6 +238,15 @@ impl Visitor for Dumper<'_> {
                     &[("value", made.allocations.into()), ("bytes", made.allocated_bytes.into())],
                 );
             }
+            Event::Data(Data::Link(link)) => match link {
+                Link::Wake { task, .. } => add("wake", "", &[("task", task.into())]),
+                Link::Waker { task, waker } => {
+                    add("waker", "", &[("task", task.into()), ("id", waker.into())])
+                }
+                Link::Flow { id } => add("flow", "", &[("id", id.into())]),
+                Link::Follow { id } => add("follow", "", &[("id", id.into())]),
+                Link::Unfollow { id } => add("unfollow", "", &[("id", id.into())]),
+            },
             Event::OrphanExit { function } => {
                 add("exit", &trace.function(function).name, &[("clipped", true.into())])
             }

@@ -15,6 +15,7 @@ use flightline_analysis::walk::Allocated;
 use flightline_analysis::{Function, Progress, Selection, Trace};
 use serde::Serialize;
 
+use super::waits::{self, WaitFields};
 use super::{ReportArgs, ThreadFields, inside, off_cpu_ns};
 use crate::output::{self, Format};
 use crate::table::Screen;
@@ -30,7 +31,8 @@ Examples:
 A frame is the life of a frame(\"name\") guard, or the time between two mark(\"name\") on one thread.";
 
 const CSV_COLUMNS: &str = "index,pid,tid,start_ns,duration_ns,untraced_excess_ns,off_cpu_ns,running_ns,preempted_ns,\
-    blocked_ns,unknown_ns,counters,causes,calls,at_least_ns,clipped,allocations,allocated_bytes,untraced_sampled";
+    blocked_ns,unknown_ns,counters,causes,calls,at_least_ns,clipped,allocations,allocated_bytes,untraced_sampled,\
+    queued_ns,waited_for,more_waited_for";
 
 const DEFAULT_NAME: &str = "frame";
 const BINS: u32 = 12;
@@ -75,6 +77,12 @@ pub(crate) fn run(args: Args) -> Result<()> {
         ));
     }
     inside::note_what_is_missing(&trace);
+    let is_awaiting = |cause: &Cause| cause.awaiting_ns > cause.self_ns;
+    if args.report.options.format == Format::Table
+        && frames.slowest.iter().any(|it| it.explanation.causes.first().is_some_and(is_awaiting))
+    {
+        waits::note_how_to_record(&trace);
+    }
     let report = Report::new(&trace, &name, &frames);
     Ok(output::to_stdout(|out| match args.report.options.format {
         Format::Table => table::write(out, Screen::stdout(), &trace, &report, &frames, args.top.is_none()),
@@ -170,6 +178,8 @@ struct Line<'a> {
     allocated: Option<Allocated>,
     #[serde(skip_serializing_if = "Option::is_none")]
     untraced_sampled: Option<Sampled>,
+    #[serde(flatten)]
+    waits: Option<WaitFields<'a>>,
 }
 
 #[derive(Serialize)]
@@ -262,6 +272,7 @@ impl<'a> Line<'a> {
             counters: &explanation.counters,
             allocated: explanation.allocated,
             untraced_sampled: explanation.untraced_samples.read(trace, Some(frame.duration)),
+            waits: explanation.waits.as_ref().map(|waits| WaitFields::new(trace, waits)),
         }
     }
 }

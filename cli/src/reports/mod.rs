@@ -11,11 +11,13 @@ pub(crate) mod info;
 pub(crate) mod inside;
 pub(crate) mod slowest;
 pub(crate) mod tree;
+mod waits;
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 use flightline_analysis::model::counting::Uncounted;
+use flightline_analysis::model::links::Origins;
 use flightline_analysis::model::off_cpu::TimeSplit;
 use flightline_analysis::model::omissions::PartialCallees;
 use flightline_analysis::text::printable;
@@ -24,7 +26,7 @@ use flightline_analysis::{GroupBy, Selection, Thread, Trace};
 use crate::input::{SelectionArgs, TraceArgs};
 use crate::output::Format;
 use crate::table::{Note, Screen};
-use crate::terminal::{warn, with_progress};
+use crate::terminal::{note, warn, with_progress};
 use crate::units;
 
 /// Stands in a table for a figure that is not known.
@@ -103,6 +105,20 @@ fn remarks(uncounted: Uncounted, is_partial: bool) -> Note<'static> {
     let kinds = kinds.into_iter().filter(|(count, _)| *count > 0);
     let remarks: Vec<_> = kinds.map(|(count, kind)| format!("+{} {kind}", units::count(count))).collect();
     Note { uncounted: remarks.join(", "), is_partial, ..Note::default() }
+}
+
+/// For `--linked`.
+fn find_origins(trace: &Trace) -> Result<Origins> {
+    if trace.tally().flow_events == 0 {
+        note(
+            "the trace has no links, which come from flightline::flow() and from the parents of `tracing`'s spans",
+        );
+    }
+    let origins = with_progress("following links", |bar| Origins::find(trace, bar))?;
+    if origins.is_partial {
+        warn("the trace has over two million links, so some linked work stays where it ran");
+    }
+    Ok(origins)
 }
 
 pub(crate) fn find_partial_callees(trace: &Trace) -> Result<PartialCallees<'_>> {

@@ -17,6 +17,7 @@ use flightline_analysis::{NameError, Selection, Trace, Window};
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
+use super::waits::WaitFields;
 use super::{
     ReportArgs, advice, detail_label, find_partial_callees, inside, off_cpu_ns, remarks, split_text,
     write_detail,
@@ -34,7 +35,7 @@ Examples:
 
 const CSV_COLUMNS: &str = "name,pid,tid,start_ns,duration_ns,self_ns,at_least_ns,clipped,open,off_cpu_ns,running_ns,preempted_ns,blocked_ns,\
     unknown_ns,busy_ns,polls,outcome,file,line,args,properties,stack,callees,gap_ns,between_polls_ns,partial,\
-    partial_callees,allocations,allocated_bytes,sampled";
+    partial_callees,allocations,allocated_bytes,sampled,waiting_ns,queued_ns,waited_for,more_waited_for";
 
 /// The table shows this many of the callers, from the innermost out.
 const SHOWN_CALLERS: usize = 12;
@@ -91,6 +92,8 @@ struct Line<'a> {
     allocated: Option<Allocated>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sampled: Option<Sampled>,
+    #[serde(flatten)]
+    waits: Option<WaitFields<'a>>,
 }
 
 #[derive(Serialize)]
@@ -121,6 +124,8 @@ struct TaskFields {
     polls: u64,
     outcome: &'static str,
     between_polls_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting_ns: Option<u64>,
 }
 
 impl<'a> Line<'a> {
@@ -128,6 +133,7 @@ impl<'a> Line<'a> {
         let (thread, site) = (trace.thread(call.thread), call.site.map(|site| trace.site(site)));
         let stack: Vec<&str> = call.stack.iter().map(|&function| &*trace.function(function).name).collect();
         let is_whole = call.uncounted.is_empty();
+        let queued_ns = call.waits.as_ref().and_then(|waits| waits.queued_ns).filter(|_| is_whole);
         let callee = |&Callee { function, count, total_ns, uncounted, ref inside }| {
             let (function, allocated) =
                 (trace.function(function), call.has_allocations.then_some(inside.allocated));
@@ -165,6 +171,8 @@ impl<'a> Line<'a> {
                 polls: t.polls,
                 outcome: t.outcome.map_or("pending", TaskOutcome::name),
                 between_polls_ns: is_whole.then(|| call.duration_ns.saturating_sub(t.busy_ns)),
+                waiting_ns: queued_ns
+                    .map(|queued| call.duration_ns.saturating_sub(t.busy_ns).saturating_sub(queued)),
             }),
             file: site.map(|site| &*site.file),
             line: site.map(|site| site.line),
@@ -177,6 +185,7 @@ impl<'a> Line<'a> {
             partial_callees: function.map(|&function| partial_callees.of(function, time)).unwrap_or_default(),
             allocated: call.has_allocations.then_some(call.inside.allocated),
             sampled: call.inside.sampled.read(trace, is_whole.then_some(call.self_ns)),
+            waits: call.waits.as_ref().map(|waits| WaitFields::new(trace, waits)),
         }
     }
 }
@@ -294,6 +303,7 @@ fn write_call(
         lines.push([detail_label(label) + &figures, text, remarks]);
         lines.extend(inside::sampled_lines(sampled, ns > call.duration_ns / 2));
     }
+    lines.extend(line.waits.iter().flat_map(WaitFields::lines));
     let mut named =
         |name: &str, after: &str| lines.push([detail_label("in"), name.to_owned(), after.to_owned()]);
     let callers = &line.stack[..line.stack.len().saturating_sub(1)];
@@ -330,7 +340,13 @@ fn parts_of<'a>(line: &'a Line<'_>, has_losses: bool) -> Vec<Part<'a>> {
     let mut parts = Vec::new();
     if let Some(ns) = line.task.as_ref().and_then(|task| task.between_polls_ns) {
         let lost = if has_losses || line.partial { ", or in polls that were not recorded" } else { "" };
-        parts.push(part("waiting", ns, format!("between polls{lost}")));
+        match line.task.as_ref().and_then(|task| task.waiting_ns) {
+            Some(waiting_ns) => parts.extend([
+                part("waiting", waiting_ns, format!("to be woken{lost}")),
+                part("queued", ns - waiting_ns, "ready, but not yet polled".to_owned()),
+            ]),
+            None => parts.push(part("waiting", ns, format!("between polls{lost}"))),
+        }
     }
     let lead = if line.partial_callees.is_empty() { "" } else { INCLUDES_PARTIAL };
     let name = line.partial_callees.first().copied().unwrap_or_default();

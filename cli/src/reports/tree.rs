@@ -9,11 +9,12 @@ use flightline_analysis::inlining::{Binary, CallSite, Edge, Inlined, Overlay};
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::omissions::Omissions;
 use flightline_analysis::model::samples::Sampled;
+use flightline_analysis::report::linked_tree::linked_tree;
 use flightline_analysis::report::tree::{Scope, Tree, costliest, tree};
 use flightline_analysis::{FunctionId, match_names};
 use serde::Serialize;
 
-use super::{ReportOptions, advice, find_partial_callees, inside, remarks, time_cell};
+use super::{ReportOptions, advice, find_origins, find_partial_callees, inside, remarks, time_cell};
 use crate::input::{GroupArgs, TraceArgs, UsageError};
 use crate::output::{self, Format};
 use crate::table::{Column, Note, Screen, Subject, Table, spaces, usual_rows};
@@ -27,8 +28,7 @@ Examples:
   flightline tree app.xray --from Scene::draw --depth 2 --inlining target/release/app
   flightline tree --from Scene::draw --inlining target/release/app     from the binary alone";
 
-const CSV_COLUMNS: &str =
-    "depth,name,count,total_ns,self_ns,clipped,abandoned,open,partial,inlined,note,partial_callees,sampled";
+const CSV_COLUMNS: &str = "depth,name,count,total_ns,self_ns,clipped,abandoned,open,partial,inlined,note,partial_callees,sampled,linked";
 
 /// Deeper levels are numbered instead, or a deep recursion would print mostly spaces.
 const MAX_INDENT: u32 = 40;
@@ -47,6 +47,10 @@ pub(crate) struct Args {
     /// Say which calls were inlined, from this binary's debug information
     #[arg(long, value_name = "BINARY", conflicts_with = "group")]
     inlining: Option<PathBuf>,
+
+    /// Put work that was handed over, by flow() or as a span's child, under the call that handed it over
+    #[arg(long, conflicts_with = "inlining")]
+    linked: bool,
 
     #[command(flatten)]
     group: GroupArgs,
@@ -76,6 +80,8 @@ struct Line<'a> {
     partial_callees: Option<&'a BTreeSet<&'a str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sampled: Option<Sampled>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    linked: bool,
     inlined: Inlined,
     #[serde(skip_serializing_if = "Option::is_none")]
     call_sites: Option<&'a [CallSite]>,
@@ -120,7 +126,11 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
         args.group.apply(&mut trace);
     }
     let scope = Scope { from: from.as_deref(), depth: args.depth };
-    let Tree { nodes, inside, .. } = with_progress("summing", |bar| tree(&trace, &selection, scope, bar))?;
+    let origins = args.linked.then(|| find_origins(&trace)).transpose()?;
+    let Tree { nodes, inside, linked, .. } = with_progress("summing", |bar| match &origins {
+        Some(origins) => linked_tree(&trace, &selection, scope, origins, bar),
+        None => tree(&trace, &selection, scope, bar),
+    })?;
     if has_calls && nodes.is_empty() {
         match &args.from {
             Some(from) => note(format_args!("there is no call of `{from}` in the selected threads and time")),
@@ -148,6 +158,7 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
             self_ns: Some(node.self_ns),
             uncounted: node.uncounted,
             partial: function.partial,
+            linked: linked.contains(&index),
             partial_callees: callees.get(&node.function.0),
             sampled: inside.get(&index).and_then(|inside| {
                 // The samples of a call that is not counted are in no exact figure.
@@ -173,6 +184,9 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
     if !nodes.is_empty() {
         advice::note_omissions(&trace, &omissions);
         inside::note_what_is_missing(&trace);
+        if !args.linked && binary.is_none() && trace.tally().flow_events > 0 {
+            note("some work was handed to other threads or tasks; --linked puts it under its origin");
+        }
     }
     let has_only_roots = !nodes.is_empty() && nodes.iter().all(|node| node.depth == 0);
     if let Some(from) =
@@ -266,7 +280,11 @@ fn write_table<'a>(
             |ns: Option<u64>| ns.zip(line.count).map(|(ns, count)| time_cell(ns, count)).unwrap_or_default();
         let note = Note {
             partial_callees: line.partial_callees,
-            detail: line.edge.map(Edge::detail).unwrap_or_default(),
+            detail: if line.linked {
+                "linked".to_owned()
+            } else {
+                line.edge.map(Edge::detail).unwrap_or_default()
+            },
             ..remarks(line.uncounted, line.partial)
         };
         table.row_about(

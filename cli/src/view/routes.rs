@@ -111,6 +111,7 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .route("/api/item", get(item))
         .route("/api/task", get(task))
         .route("/api/samples", get(samples))
+        .route("/api/links", get(links))
         .route("/api/threads", get(threads))
         .route("/api/step", get(step))
         .route("/api/slowest", get(slowest))
@@ -241,6 +242,10 @@ async fn task(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> 
 
 async fn samples(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> Reply {
     app.answer_slowly(move |timeline, cancelled| timeline.call_samples(id, cancelled)).await
+}
+
+async fn links(State(app): Shared, Query(ItemQuery { id }): Query<ItemQuery>) -> Reply {
+    app.answer_slowly(move |timeline, cancelled| timeline.links(id, cancelled)).await
 }
 
 async fn step(

@@ -236,7 +236,7 @@ impl Config {
         self
     }
 
-    /// `FLIGHTLINE_COUNTERS`: any of `allocations`, `off-cpu`, `page-faults`, `context-switches`, `instructions`,
+    /// `FLIGHTLINE_COUNTERS`: any of `allocations`, `wakes`, `off-cpu`, `page-faults`, `context-switches`, `instructions`,
     /// `cycles` and `cache-misses`, with commas between. `allocations` needs an [`Allocator`](crate::Allocator).
     #[inline]
     pub fn counters(mut self, counters: &str) -> Self {

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use flightline_format::event::{ALLOCATIONS_SETTING, OFF_CPU_SETTING, PerfCounter};
+use flightline_format::event::{ALLOCATIONS_SETTING, OFF_CPU_SETTING, PerfCounter, WAKES_SETTING};
 use flightline_format::glob_matches;
 use flightline_format::setting::items;
 
@@ -73,6 +73,7 @@ pub(crate) fn triggers(list: &str) -> Option<Vec<Trigger>> {
 pub(crate) struct Counters {
     pub(crate) off_cpu: bool,
     pub(crate) allocations: bool,
+    pub(crate) wakes: bool,
     pub(crate) sampled: Vec<PerfCounter>,
 }
 
@@ -83,6 +84,8 @@ pub(crate) fn counters(list: &str) -> Option<Counters> {
             counters.off_cpu = true;
         } else if item.eq_ignore_ascii_case(ALLOCATIONS_SETTING.1) {
             counters.allocations = true;
+        } else if item.eq_ignore_ascii_case(WAKES_SETTING.1) {
+            counters.wakes = true;
         } else {
             let counter =
                 PerfCounter::ALL.iter().find(|counter| counter.name().eq_ignore_ascii_case(item))?;

@@ -66,7 +66,7 @@ pub(crate) const MAX_SIZE: Setting =
     Setting::new(c"FLIGHTLINE_MAX_SIZE", "a size from 64KiB up, such as 2GiB");
 pub(crate) const COUNTERS: Setting = Setting::new(
     c"FLIGHTLINE_COUNTERS",
-    "any of allocations, off-cpu, page-faults, context-switches, instructions, cycles and cache-misses, with commas between",
+    "any of allocations, wakes, off-cpu, page-faults, context-switches, instructions, cycles and cache-misses, with commas between",
 );
 pub(crate) const SAMPLE: Setting =
     Setting::new(c"FLIGHTLINE_SAMPLE", "off, on, or a rate from 1Hz to 50kHz, such as 1kHz or 250Hz");

@@ -2,7 +2,7 @@
 //! `registry`, `thread`, `policy`, `entry`, `writer`, `lifecycle`. `docs/architecture.md` has the map.
 //!
 //! Whatever a traced thread, the writer or a signal handler runs does not use the global allocator. Only `start`,
-//! `set_filter` and what they call allocate.
+//! `set_filter` and what they call allocate. A traced future's waker takes its memory from `malloc`.
 
 #![allow(clippy::result_large_err, reason = "a failure holds its path, and the writer cannot box it")]
 
@@ -23,9 +23,11 @@ pub use entry::hot::Call;
 #[cfg(feature = "tracing")]
 pub(crate) use entry::hot::OwnCall;
 pub(crate) use entry::hot::{annotate, counter, enter_with, mark};
+pub(crate) use entry::links::{begin_flow, follow, unfollow};
 pub(crate) use entry::registered::{FunctionId, SiteId};
 pub(crate) use entry::slow::OpenFrame;
-pub(crate) use entry::task::{begin as begin_task, end as end_task};
+pub(crate) use entry::task::{begin_future, end_future};
+pub(crate) use entry::waker::{Loan, is_relay, task_of};
 #[cfg(flightline_sleds)]
 pub use lifecycle::choices as sleds;
 pub(crate) use lifecycle::control::{flush, set_filter, snapshot, start, stop};

@@ -13,7 +13,7 @@ use flightline_format::event::TaskOutcome as Outcome;
 
 use super::entry::Entry;
 use crate::details::Details;
-use crate::engine::{self, Call, Probe};
+use crate::engine::{self, Call, Loan, Probe};
 
 /// The future of a traced `async fn`.
 ///
@@ -60,7 +60,7 @@ impl<F: Future, const BODY_ENTERS: bool> Future for Borrowed<'_, F, BODY_ENTERS>
 /// With `BODY_ENTERS`, the body begins by calling `enter_first_poll`.
 pub struct Task<const BODY_ENTERS: bool> {
     probe: &'static Probe,
-    /// Or one of the two values below, since a flag would make each future eight bytes larger.
+    /// With wakes, the handle of its waker. Or one of the two values below, since a flag would make each future eight bytes larger.
     id: u64,
 }
 
@@ -85,8 +85,10 @@ impl<const BODY_ENTERS: bool> Task<BODY_ENTERS> {
     fn poll<F: Future>(&mut self, body: Pin<&mut F>, context: &mut Context<'_>) -> Poll<F::Output> {
         let mut polling = Polling::new(self);
         // SAFETY: `polling` is next touched once the body has returned or unwound, and is dropped in this variable.
-        unsafe { polling.enter() };
-        let progress = body.poll(context);
+        // The loan is dropped before it, and serves this one poll.
+        let loan = unsafe { polling.enter(context) };
+        // SAFETY: the same.
+        let progress = body.poll(if let Some(loan) = &loan { unsafe { loan.context() } } else { context });
         // A call between here and the return would make a debug build keep a second copy of the output.
         polling.outcome = if matches!(progress, Poll::Ready(_)) { Some(Outcome::Completed) } else { None };
         progress
@@ -100,7 +102,8 @@ impl<const BODY_ENTERS: bool> Task<BODY_ENTERS> {
         let Some(outcome) = outcome else { return end_poll() };
         match mem::replace(&mut self.id, NO_ID) {
             NO_ID | UNPOLLED => end_poll(),
-            id => engine::end_task(self.probe, id, outcome, end_poll),
+            // SAFETY: the id was just taken, and a poll's loan ends before its guard.
+            id => unsafe { engine::end_future(self.probe, id, outcome, end_poll) },
         }
     }
 }
@@ -139,30 +142,37 @@ impl<'a, const BODY_ENTERS: bool> Polling<'a, BODY_ENTERS> {
         Self { task, call, outcome, is_offered: false, interrupted: None }
     }
 
-    /// Records the entry, or offers that to the body.
+    /// Records the entry, or offers that to the body. If wakes are recorded, it gives the waker to poll that with.
     ///
     /// # Safety
     ///
-    /// `self` must not be touched while the body is polled, and must then be dropped where it is.
+    /// `self` must not be touched while the body is polled, and must then be dropped where it is. The loan must be
+    /// dropped before that, while `context` is still borrowed.
     #[inline]
-    unsafe fn enter(&mut self) {
+    unsafe fn enter(&mut self, context: &Context<'_>) -> Option<Loan> {
         let Task { probe, ref mut id } = *self.task;
         let is_first = *id == UNPOLLED;
         if is_first {
             *id = NO_ID;
         }
         if !probe.is_live() {
-            return;
+            return None;
         }
         if *id == NO_ID {
-            *id = engine::begin_task(probe);
+            *id = engine::begin_future(probe);
         }
+        let (task, loan) = match engine::is_relay(*id) {
+            // SAFETY: the task has it from `begin_future`, and the rest is the caller's promise.
+            true => unsafe { (engine::task_of(*id), Loan::new(id, context.waker())) },
+            false => (*id, None),
+        };
         if BODY_ENTERS && is_first {
             (self.is_offered, self.interrupted) = (true, OFFERED.get());
             OFFERED.set(Some(NonNull::from(self).cast()));
         } else {
-            self.call = ManuallyDrop::new(engine::enter_with(probe, Details::of_poll(*id, is_first, &[])));
+            self.call = ManuallyDrop::new(engine::enter_with(probe, Details::of_poll(task, is_first, &[])));
         }
+        loan
     }
 }
 
@@ -183,6 +193,8 @@ pub fn enter_first_poll(describe: impl Fn(Entry) -> Call) {
         // SAFETY: it is in `OFFERED` only while a `Task::poll` further up this stack leaves it alone, and taking it
         // out has made this the only pointer in use.
         let Polling { task, call, .. } = unsafe { offered.as_mut() };
-        **call = Entry { probe: task.probe, details: Details::of_poll(task.id, true, &[]) }.enter(describe);
+        // SAFETY: a task that is being polled has not given its handle up.
+        let id = unsafe { engine::task_of(task.id) };
+        **call = Entry { probe: task.probe, details: Details::of_poll(id, true, &[]) }.enter(describe);
     }
 }

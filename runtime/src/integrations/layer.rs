@@ -38,7 +38,7 @@ use crate::value::Value;
 ///
 /// A span becomes one call under the span's name, with a poll for each time that it is entered. Its fields become
 /// arguments, and those recorded later become properties. An event becomes a mark: its message, then its other fields
-/// as `name=value`. While recording is off the layer enables no span or event, and it never disables one for other
+/// as `name=value`. A span that runs outside its parent, or follows from another, is linked to that as by a flow. While recording is off the layer enables no span or event, and it never disables one for other
 /// layers.
 #[must_use]
 pub fn layer<S>() -> impl Layer<S> + Send + Sync
@@ -75,9 +75,38 @@ struct State {
     task: u64,
     /// Those that are not yet in the trace.
     fields: Fields,
+    /// The task of its parent or of the span that it follows from, until that link is in the trace; or zero.
+    origin: u64,
+}
+
+/// A span that this thread is in.
+struct Entered {
+    span: Id,
+    task: u64,
+    _call: OwnCall,
 }
 
 impl State {
+    /// Enters it on a thread whose innermost span is the task `around`. Its origin needs a link unless it is that.
+    #[inline]
+    fn enter_in(&mut self, around: u64) -> Option<OwnCall> {
+        match std::mem::take(&mut self.origin) {
+            origin if origin == 0 || origin == around || !self.function.0.is_live() => self.enter(),
+            origin => self.enter_linked(origin),
+        }
+    }
+
+    #[cold]
+    fn enter_linked(&mut self, origin: u64) -> Option<OwnCall> {
+        if self.task != 0 {
+            return self.enter().inspect(|_| engine::follow(origin));
+        }
+        engine::follow(origin);
+        let call = self.enter();
+        engine::unfollow(origin);
+        call
+    }
+
     #[inline]
     fn enter(&mut self) -> Option<OwnCall> {
         let (first, is_live) = (self.task == 0, self.function.0.is_live());
@@ -110,7 +139,20 @@ fn enter_poll(function: Function, task: u64, first: bool, arguments: &[(&str, Va
 
 thread_local! {
     /// The spans that this thread is in, outermost first.
-    static ENTERED: RefCell<Vec<(Id, OwnCall)>> = const { RefCell::new(Vec::new()) };
+    static ENTERED: RefCell<Vec<Entered>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The task of the innermost of those, or zero.
+#[inline]
+fn innermost_task() -> u64 {
+    ENTERED.try_with(|entered| entered.borrow().last().map_or(0, |it| it.task)).unwrap_or(0)
+}
+
+impl<S> SpanLayer<S> {
+    /// The task that work which `span` causes is linked to. A span that was never entered is no call, and passes that on.
+    fn as_origin(&self, span: &Id) -> u64 {
+        self.spans.with(span, |state| if state.task == 0 { state.origin } else { state.task }).unwrap_or(0)
+    }
 }
 
 impl<S> Layer<S> for SpanLayer<S>
@@ -152,8 +194,22 @@ where
             if !attributes.fields().is_empty() {
                 attributes.record(&mut fields);
             }
-            self.spans.insert(id, State { function, task: 0, fields });
+            let origin = match attributes.parent() {
+                Some(parent) => self.as_origin(parent),
+                None if attributes.is_contextual() => innermost_task(),
+                None => 0,
+            };
+            self.spans.insert(id, State { function, task: 0, fields, origin });
         }
+    }
+
+    fn on_follows_from(&self, id: &Id, cause: &Id, _context: Context<'_, S>) {
+        let origin @ 1.. = self.as_origin(cause) else { return };
+        let around = innermost_task();
+        self.spans.with(id, |state| match state.task {
+            task if task != 0 && task == around && engine::is_enabled() => engine::follow(origin),
+            _ => state.origin = origin,
+        });
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, _context: Context<'_, S>) {
@@ -167,16 +223,20 @@ where
     }
 
     fn on_enter(&self, id: &Id, _context: Context<'_, S>) {
-        if let Some(call) = self.spans.with(id, State::enter).flatten() {
+        let enter = |state: &mut State| {
+            let around = if state.origin == 0 { 0 } else { innermost_task() };
+            state.enter_in(around).map(|call| Entered { span: id.clone(), task: state.task, _call: call })
+        };
+        if let Some(span) = self.spans.with(id, enter).flatten() {
             // On a thread that is being torn down, the call ends here.
-            let _ = ENTERED.try_with(|entered| entered.borrow_mut().push((id.clone(), call)));
+            let _ = ENTERED.try_with(|entered| entered.borrow_mut().push(span));
         }
     }
 
     fn on_exit(&self, id: &Id, _context: Context<'_, S>) {
         let left = ENTERED.try_with(|entered| {
             let mut entered = entered.borrow_mut();
-            let index = entered.iter().rposition(|(each, _)| each == id)?;
+            let index = entered.iter().rposition(|each| each.span == *id)?;
             let is_innermost = index + 1 == entered.len();
             Some((is_innermost, if is_innermost { entered.pop()? } else { entered.remove(index) }))
         });

@@ -8,7 +8,7 @@ use std::io::Write;
 use self::json::{end_with, put_all, put_fields, put_microseconds, put_name, put_text, separator};
 use super::fields::{CounterValue, Field, field};
 use super::output::Output;
-use super::tracks::{self, CallSlice, Owner, TrackFormat, TrackSlice};
+use super::tracks::{self, ArrowEnd, CallSlice, Owner, TrackFormat, TrackSlice};
 use super::{Export, ExportResult, Notice};
 use crate::trace::{Function, Trace};
 
@@ -143,6 +143,15 @@ impl TrackFormat for Chrome<'_> {
             let json = self.begin(phase, slice.owner, &name, time);
             _ = write!(json, r#","cat":"{category}","id":"{id:#x}""#);
             end_with(json, fields);
+        }
+    }
+
+    /// A flow needs a slice at each end, so those are slices without a length.
+    fn arrow(&mut self, id: u64, category: &'static str, ends: [ArrowEnd; 2]) {
+        for (ArrowEnd { name, pid, tid, time }, direction) in ends.into_iter().zip(["flow_out", "flow_in"]) {
+            (self.pid, self.tid) = (pid, tid);
+            let json = self.begin("X", Owner::Thread, name, time);
+            _ = write!(json, r#","dur":0,"cat":"{category}","bind_id":"{id:#x}","{direction}":true}}"#);
         }
     }
 

@@ -7,7 +7,7 @@ use std::io::Write;
 use super::json::{put_all, put_text, separator};
 use crate::export::fields::{CounterValue, Field};
 use crate::export::output::Output;
-use crate::export::tracks::{self, CallSlice, Owner, TrackFormat, TrackSlice};
+use crate::export::tracks::{self, ArrowEnd, CallSlice, Owner, TrackFormat, TrackSlice};
 use crate::export::{Export, ExportError};
 use crate::trace::FunctionId;
 
@@ -94,6 +94,8 @@ impl TrackFormat for Profiles<'_, '_> {
             _ = write!(self.out.bytes, "\n],\"endValue\":{}}}", self.now);
         }
     }
+
+    fn arrow(&mut self, _: u64, _: &'static str, _: [ArrowEnd; 2]) {}
 
     fn has_failed(&self) -> bool {
         self.out.has_failed()

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use self::proto::{DebugAnnotation, InternedData, TracePacket, TrackDescriptor, TrackEvent};
 use super::fields::{CounterValue, Field, Scalar};
 use super::output::Output;
-use super::tracks::{self, CallSlice, Owner, TrackFormat, TrackSlice};
+use super::tracks::{self, ArrowEnd, CallSlice, Owner, TrackFormat, TrackSlice};
 use super::{Export, ExportResult};
 use crate::trace::{FunctionId, Trace};
 use crate::walk::Sample;
@@ -26,6 +26,7 @@ pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Wr
         processes: FxHashMap::default(),
         counters: FxHashMap::default(),
         lanes: FxHashMap::default(),
+        threads: FxHashMap::default(),
         thread: 0,
         ids_of_thread: (0, 0),
         stacks: samples::Stacks::default(),
@@ -52,6 +53,8 @@ struct Perfetto<'a> {
     /// Slices on one track must nest, so those that overlap get tracks of one name, which Perfetto shows as
     /// one. Each is here with the time from which it is free.
     lanes: FxHashMap<(Track, String), BTreeSet<(u64, Track)>>,
+    /// By tid.
+    threads: FxHashMap<u32, Track>,
     thread: Track,
     /// Its pid and its tid.
     ids_of_thread: (u32, u32),
@@ -149,6 +152,7 @@ impl TrackFormat for Perfetto<'_> {
         self.ids_of_thread = (pid, tid);
         let thread = Some(proto::ThreadDescriptor { pid, tid, thread_name: name.to_owned() });
         self.thread = self.add_track(TrackDescriptor { thread, ..TrackDescriptor::default() });
+        self.threads.insert(tid, self.thread);
     }
 
     fn call(&mut self, slice: &CallSlice) {
@@ -214,6 +218,14 @@ impl TrackFormat for Perfetto<'_> {
 
     fn end_thread(&mut self) {
         self.end_calls_from(0);
+    }
+
+    fn arrow(&mut self, id: u64, category: &'static str, [from, to]: [ArrowEnd; 2]) {
+        let instant =
+            |end: ArrowEnd| named_event(proto::INSTANT, self.threads[&end.tid], category, end.name, &[]);
+        let (first, last) = (instant(from), instant(to));
+        self.event(from.time, TrackEvent { flow_id: Some(id), ..first });
+        self.event(to.time, TrackEvent { terminating_flow_id: Some(id), ..last });
     }
 
     fn has_failed(&self) -> bool {

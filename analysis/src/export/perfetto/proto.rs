@@ -66,6 +66,10 @@ pub(super) struct TrackEvent {
     pub(super) source_location_iid: Option<u64>,
     #[prost(double, optional, tag = "44")]
     pub(super) double_counter_value: Option<f64>,
+    #[prost(fixed64, optional, tag = "47")]
+    pub(super) flow_id: Option<u64>,
+    #[prost(fixed64, optional, tag = "48")]
+    pub(super) terminating_flow_id: Option<u64>,
 }
 
 #[derive(Message)]

@@ -4,7 +4,7 @@ mod calls;
 mod long_calls;
 
 use flightline_format::Value;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::calls::{CallQueue, Lookahead};
 pub(super) use self::calls::{CallSlice, MAX_DEPTH};
@@ -12,6 +12,7 @@ use super::fields::{CounterValue, Field, detail_field, field, incomplete_field, 
 use super::{Export, ExportError, ExportResult, FIRST_SPARE_TID, Notice};
 use crate::model::counting::Uncounted;
 use crate::model::frames::{Frame, GuardPairs};
+use crate::model::links::{Arrow, LinkKind, each_arrow};
 use crate::model::tasks::{Task, each_task};
 use crate::trace::{FunctionId, Selection, Thread, ThreadId, Trace, Window};
 use crate::util::text::hexadecimal;
@@ -30,7 +31,18 @@ pub(super) trait TrackFormat {
     /// A sample in the `open` calls, outermost first. A format that has no place for samples leaves them out.
     fn sample(&mut self, _time: u64, _open: &[FunctionId], _sample: &Sample<'_>) {}
     fn end_thread(&mut self) {}
+    /// After all threads: an arrow between two instants. `id` counts from 1.
+    fn arrow(&mut self, id: u64, category: &'static str, ends: [ArrowEnd; 2]);
     fn has_failed(&self) -> bool;
+}
+
+/// An instant that an arrow begins or ends at.
+#[derive(Clone, Copy)]
+pub(super) struct ArrowEnd {
+    pub(super) name: &'static str,
+    pub(super) pid: u32,
+    pub(super) tid: u32,
+    pub(super) time: u64,
 }
 
 /// What a side track is shown under.
@@ -66,10 +78,10 @@ pub(super) fn draw<C: TrackFormat>(
     let (calls, left_out) = lookahead.finish().map_err(ExportError::Spool)?;
 
     let Export { trace, selection, .. } = export;
-    let (window, (thread, pids, tids)) = (selection.window, Default::default());
+    let (window, (thread, pids, tids, ids)) = (selection.window, Default::default());
     let guards = GuardPairs::new(trace, window.until);
     let mut writer =
-        TrackWriter { trace, window, format, calls, open: Vec::new(), guards, thread, pids, tids };
+        TrackWriter { trace, window, format, calls, open: Vec::new(), guards, thread, pids, tids, ids };
     let progress = &|done, total| (export.progress)(total + 9 * done, 10 * total);
     let orphans = Export { progress, ..export }.walk(&mut writer)?.orphan_exits;
     if let Some(error) = writer.calls.failure {
@@ -79,6 +91,10 @@ pub(super) fn draw<C: TrackFormat>(
         writer.unended_frames(selection);
         each_task(trace, selection, &|_, _| {}, |task| writer.task(task))?;
         writer.triggers();
+        if trace.has_links() {
+            let mut ids = 1..;
+            each_arrow(trace, selection, |arrow| writer.arrow(ids.next().unwrap_or_default(), arrow))?;
+        }
     }
     Ok(left_out.into_iter().chain(Notice::of_orphan_exits(orphans)).collect())
 }
@@ -98,6 +114,8 @@ struct TrackWriter<'a, C> {
     thread: ThreadId,
     pids: FxHashSet<u32>,
     tids: FxHashSet<u32>,
+    /// The pid and the tid that each thread has in the export.
+    ids: FxHashMap<ThreadId, (u32, u32)>,
 }
 
 impl<C: TrackFormat> TrackWriter<'_, C> {
@@ -137,6 +155,18 @@ impl<C: TrackFormat> TrackWriter<'_, C> {
         let fields = missing.into_iter().chain([field("task", task.key.1)]).chain(outcome).collect();
         let (owner, start, end) = (self.process_of(task.thread), task.start, task.end);
         self.cut_slice(TrackSlice { owner, track: name, category: "task", name, start, end, fields });
+    }
+
+    fn arrow(&mut self, id: u64, Arrow { kind, from, to }: Arrow) {
+        let (category, names) = match kind {
+            LinkKind::Wake => ("wake", ["wake", "woken"]),
+            LinkKind::Flow => ("flow", ["flow", "follow"]),
+        };
+        let end =
+            |name, (thread, time)| self.ids.get(&thread).map(|&(pid, tid)| ArrowEnd { name, pid, tid, time });
+        if let Some(ends) = end(names[0], from).zip(end(names[1], to)) {
+            self.format.arrow(id, category, ends.into());
+        }
     }
 
     fn triggers(&mut self) {
@@ -185,6 +215,7 @@ impl<C: TrackFormat> Visitor for TrackWriter<'_, C> {
         let is_usable = (1..FIRST_SPARE_TID).contains(&thread.tid) && self.tids.insert(thread.tid);
         let tid = if is_usable { thread.tid } else { FIRST_SPARE_TID + thread.id.0 };
         let name = if is_usable { &thread.name } else { &format!("{} (id {})", thread.name, thread.tid) };
+        self.ids.insert(thread.id, (pid, tid));
         self.format.begin_thread(pid, tid, name.trim_start());
     }
 
@@ -235,7 +266,7 @@ impl<C: TrackFormat> Visitor for TrackWriter<'_, C> {
             Event::FrameBegin { .. }
             | Event::FrameEnd { .. }
             | Event::TaskEnd { .. }
-            | Event::Data(Data::Allocations { .. })
+            | Event::Data(Data::Allocations { .. } | Data::Link(_))
             | Event::OrphanExit { .. } => {}
         }
     }

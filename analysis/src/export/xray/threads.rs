@@ -8,7 +8,7 @@ use super::FileClock;
 use super::blocks::Blocks;
 use crate::export::FIRST_SPARE_TID;
 use crate::trace::Thread;
-use crate::walk::{Call, CallEnd, Data, Detail, Entry, Event, Interval, Poll, Sample, Visitor};
+use crate::walk::{Call, CallEnd, Data, Detail, Entry, Event, Interval, Link, Poll, Sample, Visitor};
 
 pub(super) struct Rewriter<'a> {
     pub(super) blocks: Blocks<'a>,
@@ -205,6 +205,15 @@ impl Visitor for Rewriter<'_> {
             Event::Data(Data::Allocations { made, .. }) => {
                 FileEvent::Allocations { count: made.allocations, bytes: made.allocated_bytes }
             }
+            Event::Data(Data::Link(link)) => match link {
+                Link::Wake { task, site } => FileEvent::Wake { task: task ^ prefix, site },
+                Link::Waker { task, waker } => {
+                    FileEvent::Waker { task: task ^ prefix, waker: waker ^ prefix }
+                }
+                Link::Flow { id } => FileEvent::Flow { id: id ^ prefix },
+                Link::Follow { id } => FileEvent::Follow { id: id ^ prefix },
+                Link::Unfollow { id } => FileEvent::Unfollow { id: id ^ prefix },
+            },
             Event::OrphanExit { .. } => return,
         };
         if let FileEvent::Gap { cause, calls, events, .. } = stored {

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::FrameCall;
 use super::inside::{CauseSamples, Place};
 use super::profile::{OtherWork, Profile};
+use crate::model::links::Waits;
 use crate::model::off_cpu::TimeSplit;
 use crate::model::samples::SampledStacks;
 use crate::trace::{FunctionId, ThreadId};
@@ -59,6 +60,8 @@ pub struct Explanation {
     pub untraced_samples: CauseSamples,
     /// All that was allocated for it, if that is known.
     pub allocated: Option<Allocated>,
+    /// What it waited for, if a report has followed its links.
+    pub waits: Option<Waits>,
     /// The trace tells which asynchronous calls the frame awaited.
     pub knows_tasks: bool,
     /// The parts of its time, if context switches were recorded and it stayed on one thread.
@@ -193,6 +196,7 @@ impl Baseline {
             untraced_excess_ns: profile.untraced().saturating_sub(self.untraced),
             untraced_samples: self.samples_at(profile, (None, None)),
             allocated: profile.inside.all_allocated(),
+            waits: None,
             knows_tasks: awaited.is_some(),
             split: profile.split.filter(|_| stayed),
             counters: named_counters(profile).filter(|_| stayed).collect(),

@@ -88,7 +88,11 @@ impl InsideLog {
                     made.allocated_bytes,
                 ));
             }
-            Data::Typed { .. } | Data::Counter { .. } | Data::PerfSample { .. } | Data::Unsampled { .. } => {}
+            Data::Typed { .. }
+            | Data::Counter { .. }
+            | Data::PerfSample { .. }
+            | Data::Unsampled { .. }
+            | Data::Link(_) => {}
         }
     }
 

@@ -391,7 +391,7 @@ impl Visitor for Profiler<'_> {
                 let thread = self.thread.map(|thread| thread.id).unwrap_or_default();
                 return self.inside.take(thread, self.stack.last().copied(), time, data);
             }
-            Event::Data(Data::Typed { .. } | Data::Counter { .. })
+            Event::Data(Data::Typed { .. } | Data::Counter { .. } | Data::Link(_))
             | Event::Detail(_)
             | Event::TaskEnd { .. }
             | Event::OrphanExit { .. } => {}

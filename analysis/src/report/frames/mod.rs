@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use self::find::{FrameFinder, open_frames};
 pub use self::group::SlowGroup;
 use crate::model::frames::{Baseline, Explanation, Frame, FrameStats, Profiler};
+use crate::model::links::{Subject, explain_all};
 use crate::model::tasks::polling_threads;
 use crate::trace::{Error, Selection, Trace, Window};
 use crate::util::Progress;
@@ -140,6 +141,16 @@ pub fn frames(
     let (explained, sample) = profiles.split_at(slow.len() + open.len() + members.len());
     let baseline = Baseline::of(sample);
     let mut explanations: Vec<_> = explained.iter().map(|profile| baseline.explain(profile)).collect();
+    let subjects = slow
+        .iter()
+        .chain(&open)
+        .zip(explained)
+        .map(|(frame, profile)| Subject::of_frame(frame, &profile.tasks));
+    for (explanation, waits) in
+        explanations.iter_mut().zip(explain_all(trace, &Vec::from_iter(subjects), progress)?)
+    {
+        explanation.waits = waits;
+    }
     let of_members = explanations.split_off(slow.len() + open.len());
     group.iter_mut().for_each(|group| group.explain(trace, &of_members));
     let open = open.into_iter().zip(explanations.split_off(slow.len())).collect();

@@ -8,9 +8,10 @@ mod pick;
 use flightline_format::event::TaskOutcome;
 
 use self::describe::Describer;
-use self::pick::pick;
+use self::pick::{CallKey, Pick, pick};
 pub use crate::model::call_tree::Inside;
 use crate::model::counting::{Uncounted, function_mask};
+use crate::model::links::{Subject, Waits, explain_all};
 use crate::model::off_cpu::TimeSplit;
 use crate::model::tasks::polling_threads;
 use crate::trace::{Error, FunctionId, Selection, SiteId, ThreadId, Trace, Window};
@@ -51,6 +52,8 @@ pub struct SlowCall {
     pub properties: Values,
     /// More, if it is asynchronous.
     pub task: Option<SlowTask>,
+    /// What it waited for, if its recording has links.
+    pub waits: Option<Waits>,
 }
 
 /// The calls that one call made of one function.
@@ -101,5 +104,12 @@ pub fn slowest(
     let window = Window { since: 0, until: ends.max().unwrap_or(0) };
     let mut describer = Describer::new(trace, wanted, &picks, selection.window.until);
     walk::threads(trace, &Selection { threads, window }, progress, &mut describer)?;
-    Ok(describer.finish())
+    let subject = |pick: &Pick| Subject {
+        thread: pick.thread,
+        start: pick.start.0,
+        end: pick.start.0.saturating_add(pick.duration),
+        tasks: if let CallKey::Task((_, task)) = pick.key { vec![task] } else { Vec::new() },
+    };
+    let waits = explain_all(trace, &Vec::from_iter(picks.iter().map(subject)), progress)?;
+    Ok(describer.finish().into_iter().zip(waits).map(|(call, waits)| SlowCall { waits, ..call }).collect())
 }

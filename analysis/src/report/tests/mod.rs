@@ -200,7 +200,7 @@ fn callers_are_told_apart_by_site() {
         .script("f>0 f<1 main>1 f>10");
     builder.event(Event::Caller { site: 9 }).script("f>20 f>21 f<25 f<30 f<50 f>60 f<62 main<70");
     let trace = open(&builder);
-    let callers = callers::callers(&trace, &Selection::all(&trace), &[FunctionId(0)], QUIET).unwrap();
+    let callers = callers::callers(&trace, &Selection::all(&trace), &[FunctionId(0)], None, QUIET).unwrap();
     let name = |function| &*trace.function(function).name;
     let line = |site| trace.site(site).line;
     let found: Vec<_> = callers

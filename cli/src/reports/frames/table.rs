@@ -11,6 +11,7 @@ use flightline_analysis::{Thread, Trace};
 
 use super::Report;
 use crate::input::thread_label;
+use crate::reports::waits::{WaitFields, arguments_text};
 use crate::reports::{detail_label, inside, split_text, write_detail};
 use crate::table::{Column, Screen, Table};
 use crate::units;
@@ -194,9 +195,7 @@ fn write_explanation(
     explanation: &Explanation,
 ) -> io::Result<()> {
     for call in &explanation.calls {
-        let arguments: Vec<_> =
-            call.arguments.iter().map(|(name, value)| format!("{name} = {value}")).collect();
-        let text = format!("{}({})", trace.function(call.function).name, arguments.join(", "));
+        let text = trace.function(call.function).name.clone() + &arguments_text(&call.arguments);
         write_detail(out, screen, "call", &text)?;
     }
     let may_await = frames.source == FrameSource::Guards && trace.tally().task_events > 0;
@@ -208,6 +207,17 @@ fn write_explanation(
     let causes = explanation.causes.iter().map(|cause| (cause, cause_text(trace, home, cause)));
     let sampled = explanation.untraced_samples.read(trace, Some(frame.duration));
     write_causes(out, screen, trace, (explanation.untraced_excess_ns, untraced, sampled), causes)?;
+    if let Some(waits) = explanation.waits.as_ref().map(|waits| WaitFields::new(trace, waits)) {
+        if let Some(ns) = waits.queued_ns.filter(|&ns| ns > frame.duration / 100) {
+            write_detail(
+                out,
+                screen,
+                "queued",
+                &format!("{:>7}  ready, but not yet polled", units::duration(ns)),
+            )?;
+        }
+        screen.fit_names(&waits.lines()).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    }
     if let Some(made) = explanation.allocated {
         let usually = |figure: String| format!(", usually {figure}");
         let (count, bytes) = frames

@@ -257,6 +257,23 @@ pub(crate) fn annotate(key: &str, value: Value<'_>) {
     }
 }
 
+/// Records an event that is cheap to make, and has a time of its own.
+#[inline(always)]
+pub(super) fn event(event: &Event<'_>) {
+    if try_event(event).is_none() {
+        slow::event(event);
+    }
+}
+
+/// The same for one that has none.
+#[inline(always)]
+pub(super) fn detail(event: &Event<'_>) {
+    // SAFETY: `with_producer` gives the producer's current limit, or 0.
+    if thread::with_producer(|producer, limit| unsafe { producer.try_detail(limit, event) }).is_none() {
+        slow::detail(event);
+    }
+}
+
 #[cfg_attr(not(flightline_sleds), inline(always))]
 #[cfg_attr(flightline_sleds, inline(never))]
 fn try_event(event: &Event<'_>) -> Option<()> {

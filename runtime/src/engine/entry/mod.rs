@@ -1,12 +1,14 @@
-//! What traced code runs: the two ends of a call, marks, frames, counters, tasks and allocations.
+//! What traced code runs: the two ends of a call, marks, frames, counters, tasks, their wakes, flows and allocations.
 
 pub(crate) mod allocations;
 pub(crate) mod hot;
+pub(crate) mod links;
 pub(crate) mod registered;
 #[cfg(flightline_sleds)]
 pub(crate) mod sleds;
 pub(crate) mod slow;
 pub(crate) mod task;
+pub(crate) mod waker;
 
 use self::hot::Call;
 use crate::engine::policy::word;

@@ -7,14 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use flightline_format::event::TaskOutcome;
 
-use super::hot;
+use super::{hot, waker};
 use crate::engine::platform::clock;
 use crate::engine::platform::sync::AtomicU64;
 use crate::engine::policy::trigger;
 use crate::engine::policy::word::{self, ID_SHIFT, TIMED};
 use crate::engine::recording::losses::Lost;
 use crate::engine::registry::TracedFunction;
-use crate::engine::thread;
+use crate::engine::{recording, thread};
 
 /// The first id that is a time. With nine years of steps above it, every id is still exact as a JSON number.
 const FIRST_TIMED: u64 = 1 << 52;
@@ -37,6 +37,30 @@ pub(crate) fn new_id() -> u64 {
 #[inline]
 pub(crate) fn begin(function: &impl TracedFunction) -> u64 {
     if function.peek() & TIMED == 0 { new_id() } else { new_timed_id() }
+}
+
+/// The same for a future, whose id is in a relay if wakes are recorded.
+#[inline]
+pub(crate) fn begin_future(function: &impl TracedFunction) -> u64 {
+    let task = begin(function);
+    if recording::has_wakes() { waker::new_relay(task) } else { task }
+}
+
+/// As [`end`], for what [`begin_future`] gave.
+///
+/// # Safety
+///
+/// The `handle` has no loan, and is not used again.
+#[inline(always)]
+pub(crate) unsafe fn end_future(
+    function: &'static impl TracedFunction,
+    handle: u64,
+    outcome: TaskOutcome,
+    end_poll: impl FnOnce(),
+) {
+    // SAFETY: the caller's promise.
+    let task = if waker::is_relay(handle) { unsafe { waker::give_up(handle) } } else { handle };
+    end(function, task, outcome, end_poll);
 }
 
 #[cold]

@@ -54,6 +54,7 @@ pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
     super::modules::read_new();
     // Before recording is on, so that a traced allocator shows nothing of ours.
     drop(config);
+    recording::set_wakes(settings.counters.wakes);
     heap::begin(settings.counters.allocations, started_by == StartedBy::Environment);
     // This allocates, by which an allocator that counts makes itself known.
     SETTINGS.replace(Some(settings));

@@ -1,6 +1,7 @@
 //! The engine's atomics, and sleeping on one. The loom models put their own in the place of this file.
 
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+pub(crate) use std::thread::yield_now;
 use std::time::Duration;
 
 use super::clock::timespec;

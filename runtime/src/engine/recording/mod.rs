@@ -47,6 +47,18 @@ pub(crate) static FREEZE_EPOCH: CachePadded<AtomicU64> = CachePadded::new(Atomic
 static RATE: AtomicU64 = AtomicU64::new(1);
 static READS_COUNTER: AtomicBool = AtomicBool::new(false);
 
+/// The latest recording wants wakes. Relaxed: it is set before that starts, and guards no data.
+static HAS_WAKES: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn set_wakes(are_wanted: bool) {
+    HAS_WAKES.store(are_wanted, Relaxed);
+}
+
+#[inline]
+pub(crate) fn has_wakes() -> bool {
+    HAS_WAKES.load(Relaxed)
+}
+
 #[inline]
 pub(crate) fn is_enabled() -> bool {
     ENABLED.load(SeqCst)

@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 
 use flightline_format::block::ANCHOR_TICKS;
-use flightline_format::event::{CALL_COST_SETTING, DEBUG_BUILD_SETTING, GapCause, Origin};
+use flightline_format::event::{CALL_COST_SETTING, DEBUG_BUILD_SETTING, GapCause, Origin, WAKES_SETTING};
 use flightline_format::{Event, Text, filter};
 use flightline_ring::persisted;
 
@@ -88,6 +88,9 @@ impl Context {
         put(&self.time.clock_event());
         if cfg!(debug_assertions) {
             put(&setting_event(DEBUG_BUILD_SETTING, ANCHOR_TICKS));
+        }
+        if settings.counters.wakes {
+            put(&setting_event(WAKES_SETTING, ANCHOR_TICKS));
         }
         let mut put_setting = |setting: values::Setting, value: std::fmt::Arguments<'_>| {
             put(&setting_event((setting.name(), Buffer::<48>::formatted(value).as_str()), ANCHOR_TICKS));

@@ -1,0 +1,118 @@
+//! What was behind a wake that no traced call made.
+//!
+//! An executor wakes a task's waiter just after the task has ended, and untraced code sends a reply just after the traced
+//! call that made it. But an executor also serves its timers just after whatever happened to end. The two are told apart by
+//! the wake's site: one that reports ends nearly always follows one.
+
+use rustc_hash::FxHashMap;
+
+use super::history::History;
+use super::log::{At, Wake};
+use crate::trace::FunctionId;
+use crate::util::histogram::Histogram;
+
+/// A wake follows an end if it comes within this time. One from a site that hardly does anything else may come later,
+/// since its thread can lose the CPU in between.
+const PROMPT_NS: u64 = 200_000;
+const LATE_NS: u64 = 10_000_000;
+
+/// An executor gets round to its timers within this time of being free.
+const SERVED_NS: u64 = 2_000_000;
+
+/// What the wakes of a log have in common.
+#[derive(Default)]
+pub(super) struct WakeHabits {
+    /// Of each site, the wakes outside calls that promptly follow an end, and all.
+    sites: FxHashMap<u32, (u32, u32)>,
+    /// The times at which an executor passed on a timer or I/O, in order.
+    served: Vec<u64>,
+    /// For how long each function waits for those when all goes well.
+    usual_waits: FxHashMap<FunctionId, u64>,
+}
+
+impl WakeHabits {
+    pub(super) fn of(history: &History<'_>) -> Self {
+        let (mut habits, outside) =
+            (Self::default(), || history.log.wakes.iter().filter(|it| it.at.inside.is_none()));
+        let mut reported = FxHashMap::default();
+        for wake in outside() {
+            let end = history.latest_end(wake).filter(|&(_, gap)| gap <= PROMPT_NS);
+            // Timers that are due together must not all count as following one end.
+            let is_prompt = end.is_some_and(|(piece, _)| reported.insert(wake.site, piece) != Some(piece));
+            let (prompt, all) = habits.sites.entry(wake.site).or_default();
+            (*prompt, *all) = (*prompt + u32::from(is_prompt), *all + 1);
+        }
+        let mut waits = FxHashMap::<FunctionId, Histogram>::default();
+        for wake in outside().filter(|wake| history.polls_there(wake)) {
+            if habits.reported_end(history, wake).is_none() {
+                habits.served.push(wake.at.time);
+                if let Some(poll) = history.wait_began(wake).map(|at| history.piece(at)) {
+                    waits.entry(poll.function).or_default().record(wake.at.time.saturating_sub(poll.end));
+                }
+            }
+        }
+        Self {
+            usual_waits: waits
+                .into_iter()
+                .map(|(function, waits)| (function, waits.percentile(10)))
+                .collect(),
+            ..habits
+        }
+    }
+
+    fn reported_end(&self, history: &History<'_>, wake: &Wake) -> Option<At> {
+        let ((piece, gap), &(prompt, all)) = (history.latest_end(wake)?, self.sites.get(&wake.site)?);
+        let longest = if !history.polls_there(wake) {
+            PROMPT_NS.max(history.piece(piece).length() / 10)
+        } else if all >= 5 && prompt * 10 >= all * 8 {
+            LATE_NS
+        } else {
+            Some(PROMPT_NS).filter(|_| prompt * 2 > all)?
+        };
+        (gap <= longest).then_some(piece)
+    }
+}
+
+impl History<'_> {
+    fn polls_there(&self, wake: &Wake) -> bool {
+        self.trace.thread(wake.at.thread).tally.task_events > 0
+    }
+
+    /// The outermost call or the task that was the last thing on the wake's thread, if it has ended, and how long ago.
+    fn latest_end(&self, wake: &Wake) -> Option<(At, u64)> {
+        let latest = self.children_before(wake.at.thread, None, wake.at.time).next()?;
+        let piece = Some(self.piece(latest)).filter(|piece| !piece.is_pending)?;
+        Some((latest, wake.at.time.checked_sub(piece.end)?))
+    }
+
+    /// The piece whose end a wake outside all calls reports. If there is none, it comes from a timer, I/O or untraced work.
+    pub(super) fn ended_just_before(&self, wake: &Wake) -> Option<At> {
+        self.habits.reported_end(self, wake)
+    }
+
+    /// For such a wake from outside, of a wait that began after `poll`: the piece of at least `long_ns` that kept the
+    /// executor from serving it, and since when. Nothing says when it was due, so all of this must hold: the wait was
+    /// longer than is usual for its function, no thread served any wake meanwhile, and this one came as the piece ended.
+    pub(super) fn kept_from_serving(&self, wake: &Wake, poll: At, long_ns: u64) -> Option<(At, u64)> {
+        let (poll, served) = (self.piece(poll), &self.habits.served);
+        let due = poll
+            .end
+            .saturating_add(*self.habits.usual_waits.get(&poll.function).filter(|_| self.polls_there(wake))?);
+        let recording = self.trace.thread(wake.at.thread).recording;
+        let executors =
+            self.trace.threads().iter().filter(|it| it.recording == recording && it.tally.task_events > 0);
+        let just_ended = executors.flat_map(|thread| {
+            let earlier = self.children_before(thread.id, None, wake.at.time);
+            earlier.take_while(|&at| self.piece(at).end.saturating_add(SERVED_NS) >= wake.at.time)
+        });
+        let held = just_ended.filter(|&at| self.piece(at).end <= wake.at.time).filter_map(|at| {
+            let piece = self.piece(at);
+            let last_served = served[..served.partition_point(|&time| time < piece.end)].last().copied();
+            let since = due.max(piece.start).max(last_served.unwrap_or(0));
+            // With timers served through most of it, the quiet at its end is chance.
+            let is_quiet = since <= due.max(piece.start).saturating_add(piece.length() / 4);
+            (piece.end.checked_sub(since)? >= long_ns && is_quiet).then_some((at, since))
+        });
+        held.max_by_key(|&(at, since)| self.piece(at).end - since)
+    }
+}
