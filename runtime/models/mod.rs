@@ -8,4 +8,5 @@
 mod catalog;
 mod handover;
 mod mailbox;
+mod waker;
 mod words;

@@ -32,7 +32,7 @@ struct Relay {
     task: u64,
     /// The executor's waker, while there are holders.
     target: UnsafeCell<MaybeUninit<Waker>>,
-    /// The rest is written only by the future, before a poll. The executor's waker, as that poll was given it.
+    /// The executor's waker, as the poll was given it. Only the future writes this and the fields below.
     borrowed: UnsafeCell<*const Waker>,
     /// What the future's body is polled with. Here it takes no stack of a program that records no wakes.
     lent: UnsafeCell<MaybeUninit<Waker>>,
@@ -130,7 +130,7 @@ impl Loan {
         // A wake goes straight to the executor, so that it is recorded once, for the future that awaits it.
         // SAFETY: `outer` is one of ours, and is borrowed.
         let target = if is_nested { unsafe { target_of(outer.data().cast()) } } else { outer };
-        // SAFETY: the caller's promise, which holds for the new relay too. Only the future touches the last four fields.
+        // SAFETY: the caller's promise, which holds for the new relay too. Only the future writes the last four fields.
         unsafe {
             if !(*relay_of(*handle)).serves(target) {
                 *handle = new_relay(give_up(*handle));
@@ -252,15 +252,18 @@ unsafe fn wake(data: *const ()) {
     // SAFETY: the waker is a holder, which this uses up on either path.
     unsafe {
         let (task, target) = ((*relay).task, (*relay).target.get().read());
+        // Here for both paths, so that the wake's site does not depend on how many holders there are.
+        links::wake(task);
         let without_us = |state: usize| (state / HOLDER == 1).then(|| state - HOLDER);
         // The last holder hands over the executor's own waker, which spares that a count. AcqRel: as in `release`.
         let Ok(before) = (*relay).state.fetch_update(AcqRel, Relaxed, without_us) else {
-            return Waker::new(data, &VTABLE).wake_by_ref();
+            // It lets go after the wake, even if that panics.
+            let _holder = Waker::new(data, &VTABLE);
+            return target.assume_init_ref().wake_by_ref();
         };
         if before & OWNED == 0 {
             free(relay);
         }
-        links::wake(task);
         target.assume_init().wake();
     }
 }
