@@ -6,6 +6,7 @@ pub(crate) mod inside;
 mod programs;
 mod sleds;
 mod turns;
+mod wakes;
 mod whole_program;
 
 use std::collections::BTreeMap;
@@ -55,6 +56,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let sleds = tracers_of(Case::Sleds).next().map(|_| sleds::build(sh)).transpose()?;
     let inside = pairs.iter().any(|pair| matches!(pair.0, Case::Samples | Case::Allocations));
     let inside = inside.then(|| inside::build(sh)).transpose()?;
+    let wakes = tracers_of(Case::Wakes).next().map(|_| wakes::build(sh)).transpose()?;
     if args.build_only {
         return Ok(());
     }
@@ -90,6 +92,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         tracers_of(Case::Samples).try_for_each(|_| built.measure_samples(sh, args.rounds))?;
         tracers_of(Case::Allocations).try_for_each(|_| built.measure_allocations(sh, args.rounds))?;
     }
+    wakes.map_or(Ok(()), |built| built.measure(sh, args.rounds))?;
     sleds.map_or(Ok(()), |built| built.measure(sh, args.rounds))
 }
 

@@ -11,10 +11,10 @@ const FILES: &[(&str, &str)] = embedded! {
     "src/actions.js" "src/api.js" "src/dom.js" "src/format.js" "src/keys.js" "src/labels.js" "src/layout.js"
     "src/loader.js" "src/main.js" "src/notice.js" "src/overview.js" "src/paint.js" "src/pointer.js"
     "src/ruler.js" "src/search.js" "src/spans.js" "src/state.js" "src/surface.js" "src/theme.js"
-    "src/threads.js" "src/timeline.js" "src/url.js"
+    "src/arrows.js" "src/links.js" "src/path.js" "src/threads.js" "src/timeline.js" "src/url.js"
     "src/panel/call.js" "src/panel/flame.js" "src/panel/frame.js" "src/panel/histogram.js"
     "src/panel/inside.js" "src/panel/panel.js" "src/panel/parts.js" "src/panel/range.js" "src/panel/summary.js"
-    "src/panel/table.js" "src/panel/task.js"
+    "src/panel/table.js" "src/panel/task.js" "src/panel/waits.js"
 };
 
 /// The media type and the text of the file at a URL's path.

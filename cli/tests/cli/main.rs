@@ -16,6 +16,7 @@ mod reports;
 mod testing;
 mod text;
 mod view;
+mod waits;
 mod whole_program;
 
 use std::path::Path;

@@ -36,6 +36,7 @@ fn every_json_field_is_in_the_manual() {
     let (desk, mut fields) = (Desk::with_kept(""), BTreeSet::new());
     desk.write("game.xray", &crate::view::scene::game().bytes());
     desk.write("sampled.xray", &crate::view::scene::sampled(true).bytes());
+    desk.write("linked.xray", &crate::view::linked::linked(true).bytes());
     let reports = [
         "info",
         "account --per-thread",
@@ -49,9 +50,17 @@ fn every_json_field_is_in_the_manual() {
     {
         reports.iter().for_each(|report| add_fields(&desk.json(&format!("{report} {trace}")), &mut fields));
     }
-    for report in ["frames game.xray", "frames sampled.xray", "hotspots sampled.xray"] {
+    for report in [
+        "frames game.xray",
+        "frames sampled.xray",
+        "hotspots sampled.xray",
+        "frames linked.xray",
+        "slowest --of request linked.xray",
+        "tree --linked linked.xray",
+    ] {
         add_fields(&desk.json(report), &mut fields);
     }
+    add_fields(&desk.dump("linked.xray").into(), &mut fields);
     add_fields(&desk.dump("sampled.xray").into(), &mut fields);
     add_fields(&desk.dump("everything.xray").into(), &mut fields);
     assert!(fields.len() > 90, "{fields:?}");

@@ -6,6 +6,8 @@ mod ctf;
 mod files;
 mod inlining;
 mod libraries;
+#[path = "../cli/view/linked.rs"]
+mod linked;
 mod perfetto;
 mod pprof;
 mod samples;

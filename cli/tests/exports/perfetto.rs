@@ -223,3 +223,25 @@ fn samples_have_their_thread_their_time_and_their_stack() {
     let expected = ["1 500000 10 memcmp 2", "1 10500000 8 outer 0", "1 18500000 12 [kernel] 2"];
     assert_eq!(rows(&found, &["tid", "first", "n", "name", "depth"]), expected);
 }
+
+#[test]
+#[ignore = "needs node and Perfetto's trace processor: run `cargo xtask test`"]
+fn wakes_and_flows_are_arrows_between_their_calls() {
+    let folder = Folder::with(crate::linked::linked(true).bytes());
+    let flows = "select a.ts as start, b.ts as end, outer_a.name as source, outer_b.name as target from flow \
+                 join slice a on slice_out = a.id join slice b on slice_in = b.id \
+                 left join slice outer_a on a.parent_id = outer_a.id left join slice outer_b on b.parent_id = outer_b.id \
+                 order by a.ts";
+    for format in ["perfetto", "chrome"] {
+        let [found] = query(&folder, format, [flows]);
+        assert_eq!(
+            rows(&found, &["start", "end", "source", "target"]),
+            [
+                "40000000 40010000 null app::holder",
+                "40100000 50000000 app::holder app::request",
+                "50500000 55000000 app::request null"
+            ],
+            "{format}"
+        );
+    }
+}

@@ -67,6 +67,17 @@ fn every_event_survives() {
 }
 
 #[test]
+fn wakes_and_flows_survive() {
+    let folder = Folder::with(crate::linked::linked(true).bytes());
+    folder.stdout("flightline convert -f xray -o out t.xray");
+    for report in ["dump", "frames", "tree --linked"] {
+        let [before, after] =
+            ["t.xray", "out"].map(|it| folder.stdout(&format!("flightline {report} --format json {it}")));
+        assert_eq!(before, after, "{report}");
+    }
+}
+
+#[test]
 fn durations_stay_exact_on_a_clock_finer_than_nanoseconds() {
     let mut trace = TraceBuilder::new();
     trace.header.frequency = 2_899_999_123;

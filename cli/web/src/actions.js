@@ -1,6 +1,7 @@
 // What clicks and keys ask for.
 
 import { api } from "./api.js";
+import { linkedCall } from "./links.js";
 import { report, toast } from "./notice.js";
 import { changed, select, selectedItem, selectedRange, setView, state } from "./state.js";
 import { link } from "./url.js";
@@ -91,6 +92,17 @@ export function step(to) {
     if (!item) throw new Error("Select a call, a task, a frame or a mark first.");
     return api.step(item.id, to, isByName ? state.threadFilter : "");
   }, "reveal", isByName ? ofShownThreads(NOTHING_THERE[to]) : NOTHING_THERE[to]);
+}
+
+/** @param {"back" | "forward"} direction */
+export function stepAlongLink(direction) {
+  choose(async () => {
+    const item = selectedItem();
+    if (!state.trace.hasLinks) throw new Error("This trace has no links. Record with FLIGHTLINE_COUNTERS=wakes, or use flow().");
+    if (!item) throw new Error("Select a call, a task or a frame first.");
+    const id = await linkedCall(item, direction);
+    return id === null ? null : api.item(id);
+  }, "reveal", direction === "back" ? "No traced call woke this or handed it over." : "This woke no traced call, and handed nothing over.");
 }
 
 export function foldAll() {

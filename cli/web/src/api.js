@@ -1,6 +1,6 @@
 // The page's only door to the server.
 
-/** @import { FrameCauses, FunctionRow, Group, Item, Lane, Matches, Range, RangeReport } from "./types.js" */
+/** @import { FrameCauses, FunctionRow, Group, Item, Lane, Links, Matches, Range, RangeReport } from "./types.js" */
 /** @import { Sampled, Status, Step, TaskDetails, Trace, ViewportReply, Weight } from "./types.js" */
 /** @typedef {{range?: Range, thread?: number | null, filter?: string}} Scope Where to look. What is not given is not narrowed. */
 
@@ -88,6 +88,9 @@ export const api = {
 
   /** @type {(id: number, signal: AbortSignal) => Promise<FrameCauses>} */
   causes: (id, signal) => send(address("causes", { id }), { signal }),
+
+  /** @type {(id: number, signal: AbortSignal) => Promise<Links>} */
+  links: (id, signal) => send(address("links", { id }), { signal }),
 
   /** @type {(text: string) => Promise<Matches>} */
   search: (text) => send(address("search", { text })),

@@ -1,6 +1,6 @@
 // The keys, and the dialog that lists them. Both come from one table.
 
-import { copyLink, foldAll, step, zoomToSelection } from "./actions.js";
+import { copyLink, foldAll, step, stepAlongLink, zoomToSelection } from "./actions.js";
 import { element, fill, find } from "./dom.js";
 import { pointer } from "./pointer.js";
 import { focusSearch } from "./search.js";
@@ -44,6 +44,7 @@ const BINDINGS = {
     { keys: { M: () => step("slowest") }, does: "Slowest of the same name" },
     { keys: { "[": () => step("previous-poll"), "]": () => step("next-poll") }, does: "Previous or next poll of the task" },
     { keys: { "{": () => step("first-poll"), "}": () => step("task") }, does: "The task’s first poll, or the whole task" },
+    { keys: { ",": () => stepAlongLink("back"), ".": () => stepAlongLink("forward") }, does: "Back or forward along a wake or a flow" },
     { keys: { U: () => step("caller") }, does: "Up to the caller" },
     { keys: { R: selectAsRange }, does: "The selection or the view, as a range" },
     { keys: { Esc: clear }, does: "Clear the selection, then the search" },

@@ -5,9 +5,11 @@ import { api } from "./api.js";
 import { find } from "./dom.js";
 import { counted, duration, percent } from "./format.js";
 import { startKeys } from "./keys.js";
+import { startLinks } from "./links.js";
 import { report, showNotice, showWorkspace, startTooltip } from "./notice.js";
 import { startFrameChart, startOverview } from "./overview.js";
 import { startPanel } from "./panel/panel.js";
+import { startPath } from "./path.js";
 import { startPointer } from "./pointer.js";
 import { startSearch } from "./search.js";
 import { select, state } from "./state.js";
@@ -49,6 +51,10 @@ async function start() {
   showWorkspace();
   startFrameChart();
   startOverview();
+  if (state.trace.hasLinks) {
+    startLinks();
+    startPath();
+  }
   startSearch();
   startPanel();
   startKeys();

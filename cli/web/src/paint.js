@@ -30,7 +30,7 @@ function widthOf({ pen }, text) {
  * The first wording that fits, or else the last one cut short.
  * @type {(surface: Surface, wordings: string[], room: number) => string}
  */
-function fit(surface, wordings, room) {
+export function fit(surface, wordings, room) {
   const fitting = wordings.find((wording) => widthOf(surface, wording) <= room);
   if (fitting !== undefined) return fitting;
   const shortest = wordings.at(-1) ?? "";

@@ -2,8 +2,8 @@
 
 import { pathOf } from "./format.js";
 
-/** @import { Group, Range, Selection, Trace } from "./types.js" */
-/** @typedef {"view" | "scroll" | "layout" | "selection" | "search" | "group" | "theme" | "reveal" | "reveal-counter" | "leaving"} Topic */
+/** @import { Group, Links, Range, Selection, Trace } from "./types.js" */
+/** @typedef {"view" | "scroll" | "layout" | "selection" | "links" | "search" | "group" | "theme" | "reveal" | "reveal-counter" | "leaving"} Topic */
 /** @typedef {"collapsed" | "expanded" | "deep"} Fold */
 
 const NARROWEST_VIEW = 10;
@@ -15,6 +15,8 @@ export const state = {
   scroll: 0,
   /** @type {Selection} */
   selection: null,
+  /** @type {Links | null} Those of the selected item, once they are known. */
+  links: null,
   /** @type {Range | null} The range under a drag that has not ended. */
   dragged: null,
   /** @type {Fold[]} For each thread, and then for the tasks of each process. */

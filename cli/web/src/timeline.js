@@ -1,5 +1,6 @@
 // The tracks: what to load for the view, and how to paint it.
 
+import { paintArrows } from "./arrows.js";
 import { find } from "./dom.js";
 import { showLabels } from "./labels.js";
 import { between, layOut } from "./layout.js";
@@ -13,7 +14,7 @@ import { theme } from "./theme.js";
 import { isShown } from "./threads.js";
 
 /** @import { Row, Track } from "./layout.js" */
-/** @import { Item } from "./types.js" */
+/** @import { Item, LinkEnd } from "./types.js" */
 
 /** A little more than the screen is loaded, so that moving shows no blank edge. */
 const SPARE_SHARE = 0.1;
@@ -32,7 +33,7 @@ export class Timeline {
   constructor() {
     on(["layout"], () => (this.tracks = layOut()));
     on(["view", "scroll", "layout", "search"], () => this.#update());
-    on(["selection", "theme"], this.repaint);
+    on(["selection", "links", "theme"], this.repaint);
     on(["reveal"], () => this.#reveal());
     on(["reveal-counter"], () => this.#revealCounter());
     this.scroller.addEventListener("scroll", () => {
@@ -77,6 +78,16 @@ export class Timeline {
       (item.kind === "task" && lane.kind === "tasks" && lane.process === process && lane.row === item.row) ||
       (item.kind === "mark" && lane.kind === "marks" && lane.thread === item.thread) ||
       (item.kind === "frame" && lane.kind === "frames" && lane.series === item.series && lane.process === process));
+  }
+
+  /**
+   * The height of a link's end: in its call's row, or the nearest that is shown. A hidden thread has none.
+   * @param {LinkEnd} end
+   */
+  #middleOf({ thread, depth }) {
+    const track = this.tracks.find(({ kind, index }) => kind === "thread" && index === thread);
+    const place = track?.rows.findLast(({ lane }) => lane.kind === "calls" && lane.depth <= (depth ?? 0)) ?? track;
+    return place ? place.top + place.height / 2 - state.scroll : null;
   }
 
   /** Unfolds and scrolls until the selected item is on screen. */
@@ -132,6 +143,7 @@ export class Timeline {
     this.#paintSelectedTime();
     for (const row of rows) this.#paintRow(row);
     this.#paintSelection();
+    paintArrows(surface, state.links?.links ?? [], (end) => this.#middleOf(end));
     this.section.ariaBusy = String(this.loader.busy || surface.width === 1);
   }
 

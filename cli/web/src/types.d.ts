@@ -71,7 +71,7 @@ export interface Trace {
   files: string[]; duration: number; events: number;
   /** Null if the files do not count them. */
   droppedCalls: number | null;
-  hasSamples: boolean; hasAllocations: boolean;
+  hasSamples: boolean; hasAllocations: boolean; hasLinks: boolean;
   warnings: string[];
   /** Settings and triggers that the recording states. */
   notes: string[];
@@ -167,3 +167,13 @@ export interface FlameNode { name: string; depth: number; offset: number; total:
 export interface RangeReport { functions: FunctionRow[]; flame: FlameNode[] | null; omissions: string[] }
 
 export type Selection = { kind: "item"; item: Item } | { kind: "range"; range: Range; thread: number | null } | null;
+
+/** What a part of a critical path is. */
+export type How = "own" | "queued" | "running" | "holding-thread" | "awaiting" | "unknown";
+/** `depth` and `item` are those of the call there, if there is one. */
+export interface LinkEnd { thread: number; time: number; depth: number | null; item: number | null }
+/** `leaves` and `arrives` say which of its ends are in the selected item. */
+export interface Link { kind: "wake" | "flow"; from: LinkEnd; to: LinkEnd; leaves: boolean; arrives: boolean }
+export interface PathStep { start: number; end: number; how: How; name: string | null; item: number | null }
+export interface WaitedFor { name: string | null; duration: number; how: How; arguments: Pairs; item: number | null }
+export interface Links { links: Link[]; moreLinks: number; path: PathStep[]; queued: number | null; waitedFor: WaitedFor[] }

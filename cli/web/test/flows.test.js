@@ -445,6 +445,35 @@ flow("a call, a frame and the flame graph go on into samples and allocations", a
   assert.deepEqual((await tab.page.locator("#panel .flame > div").allTextContents()).slice(1), ["app::render"]);
 }, { traces: ["sampled.xray"] });
 
+flow("a frame shows its critical path and its links, and keys step along them", async (tab) => {
+  const lane = async () => (await tab.written("#path canvas")).map(({ text }) => text);
+  const picture = async () => (await tab.settle(), tab.page.locator("#tracks").screenshot());
+  await tab.settle();
+  await tab.page.route("**/api/links*", async (route) => route.fulfill({ json: { ...(await (await route.fetch()).json()), links: [] } }));
+  await tab.page.click("#frame-chart");
+  await tab.shows("#panel .waits tr", /holderid = 7, awaited a timer.*39\.0 ms/);
+  await tab.shows("#panel .waits tr", /hogid = 9, held the thread9\.90 ms/);
+  await tab.states("Queued", "9.90 ms (19%)");
+  await tab.page.keyboard.press("0");
+  const withoutArrows = await picture();
+  await tab.page.unroute("**/api/links*");
+  await tab.page.click("#panel .waits tr");
+  await tab.shows("#panel h2", "app::holder");
+  await tab.page.click("#frame-chart");
+  await tab.states("Queued", "9.90 ms (19%)");
+  await tab.page.keyboard.press("0");
+  assert.notDeepEqual(await picture(), withoutArrows);
+  assert.deepEqual((await lane()).slice(0, 2), ["app::holder", "app::hog"]);
+
+  for (const [key, name] of [[",", "app::holder"], ["}", "app::holder"], [".", "app::request"], [".", "app::resize"], [",", "app::request"]]) {
+    await tab.page.keyboard.press(key);
+    await tab.shows("#panel h2", name);
+  }
+  await tab.page.keyboard.press(".");
+  await tab.page.keyboard.press(".");
+  await tab.shows("#toast", "This woke no traced call");
+}, { traces: ["linked.xray"] });
+
 flow("an empty trace says so", (tab) => tab.shows("#notice", "This trace is empty"), { traces: ["empty.xray"] });
 
 flow("progress shows until the index is ready", async (tab) => {

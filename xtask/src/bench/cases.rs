@@ -41,18 +41,22 @@ pub(super) enum Case {
     Samples,
     /// An allocation and its release through `flightline::Allocator`
     Allocations,
+    /// A wait and a saturated server with wakes against without, and the readers on ten million tasks
+    Wakes,
 }
 
 impl Case {
     /// Whether it has a program of its own, which is measured after the rounds.
     pub(super) fn stands_apart(self) -> bool {
-        matches!(self, Self::WholeProgram | Self::Sleds | Self::Samples | Self::Allocations)
+        matches!(self, Self::WholeProgram | Self::Sleds | Self::Samples | Self::Allocations | Self::Wakes)
     }
 
     pub(super) fn applies_to(self, tracer: Tracer) -> bool {
         use Tracer::{Flight, Layer, Stream};
         match self {
-            Self::Sustained | Self::Sleds | Self::Samples | Self::Allocations => tracer == Stream,
+            Self::Sustained | Self::Sleds | Self::Samples | Self::Allocations | Self::Wakes => {
+                tracer == Stream
+            }
             Self::Filtered | Self::Size => tracer == Flight,
             Self::Startup | Self::WholeProgram => matches!(tracer, Flight | Stream),
             Self::Off => !matches!(tracer, Stream | Layer),

@@ -1,6 +1,7 @@
 //! `flightline view`: its server from outside, and its page in a browser.
 
 mod agreement;
+pub(crate) mod linked;
 pub(crate) mod scene;
 
 use std::io::{BufRead, BufReader, Read, Write};

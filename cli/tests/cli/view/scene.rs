@@ -25,6 +25,7 @@ pub(super) fn write_all(folder: &Path) {
         ("names.xray", long_names()),
         ("program.xray", whole_program(MS)),
         ("sampled.xray", sampled(true)),
+        ("linked.xray", super::linked::linked(true)),
         ("empty.xray", TraceBuilder::new()),
     ] {
         fs::write(folder.join(name), trace.bytes()).unwrap();

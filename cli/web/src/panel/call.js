@@ -11,6 +11,7 @@ import { allocationFacts, sampledCallees } from "./inside.js";
 import {
   calleeWarning, facts, functionName, functionTitle, header, heading, hint, isWhole, load, offCpuFacts, partOf, values, wholeName,
 } from "./parts.js";
+import { waitsSection } from "./waits.js";
 import { taskFacts } from "./task.js";
 
 /** @import { Call } from "../types.js" */
@@ -66,6 +67,7 @@ export function callView(call, signal) {
         ["Call site", call.site],
         wholeName(call.name),
       ])),
+      waitsSection(call),
       state.trace.hasSamples && itsSamples(call, signal),
       poll && itsTask(call, signal),
       context(call),

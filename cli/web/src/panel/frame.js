@@ -10,6 +10,7 @@ import { placeOf, processName, threadName } from "../threads.js";
 import { histogram } from "./histogram.js";
 import { allocationFacts, sampledRow } from "./inside.js";
 import { endWarnings, facts, functionName, header, heading, hint, isWhole, load, meter, offCpuFacts, title, warning } from "./parts.js";
+import { waits } from "./waits.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Fact } from "./parts.js" */
@@ -96,7 +97,7 @@ export function frameView(frame, signal) {
     ]),
     element("div", "columns",
       about,
-      element("section", "wide", heading("Causes"), found),
+      element("section", "wide", waits(frame), heading("Causes"), found),
       histogram(frame.distribution, "frame", isWhole(frame) ? frame.duration : null)),
   ];
 }

@@ -9,6 +9,7 @@ import { placeOf } from "../threads.js";
 import { histogram } from "./histogram.js";
 import { allocationFacts, sampledCallees } from "./inside.js";
 import { facts, functionTitle, header, heading, isWhole, load, partOf, values, wholeName } from "./parts.js";
+import { waitsSection } from "./waits.js";
 
 /** @import { Fact } from "./parts.js" */
 /** @import { Task, TaskDetails } from "../types.js" */
@@ -52,6 +53,7 @@ export function taskView(task, signal) {
     ]),
     element("div", "columns",
       element("section", "", heading("Task"), about),
+      waitsSection(task),
       state.trace.hasSamples && samples,
       given,
       histogram(task.distribution, "task", isWhole(task) ? task.duration : null)),

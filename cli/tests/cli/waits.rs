@@ -1,0 +1,65 @@
+//! What a frame or a call waited for, to the nanosecond. `tests/waits` has real executors.
+
+use flightline_format::Event;
+use flightline_format::event::GapCause;
+use serde_json::{Value, json};
+
+use crate::testing::TraceBuilder;
+use crate::view::linked::linked;
+use crate::{Desk, fields};
+
+const US: u64 = 1000;
+
+fn waits(subject: &Value) -> Value {
+    fields(&subject["waited_for"], "name,duration_ns,how,args")
+}
+
+#[test]
+fn the_holder_of_the_lock_and_of_the_thread_are_named_and_nothing_else() {
+    let desk = Desk::with(&linked(true));
+    let (frame, call) =
+        (&desk.json("frames t.xray")["slowest"][0], &desk.json("slowest --of request t.xray")["calls"][0]);
+    let expected = json!([
+        ["app::holder", 38_990 * US, "awaiting", {"id": 7}],
+        ["app::hog", 9900 * US, "holding-thread", {"id": 9}]
+    ]);
+    assert_eq!([waits(frame), waits(call)], [expected.clone(), expected]);
+    assert_eq!(
+        [&frame["queued_ns"], &call["queued_ns"], &call["waiting_ns"]],
+        [9900 * US, 9900 * US, 39_000 * US]
+    );
+    for report in ["frames", "slowest --of request"] {
+        let text = desk.text(&format!("{report} t.xray"));
+        assert!(text.contains("39.0 ms  app::holder(id = 7), which awaited a timer"), "{text}");
+        assert!(text.contains("9.90 ms  app::hog(id = 9), which held thread 2"), "{text}");
+    }
+}
+
+#[test]
+fn a_wake_that_is_not_in_the_trace_ends_the_path_as_unknown() {
+    let frame = &Desk::with(&linked(false)).json("frames t.xray")["slowest"][0];
+    assert_eq!(waits(frame), json!([["unknown", 48_900 * US, "unknown", {}]]));
+}
+
+#[test]
+fn nobody_is_blamed_for_a_time_in_which_a_worker_lost_events() {
+    let mut trace = linked(true);
+    let [from, to] = [10_000, 30_000].map(|time| TraceBuilder::ORIGIN + time * US);
+    trace.block(4, 9000 * US).event(Event::Wake { task: 99, site: 0 });
+    trace.event_at(Event::Gap { cause: GapCause::RingFull, calls: 1, events: 3, from, to }, 30_000 * US);
+    let frame = &Desk::with(&trace).json("frames t.xray")["slowest"][0];
+    assert_eq!(
+        fields(&frame["waited_for"], "name,duration_ns"),
+        json!([["unknown", 20_010 * US], ["app::holder", 18_990 * US], ["app::hog", 9900 * US]])
+    );
+}
+
+#[test]
+fn linked_work_goes_under_its_origin_only_when_asked() {
+    let desk = Desk::with(&linked(true));
+    let callers = |options| {
+        fields(&desk.json(&format!("callers --of resize {options} t.xray"))["callers"], "name,count")
+    };
+    assert_eq!(callers("--linked"), json!([["app::request", 1]]));
+    assert_ne!(callers(""), callers("--linked"));
+}
