@@ -38,7 +38,8 @@ use crate::value::Value;
 ///
 /// A span becomes one call under the span's name, with a poll for each time that it is entered. Its fields become
 /// arguments, and those recorded later become properties. An event becomes a mark: its message, then its other fields
-/// as `name=value`. A span that runs outside its parent, or follows from another, is linked to that as by a flow. While recording is off the layer enables no span or event, and it never disables one for other
+/// as `name=value`. A span that runs outside its parent, or follows from another, is linked to that as by a flow.
+/// While recording is off the layer enables no span or event, and it never disables one for other
 /// layers.
 #[must_use]
 pub fn layer<S>() -> impl Layer<S> + Send + Sync

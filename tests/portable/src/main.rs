@@ -91,6 +91,7 @@ fn main() -> flightline::Result<()> {
     #[cfg(feature = "tracing")]
     drop(tracing_subscriber::layer::SubscriberExt::with(tracing_subscriber::registry(), flightline::layer()));
 
+    let _following = flightline::flow().follow();
     record_events();
     if std::env::args().any(|argument| argument == "--control") {
         println!("the environment asks for {:?}", Config::from_env()?);

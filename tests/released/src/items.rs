@@ -31,6 +31,9 @@ const _: fn(Function) -> Call = Function::enter;
 const _: fn(Function, Site) -> Call = Function::enter_from;
 const _: fn(&str, u32) -> Site = Site::register;
 
+const _: fn() -> flightline::Flow = flightline::flow;
+const _: fn(flightline::Flow) -> flightline::Following = flightline::Flow::follow;
+
 const _: flightline::Allocator<System> = flightline::Allocator::new(System);
 const _: &dyn GlobalAlloc = &flightline::Allocator::new(System);
 

@@ -33,6 +33,7 @@ fn cases() -> Vec<(&'static str, Config)> {
             new().counters(counters),
         ),
         ("FLIGHTLINE_COUNTERS=allocations", new().counters("allocations")),
+        ("FLIGHTLINE_COUNTERS=wakes", new().counters("wakes")),
         ("FLIGHTLINE_SAMPLE=off", new().sample("off")),
         ("FLIGHTLINE_SAMPLE=1kHz", new().sample("1kHz")),
         ("FLIGHTLINE_CLOCK=auto", new().clock(Clock::Auto)),

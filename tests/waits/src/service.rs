@@ -112,7 +112,9 @@ async fn with_lock(service: &Service, id: u64) {
 
 #[traced(args(id))]
 async fn handle(service: &'static Service, id: u64) {
-    let _request = frame("request");
+    // So that a trigger fires for a request that was held up, and not for the one that held it up.
+    let holds_others_up = is_planted(id) && !["spawn", "spawn-blocking", "timer"].contains(&&*service.cause);
+    let _request = frame(if holds_others_up { "culprit" } else { "request" });
     authorise().await;
     match &*service.cause {
         "mutex" => with_lock(service, id).await,
@@ -186,7 +188,7 @@ pub(crate) fn on_smol() {
     }
     #[traced(args(id))]
     async fn handle(id: u64) {
-        let _request = frame("request");
+        let _request = frame(if is_planted(id) { "culprit" } else { "request" });
         smol::Timer::after(TICK).await;
         let _held = LOCK.lock().await;
         if is_planted(id) { planted(id).await } else { smol::future::yield_now().await }

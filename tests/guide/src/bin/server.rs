@@ -7,6 +7,7 @@ use axum::Router;
 use axum::extract::Path;
 use axum::routing::get;
 use flightline::{frame, traced};
+use tokio::sync::{Mutex, MutexGuard};
 
 async fn handle(Path(id): Path<u64>) -> String {
     let _request = frame("request");
@@ -19,10 +20,17 @@ async fn get_order(id: u64) -> String {
     render(&items)
 }
 
+/// All requests share one connection.
+#[traced]
+async fn connect() -> MutexGuard<'static, ()> {
+    static CONNECTION: Mutex<()> = Mutex::const_new(());
+    CONNECTION.lock().await
+}
+
 /// Stands for a database: one round trip for each item.
 #[traced(args(id))]
 async fn load_items(id: u64) -> Vec<u64> {
-    let mut items = Vec::new();
+    let (_connection, mut items) = (connect().await, Vec::new());
     for item in 0..if id == 42 { 250 } else { 1 } {
         tokio::time::sleep(Duration::from_millis(1)).await;
         items.push(id * 1000 + item);

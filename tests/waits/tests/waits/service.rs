@@ -46,7 +46,7 @@ fn check(scene: &str, how: &str) -> Vec<Value> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _alone = (cli_path(), ONE_AT_A_TIME.lock());
     let streamed = with_wakes(scene, "stream").succeed();
-    let frames = slow("frames", "slowest", &[&streamed.path("t.xray")]);
+    let frames = slow("frames --name request", "slowest", &[&streamed.path("t.xray")]);
     assert!(frames.len() >= 6, "{}", frames.len());
     assert_blamed(&frames, how, "frames");
     assert_blamed(&slow("slowest --of handle", "calls", &[&streamed.path("t.xray")]), how, "slowest");
@@ -54,7 +54,7 @@ fn check(scene: &str, how: &str) -> Vec<Value> {
     let triggered =
         with_wakes(scene, "flight").set("TRIGGER", "request>70ms").set("BUFFER", "256k").succeed();
     let snapshots = triggered.trace_names();
-    let of_snapshot = |name: &String| slow("frames", "slowest", &[&triggered.path(name)]);
+    let of_snapshot = |name: &String| slow("frames --name request", "slowest", &[&triggered.path(name)]);
     // The last is the one at exit.
     assert_blamed(
         &Vec::from_iter(snapshots[..snapshots.len() - 1].iter().flat_map(of_snapshot)),
