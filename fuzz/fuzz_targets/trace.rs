@@ -4,8 +4,8 @@
 
 mod input;
 
-use flightline_analysis::report::account::{Grouping, account};
 use flightline_analysis::model::links::Origins;
+use flightline_analysis::report::account::{Grouping, account};
 use flightline_analysis::report::{self, callers, frames, hotspots, linked_tree, slowest, tree};
 use flightline_analysis::{FunctionId, Selection, Trace};
 

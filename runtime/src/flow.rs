@@ -29,8 +29,8 @@ pub struct Flow(u64);
 impl Flow {
     /// Until the guard is dropped, the calls that are made here were caused by the call that made this flow.
     ///
-    /// The guard may be held across an `.await` in a traced `async fn`. In other asynchronous code it links the traced
-    /// future that is awaited next, and must not be held across an `.await` of any other.
+    /// The guard may be held across an `.await` in a traced `async fn`. In other asynchronous code it may be held across
+    /// the `.await` of one traced future, which it links, and across no other.
     #[inline]
     pub fn follow(self) -> Following {
         let is_recorded = self.0 != NONE && engine::is_enabled();

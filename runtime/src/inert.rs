@@ -93,6 +93,11 @@ pub(crate) fn enter_with(_probe: &Probe, _details: Details<'_>) -> Call {
 }
 
 #[inline(always)]
+pub(crate) fn enter_poll(_probe: &Probe, _task: u64, _first: bool) -> Call {
+    Call::none()
+}
+
+#[inline(always)]
 pub(crate) fn begin_future(_probe: &Probe) -> u64 {
     1
 }

@@ -111,7 +111,7 @@ impl<'a> WaitFields<'a> {
             [
                 lead(it.duration_ns),
                 it.name.to_owned(),
-                format!(", in {}", units::counted(it.count, "shorter call")),
+                format!(", the sum of {}", units::counted(it.count, "shorter wait")),
             ]
         };
         let mut lines = Vec::from_iter(self.waited_for.iter().take(SHOWN_WAITS).map(one));

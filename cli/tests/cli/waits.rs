@@ -63,3 +63,32 @@ fn linked_work_goes_under_its_origin_only_when_asked() {
     assert_eq!(callers("--linked"), json!([["app::request", 1]]));
     assert_ne!(callers(""), callers("--linked"));
 }
+
+#[test]
+fn a_thread_waited_for_work_whose_guard_outlasts_the_reply() {
+    let mut trace = TraceBuilder::new();
+    trace.enter("submit", 0).event_at(Event::Flow { id: 1 }, US).exit("submit", 9020 * US);
+    trace.block(2, 10 * US).event(Event::Follow { id: 1 }).call("job", 10 * US, 9000 * US);
+    trace.event_at(Event::Unfollow { id: 1 }, 9500 * US);
+    let call = &Desk::with(&trace).json("slowest --of submit t.xray")["calls"][0];
+    assert_eq!(waits(call), json!([["job", 8990 * US, "running", {}]]));
+}
+
+#[test]
+fn a_pool_that_has_stolen_other_work_holds_the_caller_up() {
+    let waited_for = |other_begins| {
+        let mut trace = TraceBuilder::new();
+        trace.enter("render", 0).event_at(Event::Flow { id: 1 }, US).exit("render", 20_050 * US);
+        for (thread, end) in [(2, 1000), (3, 9000)] {
+            trace.block(thread, 10 * US).event(Event::Follow { id: 1 }).call("tile", 10 * US, end * US);
+            trace.event(Event::Unfollow { id: 1 });
+        }
+        trace.block(2, other_begins * US).call("other", other_begins * US, 20_000 * US);
+        waits(&Desk::with(&trace).json("slowest --of render t.xray")["calls"][0])
+    };
+    assert_eq!(
+        waited_for(1100),
+        json!([["other", 11_000 * US, "holding-thread", {}], ["tile", 8990 * US, "running", {}]])
+    );
+    assert_eq!(waited_for(9100), json!([]), "by then the pool had nothing of its to do");
+}

@@ -208,6 +208,14 @@ impl<H: Host> Producer<'_, H> {
         if epoch == 0 || epoch == self.frozen.0 || !self.ring.geometry.has_spares() {
             return;
         }
+        if self.noticed.0 != epoch {
+            self.noticed = (epoch, self.chunk_number);
+        }
+        let aftermath =
+            if self.host.wants_aftermath() { self.ring.geometry.captured_chunks as u64 / 4 } else { 0 };
+        if self.chunk_number < self.noticed.1 + aftermath {
+            return;
+        }
         for depth in 0..self.written_depth() {
             self.ring.frozen_stack[depth].store(self.token_at(depth), Relaxed);
         }
@@ -217,7 +225,7 @@ impl<H: Host> Producer<'_, H> {
         self.ring.field(Field::FrozenEpoch).store(epoch, Release);
     }
 
-    /// Freezes the ring for the host's snapshot here and now, rather than at the end of the chunk.
+    /// Freezes the ring for the host's snapshot here and now, rather than at the end of the chunk, unless that wants the aftermath.
     pub fn freeze_now(&mut self) {
         if self.when_full == WhenFull::Overwrite {
             self.next_chunk();

@@ -82,6 +82,10 @@ pub trait Host {
     ///
     /// The load must acquire the store that ends an epoch, and that store must follow the snapshot's reads.
     fn freeze_epoch(&self) -> u64;
+    /// Whether that snapshot also wants what comes next. The ring then freezes once a quarter of it is new.
+    fn wants_aftermath(&self) -> bool {
+        false
+    }
 }
 
 /// Stands for one open call: the record word of its function in the low half, and in the high half a number that
@@ -144,6 +148,8 @@ pub struct Producer<'a, H> {
     stall: Option<(u64, u64)>,
     /// The epoch and the newest chunk of the latest freeze.
     frozen: (u64, u64),
+    /// The latest epoch that it has seen, and the chunk that it was filling then.
+    noticed: (u64, u64),
     /// The consumer went away while this thread waited for it.
     closed: bool,
     /// The details of the held calls, as records padded to whole words.
@@ -189,6 +195,7 @@ impl<'a, H: Host> Producer<'a, H> {
             gap: None,
             stall: None,
             frozen: (0, 0),
+            noticed: (0, 0),
             closed: false,
             held,
         };

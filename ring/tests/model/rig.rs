@@ -35,6 +35,7 @@ impl MoreChunks for Rest<'_> {
 pub(crate) struct World<'a> {
     counter: Cell<u64>,
     pub(crate) epoch: Cell<u64>,
+    pub(crate) wants_aftermath: Cell<bool>,
     /// How often the producer has waited.
     pub(crate) waits: Cell<u64>,
     /// The consumer of a stream, unless there is none or it has gone away.
@@ -59,6 +60,10 @@ impl Host for World<'_> {
 
     fn freeze_epoch(&self) -> u64 {
         self.epoch.get()
+    }
+
+    fn wants_aftermath(&self) -> bool {
+        self.wants_aftermath.get()
     }
 }
 
@@ -86,7 +91,13 @@ pub(crate) fn with_rig<T>(setup: Setup, work: impl FnOnce(&mut Rig<'_>, &[Atomic
     } else {
         Ring::create(&memory, setup.geometry, IDENTITY)
     };
-    let world = World { counter: ORIGIN.into(), epoch: 0.into(), waits: 0.into(), follower: None.into() };
+    let world = World {
+        counter: ORIGIN.into(),
+        epoch: 0.into(),
+        wants_aftermath: Cell::new(false),
+        waits: 0.into(),
+        follower: None.into(),
+    };
     let producer = Producer::new(ring, world, setup.when_full, setup.leave_out, &mut held);
     let model = Model::new(setup);
     work(

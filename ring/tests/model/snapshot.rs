@@ -103,6 +103,23 @@ proptest! {
     }
 
     #[test]
+    fn a_quarter_of_a_snapshot_can_be_the_aftermath(setup in with_spares(), before in script()) {
+        with_rig(setup, |rig, _| {
+            rig.run(&before);
+            let moment = rig.ring.end();
+            rig.world().wants_aftermath.set(true);
+            rig.world().epoch.set(1);
+            rig.producer.freeze_now();
+            rig.run(&laps(setup));
+            let [start, end] = snapshot(rig.ring, 1, 0).unwrap().1;
+            assert!(start <= moment);
+            let Geometry { captured_chunks, chunk_words, .. } = setup.geometry;
+            let chunks = rig.ring.words_between(moment, end) as f64 / chunk_words as f64;
+            assert!((chunks - (captured_chunks / 4) as f64).abs() < 1.0, "{chunks} of {captured_chunks}");
+        });
+    }
+
+    #[test]
     fn another_threads_trigger_freezes_its_moment(setup in with_spares(), before in script(), after in script()) {
         with_rig(setup, |rig, _| {
             rig.run(&before);

@@ -22,7 +22,7 @@ pub(crate) use entry::allocations::{allocated, counts_allocations, freed};
 pub use entry::hot::Call;
 #[cfg(feature = "tracing")]
 pub(crate) use entry::hot::OwnCall;
-pub(crate) use entry::hot::{annotate, counter, enter_with, mark};
+pub(crate) use entry::hot::{annotate, counter, enter_poll, enter_with, mark};
 pub(crate) use entry::links::{begin_flow, follow, unfollow};
 pub(crate) use entry::registered::{FunctionId, SiteId};
 pub(crate) use entry::slow::OpenFrame;

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::task::{Context, Poll};
 
 use flightline_format::event::TaskOutcome as Outcome;
@@ -85,10 +85,8 @@ impl<const BODY_ENTERS: bool> Task<BODY_ENTERS> {
     fn poll<F: Future>(&mut self, body: Pin<&mut F>, context: &mut Context<'_>) -> Poll<F::Output> {
         let mut polling = Polling::new(self);
         // SAFETY: `polling` is next touched once the body has returned or unwound, and is dropped in this variable.
-        // The loan is dropped before it, and serves this one poll.
-        let loan = unsafe { polling.enter(context) };
-        // SAFETY: the same.
-        let progress = body.poll(if let Some(loan) = &loan { unsafe { loan.context() } } else { context });
+        // The context serves this one poll.
+        let progress = body.poll(unsafe { polling.enter(context) });
         // A call between here and the return would make a debug build keep a second copy of the output.
         polling.outcome = if matches!(progress, Poll::Ready(_)) { Some(Outcome::Completed) } else { None };
         progress
@@ -96,22 +94,23 @@ impl<const BODY_ENTERS: bool> Task<BODY_ENTERS> {
 
     /// Ends the task if it has an `outcome`, and in any case then the `poll`.
     #[inline(always)]
-    fn leave(&mut self, outcome: Option<Outcome>, poll: &mut Call) {
-        let poll = mem::replace(poll, Call::none());
+    fn leave(&mut self, outcome: Option<Outcome>, poll: Call) {
         let end_poll = move || drop(poll);
         let Some(outcome) = outcome else { return end_poll() };
         match mem::replace(&mut self.id, NO_ID) {
             NO_ID | UNPOLLED => end_poll(),
-            // SAFETY: the id was just taken, and a poll's loan ends before its guard.
+            // SAFETY: the id was just taken, and a poll's loan has ended.
             id => unsafe { engine::end_future(self.probe, id, outcome, end_poll) },
         }
+        // It still is. But this lets the compiler leave out the test in a `drop` that follows.
+        self.id = NO_ID;
     }
 }
 
 impl<const BODY_ENTERS: bool> Drop for Task<BODY_ENTERS> {
     #[inline]
     fn drop(&mut self) {
-        self.leave(Some(Outcome::Cancelled), &mut Call::none());
+        self.leave(Some(Outcome::Cancelled), Call::none());
     }
 }
 
@@ -120,6 +119,8 @@ struct Polling<'a, const BODY_ENTERS: bool> {
     task: &'a mut Task<BODY_ENTERS>,
     /// `drop` takes it out. A second check after that would keep `drop` from being inlined.
     call: ManuallyDrop<Call>,
+    /// The same. It has one if wakes are recorded.
+    loan: ManuallyDrop<Option<Loan>>,
     /// How the task ends with this poll, if it does.
     outcome: Option<Outcome>,
     is_offered: bool,
@@ -139,40 +140,44 @@ impl<'a, const BODY_ENTERS: bool> Polling<'a, BODY_ENTERS> {
     #[inline]
     fn new(task: &'a mut Task<BODY_ENTERS>) -> Self {
         let (call, outcome) = (ManuallyDrop::new(Call::none()), Some(Outcome::Panicked));
-        Self { task, call, outcome, is_offered: false, interrupted: None }
+        Self { task, call, loan: ManuallyDrop::new(None), outcome, is_offered: false, interrupted: None }
     }
 
-    /// Records the entry, or offers that to the body. If wakes are recorded, it gives the waker to poll that with.
+    /// Records the entry, or offers that to the body. It gives what to poll that with.
     ///
     /// # Safety
     ///
-    /// `self` must not be touched while the body is polled, and must then be dropped where it is. The loan must be
-    /// dropped before that, while `context` is still borrowed.
+    /// `self` must not be touched while the body is polled, and must then be dropped where it is, while `context`
+    /// is still borrowed. The result must not be used after that poll.
     #[inline]
-    unsafe fn enter(&mut self, context: &Context<'_>) -> Option<Loan> {
+    unsafe fn enter<'c, 'w>(&mut self, mut context: &'c mut Context<'w>) -> &'c mut Context<'w> {
         let Task { probe, ref mut id } = *self.task;
         let is_first = *id == UNPOLLED;
         if is_first {
             *id = NO_ID;
         }
         if !probe.is_live() {
-            return None;
+            return context;
         }
         if *id == NO_ID {
             *id = engine::begin_future(probe);
         }
-        let (task, loan) = match engine::is_relay(*id) {
+        let mut task = *id;
+        if engine::is_relay(task) {
             // SAFETY: the task has it from `begin_future`, and the rest is the caller's promise.
-            true => unsafe { (engine::task_of(*id), Loan::new(id, context.waker())) },
-            false => (*id, None),
-        };
+            unsafe {
+                task = engine::task_of(task);
+                self.loan = ManuallyDrop::new(Loan::new(id, context.waker()));
+                context = self.loan.as_ref().map_or(context, |loan| loan.context());
+            }
+        }
         if BODY_ENTERS && is_first {
             (self.is_offered, self.interrupted) = (true, OFFERED.get());
             OFFERED.set(Some(NonNull::from(self).cast()));
         } else {
-            self.call = ManuallyDrop::new(engine::enter_with(probe, Details::of_poll(task, is_first, &[])));
+            self.call = ManuallyDrop::new(engine::enter_poll(probe, task, is_first));
         }
-        loan
+        context
     }
 }
 
@@ -182,7 +187,12 @@ impl<const BODY_ENTERS: bool> Drop for Polling<'_, BODY_ENTERS> {
         if BODY_ENTERS && self.is_offered {
             OFFERED.set(self.interrupted);
         }
-        self.task.leave(self.outcome, &mut self.call);
+        // SAFETY: neither is used again.
+        let (call, loan) = unsafe { (ptr::read(&self.call), ManuallyDrop::take(&mut self.loan)) };
+        let (task, outcome) = (&mut *self.task, self.outcome);
+        // All is read before this call, and nothing is left to clean up after it. Either would keep `drop` from being inlined.
+        drop(loan);
+        task.leave(outcome, ManuallyDrop::into_inner(call));
     }
 }
 

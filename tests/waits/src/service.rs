@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use flightline::{frame, traced};
-use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
+use tokio::sync::{Mutex, RwLock, Semaphore, mpsc, oneshot};
 use tokio::task::{spawn, spawn_blocking};
 use tokio::time::sleep;
 
@@ -78,6 +78,7 @@ type Job = (u64, oneshot::Sender<()>);
 struct Service {
     cause: String,
     lock: Mutex<()>,
+    gate: RwLock<()>,
     permits: Semaphore,
     jobs: mpsc::UnboundedSender<Job>,
 }
@@ -119,6 +120,12 @@ async fn handle(service: &'static Service, id: u64) {
     match &*service.cause {
         "mutex" => with_lock(service, id).await,
         "joined" => _ = tokio::join!(with_lock(service, id), innocent()),
+        "signal" if is_planted(id) => {
+            // Untraced code lets all readers in at once.
+            let held = service.gate.write().await;
+            spawn(async move { (planted(id).await, drop(held)) }).await.unwrap();
+        }
+        "signal" => drop(service.gate.read().await),
         "semaphore" => {
             let _permits = service.permits.acquire_many(if is_planted(id) { 3 } else { 1 }).await;
             work(id).await;
@@ -151,6 +158,7 @@ pub(crate) fn on_tokio(cause: &str) {
     let service: &_ = Box::leak(Box::new(Service {
         cause: cause.into(),
         lock: Mutex::new(()),
+        gate: RwLock::new(()),
         permits: Semaphore::new(3),
         jobs,
     }));

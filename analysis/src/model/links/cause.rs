@@ -4,7 +4,7 @@
 //! call that made it. But an executor also serves its timers just after whatever happened to end. The two are told apart by
 //! the wake's site: one that reports ends nearly always follows one.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::history::History;
 use super::log::{At, Wake};
@@ -19,11 +19,24 @@ const LATE_NS: u64 = 10_000_000;
 /// An executor gets round to its timers within this time of being free.
 const SERVED_NS: u64 = 2_000_000;
 
+/// The wakes that one site makes outside calls.
+#[derive(Clone, Copy, Default)]
+struct SiteHabit {
+    /// Those that are the first to follow an end promptly, and all.
+    prompt: u32,
+    all: u32,
+    /// All, where those that come in a row count once: a signal may wake many waiters.
+    bursts: u32,
+    /// The latest, and what had ended before it.
+    latest: Option<(u64, Option<At>)>,
+}
+
 /// What the wakes of a log have in common.
 #[derive(Default)]
 pub(super) struct WakeHabits {
-    /// Of each site, the wakes outside calls that promptly follow an end, and all.
-    sites: FxHashMap<u32, (u32, u32)>,
+    sites: FxHashMap<u32, SiteHabit>,
+    /// Each end, with the sites that have promptly followed it.
+    followed: FxHashSet<(At, u32)>,
     /// The times at which an executor passed on a timer or I/O, in order.
     served: Vec<u64>,
     /// For how long each function waits for those when all goes well.
@@ -34,13 +47,19 @@ impl WakeHabits {
     pub(super) fn of(history: &History<'_>) -> Self {
         let (mut habits, outside) =
             (Self::default(), || history.log.wakes.iter().filter(|it| it.at.inside.is_none()));
-        let mut reported = FxHashMap::default();
         for wake in outside() {
-            let end = history.latest_end(wake).filter(|&(_, gap)| gap <= PROMPT_NS);
+            let (end, habit) = (history.latest_end(wake), habits.sites.entry(wake.site).or_default());
             // Timers that are due together must not all count as following one end.
-            let is_prompt = end.is_some_and(|(piece, _)| reported.insert(wake.site, piece) != Some(piece));
-            let (prompt, all) = habits.sites.entry(wake.site).or_default();
-            (*prompt, *all) = (*prompt + u32::from(is_prompt), *all + 1);
+            let is_prompt = end
+                .is_some_and(|(piece, gap)| gap <= PROMPT_NS && habits.followed.insert((piece, wake.site)));
+            let now = (wake.at.time, end.map(|(piece, _)| piece));
+            let goes_on = habit
+                .latest
+                .replace(now)
+                .is_some_and(|it| it.1.is_some() && it.1 == now.1 && now.0 - it.0 <= PROMPT_NS);
+            habit.prompt += u32::from(is_prompt);
+            habit.all += 1;
+            habit.bursts += u32::from(!goes_on);
         }
         let mut waits = FxHashMap::<FunctionId, Histogram>::default();
         for wake in outside().filter(|wake| history.polls_there(wake)) {
@@ -61,10 +80,12 @@ impl WakeHabits {
     }
 
     fn reported_end(&self, history: &History<'_>, wake: &Wake) -> Option<At> {
-        let ((piece, gap), &(prompt, all)) = (history.latest_end(wake)?, self.sites.get(&wake.site)?);
+        let ((piece, gap), &SiteHabit { prompt, all, bursts, .. }) =
+            (history.latest_end(wake)?, self.sites.get(&wake.site)?);
+        let is_signal = prompt * 10 >= bursts * 9 && self.followed.contains(&(piece, wake.site));
         let longest = if !history.polls_there(wake) {
             PROMPT_NS.max(history.piece(piece).length() / 10)
-        } else if all >= 5 && prompt * 10 >= all * 8 {
+        } else if all >= 5 && prompt * 10 >= all * 8 || is_signal {
             LATE_NS
         } else {
             Some(PROMPT_NS).filter(|_| prompt * 2 > all)?

@@ -25,9 +25,10 @@ pub(crate) struct History<'a> {
     /// The tasks that have ended, by their waker and then by their end.
     ended: Vec<(u64, At)>,
     wakers: FxHashMap<u64, u64>,
-    flows: FxHashMap<u64, Point>,
-    /// The follows by the thread of their origin, and then by their end.
-    helpers: Vec<(ThreadId, At)>,
+    pub(super) flows: FxHashMap<u64, Point>,
+    /// When each follow may have given its result, by the thread of its origin and that time. That is at its end, or after
+    /// its last call: the thread that is told may run before the guard is dropped.
+    pub(super) helpers: Vec<(ThreadId, u64, At)>,
     pub(super) habits: WakeHabits,
     /// The times in which a link or a poll may be missing, in order.
     pub(super) blind: Vec<Window>,
@@ -50,7 +51,7 @@ pub(crate) struct Hop {
 }
 
 /// The part of `sorted` that has this `key`.
-fn with_key<T, K: Ord>(sorted: &[T], key: K, key_of: impl Fn(&T) -> K) -> Range<usize> {
+pub(super) fn with_key<T, K: Ord>(sorted: &[T], key: K, key_of: impl Fn(&T) -> K) -> Range<usize> {
     sorted.partition_point(|it| key_of(it) < key)..sorted.partition_point(|it| key_of(it) <= key)
 }
 
@@ -111,9 +112,16 @@ impl<'a> History<'a> {
         let last_polls = self.polls.iter().copied().filter(|&at| !self.piece(at).is_pending);
         let mut ended = Vec::from_iter(last_polls.filter_map(|at| Some((self.waker_of(at)?, at))));
         ended.sort_unstable_by_key(|&(waker, at)| (waker, self.piece(at).end));
-        let origins = (0..self.log.follows.len() as At).filter_map(|at| Some((self.origin(at)?.thread, at)));
-        let mut helpers = Vec::from_iter(origins.filter(|&(thread, at)| thread != self.follow(at).at.thread));
-        helpers.sort_unstable_by_key(|&(thread, at)| (thread, self.follow(at).end));
+        let mut helpers = Vec::new();
+        for (at, &Follow { at: point, end, .. }) in (0..).zip(&self.log.follows) {
+            if let Some(origin) = self.origin(at).filter(|origin| origin.thread != point.thread) {
+                let last_call =
+                    self.children_before(point.thread, point.inside, end).map(|it| self.piece(it)).next();
+                let times = last_call.filter(|call| call.start >= point.time).map(|call| call.end);
+                helpers.extend(times.into_iter().chain([end]).map(|time| (origin.thread, time, at)));
+            }
+        }
+        helpers.sort_unstable();
         (self.wakes, self.ended, self.helpers) = (wakes, ended, helpers);
     }
 
@@ -207,35 +215,6 @@ impl<'a> History<'a> {
             let &Piece { thread, end, follow, .. } = self.piece(at);
             Some(Point { thread, time: end.min(time), inside: Some(at), follow })
         })
-    }
-
-    /// The earliest time at which the work that is followed there can have been handed over.
-    fn handed_over(&self, follow: At) -> Option<u64> {
-        let origin = self.origin(follow)?;
-        let is_flow = self.flows.contains_key(&self.follow(follow).id);
-        Some(origin.inside.filter(|_| !is_flow).map_or(origin.time, |poll| self.piece(poll).start))
-    }
-
-    /// The latest wait of `thread` for work that it has handed over since `began`, of those that touch `within`: from when
-    /// it fell silent, and for which follow. A wait has no record, so the work's end must be just what ends the silence.
-    pub(super) fn latest_join(&self, thread: ThreadId, within: Window, began: u64) -> Option<(u64, At)> {
-        const WAKE_UP_NS: u64 = 300_000;
-        let silences = &self.log.silences[with_key(&self.log.silences, thread, |it| it.0)];
-        let helpers = &self.helpers[with_key(&self.helpers, thread, |it| it.0)];
-        let earlier = silences[..silences.partition_point(|it| it.1.since < within.until)].iter().rev();
-        earlier.map(|it| it.1).take_while(|silence| silence.until > within.since).find_map(
-            |Window { since, until }| {
-                let earliest = until
-                    .saturating_sub(WAKE_UP_NS.max((until - since) / 10))
-                    .max(since.max(within.since) + 1);
-                let ended = &helpers
-                    [..helpers.partition_point(|it| self.follow(it.1).end <= until.min(within.until))];
-                let mut late =
-                    ended.iter().rev().map(|it| it.1).take_while(|&at| self.follow(at).end >= earliest);
-                late.find(|&at| self.handed_over(at).is_some_and(|time| (began..=since).contains(&time)))
-                    .map(|at| (since, at))
-            },
-        )
     }
 
     /// The time in `subject` for which its tasks were ready, but not polled.

@@ -5,6 +5,7 @@
 //! | `scopes` | Which flow a thread is following |
 //! | `log`, `history` | The polls, long calls and links of some stretches of time, and questions about them |
 //! | `cause` | What was behind one wake |
+//! | `joins` | Where a thread blocked for work that it had handed over |
 //! | `path` | The critical path, from a subject's end back to its start |
 //! | `waits` | That path as a report gives it |
 //! | `origins` | The stack that linked work came from, for trees |
@@ -13,6 +14,7 @@
 mod arrows;
 mod cause;
 mod history;
+mod joins;
 mod log;
 mod origins;
 mod path;

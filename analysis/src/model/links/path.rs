@@ -6,6 +6,7 @@
 use serde::Serialize;
 
 use super::history::{History, Hop};
+use super::joins::Join;
 use super::log::{At, Point, Wake};
 use super::{CallPlace, Subject};
 use crate::trace::{ThreadId, Window};
@@ -206,13 +207,17 @@ impl Tracer<'_> {
             .last()
             .filter(|_| !self.is_own())
             .map_or(self.subject.start, |at| history.piece(at).start);
-        let Some((silent_since, follow)) =
+        let Some(Join { waited, follow, stolen }) =
             history.latest_join(thread, Window { since: start, until: self.now }, began)
         else {
             return self.running(start, inside);
         };
-        self.running(history.follow(follow).end, inside);
-        self.visit(Strand::Follow(follow), silent_since.max(start), true);
+        if let Some(stolen) = stolen {
+            self.running(history.piece(stolen).end, inside);
+            self.step(waited.until, How::HoldingThread, Some(self.holder_in(stolen, waited.until, self.now)));
+        }
+        self.running(waited.until, inside);
+        self.visit(Strand::Follow(follow), waited.since.max(start), true);
     }
 
     fn turn_of_task(&mut self, task: u64, visit: Visit) {

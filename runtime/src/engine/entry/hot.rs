@@ -197,6 +197,14 @@ pub(crate) fn enter_with(function: &'static impl TracedFunction, details: Detail
     token.map_or_else(|| slow::enter(function, &details), Call::new)
 }
 
+/// The same for a poll, whose details are put together only for the slow path.
+#[inline]
+pub(crate) fn enter_poll(function: &'static impl TracedFunction, task: u64, first: bool) -> Call {
+    let word = function.peek();
+    let token = if word == OFF || word & SLOW != 0 { None } else { record_poll(word, Poll { task, first }) };
+    token.map_or_else(|| slow::enter(function, &Details::of_poll(task, first, &[])), Call::new)
+}
+
 #[inline(never)]
 fn record_details(word: u32, details: &Details<'_>) -> Option<Token> {
     try_enter_with(word, details)

@@ -51,7 +51,7 @@ pub(crate) fn begin_future(function: &impl TracedFunction) -> u64 {
 /// # Safety
 ///
 /// The `handle` has no loan, and is not used again.
-#[inline(always)]
+#[inline(never)]
 pub(crate) unsafe fn end_future(
     function: &'static impl TracedFunction,
     handle: u64,
@@ -75,7 +75,7 @@ fn new_timed_id() -> u64 {
 
 /// Ends a task inside its last poll, which `end_poll` then ends. A trigger sees the task only after that, so that its
 /// snapshot holds all of it.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn end(
     function: &'static impl TracedFunction,
     task: u64,

@@ -124,26 +124,39 @@ impl Loan {
     ///
     /// It is the handle of a relay that has no loan and has not been given up. The loan is dropped while `outer`
     /// is still borrowed, and before the relay is given up.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) unsafe fn new(handle: &mut u64, outer: &Waker) -> Option<Self> {
-        let is_nested = ptr::eq(outer.vtable(), &VTABLE);
+        // SAFETY: the caller's promise.
+        *handle = unsafe { Self::lend(*handle, outer) };
+        NonNull::new(relay_of(*handle).cast_mut()).filter(|_| is_relay(*handle)).map(|relay| Self { relay })
+    }
+
+    /// It gives the future's handle from now on. If it were given the handle's address, the compiler would have to keep
+    /// every future in memory, with wakes or without.
+    ///
+    /// # Safety
+    ///
+    /// As for `new`.
+    #[inline(never)]
+    unsafe fn lend(handle: u64, outer: &Waker) -> u64 {
+        let (relay, is_nested) = (relay_of(handle), ptr::eq(outer.vtable(), &VTABLE));
         // A wake goes straight to the executor, so that it is recorded once, for the future that awaits it.
         // SAFETY: `outer` is one of ours, and is borrowed.
         let target = if is_nested { unsafe { target_of(outer.data().cast()) } } else { outer };
         // SAFETY: the caller's promise, which holds for the new relay too. Only the future writes the last four fields.
+        // Nothing can panic once the old relay is given up.
         unsafe {
-            if !(*relay_of(*handle)).serves(target) {
-                *handle = new_relay(give_up(*handle));
-                return is_relay(*handle).then(|| Self::new(handle, outer))?;
+            if !(*relay).serves(target) {
+                let handle = new_relay(give_up(handle));
+                return if is_relay(handle) { Self::lend(handle, outer) } else { handle };
             }
-            let relay = relay_of(*handle);
             let lent = (*(*relay).lent.get()).write(Waker::new(relay.cast(), &VTABLE));
             (*(*relay).context.get()).write(Context::from_waker(lent));
             if !(*relay).was_polled.get().replace(true) && !is_nested {
                 links::note_waker((*relay).task, outer);
             }
-            Some(Self { relay: NonNull::new_unchecked(relay.cast_mut()) })
         }
+        handle
     }
 
     /// What to poll the body with.
@@ -159,17 +172,25 @@ impl Loan {
 }
 
 impl Drop for Loan {
-    #[inline(never)]
+    #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: the future still owns the relay. No borrow of the lent waker is left, so nothing else can end
-        // `BORROWED`, and if that is over the poll is a holder. Relaxed: whatever ended it was done within the poll.
-        unsafe {
-            let state = &self.relay.as_ref().state;
-            if state.load(Relaxed) & BORROWED != 0 {
-                state.store(OWNED, Relaxed);
-            } else {
-                release(self.relay.as_ptr().cast());
-            }
+        // SAFETY: this is its loan.
+        unsafe { end_loan(self.relay.as_ptr()) }
+    }
+}
+
+/// # Safety
+///
+/// The relay's loan is being dropped.
+#[inline(never)]
+unsafe fn end_loan(relay: *const Relay) {
+    // SAFETY: the future still owns the relay. No borrow of the lent waker is left, so nothing else can end
+    // `BORROWED`, and if that is over the poll is a holder. Relaxed: whatever ended it was done within the poll.
+    unsafe {
+        if (*relay).state.load(Relaxed) & BORROWED != 0 {
+            (*relay).state.store(OWNED, Relaxed);
+        } else {
+            release(relay.cast());
         }
     }
 }

@@ -78,4 +78,8 @@ impl Host for RingHost {
     fn freeze_epoch(&self) -> u64 {
         recording::freeze_epoch()
     }
+
+    fn wants_aftermath(&self) -> bool {
+        recording::has_wakes()
+    }
 }

@@ -1,6 +1,7 @@
 //! Flight mode: keeping the rings of ended threads for a while, and writing snapshots.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use flightline_format::event::{Ending, GapCause, Origin};
 use flightline_format::{Event, Text, block};
@@ -28,6 +29,10 @@ const ENDED_RINGS: usize = 4;
 
 /// What a thread takes in a file apart from its records, or a little more.
 const THREAD_BYTES: usize = 720;
+
+/// One cause holds up many requests, and only those that have been woken can be explained. So with wakes, a trigger's
+/// snapshot waits this long for the others. A ring that fills fast meanwhile freezes by itself.
+const AFTERMATH: Duration = Duration::from_millis(20);
 
 /// Why a snapshot is taken.
 #[derive(Clone, Copy)]
@@ -84,6 +89,9 @@ impl Flight {
     /// Writes the snapshots that a trigger or a signal has asked for.
     pub(super) fn write_due(&mut self, context: &Context, threads: &mut WatchedThreads) {
         if let Some(fired) = trigger::take_fired() {
+            if recording::has_wakes() {
+                platform::sync::sleep(AFTERMATH);
+            }
             // The thread that fired may have made its first event since the pass began.
             threads.take_new(context);
             let reason = Reason { ending: Ending::Trigger, signal: 0, fired: Some(&fired) };

@@ -54,7 +54,16 @@ fn check(scene: &str, how: &str) -> Vec<Value> {
     let triggered =
         with_wakes(scene, "flight").set("TRIGGER", "request>70ms").set("BUFFER", "256k").succeed();
     let snapshots = triggered.trace_names();
-    let of_snapshot = |name: &String| slow("frames --name request", "slowest", &[&triggered.path(name)]);
+    let of_snapshot = |name: &String| {
+        let mut frames = slow("frames --name request", "slowest", &[&triggered.path(name)]);
+        // Threads are copied one after another, so a frame that ends at the very edge may lack its last wake.
+        let end =
+            |frame: &Value| frame["start_ns"].as_u64().unwrap() + frame["duration_ns"].as_u64().unwrap();
+        let trigger =
+            frames.iter().filter(|frame| frame["duration_ns"].as_u64() > Some(70_000_000)).map(end).min();
+        frames.retain(|frame| end(frame) < trigger.unwrap() + 20_000_000);
+        frames
+    };
     // The last is the one at exit.
     assert_blamed(
         &Vec::from_iter(snapshots[..snapshots.len() - 1].iter().flat_map(of_snapshot)),
@@ -77,6 +86,7 @@ causes! {
     a_lock_that_is_held_across_an_await: "service:mutex", "awaiting";
     the_same_lock_joined_with_an_innocent_future: "service:joined", "awaiting";
     the_same_lock_on_smol: "smol:mutex", "awaiting";
+    a_lock_that_lets_many_in_at_once: "service:signal", "awaiting";
     a_semaphore_with_several_waiters: "service:semaphore", "awaiting";
     a_job_ahead_in_a_workers_queue: "service:worker", "awaiting";
     a_job_ahead_of_a_worker_that_is_not_traced: "service:untraced-worker", "awaiting";
