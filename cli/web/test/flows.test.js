@@ -447,7 +447,11 @@ flow("a call, a frame and the flame graph go on into samples and allocations", a
 
 flow("a frame shows its critical path and its links, and keys step along them", async (tab) => {
   const lane = async () => (await tab.written("#path canvas")).map(({ text }) => text);
-  const picture = async () => (await tab.settle(), tab.page.locator("#tracks").screenshot());
+  const picture = async () => {
+    await tab.settle();
+    await tab.page.evaluate(() => new Promise((painted) => requestAnimationFrame(painted)));
+    return tab.page.$eval("#tracks", (canvas) => /** @type {HTMLCanvasElement} */ (canvas).toDataURL());
+  };
   await tab.settle();
   await tab.page.route("**/api/links*", async (route) => route.fulfill({ json: { ...(await (await route.fetch()).json()), links: [] } }));
   await tab.page.click("#frame-chart");
@@ -462,7 +466,7 @@ flow("a frame shows its critical path and its links, and keys step along them", 
   await tab.page.click("#frame-chart");
   await tab.states("Queued", "9.90 ms (19%)");
   await tab.page.keyboard.press("0");
-  assert.notDeepEqual(await picture(), withoutArrows);
+  assert.ok(await picture() !== withoutArrows, "no arrow was drawn");
   assert.deepEqual((await lane()).slice(0, 2), ["app::holder", "app::hog"]);
 
   for (const [key, name] of [[",", "app::holder"], ["}", "app::holder"], [".", "app::request"], [".", "app::resize"], [",", "app::request"]]) {

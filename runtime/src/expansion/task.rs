@@ -191,6 +191,7 @@ impl<const BODY_ENTERS: bool> Drop for Polling<'_, BODY_ENTERS> {
         let (call, loan) = unsafe { (ptr::read(&self.call), ManuallyDrop::take(&mut self.loan)) };
         let (task, outcome) = (&mut *self.task, self.outcome);
         // All is read before this call, and nothing is left to clean up after it. Either would keep `drop` from being inlined.
+        #[allow(clippy::drop_non_drop, reason = "only an engine that is inert has nothing to drop")]
         drop(loan);
         task.leave(outcome, ManuallyDrop::into_inner(call));
     }

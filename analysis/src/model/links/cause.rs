@@ -31,6 +31,12 @@ struct SiteHabit {
     latest: Option<(u64, Option<At>)>,
 }
 
+impl SiteHabit {
+    fn is_sure(&self) -> bool {
+        self.all >= 5 && self.prompt * 10 >= self.all * 8
+    }
+}
+
 /// What the wakes of a log have in common.
 #[derive(Default)]
 pub(super) struct WakeHabits {
@@ -80,12 +86,12 @@ impl WakeHabits {
     }
 
     fn reported_end(&self, history: &History<'_>, wake: &Wake) -> Option<At> {
-        let ((piece, gap), &SiteHabit { prompt, all, bursts, .. }) =
+        let ((piece, gap), habit @ &SiteHabit { prompt, all, bursts, .. }) =
             (history.latest_end(wake)?, self.sites.get(&wake.site)?);
         let is_signal = prompt * 10 >= bursts * 9 && self.followed.contains(&(piece, wake.site));
         let longest = if !history.polls_there(wake) {
             PROMPT_NS.max(history.piece(piece).length() / 10)
-        } else if all >= 5 && prompt * 10 >= all * 8 || is_signal {
+        } else if habit.is_sure() || is_signal {
             LATE_NS
         } else {
             Some(PROMPT_NS).filter(|_| prompt * 2 > all)?
@@ -111,14 +117,20 @@ impl History<'_> {
         self.habits.reported_end(self, wake)
     }
 
+    /// Whether the wake's site surely reports ends, and is not just an executor that gets round to its timers.
+    pub(super) fn surely_reports_ends(&self, wake: &Wake) -> bool {
+        self.habits.sites.get(&wake.site).is_some_and(SiteHabit::is_sure)
+    }
+
     /// For such a wake from outside, of a wait that began after `poll`: the piece of at least `long_ns` that kept the
     /// executor from serving it, and since when. Nothing says when it was due, so all of this must hold: the wait was
-    /// longer than is usual for its function, no thread served any wake meanwhile, and this one came as the piece ended.
+    /// longer than is usual for its function, no thread served any wake meanwhile, and this one came as the piece ended. A function
+    /// that is usually woken at once only yields, and that wake is its own thread's to make, whatever others serve.
     pub(super) fn kept_from_serving(&self, wake: &Wake, poll: At, long_ns: u64) -> Option<(At, u64)> {
         let (poll, served) = (self.piece(poll), &self.habits.served);
-        let due = poll
-            .end
-            .saturating_add(*self.habits.usual_waits.get(&poll.function).filter(|_| self.polls_there(wake))?);
+        let usual = *self.habits.usual_waits.get(&poll.function).filter(|_| self.polls_there(wake))?;
+        let (due, has_yielded) =
+            (poll.end.saturating_add(usual), usual <= PROMPT_NS && poll.thread == wake.at.thread);
         let recording = self.trace.thread(wake.at.thread).recording;
         let executors =
             self.trace.threads().iter().filter(|it| it.recording == recording && it.tally.task_events > 0);
@@ -128,7 +140,12 @@ impl History<'_> {
         });
         let held = just_ended.filter(|&at| self.piece(at).end <= wake.at.time).filter_map(|at| {
             let piece = self.piece(at);
-            let last_served = served[..served.partition_point(|&time| time < piece.end)].last().copied();
+            let is_its_own =
+                has_yielded && piece.thread == poll.thread && wake.at.time - piece.end <= PROMPT_NS;
+            let last_served = served[..served.partition_point(|&time| time < piece.end)]
+                .last()
+                .copied()
+                .filter(|_| !is_its_own);
             let since = due.max(piece.start).max(last_served.unwrap_or(0));
             // With timers served through most of it, the quiet at its end is chance.
             let is_quiet = since <= due.max(piece.start).saturating_add(piece.length() / 4);

@@ -256,15 +256,21 @@ impl Tracer<'_> {
         if let Some(strand) = self.strand_at(wake.at) {
             return self.visit(strand, since, false);
         }
-        if let Some(ended) = history.ended_just_before(wake).filter(|&at| history.piece(at).end > since) {
+        let held = poll.and_then(|it| history.kept_from_serving(wake, it, self.subject.long_ns()));
+        let is_holder = |at| {
+            held.is_some()
+                && !history.surely_reports_ends(wake)
+                && history.piece(at).length() >= self.subject.long_ns()
+        };
+        if let Some(ended) =
+            history.ended_just_before(wake).filter(|&at| history.piece(at).end > since && !is_holder(at))
+        {
             let piece = history.piece(ended);
             self.visit(piece.poll.map_or(Strand::Call(ended), |poll| Strand::Task(poll.task)), since, true);
             return self.running(piece.end, Some(ended));
         }
         let awaiting = poll.or_else(|| history.poll_from(wake.task, 0));
-        if let Some((holder, held_since)) =
-            poll.and_then(|it| history.kept_from_serving(wake, it, self.subject.long_ns()))
-        {
+        if let Some((holder, held_since)) = held {
             let name = self.holder_in(holder, held_since.max(since), self.now);
             self.step(held_since.max(since), How::HoldingThread, Some(name));
         }
