@@ -56,12 +56,12 @@ fn check(scene: &str, how: &str) -> Vec<Value> {
     let snapshots = triggered.trace_names();
     let of_snapshot = |name: &String| {
         let mut frames = slow("frames --name request", "slowest", &[&triggered.path(name)]);
-        // Threads are copied one after another, so a frame that ends at the very edge may lack its last wake.
+        // Each ring begins and ends at a time of its own, so the path of a frame at either edge is rightly unknown.
+        let info = cli_json("info", &[&triggered.path(name)]);
+        let trigger = info["files"][0]["triggers"][0]["time_ns"].as_u64().unwrap();
         let end =
             |frame: &Value| frame["start_ns"].as_u64().unwrap() + frame["duration_ns"].as_u64().unwrap();
-        let trigger =
-            frames.iter().filter(|frame| frame["duration_ns"].as_u64() > Some(70_000_000)).map(end).min();
-        frames.retain(|frame| end(frame) < trigger.unwrap() + 20_000_000);
+        frames.retain(|frame| end(frame).abs_diff(trigger) < 20_000_000);
         frames
     };
     // The last is the one at exit.
