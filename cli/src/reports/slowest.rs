@@ -17,7 +17,7 @@ use flightline_analysis::{NameError, Selection, Trace, Window};
 use flightline_format::event::TaskOutcome;
 use serde::Serialize;
 
-use super::waits::WaitFields;
+use super::waits::{QUEUED, WaitFields};
 use super::{
     ReportArgs, advice, detail_label, find_partial_callees, inside, off_cpu_ns, remarks, split_text,
     write_detail,
@@ -343,7 +343,7 @@ fn parts_of<'a>(line: &'a Line<'_>, has_losses: bool) -> Vec<Part<'a>> {
         match line.task.as_ref().and_then(|task| task.waiting_ns) {
             Some(waiting_ns) => parts.extend([
                 part("waiting", waiting_ns, format!("to be woken{lost}")),
-                part("queued", ns - waiting_ns, "ready, but not yet polled".to_owned()),
+                part("queued", ns - waiting_ns, QUEUED.to_owned()),
             ]),
             None => parts.push(part("waiting", ns, format!("between polls{lost}"))),
         }

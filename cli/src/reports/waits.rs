@@ -10,6 +10,8 @@ use crate::input::thread_label;
 use crate::terminal::note;
 use crate::units;
 
+pub(super) const QUEUED: &str = "ready, but not yet polled";
+
 const SHOWN_WAITS: usize = 5;
 const SHOWN_FUNCTIONS: usize = 2;
 

@@ -8,6 +8,7 @@ use super::history::History;
 use super::log::{At, LinkLog};
 use super::path::{How, Path, critical_path};
 use super::{CallPlace, Subject};
+use crate::model::tasks::TaskKey;
 use crate::trace::{Error, FunctionId, Selection, Thread, ThreadId, Trace, Window};
 use crate::util::Progress;
 use crate::util::value::{Values, value_json};
@@ -60,23 +61,25 @@ pub struct Waits {
 
 /// What all polls of a task have in common, or else one call.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum CallKey {
-    Task(u32, u64),
+enum WorkKey {
+    Task(TaskKey),
     Call(ThreadId, u32, u64),
 }
 
-impl CallKey {
+impl WorkKey {
     fn of(trace: &Trace, CallPlace { thread, depth, start, task, .. }: CallPlace) -> Self {
-        task.map_or(Self::Call(thread, depth, start), |task| Self::Task(trace.thread(thread).recording, task))
+        task.map_or(Self::Call(thread, depth, start), |task| {
+            Self::Task((trace.thread(thread).recording, task))
+        })
     }
 }
 
 impl Waits {
     /// All but the arguments.
     pub(crate) fn along(history: &History<'_>, subject: &Subject, path: &Path) -> Self {
-        let mut times = FxHashMap::<Option<CallKey>, (Option<At>, FxHashMap<How, u64>)>::default();
+        let mut times = FxHashMap::<Option<WorkKey>, (Option<At>, FxHashMap<How, u64>)>::default();
         for step in path.steps.iter().filter(|step| !matches!(step.how, How::Own | How::Queued)) {
-            let key = history.call_of(step).map(|call| CallKey::of(history.trace, call));
+            let key = history.call_of(step).map(|call| WorkKey::of(history.trace, call));
             *times.entry(key).or_insert((step.piece, FxHashMap::default())).1.entry(step.how).or_default() +=
                 step.end - step.start;
         }
@@ -163,7 +166,7 @@ pub(crate) fn explain_all(
         }
         let waits = |index: &usize| found[*index].iter().flat_map(|waits: &Waits| &waits.waited_for);
         let calls = indexes.iter().flat_map(waits).flat_map(|wait| wait.call.iter().chain(&wait.callers));
-        let wanted = calls.map(|&call| (CallKey::of(trace, call), Values::new())).collect();
+        let wanted = calls.map(|&call| (WorkKey::of(trace, call), Values::new())).collect();
         let mut finder = ArgumentFinder { wanted, thread: (ThreadId(0), recording), innermost: None };
         if !finder.wanted.is_empty() {
             walk::threads(trace, &until(indexes), progress, &mut finder)?;
@@ -180,16 +183,16 @@ pub(crate) fn explain_all(
 
 /// A task has its arguments in its first poll, which may be long before.
 struct ArgumentFinder {
-    wanted: FxHashMap<CallKey, Values>,
+    wanted: FxHashMap<WorkKey, Values>,
     thread: (ThreadId, u32),
     /// The call that was entered last.
-    innermost: Option<CallKey>,
+    innermost: Option<WorkKey>,
 }
 
 impl ArgumentFinder {
     fn fill(&self, trace: &Trace, wait: &mut Wait) {
         let arguments = |&call: &CallPlace| {
-            self.wanted.get(&CallKey::of(trace, call)).filter(|it| !it.is_empty()).cloned()
+            self.wanted.get(&WorkKey::of(trace, call)).filter(|it| !it.is_empty()).cloned()
         };
         match wait.call.as_ref().and_then(arguments) {
             Some(own) => wait.arguments = own,
@@ -207,7 +210,7 @@ impl Visitor for ArgumentFinder {
 
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
-        self.innermost = Some(CallKey::Call(self.thread.0, entry.depth, entry.time));
+        self.innermost = Some(WorkKey::Call(self.thread.0, entry.depth, entry.time));
     }
 
     #[inline(always)]
@@ -217,7 +220,7 @@ impl Visitor for ArgumentFinder {
 
     fn event(&mut self, _: u64, event: &Event<'_>) {
         if let &Event::Detail(Detail::Poll(poll)) = event {
-            self.innermost = Some(CallKey::Task(self.thread.1, poll.task));
+            self.innermost = Some(WorkKey::Task((self.thread.1, poll.task)));
         } else if let &Event::Detail(Detail::Argument { name, value }) = event
             && let Some(values) = self.innermost.and_then(|key| self.wanted.get_mut(&key))
         {

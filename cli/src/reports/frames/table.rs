@@ -11,7 +11,7 @@ use flightline_analysis::{Thread, Trace};
 
 use super::Report;
 use crate::input::thread_label;
-use crate::reports::waits::{WaitFields, arguments_text};
+use crate::reports::waits::{QUEUED, WaitFields, arguments_text};
 use crate::reports::{detail_label, inside, split_text, write_detail};
 use crate::table::{Column, Screen, Table};
 use crate::units;
@@ -209,12 +209,7 @@ fn write_explanation(
     write_causes(out, screen, trace, (explanation.untraced_excess_ns, untraced, sampled), causes)?;
     if let Some(waits) = explanation.waits.as_ref().map(|waits| WaitFields::new(trace, waits)) {
         if let Some(ns) = waits.queued_ns.filter(|&ns| ns > frame.duration / 100) {
-            write_detail(
-                out,
-                screen,
-                "queued",
-                &format!("{:>7}  ready, but not yet polled", units::duration(ns)),
-            )?;
+            write_detail(out, screen, "queued", &format!("{:>7}  {QUEUED}", units::duration(ns)))?;
         }
         screen.fit_names(&waits.lines()).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     }

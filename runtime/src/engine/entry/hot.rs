@@ -251,34 +251,27 @@ pub(crate) fn end_task(function: &'static impl TracedFunction, task: u64, outcom
 }
 
 pub(crate) fn counter(name: &str, value: Value<'_>) {
-    let event = || Event::Counter { name: Text::limited(name, NAME_LIMIT), value: value.0 };
-    if try_event(&event()).is_none() {
-        slow::event(&event());
-    }
+    event(|| Event::Counter { name: Text::limited(name, NAME_LIMIT), value: value.0 });
 }
 
 pub(crate) fn annotate(key: &str, value: Value<'_>) {
-    let event = || Event::Property { key: Text::limited(key, NAME_LIMIT), value: value.0 };
-    // SAFETY: `with_producer` gives the producer's current limit, or 0.
-    if thread::with_producer(|producer, limit| unsafe { producer.try_detail(limit, &event()) }).is_none() {
-        slow::detail(&event());
-    }
+    detail(|| Event::Property { key: Text::limited(key, NAME_LIMIT), value: value.0 });
 }
 
-/// Records an event that is cheap to make, and has a time of its own.
+/// Records an event that has a time of its own. Each path makes it anew, so that the hot one keeps it in registers.
 #[inline(always)]
-pub(super) fn event(event: &Event<'_>) {
-    if try_event(event).is_none() {
-        slow::event(event);
+pub(super) fn event<'a>(make: impl Fn() -> Event<'a>) {
+    if try_event(&make()).is_none() {
+        slow::event(&make());
     }
 }
 
 /// The same for one that has none.
 #[inline(always)]
-pub(super) fn detail(event: &Event<'_>) {
+pub(super) fn detail<'a>(make: impl Fn() -> Event<'a>) {
     // SAFETY: `with_producer` gives the producer's current limit, or 0.
-    if thread::with_producer(|producer, limit| unsafe { producer.try_detail(limit, event) }).is_none() {
-        slow::detail(event);
+    if thread::with_producer(|producer, limit| unsafe { producer.try_detail(limit, &make()) }).is_none() {
+        slow::detail(&make());
     }
 }
 

@@ -14,7 +14,7 @@ pub(super) fn wake(task: u64) {
     if recording::has_wakes() && recording::is_enabled() {
         // The depth of the stack tells a timer's wakes from those of a task that has ended, at no cost. In a thread that
         // libc has started, the thread-locals lie at its top.
-        hot::event(&Event::Wake {
+        hot::event(|| Event::Wake {
             task,
             site: thread::identity().wrapping_sub(stack::stack_pointer()) as u32,
         });
@@ -24,7 +24,7 @@ pub(super) fn wake(task: u64) {
 /// It is a detail of whatever call is open, so that it keeps none that a minimum duration leaves out.
 pub(super) fn note_waker(task: u64, waker: &Waker) {
     if recording::is_enabled() {
-        hot::detail(&Event::Waker { task, waker: waker.data().addr() as u64 });
+        hot::detail(|| Event::Waker { task, waker: waker.data().addr() as u64 });
     }
 }
 
@@ -32,17 +32,17 @@ pub(super) fn note_waker(task: u64, waker: &Waker) {
 #[inline(never)]
 pub(crate) fn begin_flow() -> u64 {
     let id = task::new_id();
-    hot::event(&Event::Flow { id });
+    hot::event(|| Event::Flow { id });
     id
 }
 
 /// `id` is that of a flow or a task.
 #[inline(never)]
 pub(crate) fn follow(id: u64) {
-    hot::event(&Event::Follow { id });
+    hot::event(|| Event::Follow { id });
 }
 
 #[inline(never)]
 pub(crate) fn unfollow(id: u64) {
-    hot::event(&Event::Unfollow { id });
+    hot::event(|| Event::Unfollow { id });
 }
