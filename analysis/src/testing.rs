@@ -173,7 +173,7 @@ impl TraceBuilder {
         let mut first = process_block(1);
         let (origin, clock, part) = (self.origin, ClockSource::Counter, self.part);
         let (program, build_id, boot_id) = (Text::new("app"), Text::new(""), Text::new("b007"));
-        Event::Process { origin, clock, recording: 7, part, program, build_id, boot_id }
+        Event::Process { origin, clock, recording: 7, part, program, build_id, boot_id, host: None }
             .encode(0, &mut first);
         let wall_ns = 1_700_000_000_000_000_000 + self.monotonic_origin;
         Event::Clock { ticks: 0, monotonic_ns: self.monotonic_origin, wall_ns }.encode(0, &mut first);

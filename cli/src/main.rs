@@ -5,6 +5,7 @@
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod cargo;
+mod control;
 mod convert;
 mod files;
 mod input;
@@ -31,6 +32,7 @@ const EXAMPLES: &str = "\
 Examples:
   cargo flightline run                       trace a whole Cargo project, with no edit
   flightline record -o app.xray -- ./app     run a program with recording on
+  flightline control 4711 start              turn recording on in a running process
   flightline account app.xray --top 20       see where the time went
   flightline hotspots app.xray               see what ran inside the calls, from samples
   flightline frames app.xray                 see what made the slow frames slow
@@ -45,6 +47,8 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 a `diff` limit was passed.";
 enum Command {
     /// Run a program with recording on
     Record(record::Args),
+    /// Start, stop, filter or snapshot the recording of a running process
+    Control(control::Args),
     /// What is in this trace, and is it whole?
     #[command(after_help = info::EXAMPLES)]
     Info(ReportArgs),
@@ -90,6 +94,7 @@ enum Command {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Record(args) => return record::run(args),
+        Command::Control(args) => control::run(args)?,
         Command::Info(args) => info::run(args)?,
         Command::Account(args) => account::run(args)?,
         Command::Hotspots(args) => hotspots::run(args)?,

@@ -25,7 +25,7 @@ const EXAMPLES: &str = "Examples:
   flightline record -o t.xray -- cargo test
 
 The first program that records gets the output's name, and each other has its process id added: t.p4711.xray.
-The other FLIGHTLINE_* variables apply as usual. The report goes to stderr. The exit status is the command's, or
+The programs take `flightline control`, and the other FLIGHTLINE_* variables apply as usual. The report goes to stderr. The exit status is the command's, or
 128 plus the signal that ended it.";
 
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ pub(crate) fn variable(name: &str) -> Option<OsString> {
 }
 
 /// `output` as a path that means the same in any directory: `cargo test` runs each package's tests in its own.
-fn anchored(output: PathBuf) -> io::Result<PathBuf> {
+pub(crate) fn anchored(output: PathBuf) -> io::Result<PathBuf> {
     let here = env::current_dir()?.into_os_string().into_vec();
     let here: Vec<_> = here.split(|&byte| byte == b'%').collect();
     let is_directory = output.is_dir() || output.as_os_str().as_bytes().ends_with(b"/");
@@ -125,6 +125,7 @@ pub(crate) fn record(mut command: Command, output: Option<PathBuf>, runtime: Run
         .is_some_and(|mode| mode.to_string_lossy().trim().eq_ignore_ascii_case("flight"));
     command.env("FLIGHTLINE", if is_flight { "flight" } else { "stream" });
     command.env("FLIGHTLINE_OUTPUT", &output).env("FLIGHTLINE_PERSIST", run.path());
+    command.env("FLIGHTLINE_CONTROL", variable("FLIGHTLINE_CONTROL").unwrap_or("1".into()));
     command.env_remove("FLIGHTLINE_OUTPUT_IN_USE");
     // A file's time is taken from a coarser clock than this one.
     let began = SystemTime::now() - Duration::from_millis(10);

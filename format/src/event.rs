@@ -226,7 +226,7 @@ events! {
     /// The process. Files of one recording share `recording`, and `part` numbers them. The ids are in hexadecimal.
     1 Process {
         origin: Origin, clock: ClockSource, recording: u64, part: u32,
-        program: Text<'a>, build_id: Text<'a>, boot_id: Text<'a>
+        program: Text<'a>, build_id: Text<'a>, boot_id: Text<'a>, host: Option<Text<'a>>
     }
     /// The block's thread: the kernel's id for it, and its name. A later one replaces an earlier one.
     2 Thread { os_tid: u32, name: Text<'a> }

@@ -39,6 +39,18 @@ impl Field<'_> for bool {
     }
 }
 
+/// A field that was added to the end of an event, and that earlier files lack.
+impl<'a, T: Field<'a>> Field<'a> for Option<T> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn put(&self, out: &mut impl Sink) {
+        self.iter().for_each(|field| field.put(out));
+    }
+
+    fn take(input: &mut Input<'a>) -> Result<Self, DecodeError> {
+        (!input.0.is_empty()).then(|| T::take(input)).transpose()
+    }
+}
+
 /// UTF-8 text that remembers whether it was cut to fit a limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Text<'a> {

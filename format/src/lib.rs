@@ -8,6 +8,7 @@
 
 pub mod block;
 mod bytes;
+pub mod control;
 mod error;
 pub mod event;
 mod field;

@@ -47,6 +47,7 @@ fn every_event<'a>([a, b, c, d]: [u64; 4], name: Text<'a>, file: Text<'a>, lette
             program: name,
             build_id: file,
             boot_id: name,
+            host: Some(file),
         },
         Event::Thread { os_tid: id, name },
         Event::Function { id, line, name, file },
@@ -148,8 +149,15 @@ proptest! {
             prop_assert_eq!(Event::decode(event_type, payload), Ok(Some(event)));
             let with_later_field = [payload, b"later"].concat();
             prop_assert_eq!(Event::decode(event_type, &with_later_field), Ok(Some(event)));
+            // What 0.1.0 wrote is whole, too.
+            let mut released = event;
+            if let Event::Process { host, .. } = &mut released {
+                *host = None;
+            }
             for cut in 0..payload.len() {
-                prop_assert_eq!(Event::decode(event_type, &payload[..cut]), Err(DecodeError::Incomplete));
+                let is_released = cut + Record::METADATA_SIZE == released.encoded_size();
+                let expected = if is_released { Ok(Some(released)) } else { Err(DecodeError::Incomplete) };
+                prop_assert_eq!(Event::decode(event_type, &payload[..cut]), expected);
             }
         }
     }

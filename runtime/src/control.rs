@@ -40,10 +40,16 @@ pub struct Summary {
 /// ```
 #[inline]
 pub fn start(config: Config) -> Result<()> {
+    start_with(|| engine::start(config))
+}
+
+/// Runs `start` with the integrations ready for it.
+#[inline]
+pub(crate) fn start_with(start: impl FnOnce() -> Result<()>) -> Result<()> {
     #[cfg(feature = "tracing")]
-    return demand::around_start(|| engine::start(config));
+    return demand::around_start(start);
     #[cfg(not(feature = "tracing"))]
-    engine::start(config)
+    start()
 }
 
 /// Stops recording and finishes the file. In flight mode it takes a last snapshot.

@@ -235,7 +235,7 @@ pub(crate) fn freed(_size: usize) {}
 
 #[inline(always)]
 pub(crate) fn start(config: Config) -> Result<()> {
-    decline(|| config.mode != Mode::Off);
+    decline(|| config.mode != Mode::Off || config.control);
     Ok(())
 }
 

@@ -19,6 +19,28 @@ fn succeeded(result: i32) -> std::io::Result<()> {
     if result == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
 }
 
+/// Puts all threads of this process under a seccomp filter against the system call with this `number`.
+pub fn forbid_now(number: libc::c_long, refusal: Refusal) -> std::io::Result<()> {
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let verdict = match refusal {
+        Refusal::Kill => libc::SECCOMP_RET_KILL_PROCESS,
+        Refusal::Error(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
+    };
+    let mut steps = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, number as u32),
+        step(libc::BPF_RET | libc::BPF_K, 0, verdict),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_TSYNC);
+    // SAFETY: the pointer is to a filter of the length that it states.
+    unsafe {
+        succeeded(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))?;
+        succeeded(libc::syscall(libc::SYS_seccomp, mode, flags, &filter) as i32)
+    }
+}
+
 impl Run {
     /// As `ulimit -v` does.
     pub fn limit_address_space(mut self, bytes: u64) -> Self {
@@ -30,27 +52,8 @@ impl Run {
 
     /// Adds a seccomp filter against the system call with this `number`.
     pub fn forbid(mut self, number: libc::c_long, refusal: Refusal) -> Self {
-        let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-        let verdict = match refusal {
-            Refusal::Kill => libc::SECCOMP_RET_KILL_PROCESS,
-            Refusal::Error(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
-        };
-        let mut steps = [
-            step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-            step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, number as u32),
-            step(libc::BPF_RET | libc::BPF_K, 0, verdict),
-            step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
-        ];
-        let install = move || {
-            let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-            // SAFETY: the pointer is to a filter of the length that it states.
-            unsafe {
-                succeeded(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))?;
-                succeeded(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter))
-            }
-        };
         // SAFETY: it makes only system calls.
-        unsafe { self.command.pre_exec(install) };
+        unsafe { self.command.pre_exec(move || forbid_now(number, refusal)) };
         self
     }
 

@@ -5,6 +5,6 @@ mod run;
 mod trace;
 pub mod xray;
 
-pub use confine::Refusal;
+pub use confine::{Refusal, forbid_now};
 pub use run::{Finished, Run, Running, cli, cli_json, cli_path, runner};
 pub use trace::{Item, Thread, Trace};

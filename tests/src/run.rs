@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
@@ -164,6 +165,30 @@ impl Running {
     pub fn signal(&self, signal: i32) {
         // SAFETY: no arguments are pointers, and the child has not been waited for, so the id is still its own.
         assert_eq!(unsafe { libc::kill(self.pid() as i32, signal) }, 0);
+    }
+
+    /// Sends it a line, and waits until it has printed `done` once more.
+    #[track_caller]
+    pub fn tell(&self, line: &str) {
+        let done = || self.log("stdout").matches("done\n").count();
+        let before = done();
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+        self.wait_until(|| done() > before);
+    }
+
+    /// Runs `flightline control` on it, in its directory.
+    pub fn try_control(&self, words: &str) -> Output {
+        let mut command = Command::new(cli_path());
+        command.args(["control", &self.pid().to_string()]).args(words.split_whitespace());
+        command.current_dir(self.path("")).output().unwrap()
+    }
+
+    /// The same, which must succeed. Gives the JSON.
+    #[track_caller]
+    pub fn control(&self, words: &str) -> serde_json::Value {
+        let output = self.try_control(&format!("{words} --format json"));
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
     }
 
     /// Closes its standard input, which lets a program that waits there go on.

@@ -205,13 +205,13 @@ impl Contents {
         match event {
             // Only the first anchor counts, so that damage to a later one does not get the whole file refused.
             Event::Anchor { version } => _ = self.version.get_or_insert(version),
-            Event::Process { origin, clock, recording, part, program, build_id, boot_id } => {
+            Event::Process { origin, clock, recording, part, program, build_id, boot_id, host } => {
                 let (program, build_id, boot_id) = (owned(program), owned(build_id), owned(boot_id));
-                let pid = thread.pid;
+                let (pid, host) = (thread.pid, owned(host.unwrap_or_default()));
                 self.has_other_process |= (self.process.as_ref())
                     .is_some_and(|known| (known.pid, known.recording, known.part) != (pid, recording, part));
                 self.process =
-                    Some(Process { pid, origin, clock, recording, part, program, build_id, boot_id });
+                    Some(Process { pid, origin, clock, recording, part, program, build_id, boot_id, host });
             }
             Event::Thread { os_tid, name } => (thread.os_tid, thread.name) = (Some(os_tid), owned(name)),
             Event::Function { id, line, name, file } => {

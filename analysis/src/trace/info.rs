@@ -144,7 +144,7 @@ impl FileInfo {
     }
 }
 
-/// The process that wrote a file. The ids are hexadecimal, or empty.
+/// The process that wrote a file. The ids are hexadecimal. They and the host are empty if they are not known.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
 pub struct Process {
@@ -156,6 +156,7 @@ pub struct Process {
     pub program: String,
     pub build_id: String,
     pub boot_id: String,
+    pub host: String,
 }
 
 /// How a file ended, with the totals that its writer counted.

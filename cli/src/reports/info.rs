@@ -122,6 +122,7 @@ fn file_json(trace: &Trace, file: &FileInfo) -> Value {
         "frequency": file.header.frequency,
         "complete": file.is_complete(),
         "program": process.map(|process| &process.program),
+        "host": process.map(|process| &process.host).filter(|host| !host.is_empty()),
         "build_id": process.map(|process| &process.build_id).filter(|id| !id.is_empty()),
         "origin": process.map(|process| process.origin.name()),
         "clock": process.map(|process| process.clock.name()),
@@ -138,7 +139,7 @@ fn file_json(trace: &Trace, file: &FileInfo) -> Value {
     })
 }
 
-fn fact(out: &mut dyn Write, screen: Screen, label: &str, text: &str) -> io::Result<()> {
+pub(crate) fn fact(out: &mut dyn Write, screen: Screen, label: &str, text: &str) -> io::Result<()> {
     writeln!(out, "{}  {}", screen.bold().apply_to(format_args!("{label:<LABEL_WIDTH$}")), printable(text))
 }
 
@@ -154,6 +155,9 @@ fn write_file(out: &mut dyn Write, screen: Screen, trace: &Trace, file: &FileInf
             (&process.program, process.pid, process.origin.name(), process.clock.name());
         let part = if process.part > 0 { format!(", part {}", process.part) } else { String::new() };
         fact("program", format!("{program}, pid {pid} ({origin}{part}, {clock} clock)"))?;
+        if !process.host.is_empty() {
+            fact("host", process.host.clone())?;
+        }
         if !process.build_id.is_empty() {
             fact("build id", process.build_id.clone())?;
         }

@@ -26,8 +26,8 @@ fn no_kind_of_child_is_harmed_or_harms_its_parent() {
         ("with_fork_and_mark", true),
         ("with_unshare", true),
     ] {
-        for persisted in ["", "FLIGHTLINE_PERSIST=../rings"] {
-            let run = project.run(&format!("{RECORD} {persisted}"), &format!("children {scenario}"));
+        for more in ["", "FLIGHTLINE_PERSIST=../rings FLIGHTLINE_CONTROL=1"] {
+            let run = project.run(&format!("{RECORD} {more}"), &format!("children {scenario}"));
             let expected = [parent.clone(), child.clone()];
             assert_eq!(counts_by_process(&run), expected[..1 + usize::from(is_traced)], "{scenario}");
             assert_eq!(run.stderr.contains("called unshare"), scenario == "with_unshare", "{}", run.stderr);

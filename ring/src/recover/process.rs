@@ -124,6 +124,7 @@ impl Process {
             program: nothing,
             build_id: nothing,
             boot_id: nothing,
+            host: None,
         })
     }
 }

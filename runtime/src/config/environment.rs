@@ -8,7 +8,7 @@ use super::{Budget, Clock, Config, Mode, OnFull, rules, xray};
 use crate::Result;
 
 /// Looks a variable up.
-pub(super) type Lookup<'a> = &'a dyn Fn(&CStr) -> Option<OsString>;
+pub(crate) type Lookup<'a> = &'a dyn Fn(&CStr) -> Option<OsString>;
 
 fn unless_blank(lookup: Lookup<'_>, setting: Setting) -> Option<OsString> {
     let value = lookup(setting.variable)?;
@@ -34,13 +34,17 @@ pub(super) fn mode(lookup: Lookup<'_>) -> Result<Option<Mode>> {
     })
 }
 
-/// The settings, if the environment asks for a recording. If it does not, the others are not even checked.
+/// The settings, if the environment asks for a recording or for control. If it does not, the others are not even checked.
 pub(super) fn requested(lookup: Lookup<'_>) -> Result<Option<Config>> {
     let wanted = match mode(lookup)? {
         Some(mode) => mode != Mode::Off,
         None => xray::options(lookup)?.patch_premain,
     };
-    wanted.then(|| read(lookup)).transpose()
+    if wanted {
+        return read(lookup).map(Some);
+    }
+    let takes_control = get(lookup, values::CONTROL, values::switch)? == Some(true);
+    takes_control.then(|| read_over(Config::new().mode(Mode::Off), lookup)).transpose()
 }
 
 pub(super) fn read(lookup: Lookup<'_>) -> Result<Config> {
@@ -51,7 +55,7 @@ pub(super) fn read(lookup: Lookup<'_>) -> Result<Config> {
     read_over(base, lookup)
 }
 
-/// The `FLIGHTLINE_*` variables, with what XRay's options have put in `base` for those that are unset.
+/// The `FLIGHTLINE_*` variables, with what is in `base` for those that are unset.
 pub(super) fn read_over(base: Config, lookup: Lookup<'_>) -> Result<Config> {
     let path = |setting| unless_blank(lookup, setting).map(PathBuf::from);
     let checked =
@@ -72,20 +76,21 @@ pub(super) fn read_over(base: Config, lookup: Lookup<'_>) -> Result<Config> {
         output: path(values::OUTPUT).or(base.output),
         buffer: get(lookup, values::BUFFER, buffer)?.or(base.buffer),
         on_full: get(lookup, values::ON_FULL, on_full)?.unwrap_or(base.on_full),
-        filter: checked(values::FILTER, |text| rules::filter(text).is_some())?,
+        filter: checked(values::FILTER, |text| rules::filter(text).is_some())?.or(base.filter),
         min_duration: get(lookup, values::MIN_DURATION, values::duration)?.unwrap_or(base.min_duration),
         max_depth: get(lookup, values::MAX_DEPTH, |text| text.parse().ok().filter(|&depth| depth > 0))?
             .or(base.max_depth),
         budget: get(lookup, values::BUDGET, budget)?.unwrap_or(base.budget),
-        trigger: checked(values::TRIGGER, |text| rules::triggers(text).is_some())?,
-        signal: checked(values::SIGNAL, crate::engine::is_snapshot_signal)?,
-        persist: path(values::PERSIST),
-        max_size: get(lookup, values::MAX_SIZE, max_size)?,
-        counters: checked(values::COUNTERS, |text| rules::counters(text).is_some())?,
-        sample: checked(values::SAMPLE, |text| values::sample_rate(text).is_some())?,
+        trigger: checked(values::TRIGGER, |text| rules::triggers(text).is_some())?.or(base.trigger),
+        signal: checked(values::SIGNAL, crate::engine::is_snapshot_signal)?.or(base.signal),
+        persist: path(values::PERSIST).or(base.persist),
+        max_size: get(lookup, values::MAX_SIZE, max_size)?.or(base.max_size),
+        counters: checked(values::COUNTERS, |text| rules::counters(text).is_some())?.or(base.counters),
+        sample: checked(values::SAMPLE, |text| values::sample_rate(text).is_some())?.or(base.sample),
         clock: get(lookup, values::CLOCK, clock)?.unwrap_or(base.clock),
-        writer_cpu: get(lookup, values::WRITER_CPU, |text| text.parse().ok())?,
+        writer_cpu: get(lookup, values::WRITER_CPU, |text| text.parse().ok())?.or(base.writer_cpu),
         quiet: get(lookup, values::QUIET, values::switch)?.unwrap_or(base.quiet),
+        control: get(lookup, values::CONTROL, values::switch)?.unwrap_or(base.control),
     })
 }
 

@@ -87,6 +87,7 @@ pub struct Config {
     pub(crate) clock: Clock,
     pub(crate) writer_cpu: Option<usize>,
     pub(crate) quiet: bool,
+    pub(crate) control: bool,
 }
 
 impl Default for Config {
@@ -119,6 +120,7 @@ impl Config {
             clock: Clock::Auto,
             writer_cpu: None,
             quiet: false,
+            control: false,
         }
     }
 
@@ -134,9 +136,16 @@ impl Config {
         if cfg!(feature = "off") { Ok(Self::new()) } else { environment::read(&crate::engine::variable) }
     }
 
-    /// The settings in the environment, if it asks for a recording. If it does not, nothing is allocated.
+    /// The settings in the environment, if it asks for a recording or for control. If it does not, nothing is allocated.
     pub(crate) fn requested() -> Result<Option<Self>> {
         environment::requested(&crate::engine::variable)
+    }
+
+    /// These settings, but for the variables that `lookup` has.
+    #[allow(dead_code, reason = "only an engine that records takes control")]
+    pub(crate) fn with_variables(self, lookup: environment::Lookup<'_>) -> Result<Self> {
+        let mode = environment::mode(lookup)?.unwrap_or(self.mode);
+        environment::read_over(self.mode(mode), lookup)
     }
 
     /// `FLIGHTLINE`: stream or flight mode.
@@ -270,6 +279,14 @@ impl Config {
     #[inline]
     pub fn quiet(mut self, quiet: bool) -> Self {
         self.quiet = quiet;
+        self
+    }
+
+    /// `FLIGHTLINE_CONTROL`: takes `flightline control` from the same user and from root, from [`start`](crate::start)
+    /// until the process ends. With [`Mode::Off`], `start` does only that.
+    #[inline]
+    pub fn control(mut self, control: bool) -> Self {
+        self.control = control;
         self
     }
 }

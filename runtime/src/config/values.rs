@@ -76,27 +76,32 @@ pub(crate) const WRITER_CPU: Setting =
 pub(crate) const QUIET: Setting =
     Setting::new(c"FLIGHTLINE_QUIET", "1 (on, true, yes) or 0 (off, false, no)");
 
+pub(crate) const CONTROL: Setting = Setting { variable: c"FLIGHTLINE_CONTROL", ..QUIET };
+
+/// All but the mode.
+pub(crate) const ALL: [Setting; 17] = [
+    OUTPUT,
+    BUFFER,
+    ON_FULL,
+    FILTER,
+    MIN_DURATION,
+    MAX_DEPTH,
+    BUDGET,
+    TRIGGER,
+    SIGNAL,
+    PERSIST,
+    MAX_SIZE,
+    COUNTERS,
+    SAMPLE,
+    CLOCK,
+    WRITER_CPU,
+    QUIET,
+    CONTROL,
+];
+
 /// The variable that `name` may be a slip for: one that it shortens or lengthens, or that has its job.
 pub(crate) fn perhaps_meant_by(name: &str) -> Option<&'static str> {
     const SHORTEST: usize = "FLIGHTLINE_OUT".len();
-    let known = [
-        OUTPUT,
-        BUFFER,
-        ON_FULL,
-        FILTER,
-        MIN_DURATION,
-        MAX_DEPTH,
-        BUDGET,
-        TRIGGER,
-        SIGNAL,
-        PERSIST,
-        MAX_SIZE,
-        COUNTERS,
-        SAMPLE,
-        CLOCK,
-        WRITER_CPU,
-        QUIET,
-    ];
     let is_near = |known: &&str| {
         let is_longer = ["S", "_RATE"].iter().any(|end| name.strip_suffix(end) == Some(known));
         *known != name && (is_longer || name.len() >= SHORTEST && known.starts_with(name))
@@ -106,7 +111,7 @@ pub(crate) fn perhaps_meant_by(name: &str) -> Option<&'static str> {
         "FLIGHTLINE_ALLOCATIONS" | "FLIGHTLINE_WAKES" => return Some(COUNTERS.name()),
         _ => {}
     }
-    known.map(Setting::name).into_iter().find(is_near)
+    ALL.map(Setting::name).into_iter().find(is_near)
 }
 
 pub(crate) const BUFFER_RANGE: RangeInclusive<u64> = 1 << 10..=4 << 30;

@@ -13,6 +13,7 @@ fn main() {
         Some("async-trait") => tasks::with_async_trait(),
         Some("async-recursion") => tasks::with_async_recursion(),
         Some("spans") => spans::main(),
+        Some("span-for-each-line") => spans::for_each_line(),
         Some("messages") => spans::messages(),
         Some("sites") => sites::in_each_subscriber(),
         Some("unusual-places") => sites::unusual_places(),

@@ -22,6 +22,11 @@ impl fmt::Debug for Talkative {
     }
 }
 
+pub(crate) fn for_each_line() {
+    tracing_subscriber::registry().with(flightline::layer()).init();
+    std::io::stdin().lines().for_each(|_| info_span!("line").in_scope(|| println!("done")));
+}
+
 pub(crate) fn main() {
     tracing_subscriber::registry().with(flightline::layer()).init();
 

@@ -85,6 +85,7 @@ fn every_setting() -> Config {
         .clock(Clock::Monotonic)
         .writer_cpu(0)
         .quiet(true)
+        .control(false)
 }
 
 fn main() -> flightline::Result<()> {

@@ -49,6 +49,7 @@ const _: fn(Config, f64) -> Config = Config::budget;
 const _: fn(Config) -> Config = Config::no_budget;
 const _: fn(Config, &str) -> Config = Config::sample;
 const _: fn(Config, bool) -> Config = Config::quiet;
+const _: fn(Config, bool) -> Config = Config::control;
 const _: [fn(Config, usize) -> Config; 2] = [Config::buffer, Config::writer_cpu];
 const _: [fn(Config, &str) -> Config; 4] =
     [Config::filter, Config::trigger, Config::signal, Config::counters];

@@ -42,6 +42,8 @@ fn cases() -> Vec<(&'static str, Config)> {
         ("FLIGHTLINE_WRITER_CPU=0", new().writer_cpu(0)),
         ("FLIGHTLINE_QUIET=0", new().quiet(false)),
         ("FLIGHTLINE_QUIET=1", new().quiet(true)),
+        ("FLIGHTLINE_CONTROL=0", new().control(false)),
+        ("FLIGHTLINE_CONTROL=1", new().control(true)),
         ("FLIGHTLINE_ITT=marks|calls", new()),
         ("XRAY_OPTIONS=patch_premain=true xray_mode=xray-fdr", new().output("xray-log.%e.%p")),
         ("XRAY_OPTIONS=xray_mode=xray-basic:xray_logfile_base=t.", new().output("t.%e.%p")),

@@ -18,6 +18,14 @@ fn leaf_is_patched() -> bool {
     is_patched(code_of(leaf as *const () as usize))
 }
 
+/// Makes one call for each line of its input.
+pub(crate) fn serves() {
+    for _ in std::io::stdin().lines() {
+        leaf();
+        println!("patched={} done", leaf_is_patched());
+    }
+}
+
 pub(crate) fn start_and_stop() {
     for name in ["1.xray", "2.xray"] {
         assert!(!leaf_is_patched());

@@ -39,6 +39,7 @@ fn main() {
         "recursion" => policy::recursion(),
         "slow_call" => policy::slow_call(),
         "start_and_stop" => lifetime::start_and_stop(),
+        "serves" => lifetime::serves(),
         "fork" => lifetime::fork(),
         "die" => lifetime::die(number as i32),
         "overflow" => lifetime::overflow(),

@@ -160,6 +160,11 @@ fn main() {
         "dies" => last_words(),
         "churns" => churns(),
         "restarts" => restarts(),
+        "waits" => {
+            outer();
+            println!("ready");
+            std::io::stdin().lines().for_each(drop);
+        }
         "late" => {
             let earlier = black_box(vec![1u8; 1 << 20]);
             flightline::start(Config::new().output("t.xray").counters("allocations")).unwrap();

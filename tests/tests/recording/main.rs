@@ -4,6 +4,8 @@ mod allocations;
 mod api;
 mod command;
 mod confined;
+mod control;
+mod control_socket;
 mod descriptors;
 mod endings;
 mod flight;
@@ -22,7 +24,7 @@ mod samples;
 mod settings;
 mod stream;
 
-use flightline_tests::Run;
+use flightline_tests::{Run, Running};
 
 const MODES: [&str; 2] = ["stream", "flight"];
 const SCENARIO: &str = env!("CARGO_BIN_EXE_scenario");
@@ -49,6 +51,20 @@ fn assert_runs_up_to(numbers: &[u64], end: u64) {
         numbers.first(),
         numbers.last()
     );
+}
+
+/// `run` as a program that takes control, once it is ready.
+fn controlled(run: Run) -> Running {
+    let running = run.set("CONTROL", "1").spawn();
+    running.wait_for("ready");
+    running
+}
+
+/// The message of a command that must have failed.
+#[track_caller]
+fn refusal(output: std::process::Output) -> String {
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &[][..]));
+    String::from_utf8(output.stderr).unwrap()
 }
 
 fn make_pipe(path: &std::path::Path) {

@@ -155,6 +155,7 @@ fn write_process(Export { trace, selection, .. }: Export<'_>, origin: Origin, bl
         program: shared(|process| &process.program),
         build_id: shared(|process| &process.build_id),
         boot_id: shared(|process| &process.boot_id),
+        host: Some(shared(|process| &process.host)),
     };
     blocks.event(ANCHOR_TICKS, process);
     let (monotonic_ns, wall_ns) = (trace.monotonic_start.unwrap_or(0), trace.wall_clock_start.unwrap_or(0));

@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use flightline_format::event::Ending;
 
-use super::{launch, load, signals};
+use super::{launch, load, remote, signals};
 use crate::engine::entry::allocations;
 use crate::engine::platform::fork::per_process;
 use crate::engine::platform::lock::Lock;
 use crate::engine::platform::sync::AtomicBool;
 use crate::engine::platform::text::PathBuffer;
 use crate::engine::policy::filter::{FILTER, Filter};
-use crate::engine::recording::mailbox::{MAILBOX, Stalled};
+use crate::engine::recording::mailbox::{MAILBOX, SnapshotRequest, Stalled};
 use crate::engine::recording::settings::{Settings, StartedBy};
 use crate::engine::recording::{self, SETTINGS, heap};
 use crate::engine::{platform, policy};
@@ -34,6 +34,9 @@ pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
     let _only_us = CONTROL.lock();
     if recording::is_enabled() {
         return Err(Error::AlreadyRecording);
+    }
+    if !matches!(started_by, StartedBy::Control { .. }) {
+        remote::take_settings(&config);
     }
     if config.mode == Mode::Off {
         return Ok(());
@@ -98,6 +101,10 @@ pub(crate) fn flush() -> Result<()> {
 }
 
 pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
+    take_snapshot(SnapshotRequest::To(PathBuffer::of(path.as_os_str().as_bytes()), None))
+}
+
+pub(super) fn take_snapshot(request: SnapshotRequest) -> Result<Summary> {
     let _only_us = CONTROL.lock();
     if recording::number_after_any_fork() == 0 {
         return Err(Error::NotRecording);
@@ -107,7 +114,7 @@ pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
     }
     // An earlier snapshot that was given up on must not be taken for this one.
     await_pass()?;
-    MAILBOX.ask_for_snapshot(PathBuffer::of(path.as_os_str().as_bytes()));
+    MAILBOX.ask_for_snapshot(request);
     await_pass()?;
     take_summary()
 }

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::signals;
+use super::{remote, signals};
 use crate::engine::platform::fork::{self, per_process};
 use crate::engine::platform::helper::{OPENER, PRINTER};
 use crate::engine::platform::lock::Lock;
@@ -20,8 +20,8 @@ use crate::engine::registry::catalog::{FUNCTIONS, SITES};
 use crate::engine::{policy, thread, writer};
 
 /// The stacks of our threads. The writer's holds several paths and buffers, and in a debug build copies of each.
-const WRITER_STACK: usize = 1 << 20;
-const HELPER_STACK: usize = 256 << 10;
+pub(super) const WRITER_STACK: usize = 1 << 20;
+pub(super) const HELPER_STACK: usize = 256 << 10;
 
 per_process! {
     /// The recording's own threads, until they are joined.
@@ -35,16 +35,20 @@ static NOTICED_BY_EVENT: AtomicBool = AtomicBool::new(false);
 
 /// Starts a recording with the published settings.
 pub(super) fn start() -> Result<(), Failure> {
-    LIFECYCLE.get_or_init(|| &LifecycleCallbacks {
-        start_if_forked,
-        install_late_handlers: signals::install_late,
-    });
-    fork::watch(after_fork);
+    watch_forks();
     HAS_LAUNCHED.store(true, Relaxed);
     losses::reset();
     // First, so that there is no moment with events in a ring and no handler to save them.
     signals::install();
     launch(false).inspect_err(|_| signals::uninstall())
+}
+
+pub(super) fn watch_forks() {
+    LIFECYCLE.get_or_init(|| &LifecycleCallbacks {
+        start_if_forked,
+        install_late_handlers: signals::install_late,
+    });
+    fork::watch(after_fork);
 }
 
 extern "C" fn after_fork() {
@@ -62,6 +66,9 @@ fn leave_parent() {
     thread::leave_parents_ring();
     #[cfg(flightline_sleds)]
     policy::patching::protect_after_fork();
+    if remote::is_due() && !recording::is_enabled() {
+        policy::word::unresolve_probes();
+    }
 }
 
 fn start_if_forked() {
@@ -71,12 +78,13 @@ fn start_if_forked() {
     }
     let is_due = || recording::is_enabled() && recording::number() == 0;
     // Starting takes more stack than a handler may have, and calls that are not safe in one.
-    if !is_due() || stack::is_on_alternate_stack() {
+    if !(is_due() || remote::is_due()) || stack::is_on_alternate_stack() {
         return;
     }
-    if !HAS_LAUNCHED.swap(true, Relaxed) {
+    if is_due() && !HAS_LAUNCHED.swap(true, Relaxed) {
         launch_in_child();
     }
+    remote::listen_if_due();
     // Another thread of the child may be starting it just now.
     (0..10_000).take_while(|_| is_due()).for_each(|_| sync::sleep(Duration::from_micros(50)));
 }

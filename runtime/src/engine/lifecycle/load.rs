@@ -2,7 +2,7 @@
 
 use flightline_format::event::Ending;
 
-use super::{control, launch, signals};
+use super::{control, launch, remote, signals};
 use crate::Config;
 use crate::config::values;
 use crate::engine::entry::allocations;
@@ -67,6 +67,7 @@ extern "C" fn on_unload() {
     let _errno = KeepErrno::new();
     #[cfg(flightline_sleds)]
     super::modules::on_unload();
+    remote::close_at_unload();
     let Some(is_executable) = SETTINGS.read().map(|settings| settings.binary.is_executable) else { return };
     allocations::record_last_bytes_in_use();
     let stalled = MAILBOX.is_running() && MAILBOX.finish(Ending::Exit, 0, || false).is_err();

@@ -1,4 +1,4 @@
-//! Starts and ends recordings: at load and exit, on the program's calls, after a fork and on a signal.
+//! Starts and ends recordings: at load and exit, on the program's calls and on `flightline control`, after a fork and on a signal.
 
 #[cfg(flightline_sleds)]
 pub mod choices;
@@ -9,4 +9,5 @@ mod load;
 mod modules;
 #[cfg(flightline_sleds)]
 mod namespaces;
+mod remote;
 mod signals;

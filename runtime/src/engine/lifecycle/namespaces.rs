@@ -5,7 +5,7 @@
 use std::arch::global_asm;
 use std::time::Duration;
 
-use super::{control, launch};
+use super::{control, launch, remote};
 use crate::engine::platform::sleds::namespaces::{has_setns_met_threads, has_unshare_met_threads};
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::{KeepErrno, fork, sync};
@@ -39,14 +39,15 @@ fn call_alone(name: &str, call: impl Fn() -> i32, has_met_threads: impl Fn() -> 
     result
 }
 
-/// Says whether there was a recording to stop.
+/// Says whether there were threads of ours to stop.
 fn stop_for(call: &str) -> bool {
     let _errno = KeepErrno::new();
-    let has_threads = fork::owns_statics() && launch::has_threads();
+    let has_threads = fork::owns_statics() && (launch::has_threads() || remote::has_threads());
     if has_threads {
         say(format_args!(
             "the program has called {call}, which needs a process with one thread; recording is off from here"
         ));
+        remote::dismiss();
         // The writer reports its own failure.
         let _ = control::stop();
     }

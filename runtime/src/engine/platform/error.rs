@@ -12,6 +12,7 @@ pub(crate) type OsResult<T> = Result<T, OsError>;
 impl OsError {
     pub(crate) const NOT_FOUND: Self = Self(libc::ENOENT);
     pub(crate) const EXISTS: Self = Self(libc::EEXIST);
+    pub(crate) const ADDRESS_IN_USE: Self = Self(libc::EADDRINUSE);
     pub(crate) const NO_SPACE: Self = Self(libc::ENOSPC);
     pub(crate) const TIMED_OUT: Self = Self(libc::ETIMEDOUT);
     /// A pipe is full, or another process has a file's lock.

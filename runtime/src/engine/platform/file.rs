@@ -23,7 +23,7 @@ const LOWEST_DESCRIPTOR: i32 = 48;
 static SHARES_DESCRIPTORS: AtomicBool = AtomicBool::new(false);
 per_process! {
     /// The files that are open if so, for a forked child to close.
-    static OPEN: Lock<[Option<Descriptor>; 8]> = Lock::new([None; 8]);
+    static OPEN: Lock<[Option<Descriptor>; 32]> = Lock::new([None; 32]);
 }
 
 /// Gives the calling thread an empty table of descriptors of its own, if the kernel can: Linux 5.9 and later.
@@ -117,7 +117,7 @@ pub(crate) struct Descriptor {
 
 impl Descriptor {
     /// The number, if it still stands for our file.
-    fn checked(self) -> OsResult<i32> {
+    pub(super) fn checked(self) -> OsResult<i32> {
         let is_ours = Status::of_descriptor(self.fd)?.identity() == self.identity;
         if is_ours { Ok(self.fd) } else { Err(OsError::DESCRIPTOR_LOST) }
     }
@@ -266,7 +266,12 @@ impl File {
     fn open_at(directory: i32, path: &CStr, flags: i32) -> OsResult<Self> {
         let flags = flags | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
         // SAFETY: the path ends in a zero.
-        let fd = move_out_of_the_way(check(unsafe { libc::openat(directory, path.as_ptr(), flags, 0o600) })?);
+        Self::adopt(check(unsafe { libc::openat(directory, path.as_ptr(), flags, 0o600) })?)
+    }
+
+    /// Takes over a descriptor that was just opened.
+    pub(super) fn adopt(fd: i32) -> OsResult<Self> {
+        let fd = move_out_of_the_way(fd);
         let status = Status::of_descriptor(fd)?;
         let descriptor = Descriptor { fd, identity: status.identity() };
         replace_open(None, Some(descriptor));

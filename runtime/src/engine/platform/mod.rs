@@ -21,6 +21,7 @@ pub(crate) mod segments;
 pub(crate) mod signal;
 #[cfg(flightline_sleds)]
 pub(crate) mod sleds;
+pub(crate) mod socket;
 pub(crate) mod stack;
 pub(crate) mod stderr;
 #[cfg_attr(loom_engine, path = "../../../models/sync.rs")]

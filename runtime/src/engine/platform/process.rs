@@ -12,10 +12,15 @@ pub(crate) fn id() -> u32 {
     unsafe { libc::getpid() as u32 }
 }
 
+/// Whether the program is set-uid or set-gid, or its file has given it capabilities.
+pub(crate) fn is_privileged() -> bool {
+    // SAFETY: no arguments are pointers.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
 /// An environment variable. A set-uid program has none. It allocates only for one that is set.
 pub(crate) fn variable(name: &CStr) -> Option<OsString> {
-    // SAFETY: no arguments are pointers.
-    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+    if is_privileged() {
         return None;
     }
     // SAFETY: the name ends in a zero. Whoever changes the environment promises that nobody reads it meanwhile.
@@ -64,6 +69,12 @@ pub(crate) fn boot_id() -> Buffer<40> {
         .split(|byte| !byte.is_ascii_hexdigit())
         .for_each(|digits| id.push(digits));
     id
+}
+
+/// The name of the machine, or of the container. It is read from a file, because a seccomp filter may forbid `uname`.
+pub(crate) fn host_name() -> Buffer<72> {
+    let mut room = [0; 72];
+    Buffer::of(file::read_start(&Buffer::<32>::of("/proc/sys/kernel/hostname"), &mut room).trim_ascii_end())
 }
 
 /// How far this process's time namespace puts `CLOCK_MONOTONIC` ahead of the kernel's own.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::sync::{AtomicBool, AtomicU32};
 use super::text::Buffer;
-use super::{OsError, OsResult, check, file, signal};
+use super::{OsError, OsResult, check, file, signal, socket};
 
 /// A call that a recording can do without.
 #[derive(Clone, Copy)]
@@ -66,10 +66,12 @@ fn survives(calls: impl Iterator<Item = libc::c_long>) -> OsResult<bool> {
         // SAFETY: the child has a copy of the memory, and makes only system calls.
         let child = check(unsafe { libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) })?;
         if child == 0 {
-            // SAFETY: each call fails for its first argument, which is no descriptor, process or address.
+            // Without a timeout, `ppoll` would wait for ever before it looks at its first argument.
+            let third = |number| libc::c_long::from(number == libc::SYS_ppoll);
+            // SAFETY: each call fails for its first or third argument, which is no descriptor, process or address.
             unsafe {
                 libc::prctl(libc::PR_SET_DUMPABLE, 0, 0, 0, 0);
-                calls.for_each(|number| _ = libc::syscall(number, -2, 0, 0, 0, 0, 0));
+                calls.for_each(|number| _ = libc::syscall(number, -2, 0, third(number), 0, 0, 0));
                 libc::_exit(0);
             }
         }
@@ -92,11 +94,18 @@ pub(crate) fn try_calls() -> Result<(), &'static str> {
     for (index, _) in OPTIONAL.into_iter().enumerate().filter(|&(_, number)| survives(number) != Ok(true)) {
         UNSAFE_CALLS.fetch_or(1 << index, Relaxed);
     }
-    NEEDED
-        .iter()
-        .copied()
-        .find(|&(_, number)| survives(number) == Ok(false))
-        .map_or(Ok(()), |(name, _)| Err(name))
+    try_each(NEEDED)
+}
+
+fn try_each(calls: &[(&'static str, libc::c_long)]) -> Result<(), &'static str> {
+    let kills = |&&(_, number): &&(_, _)| survives([number].into_iter()) == Ok(false);
+    calls.iter().find(kills).map_or(Ok(()), |&(name, _)| Err(name))
+}
+
+/// As [`try_calls`], for those that only `flightline control` needs.
+pub(crate) fn try_socket_calls() -> Result<(), &'static str> {
+    let is_safe = !is_filtered() || survives(socket::CALLS.iter().map(|&(_, number)| number)) == Ok(true);
+    if is_safe { Ok(()) } else { try_each(socket::CALLS) }
 }
 
 /// Fails as a filter that does not kill would make `call` fail, unless it is safe to make.
@@ -110,7 +119,7 @@ pub(crate) fn is_newly_filtered() -> bool {
 }
 
 /// How many filters the calling thread has. It rises when the program puts all of its threads under another.
-pub(super) fn filter_count() -> u32 {
+pub(crate) fn filter_count() -> u32 {
     if !is_filtered() {
         return 0;
     }

@@ -34,9 +34,14 @@ pub(crate) fn invalidate() {
     // SeqCst, here and in `recompute`: a word that is worked out from the old state is either stored before the
     // store below, or its thread then sees the new generation and starts over.
     GENERATION.fetch_add(1, SeqCst);
-    registry::all_words().for_each(|word| word.store(UNRESOLVED, SeqCst));
+    unresolve_probes();
     #[cfg(flightline_sleds)]
     super::patching::push();
+}
+
+/// Brings the next call of each function that has a probe here.
+pub(crate) fn unresolve_probes() {
+    registry::all_words().for_each(|word| word.store(UNRESOLVED, SeqCst));
 }
 
 /// The word of `function`, worked out if need be. It stays unresolved only if the function can get no id.
@@ -62,6 +67,10 @@ pub(crate) fn resolve_for_sled(function: &'static dyn TracedFunction) -> u32 {
 fn recompute(function: &'static dyn TracedFunction) -> u32 {
     let _errno = KeepErrno::new();
     function.add_to_list();
+    if !recording::is_enabled() {
+        // This is all that a forked child which does not record ever runs of ours.
+        recording::start_if_forked();
+    }
     loop {
         let generation = GENERATION.load(SeqCst);
         let word = decide(function);

@@ -40,7 +40,7 @@ per_process! {
         give_up: AtomicBool::new(false),
         room_wanted: AtomicBool::new(false),
         snapshot_signal: AtomicU32::new(0),
-        snapshot_path: Lock::new(None),
+        snapshot: Lock::new(None),
         result: Lock::new(None),
         open_trace: Lock::new(None),
     };
@@ -48,6 +48,14 @@ per_process! {
 
 /// The writer made no progress for [`STALL_TIMEOUT`].
 pub(crate) struct Stalled;
+
+#[allow(clippy::large_enum_variant, reason = "the writer cannot free a box")]
+pub(crate) enum SnapshotRequest {
+    /// To the recording's next numbered file.
+    Numbered,
+    /// To this path, perhaps in at most so many bytes.
+    To(PathBuffer, Option<u64>),
+}
 
 pub(crate) struct Mailbox {
     /// Whether the writer has got all that it needs to record.
@@ -69,7 +77,7 @@ pub(crate) struct Mailbox {
     give_up: AtomicBool,
     room_wanted: AtomicBool,
     snapshot_signal: AtomicU32,
-    snapshot_path: Lock<Option<PathBuffer>>,
+    snapshot: Lock<Option<SnapshotRequest>>,
     result: Lock<Option<SaveResult>>,
     /// The trace that is open, for a stall to be named by.
     pub(crate) open_trace: Lock<Option<PathBuffer>>,
@@ -146,10 +154,10 @@ impl Mailbox {
         )
     }
 
-    /// Has the next pass write a snapshot to `path`. Only one caller at a time may ask.
-    pub(crate) fn ask_for_snapshot(&self, path: PathBuffer) {
+    /// Has the next pass write a snapshot. Only one caller at a time may ask.
+    pub(crate) fn ask_for_snapshot(&self, request: SnapshotRequest) {
         self.take_result();
-        self.snapshot_path.with(|asked| *asked = Some(path));
+        self.snapshot.with(|asked| *asked = Some(request));
     }
 
     /// Has the next pass write a numbered snapshot.
@@ -202,7 +210,7 @@ impl Mailbox {
         self.snapshot_signal.store(0, SeqCst);
         self.give_up.store(false, SeqCst);
         self.computing.store(false, SeqCst);
-        self.snapshot_path.lock().take();
+        self.snapshot.lock().take();
         self.result.lock().take();
         self.running.store(true, SeqCst);
     }
@@ -240,8 +248,8 @@ impl Mailbox {
         Some(self.snapshot_signal.swap(0, SeqCst) as u8).filter(|&signal| signal != 0)
     }
 
-    pub(crate) fn take_snapshot_path(&self) -> Option<PathBuffer> {
-        self.snapshot_path.lock().take()
+    pub(crate) fn take_snapshot_request(&self) -> Option<SnapshotRequest> {
+        self.snapshot.lock().take()
     }
 
     pub(crate) fn post_result(&self, result: SaveResult) {

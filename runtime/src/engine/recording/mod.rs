@@ -8,6 +8,7 @@ pub(crate) mod mailbox;
 pub(crate) mod outcome;
 pub(crate) mod persist;
 pub(crate) mod settings;
+pub(crate) mod status;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
@@ -27,7 +28,8 @@ pub(crate) static SETTINGS: Published<Settings> = Published::new();
 pub(crate) static LIFECYCLE: OnceRef<'static, LifecycleCallbacks> = OnceRef::new();
 
 pub(crate) struct LifecycleCallbacks {
-    /// In a forked child of a recording process, starts its own recording. Most only call `exec`, and never need one.
+    /// In a forked child, starts what its parent had: a recording, and taking control. Most only call `exec`, and never
+    /// need either.
     pub(crate) start_if_forked: fn(),
     /// Installs the signal handlers that wait for `main`. `false` means that the very next event should try again.
     pub(crate) install_late_handlers: fn() -> bool,
@@ -71,8 +73,12 @@ pub(crate) fn number() -> u32 {
 
 /// As [`number`], but a forked child first gets a recording of its own.
 pub(crate) fn number_after_any_fork() -> u32 {
-    LIFECYCLE.get().inspect(|hooks| (hooks.start_if_forked)());
+    start_if_forked();
     number()
+}
+
+pub(crate) fn start_if_forked() {
+    LIFECYCLE.get().inspect(|hooks| (hooks.start_if_forked)());
 }
 
 #[inline]

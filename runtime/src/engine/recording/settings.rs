@@ -79,6 +79,39 @@ impl Persist {
 pub(crate) enum StartedBy {
     Environment,
     Program,
+    /// `flightline control`, which perhaps `names_output`.
+    Control {
+        names_output: bool,
+    },
+}
+
+/// What may already be at a path that is opened.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replace {
+    /// The path was asked for: anything but a live trace.
+    AsAsked,
+    /// Nor a trace of this very process, from another copy of the runtime or from before an `exec`.
+    OthersOnly,
+    /// No file with anything in it.
+    Nothing,
+}
+
+impl StartedBy {
+    pub(crate) fn what_a_stream_replaces(self) -> Replace {
+        match self {
+            Self::Program | Self::Control { names_output: true } => Replace::AsAsked,
+            Self::Environment => Replace::OthersOnly,
+            // Nothing says which relative of this process has written there.
+            Self::Control { names_output: false } => Replace::Nothing,
+        }
+    }
+
+    pub(crate) fn what_a_snapshot_replaces(self) -> Replace {
+        match self.what_a_stream_replaces() {
+            Replace::AsAsked | Replace::OthersOnly => Replace::OthersOnly,
+            Replace::Nothing => Replace::Nothing,
+        }
+    }
 }
 
 pub(crate) struct Settings {
@@ -158,8 +191,10 @@ impl Settings {
         let persist = checked_path(values::PERSIST, config.persist.as_deref())?;
         let mut output =
             checked_path(values::OUTPUT, config.output.as_deref())?.unwrap_or(DEFAULT_OUTPUT.into());
-        let output_is_inherited = process::variable(OUTPUT_IN_USE).is_some_and(|in_use| in_use == output);
-        let output_is_shared = started_by == StartedBy::Environment
+        // A thread of ours must not read the environment, which the program may be changing.
+        let output_is_inherited = !matches!(started_by, StartedBy::Control { .. })
+            && process::variable(OUTPUT_IN_USE).is_some_and(|in_use| in_use == output);
+        let output_is_shared = started_by != StartedBy::Program
             || Config::from_env().is_ok_and(|inherited| inherited.output == config.output);
         if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
             output.push(DEFAULT_OUTPUT);

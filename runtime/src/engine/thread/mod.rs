@@ -60,6 +60,7 @@ struct Local {
     pause: Cell<u32>,
     refusals: Cell<u8>,
     abandoned_rings: Cell<u8>,
+    is_left_out: Cell<bool>,
 }
 
 thread_local! {
@@ -71,6 +72,7 @@ thread_local! {
             pause: Cell::new(0),
             refusals: Cell::new(0),
             abandoned_rings: Cell::new(0),
+            is_left_out: Cell::new(false),
         }
     };
 }
@@ -289,7 +291,7 @@ impl Local {
                 }
             }
         }
-        if lost == Lost::Nothing || !recording::is_enabled() {
+        if lost == Lost::Nothing || !recording::is_enabled() || self.is_left_out.get() {
             return None;
         }
         if self.pause.replace(self.pause.get().saturating_sub(1)) != 0 || !wait_for_writer() {
@@ -367,6 +369,11 @@ fn wait_for_writer() -> bool {
         }
     }
     true
+}
+
+/// Keeps a thread of ours out of every recording, although it runs the program's allocator.
+pub(crate) fn leave_out() {
+    Local::get().is_left_out.set(true);
 }
 
 /// Gives up this thread's ring, for a library that is about to be unloaded.

@@ -27,6 +27,7 @@ pub(super) struct Context {
     pub(super) pid: u32,
     pub(super) time: Timebase,
     boot_id: Buffer<40>,
+    host: Buffer<72>,
     /// The output belongs to an ancestor, so this process needs a name of its own.
     pub(super) is_child: bool,
     /// When threads began to stop recording, or the greatest time if they have not.
@@ -44,6 +45,7 @@ impl Context {
             pid: platform::process::id(),
             time: Timebase::new(settings.clock),
             boot_id: platform::process::boot_id(),
+            host: platform::process::host_name(),
             is_child: is_forked || settings.output_is_inherited,
             closed_at: u64::MAX,
             persisted_filter: 0,
@@ -84,6 +86,7 @@ impl Context {
             program: Text::limited(&settings.program, 256),
             build_id: Text::new(&settings.binary.build_id),
             boot_id: Text::new(self.boot_id.as_str()),
+            host: Some(Text::new(self.host.as_str())),
         });
         put(&self.time.clock_event());
         if cfg!(debug_assertions) {

@@ -11,7 +11,7 @@ use super::context::Context;
 use super::disk_budget::{self, DiskBudget, FileNumber};
 use super::file::TraceFile;
 use super::kernel::symbols::Symbols;
-use super::output::{OutputFile, Replace};
+use super::output::OutputFile;
 use super::path::TracePath;
 use super::threads::{WatchedThread, WatchedThreads};
 use super::{claim, messages};
@@ -19,8 +19,10 @@ use crate::engine::platform::memory::Pages;
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::{self, OsResult};
 use crate::engine::policy::trigger;
-use crate::engine::recording::mailbox::MAILBOX;
+use crate::engine::recording::mailbox::{MAILBOX, SnapshotRequest};
 use crate::engine::recording::outcome::{Failure, SaveResult};
+use crate::engine::recording::settings::Replace;
+use crate::engine::recording::status::STATUS;
 use crate::engine::recording::{self, losses};
 
 /// The ended threads whose rings are kept, and how many full rings' worth of memory they may hold together.
@@ -78,10 +80,15 @@ impl Flight {
     /// Writes the snapshots that are due, and says whether threads are ending fast.
     pub(super) fn pass(&mut self, context: &Context, threads: &mut WatchedThreads) -> bool {
         self.write_due(context, threads);
-        if let Some(path) = MAILBOX.take_snapshot_path() {
+        if let Some(request) = MAILBOX.take_snapshot_request() {
             let reason = Reason { ending: Ending::Request, signal: 0, fired: None };
-            let output = OutputFile::open(context, TracePath::given(path), Replace::AsAsked, block::MAX_SIZE);
-            MAILBOX.post_result(output.and_then(|it| self.write(context, threads, it, reason, None)));
+            MAILBOX.post_result(match request {
+                SnapshotRequest::Numbered => self.write_numbered(context, threads, reason),
+                SnapshotRequest::To(path, most) => {
+                    OutputFile::open(context, TracePath::given(path), Replace::AsAsked, block::MAX_SIZE)
+                        .and_then(|output| self.write(context, threads, output, reason, most))
+                }
+            });
         }
         self.forget_oldest(context, threads)
     }
@@ -147,10 +154,6 @@ impl Flight {
             };
             let wanted = disk_budget::overhead() + threads.all.iter().map(need).sum::<usize>() as u64;
             self.disk.make_room(context, wanted.min(most), 0);
-            // Each thread gets an equal share of what is left, so those that need less than that go first.
-            threads.all.sort_unstable_by_key(|thread| {
-                (thread.state.ring().used_bytes(), thread.state.ring().identity().id)
-            });
         }
         // The numbers go on where an earlier recording of this process has left off.
         let mut next = self.last;
@@ -158,9 +161,12 @@ impl Flight {
             next.number += 1;
             TracePath::of(context, next.attempt, next.number)
         };
-        let output = OutputFile::open_first_free(context, next_path, Replace::OthersOnly, block::MAX_SIZE)?;
+        let replace = context.settings.started_by.what_a_snapshot_replaces();
+        let output = OutputFile::open_first_free(context, next_path, replace, block::MAX_SIZE)?;
         self.last = next;
-        let result = self.write(context, threads, output, reason, most);
+        let path = output.path.full.clone();
+        let result =
+            self.write(context, threads, output, reason, most).inspect(|_| STATUS.lock().file = Some(path));
         self.disk.add(context, self.last);
         self.disk.make_room(context, 0, 1);
         result
@@ -175,6 +181,12 @@ impl Flight {
         reason: Reason<'_>,
         most: Option<u64>,
     ) -> SaveResult {
+        if most.is_some() {
+            // Each thread gets an equal share of what is left, so those that need less than that go first.
+            threads.all.sort_unstable_by_key(|thread| {
+                (thread.state.ring().used_bytes(), thread.state.ring().identity().id)
+            });
+        }
         let mut file = TraceFile::begin(context, to, Origin::Snapshot, self.last.number)?;
         context.symbols.borrow_mut().iter_mut().for_each(Symbols::begin_snapshot);
         if let Some(fired) = reason.fired {

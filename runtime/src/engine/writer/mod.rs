@@ -25,6 +25,7 @@ use crate::engine::policy::budget::Budget;
 use crate::engine::recording::mailbox::MAILBOX;
 use crate::engine::recording::outcome::{Failure, SaveResult};
 use crate::engine::recording::settings::Settings;
+use crate::engine::recording::status::{STATUS, Status};
 use crate::engine::recording::{self, heap, persist};
 use crate::engine::{platform, policy};
 
@@ -86,7 +87,15 @@ impl Writer {
             Mode::Stream(stream) => stream.pass(context, threads, is_awaited)?,
             Mode::Flight(flight) => flight.pass(context, threads),
         };
+        self.update_status();
         Ok(busy || watching)
+    }
+
+    fn update_status(&self) {
+        let mut status = STATUS.lock();
+        status.threads = self.threads.all.len();
+        status.totals =
+            if let Mode::Stream(stream) = &self.mode { Some(stream.parts.totals()) } else { None };
     }
 
     fn interval(&self, busy: bool) -> Duration {
@@ -135,13 +144,16 @@ impl Writer {
 /// Makes recording number `recording_number`, from its start to its end, on the writer's thread.
 pub(super) fn run(settings: ReadGuard<'static, Settings>, recording_number: u32, is_forked: bool) {
     platform::file::leave_shared_descriptors();
+    *STATUS.lock() = Status { began_ns: platform::clock::monotonic_ns(), ..Status::NEW };
     let mut writer = match Writer::new(settings, recording_number, is_forked) {
         Ok(writer) => writer,
         Err(failure) => {
             persist::remove();
+            STATUS.lock().failure = Some(failure.clone());
             return MAILBOX.close(Some(Err(failure)));
         }
     };
+    writer.update_status();
     policy::switch_on(recording_number, writer.context.time.source);
     MAILBOX.note_start();
 
@@ -149,6 +161,7 @@ pub(super) fn run(settings: ReadGuard<'static, Settings>, recording_number: u32,
     match &result {
         Ok(saved) => messages::closing(&writer.context, saved),
         Err(failure) => {
+            STATUS.lock().failure = Some(failure.clone());
             writer.close_rings();
             if let Mode::Stream(stream) = &mut writer.mode {
                 stream.parts.file.abandon();

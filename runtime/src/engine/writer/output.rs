@@ -13,18 +13,10 @@ use crate::engine::platform::{self, OsError, OsResult, clock, sync};
 use crate::engine::recording;
 use crate::engine::recording::mailbox::{MAILBOX, STALL_TIMEOUT};
 use crate::engine::recording::outcome::Failure;
+use crate::engine::recording::settings::Replace;
 
 /// How long threads that wait for room are held up by a pipe whose reader takes nothing.
 const WAITING_THREADS_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// What may already be at a path that is opened.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Replace {
-    /// The program named the path: anything but a live trace.
-    AsAsked,
-    /// Nor a trace of this very process, from another copy of the runtime or from before an `exec`.
-    OthersOnly,
-}
 
 /// The bytes of a file. The first error ends all writing.
 pub(super) struct OutputFile {
@@ -60,12 +52,12 @@ fn lock_and_empty(path: &TracePath, replace: Replace) -> OsResult<Option<File>> 
         file => file?,
     };
     if file.status.is_regular() || file.status.is_pipe() {
-        let is_ours = || {
-            replace == Replace::OthersOnly
-                && file.status.size() != 0
-                && was_written_by_this_process(path, file.status)
+        let is_kept = || match replace {
+            Replace::AsAsked => false,
+            Replace::OthersOnly => was_written_by_this_process(path, file.status),
+            Replace::Nothing => true,
         };
-        if !file.descriptor.try_lock() || is_ours() {
+        if !file.descriptor.try_lock() || (file.status.size() != 0 && is_kept()) {
             return Err(OsError::WOULD_BLOCK);
         }
     }

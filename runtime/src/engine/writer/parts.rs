@@ -8,13 +8,13 @@ use super::claim;
 use super::context::Context;
 use super::disk_budget::{DiskBudget, FileNumber};
 use super::file::TraceFile;
-use super::output::{OutputFile, Replace};
+use super::output::OutputFile;
 use super::path::TracePath;
 use crate::engine::platform::OsError;
 use crate::engine::recording::mailbox::MAILBOX;
 use crate::engine::recording::outcome::{Failure, SaveResult, SavedFile};
 use crate::engine::recording::persist;
-use crate::engine::recording::settings::StartedBy;
+use crate::engine::recording::status::STATUS;
 
 /// Under a disk budget, no block is larger than this part of it.
 const BLOCKS_IN_BUDGET: u64 = 32;
@@ -36,11 +36,7 @@ fn open_part(context: &Context, name: &mut FileNumber) -> Result<OutputFile, Fai
         .settings
         .max_size
         .map_or(block::MAX_SIZE, |size| (size / BLOCKS_IN_BUDGET).min(block::MAX_SIZE as u64) as usize);
-    let replace = if context.settings.started_by == StartedBy::Program {
-        Replace::AsAsked
-    } else {
-        Replace::OthersOnly
-    };
+    let replace = context.settings.started_by.what_a_stream_replaces();
     let mut is_taken = false;
     let next_path = || {
         if std::mem::replace(&mut is_taken, true) {
@@ -55,6 +51,7 @@ fn open_part(context: &Context, name: &mut FileNumber) -> Result<OutputFile, Fai
         TracePath::of(context, name.attempt, name.number)
     };
     OutputFile::open_first_free(context, next_path, replace, block_size.max(smallest))
+        .inspect(|output| STATUS.lock().file = Some(output.path.full.clone()))
 }
 
 /// Writes the first block of a part, and only then points the link for `recover` at it. With an empty file, or with
@@ -102,6 +99,13 @@ impl Parts {
         write_first_block(&mut self.file);
         self.file.update_map(true);
         Ok(())
+    }
+
+    /// The events in all parts so far, and the calls that were dropped.
+    pub(super) fn totals(&self) -> [u64; 2] {
+        let mut all = self.earlier;
+        all.add(&self.file.blocks.totals);
+        [all.events, all.all_dropped_calls()]
     }
 
     /// Gives the part's path, with the totals of all parts.

@@ -34,6 +34,16 @@ fn a_filtered_span_gives_its_fields_to_no_other_call() {
 }
 
 #[test]
+fn a_span_that_was_first_met_with_recording_off_is_recorded_after_control_start() {
+    let run = flightline_tests::Run::new(env!("CARGO_BIN_EXE_asynchronous")).args("span-for-each-line");
+    let running = run.set("CONTROL", "1").spawn();
+    running.tell("");
+    running.control("start");
+    running.tell("");
+    assert_eq!(running.succeed().trace().entries("line"), 1);
+}
+
+#[test]
 fn the_layer_is_harmless_with_recording_off() {
     let folder = tempfile::tempdir().unwrap();
     stdout(asynchronous("spans").env_remove("FLIGHTLINE").current_dir(&folder));

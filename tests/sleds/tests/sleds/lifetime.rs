@@ -15,6 +15,23 @@ fn start_patches_and_stop_unpatches_and_the_code_is_left_unwritable() {
 }
 
 #[test]
+fn control_patches_filters_and_unpatches_a_program_that_began_with_recording_off() {
+    for run in unset("serves") {
+        let running = run.set("CONTROL", "1").spawn();
+        for words in ["start -o t.xray --filter *::leaf", "filter -*", "filter *::leaf", "stop", "status"] {
+            running.tell("");
+            running.control(words);
+        }
+        let finished = running.succeed();
+        assert_eq!(outline(&finished.trace()), "leaf{} leaf{}");
+        assert!(
+            finished.stdout.starts_with("patched=false done\npatched=true")
+                && finished.stdout.ends_with("false done\n")
+        );
+    }
+}
+
+#[test]
 fn a_forked_child_has_a_trace_of_its_own() {
     for run in scenes("fork") {
         let finished = run.succeed();

@@ -13,6 +13,7 @@ mod planted;
 mod processes;
 mod races;
 mod sampled;
+mod service;
 
 use std::hint::black_box;
 use std::io::Read;
@@ -113,6 +114,7 @@ fn main() {
         processes::ALL,
         races::ALL,
         sampled::ALL,
+        service::ALL,
     ]
     .concat();
     all.iter().find(|(known, _)| *known == name).expect("a scenario of that name").1();
