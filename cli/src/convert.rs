@@ -1,5 +1,6 @@
 //! `flightline convert`: the trace, or a window of it, for another tool.
 
+mod dataset;
 mod destination;
 
 use std::io::Write;
@@ -10,6 +11,7 @@ use flightline_analysis::export::{self, Export, ExportResult, Notice, gzipped};
 use flightline_analysis::{Selection, Trace};
 use flightline_format::event::Origin;
 
+use self::dataset::Folder;
 use self::destination::Destination;
 use crate::files;
 use crate::input::{GroupArgs, SelectionArgs, TraceArgs, UsageError};
@@ -23,6 +25,7 @@ const EXAMPLES: &str = "Examples:
   flightline convert -f svg -o crates.svg --group crate app.xray
   flightline convert -f svg -o heap.svg --weight allocations app.xray
   flightline convert -f pprof -o app.pb.gz app.xray
+  flightline convert -f parquet -o fleet/ traces/
   flightline convert -f xray -o mended.xray -m ./server xray-log.server.a1B2c3";
 
 #[derive(clap::Args)]
@@ -35,7 +38,7 @@ pub(crate) struct Args {
     #[arg(short, long, ignore_case = true)]
     format: Format,
 
-    /// The file to write, gzipped if its name ends in .gz; `-` is standard output; for ctf, a folder
+    /// The file to write, gzipped if its name ends in .gz; `-` is standard output; for ctf and parquet, a folder
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
@@ -68,6 +71,8 @@ enum Format {
     Svg,
     /// A profile for Go's pprof, with samples, exact times and allocations
     Pprof,
+    /// Tables for DuckDB, Spark and the like, added to those that are in the folder
+    Parquet,
     /// A trace that llvm-xray accepts, with its names in OUT.map
     Xray,
 }
@@ -102,7 +107,12 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let (listing, maps) = (input.list()?, input.map_paths());
     let destination = Destination::new(&output, listing.inputs().chain(&maps));
     destination.check(format)?;
-    let mut trace = input.open_listed(&listing, &|_, _| {})?;
+    // A dataset keeps recordings apart.
+    let mut trace = if format == Format::Parquet {
+        input.read_listed(&listing)
+    } else {
+        input.open_listed(&listing, &|_, _| {})
+    }?;
     if matches!(weight, export::Weight::Allocations | export::Weight::AllocatedBytes)
         && !trace.has_allocations()
     {
@@ -119,6 +129,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         // It is compressed, whatever its name.
         Format::Pprof => Ok(export.pprof(&mut destination.create()?)?),
         Format::Xray => to_xray(export, Origin::Converted, &destination),
+        Format::Parquet => Ok(export.parquet(&Folder::open(&output).context("cannot make the folder")?)?),
         Format::Ctf => {
             destination.prepare_folder()?;
             Ok(export.ctf(|file| destination.create_in_folder(file))?)

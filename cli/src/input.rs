@@ -63,7 +63,12 @@ impl TraceArgs {
 
     /// As [`Self::open`], for files that are known to belong together, even if one ended before the next began.
     pub(crate) fn open_as_one_run(&self) -> Result<Trace> {
-        read(&self.list()?, self.program()?.as_ref(), &|_, _| {})
+        self.read_listed(&self.list()?)
+    }
+
+    /// The same, for files that were listed earlier.
+    pub(crate) fn read_listed(&self, listing: &Listing) -> Result<Trace> {
+        read(listing, self.program()?.as_ref(), &|_, _| {})
     }
 
     fn program(&self) -> Result<Option<Program>> {

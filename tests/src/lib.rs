@@ -2,6 +2,7 @@
 
 mod confine;
 mod run;
+pub mod sql;
 mod trace;
 pub mod xray;
 

@@ -18,7 +18,7 @@ const GNU_TIME: Tool = Tool::new("time", "test -x /usr/bin/time");
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// What to measure. llvm-xray needs 4 GiB of memory, and minutes for `chrome`; `scale` needs 2 GB in TMPDIR
-    #[arg(value_enum, default_values = ["account", "tree", "chrome", "scale"])]
+    #[arg(value_enum, default_values = ["account", "tree", "chrome", "scale", "parquet"])]
     cases: Vec<Case>,
 
     /// How often the two tools take turns; the best time of each counts
@@ -33,6 +33,8 @@ enum Case {
     Chrome,
     /// All three on ten times the events, without llvm-xray
     Scale,
+    /// The Parquet export, on both sizes
+    Parquet,
 }
 
 /// Each case with our arguments and llvm-xray's. The output is discarded, so that no disk is measured.
@@ -86,8 +88,15 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         let ratio = their_cost.seconds / our_cost.seconds;
         println!("{our_arguments:<32} {our_cost}   llvm-xray {their_cost}   {ratio:.1} times faster");
     }
+    if !args.cases.iter().any(|case| matches!(case, Case::Scale | Case::Parquet)) {
+        return Ok(());
+    }
+    let large = record(sh, &ours, CALLS * LARGE_FACTOR)?;
+    if args.cases.contains(&Case::Parquet) {
+        time_parquet(sh, &ours, (&trace, CALLS), args.rounds)?;
+        time_parquet(sh, &ours, (&large, CALLS * LARGE_FACTOR), args.rounds)?;
+    }
     if args.cases.contains(&Case::Scale) {
-        let large = record(sh, &ours, CALLS * LARGE_FACTOR)?;
         for (_, arguments, _) in COMMANDS {
             let (mut small_cost, mut large_cost) = (Cost::NONE, Cost::NONE);
             for _ in 0..args.rounds {
@@ -101,6 +110,15 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn time_parquet(sh: &Shell, flightline: &Path, (trace, calls): (&Path, u64), rounds: u32) -> Result<()> {
+    let mut cost = Cost::NONE;
+    (0..rounds).try_for_each(|_| cost.add_run(sh, flightline, "convert -f parquet -o tables", trace))?;
+    let bytes = sh.read_dir("tables/calls")?.pop().context("there is no table of calls")?.metadata()?.len();
+    let (rate, each) = (calls as f64 / cost.seconds / 1e6, bytes as f64 / calls as f64);
+    println!("{:<32} {cost}   {rate:.1} million calls a second, {each:.1} bytes each", "convert -f parquet");
+    Ok(sh.remove_path("tables")?)
 }
 
 /// Records about `calls` calls, and checks that `account` finds each of them.

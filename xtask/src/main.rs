@@ -15,6 +15,7 @@ mod layers;
 mod lint;
 mod oracles;
 mod proof;
+mod spark;
 mod stress;
 mod test;
 mod third_party;
@@ -50,6 +51,8 @@ enum Task {
     ThirdParty(third_party::Args),
     /// Trace published programs through their sleds, and check the results
     Proof(proof::Args),
+    /// Run the SQL of the manual in Apache Spark, on 100 recordings
+    Spark,
     /// Kill and recover recording programs, and record very many threads
     Stress(stress::Args),
     /// Fuzz the readers of traces and maps
@@ -83,6 +86,7 @@ fn run(task: Task) -> Result<()> {
         Task::InstallCheck(args) => install_check::run(sh, args),
         Task::ThirdParty(args) => third_party::run(sh, args),
         Task::Proof(args) => proof::run(sh, args),
+        Task::Spark => spark::run(sh),
         Task::Stress(args) => stress::run(sh, args),
         Task::Fuzz(args) => fuzz::run(sh, args),
         Task::Bench(args) => bench::run(sh, args),

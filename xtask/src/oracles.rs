@@ -1,9 +1,12 @@
 //! The outside tools that check our files in the tests, and how they get installed.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, anyhow, bail};
 use xshell::{Shell, cmd};
 
 use crate::web;
+use crate::workspace::target_directory;
 
 /// Something that a Debian package provides.
 pub(crate) struct Tool {
@@ -39,7 +42,7 @@ pub(crate) const CLANG: [Tool; 2] = [
     ),
 ];
 
-const OTHERS: [Tool; 11] = [
+const OTHERS: [Tool; 10] = [
     Tool::new("babeltrace2", "command -v babeltrace2"),
     Tool::new("binutils", "command -v strip && command -v objcopy"),
     Tool::new("chromium", r#"command -v "${CHROMIUM:-chromium}""#),
@@ -49,13 +52,31 @@ const OTHERS: [Tool; 11] = [
     Tool::new("libc6-dbg", "test -d /usr/lib/debug/.build-id"),
     Tool::new("util-linux", "command -v setpriv"),
     Tool::new("valgrind", "command -v valgrind"),
-    Tool::new("python3", "command -v python3"),
-    Tool::new("python3-pip", "python3 -m pip --version"),
+    Tool::new("hostname", "command -v hostname"),
 ];
+
+const PYTHON: [Tool; 2] =
+    [Tool::new("python3", "command -v python3"), Tool::new("python3-pip", "python3 -m pip --version")];
+
+/// Installs this version of a package from PyPI in the target directory, unless it is there, and gives its folder.
+pub(crate) fn python_package(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
+    let folder = target_directory(sh)?.join(format!("tools/{name}-{version}"));
+    if !folder.exists() {
+        require(sh, &PYTHON)?;
+        cmd!(sh, "python3 -m pip install --quiet --target {folder} {name}=={version}").run()?;
+    }
+    Ok(folder)
+}
+
+/// The command of DuckDB: `DUCKDB`, or else one that is installed for the tests.
+pub(crate) fn duckdb(sh: &Shell) -> Result<PathBuf> {
+    let installed = || Ok(python_package(sh, "duckdb-cli", "2.0.1")?.join("duckdb_cli/duckdb"));
+    sh.var_os("DUCKDB").map_or_else(installed, |path| Ok(path.into()))
+}
 
 /// Makes sure that every oracle is there.
 pub(crate) fn install(sh: &Shell) -> Result<()> {
-    require(sh, XRAY.iter().chain(&NODE).chain(&CLANG).chain(&OTHERS))?;
+    require(sh, XRAY.iter().chain(&NODE).chain(&CLANG).chain(&PYTHON).chain(&OTHERS))?;
     cmd!(sh, "node tools/perfetto/query.mjs --install").run()?;
     web::install(sh)
 }

@@ -18,6 +18,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let (filter, target) = (&args.filter, target_directory(sh)?);
     cmd!(sh, "cargo test --workspace --no-fail-fast -- --include-ignored {filter...}")
         .env("FLIGHTLINE_TEST_CLI", target.join("debug/flightline"))
+        .env("DUCKDB", oracles::duckdb(sh)?)
         .run()?;
 
     for (cfg, tests) in [

@@ -7,6 +7,7 @@ mod chrome;
 mod ctf;
 mod fields;
 mod output;
+mod parquet;
 mod perfetto;
 mod pprof;
 mod stacks;
@@ -23,6 +24,7 @@ use flate2::write::GzEncoder;
 use flightline_format::event::Origin;
 
 pub use self::ctf::CtfFile;
+pub use self::parquet::Dataset;
 use self::stacks::WeightedStacks;
 pub use crate::model::flame::Weight;
 use crate::model::window::WindowCutter;
@@ -96,6 +98,11 @@ impl Export<'_> {
         ctf::write(self, create)
     }
 
+    /// A file in each table of `dataset` for each recording. It has what lies wholly in the window.
+    pub fn parquet(self, dataset: &impl Dataset) -> ExportResult {
+        parquet::write(self, dataset)
+    }
+
     /// A Flightline trace that `llvm-xray` accepts, and its name map.
     pub fn xray(self, origin: Origin, out: &mut dyn Write, map: &mut dyn Write) -> ExportResult {
         xray::write(self, origin, out, map)
@@ -149,6 +156,8 @@ pub enum Notice {
     OrphanExits { exits: u64 },
     #[error("left out {events} typed events whose types, from 0xf100 to 0xf1ff, are reserved")]
     ReservedEvents { events: u64 },
+    #[error("left out {events} of XRay's typed events, which are in no table; `flightline dump` shows them")]
+    TypedEvents { events: u64 },
 }
 
 impl Notice {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::model::counting::Uncounted;
 use crate::trace::{Coverage, Error, FunctionId, Selection, Thread, ThreadId, Trace, Window};
 use crate::util::Progress;
-use crate::walk::{self, Call, CallEnd, Detail, Event, Poll, Visitor};
+use crate::walk::{self, Call, CallEnd, Detail, Entry, Event, Poll, Visitor};
 
 /// A task is kept this long after its end, in case the clocks of two CPUs disagree about its polls.
 const CLOCK_SKEW_NS: u64 = 1_000_000;
@@ -106,10 +106,27 @@ pub(crate) fn each_task(
     progress: Progress<'_>,
     mut sink: impl FnMut(&Task),
 ) -> Result<(), Error> {
+    each_task_with(trace, selection, progress, &mut Nobody, |task, _| sink(task))
+}
+
+struct Nobody;
+
+impl Visitor for Nobody {
+    fn event(&mut self, _: u64, _: &Event<'_>) {}
+}
+
+/// The same, while `other` sees the same records. It has seen all of a task by the time that `sink` gets that.
+pub(crate) fn each_task_with<V: Visitor>(
+    trace: &Trace,
+    selection: &Selection,
+    progress: Progress<'_>,
+    other: &mut V,
+    mut sink: impl FnMut(&Task, &mut V),
+) -> Result<(), Error> {
     let window = selection.window;
     let is_lossless = trace.is_lossless();
     let coverage = Coverage::of_shared_work(trace, |_| false);
-    let mut finish = |mut task: Task| {
+    let mut finish = |mut task: Task, other: &mut V| {
         let (latest_end, coverage) =
             (if task.outcome.is_some() { task.end } else { u64::MAX }, &coverage[task.key.0 as usize]);
         task.may_lack_polls = !coverage.holds(task.start, task.end);
@@ -117,42 +134,49 @@ pub(crate) fn each_task(
             task.end = coverage.until(task.end).unwrap_or(task.end);
         }
         if window.touches(task.start, latest_end) && selection.has_thread(task.thread) {
-            sink(&task);
+            sink(&task, other);
         }
     };
     let Some(thread) = trace.threads().first() else { return Ok(()) };
-    let mut tasks = LiveTasks { trace, thread, live: FxHashMap::default(), ended: BinaryHeap::new() };
-    let threads =
-        Selection { threads: polling_threads(trace).collect(), window: trace.reaching_ends(window) };
+    let mut tasks = LiveTasks { trace, thread, live: FxHashMap::default(), ended: BinaryHeap::new(), other };
+    let mut threads =
+        Selection { window: trace.reaching_ends(window), ..selection.with_whole_recordings(trace) };
+    threads.threads.retain(|&thread| is_polling(trace.thread(thread)));
     walk::interleaved(trace, &threads, progress, &mut tasks, |tasks, time| {
         while let Some(&Reverse((_, key))) = tasks.ended.peek().filter(|ended| ended.0.0 < time) {
             tasks.ended.pop();
             // A task whose last poll is still open comes up again when that ends.
             if let Some(&task) = tasks.live.get(&key).filter(|task| task.open_polls == 0) {
-                finish(task);
+                finish(task, tasks.other);
                 tasks.live.remove(&key);
             }
         }
         Ok::<_, Error>(())
     })?;
     // Only a wrong file says of one call that it polls two tasks, which leaves the first without any step.
-    tasks.live.into_values().filter(|task| task.polls > 0 || task.outcome.is_some()).for_each(finish);
+    let left = tasks.live.into_values().filter(|task| task.polls > 0 || task.outcome.is_some());
+    left.for_each(|task| finish(task, tasks.other));
     Ok(())
 }
 
-pub(crate) fn polling_threads(trace: &Trace) -> impl Iterator<Item = ThreadId> {
-    trace.threads().iter().filter(|thread| thread.tally.task_events > 0).map(|thread| thread.id)
+fn is_polling(thread: &Thread) -> bool {
+    thread.tally.task_events > 0
 }
 
-struct LiveTasks<'a> {
+pub(crate) fn polling_threads(trace: &Trace) -> impl Iterator<Item = ThreadId> {
+    trace.threads().iter().filter(|thread| is_polling(thread)).map(|thread| thread.id)
+}
+
+struct LiveTasks<'a, V> {
     trace: &'a Trace,
     thread: &'a Thread,
     live: FxHashMap<TaskKey, Task>,
     /// Tasks that are over, by the time after which no step of them can follow.
     ended: BinaryHeap<Reverse<(u64, TaskKey)>>,
+    other: &'a mut V,
 }
 
-impl LiveTasks<'_> {
+impl<V> LiveTasks<'_, V> {
     fn add(&mut self, step: &TaskStep, update: impl FnOnce(&mut Task)) {
         let task = self.live.entry(step.task).or_default();
         task.add(step);
@@ -163,13 +187,20 @@ impl LiveTasks<'_> {
     }
 }
 
-impl Visitor for LiveTasks<'_> {
+impl<V: Visitor> Visitor for LiveTasks<'_, V> {
     fn begin_thread(&mut self, thread: &Thread) {
         self.thread = self.trace.thread(thread.id);
+        self.other.begin_thread(thread);
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry) {
+        self.other.enter(entry);
     }
 
     #[inline(always)]
     fn exit(&mut self, call: &Call) {
+        self.other.exit(call);
         let Some(poll) = call.poll else { return };
         self.add(&TaskStep::poll(self.thread, call, poll), |task| {
             task.open_polls = task.open_polls.saturating_sub(1);
@@ -181,6 +212,7 @@ impl Visitor for LiveTasks<'_> {
     }
 
     fn event(&mut self, time: u64, event: &Event<'_>) {
+        self.other.event(time, event);
         match *event {
             Event::Detail(Detail::Poll(poll)) => {
                 self.live.entry((self.thread.recording, poll.task)).or_default().open_polls += 1;

@@ -117,7 +117,7 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Result<Trace, Error> {
 /// What makes functions of two recordings the same.
 #[derive(PartialEq, Eq, Hash)]
 enum FunctionKey {
-    /// The symbol, and how many functions of its recording had the same before.
+    /// The symbol, and how many functions of its recording have the same and rank before it.
     Named(Symbol, u32),
     Unnamed(u32),
 }
@@ -131,6 +131,7 @@ struct Assembler {
 
 impl Assembler {
     fn add_recording(&mut self, mut files: Vec<Scanned>, clock: Clock) -> Result<(), Error> {
+        let wall_clock_start = RecordingTimes::of(&files).wall_clock_start();
         let (functions, sites) = (self.add_functions(&mut files), self.add_sites(&mut files));
         let mut recording = Recording {
             clock,
@@ -138,6 +139,7 @@ impl Assembler {
             ungrouped: None,
             sites,
             symbols: self.add_symbols(&mut files),
+            wall_clock_start,
             end: 0,
             has_all_threads: Vec::new(),
             has_off_cpu: false,
@@ -193,13 +195,18 @@ impl Assembler {
         let called: BTreeSet<u32> = files.iter().flat_map(|file| file.contents.called.iter()).collect();
         let muted = files.iter().flat_map(|file| &file.contents.mutings).map(|muting| &muting.function.0);
         let ids: BTreeSet<u32> = called.iter().chain(symbols.keys()).chain(muted).copied().collect();
-        let (mut map, mut namesakes) = (IdMap::default(), FxHashMap::default());
+        let (mut map, mut namesakes, mut ranks) =
+            (IdMap::default(), FxHashMap::default(), FxHashMap::default());
+        // Two threads that race to name a function leave an id that is never called, and that may be the lower one.
+        let (used, unused): (Vec<_>, Vec<_>) = symbols.iter().partition(|(id, _)| called.contains(id));
+        for (&id, symbol) in used.into_iter().chain(unused) {
+            ranks.insert(id, *namesakes.entry(symbol).and_modify(|count| *count += 1).or_insert(0));
+        }
         for id in ids {
             let symbol = symbols.remove(&id);
-            let key = symbol.clone().map_or(FunctionKey::Unnamed(id), |symbol| {
-                let earlier = *namesakes.entry(symbol.clone()).and_modify(|count| *count += 1).or_insert(0);
-                FunctionKey::Named(symbol, earlier)
-            });
+            let key = symbol
+                .clone()
+                .map_or(FunctionKey::Unnamed(id), |symbol| FunctionKey::Named(symbol, ranks[&id]));
             let function = *self.functions.entry(key).or_insert_with(|| {
                 self.trace.functions.push(Function::new(id, symbol));
                 FunctionId(self.trace.functions.len() as u32 - 1)

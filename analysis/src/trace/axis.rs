@@ -27,6 +27,10 @@ impl<'a> RecordingTimes<'a> {
         }
     }
 
+    pub(super) fn wall_clock_start(&self) -> Option<u64> {
+        self.first_on(|sample| sample.wall_ns)?.try_into().ok()
+    }
+
     /// The first event on the clock that `reading` picks from the sample.
     fn first_on(&self, reading: fn(ClockSample) -> u64) -> Option<i128> {
         let (first, sample) = (self.first_ticks?, self.sample.filter(|&sample| reading(sample) != 0)?);

@@ -8,7 +8,7 @@ use flightline_format::{Event, Header, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::coverage::Span;
-use super::info::{ClockSample, End, Loss, Muting, Process, Sampling, Setting, Trigger};
+use super::info::{ClockSample, End, FileInfo, Loss, Muting, Process, Sampling, Setting, Trigger};
 use super::layout::IdMap;
 use crate::trace::{FunctionId, Problem, Site, Symbol};
 
@@ -50,6 +50,13 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// The totals of one recording's files. An event that several hold counts for each, and a loss once.
+    pub(crate) fn of_recording(files: &[FileInfo]) -> Self {
+        let mut total = Self::default();
+        files.iter().for_each(|file| total.add_file(&file.tally, file.repeats_losses));
+        total
+    }
+
     /// Adds the totals of a later file of the same recording, which perhaps `repeats_losses` that are known.
     pub(super) fn add_file(&mut self, other: &Self, repeats_losses: bool) {
         let known = *self;

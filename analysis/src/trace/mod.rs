@@ -94,6 +94,8 @@ pub(crate) struct Recording {
     ungrouped: Option<IdMap>,
     pub(crate) sites: FxHashMap<u32, SiteId>,
     pub(crate) symbols: FxHashMap<u32, SymbolId>,
+    /// Its first event in nanoseconds since 1970, if a file records that.
+    pub(crate) wall_clock_start: Option<u64>,
     /// The last time that is covered on any thread.
     pub(crate) end: u64,
     /// The times in which no thread that the files lack can have ended a task, or the frame of another. In order.
@@ -179,6 +181,12 @@ impl Trace {
         &self.threads
     }
 
+    /// Those of one recording.
+    pub(crate) fn threads_of(&self, recording: u32) -> &[Thread] {
+        let later = &self.threads[self.threads.partition_point(|thread| thread.recording < recording)..];
+        &later[..later.partition_point(|thread| thread.recording == recording)]
+    }
+
     /// One thread.
     #[inline]
     pub fn thread(&self, id: ThreadId) -> &Thread {
@@ -261,11 +269,9 @@ impl Trace {
     /// The totals of all files. Events that several hold count once.
     pub fn tally(&self) -> Tally {
         let mut total = Tally::default();
-        for files in self.files.chunk_by(|a, b| a.recording == b.recording) {
-            let mut recording = Tally::default();
-            files.iter().for_each(|file| recording.add_file(&file.tally, file.repeats_losses));
-            total.add(&recording);
-        }
+        self.files
+            .chunk_by(|a, b| a.recording == b.recording)
+            .for_each(|files| total.add(&Tally::of_recording(files)));
         Tally { events: total.events.saturating_sub(self.repeated_events), ..total }
     }
 

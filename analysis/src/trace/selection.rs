@@ -78,6 +78,14 @@ impl Selection {
         Self { threads: trace.threads().iter().map(|thread| thread.id).collect(), window: Window::ALL }
     }
 
+    /// The same window, with all threads of each recording that it has any of.
+    pub(crate) fn with_whole_recordings(&self, trace: &Trace) -> Self {
+        let recording_of = |&thread: &ThreadId| trace.thread(thread).recording;
+        let recordings = self.threads.chunk_by(|a, b| recording_of(a) == recording_of(b));
+        let threads = recordings.flat_map(|some| trace.threads_of(recording_of(&some[0])));
+        Self { threads: threads.map(|thread| thread.id).collect(), window: self.window }
+    }
+
     pub(crate) fn has_thread(&self, thread: ThreadId) -> bool {
         self.threads.binary_search(&thread).is_ok()
     }

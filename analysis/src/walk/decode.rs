@@ -98,7 +98,11 @@ impl Decoder<'_> {
     }
 
     fn emit(&mut self, event: &Event<'_>) {
-        self.visitor.event(self.recording.clock.time(self.stack.time.now), event);
+        self.emit_at(self.stack.time.now, event);
+    }
+
+    fn emit_at(&mut self, tick: u64, event: &Event<'_>) {
+        self.visitor.event_at(tick, self.recording.clock.time(tick), event);
     }
 
     fn unnamed_argument(&mut self, value: u64) {
@@ -114,7 +118,7 @@ impl Decoder<'_> {
         let cut = std::mem::take(&mut self.state.mark_is_cut);
         let payload = if std::mem::take(&mut self.state.mark_is_empty) { &[] } else { payload };
         let text = &String::from_utf8_lossy(payload);
-        self.visitor.event(self.recording.clock.time(ticks), &Event::Mark { text, payload, cut });
+        self.emit_at(ticks, &Event::Mark { text, payload, cut });
     }
 
     /// A sample has a time of its own, and does not move the thread's.
@@ -124,7 +128,7 @@ impl Decoder<'_> {
         stack.resize(stack.len().max(1), SymbolId::UNKNOWN);
         let sample = Sample::new((self.trace, self.recording), &self.stack.calls, &stack, facts);
         let time = self.recording.clock.time(at.max(self.stack.time.now));
-        self.visitor.event(time, &Event::Data(Data::Sample(sample)));
+        self.visitor.event_at(at, time, &Event::Data(Data::Sample(sample)));
     }
 
     fn file_event(&mut self, event: FileEvent<'_>) {

@@ -66,6 +66,7 @@ impl OpenCall {
             depth: callers.len() as u32,
             start: clock.time(self.start),
             end: clock.time(end),
+            end_tick: end,
             duration: clock.length(ticks),
             self_time: clock.length(self_ticks),
             ticks: clock.trace_ticks(ticks),

@@ -25,6 +25,12 @@ pub trait Visitor {
     /// that each visitor says which kinds it ignores.
     fn event(&mut self, time: u64, event: &Event<'_>);
 
+    /// The same for an event that a record gives, with its `tick`: a time that is the same in all files of its recording.
+    #[inline(always)]
+    fn event_at(&mut self, tick: u64, time: u64, event: &Event<'_>) {
+        self.event(time, event);
+    }
+
     /// Under a `WindowCutter`, gets every event once more, uncut, also those outside the window.
     fn uncut_event(&mut self, time: u64, event: &Event<'_>) {}
 
@@ -84,6 +90,8 @@ pub struct Call {
     pub start: u64,
     /// When it was closed.
     pub end: u64,
+    /// The same, as in [`Visitor::event_at`].
+    pub end_tick: u64,
     /// Its length, rounded once, so within 1 ns of `end - start`.
     pub duration: u64,
     /// Its length less its callees and the gaps in it.

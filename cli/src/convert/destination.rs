@@ -16,7 +16,7 @@ use super::Format;
 use crate::files::{self, create, identity, is_standard_stream};
 use crate::input::UsageError;
 
-/// A file, a folder for CTF, or `-`.
+/// A file, a folder for CTF or Parquet, or `-`.
 pub(super) struct Destination<'a> {
     pub(super) path: &'a Path,
     /// By their [`identity`].
@@ -46,6 +46,8 @@ impl<'a> Destination<'a> {
         if is_standard_stream(self.path) {
             if format == Format::Ctf {
                 bail!(UsageError("a CTF trace is a folder: give -o its path"));
+            } else if format == Format::Parquet {
+                bail!(UsageError("Parquet's tables go into a folder: give -o its path"));
             } else if matches!(format, Format::Perfetto | Format::Pprof | Format::Xray)
                 && io::stdout().is_terminal()
             {
@@ -55,6 +57,10 @@ impl<'a> Destination<'a> {
         }
         let companions = match format {
             Format::Ctf => self.earlier_export()?,
+            Format::Parquet if self.path.exists() && !self.path.is_dir() => {
+                bail!("Parquet's tables go into a folder, and {self} is none")
+            }
+            Format::Parquet => Vec::new(),
             _ if self.path.is_dir() => bail!("{self} is a folder: give -o the name of a file"),
             Format::Xray => files::map_path(self.path).into_iter().collect(),
             Format::Chrome | Format::Perfetto | Format::Folded | Format::Svg | Format::Pprof => Vec::new(),

@@ -8,6 +8,7 @@ mod control;
 mod control_socket;
 mod descriptors;
 mod endings;
+mod fleet;
 mod flight;
 mod handlers;
 mod hostile;

@@ -157,7 +157,7 @@ impl<C: TrackFormat> TrackWriter<'_, C> {
         self.cut_slice(TrackSlice { owner, track: name, category: "task", name, start, end, fields });
     }
 
-    fn arrow(&mut self, id: u64, Arrow { kind, from, to }: Arrow) {
+    fn arrow(&mut self, id: u64, Arrow { kind, from, to, .. }: Arrow) {
         let (category, names) = match kind {
             LinkKind::Wake => ("wake", ["wake", "woken"]),
             LinkKind::Flow => ("flow", ["flow", "follow"]),

@@ -22,6 +22,10 @@ pub(crate) struct Arrow {
     pub(crate) kind: LinkKind,
     pub(crate) from: Moment,
     pub(crate) to: Moment,
+    /// The tick of `to`.
+    pub(crate) tick: u64,
+    /// The task that was woken, or the flow or the task that is followed.
+    pub(crate) id: u64,
 }
 
 /// Of two at one time, the earlier kind may have led to the later.
@@ -56,11 +60,14 @@ impl Recent {
     }
 }
 
+/// A time, what happened then to which task or flow and on which thread, and the same time as a tick.
+type Step = (u64, Happening, u64, ThreadId, u64);
+
 /// What threads have done that others have yet to catch up with.
 #[derive(Default)]
 struct Unsettled {
     thread: ThreadId,
-    queue: BinaryHeap<Reverse<(u64, Happening, u64, ThreadId)>>,
+    queue: BinaryHeap<Reverse<Step>>,
 }
 
 impl Visitor for Unsettled {
@@ -68,7 +75,10 @@ impl Visitor for Unsettled {
         self.thread = thread.id;
     }
 
-    fn event(&mut self, time: u64, event: &Event<'_>) {
+    /// What is in no record is no part of a link.
+    fn event(&mut self, _: u64, _: &Event<'_>) {}
+
+    fn event_at(&mut self, tick: u64, time: u64, event: &Event<'_>) {
         let (happening, id) = match *event {
             Event::Data(Data::Link(Link::Wake { task, .. })) => (Happening::Wake, task),
             Event::Data(Data::Link(Link::Flow { id })) => (Happening::Flow, id),
@@ -83,7 +93,7 @@ impl Visitor for Unsettled {
             | Event::Interval(_)
             | Event::OrphanExit { .. } => return,
         };
-        self.queue.push(Reverse((time, happening, id, self.thread)));
+        self.queue.push(Reverse((time, happening, id, self.thread, tick)));
     }
 }
 
@@ -98,9 +108,9 @@ pub(crate) fn each_arrow(
     let is_selected =
         |(thread, time): Moment| selection.has_thread(thread) && selection.window.contains(time);
     // A poll on a thread that is left out uses its wake up all the same.
-    let all = Selection { window: selection.window, ..Selection::all(trace) };
+    let all = selection.with_whole_recordings(trace);
     walk::interleaved(trace, &all, &|_, _| {}, &mut Unsettled::default(), |unsettled, settled| {
-        while let Some(&Reverse((time, happening, id, thread))) =
+        while let Some(&Reverse((time, happening, id, thread, tick))) =
             unsettled.queue.peek().filter(|it| it.0.0 < settled)
         {
             unsettled.queue.pop();
@@ -119,7 +129,7 @@ pub(crate) fn each_arrow(
                 Happening::Wake | Happening::Flow => None,
             };
             if let Some((kind, from)) = link.filter(|&(_, from)| is_selected(from) && is_selected(here)) {
-                sink(Arrow { kind, from, to: here });
+                sink(Arrow { kind, from, to: here, tick, id });
             }
         }
         Ok::<_, Error>(())

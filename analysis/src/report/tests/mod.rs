@@ -289,3 +289,19 @@ fn muted_functions_are_partial_and_extend_the_filter() {
     });
     assert_eq!(permanent_filter(&open(&builder)).unwrap(), "*::*,-a::f,-b::g");
 }
+
+#[test]
+fn an_id_that_lost_the_race_for_a_name_does_not_split_its_function() {
+    let (mut plain, mut raced) = (TraceBuilder::new(), TraceBuilder::new());
+    plain.script("f>0 f<10");
+    raced.pid += 1;
+    let unused = raced.id("f");
+    raced.block(2, 0).script("g>0 g<10");
+    let (id, file) = (raced.id("g"), Text::new("app.rs"));
+    for (builder, id) in [(&mut plain, unused), (&mut raced, id)] {
+        builder.process_event(Event::Function { id, line: 1, name: Text::new("f"), file });
+    }
+    raced.process_event(Event::Function { id: unused, line: 1, name: Text::new("f"), file });
+    let trace = Trace::from_bytes([plain.bytes(), raced.bytes()]).unwrap();
+    assert_eq!(row(&trace, "f").count, 2);
+}

@@ -4,6 +4,7 @@ mod api;
 mod basics;
 mod descriptors;
 mod endings;
+mod fleet;
 mod handlers;
 mod hostile;
 mod jumps;
@@ -105,6 +106,7 @@ fn main() {
         basics::ALL,
         descriptors::ALL,
         endings::ALL,
+        fleet::ALL,
         handlers::ALL,
         hostile::ALL,
         jumps::ALL,
