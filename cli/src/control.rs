@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use flightline_format::control::request;
 
 use self::client::{Request, Status};
-pub(crate) use self::find::{all_listeners, listeners_of};
+pub(crate) use self::find::{all_listeners, listeners_of, users_of};
 use crate::output::Format;
 use crate::record::anchored;
 use crate::recover::first_free;

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, bail};
 use flightline_analysis::symbols::Program;
 use flightline_analysis::text::first_few;
-use flightline_analysis::{Error, Progress, Selection, Thread, Trace, Window};
+use flightline_analysis::{Error, Progress, Scans, Selection, Thread, Trace, Window};
 
 use self::file_names::numbered_files;
 pub(crate) use self::grouping::GroupArgs;
@@ -58,7 +58,7 @@ impl TraceArgs {
 
     /// As [`Self::open`], for files that were listed earlier, and also reports the progress to `listener`.
     pub(crate) fn open_listed(&self, listing: &Listing, listener: Progress<'_>) -> Result<Trace> {
-        open(listing, self.program()?.as_ref(), listener)
+        self.open_scanned(listing, None, listener)
     }
 
     /// As [`Self::open`], for files that are known to belong together, even if one ended before the next began.
@@ -69,6 +69,18 @@ impl TraceArgs {
     /// The same, for files that were listed earlier.
     pub(crate) fn read_listed(&self, listing: &Listing) -> Result<Trace> {
         read(listing, self.program()?.as_ref(), &|_, _| {})
+    }
+
+    /// As [`Self::open_listed`], with what earlier `scans` of the same files have found.
+    pub(crate) fn open_scanned(
+        &self,
+        listing: &Listing,
+        scans: Option<&mut Scans>,
+        listener: Progress<'_>,
+    ) -> Result<Trace> {
+        let trace = read_with(listing, self.program()?.as_ref(), scans, listener)?;
+        note_separate_runs(&trace);
+        Ok(trace)
     }
 
     fn program(&self) -> Result<Option<Program>> {
@@ -83,17 +95,19 @@ impl TraceArgs {
     }
 }
 
-/// As [`read`], with a note if the traces seem to be of separate runs.
-fn open(listing: &Listing, program: Option<&Program>, listener: Progress<'_>) -> Result<Trace> {
-    let trace = read(listing, program, listener)?;
-    note_separate_runs(&trace);
-    Ok(trace)
-}
-
 /// Opens the listed traces with the names of `program`, and prints their warnings.
 pub(crate) fn read(listing: &Listing, program: Option<&Program>, listener: Progress<'_>) -> Result<Trace> {
+    read_with(listing, program, None, listener)
+}
+
+fn read_with(
+    listing: &Listing,
+    program: Option<&Program>,
+    scans: Option<&mut Scans>,
+    listener: Progress<'_>,
+) -> Result<Trace> {
     let mut trace = with_progress("reading", |bar| {
-        Trace::open(&listing.traces, &|done, total| {
+        Trace::open_with(&listing.traces, scans, &|done, total| {
             bar(done, total);
             listener(done, total);
         })

@@ -1,6 +1,6 @@
 //! `flightline record`: runs a command with recording on, and has the trace of each of its programs however it ends.
 
-mod signals;
+pub(crate) mod signals;
 mod traces;
 
 use std::ffi::{OsStr, OsString};

@@ -6,6 +6,7 @@ use crate::field::Field;
 
 /// How the records after the header are laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Mode {
     /// Fixed records of 32 bytes.
     Basic,
@@ -15,6 +16,7 @@ pub enum Mode {
 
 /// A trace's header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Header {
     /// 1 to 3 in basic mode, 1 to 5 in FDR mode.
     pub version: u16,

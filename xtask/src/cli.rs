@@ -43,10 +43,14 @@ pub(crate) struct Viewer {
 }
 
 impl Viewer {
-    /// Returns once it is ready.
-    pub(crate) fn start(flightline: &Path, trace: &Path) -> Result<Self> {
+    /// Returns once it is ready. It keeps its indexes below `cache`.
+    pub(crate) fn start(flightline: &Path, trace: &Path, cache: &Path) -> Result<Self> {
         let mut command = Command::new(flightline);
-        command.args(["view", "--no-open", "--port=0"]).arg(trace).stdout(Stdio::piped());
+        command
+            .args(["view", "--no-open", "--port=0"])
+            .arg(trace)
+            .env("XDG_CACHE_HOME", cache)
+            .stdout(Stdio::piped());
         let mut viewer = Self { child: command.spawn()?, address: String::new() };
         let mut url = String::new();
         BufReader::new(viewer.child.stdout.take().context("its output is piped")?).read_line(&mut url)?;

@@ -106,7 +106,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         cmd!(sh, "cargo build --quiet").run()?;
         cmd!(sh, "{flightline} record -o {trace} -- {builds}/debug/app").run()?;
         expect_calls(false)?;
-        visit(&Viewer::start(&flightline, &trace)?)?;
+        visit(&Viewer::start(&flightline, &trace, &sh.current_dir())?)?;
         println!("Flightline, installed from {origin}: cargo flightline, record, account and view work");
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 mod bench;
 mod bench_gate;
+mod bench_live;
 mod bench_reports;
 mod bench_viewer;
 mod clang;
@@ -61,6 +62,8 @@ enum Task {
     Bench(bench::Args),
     /// Count the false alarms and the detections of `diff --fail-above`
     BenchGate(bench_gate::Args),
+    /// Time `flightline control` and the live timeline on a busy program
+    BenchLive(bench_live::Args),
     /// Time the reports and the Chrome export beside llvm-xray
     BenchReports(bench_reports::Args),
     /// Measure the timeline on a large trace
@@ -91,6 +94,7 @@ fn run(task: Task) -> Result<()> {
         Task::Fuzz(args) => fuzz::run(sh, args),
         Task::Bench(args) => bench::run(sh, args),
         Task::BenchGate(args) => bench_gate::run(sh, args),
+        Task::BenchLive(args) => bench_live::run(sh, args),
         Task::BenchReports(args) => bench_reports::run(sh, args),
         Task::BenchViewer(args) => bench_viewer::run(sh, args),
     }

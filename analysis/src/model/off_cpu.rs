@@ -19,7 +19,7 @@ pub struct TimeSplit {
 }
 
 /// Time not known to be running: preempted, blocked and unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct OffCpuTime([u64; 3]);
 
 const PREEMPTED: usize = 0;
@@ -52,7 +52,7 @@ impl OffCpuTime {
 }
 
 /// A thread's running total of time off the CPU.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct OffCpuClock {
     before: OffCpuTime,
     /// The latest interval, which may reach past the records seen so far.

@@ -29,7 +29,7 @@ const DISTORTING_SHARE: f64 = 0.1;
 const NOTABLE_SHARE: f64 = 0.01;
 
 /// Where the cost of a call comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Basis {
     /// The runtime measured the machine's clock.
@@ -41,7 +41,7 @@ pub enum Basis {
 }
 
 /// What tracing cost the traced threads, in all of a trace. Every figure is an estimate.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub struct Overhead {
     /// The time, summed over the threads, with their waits for room in a ring.
     pub estimated_ns: u64,

@@ -47,7 +47,7 @@ impl TaskStep {
 }
 
 /// One asynchronous call.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Task {
     pub(crate) key: TaskKey,
     pub(crate) function: FunctionId,

@@ -29,7 +29,7 @@ use crate::walk::{Cursor, Walker};
 const RECORD_SIZE: u64 = 8;
 
 /// What bounds memory and work.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) struct Limits {
     /// The records of a segment, unless there would be more than `segments`, or its stack is deep.
     pub(super) segment_records: usize,
@@ -58,13 +58,13 @@ impl Limits {
 }
 
 /// clang's files can hold several processes in one recording.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(super) struct Process {
     pub(super) recording: u32,
     pub(super) pid: u32,
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct ThreadIndex {
     pub(super) process: u32,
     pub(super) first_segment: u32,

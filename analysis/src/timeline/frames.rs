@@ -12,10 +12,12 @@ use crate::trace::{Error, Selection, Thread, ThreadId, Trace, Window};
 use crate::walk::{self, Event, Visitor};
 
 /// The frames of one name.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(super) struct FrameSeries {
     /// As [`LaneKey::series`] gives it.
     pub(super) key: LaneKey,
     pub(super) stats: FrameStats,
+    #[serde(skip)]
     pub(super) baseline: OnceLock<Baseline>,
 }
 

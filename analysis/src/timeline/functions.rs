@@ -16,7 +16,7 @@ use crate::util::name::few_names;
 use crate::walk::{Allocated, Call, Entry, Visitor};
 
 /// Here each poll is a call, so that one can be set against the others. Tasks have figures of their own.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct FunctionStats {
     pub(super) durations: Histogram,
     /// How many of `durations` are of polls.
@@ -37,6 +37,7 @@ impl FunctionStats {
 }
 
 /// Whose self time may hold the missing calls of partial functions. Each text names the first few of those.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(super) struct HiddenTime {
     pub(super) by_caller: FxHashMap<FunctionId, String>,
     /// Those whose callers are not known.

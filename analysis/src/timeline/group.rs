@@ -36,7 +36,7 @@ impl From<u64> for ItemId {
 }
 
 /// What every group knows. Times are nanoseconds from the trace's start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Extent {
     pub(super) start: u64,
     pub(super) end: u64,
@@ -80,7 +80,7 @@ pub(super) trait Group: Copy + Send + Sync {
 }
 
 /// A group of calls, marks, frames or intervals. All but `extent` and `busy` describe the first of its longest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct ItemGroup {
     pub(super) extent: Extent,
     /// The sum of the items' durations.
@@ -153,7 +153,7 @@ impl Group for ItemGroup {
 }
 
 /// A group of a counter's samples.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SampleGroup {
     pub(super) extent: Extent,
     pub(super) min: f64,

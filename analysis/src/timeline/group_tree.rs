@@ -7,6 +7,7 @@ use crate::trace::Window;
 const FAN_OUT: usize = 8;
 
 /// Level 0 holds the leaves. Node `i` of each further level sums up nodes `FAN_OUT * i..` of the one before.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(super) struct GroupTree<G> {
     levels: Vec<Box<[G]>>,
 }

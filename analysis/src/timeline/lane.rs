@@ -9,7 +9,7 @@ use crate::trace::ThreadId;
 use crate::walk::IntervalKind;
 
 /// One row of items, in the order of their ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(super) enum LaneKey {
     Calls {
         thread: ThreadId,
@@ -60,7 +60,7 @@ impl LaneKey {
 }
 
 /// The lane of one kind of interval. Several share a row of the page, where they are painted in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(super) enum IntervalLane {
     Unknown,
     Blocked,
@@ -119,7 +119,7 @@ pub(super) fn shortened(text: &str, most: usize) -> String {
 }
 
 /// A program can make up any number of texts, so both tables have a limit.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Names {
     pub(super) marks: Texts,
     /// Of counters and of frame guards.
@@ -139,13 +139,13 @@ impl Names {
 }
 
 /// Numbers texts until it is full. A text gets the same answer every time.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Texts {
     table: RwLock<Table>,
     most: usize,
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 struct Table {
     ids: FxHashMap<Arc<str>, u32>,
     texts: Vec<Arc<str>>,

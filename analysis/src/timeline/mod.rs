@@ -7,6 +7,7 @@
 //! tell is read from the file, a bounded number of segments at a time.
 
 mod build;
+mod cache;
 mod call_samples;
 mod cause_items;
 mod causes;
@@ -38,6 +39,7 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use self::build::{Limits, Process, ThreadIndex};
+pub use self::cache::{Cache, CacheEntry, StoredIndex};
 pub use self::causes::Causes;
 use self::frames::FrameSeries;
 use self::function_groups::KnownGroups;
@@ -64,8 +66,10 @@ use crate::model::overhead::Overhead;
 use crate::trace::{Error, ThreadId, Trace};
 use crate::walk::Walker;
 
-/// A trace with its index.
+/// A trace with its index. The [`Cache`] keeps all that is serialised.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Timeline {
+    #[serde(skip)]
     trace: Trace,
     limits: Limits,
     names: Arc<Names>,
@@ -79,8 +83,10 @@ pub struct Timeline {
     tasks: TaskIndex,
     counters: Vec<LaneKey>,
     functions: Vec<FunctionStats>,
+    #[serde(skip)]
     groups: KnownGroups,
     /// What the search looks in for each function, once there has been a search.
+    #[serde(skip)]
     search_texts: OnceLock<Vec<String>>,
     hidden_time: HiddenTime,
     overhead: Option<Overhead>,

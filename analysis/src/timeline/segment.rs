@@ -11,6 +11,7 @@ use crate::model::off_cpu::OffCpuClock;
 use crate::trace::{FunctionId, Window};
 use crate::walk::Cursor;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(super) struct Segment {
     /// Its number in the trace. Those of a thread rise by one.
     pub(super) number: u32,
@@ -40,7 +41,7 @@ impl Segment {
 }
 
 /// The state that a segment takes over from those before it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct CarriedState {
     pub(super) marks: MarkPairs,
     pub(super) off_clock: OffCpuClock,

@@ -26,6 +26,8 @@ pub struct Summary {
     /// Differs between traces in which an item's id could mean different things.
     identity: String,
     files: Vec<String>,
+    /// When it begins and ends. Only a trace that is followed begins after 0.
+    start: u64,
     duration: u64,
     events: u64,
     /// clang's runtime does not count what it loses.
@@ -145,6 +147,7 @@ impl Timeline {
         Summary {
             identity: self.identity(),
             files: trace.files().iter().map(|file| file.path.display().to_string()).collect(),
+            start: trace.start(),
             duration,
             events: tally.events,
             dropped_calls: (tally.dropped_calls > 0 || trace.is_flightline()).then_some(tally.dropped_calls),
@@ -158,7 +161,7 @@ impl Timeline {
             counters: counters.collect(),
             frames: self.frames_summaries(),
             uncovered: self.uncovered(trace.threads().iter().map(|thread| thread.id)),
-            activity: self.activity(duration),
+            activity: self.activity(trace.start(), duration),
             functions: FunctionRow::top_rows(self.function_rows(|_| true)),
         }
     }
@@ -280,10 +283,11 @@ impl Timeline {
     }
 
     /// The calls in each part of the trace. Those of a group are spread evenly over it.
-    fn activity(&self, duration: u64) -> Vec<f32> {
+    fn activity(&self, start: u64, end: u64) -> Vec<f32> {
         let mut parts = vec![0.0; PARTS];
+        let length = end.saturating_sub(start).max(1) as f64;
         let part_of =
-            |time: u64| ((time as f64 / duration.max(1) as f64 * PARTS as f64) as usize).min(PARTS - 1);
+            |time: u64| ((time.saturating_sub(start) as f64 / length * PARTS as f64) as usize).min(PARTS - 1);
         let mut spread = |&ItemGroup { extent, .. }: &ItemGroup| {
             let first = part_of(if extent.count == 1 { extent.end } else { extent.start });
             let covered = &mut parts[first..=part_of(extent.end)];

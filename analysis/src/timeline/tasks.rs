@@ -11,7 +11,7 @@ use crate::model::tasks::{Task, TaskKey, each_task};
 use crate::trace::{Error, FunctionId, Selection, Trace, Window};
 use crate::util::histogram::Histogram;
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct TaskIndex {
     /// The longest tasks, and the slowest of each function, in the order of their starts.
     pub(super) kept: Vec<Task>,
@@ -25,7 +25,7 @@ pub(super) struct TaskIndex {
 }
 
 /// The figures of all tasks of one function, kept or not.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct TaskStats {
     /// Of the whole tasks, from first poll to end.
     pub(super) walls: Histogram,

@@ -15,6 +15,7 @@ use super::coverage::{Inferred, united};
 use super::error::Error;
 use super::excerpt::Excerpt;
 use super::history::History;
+use super::info::ClockSample;
 use super::layout::IdMap;
 use super::source::Source;
 use super::{
@@ -28,6 +29,8 @@ pub(super) struct Scanned {
     pub(super) contents: Contents,
     /// The ticks of its first and last event.
     pub(super) span: Option<(u64, u64)>,
+    /// It is what is left of a stream, and has all that any thread recorded after this tick.
+    pub(super) cut_at: Option<u64>,
 }
 
 impl Scanned {
@@ -62,7 +65,7 @@ impl Scanned {
         if header.frequency == 0 {
             contents.problems.push((None, Problem::NoFrequency));
         }
-        Self { source, contents, span }
+        Self { source, contents, span, cut_at: None }
     }
 
     fn recording(&self) -> Option<(u32, u64, String)> {
@@ -77,7 +80,7 @@ impl Scanned {
     }
 }
 
-pub(super) fn assemble(files: Vec<Scanned>) -> Result<Trace, Error> {
+pub(super) fn assemble(files: Vec<Scanned>, origin: Option<ClockSample>) -> Result<Trace, Error> {
     let mut recordings: Vec<Vec<Scanned>> = Vec::new();
     let mut indexes = FxHashMap::default();
     for file in files {
@@ -90,7 +93,7 @@ pub(super) fn assemble(files: Vec<Scanned>) -> Result<Trace, Error> {
     recordings.iter_mut().for_each(|recording| recording.sort_by_key(Scanned::part));
     let timings: Vec<_> = recordings.iter().map(|recording| RecordingTimes::of(recording)).collect();
     let mut assembler = Assembler::default();
-    let clocks = align(&mut assembler.trace, &timings);
+    let clocks = align(&mut assembler.trace, &timings, origin);
     for (mut recording, (clock, aligned)) in recordings.into_iter().zip(clocks) {
         if !aligned {
             recording[0].contents.problems.push((None, Problem::Unaligned));
@@ -147,18 +150,19 @@ impl Assembler {
             has_wakes: false,
         };
         let mut threads = BTreeMap::new();
-        let (mut chain, mut next_part, mut is_from_start) = (0, None, false);
+        let (mut chain, mut next_part, mut covered_from) = (0, None, None);
         // What holds for all threads up to the end of each chain of parts.
         let mut chain_ends = FxHashMap::default();
         for file in files {
             if next_part.is_none() || next_part != file.part() {
-                (chain, is_from_start) = (chain + 1, file.part() == Some(0));
+                (chain, covered_from) =
+                    (chain + 1, if file.part() == Some(0) { Some(0) } else { file.cut_at });
             }
             let goes_on = file.contents.end.is_some_and(|end| end.ending == Ending::Rotation);
             let is_part = goes_on || next_part.is_some() && next_part == file.part();
             next_part = file.part().filter(|_| goes_on && file.contents.damaged_places == 0);
             next_part = next_part.and_then(|part| part.checked_add(1));
-            let inferred = Inferred::of(&file, is_from_start);
+            let inferred = Inferred::of(&file, covered_from);
             let (until, is_last) = chain_ends.entry(chain).or_insert((0, false));
             (*until, *is_last) = (inferred.until.max(*until), inferred.is_last);
             self.add_file(file, &inferred, is_part.then_some(chain), &mut recording, &mut threads);
@@ -242,7 +246,7 @@ impl Assembler {
     /// `threads` has the index and the excerpts of each thread of the recording, by its pid and both of its ids.
     fn add_file(
         &mut self,
-        Scanned { source, mut contents, span }: Scanned,
+        Scanned { source, mut contents, span, .. }: Scanned,
         inferred: &Inferred,
         chain: Option<u32>,
         recording: &mut Recording,

@@ -39,8 +39,13 @@ impl<'a> RecordingTimes<'a> {
     }
 }
 
-/// Sets the axis of `trace`, and gives each recording's clock and whether it could be placed.
-pub(super) fn align(trace: &mut Trace, timings: &[RecordingTimes<'_>]) -> Vec<(Clock, bool)> {
+/// Sets the axis of `trace`, and gives each recording's clock and whether it could be placed. Time 0 is the first
+/// event, or `origin` if that is earlier.
+pub(super) fn align(
+    trace: &mut Trace,
+    timings: &[RecordingTimes<'_>],
+    origin: Option<ClockSample>,
+) -> Vec<(Clock, bool)> {
     let frequency = timings.iter().map(|timing| timing.frequency).max().unwrap_or(1);
     // clang's processes on one machine read one counter. Flightline's ticks have an origin for each recording.
     let share_ticks = timings.iter().all(|timing| timing.boot_id.is_none() && timing.frequency == frequency);
@@ -51,7 +56,8 @@ pub(super) fn align(trace: &mut Trace, timings: &[RecordingTimes<'_>]) -> Vec<(C
         (false, true) => timing.first_on(|sample| sample.monotonic_ns),
         (false, false) => timing.first_on(|sample| sample.wall_ns),
     };
-    let origin = timings.iter().filter_map(position).min().unwrap_or(0);
+    let origin = origin.map(|origin| if share_boot { origin.monotonic_ns } else { origin.wall_ns }.into());
+    let origin = timings.iter().filter_map(position).chain(origin).min().unwrap_or(0);
     let offset = |timing| position(timing).map(|at| u64::try_from(at - origin).unwrap_or(u64::MAX));
     let clocks = timings.iter().map(|timing| {
         // Without events there is no start, and all that the file says happens at 0.

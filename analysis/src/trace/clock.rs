@@ -79,7 +79,7 @@ impl Clock {
 ///
 /// When an entry or exit is earlier than what came before, the records from there on are moved later, until one
 /// gives the time outright. So the calls after a backward step keep their durations.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct RunningTime {
     running: u64,
     pub(crate) now: u64,

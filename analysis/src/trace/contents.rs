@@ -84,7 +84,7 @@ impl Tally {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Contents {
     pub(super) threads: Vec<ThreadContents>,
     thread_index: FxHashMap<(u32, u32), usize>,
@@ -114,6 +114,7 @@ pub(super) struct Contents {
     pub(super) has_named_arguments: bool,
     /// The version of its Flightline events.
     version: Option<u16>,
+    #[serde(with = "super::scans::problems")]
     pub(super) problems: Vec<(Option<u64>, Problem)>,
     pub(super) damaged_places: u64,
     /// Counts the damaged places that may have taken records of any thread.
@@ -121,7 +122,7 @@ pub(super) struct Contents {
     stepped_back: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct ThreadContents {
     pub(super) pid: u32,
     pub(super) xray_tid: u32,
@@ -132,10 +133,11 @@ pub(super) struct ThreadContents {
     pub(super) covered: Vec<(usize, Span)>,
     pub(super) ends_others_work: bool,
     pub(super) has_clipped_calls: bool,
+    #[serde(with = "super::scans::WholeTally")]
     pub(super) tally: Tally,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct ScannedBlock {
     pub(super) start: u64,
     pub(super) end: u64,
@@ -287,7 +289,7 @@ impl Contents {
 }
 
 /// The function ids that a file uses.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct IdSet {
     /// Never holds id 0, so that a word of zeros is not taken for a known call.
     pub(super) small: Vec<bool>,

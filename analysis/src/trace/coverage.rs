@@ -12,7 +12,7 @@ use super::contents::ThreadContents;
 use super::{Thread, Trace, Window};
 
 /// A time for which the trace has all that a thread recorded, in its recording's ticks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Span {
     /// 0 if the thread recorded nothing before.
     pub(crate) from: u64,
@@ -43,11 +43,13 @@ pub(super) struct Inferred {
     pub(super) has_all_threads: Vec<Span>,
     /// A thread with this many bytes of records may have had earlier ones.
     may_lack_start: u64,
+    /// Any other is covered from this tick on.
+    from: u64,
 }
 
 impl Inferred {
-    /// A part of a stream `is_from_start` if all parts before it are there.
-    pub(super) fn of(Scanned { source, contents, span }: &Scanned, is_from_start: bool) -> Self {
+    /// A part of a stream may have all that comes before it from the tick `covered_from` on, which is 0 for the start.
+    pub(super) fn of(Scanned { source, contents, span, .. }: &Scanned, covered_from: Option<u64>) -> Self {
         let last = span.map_or(0, |(_, last)| last).max(contents.last_task_end);
         let Some(process) = contents.process.as_ref().filter(|_| source.header.is_flightline()) else {
             return Self {
@@ -55,6 +57,7 @@ impl Inferred {
                 is_last: true,
                 has_all_threads: vec![ALWAYS],
                 may_lack_start: u64::MAX,
+                from: 0,
             };
         };
         let ending = contents.end.map(|end| end.ending);
@@ -84,7 +87,7 @@ impl Inferred {
             || matches!(ending, Some(Ending::Trigger | Ending::Request | Ending::SnapshotSignal));
         // The rings are of one size, so one that has wrapped holds nearly as much as any.
         let wrapped = contents.threads.iter().map(ring_bytes).max().unwrap_or(0) / 3;
-        let may_lack_start = match (is_of_rings, is_from_start) {
+        let may_lack_start = match (is_of_rings, covered_from.is_some()) {
             (true, _) => wrapped,
             (false, true) => u64::MAX,
             (false, false) => 0,
@@ -101,14 +104,25 @@ impl Inferred {
             }
             Some(_) => {}
         }
-        Self { until: until.min(last), is_last, has_all_threads, may_lack_start }
+        Self {
+            until: until.min(last),
+            is_last,
+            has_all_threads,
+            may_lack_start,
+            from: covered_from.unwrap_or(0),
+        }
     }
 
     /// The span of all of `thread`'s blocks.
     pub(super) fn span(&self, thread: &ThreadContents) -> Span {
-        let (first, last) = thread.span().unwrap_or((self.until, self.until));
+        let idle = self.until.max(self.from);
+        let (first, last) = thread.span().unwrap_or((idle, idle));
         let lacks_start = thread.has_clipped_calls || ring_bytes(thread) >= self.may_lack_start;
-        Span { from: if lacks_start { first } else { 0 }, to: last.max(self.until), has_ended: self.is_last }
+        Span {
+            from: if lacks_start { first } else { self.from.min(first) },
+            to: last.max(self.until),
+            has_ended: self.is_last,
+        }
     }
 }
 

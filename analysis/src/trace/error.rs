@@ -50,6 +50,8 @@ pub enum Error {
         "{path} was deleted or replaced while it was being read; a higher `ulimit -n` keeps more files open"
     )]
     Gone { path: PathBuf },
+    #[error("cannot follow {path}: {reason}")]
+    NotFollowed { path: PathBuf, reason: &'static str },
     #[error("{path}: calls nest deeper than the limit of {MAX_DEPTH}, at byte {offset}")]
     TooDeep { path: PathBuf, offset: u64 },
 }
@@ -107,6 +109,9 @@ pub enum Problem {
     LeftOut(String),
     #[error("shares no clock with the other files, so it is placed at the start")]
     Unaligned,
+    /// One that is only to be shown, such as what an earlier scan has found.
+    #[error("{0}")]
+    Worded(String),
 }
 
 /// What is wrong with bytes that were skipped.

@@ -164,7 +164,7 @@ fn place_after(blocks: &[TimedBlock], ticks: u64, parts: &[Part]) -> Result<(usi
 }
 
 /// The events that the writer adds among a ring's records, and of which the later file knows more.
-const FROM_THE_WRITER: [u16; 9] = [
+pub(super) const FROM_THE_WRITER: [u16; 9] = [
     event_type::Anchor,
     event_type::Thread,
     event_type::OffCpu,

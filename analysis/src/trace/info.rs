@@ -12,7 +12,9 @@ use super::layout::Block;
 use crate::trace::FunctionId;
 
 /// A thread's index in [`crate::Trace::threads`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct ThreadId(pub u32);
 
 impl ThreadId {
@@ -99,7 +101,7 @@ pub struct FileInfo {
 }
 
 /// How many samples there are, and how many are missing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Sampling {
     /// Those that are there.
     pub samples: u64,
@@ -145,7 +147,7 @@ impl FileInfo {
 }
 
 /// The process that wrote a file. The ids are hexadecimal. They and the host are empty if they are not known.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
 pub struct Process {
     pub pid: u32,
@@ -160,7 +162,7 @@ pub struct Process {
 }
 
 /// How a file ended, with the totals that its writer counted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
 pub struct End {
     pub ending: Ending,
@@ -171,7 +173,7 @@ pub struct End {
 }
 
 /// All the gaps of one cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Loss {
     /// Why.
     pub cause: GapCause,
@@ -210,7 +212,7 @@ pub struct MissingParts<'a> {
 }
 
 /// A setting that left calls out from time `at` on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
 pub struct Setting {
     pub at: u64,
@@ -219,7 +221,7 @@ pub struct Setting {
 }
 
 /// `rule` fired at time `at`, because `name` took `duration` on thread `tid`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
 pub struct Trigger {
     pub at: u64,
@@ -230,7 +232,7 @@ pub struct Trigger {
 }
 
 /// At time `at`, the budget muted `function` or unmuted it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs, reason = "the fields are those of the event in docs/format.md")]
 pub struct Muting {
     pub function: FunctionId,
@@ -239,7 +241,7 @@ pub struct Muting {
 }
 
 /// One moment on three clocks. A wall clock of 0 is not known.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) struct ClockSample {
     pub(super) ticks: u64,
     pub(super) monotonic_ns: u64,

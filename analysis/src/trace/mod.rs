@@ -8,6 +8,7 @@ mod copies;
 mod coverage;
 mod error;
 mod excerpt;
+mod follow;
 mod groups;
 mod history;
 mod info;
@@ -16,6 +17,7 @@ mod names;
 mod sampled;
 mod scan_basic;
 mod scan_fdr;
+mod scans;
 mod selection;
 pub(crate) mod signature;
 pub(crate) mod source;
@@ -25,7 +27,6 @@ pub(crate) mod unrecorded;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use flightline_format::Mode;
 use flightline_format::event::{Ending, Origin};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -33,6 +34,7 @@ use self::clock::{Clock, exact_ns};
 pub use self::contents::Tally;
 pub(crate) use self::coverage::{Coverage, united};
 pub use self::error::{Error, Problem, Warning};
+pub use self::follow::{Follower, Pulse, Tail};
 pub use self::groups::GroupBy;
 pub(crate) use self::groups::Groups;
 use self::groups::Members;
@@ -43,6 +45,7 @@ use self::layout::IdMap;
 pub use self::names::{Function, FunctionId, NameError, Site, SiteId, Symbol, match_names};
 use self::sampled::SampledFunctions;
 pub use self::sampled::{SampledFunction, SymbolId};
+pub use self::scans::Scans;
 pub use self::selection::{Selection, Window};
 use self::source::{Opener, Source};
 pub use self::stream::{STANDARD_INPUT, peek_header};
@@ -119,6 +122,15 @@ impl Trace {
     /// Reads the files, plain or compressed, in any order. One may be [`STANDARD_INPUT`]. Damage gives
     /// [`Trace::warnings`], not an error.
     pub fn open(paths: &[impl AsRef<Path>], progress: Progress<'_>) -> Result<Self, Error> {
+        Self::open_with(paths, None, progress)
+    }
+
+    /// The same, but it takes from `scans` what it can, and adds the rest to them.
+    pub fn open_with(
+        paths: &[impl AsRef<Path>],
+        scans: Option<&mut Scans>,
+        progress: Progress<'_>,
+    ) -> Result<Self, Error> {
         let (mut sources, mut repeated, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
         let mut opener = Opener::new();
         for path in paths.iter().map(AsRef::as_ref) {
@@ -128,7 +140,7 @@ impl Trace {
                 sources.push(opener.open(path)?);
             }
         }
-        let mut trace = Self::read(sources, progress)?;
+        let mut trace = Self::read(sources, scans, progress)?;
         trace.warnings.append(&mut repeated);
         Ok(trace)
     }
@@ -139,18 +151,22 @@ impl Trace {
             .into_iter()
             .enumerate()
             .map(|(index, bytes)| Source::in_memory(PathBuf::from(format!("trace {index}")), bytes));
-        Self::read(sources.collect::<Result<_, _>>()?, &|_, _| {})
+        Self::read(sources.collect::<Result<_, _>>()?, None, &|_, _| {})
     }
 
-    fn read(sources: Vec<Source>, progress: Progress<'_>) -> Result<Self, Error> {
+    fn read(
+        sources: Vec<Source>,
+        mut scans: Option<&mut Scans>,
+        progress: Progress<'_>,
+    ) -> Result<Self, Error> {
         let total = sources.iter().map(|source| source.size).sum();
         let (mut scanned, mut done) = (Vec::new(), 0);
         let mut waiting = VecDeque::from(sources);
         while let Some(mut source) = waiting.pop_front() {
             let progress = |offset| progress(done + offset, total);
-            let contents = match source.header.mode {
-                Mode::Basic => scan_basic::scan(&source, &progress)?,
-                Mode::Fdr => scan_fdr::scan(&source, &progress)?,
+            let contents = match &mut scans {
+                Some(scans) => scans.next(&source, &progress)?,
+                None => scans::scan(&source, &progress)?,
             };
             if let Some(version) = contents.too_new() {
                 return Err(Error::TooNew { path: source.path, version });
@@ -162,7 +178,7 @@ impl Trace {
             done += source.size;
             scanned.push(assemble::Scanned::new(source, contents));
         }
-        assemble::assemble(scanned)
+        assemble::assemble(scanned, None)
     }
 
     /// The files, with the parts of each recording together and in order.
@@ -261,7 +277,12 @@ impl Trace {
         self.warnings.push(Warning { path, offset: None, problem: Problem::LeftOut(reason) });
     }
 
-    /// The time of the last event; the first is at 0. Gaps and the ends of open calls may lie later.
+    /// The time of the first event. It is 0, unless a [`Follower`] has made the trace.
+    pub fn start(&self) -> u64 {
+        self.files.iter().filter(|file| file.tally.events > 0).map(|file| file.start).min().unwrap_or(0)
+    }
+
+    /// The time of the last event. Gaps and the ends of open calls may lie later.
     pub fn duration(&self) -> u64 {
         self.duration
     }

@@ -10,7 +10,9 @@ const OFFERED: usize = 5;
 const OFFER_WIDTH: usize = 100;
 
 /// A function's index in [`crate::Trace::functions`]. It is dense, and the same in all files of the trace.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct FunctionId(pub u32);
 
 impl FunctionId {
@@ -22,11 +24,11 @@ impl FunctionId {
 }
 
 /// A site's index, for [`crate::Trace::site`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct SiteId(pub u32);
 
 /// A function's name and place in the source.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Symbol {
     /// The name, demangled.
     pub name: String,
@@ -67,7 +69,7 @@ impl Function {
 }
 
 /// The place that a call came from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Site {
     /// The source file.
     pub file: String,

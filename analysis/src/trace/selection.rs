@@ -26,7 +26,7 @@ impl Thread {
 }
 
 /// A range of time, with both of its ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Window {
     /// The first nanosecond.
     pub since: u64,

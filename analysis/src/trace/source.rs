@@ -21,7 +21,8 @@ enum Bytes {
     Open(Arc<File>),
     /// A file that is opened for each read, to spare a descriptor.
     Closed(FileIdentity),
-    Memory(Arc<[u8]>),
+    /// Pieces that follow each other, each with the offset of its end.
+    Memory(Arc<[(u64, Arc<[u8]>)]>),
 }
 
 /// Tells a file from one that has taken its path, and perhaps its inode.
@@ -119,8 +120,22 @@ pub(crate) struct Source {
 impl Source {
     pub(crate) fn in_memory(path: PathBuf, bytes: Vec<u8>) -> Result<Self, Error> {
         let header = Header::decode(&bytes).map_err(|error| refusal(path.clone(), &bytes, None, error))?;
-        let size = bytes.len() as u64;
-        Ok(Self { path, header, size, problem: None, bytes: Bytes::Memory(bytes.into()), start: 0 })
+        Ok(Self::of_pieces(path, header, [bytes.into()]))
+    }
+
+    /// The `pieces` begin with the bytes of a header, for which `header` stands.
+    pub(super) fn of_pieces(
+        path: PathBuf,
+        header: Header,
+        pieces: impl IntoIterator<Item = Arc<[u8]>>,
+    ) -> Self {
+        let mut size = 0;
+        let place = |piece: Arc<[u8]>| {
+            size += piece.len() as u64;
+            (size, piece)
+        };
+        let bytes = Bytes::Memory(pieces.into_iter().map(place).collect());
+        Self { path, header, size, problem: None, bytes, start: 0 }
     }
 
     /// Ends this source at `offset`, and gives the trace that begins there with `header`.
@@ -139,8 +154,15 @@ impl Source {
             _ => Error::Io { path: self.path.clone(), source },
         };
         match &self.bytes {
-            Bytes::Memory(bytes) => {
-                buffer.copy_from_slice(&bytes[position as usize..][..buffer.len()]);
+            Bytes::Memory(pieces) => {
+                let (mut position, mut empty) = (position, buffer);
+                for (end, piece) in &pieces[pieces.partition_point(|&(end, _)| end <= position)..] {
+                    let rest = &piece[piece.len() - (end - position) as usize..];
+                    if empty.write(rest).map_err(unreadable)? < rest.len() {
+                        break;
+                    }
+                    position = *end;
+                }
                 Ok(())
             }
             Bytes::Open(file) => file.read_exact_at(buffer, position).map_err(unreadable),

@@ -12,7 +12,7 @@ const PRECISION: u32 = 7;
 const EXACT: usize = 256;
 
 /// Exact while it is small, and then within 0.4%. The count, the least and the greatest value stay exact.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[repr(C)] // What every value touches comes first, in 48 bytes.
 pub struct Histogram {
     min: u64,

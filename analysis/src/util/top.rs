@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-#[derive(Clone, Debug)]
-pub(crate) struct Top<T> {
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Top<T: Ord> {
     limit: usize,
     kept: BinaryHeap<Reverse<T>>,
 }

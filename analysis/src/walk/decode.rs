@@ -8,7 +8,7 @@ use crate::trace::layout::{BasicItem, IdMap};
 use crate::trace::{Part, Recording, SymbolId, Trace};
 
 /// The state between a thread's records, apart from the stack.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct DecodeState {
     mark_is_cut: bool,
     mark_is_empty: bool,

@@ -141,7 +141,7 @@ impl Interval {
 }
 
 /// Takes one thread's gaps out of its calls' self time. Time that two gaps share is taken once.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct GapTime {
     subtracted_until: u64,
 }

@@ -27,7 +27,7 @@ use crate::trace::source::{Buffer, PIECE};
 use crate::trace::{Error, MAX_PAYLOAD, Thread, ThreadId, Trace};
 
 /// A place in a thread, with the calls that are open there. A clone takes about 130 bytes, and 48 for each call.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Cursor {
     pub(crate) thread: ThreadId,
     block: usize,

@@ -18,7 +18,7 @@ const EXIT: u32 = (CallKind::Exit as u32) << 1;
 type Called = (FunctionId, u32);
 
 /// A call that has begun. Times are the recording's ticks.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) struct OpenCall {
     function: FunctionId,
     /// Exits are paired by this, since `function` may be a group.
@@ -82,7 +82,7 @@ impl OpenCall {
 
 /// The open calls, outermost first. Unlike a `Vec` it keeps its unused slots valid, so that the hot loop can hold
 /// the depth in a register.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct OpenCalls {
     slots: Vec<OpenCall>,
     depth: usize,
@@ -109,7 +109,7 @@ impl DerefMut for OpenCalls {
 }
 
 /// The open calls of a thread, and what was announced about the records to come.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Stack {
     pub(super) calls: OpenCalls,
     pub(super) time: RunningTime,

@@ -70,7 +70,7 @@ pub enum CallEnd {
 }
 
 /// One poll of an asynchronous call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Poll {
     /// The task, unique in its recording.
     pub task: u64,
@@ -113,7 +113,9 @@ pub struct Call {
 }
 
 /// Some allocations. Reports print them as JSON.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct Allocated {
     /// Their number.
     pub allocations: u64,

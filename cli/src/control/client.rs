@@ -175,12 +175,22 @@ impl Listener {
         }
     }
 
+    async fn reach_again(&self) -> Result<UnixStream> {
+        match Self::reach(&self.name).await {
+            Ok((listener, stream)) if listener == *self => Ok(stream),
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
+                Err(error).with_context(|| format!("process {} takes no connection", self.pid))
+            }
+            _ => bail!("process {} has ended, or no longer takes control", self.pid),
+        }
+    }
+
+    /// Whether its socket still is, even if nobody answers there.
+    pub(crate) fn is_there(&self) -> bool {
+        block_on(self.reach_again()).map_or_else(|error| error.is::<io::Error>(), |_| true)
+    }
+
     pub(crate) fn ask(&self, request: &Request) -> Result<Status> {
-        block_on(async {
-            let reached = Self::reach(&self.name).await.ok().filter(|(listener, _)| listener == self);
-            let (_, stream) =
-                reached.with_context(|| format!("process {} no longer takes control", self.pid))?;
-            self.exchange(stream, request).await
-        })
+        block_on(async { self.exchange(self.reach_again().await?, request).await })
     }
 }

@@ -34,7 +34,7 @@ fn status_numbers(pid: u32, field: &str) -> Option<Vec<u32>> {
 }
 
 /// A process's real, effective and saved user.
-pub(super) fn users_of(pid: u32) -> Option<[u32; 3]> {
+pub(crate) fn users_of(pid: u32) -> Option<[u32; 3]> {
     status_numbers(pid, "Uid")?.first_chunk().copied()
 }
 

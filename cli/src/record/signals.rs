@@ -10,20 +10,17 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 
 const PASSED_ON: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
-/// The signals that this process ignores, as bits from signal 1 up.
-fn ignored_signals() -> u64 {
+/// Those of `signals` that this process does not ignore. Catching one that it does, as under `nohup`, would undo that.
+pub(crate) fn heeded(signals: impl IntoIterator<Item = i32>) -> impl Iterator<Item = i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let bits =
         status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    bits.unwrap_or(0)
+    signals.into_iter().filter(move |&signal| bits.unwrap_or(0) >> (signal - 1) & 1 == 0)
 }
 
 /// Runs `command` to its end, and passes on the signals that other processes send to this one.
 pub(super) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
-    // One that is ignored, as under `nohup`, must stay so for the command.
-    let ignored = ignored_signals();
-    let caught = PASSED_ON.into_iter().filter(|&signal| ignored >> (signal - 1) & 1 == 0);
-    let mut signals = SignalsInfo::<WithOrigin>::new(caught.chain([SIGCHLD]))?;
+    let mut signals = SignalsInfo::<WithOrigin>::new(heeded(PASSED_ON).chain([SIGCHLD]))?;
     let mut child = command.spawn()?;
     loop {
         if let Some(status) = child.try_wait()? {

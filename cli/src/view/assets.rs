@@ -9,7 +9,7 @@ macro_rules! embedded {
 const FILES: &[(&str, &str)] = embedded! {
     "index.html" "icon.svg" "style.css" "panel.css"
     "src/actions.js" "src/api.js" "src/dom.js" "src/format.js" "src/keys.js" "src/labels.js" "src/layout.js"
-    "src/loader.js" "src/main.js" "src/notice.js" "src/overview.js" "src/paint.js" "src/pointer.js"
+    "src/live.js" "src/live-bar.js" "src/loader.js" "src/main.js" "src/notice.js" "src/overview.js" "src/paint.js" "src/pointer.js"
     "src/ruler.js" "src/search.js" "src/spans.js" "src/state.js" "src/surface.js" "src/theme.js"
     "src/arrows.js" "src/links.js" "src/path.js" "src/threads.js" "src/timeline.js" "src/url.js"
     "src/panel/call.js" "src/panel/flame.js" "src/panel/frame.js" "src/panel/histogram.js"

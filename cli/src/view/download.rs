@@ -2,12 +2,11 @@
 
 use std::io::{self, Write};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use axum::Json;
 use axum::body::{Body, Bytes};
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use flightline_analysis::Selection;
@@ -16,7 +15,8 @@ use flightline_analysis::timeline::{QueryError, Timeline};
 use serde::Deserialize;
 use tokio::sync::mpsc;
 
-use super::routes::{App, Failure, SelectionQuery, failure};
+use super::app::{Failure, Shown, failure};
+use super::routes::SelectionQuery;
 use crate::terminal::warn;
 
 #[derive(Clone, Copy, Deserialize)]
@@ -49,19 +49,18 @@ fn select(timeline: &Timeline, query: SelectionQuery, format: Format) -> Result<
 
 /// A browser shows no message for a download that fails, so the page asks here first.
 pub(super) async fn check(
-    State(app): State<Arc<App>>,
+    shown: Shown,
     Query(query): Query<SelectionQuery>,
     Query(FormatQuery { format }): Query<FormatQuery>,
 ) -> Result<Json<()>, Failure> {
-    select(&*app.timeline()?, query, format).map(|_| Json(())).map_err(failure)
+    select(&shown.timeline, query, format).map(|_| Json(())).map_err(failure)
 }
 
 pub(super) async fn export(
-    State(app): State<Arc<App>>,
+    Shown { timeline, slow_work }: Shown,
     Query(query): Query<SelectionQuery>,
     Query(FormatQuery { format }): Query<FormatQuery>,
 ) -> Result<Response, Failure> {
-    let timeline = app.timeline()?;
     let selection = select(&timeline, query, format).map_err(failure)?;
     let extension = match format {
         Format::Perfetto => "pftrace",
@@ -70,7 +69,7 @@ pub(super) async fn export(
     let (since, until) = (selection.window.since, selection.window.until.min(timeline.trace().duration()));
     let disposition = format!("attachment; filename=\"flightline-{since}-{until}ns.{extension}\"");
 
-    let turn = Arc::clone(&app.slow_work).acquire_owned().await;
+    let turn = slow_work.acquire_owned().await;
     let (sender, receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let _turn = turn;

@@ -1,9 +1,13 @@
-//! Keeps other sites away from the trace. Every request passes through here.
+//! Keeps other sites away from the trace, and with a secret other users too. Every request passes through here.
 
-use axum::extract::Request;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
+use subtle::ConstantTimeEq;
 
 const HEADERS: [(&str, &str); 5] = [
     (
@@ -18,10 +22,51 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-pub(super) async fn guard(request: Request, next: Next) -> Response {
-    let mut response = match refusal(request.headers(), request.uri().path()) {
-        Some(reason) => (StatusCode::FORBIDDEN, reason).into_response(),
-        None => next.run(request).await,
+/// What every path begins with. A cookie would not do, since a browser sends that to all ports of a host.
+#[derive(Clone)]
+pub(super) struct Secret(Arc<str>);
+
+impl Secret {
+    pub(super) fn new() -> Result<Self> {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot make a secret: {error}"))?;
+        Ok(Self(format!("/{:032x}", u128::from_ne_bytes(bytes)).into()))
+    }
+
+    pub(super) fn prefix(&self) -> &str {
+        &self.0
+    }
+
+    /// What follows it in `target`. The time that this takes does not tell how much of a guess is right.
+    fn strip<'a>(&self, target: &'a str) -> Option<&'a str> {
+        let (start, rest) = target.split_at_checked(self.0.len())?;
+        bool::from(start.as_bytes().ct_eq(self.0.as_bytes())).then_some(rest)
+    }
+}
+
+/// It takes the secret off the path, and so must come before the routing.
+pub(super) async fn guard(
+    State(secret): State<Option<Secret>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let whole = request.uri().path_and_query().map_or("/", |target| target.as_str());
+    let target = secret.as_ref().map_or(Some(whole), |secret| secret.strip(whole));
+    let mut response = match target.map(|target| (target, target.parse::<axum::http::Uri>())) {
+        // The page's own addresses are relative to the slash.
+        Some(("", _)) => Redirect::temporary(&format!("{whole}/")).into_response(),
+        Some((_, Ok(uri))) => match refusal(request.headers(), uri.path()) {
+            Some(reason) => (StatusCode::FORBIDDEN, reason).into_response(),
+            None => {
+                *request.uri_mut() = uri;
+                next.run(request).await
+            }
+        },
+        _ => (
+            StatusCode::FORBIDDEN,
+            "this timeline has a secret: use the whole URL that `flightline view` printed",
+        )
+            .into_response(),
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

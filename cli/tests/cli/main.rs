@@ -71,7 +71,10 @@ impl Desk {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_flightline"));
         command.args(arguments.split_whitespace()).current_dir(self.path());
-        command.env_remove("COLUMNS").env_remove("CLICOLOR_FORCE");
+        command
+            .env_remove("COLUMNS")
+            .env_remove("CLICOLOR_FORCE")
+            .env("XDG_CACHE_HOME", self.path().join(".cache"));
         command
     }
 

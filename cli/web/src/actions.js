@@ -112,7 +112,7 @@ export function foldAll() {
 
 export function copyLink() {
   navigator.clipboard.writeText(link()).then(
-    () => toast("Copied a link to this view."),
+    () => toast(location.pathname === "/" ? "Copied a link to this view." : "Copied a link to this view. It holds the secret."),
     () => toast("The browser refused to copy. The address bar holds the same link."),
   );
 }

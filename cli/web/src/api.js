@@ -1,6 +1,7 @@
 // The page's only door to the server.
 
 /** @import { FrameCauses, FunctionRow, Group, Item, Lane, Links, Matches, Range, RangeReport } from "./types.js" */
+/** @import { Action, News, ProcessStatus, Wish } from "./types.js" */
 /** @import { Sampled, Status, Step, TaskDetails, Trace, ViewportReply, Weight } from "./types.js" */
 /** @typedef {{range?: Range, thread?: number | null, filter?: string}} Scope Where to look. What is not given is not narrowed. */
 
@@ -12,12 +13,15 @@ const GONE = 410;
 /** Which run of the server this page shows. Ids mean nothing to another. */
 let run = "";
 
+/** Of a trace that is followed, the edition that questions are about. Ids mean nothing in another. */
+export const shown = { edition: /** @type {number | null} */ (null) };
+
 /**
  * @param {string} route
  * @param {Record<string, string | number | null>} query
  */
 function address(route, query) {
-  const given = Object.entries(query).filter(([, value]) => value !== null);
+  const given = Object.entries({ edition: shown.edition, ...query }).filter(([, value]) => value !== null);
   return `api/${route}?${new URLSearchParams(given.map(([key, value]) => [key, String(value)]))}`;
 }
 
@@ -40,6 +44,9 @@ async function send(url, options) {
   throw response.status === GONE ? new Fatal(message) : new Error(message);
 }
 
+/** @type {(url: string, body: unknown) => Promise<any>} */
+const post = (url, body) => send(url, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) });
+
 /** @param {Range} range */
 const whole = ({ from, to }) => ({ from: Math.max(0, Math.floor(from)), to: Math.max(1, Math.ceil(to)) });
 
@@ -47,8 +54,14 @@ export const api = {
   /** @returns {Promise<Status>} */
   status: () => send("api/status"),
 
-  /** @returns {Promise<Trace>} */
-  trace: () => send("api/trace"),
+  /** @type {(edition: number | null) => Promise<Trace>} */
+  trace: (edition) => send(address("trace", { edition })),
+
+  /** @type {(wish: Wish) => Promise<News>} */
+  news: (wish) => post("api/live", wish),
+
+  /** @type {(pid: number, action: Action) => Promise<ProcessStatus>} */
+  act: (pid, action) => post("api/act", { pid, action }),
 
   /**
    * Times in the reply count from its `origin`.
@@ -56,12 +69,12 @@ export const api = {
    * @param {number} columns
    * @param {Lane[]} lanes
    * @param {string} search
+   * @param {number | null} edition
    * @returns {Promise<ViewportReply & {origin: number}>}
    */
-  async viewport(range, columns, lanes, search) {
+  async viewport(range, columns, lanes, search, edition) {
     const { from, to } = whole(range);
-    const body = JSON.stringify({ from, to, columns: Math.max(1, Math.round(columns)), lanes, search });
-    const reply = await send("api/viewport", { method: "POST", headers: { "content-type": "application/json" }, body });
+    const reply = await post(address("viewport", { edition }), { from, to, columns: Math.max(1, Math.round(columns)), lanes, search });
     return { ...reply, origin: from };
   },
 
@@ -74,8 +87,8 @@ export const api = {
   /** @type {(id: number, signal: AbortSignal) => Promise<Sampled | null>} */
   samples: (id, signal) => send(address("samples", { id }), { signal }),
 
-  /** @type {(filter: string) => Promise<number[]>} */
-  threads: (filter) => send(address("threads", { filter })),
+  /** @type {(filter: string, edition: number | null) => Promise<number[]>} */
+  threads: (filter, edition) => send(address("threads", { filter, edition })),
 
   /** @type {(id: number, to: Step, filter: string) => Promise<Item | null>} */
   step: (id, to, filter) => send(address("step", { id, step: to, filter })),

@@ -2,6 +2,7 @@
 
 import { copyLink, foldAll, step, stepAlongLink, zoomToSelection } from "./actions.js";
 import { element, fill, find } from "./dom.js";
+import { followAgain } from "./live.js";
 import { pointer } from "./pointer.js";
 import { focusSearch } from "./search.js";
 import { changed, pan, scrollTo, select, selectedRange, setView, state, wholeTrace, zoom } from "./state.js";
@@ -38,6 +39,7 @@ const BINDINGS = {
     { keys: { "↑": () => scrollTo(state.scroll - 72), "↓": () => scrollTo(state.scroll + 72) }, does: "Scroll the threads" },
     { keys: { F: zoomToSelection }, does: "Fit the selection" },
     { keys: { 0: () => setView(wholeTrace()) }, does: "Show the whole trace" },
+    { keys: { End: followAgain }, does: "Follow a running program again" },
   ],
   Select: [
     { keys: { P: () => step("previous"), N: () => step("next") }, does: "Previous or next of the same name" },
@@ -68,7 +70,7 @@ const GESTURES = [
 ];
 
 /** @type {Record<string, string>} */
-const KEY_NAMES = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Escape: "Esc" };
+const KEY_NAMES = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Escape: "Esc", End: "End" };
 
 function fillDialog() {
   /** @type {(keys: string[], does: string) => HTMLElement[]} */

@@ -17,6 +17,7 @@ export const HOW_TEXTS = {
 
 /** @type {{id: number, reply: Promise<Links>, request: AbortController} | null} */
 let latest = null;
+on(["trace"], () => (latest = null));
 
 /** @param {Item} item */
 export function linksOf({ id }) {
@@ -49,6 +50,6 @@ export function startLinks() {
     const item = selectedItem();
     show(null);
     // The panel waits for the same reply, and shows its error.
-    if (item) linksOf(item).then((links) => selectedItem() === item && show(links), () => {});
+    if (item && state.trace.hasLinks) linksOf(item).then((links) => selectedItem() === item && show(links), () => {});
   });
 }

@@ -1,6 +1,6 @@
 // Keeps the spans of the rows on screen, and nothing else, so the tab's memory does not grow with the trace.
 
-import { api } from "./api.js";
+import { api, shown } from "./api.js";
 import { keyOf } from "./layout.js";
 import { report } from "./notice.js";
 
@@ -16,8 +16,10 @@ const MAX_CELLS = 400_000;
 export class Loader {
   /** @type {Map<string, LaneData>} */
   #lanes = new Map();
-  /** @type {Wanted | null} */
+  /** @type {Wanted & {edition: number | null} | null} */
   #next = null;
+  /** It ends when all that was wanted is there. */
+  loading = Promise.resolve();
   #asked = "";
   #loaded;
   busy = false;
@@ -37,22 +39,23 @@ export class Loader {
    * @param {Wanted} wanted
    */
   want(wanted) {
-    const asked = JSON.stringify(wanted);
+    const next = { ...wanted, edition: shown.edition };
+    const asked = JSON.stringify(next);
     if (asked === this.#asked) return;
     this.#asked = asked;
-    this.#next = wanted;
-    if (!this.busy) void this.#load();
+    this.#next = next;
+    if (!this.busy) this.loading = this.#load();
   }
 
   async #load() {
     this.busy = true;
     while (this.#next) {
-      const { range, columns, search } = this.#next;
+      const { range, columns, search, edition } = this.#next;
       const lanes = this.#next.lanes.slice(0, MAX_LANES);
       this.#next = null;
       try {
         const allowed = Math.min(columns, MAX_COLUMNS, Math.floor(MAX_CELLS / lanes.length));
-        const { origin, labels, lanes: lists, found } = await api.viewport(range, allowed, lanes, search);
+        const { origin, labels, lanes: lists, found } = await api.viewport(range, allowed, lanes, search, edition);
         this.#lanes = new Map(lanes.map((lane, index) => [keyOf(lane), { origin, labels, numbers: lists[index], found: found[index] }]));
       } catch (error) {
         report(/** @type {Error} */ (error));

@@ -8,7 +8,7 @@ import { showTooltip } from "./notice.js";
 import { frameTime, isSlow, paintUncovered, tear } from "./paint.js";
 import { rangeDragged, turnWheel } from "./pointer.js";
 import { CLIPPED, framesOn, OPEN } from "./spans.js";
-import { changed, on, selectedItem, setView, state, wholeTrace } from "./state.js";
+import { changed, lengthOf, on, selectedItem, setView, state, wholeTrace } from "./state.js";
 import { Surface } from "./surface.js";
 import { theme } from "./theme.js";
 
@@ -45,7 +45,7 @@ function navigateBy(surface, click) {
     if (press.button !== 0) return;
     const { from, to } = state.view;
     const at = surface.nsAt(surface.pointOf(press).x);
-    const inside = from <= at && at <= to && to - from < wholeTrace().to * 0.9;
+    const inside = from <= at && at <= to && to - from < lengthOf(wholeTrace()) * 0.9;
     let hasMoved = false;
     follow(press, {
       move(event) {
@@ -67,9 +67,9 @@ function navigateBy(surface, click) {
 }
 
 export function startOverview() {
-  const { activity } = state.trace;
   /** @type {Surface} */
   const surface = new Surface(find("#activity", HTMLCanvasElement), wholeTrace, () => {
+    const { activity } = state.trace;
     const columns = Math.ceil(surface.width / 2);
     const levels = Array.from({ length: columns }, (_, column) => {
       const first = Math.floor((column * activity.length) / columns);
@@ -90,20 +90,18 @@ export function startOverview() {
   });
   surface.canvas.addEventListener("dblclick", () => setView(wholeTrace()));
   on(["view"], () => {
-    find("#visible", HTMLElement).textContent = `${duration(state.view.to - state.view.from)} of ${duration(wholeTrace().to)}`;
+    find("#visible", HTMLElement).textContent = `${duration(lengthOf(state.view))} of ${duration(lengthOf(wholeTrace()))}`;
   });
 }
 
 export function startFrameChart() {
-  const { frames } = state.trace;
+  let { frames } = state.trace;
   const section = find("#frames", HTMLElement);
-  section.hidden = !frames.length;
-  if (!frames.length) return;
-
   const chooser = find("#frame-series", HTMLSelectElement);
   /** @returns {Lane & {kind: "frames"}} */
   const lane = () => ({ kind: "frames", series: state.frameSeries });
   const load = () => {
+    if (!frames.length) return;
     const { count, p50, max } = frames[state.frameSeries];
     chooser.selectedIndex = state.frameSeries;
     find("#frame-summary", HTMLElement).textContent = count ? `median ${duration(p50)} · max ${duration(max)}` : "none is whole";
@@ -117,6 +115,7 @@ export function startFrameChart() {
     return Math.max(1, Math.sqrt(longest / Math.max(1, slowest?.[1] ?? 0, open.at(0)?.duration ?? 0)) * (surface.height - 6));
   };
   const paint = () => {
+    if (!frames.length) return;
     const series = frames[state.frameSeries];
     /** @param {Span} span */
     const paintBar = (span) => {
@@ -173,7 +172,13 @@ export function startFrameChart() {
     showTooltip(event, frame && where ? [`${frame.label.name}: ${frameTime(frame)}`, where] : null);
   });
 
-  fill(chooser, ...frames.map(({ name, guards }) => element("option", "", `${guards ? "Frames" : "Between marks"}: ${name}`)));
+  const offerSeries = () => {
+    ({ frames } = state.trace);
+    section.hidden = !frames.length;
+    fill(chooser, ...frames.map(({ name, guards }) => element("option", "", `${guards ? "Frames" : "Between marks"}: ${name}`)));
+  };
+  offerSeries();
+  on(["trace"], offerSeries);
   chooser.onchange = () => {
     state.frameSeries = chooser.selectedIndex;
     changed("layout");

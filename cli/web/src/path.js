@@ -36,7 +36,9 @@ function paint(surface) {
 }
 
 export function startPath() {
-  find("#path", HTMLElement).hidden = false;
+  const showIfLinked = () => (find("#path", HTMLElement).hidden = !state.trace.hasLinks);
+  showIfLinked();
+  on(["trace"], showIfLinked);
   const canvas = find("#path canvas", HTMLCanvasElement);
   /** @type {Surface} */
   const surface = new Surface(canvas, () => state.view, () => paint(surface));

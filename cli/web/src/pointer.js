@@ -1,6 +1,7 @@
 // The mouse on the tracks and the ruler: hovering, clicking, dragging and the wheel.
 
 import { selectItem } from "./actions.js";
+import { shown } from "./api.js";
 import { follow } from "./dom.js";
 import { counted, duration, moment, number, percent } from "./format.js";
 import { between } from "./layout.js";
@@ -75,7 +76,7 @@ function hit(timeline, event) {
  * @type {(surface: Surface, press: MouseEvent, now: MouseEvent) => {from: number, to: number}}
  */
 export function rangeDragged(surface, press, now) {
-  const [a, b] = [press, now].map((event) => clamp(surface.nsAt(surface.pointOf(event).x), 0, wholeTrace().to));
+  const [a, b] = [press, now].map((event) => clamp(surface.nsAt(surface.pointOf(event).x), wholeTrace().from, wholeTrace().to));
   const from = Math.floor(Math.min(a, b));
   return { from, to: Math.max(from + 1, Math.ceil(Math.max(a, b))) };
 }
@@ -141,7 +142,9 @@ export function startPointer(timeline) {
   scroller.addEventListener("pointerdown", (press) => {
     const onScrollBar = press.target === scroller && press.offsetX >= scroller.clientWidth;
     if (press.button !== 0 || shareAt(press) < 0 || onScrollBar) return;
-    (press.shiftKey ? dragRange : dragView)(timeline, press, () => {
+    (press.shiftKey ? dragRange : dragView)(timeline, press, async () => {
+      // What is drawn may still be of the edition before.
+      if (shown.edition !== null) await timeline.loader.loading;
       const id = hit(timeline, press)?.id;
       if (id === undefined) select(null);
       else selectItem(id, "stay");

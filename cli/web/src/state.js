@@ -3,7 +3,8 @@
 import { pathOf } from "./format.js";
 
 /** @import { Group, Links, Range, Selection, Trace } from "./types.js" */
-/** @typedef {"view" | "scroll" | "layout" | "selection" | "links" | "search" | "group" | "theme" | "reveal" | "reveal-counter" | "leaving"} Topic */
+/** @typedef {"trace" | "view" | "scroll" | "layout" | "selection" | "links" | "search" | "group" | "theme" | Move} Topic */
+/** @typedef {"reveal" | "reveal-counter" | "leaving"} Move */
 /** @typedef {"collapsed" | "expanded" | "deep"} Fold */
 
 const NARROWEST_VIEW = 10;
@@ -53,15 +54,18 @@ export function on(wanted, listener) {
 export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 
 /** @returns {Range} */
-export const wholeTrace = () => ({ from: 0, to: Math.max(NARROWEST_VIEW, state.trace.duration) });
+export const wholeTrace = () => ({ from: state.trace.start, to: Math.max(state.trace.start + NARROWEST_VIEW, state.trace.duration) });
+
+/** @param {Range} range */
+export const lengthOf = ({ from, to }) => to - from;
 
 /** @param {number} length */
-const allowedLength = (length) => clamp(length, NARROWEST_VIEW, wholeTrace().to);
+const allowedLength = (length) => clamp(length, NARROWEST_VIEW, lengthOf(wholeTrace()));
 
 /** @param {Range} range */
 export function setView({ from, to }) {
   const length = allowedLength(to - from);
-  const start = clamp(from - (length - (to - from)) / 2, 0, wholeTrace().to - length);
+  const start = clamp(from - (length - (to - from)) / 2, wholeTrace().from, wholeTrace().to - length);
   state.view = { from: start, to: start + length };
   changed("view");
 }

@@ -1,10 +1,11 @@
 // What threads are called, their order, and which of them the filter shows.
 
-import { api } from "./api.js";
-import { changed, state } from "./state.js";
+import { api, shown } from "./api.js";
+import { changed, on, state } from "./state.js";
 
 /** @type {Map<string, number> | undefined} How many threads have each name. */
 let namesakes;
+on(["trace"], () => (namesakes = undefined));
 
 /**
  * A thread's name, with its id if that alone would not tell which it is.
@@ -45,13 +46,17 @@ export function threadsByProcess() {
 
 /**
  * The server does the matching, so that it is that of `--thread`.
- * @param {string} filter
+ * @type {(filter: string, edition: number | null) => Promise<Set<number> | null>}
  */
+export const threadsMatching = async (filter, edition) => (filter.trim() ? new Set(await api.threads(filter, edition)) : null);
+
+/** @param {string} filter */
 export async function filterThreads(filter) {
   state.threadFilter = filter;
-  const shown = filter.trim() ? new Set(await api.threads(filter)) : null;
-  if (filter !== state.threadFilter) return;
-  state.filtered = shown;
+  const { edition } = shown;
+  const matching = await threadsMatching(filter, edition);
+  if (filter !== state.threadFilter || edition !== shown.edition) return;
+  state.filtered = matching;
   state.revealed = null;
   changed("layout");
 }

@@ -5,7 +5,29 @@ export interface Range { from: number; to: number }
 /** Starts and ends, in order. */
 export type Periods = [number, number][];
 
-export interface Status { state: "loading" | "ready"; progress: number }
+export interface Status { state: "loading" | "ready" | "live"; progress: number }
+
+/** One timeline of a trace that is followed. */
+export interface Edition {
+  id: number;
+  /** The server has earlier calls, and has let go of yet earlier ones. */
+  hasEarlier: boolean; isCut: boolean;
+  isSnapshot: boolean;
+}
+
+/** As `flightline control` gives it. */
+export interface ProcessStatus {
+  pid: number; program: string; mode: string; file: string | null; failure: string | null;
+  saved: { path: string; events: number } | null;
+}
+
+export type Wish = "newest" | "whole" | { hold: number };
+export type Action = "stop" | "snapshot" | { start: "stream" | "flight" };
+
+export interface News {
+  subject: string; pulse: "waiting" | "growing" | "behind" | "ended" | "silent"; edition: Edition | null;
+  process: ProcessStatus | null; isReachable: boolean; problem: string | null; keptBytes: number;
+}
 
 export interface Thread {
   process: number; tid: number; name: string;
@@ -68,7 +90,9 @@ export interface FunctionRow extends Partial<Allocated> {
 export interface Trace {
   /** Differs between traces in which an item's id could mean different things. */
   identity: string;
-  files: string[]; duration: number; events: number;
+  /** Its first and last moment. Only one that is followed starts after 0. */
+  start: number; duration: number;
+  files: string[]; events: number;
   /** Null if the files do not count them. */
   droppedCalls: number | null;
   hasSamples: boolean; hasAllocations: boolean; hasLinks: boolean;

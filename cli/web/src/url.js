@@ -1,6 +1,6 @@
 // The view, kept in the address so that a link or a reload restores it.
 
-import { api } from "./api.js";
+import { api, shown } from "./api.js";
 import { find } from "./dom.js";
 import { report } from "./notice.js";
 import { changed, on, scrollTo, select, setView, state, wholeTrace } from "./state.js";
@@ -17,7 +17,7 @@ const MAX_EXPANDED_TASK_ROWS = 8;
 const WRITE_DELAY_MS = 200;
 
 /** @returns {Fold[]} */
-function firstFolds() {
+export function firstFolds() {
   const { threads, processes } = state.trace;
   const busiest = new Set(threads.toSorted((a, b) => b.calls - a.calls).slice(0, MAX_EXPANDED));
   const ofThreads = threads.map((thread, index) => busiest.has(thread) || (isMain(index) && processes.length <= MAX_EXPANDED));
@@ -31,7 +31,7 @@ export function traceTitle() {
 }
 
 /** Frames that the program calls frames come before marks that merely repeat. */
-function firstFrameSeries() {
+export function firstFrameSeries() {
   const { frames } = state.trace;
   const named = frames.findIndex((series) => series.name === "frame");
   return named >= 0 ? named : Math.max(0, frames.findIndex((series) => series.guards));
@@ -53,6 +53,8 @@ function readRange(text) {
 const readIndex = (text, limit) => (text && /^\d+$/.test(text) && Number(text) < limit ? Number(text) : null);
 
 export function link() {
+  // What is live cannot be come back to.
+  if (shown.edition !== null) return location.origin + location.pathname;
   const { view, scroll, selection, folds, search, threadFilter, frameSeries, group } = state;
   const query = new URLSearchParams({ view: writeRange(view) });
   if (scroll >= 1) query.set("scroll", String(Math.round(scroll)));

@@ -10,6 +10,7 @@ import { chromium, firefox } from "playwright-core";
 
 /** @import { Browser, BrowserContextOptions, Page } from "playwright-core" */
 /** @typedef {{text: string, x: number, y: number}} Written */
+/** @typedef {{pid: string, tell: (line: string) => Promise<unknown>, end: () => Promise<unknown>, kill: () => Promise<unknown>}} Service */
 
 /** @param {string} name */
 function setting(name) {
@@ -39,12 +40,30 @@ export function launch() {
   });
 }
 
-/** @param {string[]} traces */
-export async function serve(...traces) {
-  const child = spawn(setting("FLIGHTLINE_TEST_BINARY"), ["view", "--no-open", "--port", "0", ...traces], { stdio: ["ignore", "pipe", "ignore"] });
+/** @param {string[]} words */
+export async function serve(...words) {
+  const child = spawn(setting("FLIGHTLINE_TEST_BINARY"), ["view", "--no-open", "--port", "0", ...words], { stdio: ["ignore", "pipe", "ignore"] });
   const exited = once(child, "exit");
-  for await (const url of createInterface(child.stdout)) return { url, stop: () => (child.kill(), exited) };
+  for await (const url of createInterface(child.stdout)) return { url, pid: child.pid, stop: () => (child.kill(), exited) };
   return assert.fail("the server ended without an address");
+}
+
+/**
+ * Runs the program `serves` of `tests/src/bin/scenario`.
+ * @type {(folder: string, variables: Record<string, string>) => Promise<Service>}
+ */
+export async function startService(folder, variables) {
+  // It is named as its folder, or the program of another test could be taken for its successor.
+  const options = { argv0: path.basename(folder), cwd: folder, env: variables };
+  const child = spawn(setting("FLIGHTLINE_TEST_PROGRAM"), ["serves"], { ...options, stdio: ["pipe", "pipe", "ignore"] });
+  const [exited, lines] = [once(child, "exit"), createInterface(child.stdout)[Symbol.asyncIterator]()];
+  await lines.next();
+  return {
+    pid: String(child.pid),
+    tell: (line) => (child.stdin.write(`${line}\n`), lines.next()),
+    end: () => (child.stdin.end(), exited),
+    kill: () => (child.kill("SIGKILL"), exited),
+  };
 }
 
 /** A canvas has no text to query, so each one is made to remember what its last painting wrote. */

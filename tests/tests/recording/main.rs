@@ -13,6 +13,7 @@ mod flight;
 mod handlers;
 mod hostile;
 mod kept_files;
+mod live;
 mod llvm_xray;
 mod machine;
 mod memory;

@@ -47,7 +47,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     }
 
     let started = Instant::now();
-    let viewer = Viewer::start(&flightline, &trace)?;
+    let viewer = Viewer::start(&flightline, &trace, scratch.path())?;
     let ready = started.elapsed();
     let summary: Value = serde_json::from_str(&viewer.get("api/trace")?)?;
     let gigabytes = trace.metadata()?.len() as f64 / 1e9;
@@ -75,6 +75,15 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         let heap: f64 = cmd!(sh, "node cli/web/test/memory.js {url}").read()?.parse()?;
         println!("tab:       at most {:.1} MiB of heap", heap / MIB);
     }
+    drop(viewer);
+    let started = Instant::now();
+    let again = Viewer::start(&flightline, &trace, scratch.path())?;
+    let (ready, memory) = (started.elapsed().as_secs_f64(), peak_resident(again.pid())? / MIB);
+    let index = sh.read_dir(scratch.path().join("flightline"))?.pop().context("no index was kept")?;
+    println!(
+        "again:     ready in {ready:.2} s and {memory:.0} MiB, from {:.0} MiB of cache",
+        index.metadata()?.len() as f64 / MIB
+    );
     Ok(())
 }
 

@@ -31,7 +31,7 @@ use crate::util::top::Top;
 const SAMPLE_SIZE: usize = 101;
 
 /// One frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Frame {
     /// When it began, or 0 if that was before the trace.
     pub start: u64,
@@ -65,7 +65,7 @@ impl Frame {
 }
 
 /// The durations of the frames of one name, and a sample of those frames.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct FrameStats {
     pub(crate) durations: Histogram,
     /// Chosen by a hash, so that no rhythm in the program lines up with it, and every run picks the same.

@@ -7,10 +7,10 @@ use crate::trace::{Coverage, ThreadId, Trace};
 use crate::walk::{Event, Interval};
 
 /// Makes frames of one thread's marks. It keeps the last mark of each name, which the caller gives as a number.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct MarkPairs(Vec<LastMark>);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 struct LastMark {
     name: u32,
     time: u64,

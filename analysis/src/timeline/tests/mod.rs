@@ -1,6 +1,7 @@
 //! The index against its twin, with limits so small that a few hundred records make many segments.
 
 mod answers;
+mod cache;
 mod drawing;
 mod limits;
 mod tasks;

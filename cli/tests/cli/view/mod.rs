@@ -1,8 +1,10 @@
 //! `flightline view`: its server from outside, and its page in a browser.
 
 mod agreement;
+mod cache;
 pub(crate) mod linked;
 pub(crate) mod scene;
+mod secret;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -17,6 +19,8 @@ const BINARY: &str = env!("CARGO_BIN_EXE_flightline");
 pub(crate) struct Server {
     child: Child,
     port: u16,
+    /// The path of its page.
+    path: String,
 }
 
 impl Server {
@@ -32,10 +36,15 @@ impl Server {
     }
 
     pub(crate) fn of(command: &mut Command) -> Self {
-        command.args(["--no-open", "--port=0"]);
-        let mut server = Self { child: command.stdout(Stdio::piped()).spawn().unwrap(), port: 0 };
+        Self::as_it_is(command.args(["--no-open", "--port=0"]))
+    }
+
+    fn as_it_is(command: &mut Command) -> Self {
+        let mut server =
+            Self { child: command.stdout(Stdio::piped()).spawn().unwrap(), port: 0, path: String::new() };
         let url = BufReader::new(server.child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        server.port = url.strip_prefix("http://127.0.0.1:").unwrap().trim_end_matches('/').parse().unwrap();
+        let (port, path) = url.strip_prefix("http://127.0.0.1:").unwrap().split_once('/').unwrap();
+        (server.port, server.path) = (port.parse().unwrap(), format!("/{path}"));
         server
     }
 
@@ -180,13 +189,13 @@ fn a_busy_port_and_a_missing_trace_are_named() {
 #[test]
 #[ignore = "needs node and chromium: run `cargo xtask test`"]
 fn the_page_works_in_chromium() {
-    run_in_browser("chromium", &["test/flows.test.js", "test/format.test.js"]);
+    run_in_browser("chromium", &["test/flows.test.js", "test/inside.test.js", "test/format.test.js"]);
 }
 
 #[test]
 #[ignore = "needs node and firefox-esr: run `cargo xtask test`"]
 fn the_page_works_in_firefox() {
-    run_in_browser("firefox", &["test/flows.test.js"]);
+    run_in_browser("firefox", &["test/flows.test.js", "test/inside.test.js"]);
 }
 
 fn run_in_browser(browser: &str, tests: &[&str]) {

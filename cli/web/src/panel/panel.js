@@ -25,7 +25,7 @@ function view(signal) {
 export function startPanel() {
   const panel = find("#panel", HTMLElement);
   let shown = new AbortController();
-  on(["selection", "group", "theme"], () => {
+  on(["trace", "selection", "group", "theme"], () => {
     shown.abort();
     shown = new AbortController();
     fill(panel, ...view(shown.signal));

@@ -1,7 +1,7 @@
 // The trace as a whole, and the items that need no view of their own.
 
 import { selectItem, selectSlowestCall, step, zoomToSelection } from "../actions.js";
-import { api } from "../api.js";
+import { api, shown } from "../api.js";
 import { button, clickable, element, fill, swatch } from "../dom.js";
 import { duration, moment, number } from "../format.js";
 import { state } from "../state.js";
@@ -47,10 +47,13 @@ function wholeTable(signal) {
 
 /** @param {AbortSignal} signal */
 export function traceView(signal) {
-  const { files, duration: length, events, droppedCalls, threads, warnings, notes, frames } = state.trace;
+  const { files, start, duration: end, events, droppedCalls, threads, warnings, notes, frames } = state.trace;
   return [
     header(
-      [title("Whole trace"), element("small", "name", "Click a call or a frame, or drag along the time axis. Press ? for the keys.")],
+      [
+        title(shown.edition === null ? "Whole trace" : "The calls that are loaded"),
+        element("small", "name", "Click a call or a frame, or drag along the time axis. Press ? for the keys."),
+      ],
       [threads.some((thread) => thread.offCpu) && legend(), groupChooser()],
     ),
     element("div", "columns",
@@ -60,7 +63,7 @@ export function traceView(signal) {
         heading("Trace"),
         facts([
           [files.length > 1 ? "Files" : "File", files.join("\n")],
-          ["Duration", duration(length)],
+          ["Duration", duration(end - start)],
           ["Events", number(events)],
           ["Dropped calls", droppedCalls !== null && number(droppedCalls)],
           ["Threads", number(threads.length)],

@@ -12,12 +12,18 @@ use crate::engine::platform::memory::Pages;
 use crate::engine::recording::outcome::Failure;
 use crate::engine::recording::{losses, persist};
 
+/// In a file that has no end, a silent thread is known to have been silent only until the last sample of the clocks.
+const BETWEEN_CLOCK_SAMPLES: Duration = Duration::from_millis(200);
+
 pub(super) struct Stream {
     pub(super) parts: Parts,
     /// The [`losses::totals`] that are in a file.
     losses_written: [u64; 2],
     /// The age at which the file gets its next sample of the clocks.
     clock_due: Duration,
+    /// The same, if a thread has written since the last sample.
+    clock_due_after_news: Duration,
+    has_news: bool,
     /// Room for one chunk.
     scratch: Pages<u8>,
 }
@@ -26,7 +32,14 @@ impl Stream {
     pub(super) fn new(context: &mut Context) -> Result<Self, Failure> {
         let scratch =
             Pages::zeroed(context.settings.geometry.chunk_words * WORD).map_err(Failure::Resources)?;
-        Ok(Self { parts: Parts::new(context)?, losses_written: [0; 2], clock_due: Duration::ZERO, scratch })
+        Ok(Self {
+            parts: Parts::new(context)?,
+            losses_written: [0; 2],
+            clock_due: Duration::ZERO,
+            clock_due_after_news: Duration::ZERO,
+            has_news: false,
+            scratch,
+        })
     }
 
     /// Writes all that the rings hold, and says whether that was a lot.
@@ -44,8 +57,10 @@ impl Stream {
         }
         self.write_process_events(context);
         let (file, age) = (&mut self.parts.file, context.time.age());
-        if age >= self.clock_due {
+        self.has_news |= words > 0;
+        if age >= self.clock_due || (self.has_news && age >= self.clock_due_after_news) {
             self.clock_due = age + age.min(Duration::from_secs(10));
+            (self.clock_due_after_news, self.has_news) = (age + BETWEEN_CLOCK_SAMPLES, false);
             file.add_clock_sample(context);
         }
         file.update_map(is_awaited);

@@ -23,6 +23,10 @@ fn serves() {
             "numbered" => (0..number).for_each(numbered),
             "busy" => (0..number).for_each(|_| drop(spawn("busy", busy))),
             "game" => drop(spawn("game", game)),
+            "clock" => drop(spawn("clock", move || clock(number))),
+            "span" => {
+                drop(flightline::Function::register(&format!("span {number}"), file!(), line!()).enter())
+            }
             "listen" => {
                 flightline::start(Config::new().mode(Mode::Off).output("own.xray").control(true)).unwrap()
             }
@@ -52,6 +56,15 @@ fn busy() {
         leaves(100);
         black_box(vec![0u8; 100]);
         spin(Duration::from_micros(200));
+    }
+}
+
+/// Tells the time in a counter, with a thousand calls and a pause of so many microseconds after each.
+fn clock(pause_us: u64) {
+    loop {
+        counter("unix_ms", std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64);
+        leaves(1000);
+        std::thread::sleep(Duration::from_micros(pause_us));
     }
 }
 
