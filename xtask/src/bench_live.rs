@@ -45,7 +45,8 @@ pub(crate) fn run(sh: &Shell, Args { seconds }: Args) -> Result<()> {
 /// The program has a thread for each core that records flat out. The times include starting the command.
 fn time_control(sh: &Shell, flightline: &Path, program: &Path, folder: &Path) -> Result<()> {
     let mut command = Command::new(program);
-    command.arg("serves").current_dir(folder).env("FLIGHTLINE_CONTROL", "1").env("FLIGHTLINE_QUIET", "1");
+    command.arg("serves").current_dir(folder);
+    command.envs([("FLIGHTLINE_CONTROL", "1"), ("FLIGHTLINE_QUIET", "1"), ("FLIGHTLINE_MAX_SIZE", "2G")]);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("both are piped")?;
     let (pid, mut lines) = (child.id().to_string(), BufReader::new(output).lines());

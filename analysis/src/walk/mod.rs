@@ -5,6 +5,8 @@
 
 mod decode;
 mod drive;
+#[cfg(test)]
+mod follow_tests;
 mod interval;
 mod sample;
 mod stack;

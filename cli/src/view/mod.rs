@@ -77,7 +77,11 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let listener = listen(args.port.or(secret.as_ref().map(|_| 0)))?;
     let url = format!("http://{}{}/", listener.local_addr()?, secret.as_ref().map_or("", Secret::prefix));
     let has_secret = secret.is_some();
-    let open_browser = || (!args.no_open).then(|| browser::open(&url, has_secret)).unwrap_or_default();
+    let open_browser = || {
+        if !args.no_open {
+            browser::open(&url, has_secret);
+        }
+    };
     let server = if args.follow || args.pid.is_some() {
         let live = args.pid.map_or_else(|| Live::of_streams(&args.traces.traces), Live::of_process)?;
         let server = serve(listener, App::new(Source::Live(live)), secret)?;

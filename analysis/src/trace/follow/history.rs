@@ -206,7 +206,7 @@ impl Recording {
 
     /// A stream does not say when a thread has ended. One that is in a call may well go on, so only its name can be lost.
     fn forget_oldest_threads(&mut self) {
-        if self.threads.len() % MAX_THREADS == 0 {
+        if self.threads.len().is_multiple_of(MAX_THREADS) {
             let mut revisions: Vec<_> = self.threads.values().map(|thread| thread.revision).collect();
             let middle = *revisions.select_nth_unstable(self.threads.len() / 2).1;
             let is_needed =

@@ -10,8 +10,6 @@ mod opening;
 mod search;
 mod stream;
 mod tail;
-#[cfg(test)]
-mod tests;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -143,5 +141,18 @@ impl Follower {
     pub fn tail_of_snapshot(&mut self, name: PathBuf, bytes: Vec<u8>) -> Result<Tail, Error> {
         self.origin = self.origin.or_else(|| Some(Opening::decode(&bytes)?.recording_start()));
         Tail::of_snapshot(name, bytes, self.origin)
+    }
+}
+
+#[cfg(test)]
+impl Follower {
+    /// Has the next read look for new files.
+    pub(crate) fn search_at_once(&mut self) {
+        self.searched_at = None;
+    }
+
+    /// Makes it older than every recording.
+    pub(crate) fn backdate(&mut self) {
+        self.search.began_ns = 0;
     }
 }

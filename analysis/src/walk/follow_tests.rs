@@ -1,15 +1,17 @@
+//! A stream that is followed has the calls of its files.
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
+use std::path::Path;
 
 use flightline_format::event::{Ending, Origin};
 use flightline_format::{Event, Text};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::*;
 use crate::testing::TraceBuilder;
-use crate::trace::{Selection, Thread, Trace};
+use crate::trace::{Follower, Pulse, Selection, Thread, Trace};
 use crate::walk::{self, Call, Visitor};
 
 /// A call's thread, name, depth and last tick, and its duration if it is whole.
@@ -44,7 +46,7 @@ fn following(path: &Path, kept_bytes: usize) -> Follower {
 
 /// All that the follower keeps, once it has looked for files and has caught up.
 fn caught_up(follower: &mut Follower) -> Trace {
-    follower.searched_at = None;
+    follower.search_at_once();
     while follower.read() {}
     follower.tail(usize::MAX).into_trace().unwrap()
 }
@@ -110,7 +112,7 @@ proptest! {
             let mut file = fs::File::create(folder.path().join(name)).unwrap();
             for piece in bytes.chunks(piece.max(bytes.len() / 20)) {
                 file.write_all(piece).unwrap();
-                follower.searched_at = None;
+                follower.search_at_once();
                 while follower.read() {}
             }
         }
@@ -179,7 +181,7 @@ fn a_restart_is_followed_over_the_same_file_and_under_a_new_pid() {
 
     write("app.11.xray", &stream_of(12, "second>0 second<9"));
     // The builder's recordings all begin in 1970.
-    follower.search.began_ns = 0;
+    follower.backdate();
     fs::remove_file(folder.path().join("app.10.xray")).unwrap();
     write("app.13.xray", &stream_of(13, "third>0 third<9"));
     write("app.p14.13.xray", &stream_of(14, "other_output>0 other_output<9"));
