@@ -209,6 +209,16 @@ fn damage_is_told_and_what_came_before_is_kept() {
 }
 
 #[test]
+fn threads_that_end_inside_a_call_are_not_kept_for_ever() {
+    let (folder, mut builder) = (tempfile::tempdir().unwrap(), TraceBuilder::new());
+    (2..70_000).for_each(|tid| _ = builder.block(tid, tid.into()).enter("serve", tid.into()));
+    fs::write(folder.path().join("t.xray"), builder.bytes()).unwrap();
+    let trace = caught_up(&mut following(folder.path(), 1 << 20));
+    assert!((16_000..=32_768).contains(&trace.threads().len()), "{}", trace.threads().len());
+    assert_eq!(warnings(&trace).iter().filter(|it| it.contains("no longer shown")).count(), 1);
+}
+
+#[test]
 fn what_cannot_grow_is_refused() {
     let (folder, mut snapshot) = (tempfile::tempdir().unwrap(), TraceBuilder::new());
     snapshot.origin = Origin::Snapshot;

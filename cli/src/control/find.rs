@@ -99,7 +99,7 @@ fn explain_absence(pid: u32) -> anyhow::Error {
     let name = String::from_utf8_lossy(read("comm").trim_ascii_end()).into_owned();
     let advice = if has_variable {
         "it has FLIGHTLINE_CONTROL=1, so it is not built with Flightline, or has said why on its stderr, or was forked and \
-         has yet to make a traced call"
+         has yet to make a traced call, or has put itself under a seccomp filter"
     } else {
         "it must be built with Flightline, and started with FLIGHTLINE_CONTROL=1"
     };

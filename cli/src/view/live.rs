@@ -180,7 +180,9 @@ impl Live {
         let snapshot = self.snapshot(latest.shown_bytes)?;
         let is_snapshot = snapshot.is_some();
         let follower = lock(&self.follower);
-        let is_current = latest.revision.replace(follower.revision()) == Some(follower.revision());
+        // Editions of all that is kept may have pushed it out.
+        let is_current = latest.revision.replace(follower.revision()) == Some(follower.revision())
+            && latest.edition.is_none_or(|edition| self.edition(edition.id).is_some());
         let tail = snapshot.or_else(|| (!is_current).then(|| follower.tail(latest.shown_bytes)));
         drop(follower);
         if let Some(tail) = tail {

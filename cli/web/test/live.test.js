@@ -106,6 +106,16 @@ flow("parts are followed after the named one is deleted, and earlier calls can b
   await tab.shows("#panel tbody tr", /scenario::leaf\s*2\.4M/);
   await tab.shows("#panel tbody tr", "span 0");
   assert.equal(await tab.page.locator("#panel .problem", { hasText: "xray" }).count(), 0);
+
+  // With nothing new to show, it still finds its way back however often that is done.
+  await service.end();
+  await tab.shows("#pulse", "the recording has ended");
+  for (let round = 0; round < 5; round++) {
+    await tab.press("Follow");
+    await tab.shows("#kept", /The last .* are loaded/);
+    await tab.press("Load earlier calls");
+    await tab.shows("#panel tbody tr", "span 0");
+  }
   return tab;
 });
 

@@ -118,11 +118,42 @@ fn a_seccomp_filter_that_would_kill_ends_control_and_not_the_program() {
     let finished = running.succeed();
     assert!(finished.stderr.contains("FLIGHTLINE_CONTROL has no effect: a seccomp filter forbids bind"));
     assert_eq!(finished.trace().entries("leaf"), 2);
+}
 
+#[test]
+#[ignore = "needs seccomp: run `cargo xtask test`"]
+fn a_later_seccomp_filter_ends_control_and_not_the_program() {
+    // As it is, and in a container, which has a filter from the start.
+    let runs = [|run| run, |run: Run| run.forbid(libc::SYS_kexec_load, Refusal::Kill)];
+    for confined in runs {
+        for call in [libc::SYS_accept4, libc::SYS_openat, libc::SYS_prctl] {
+            let running = controlled(confined(scenario("serves")));
+            running.tell(&format!("forbid {call}"));
+            assert!(!running.try_control("start").status.success());
+            running.succeed();
+        }
+        let running = controlled(confined(scenario("serves")));
+        for line in [&format!("forbid {}", libc::SYS_socket), "fork", "leaves 1"] {
+            running.tell(line);
+        }
+        running.succeed();
+
+        let running = controlled(confined(crate::with_plugin("serves")));
+        for line in ["load", &format!("forbid {}", libc::SYS_socket)] {
+            running.tell(line);
+        }
+        running.succeed();
+    }
+}
+
+#[test]
+fn a_file_that_has_taken_the_place_of_stderr_gets_no_message() {
     let running = controlled(scenario("serves"));
-    running.tell("sandbox");
-    assert!(!running.try_control("start").status.success());
-    running.succeed();
+    running.tell("reuse_stderr");
+    for action in ["start", "stop"] {
+        running.control(action);
+    }
+    assert_eq!(fs::read_to_string(running.succeed().path("own")).unwrap(), "");
 }
 
 /// A copy of `program` in a folder that any user can enter.

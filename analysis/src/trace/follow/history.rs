@@ -168,7 +168,12 @@ impl History {
             (opening.header, recording.last_tick.max(summary.last_tick));
         recording.kept_blocks += 1;
         recording.is_finished = summary.ending.is_some_and(|ending| ending != Ending::Rotation);
-        recording.forget_oldest_threads();
+        if recording.forget_oldest_threads() {
+            let reason =
+                "so many threads are in calls that those which were heard of longest ago are no longer shown";
+            self.left_out.retain(|warning| warning.problem != Problem::Worded(reason.to_owned()));
+            self.leave_out(file.path.clone(), reason.to_owned());
+        }
         Some(summary.ending)
     }
 
@@ -204,14 +209,18 @@ impl Recording {
         }
     }
 
-    /// A stream does not say when a thread has ended. One that is in a call may well go on, so only its name can be lost.
-    fn forget_oldest_threads(&mut self) {
-        if self.threads.len().is_multiple_of(MAX_THREADS) {
-            let mut revisions: Vec<_> = self.threads.values().map(|thread| thread.revision).collect();
-            let middle = *revisions.select_nth_unstable(self.threads.len() / 2).1;
-            let is_needed =
-                |thread: &ThreadState| thread.revision >= middle || !thread.open.functions.is_empty();
-            self.threads.retain(|&tid, thread| tid == PROCESS_TID || is_needed(thread));
+    /// A stream does not say when a thread has ended. One that is in a call may well go on, so it is forgotten only if
+    /// there are too many such, which this then says.
+    fn forget_oldest_threads(&mut self) -> bool {
+        if self.threads.len() < MAX_THREADS {
+            return false;
         }
+        let mut revisions: Vec<_> = self.threads.values().map(|thread| thread.revision).collect();
+        let middle = *revisions.select_nth_unstable(self.threads.len() / 2).1;
+        let is_recent = |tid: u32, thread: &ThreadState| tid == PROCESS_TID || thread.revision >= middle;
+        self.threads.retain(|&tid, thread| is_recent(tid, thread) || !thread.open.functions.is_empty());
+        let are_too_many = self.threads.len() > MAX_THREADS / 4 * 3;
+        self.threads.retain(|&tid, thread| !are_too_many || is_recent(tid, thread));
+        are_too_many
     }
 }

@@ -176,10 +176,13 @@ impl Process {
         let _has_folder = HAS_FOLDER.read();
         // In memory if possible, since this happens several times a second.
         let (folder, its_path) = private_folder(listener.pid, "/dev/shm")
+            .and_then(|it| {
+                (room_in(it.0.path()) >= most).then_some(it).ok_or(io::ErrorKind::StorageFull.into())
+            })
             .or_else(|_| private_folder(listener.pid, "/tmp"))
             .context("cannot make a folder in the process's /dev/shm or /tmp, for its snapshots")?;
         let request = Request::new(request::SNAPSHOT).with(request::PATH, its_path.join("rings"));
-        let saved = listener.ask(&request.with(request::SIZE, most.to_string()));
+        let saved = listener.ask(&request.with(request::SIZE, most.min(room_in(folder.path())).to_string()));
         // It may have been stopped since it was last asked.
         if saved.is_err() && !listener.ask(&Request::new(request::STATUS)).is_ok_and(|it| it.mode == "flight")
         {
@@ -189,6 +192,11 @@ impl Process {
         let name = format!("the rings of {} (pid {})", status.program, status.pid);
         Ok(Some((name.into(), read_plain_file(&folder.path().join("rings"))?)))
     }
+}
+
+/// What a snapshot may take there. A full `/dev/shm` would be a `SIGBUS` for a program that shares memory through it.
+fn room_in(folder: &Path) -> usize {
+    rustix::fs::statvfs(folder).map_or(0, |it| (it.f_bavail.saturating_mul(it.f_frsize) / 4) as usize)
 }
 
 /// A folder in `parent` that only the process's user can enter, and its path as the process knows it.

@@ -35,7 +35,8 @@ pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
     if recording::is_enabled() {
         return Err(Error::AlreadyRecording);
     }
-    if !matches!(started_by, StartedBy::Control { .. }) {
+    let is_remote = matches!(started_by, StartedBy::Control { .. });
+    if !is_remote {
         remote::take_settings(&config);
     }
     if config.mode == Mode::Off {
@@ -47,7 +48,10 @@ pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
     }
     launch::join_threads();
     signals::wait_for_fatal_signals();
-    platform::stderr::remember_identity();
+    // The program does not know of a start by `control`, and may have any file on descriptor 2 by then.
+    if !is_remote {
+        platform::stderr::remember_identity();
+    }
     let filter = config.filter.as_deref().map(Filter::parse).transpose()?;
     let settings = Settings::new(&config, started_by)?;
     if started_by == StartedBy::Environment && settings.binary.is_executable {

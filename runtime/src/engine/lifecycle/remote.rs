@@ -20,7 +20,7 @@ use crate::engine::platform::lock::Lock;
 use crate::engine::platform::process::{self, Binary};
 use crate::engine::platform::published::Published;
 use crate::engine::platform::socket::Socket;
-use crate::engine::platform::stderr::say;
+use crate::engine::platform::stderr::{self, say};
 use crate::engine::platform::sync::{AtomicBool, AtomicUsize};
 use crate::engine::platform::thread::{self, Handle};
 use crate::engine::platform::{OsResult, file, seccomp, signal};
@@ -56,6 +56,7 @@ pub(super) fn take_settings(config: &Config) {
         let binary = Binary::find();
         IS_IN_EXECUTABLE.store(binary.is_executable, Relaxed);
         THREAD_LOCAL_BYTES.store(binary.thread_local_bytes, Relaxed);
+        stderr::remember_identity();
         launch::watch_forks();
         IS_WANTED.store(true, Relaxed);
     }
@@ -76,6 +77,8 @@ pub(super) fn listen_if_due() {
     signal::with_all_blocked(|| {
         if is_due()
             && !HAS_TRIED.swap(true, Relaxed)
+            // A child that separates privileges has a filter of its own. Not even a message is safe under that.
+            && !seccomp::has_filter_untried_for_sockets()
             && let Err(error) = spawn_threads()
         {
             dismiss();
@@ -88,7 +91,10 @@ fn spawn_threads() -> OsResult<()> {
     let (mut threads, thread_locals) = (THREADS.lock(), THREAD_LOCAL_BYTES.load(Relaxed));
     let is_in_executable = IS_IN_EXECUTABLE.load(Relaxed);
     threads[0] = Some(thread::spawn(c"flightline-act", WRITER_STACK + thread_locals, run_agent)?);
-    let run_listener = move || listener::run(is_in_executable);
+    let run_listener = move || {
+        listener::run(is_in_executable);
+        DESK.forget_socket();
+    };
     threads[1] = Some(thread::spawn(c"flightline-ctl", HELPER_STACK + thread_locals, run_listener)?);
     DESK.await_listener()
 }
@@ -96,12 +102,13 @@ fn spawn_threads() -> OsResult<()> {
 fn run_agent() {
     DESK.serve(actions::carry_out);
     // No other thread can reach the listener's descriptors, so only a client can wake it. This thread is sure to be in
-    // its network namespace, and under the filter that was tried.
-    if let Some(name) = DESK.socket_name() {
+    // its network namespace.
+    let wake = |name| {
         file::leave_shared_descriptors();
-        if Socket::connect(&name).is_err() {
-            DESK.note_listener_asleep();
-        }
+        Socket::connect(&name).is_ok()
+    };
+    if DESK.socket_name().is_some_and(|name| seccomp::has_filter_untried_for_sockets() || !wake(name)) {
+        DESK.note_listener_asleep();
     }
 }
 

@@ -4,9 +4,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::file::{Access, File};
 use super::sync::{AtomicBool, AtomicU32};
 use super::text::Buffer;
-use super::{OsError, OsResult, check, file, signal, socket};
+use super::{OsError, OsResult, check, signal, socket};
 
 /// A call that a recording can do without.
 #[derive(Clone, Copy)]
@@ -53,6 +54,7 @@ const NEEDED: &[(&str, libc::c_long)] = &[
 /// A bit for each [`Optional`] call that is not known to be safe.
 static UNSAFE_CALLS: AtomicU32 = AtomicU32::new(0);
 static WAS_FILTERED: AtomicBool = AtomicBool::new(false);
+static SOCKET_FILTERS: AtomicU32 = AtomicU32::new(0);
 
 fn is_filtered() -> bool {
     // SAFETY: no arguments are pointers.
@@ -104,6 +106,7 @@ fn try_each(calls: &[(&'static str, libc::c_long)]) -> Result<(), &'static str> 
 
 /// As [`try_calls`], for those that only `flightline control` needs.
 pub(crate) fn try_socket_calls() -> Result<(), &'static str> {
+    SOCKET_FILTERS.store(filter_count(), Relaxed);
     let is_safe = !is_filtered() || survives(socket::CALLS.iter().map(|&(_, number)| number)) == Ok(true);
     if is_safe { Ok(()) } else { try_each(socket::CALLS) }
 }
@@ -118,14 +121,42 @@ pub(crate) fn is_newly_filtered() -> bool {
     !WAS_FILTERED.load(Relaxed) && is_filtered()
 }
 
-/// How many filters the calling thread has. It rises when the program puts all of its threads under another.
-pub(crate) fn filter_count() -> u32 {
-    if !is_filtered() {
-        return 0;
-    }
+/// Whether the calling thread has more filters than [`try_socket_calls`] was tried against.
+pub(crate) fn has_filter_untried_for_sockets() -> bool {
+    filter_count() > SOCKET_FILTERS.load(Relaxed)
+}
+
+fn open_status() -> OsResult<File> {
+    File::open(&Buffer::<32>::of("/proc/thread-self/status"), Access::Read)
+}
+
+fn count_in(status: &File) -> Option<u32> {
     let mut room = [0; 4096];
-    let status = file::read_start(&Buffer::<32>::of("/proc/thread-self/status"), &mut room);
+    let length = status.descriptor.read_at(&mut room, 0).ok()?;
     let count =
         |line: &[u8]| str::from_utf8(line.strip_prefix(b"Seccomp_filters:")?).ok()?.trim().parse().ok();
-    status.split(|&byte| byte == b'\n').find_map(count).unwrap_or(1)
+    room[..length].split(|&byte| byte == b'\n').find_map(count)
+}
+
+/// How many filters the calling thread has, or the greatest number if it has some that cannot be counted. It rises when
+/// the program puts all of its threads under another.
+pub(crate) fn filter_count() -> u32 {
+    if is_filtered() {
+        open_status().ok().and_then(|status| count_in(&status)).unwrap_or(u32::MAX)
+    } else {
+        0
+    }
+}
+
+/// Counts one thread's filters by reading a file that is open already, which a sandbox is the least likely to forbid.
+pub(crate) struct FilterWatch(OsResult<File>);
+
+impl FilterWatch {
+    pub(crate) fn of_this_thread() -> Self {
+        Self(open_status())
+    }
+
+    pub(crate) fn has_filter_untried_for_sockets(&self) -> bool {
+        self.0.as_ref().ok().and_then(count_in).unwrap_or_else(filter_count) > SOCKET_FILTERS.load(Relaxed)
+    }
 }

@@ -33,7 +33,13 @@ fn serves() {
             "load" => library = Some(Library::load()),
             "work" => _ = library.as_ref().unwrap().work()(number),
             "unload" => library.take().unwrap().unload(),
-            "sandbox" => forbid_now(libc::SYS_accept4, Refusal::Kill).unwrap(),
+            "forbid" => forbid_now(number as _, Refusal::Kill).unwrap(),
+            "reuse_stderr" => {
+                let file =
+                    std::fs::File::options().read(true).write(true).create_new(true).open("own").unwrap();
+                // SAFETY: nothing here prints there again, unless it fails.
+                unsafe { libc::dup2(std::os::fd::AsRawFd::as_raw_fd(&file), 2) };
+            }
             // SAFETY: nothing here has any of those descriptors.
             "close_all" => (3..1024).for_each(|descriptor| _ = unsafe { libc::close(descriptor) }),
             // The child takes the lines from here on.

@@ -12,7 +12,7 @@ use crate::engine::platform::lock::Lock;
 use crate::engine::platform::memory::Pages;
 use crate::engine::platform::socket::Name;
 use crate::engine::platform::sync::{self, AtomicBool, AtomicU32};
-use crate::engine::platform::{OsResult, clock};
+use crate::engine::platform::{OsError, OsResult, clock};
 use crate::engine::recording::mailbox::STALL_TIMEOUT;
 
 /// The bytes of a request, and then of its reply.
@@ -109,6 +109,15 @@ impl Desk {
     pub(super) fn note_socket(&self, name: OsResult<Name>) {
         *self.socket.lock() = Some(name);
         self.announce();
+    }
+
+    /// The listener has ended, and needs no waking.
+    pub(super) fn forget_socket(&self) {
+        self.socket
+            .lock()
+            .iter_mut()
+            .filter(|socket| socket.is_ok())
+            .for_each(|socket| *socket = Err(OsError::NO_THREAD));
     }
 
     pub(super) fn await_listener(&self) -> OsResult<()> {

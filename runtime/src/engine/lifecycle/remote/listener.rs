@@ -6,8 +6,9 @@ use flightline_format::control::{MAX_MESSAGE, SOCKET_PREFIX, request};
 
 use super::desk::{DESK, Letter};
 use super::reply;
+use crate::engine::platform::seccomp::FilterWatch;
 use crate::engine::platform::socket::{self, Name, Socket};
-use crate::engine::platform::{OsError, OsResult, clock, file, process, seccomp, sync};
+use crate::engine::platform::{OsError, OsResult, clock, file, process, sync};
 
 /// With one more, the oldest that has not sent all of its request is dropped.
 const MAX_CLIENTS: usize = 16;
@@ -49,11 +50,13 @@ fn listen() -> OsResult<Socket> {
 
 pub(super) fn run(is_in_executable: bool) {
     file::leave_shared_descriptors();
-    let filters = seccomp::filter_count();
+    let filters = FilterWatch::of_this_thread();
     let Ok(socket) = listen() else { return };
     let mut listener = Listener { socket, clients: [const { None }; MAX_CLIENTS], served: None };
     // A filter that came later has not been tried, and any user's connection would lead to a call that it may kill for.
-    while listener.wait((!is_in_executable).then_some(IN_A_LIBRARY)) && seccomp::filter_count() <= filters {
+    while listener.wait((!is_in_executable).then_some(IN_A_LIBRARY))
+        && !filters.has_filter_untried_for_sockets()
+    {
         if DESK.is_closed() {
             return listener.send_agents_reply();
         } else if listener.socket.is_lost() {
