@@ -18,7 +18,20 @@ fn main() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").context("Cargo sets OUT_DIR")?);
     let (mut library, mut header) = Default::default();
     println!("cargo::rerun-if-changed=build.rs");
-    if env::var("TARGET")? == TARGET {
+    let target = env::var("TARGET")?;
+    // As in the runtime: with `--cfg flightline_posix`, Linux runs the code for macOS.
+    let linux_features =
+        env::var("CARGO_CFG_TARGET_OS")? == "linux" && env::var_os("CARGO_CFG_FLIGHTLINE_POSIX").is_none();
+    println!("cargo::rustc-check-cfg=cfg(linux_features)");
+    if linux_features {
+        println!("cargo::rustc-cfg=linux_features");
+    }
+    if target.contains("-windows-") {
+        // The main thread gets the 8 MiB of stack that it has on other systems.
+        let option = if target.ends_with("-msvc") { "/STACK:" } else { "-Wl,--stack," };
+        println!("cargo::rustc-link-arg-bins={option}{}", 8 << 20);
+    }
+    if linux_features && target == TARGET {
         library = archive::of(compile::object(&out)?)?;
         let include = Path::new(flightline_standalone::SOURCE).join("include/flightline.h");
         println!("cargo::rerun-if-changed={}", include.display());

@@ -24,4 +24,4 @@ mod util;
 pub mod walk;
 
 pub use trace::*;
-pub use util::{Progress, histogram, name, text, value};
+pub use util::{Progress, histogram, name, system, text, value};

@@ -12,6 +12,7 @@ use flightline_format::control::request;
 
 use self::client::{Request, Status};
 pub(crate) use self::find::{all_listeners, listeners_of, users_of};
+use crate::input::parse_pid;
 use crate::output::Format;
 use crate::record::anchored;
 use crate::recover::first_free;
@@ -42,10 +43,6 @@ pub(crate) struct Args {
     /// The form of the output
     #[arg(long, value_enum, default_value_t, ignore_case = true, global = true)]
     format: Format,
-}
-
-pub(crate) fn parse_pid(text: &str) -> Result<u32, &'static str> {
-    text.trim().parse().ok().filter(|&pid| pid != 0).ok_or("expected the id of one process, such as 4711")
 }
 
 #[derive(clap::Subcommand)]

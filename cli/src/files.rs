@@ -1,12 +1,10 @@
 //! The files and directories that commands read and write.
 
-use std::fs::{File, Metadata, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+pub(crate) use flightline_analysis::system::create_private_file as create;
 use flightline_format::map;
 use flightline_ring::persisted;
 
@@ -35,17 +33,7 @@ pub(crate) fn entries(directory: &Path) -> Result<Vec<PathBuf>> {
 
 /// Whether other files can stand beside `path`, as they cannot beside `/dev/stdout`.
 pub(crate) fn allows_siblings(path: &Path) -> bool {
-    !is_standard_stream(path) && flightline_format::path::allows_siblings(path.as_os_str().as_bytes())
-}
-
-/// Opens what is at `path` in place, be it a link, a pipe or a device. A new file is its owner's alone.
-pub(crate) fn create(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
-}
-
-/// The same for every path and link to one regular file.
-pub(crate) fn identity(metadata: io::Result<Metadata>) -> Option<(u64, u64)> {
-    metadata.ok().filter(Metadata::is_file).map(|metadata| (metadata.dev(), metadata.ino()))
+    !is_standard_stream(path) && flightline_format::path::allows_siblings(path.as_os_str().as_encoded_bytes())
 }
 
 /// Where the name map of the trace at `path` goes, if it has a place.

@@ -4,6 +4,8 @@ mod file_names;
 mod grouping;
 mod listing;
 mod names;
+#[cfg(windows)]
+mod wildcards;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -26,6 +28,10 @@ const THREADS_SHOWN: usize = 8;
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct UsageError(pub(crate) &'static str);
+
+pub(crate) fn parse_pid(text: &str) -> Result<u32, &'static str> {
+    text.trim().parse().ok().filter(|&pid| pid != 0).ok_or("expected the id of one process, such as 4711")
+}
 
 /// The traces, and where their names come from.
 #[derive(clap::Args, Debug)]

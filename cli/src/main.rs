@@ -4,11 +4,14 @@
 // With a wildcard arm, a new kind of record would be ignored without anyone deciding so.
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
+#[cfg_attr(not(linux_features), path = "without_linux/cargo.rs")]
 mod cargo;
+#[cfg_attr(not(linux_features), path = "without_linux/control.rs")]
 mod control;
 mod convert;
 mod files;
 mod input;
+#[cfg_attr(not(linux_features), path = "without_linux/link.rs")]
 mod link;
 mod output;
 mod record;

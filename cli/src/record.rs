@@ -1,20 +1,21 @@
 //! `flightline record`: runs a command with recording on, and has the trace of each of its programs however it ends.
 
+#[cfg_attr(windows, path = "record/console.rs")]
 pub(crate) mod signals;
 mod traces;
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, SystemTime};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
+use flightline_analysis::system::os_string;
 use flightline_format::{path, setting};
 use flightline_ring::persisted::RUN_PREFIX;
 
+pub(crate) use self::signals::exit_code;
 use crate::recover::{Recording, first_free};
 use crate::terminal::{note, warn};
 
@@ -25,8 +26,8 @@ const EXAMPLES: &str = "Examples:
   flightline record -o t.xray -- cargo test
 
 The first program that records gets the output's name, and each other has its process id added: t.p4711.xray.
-The programs take `flightline control`, and the other FLIGHTLINE_* variables apply as usual. The report goes to stderr. The exit status is the command's, or
-128 plus the signal that ended it.";
+The other FLIGHTLINE_* variables apply as usual, and on Linux the programs take `flightline control`.
+The report goes to stderr. The exit status is the command's, or 128 plus the signal that ended it.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -45,15 +46,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn variable(name: &str) -> Option<OsString> {
-    setting::cleaned(env::var_os(name)?.as_bytes()).map(|value| OsStr::from_bytes(value).to_owned())
+    setting::cleaned(env::var_os(name)?.as_encoded_bytes()).map(os_string)
 }
 
 /// `output` as a path that means the same in any directory: `cargo test` runs each package's tests in its own.
 pub(crate) fn anchored(output: PathBuf) -> io::Result<PathBuf> {
-    let here = env::current_dir()?.into_os_string().into_vec();
+    let here = env::current_dir()?.into_os_string().into_encoded_bytes();
     let here: Vec<_> = here.split(|&byte| byte == b'%').collect();
-    let is_directory = output.is_dir() || output.as_os_str().as_bytes().ends_with(b"/");
-    let output = Path::new(OsStr::from_bytes(&here.join(&b"%%"[..]))).join(output);
+    let is_directory = output.is_dir() || path::names_directory(output.as_os_str().as_encoded_bytes());
+    let output = PathBuf::from(os_string(&here.join(&b"%%"[..]))).join(output);
     Ok(if is_directory { output.join(path::DEFAULT) } else { output })
 }
 
@@ -61,6 +62,11 @@ pub(crate) fn anchored(output: PathBuf) -> io::Result<PathBuf> {
 fn run_directory() -> io::Result<tempfile::TempDir> {
     let new_in = |parent: &Path| tempfile::Builder::new().prefix(RUN_PREFIX).tempdir_in(parent);
     match variable("FLIGHTLINE_PERSIST").map(PathBuf::from) {
+        // It holds only the claims to the names of files.
+        asked if !cfg!(linux_features) => {
+            asked.inspect(|_| warn("this system does not have FLIGHTLINE_PERSIST; the rest is recorded"));
+            new_in(&env::temp_dir())
+        }
         Some(parent) => fs::create_dir_all(&parent).and_then(|()| new_in(&parent)),
         // In memory if possible: a ring on a disk stalls its thread whenever the kernel writes it back.
         None => new_in(Path::new("/dev/shm")).or_else(|_| new_in(&env::temp_dir())),
@@ -74,11 +80,6 @@ pub(crate) enum Runtime {
     Unknown,
     /// The command is a build that links it in.
     Linked,
-}
-
-/// As a shell would give it.
-pub(crate) fn exit_code(status: ExitStatus) -> ExitCode {
-    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
 
 fn output_or_default(output: Option<PathBuf>) -> PathBuf {
@@ -97,12 +98,13 @@ pub(crate) fn run(Args { output, clear_up, command: words }: Args) -> Result<Exi
 
 /// Makes the directory that `output` is, or checks the one that it is in, before a build that may take minutes.
 fn prepare_directory(output: &Path) -> Result<()> {
-    let bytes = output.as_os_str().as_bytes();
-    if bytes.ends_with(b"/") && !bytes.contains(&b'%') {
+    let bytes = output.as_os_str().as_encoded_bytes();
+    if path::names_directory(bytes) && !bytes.contains(&b'%') {
         return fs::create_dir_all(output).with_context(|| format!("cannot make {}", output.display()));
     }
-    let parent =
-        output.parent().filter(|it| !it.as_os_str().is_empty() && !it.as_os_str().as_bytes().contains(&b'%'));
+    let parent = output
+        .parent()
+        .filter(|it| !it.as_os_str().is_empty() && !it.as_os_str().as_encoded_bytes().contains(&b'%'));
     ensure!(
         parent.is_none_or(Path::is_dir),
         "cannot write {}: its directory does not exist",
@@ -125,7 +127,9 @@ pub(crate) fn record(mut command: Command, output: Option<PathBuf>, runtime: Run
         .is_some_and(|mode| mode.to_string_lossy().trim().eq_ignore_ascii_case("flight"));
     command.env("FLIGHTLINE", if is_flight { "flight" } else { "stream" });
     command.env("FLIGHTLINE_OUTPUT", &output).env("FLIGHTLINE_PERSIST", run.path());
-    command.env("FLIGHTLINE_CONTROL", variable("FLIGHTLINE_CONTROL").unwrap_or("1".into()));
+    if cfg!(linux_features) && variable("FLIGHTLINE_CONTROL").is_none() {
+        command.env("FLIGHTLINE_CONTROL", "1");
+    }
     command.env_remove("FLIGHTLINE_OUTPUT_IN_USE");
     // A file's time is taken from a coarser clock than this one.
     let began = SystemTime::now() - Duration::from_millis(10);
@@ -200,17 +204,13 @@ fn recover_ended(run: &Path, output: &Path) -> Left {
 fn clear_up_later(run: &Path, output: &Path) -> io::Result<()> {
     let mut command = Command::new(env::current_exe()?);
     command.arg("record").arg("--clear-up").arg(run).arg("--output").arg(output).current_dir("/");
-    command
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .process_group(0)
-        .spawn()
-        .map(drop)
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
 }
 
 fn await_and_clear_up(run: &Path, output: &Path) {
-    if !run.file_name().is_some_and(|name| name.as_bytes().starts_with(RUN_PREFIX.as_bytes())) {
+    if !run.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(RUN_PREFIX.as_bytes())) {
         return;
     }
     let running =

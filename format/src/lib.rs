@@ -20,6 +20,7 @@ pub mod names;
 pub mod path;
 mod record;
 pub mod setting;
+pub mod signal;
 pub mod sled;
 
 pub use bytes::Sink;

@@ -17,8 +17,34 @@ pub fn expand(template: &[u8], program: &[u8], pid: &[u8], out: &mut impl Sink) 
     }
 }
 
+fn is_separator(byte: u8) -> bool {
+    byte == b'/' || (cfg!(windows) && byte == b'\\')
+}
+
+/// Where the last part of `path` begins.
+pub fn name_start(path: &[u8]) -> usize {
+    path.iter().rposition(|&byte| is_separator(byte)).map_or(0, |separator| separator + 1)
+}
+
+/// Whether `path` is written as that of a directory, with a separator at its end.
+pub fn names_directory(path: &[u8]) -> bool {
+    path.last().is_some_and(|&byte| is_separator(byte))
+}
+
+/// Whether `path` takes all that is written to it, and keeps nothing.
+pub fn is_null_device(path: &[u8]) -> bool {
+    if cfg!(windows) { path[name_start(path)..].eq_ignore_ascii_case(b"NUL") } else { path == b"/dev/null" }
+}
+
 /// Whether a map or a numbered file can be made beside `path`, as it cannot beside `/dev/stdout`.
 pub fn allows_siblings(path: &[u8]) -> bool {
+    if cfg!(windows) {
+        let is_console = path[name_start(path)..].eq_ignore_ascii_case(b"CON");
+        return !(is_null_device(path)
+            || is_console
+            || path.starts_with(br"\\.\")
+            || path.starts_with(b"//./"));
+    }
     let is_device = path.starts_with(b"/dev/") && !path.starts_with(b"/dev/shm/");
     !is_device && !path.starts_with(b"/proc/")
 }

@@ -17,7 +17,7 @@ fn decline(asked: impl FnOnce() -> bool) {
         use std::io::Write;
         static SAID: std::sync::Once = std::sync::Once::new();
         SAID.call_once(|| {
-            let message = "flightline: nothing is recorded: that needs Linux on x86-64 or AArch64";
+            let message = "flightline: nothing is recorded: that needs Linux or macOS on x86-64 or AArch64, or Windows on x86-64";
             let _ = writeln!(std::io::stderr(), "{message}");
         });
     }

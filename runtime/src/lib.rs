@@ -18,7 +18,8 @@
 //! to initialise. [`Config`] lists the other variables, and [`start`] puts recording under the program's
 //! control.
 //!
-//! Recording works on Linux, on x86-64 and AArch64. Elsewhere the same API compiles and records nothing.
+//! Recording works on Linux and macOS, on x86-64 and AArch64, and on Windows on x86-64. Elsewhere the same API
+//! compiles and records nothing.
 //!
 //! # Features
 //!
@@ -27,28 +28,15 @@
 //! - `itt` mirrors marks, frames and calls to Intel's ITT API, for VTune.
 
 #![cfg_attr(
-    not(all(
-        target_os = "linux",
-        any(target_arch = "x86_64", target_arch = "aarch64"),
-        not(feature = "off"),
-        not(miri)
-    )),
-    allow(dead_code, reason = "an engine that records nothing reads few settings and no values")
+    not(linux_features),
+    allow(dead_code, reason = "some settings and values are only for Linux's engine")
 )]
 
 mod allocator;
 mod config;
 mod control;
 mod details;
-#[cfg_attr(
-    not(all(
-        target_os = "linux",
-        any(target_arch = "x86_64", target_arch = "aarch64"),
-        not(feature = "off"),
-        not(miri)
-    )),
-    path = "inert.rs"
-)]
+#[cfg_attr(not(has_engine), path = "inert.rs")]
 mod engine;
 mod error;
 mod events;

@@ -1,5 +1,8 @@
 //! What the end-to-end tests share: running a program, reading its trace, and asking the oracles.
 
+// For Windows only the programs are built. The tests run them under Wine.
+#![cfg(unix)]
+
 mod confine;
 mod run;
 pub mod sql;

@@ -1,6 +1,6 @@
 //! Runs a program in a directory of its own.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -19,6 +19,13 @@ const HANG: Duration = Duration::from_secs(120);
 /// The words that start the emulator in `FLIGHTLINE_TEST_RUNNER`, or none.
 pub fn runner() -> String {
     std::env::var("FLIGHTLINE_TEST_RUNNER").unwrap_or_default()
+}
+
+/// What stands in for `program` in the folder `FLIGHTLINE_TEST_PROGRAMS`, if that is set and has it.
+fn for_system_under_test(program: &OsStr) -> PathBuf {
+    let in_folder = |folder: OsString| Some(Path::new(&folder).join(Path::new(program).file_name()?));
+    let stand_in = std::env::var_os("FLIGHTLINE_TEST_PROGRAMS").and_then(in_folder);
+    stand_in.filter(|path| path.exists()).unwrap_or(program.into())
 }
 
 /// A program that is about to run, with none of the caller's Flightline or XRay variables.
@@ -45,7 +52,8 @@ impl Run {
     }
 
     fn through(runner: &str, program: impl AsRef<OsStr>) -> Self {
-        let mut words = runner.split_whitespace().map(OsStr::new).chain([program.as_ref()]);
+        let program = for_system_under_test(program.as_ref());
+        let mut words = runner.split_whitespace().map(OsStr::new).chain([program.as_os_str()]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words).env_remove("RUST_BACKTRACE");
         for (name, _) in std::env::vars_os() {

@@ -2,8 +2,11 @@
 
 mod aarch64;
 mod musl;
+mod posix;
+mod windows;
+mod wine;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell};
 
 use crate::oracles::{self, Tool};
@@ -20,7 +23,7 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Check {
-    /// Compile the whole API for macOS, Windows and wasm32, and run their engine on this machine
+    /// Run Clippy for macOS and for Windows with MSVC, and run the engine of other platforms on this machine
     Portable,
     /// Compile the published packages with the minimum Rust
     MinimumRust,
@@ -28,26 +31,33 @@ enum Check {
     Aarch64,
     /// Run them for x86-64 Linux with musl, linked statically
     Musl,
+    /// Run them with the code for macOS, which Linux can run too
+    Posix,
+    /// Run them and the command's tests for Windows under Wine, and measure a call there
+    Windows,
 }
 
 const MINIMUM_RUST: &str = concat!(env!("CARGO_PKG_RUST_VERSION"), ".0");
 
-const INERT_TARGETS: [&str; 3] = ["aarch64-apple-darwin", "x86_64-pc-windows-msvc", "wasm32-unknown-unknown"];
-/// A version for which conda-forge has all of [`INERT_TARGETS`].
-const INERT_RUST: &str = "1.90.0";
+const OTHER_SYSTEMS: [&str; 3] = ["aarch64-apple-darwin", "x86_64-apple-darwin", "x86_64-pc-windows-msvc"];
+const INERT_TARGET: &str = "wasm32-unknown-unknown";
+/// A version for which conda-forge has all of those.
+const RUST_FOR_OTHERS: &str = "1.90.0";
 
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     let checks = crate::chosen_or_all(args.checks);
     // They take long, so one that fails does not keep the others from running.
     crate::all_succeed(checks.into_iter().map(|check| match check {
         Check::Portable => {
-            let rust = Toolchain::install(sh, INERT_RUST, &INERT_TARGETS)?;
-            compile_for_inert_targets(sh, &rust)?;
+            let rust = rust_for_others(sh)?;
+            compile_for_others(sh, &rust)?;
             run_inert_engine(sh, &rust)
         }
         Check::MinimumRust => compile_published(sh, &minimum_rust(sh)?),
         Check::Aarch64 => aarch64::test(sh, &minimum_rust(sh)?),
         Check::Musl => musl::test(sh, &minimum_rust(sh)?),
+        Check::Posix => posix::test(sh),
+        Check::Windows => windows::test(sh, &rust_for_others(sh)?),
     }))
 }
 
@@ -55,20 +65,30 @@ fn minimum_rust(sh: &Shell) -> Result<Toolchain> {
     Toolchain::install(sh, MINIMUM_RUST, &[aarch64::TARGET.triple])
 }
 
-fn compile_for_inert_targets(sh: &Shell, rust: &Toolchain) -> Result<()> {
+fn rust_for_others(sh: &Shell) -> Result<Toolchain> {
+    Toolchain::install(sh, RUST_FOR_OTHERS, &[&OTHER_SYSTEMS[..], &[INERT_TARGET]].concat())
+}
+
+fn compile_for_others(sh: &Shell, rust: &Toolchain) -> Result<()> {
+    let deny = ["--", "-D", "warnings"];
+    // One at a time, or Cargo would give each system's dependencies the features that another needs.
+    for system in OTHER_SYSTEMS {
+        rust.clippy(sh, &[system]).arg("--package=flightline-cli").args(deny).run()?;
+    }
     for features in ["", "tracing,flightline/itt", "tracing,flightline/off"] {
-        rust.cargo(sh)
-            .args(["check", "--locked", "--package=flightline-portable", "--package=flightline-released"])
-            .args(["--features", features])
-            .args(INERT_TARGETS.map(|target| format!("--target={target}")))
-            .env("RUSTFLAGS", "-D warnings")
+        rust.clippy(sh, &[&OTHER_SYSTEMS[..], &[INERT_TARGET]].concat())
+            .args(["--package=flightline-portable", "--package=flightline-released", "--features", features])
+            .args(deny)
             .run()?;
     }
-    println!("Compiled, not run: the whole API for {}", INERT_TARGETS.join(", "));
+    println!(
+        "Compiled, not run: the runtime and the command for {}, and the API for {INERT_TARGET}",
+        OTHER_SYSTEMS.join(", ")
+    );
     Ok(())
 }
 
-/// Those platforms' engine is also the one for Miri, so `--cfg miri` lets it run here.
+/// The engine of platforms that do not record is also the one for Miri, so `--cfg miri` lets it run here.
 fn run_inert_engine(sh: &Shell, rust: &Toolchain) -> Result<()> {
     let manifest = sh.current_dir().join("tests/portable/Cargo.toml");
     let scratch = tempfile::tempdir()?;
@@ -96,7 +116,9 @@ fn run_inert_engine(sh: &Shell, rust: &Toolchain) -> Result<()> {
         );
         ensure!(sh.read_dir(".")?.is_empty(), "{case}, a file was written");
     }
-    println!("Run on this machine: their engine writes nothing, and says so once if asked to record");
+    println!(
+        "Run on this machine: the engine of other platforms writes nothing, and says so once if asked to record"
+    );
     Ok(())
 }
 
@@ -109,34 +131,42 @@ fn compile_published(sh: &Shell, rust: &Toolchain) -> Result<()> {
     Ok(())
 }
 
+/// What cannot be tested somewhere: a part of each test's name, and why.
+type LeftOut = &'static [(&'static str, &'static str)];
+
+/// Runs the tests that `cargo` has been given, the ignored ones too.
+fn run_all_but(cargo: Cmd<'_>, left_out: LeftOut, what: &str) -> Result<()> {
+    let skipped = left_out.iter().flat_map(|(test, _)| ["--skip", test]);
+    cargo
+        .args(["--no-fail-fast", "--", "--include-ignored"])
+        .args(skipped)
+        .quiet()
+        .run()
+        .with_context(|| format!("{what} have failed"))?;
+    println!("Run: {what}");
+    left_out.iter().for_each(|(test, reason)| println!("  but not {test}: {reason}"));
+    Ok(())
+}
+
 /// A target that the recording tests are run for.
 struct Target {
     triple: &'static str,
     tools: &'static [Tool],
-    /// What cannot be tested there: the start of each test's name, and why.
-    left_out: &'static [(&'static str, &'static str)],
+    left_out: LeftOut,
 }
 
 impl Target {
     /// Runs the recording tests with `cargo`, which has been set up for the target.
     fn test(&self, sh: &Shell, cargo: Cmd<'_>) -> Result<()> {
         let flightline = build_as_tested(sh)?.join("flightline");
-        cargo
-            .args([
-                "test",
-                "--locked",
-                "--target",
-                self.triple,
-                "--package=flightline-tests",
-                "--test=recording",
-            ])
-            .args(["--", "--include-ignored"])
-            .args(self.left_out.iter().flat_map(|(test, _)| ["--skip", test]))
-            .env("FLIGHTLINE_TEST_CLI", flightline)
-            .run()?;
-        println!("Run with Rust {MINIMUM_RUST}: the recording tests for {}", self.triple);
-        self.left_out.iter().for_each(|(test, reason)| println!("  but not {test}: {reason}"));
-        Ok(())
+        let tests =
+            ["test", "--locked", "--target", self.triple, "--package=flightline-tests", "--test=recording"];
+        let what = format!("the recording tests for {} with Rust {MINIMUM_RUST}", self.triple);
+        run_all_but(
+            cargo.args(tests).env("FLIGHTLINE_TEST_CLI", flightline).env("DUCKDB", oracles::duckdb(sh)?),
+            self.left_out,
+            &what,
+        )
     }
 
     fn require_tools(&self, sh: &Shell) -> Result<()> {

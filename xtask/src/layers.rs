@@ -24,7 +24,7 @@ const STACKS: &[Stack] = &[
         source: "runtime/src",
         module: &["engine"],
         layers: &["platform", "recording", "registry", "thread", "policy", "entry", "writer", "lifecycle"],
-        lowest_only: &["libc", "core_affinity"],
+        lowest_only: &["libc", "windows_sys", "core_affinity"],
     },
     Stack {
         source: "analysis/src",

@@ -106,8 +106,9 @@ fn chosen_or_all<T: ValueEnum>(chosen: Vec<T>) -> Vec<T> {
 }
 
 /// Goes through every check, and fails at the end if any did.
-fn all_succeed(checks: impl Iterator<Item = Result<()>>) -> Result<()> {
-    let failures: String = checks.filter_map(Result::err).map(|error| format!("\n  {error:#}")).collect();
+fn all_succeed(checks: impl IntoIterator<Item = Result<()>>) -> Result<()> {
+    let failures: String =
+        checks.into_iter().filter_map(Result::err).map(|error| format!("\n  {error:#}")).collect();
     ensure!(failures.is_empty(), "these checks failed:{failures}");
     Ok(())
 }

@@ -12,7 +12,7 @@ pub(crate) const HOST: &str = "x86_64-unknown-linux-gnu";
 pub(crate) struct Toolchain {
     version: &'static str,
     prefix: PathBuf,
-    builds: PathBuf,
+    pub(crate) builds: PathBuf,
 }
 
 fn micromamba(
@@ -48,6 +48,31 @@ impl Toolchain {
             micromamba(sh, "install", &self.prefix, [format!("rust-src={}", self.version)])?;
         }
         Ok(source)
+    }
+
+    /// Where the compiler looks for the standard library of `target`.
+    pub(crate) fn libraries(&self, target: &str) -> PathBuf {
+        self.prefix.join("lib/rustlib").join(target).join("lib")
+    }
+
+    pub(crate) fn rustc<'a>(&self, sh: &'a Shell) -> Cmd<'a> {
+        sh.cmd(self.prefix.join("bin/rustc"))
+    }
+
+    /// Clippy for another system. Nothing is linked, so no C need be compiled for it, which would take that system's SDK.
+    pub(crate) fn clippy<'a>(&self, sh: &'a Shell, targets: &[&str]) -> Cmd<'a> {
+        let tools =
+            [("CC", "true"), ("AR", concat!(env!("CARGO_MANIFEST_DIR"), "/src/cross/empty-archive.sh"))];
+        let without_c =
+            |target: &&str| tools.map(|(name, tool)| (format!("{name}_{}", target.replace('-', "_")), tool));
+        sh.cmd(self.prefix.join("bin/cargo-clippy"))
+            .args(["clippy", "--locked", "--keep-going"])
+            .args(targets.iter().map(|target| format!("--target={target}")))
+            .envs(targets.iter().flat_map(without_c))
+            .env("CRATE_CC_NO_DEFAULTS", "1")
+            .env("CARGO", self.prefix.join("bin/cargo"))
+            .env("RUSTC", self.prefix.join("bin/rustc"))
+            .env("CARGO_TARGET_DIR", &self.builds)
     }
 
     pub(crate) fn cargo<'a>(&self, sh: &'a Shell) -> Cmd<'a> {

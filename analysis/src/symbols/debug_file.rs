@@ -1,10 +1,8 @@
 //! Finds the file that a stripped binary's symbols and DWARF were moved to, in the places that gdb searches.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use flightline_format::path::debug_files;
+use flightline_format::path::{debug_files, name_start};
 use object::Object;
 
 use super::elf;
@@ -22,11 +20,13 @@ pub(crate) fn read(path: &Path, binary: &object::File<'_>) -> Option<Vec<u8>> {
         let file = object::File::parse(&bytes[..]).ok().filter(Object::has_debug_symbols);
         file.is_some_and(|file| has_id(file) || link.is_some_and(|(_, crc)| crc32(bytes) == crc))
     };
-    let name = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name()).unwrap_or_default();
+    let name = link.map_or(&[][..], |(name, _)| &name[name_start(name)..]);
     let path = path.canonicalize().ok()?;
-    let folder = path.parent()?.as_os_str().as_bytes();
-    let read = |pieces: [&[u8]; 6]| elf::read_companion(Path::new(OsStr::from_bytes(&pieces.concat())));
-    debug_files(folder, build_id.as_bytes(), name.as_bytes()).filter_map(read).find(belongs)
+    let folder = path.parent()?.as_os_str().as_encoded_bytes();
+    let read = |pieces: [&[u8]; 6]| {
+        elf::read_companion(Path::new(&crate::util::system::os_string(&pieces.concat())))
+    };
+    debug_files(folder, build_id.as_bytes(), name).filter_map(read).find(belongs)
 }
 
 fn crc32(bytes: &[u8]) -> u32 {

@@ -2,10 +2,11 @@
 //!
 //! A file is named by the paths of its traces. It holds a stamp, the scans, the timeline, and a checksum of those.
 
-use std::fs::{self, DirBuilder, File, Metadata};
+use std::fs::{self, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -13,6 +14,7 @@ use flate2::{Crc, CrcWriter};
 
 use super::Timeline;
 use crate::trace::{Scans, Trace};
+use crate::util::system::{FileId, create_private_folder};
 
 /// A file that has not been used for this long is deleted.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -43,11 +45,16 @@ fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-/// Changes with any of these files, and with this program, whose types the cache holds. No write can keep a file's ctime.
+/// Changes with any of these files, and with this program, whose types the cache holds.
 fn stamp(traces: &[PathBuf]) -> Option<u64> {
     let state = |path: &Path| {
-        let file = path.metadata().ok().filter(Metadata::is_file)?;
-        Some((file.dev(), file.ino(), file.len(), file.modified().ok()?, file.ctime(), file.ctime_nsec()))
+        let file = path.metadata().ok()?;
+        // No write can keep this as it was.
+        #[cfg(unix)]
+        let changed = (file.ctime(), file.ctime_nsec());
+        #[cfg(windows)]
+        let changed = file.created().ok();
+        Some((FileId::at(path)?, file.len(), file.modified().ok()?, changed))
     };
     let traces: Vec<_> = traces.iter().map(|path| state(path)).collect::<Option<_>>()?;
     Some(hash((env!("CARGO_PKG_VERSION"), state(&std::env::current_exe().ok()?)?, traces)))
@@ -61,11 +68,12 @@ impl Cache {
         if bytes < self.least_trace_bytes {
             return None;
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory).ok()?;
-        let is_private = |folder: &Metadata| {
-            folder.uid() == rustix::process::geteuid().as_raw() && folder.mode() & 0o077 == 0
-        };
-        self.directory.metadata().ok().filter(is_private)?;
+        create_private_folder(&self.directory).ok()?;
+        #[cfg(unix)]
+        self.directory
+            .metadata()
+            .ok()
+            .filter(|it| it.uid() == rustix::process::geteuid().as_raw() && it.mode() & 0o077 == 0)?;
         let paths: Vec<_> = traces.iter().map(|path| path.canonicalize().ok()).collect::<Option<_>>()?;
         Some(CacheEntry {
             cache: self,
@@ -102,7 +110,8 @@ impl Cache {
 impl CacheEntry<'_> {
     /// What is stored for the traces, if it is whole and they have not changed.
     pub fn load(&self) -> Option<(Scans, StoredIndex)> {
-        let (mut file, mut stamp) = (File::open(&self.path).ok()?, [0; 8]);
+        // Windows sets the time only of a file that is open for writing.
+        let (mut file, mut stamp) = (File::options().read(true).write(true).open(&self.path).ok()?, [0; 8]);
         io::Read::read_exact(&mut file, &mut stamp).ok().filter(|()| stamp == self.stamp.to_le_bytes())?;
         file.metadata().ok().filter(|file| file.len() <= self.cache.most_bytes)?;
         let (mut bytes, mut crc) = (Vec::new(), Crc::new());

@@ -1,17 +1,16 @@
 //! The bytes of one file, read in bounded pieces at any offset.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use flightline_format::Header;
-use rustix::process::{Resource, getrlimit};
 
 use super::stream::{STANDARD_INPUT, Stream, refusal};
 use crate::trace::{Error, Problem};
+use crate::util::system::{self, FileId, read_exact_at};
 
 /// How much is read at a time: enough to hide the system call, and little enough to stay in the L2 cache.
 pub(crate) const PIECE: usize = 64 << 10;
@@ -28,14 +27,13 @@ enum Bytes {
 /// Tells a file from one that has taken its path, and perhaps its inode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct FileIdentity {
-    device: u64,
-    inode: u64,
+    id: Option<FileId>,
     created: Option<SystemTime>,
 }
 
 impl FileIdentity {
-    fn of(metadata: &Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino(), created: metadata.created().ok() }
+    fn of(file: &File) -> Self {
+        Self { id: FileId::of(file), created: file.metadata().and_then(|metadata| metadata.created()).ok() }
     }
 }
 
@@ -50,7 +48,7 @@ pub(super) struct Opener {
 impl Opener {
     pub(super) fn new() -> Self {
         // A quarter leaves room for a second trace, for outputs and for a server's connections.
-        Self { descriptors_left: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4, spool: None }
+        Self { descriptors_left: system::most_open_files() / 4, spool: None }
     }
 
     pub(super) fn open(&mut self, path: &Path) -> Result<Source, Error> {
@@ -69,7 +67,7 @@ impl Opener {
             self.descriptors_left -= 1;
             Bytes::Open(Arc::new(file))
         } else {
-            Bytes::Closed(FileIdentity::of(&metadata))
+            Bytes::Closed(FileIdentity::of(&file))
         };
         let size = metadata.len().max(Header::SIZE as u64);
         Ok(Source { path: path.to_owned(), header, size, problem: None, bytes, start: 0 })
@@ -83,7 +81,7 @@ impl Opener {
             None => self.spool.insert(Arc::new(tempfile::tempfile().map_err(unwritable)?)),
         };
         let mut end: &File = spool;
-        let start = end.stream_position().map_err(unwritable)?;
+        let start = end.seek(io::SeekFrom::End(0)).map_err(unwritable)?;
         let (mut size, mut piece) = (0, vec![0; PIECE]);
         let problem = loop {
             match (stream.bytes.read(&mut piece), stream.compression) {
@@ -165,13 +163,13 @@ impl Source {
                 }
                 Ok(())
             }
-            Bytes::Open(file) => file.read_exact_at(buffer, position).map_err(unreadable),
+            Bytes::Open(file) => read_exact_at(file, buffer, position).map_err(unreadable),
             Bytes::Closed(identity) => {
                 let file = File::open(&self.path).map_err(unreadable)?;
-                if FileIdentity::of(&file.metadata().map_err(unreadable)?) != *identity {
+                if FileIdentity::of(&file) != *identity {
                     return Err(Error::Gone { path: self.path.clone() });
                 }
-                file.read_exact_at(buffer, position).map_err(unreadable)
+                read_exact_at(&file, buffer, position).map_err(unreadable)
             }
         }
     }

@@ -4,6 +4,7 @@ pub(crate) mod cores;
 pub mod histogram;
 pub(crate) mod hot_loop;
 pub mod name;
+pub mod system;
 pub mod text;
 pub(crate) mod top;
 pub mod value;

@@ -3,12 +3,19 @@
 #![forbid(unsafe_code)]
 
 use std::env;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 fn main() -> ExitCode {
     let flightline = env::current_exe().unwrap_or_default().with_file_name("flightline");
-    let error = Command::new(&flightline).args(["cargo", "--"]).args(env::args_os().skip(1)).exec();
+    let mut command = Command::new(&flightline);
+    command.args(["cargo", "--"]).args(env::args_os().skip(1));
+    #[cfg(unix)]
+    let error = std::os::unix::process::CommandExt::exec(&mut command);
+    #[cfg(windows)]
+    let error = match command.status() {
+        Ok(status) => return ExitCode::from(status.code().unwrap_or(1) as u8),
+        Err(error) => error,
+    };
     eprintln!("error: cannot run {}: {error}; install all of flightline-cli", flightline.display());
     ExitCode::FAILURE
 }

@@ -1,43 +1,44 @@
 //! Where an export goes, and what it must not overwrite.
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fmt, iter};
 
 use anyhow::{Context, Result, bail};
 use flightline_analysis::STANDARD_INPUT;
 use flightline_analysis::export::CtfFile;
+use flightline_analysis::system::{FileId, create_private_folder};
 
 use super::Format;
-use crate::files::{self, create, identity, is_standard_stream};
+use crate::files::{self, create, is_standard_stream};
 use crate::input::UsageError;
 
 /// A file, a folder for CTF or Parquet, or `-`.
 pub(super) struct Destination<'a> {
     pub(super) path: &'a Path,
-    /// By their [`identity`].
-    inputs: HashMap<(u64, u64), &'a PathBuf>,
+    inputs: HashMap<FileId, &'a PathBuf>,
 }
 
-fn standard_output() -> io::Result<File> {
-    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+/// A standard stream as a file, which has no buffer for lines.
+#[cfg(unix)]
+fn as_file(stream: impl std::os::fd::AsFd) -> io::Result<File> {
+    Ok(stream.as_fd().try_clone_to_owned()?.into())
 }
 
-fn input_metadata(path: &Path) -> io::Result<fs::Metadata> {
-    if path == Path::new(STANDARD_INPUT) {
-        File::from(io::stdin().as_fd().try_clone_to_owned()?).metadata()
-    } else {
-        path.metadata()
-    }
+#[cfg(windows)]
+fn as_file(stream: impl std::os::windows::io::AsHandle) -> io::Result<File> {
+    Ok(stream.as_handle().try_clone_to_owned()?.into())
+}
+
+fn id_of_input(path: &Path) -> Option<FileId> {
+    if path == Path::new(STANDARD_INPUT) { FileId::of(&as_file(io::stdin()).ok()?) } else { FileId::at(path) }
 }
 
 impl<'a> Destination<'a> {
     pub(super) fn new(path: &'a Path, inputs: impl Iterator<Item = &'a PathBuf>) -> Self {
-        let inputs = inputs.filter_map(|input| Some((identity(input_metadata(input))?, input)));
+        let inputs = inputs.filter_map(|input| Some((id_of_input(input)?, input)));
         Self { path, inputs: inputs.collect() }
     }
 
@@ -53,7 +54,7 @@ impl<'a> Destination<'a> {
             {
                 bail!(UsageError("this format is binary: give -o a file, or redirect the output"));
             }
-            return self.refuse_input(self, standard_output().and_then(|file| file.metadata()));
+            return self.refuse_input(self, as_file(io::stdout()).ok().and_then(|file| FileId::of(&file)));
         }
         let companions = match format {
             Format::Ctf => self.earlier_export()?,
@@ -67,11 +68,11 @@ impl<'a> Destination<'a> {
         };
         iter::once(self.path)
             .chain(companions.iter().map(PathBuf::as_path))
-            .try_for_each(|path| self.refuse_input(path.display(), path.metadata()))
+            .try_for_each(|path| self.refuse_input(path.display(), FileId::at(path)))
     }
 
-    fn refuse_input(&self, name: impl fmt::Display, metadata: io::Result<fs::Metadata>) -> Result<()> {
-        match identity(metadata).and_then(|output| self.inputs.get(&output)) {
+    fn refuse_input(&self, name: impl fmt::Display, output: Option<FileId>) -> Result<()> {
+        match output.and_then(|output| self.inputs.get(&output)) {
             Some(input) => {
                 bail!("writing {name} would overwrite the input {}: choose another output", input.display())
             }
@@ -79,9 +80,14 @@ impl<'a> Destination<'a> {
         }
     }
 
-    pub(super) fn create(&self) -> Result<impl Write> {
-        if is_standard_stream(self.path) { standard_output() } else { create(self.path) }
-            .context("cannot open it for writing")
+    pub(super) fn create(&self) -> Result<Box<dyn Write + Send>> {
+        let file = match is_standard_stream(self.path) {
+            // Windows' console would take a file's bytes for text in its code page.
+            true if io::stdout().is_terminal() => return Ok(Box::new(io::stdout())),
+            true => as_file(io::stdout()),
+            false => create(self.path),
+        };
+        Ok(Box::new(file.context("cannot open it for writing")?))
     }
 
     /// The files of an export that is already in the folder. Any other file would be read as a stream.
@@ -123,7 +129,7 @@ impl<'a> Destination<'a> {
 
     pub(super) fn create_in_folder(&self, file: CtfFile) -> io::Result<File> {
         let path = self.path.join(file.path());
-        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(self.path))?;
+        create_private_folder(path.parent().unwrap_or(self.path))?;
         create(&path)
     }
 }

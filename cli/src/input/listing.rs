@@ -31,6 +31,9 @@ impl Listing {
     /// Says what it passes over, apart from maps, and fails if no trace is left.
     pub(crate) fn of(arguments: &[PathBuf]) -> Result<Self> {
         let (mut listing, mut without_traces) = (Self::default(), Vec::new());
+        #[cfg(windows)]
+        let arguments =
+            &Vec::from_iter(arguments.iter().flat_map(|argument| super::wildcards::expand(argument)));
         for argument in arguments {
             if is_standard_stream(argument) {
                 if io::stdin().is_terminal() {

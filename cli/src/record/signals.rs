@@ -1,6 +1,7 @@
 //! Standing between the user and the recorded command without getting in the way of signals.
 
-use std::process::{Command, ExitStatus};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitCode, ExitStatus};
 use std::{fs, io};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -18,10 +19,17 @@ pub(crate) fn heeded(signals: impl IntoIterator<Item = i32>) -> impl Iterator<It
     signals.into_iter().filter(move |&signal| bits.unwrap_or(0) >> (signal - 1) & 1 == 0)
 }
 
+/// As a shell would give it.
+pub(crate) fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
 /// Runs `command` to its end, and passes on the signals that other processes send to this one.
 pub(super) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
+    // Only Linux says which are ignored. Elsewhere the command must inherit that before they are caught.
+    let started = (!cfg!(linux_features)).then(|| command.spawn()).transpose()?;
     let mut signals = SignalsInfo::<WithOrigin>::new(heeded(PASSED_ON).chain([SIGCHLD]))?;
-    let mut child = command.spawn()?;
+    let mut child = started.map_or_else(|| command.spawn(), Ok)?;
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);

@@ -1,13 +1,12 @@
 //! Finding the traces that the programs of a run have written.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use flightline_analysis::system::os_string;
 use flightline_format::{Header, glob_matches, path};
 use flightline_ring::persisted::CLAIM_PREFIX;
 
@@ -16,8 +15,8 @@ use crate::files;
 /// `output` with each `%e` and `%p` replaced.
 pub(super) fn expand(output: &Path, program: &str, pid: &str) -> PathBuf {
     let mut expanded = Vec::new();
-    path::expand(output.as_os_str().as_bytes(), program.as_bytes(), pid.as_bytes(), &mut expanded);
-    OsString::from_vec(expanded).into()
+    path::expand(output.as_os_str().as_encoded_bytes(), program.as_bytes(), pid.as_bytes(), &mut expanded);
+    os_string(&expanded).into()
 }
 
 fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -34,11 +33,16 @@ fn is_trace_since(path: &Path, began: SystemTime) -> bool {
 /// `path`, and each output of which it could be a numbered part or snapshot.
 fn possible_outputs(path: &Path) -> impl Iterator<Item = PathBuf> {
     let pieces: Vec<_> =
-        path.file_name().unwrap_or_default().as_bytes().split(|&byte| byte == b'.').collect();
+        path.file_name().unwrap_or_default().as_encoded_bytes().split(|&byte| byte == b'.').collect();
     let numbers = (1..pieces.len()).rev().take(2).filter(|&at| pieces[at].iter().all(u8::is_ascii_digit));
     let without = |at: usize| [&pieces[..at], &pieces[at + 1..]].concat().join(&b'.');
-    let outputs: Vec<_> = numbers.map(|at| path.with_file_name(OsStr::from_bytes(&without(at)))).collect();
+    let outputs: Vec<_> = numbers.map(|at| path.with_file_name(os_string(&without(at)))).collect();
     std::iter::once(path.to_owned()).chain(outputs)
+}
+
+/// The output that a program has claimed. On Windows a claim is no link, but a file with the path in it.
+fn read_claim(claim: &Path) -> std::io::Result<PathBuf> {
+    if cfg!(windows) { fs::read_to_string(claim).map(PathBuf::from) } else { fs::read_link(claim) }
 }
 
 /// What a run has left.
@@ -52,9 +56,9 @@ pub(super) struct Traces {
 /// The traces of the run that `began` then, with `output`, and whose programs have left their claims in `run`.
 pub(super) fn find(run: &Path, output: &Path, began: SystemTime) -> Traces {
     let is_claim = |link: &PathBuf| {
-        link.file_name().is_some_and(|it| it.as_bytes().starts_with(CLAIM_PREFIX.as_bytes()))
+        link.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(CLAIM_PREFIX.as_bytes()))
     };
-    let claimed = entries(run).filter(is_claim).filter_map(|link| fs::read_link(link).ok());
+    let claimed = entries(run).filter(is_claim).filter_map(|link| read_claim(&link).ok());
     let mut has_files: BTreeMap<PathBuf, bool> = claimed.map(|output| (output, false)).collect();
     if has_files.is_empty() {
         return Traces { files: named_like(output, began).collect(), missing: Vec::new() };

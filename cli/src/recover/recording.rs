@@ -7,13 +7,12 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use flightline_analysis::system::FileId;
 use flightline_format::Header;
 use flightline_ring::recover::{Process, Recovered, Recovery};
 use flightline_ring::{Output, persisted};
-use rustix::fs::FlockOperation;
-use rustix::io::Errno;
 
-use crate::files::{self, identity};
+use crate::files;
 use crate::terminal::{note, warn};
 use crate::units;
 
@@ -41,8 +40,16 @@ impl Output for Appending {
     }
 }
 
+#[cfg(unix)]
 fn is_locked(file: &File) -> bool {
-    rustix::fs::flock(file, FlockOperation::NonBlockingLockShared) == Err(Errno::WOULDBLOCK)
+    rustix::fs::flock(file, rustix::fs::FlockOperation::NonBlockingLockShared)
+        == Err(rustix::io::Errno::WOULDBLOCK)
+}
+
+/// Rings come here only as copies from Linux.
+#[cfg(windows)]
+fn is_locked(_: &File) -> bool {
+    false
 }
 
 fn ring_files(directory: &Path) -> Result<Vec<PathBuf>> {
@@ -100,8 +107,9 @@ impl Recording {
 
     /// Sleeps until its process has stopped recording.
     pub(crate) fn await_end(&self) {
+        #[cfg(unix)]
         if let Ok(names) = File::open(self.directory.join(persisted::NAMES)) {
-            let _ = rustix::fs::flock(names, FlockOperation::LockShared);
+            let _ = rustix::fs::flock(names, rustix::fs::FlockOperation::LockShared);
         }
     }
 
@@ -180,9 +188,10 @@ impl Recording {
 
     /// Opens `path` with the header and the first `kept` bytes of the `stream` in it.
     fn begin(&self, path: &Path, header: Header, stream: Option<File>, kept: u64) -> Result<File> {
-        let is_output = |metadata| identity(metadata).is_some_and(|it| identity(path.metadata()) == Some(it));
-        let in_place = stream.as_ref().is_some_and(|stream| is_output(stream.metadata()));
-        if files::entries(&self.directory)?.iter().any(|own| is_output(own.symlink_metadata())) {
+        let is_output = |id: Option<FileId>| id.is_some() && id == FileId::at(path);
+        let in_place = stream.as_ref().is_some_and(|stream| is_output(FileId::of(stream)));
+        if files::entries(&self.directory)?.iter().any(|own| !own.is_symlink() && is_output(FileId::at(own)))
+        {
             bail!("it is one of the files that are being read");
         }
         if in_place && kept == 0 && path.metadata()?.len() > Header::SIZE as u64 {

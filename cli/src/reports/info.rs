@@ -221,8 +221,8 @@ pub(crate) fn write_incidents(out: &mut dyn Write, screen: Screen, trace: &Trace
 }
 
 fn ending_text(end: End) -> String {
-    let signal = match signal_hook::low_level::signal_name(end.signal.into()) {
-        Some(name) => name.to_owned(),
+    let signal = match flightline_format::signal::name(end.signal) {
+        Some(name) => format!("SIG{name}"),
         None => format!("signal {}", end.signal),
     };
     match end.ending {

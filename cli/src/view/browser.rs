@@ -10,9 +10,17 @@ use crate::terminal::warn;
 /// For a browser that has to start first.
 const TIME_TO_READ: Duration = Duration::from_secs(30);
 
+const USUAL_OPENER: &str = if cfg!(windows) {
+    "rundll32"
+} else if cfg!(target_os = "macos") {
+    "open"
+} else {
+    "xdg-open"
+};
+
 pub(super) fn open(url: &str, has_secret: bool) {
-    let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-    let opener = std::env::var_os("BROWSER").filter(|name| !name.is_empty()).unwrap_or_else(|| usual.into());
+    let opener =
+        std::env::var_os("BROWSER").filter(|name| !name.is_empty()).unwrap_or_else(|| USUAL_OPENER.into());
     let url = url.to_owned();
     // An opener may not return until the browser is closed.
     std::thread::spawn(move || {
@@ -25,6 +33,9 @@ pub(super) fn open(url: &str, has_secret: bool) {
 
 fn run(opener: &OsStr, argument: &OsStr) -> io::Result<()> {
     let mut command = Command::new(opener);
+    if cfg!(windows) && opener == USUAL_OPENER {
+        command.arg("url.dll,FileProtocolHandler");
+    }
     let status =
         command.arg(argument).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status()?;
     status.success().then_some(()).ok_or(io::ErrorKind::Other.into())

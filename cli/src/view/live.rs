@@ -1,6 +1,7 @@
 //! `--follow` and `--pid`: a timeline of the newest records, made anew whenever a page asks and there are more.
 
 mod editions;
+#[cfg_attr(not(linux_features), path = "../without_linux/process.rs")]
 mod process;
 
 use std::path::PathBuf;
@@ -14,8 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use self::editions::{Edition, Editions};
 pub(super) use self::process::Act;
-use self::process::Process;
-use crate::control::client::Status;
+use self::process::{Process, Status};
 use crate::files::is_standard_stream;
 use crate::input::UsageError;
 

@@ -21,8 +21,7 @@ use self::app::{App, Source};
 use self::guard::Secret;
 use self::live::Live;
 use self::stored::Stored;
-use crate::control::parse_pid;
-use crate::input::TraceArgs;
+use crate::input::{TraceArgs, parse_pid};
 use crate::terminal::note;
 
 /// The same port each time keeps copied links, and the choice of theme, working.

@@ -20,7 +20,8 @@ pub(super) struct Stored {
 
 fn users_cache() -> Option<Cache> {
     let absolute = |path: PathBuf| path.is_absolute().then_some(path);
-    let chosen = std::env::var_os("XDG_CACHE_HOME").and_then(|path| absolute(path.into()));
+    let named_by = |variable| std::env::var_os(variable).and_then(|path| absolute(path.into()));
+    let chosen = named_by("XDG_CACHE_HOME").or_else(|| named_by("LOCALAPPDATA").filter(|_| cfg!(windows)));
     let directory = chosen.or_else(|| absolute(std::env::home_dir()?.join(".cache")))?.join("flightline");
     Some(Cache { directory, most_bytes: 2 << 30, least_trace_bytes: 4 << 20 })
 }

@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use flightline_analysis::system::{FileId, read_exact_at};
 use flightline_format::Header;
 
 /// How much is kept of each end of a file, to tell one that has only grown from one that was written anew.
@@ -15,7 +15,7 @@ pub(super) struct Watch(Vec<Watched>);
 
 struct Watched {
     path: PathBuf,
-    inode: u64,
+    id: Option<FileId>,
     size: u64,
     modified: Option<SystemTime>,
     ends: Vec<u8>,
@@ -27,8 +27,8 @@ impl Watch {
     pub(super) fn new(paths: &[PathBuf]) -> Self {
         let watch = |path: &PathBuf| {
             let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-            let (inode, size, modified) = (metadata.ino(), metadata.len(), metadata.modified().ok());
-            Some(Watched { path: path.clone(), inode, size, modified, ends: read_ends(path, size).ok()? })
+            let (id, size, modified) = (FileId::at(path), metadata.len(), metadata.modified().ok());
+            Some(Watched { path: path.clone(), id, size, modified, ends: read_ends(path, size).ok()? })
         };
         Self(paths.iter().filter_map(watch).collect())
     }
@@ -47,7 +47,7 @@ impl Watched {
             io::ErrorKind::NotFound => format!("the file {path} was deleted or moved after it was opened"),
             _ => format!("the file {path} can no longer be read: {error}"),
         })?;
-        let same_file = now.ino() == self.inode;
+        let same_file = FileId::at(&self.path) == self.id;
         if same_file && now.len() == self.size && now.modified().ok() == self.modified {
             Ok(false)
         } else if same_file
@@ -67,7 +67,7 @@ fn read_ends(path: &Path, size: u64) -> io::Result<Vec<u8>> {
     let length = SAMPLE.min(size - first);
     let (file, mut ends) = (File::open(path)?, vec![0; 2 * length as usize]);
     let (head, tail) = ends.split_at_mut(length as usize);
-    file.read_exact_at(head, first)?;
-    file.read_exact_at(tail, size - length)?;
+    read_exact_at(&file, head, first)?;
+    read_exact_at(&file, tail, size - length)?;
     Ok(ends)
 }

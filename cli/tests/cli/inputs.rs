@@ -304,7 +304,7 @@ fn thousands_of_files_are_read_with_1024_descriptors() {
     let limited = |arguments: &str| {
         let mut shell = Command::new("sh");
         let script = format!("ulimit -n 1024 && exec \"$0\" {arguments} \"$@\"");
-        shell.args(["-c", &script, env!("CARGO_BIN_EXE_flightline")]).current_dir(desk.path());
+        shell.args(["-c", &script]).arg(crate::binary::flightline()).current_dir(desk.path());
         shell
     };
     let outcome = Outcome::of(&mut limited("account d/* --sort name --format json"));

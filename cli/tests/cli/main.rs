@@ -1,5 +1,6 @@
 //! The `flightline` command, run as a user runs it.
 
+mod binary;
 mod clang;
 mod diff;
 mod errors;
@@ -69,7 +70,7 @@ impl Desk {
 
     /// The command with these arguments, which are split at spaces.
     fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_flightline"));
+        let mut command = Command::new(binary::flightline());
         command.args(arguments.split_whitespace()).current_dir(self.path());
         command
             .env_remove("COLUMNS")

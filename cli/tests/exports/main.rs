@@ -1,5 +1,7 @@
 //! `convert`, `-m` and `--inlining`, through the command, judged by the tools that read or write the same formats.
 
+#[path = "../cli/binary.rs"]
+mod binary;
 mod chrome;
 mod clang;
 mod ctf;

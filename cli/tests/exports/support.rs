@@ -66,7 +66,7 @@ impl Folder {
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = match words.next().unwrap() {
-            "flightline" => Command::new(env!("CARGO_BIN_EXE_flightline")),
+            "flightline" => Command::new(crate::binary::flightline()),
             local if local.starts_with("./") => Command::new(self.path(local)),
             other => Command::new(other),
         };

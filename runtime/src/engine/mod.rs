@@ -1,4 +1,4 @@
-//! The engine that records, on Linux. Each folder is a layer that uses only those before it: `platform`, `recording`,
+//! The engine that records. Each folder is a layer that uses only those before it: `platform`, `recording`,
 //! `registry`, `thread`, `policy`, `entry`, `writer`, `lifecycle`. `docs/architecture.md` has the map.
 //!
 //! Whatever a traced thread, the writer or a signal handler runs does not use the global allocator. Only `start`,
@@ -41,5 +41,5 @@ pub use registry::Probe;
 /// Whether anybody wants marks and frames.
 #[inline(always)]
 pub(crate) fn takes_marks() -> bool {
-    cfg!(feature = "itt") || is_enabled()
+    cfg!(has_itt) || is_enabled()
 }

@@ -40,7 +40,7 @@ impl Entry {
     #[inline(always)]
     pub(super) fn enter(self, describe: impl Fn(Self) -> Call) -> Call {
         // A probe is also live for ITT alone, which takes no details.
-        if cfg!(feature = "itt") && !engine::is_enabled() { self.record(None, []) } else { describe(self) }
+        if cfg!(has_itt) && !engine::is_enabled() { self.record(None, []) } else { describe(self) }
     }
 }
 

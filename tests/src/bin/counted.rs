@@ -34,21 +34,26 @@ unsafe impl GlobalAlloc for Plain {
 }
 
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[cfg_attr(unix, unsafe(link_section = ".init_array"))]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
 static CONSTRUCTOR: extern "C" fn() = before_main;
 
+#[cfg(all(unix, not(flightline_posix)))]
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = after_main;
 
 extern "C" fn before_main() {
     allocate(3, 11);
+    #[cfg(any(windows, flightline_posix))]
+    // SAFETY: the function is this program's.
+    assert_eq!(unsafe { libc::atexit(after_main) }, 0);
 }
 
 extern "C" fn after_main() {
     allocate(5, 13);
     // SAFETY: the format takes two such numbers.
-    unsafe { libc::printf(c"count=%lu bytes=%lu\n".as_ptr(), COUNT.load(Relaxed), BYTES.load(Relaxed)) };
+    unsafe { libc::printf(c"count=%llu bytes=%llu\n".as_ptr(), COUNT.load(Relaxed), BYTES.load(Relaxed)) };
 }
 
 fn allocate(count: u64, size: usize) {

@@ -41,7 +41,8 @@ unsafe impl GlobalAlloc for Locking {
 }
 
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[cfg_attr(unix, unsafe(link_section = ".init_array"))]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
 static CONSTRUCTOR: extern "C" fn() = before_main;
 
 extern "C" fn before_main() {

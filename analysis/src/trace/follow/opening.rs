@@ -1,7 +1,6 @@
 //! What the first bytes of a file say: whose it is, and which part.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use flightline_format::event::Origin;
 use flightline_format::{Event, Header, Record};
@@ -53,7 +52,7 @@ impl Opening {
 
     pub(super) fn read(file: &File) -> Option<Self> {
         let mut bytes = [0; SIZE];
-        let count = file.read_at(&mut bytes, 0).ok()?;
+        let count = crate::util::system::read_at(file, &mut bytes, 0).ok()?;
         Self::decode(&bytes[..count])
     }
 

@@ -1,7 +1,6 @@
 //! Finds the files to follow: later parts, and the streams of a program that has restarted or forked.
 
 use std::fs::{self, File, Metadata};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -12,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::LONGEST_SILENCE;
 use super::opening::{Opening, RecordingId};
 use crate::trace::{Error, peek_header};
+use crate::util::system::FileId;
 
 /// A file of a stream. It is open, so that a disk budget cannot take it away.
 pub(super) struct PartFile {
@@ -30,8 +30,8 @@ struct Place {
 
 /// A file that has been looked at.
 struct Seen {
-    /// Its inode, size and time.
-    state: (u64, u64, i64, i64),
+    /// Which file it is, with its size and its time.
+    state: (Option<FileId>, u64, Option<SystemTime>),
     opening: Option<Opening>,
     is_taken: bool,
 }
@@ -55,7 +55,7 @@ struct Found {
 
 impl Seen {
     fn now(path: &Path, file: &Metadata, before: Option<Self>) -> Self {
-        let state = (file.ino(), file.len(), file.mtime(), file.mtime_nsec());
+        let state = (FileId::at(path), file.len(), file.modified().ok());
         match before {
             Some(before) if before.state == state => before,
             before => {

@@ -1,7 +1,6 @@
 //! Reads the whole blocks of one recording's files, one part after another.
 
 use std::collections::VecDeque;
-use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use flightline_format::event::Ending;
@@ -11,6 +10,7 @@ use super::LONGEST_SILENCE;
 use super::history::History;
 use super::opening::{Opening, RecordingId};
 use super::search::PartFile;
+use crate::util::system::read_at;
 
 /// How much is read at a time.
 const PIECE: usize = 8 * block::MAX_SIZE;
@@ -114,7 +114,7 @@ impl Stream {
         let Some(part) = self.parts.front_mut() else { return Outcome::CaughtUp };
         let size = size_of(part);
         let mut piece = vec![0; size.saturating_sub(self.offset).min(PIECE as u64) as usize];
-        let count = part.file.read_at(&mut piece, self.offset).unwrap_or(0);
+        let count = read_at(&part.file, &mut piece, self.offset).unwrap_or(0);
         // Afterwards, since a program that starts anew writes over its file at any moment.
         let Some(opening) =
             Opening::read(&part.file).filter(|opening| opening.is_of_same_part(&part.opening))

@@ -16,7 +16,8 @@ use signal_hook::iterator::Signals;
 use tempfile::TempDir;
 
 use super::{KEPT_BYTES, lock};
-use crate::control::client::{Listener, Request, Status};
+pub(crate) use crate::control::client::Status;
+use crate::control::client::{Listener, Request};
 use crate::control::{Mode, all_listeners, listeners_of, users_of};
 use crate::record::signals::heeded;
 use crate::terminal::note;

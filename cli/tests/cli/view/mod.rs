@@ -14,8 +14,6 @@ use std::{fs, io};
 
 use crate::Desk;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_flightline");
-
 pub(crate) struct Server {
     child: Child,
     port: u16,
@@ -206,7 +204,7 @@ fn run_in_browser(browser: &str, tests: &[&str]) {
         .args(tests)
         .env("FLIGHTLINE_TEST_BROWSER", browser)
         .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("web"))
-        .env("FLIGHTLINE_TEST_BINARY", BINARY)
+        .env("FLIGHTLINE_TEST_BINARY", crate::binary::flightline())
         .env("FLIGHTLINE_TEST_TRACES", folder.path())
         .output()
         .expect("node should be installed");

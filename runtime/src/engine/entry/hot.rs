@@ -173,7 +173,7 @@ fn record_mark<InCallersCrate>(text: &str) {
 #[cfg_attr(not(flightline_sleds), inline(always))]
 #[cfg_attr(flightline_sleds, inline(never))]
 fn write_mark(text: &str) {
-    #[cfg(feature = "itt")]
+    #[cfg(has_itt)]
     crate::integrations::itt::mark(text);
     let recorded = thread::with_producer(|producer, limit| {
         let limit = if producer.host().marks_skip_slow_path { limit } else { 0 };

@@ -25,7 +25,7 @@ pub(crate) fn enter(function: &'static dyn TracedFunction, details: &Details<'_>
         UNRESOLVED => return enter_nameless(),
         word => word,
     };
-    #[cfg(feature = "itt")]
+    #[cfg(has_itt)]
     if let Some(entry) = function.definition().filter(|_| word & TO_ITT != 0) {
         crate::integrations::itt::task_begin(entry.name());
     }
@@ -67,7 +67,7 @@ pub(crate) fn exit(token: Token) {
             }
         });
     }
-    #[cfg(feature = "itt")]
+    #[cfg(has_itt)]
     if recorded != token {
         crate::integrations::itt::task_end();
     }
@@ -127,7 +127,7 @@ impl OpenFrame {
     pub(crate) fn begin(name: &str) -> Option<Self> {
         let mut frame =
             Self { id: task::new_id(), name: Buffer::of(name), began: None, began_on: thread::identity() };
-        #[cfg(feature = "itt")]
+        #[cfg(has_itt)]
         crate::integrations::itt::frame_begin(frame.id, frame.name.as_str());
         if recording::is_enabled() {
             frame.began = thread::with_recorder(Lost::Event, |recorder| {
@@ -141,7 +141,7 @@ impl OpenFrame {
     }
 
     pub(crate) fn end(&self) {
-        #[cfg(feature = "itt")]
+        #[cfg(has_itt)]
         crate::integrations::itt::frame_end(self.id, self.name.as_str());
         let Some((_, began)) = self.began.filter(|&(recording, _)| recording == recording::number()) else {
             return;

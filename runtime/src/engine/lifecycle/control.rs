@@ -1,6 +1,5 @@
 //! `start`, `stop` and the other calls by which the program controls recording.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -105,7 +104,7 @@ pub(crate) fn flush() -> Result<()> {
 }
 
 pub(crate) fn snapshot(path: &Path) -> Result<Summary> {
-    take_snapshot(SnapshotRequest::To(PathBuffer::of(path.as_os_str().as_bytes()), None))
+    take_snapshot(SnapshotRequest::To(PathBuffer::of(path.as_os_str().as_encoded_bytes()), None))
 }
 
 pub(super) fn take_snapshot(request: SnapshotRequest) -> Result<Summary> {

@@ -118,19 +118,35 @@ fn launch(is_forked: bool) -> Result<(), Failure> {
     })
 }
 
+#[cfg(unix)]
 fn spawn_threads(settings: ReadGuard<'static, Settings>, number: u32, is_forked: bool) -> OsResult<()> {
     let (mut threads, thread_locals) = (THREADS.lock(), settings.binary.thread_local_bytes);
     let [writer, helpers @ ..] = &mut *threads;
-    for (slot, helper) in
-        helpers.iter_mut().zip([&PRINTER].into_iter().chain(settings.needs_opener().then_some(&OPENER)))
-    {
+    let needed = [cfg!(linux_features).then_some(&PRINTER), settings.needs_opener().then_some(&OPENER)];
+    for (slot, helper) in helpers.iter_mut().zip(needed.into_iter().flatten()) {
         *slot = Some(helper.spawn(HELPER_STACK + thread_locals)?);
     }
     let run = move || {
-        writer::run(settings, number, is_forked);
+        platform::file::leave_shared_descriptors();
+        writer::begin(settings, number, is_forked, platform::thread::pin_to)
+            .into_iter()
+            .for_each(writer::run);
         dismiss_helpers();
     };
     *writer = Some(platform::thread::spawn(c"flightline", WRITER_STACK + thread_locals, run)?);
+    Ok(())
+}
+
+/// No thread starts while a DLL is being loaded. So the caller begins the recording, and the writer takes it over.
+#[cfg(windows)]
+fn spawn_threads(settings: ReadGuard<'static, Settings>, number: u32, is_forked: bool) -> OsResult<()> {
+    static BEGUN: Lock<Option<writer::Writer>> = Lock::new(None);
+    let mut begun = BEGUN.lock();
+    let run = || BEGUN.with(Option::take).into_iter().for_each(writer::run);
+    let thread = platform::thread::spawn(c"flightline", WRITER_STACK, run)?;
+    *begun = writer::begin(settings, number, is_forked, |core| thread.pin_to(core));
+    // Without a recording it ends by itself, and joining it might wait for the loader.
+    THREADS.lock()[0] = begun.is_some().then_some(thread);
     Ok(())
 }
 

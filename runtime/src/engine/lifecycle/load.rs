@@ -13,19 +13,24 @@ use crate::engine::recording::mailbox::MAILBOX;
 use crate::engine::recording::settings::{OUTPUT_IN_USE, StartedBy};
 use crate::engine::thread::{self, ThreadHandle};
 
-/// First among this binary's constructors, so that recording is on before any of its code has run. No event then
+/// First among this binary's constructors, but on macOS, so that recording is on before any of its code has run. No event then
 /// has to start a recording from inside an allocator or a handler.
 #[used]
-#[unsafe(link_section = ".init_array.00000")]
+#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array.00000"))]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCB"))]
 static ON_LOAD: extern "C" fn() = on_load;
 
 /// Last among its destructors: after `atexit` handlers and the main thread's thread-locals, and on `dlclose`.
+#[cfg(linux_features)]
 #[used]
 #[unsafe(link_section = ".fini_array.00000")]
 static ON_UNLOAD: extern "C" fn() = on_unload;
 
 extern "C" fn on_load() {
     let _errno = KeepErrno::new();
+    #[cfg(not(linux_features))]
+    platform::process::set_up(on_unload);
     signals::note_load();
     #[cfg(flightline_sleds)]
     {
@@ -63,19 +68,25 @@ pub(super) fn export_output_in_use(config: &Config) {
     }
 }
 
-extern "C" fn on_unload() {
+pub(super) extern "C" fn on_unload() {
     let _errno = KeepErrno::new();
+    #[cfg(windows)]
+    if platform::exit::has_ended_other_threads() {
+        return signals::report_unannounced_exit();
+    }
     #[cfg(flightline_sleds)]
     super::modules::on_unload();
     remote::close_at_unload();
-    let Some(is_executable) = SETTINGS.read().map(|settings| settings.binary.is_executable) else { return };
+    let Some(may_be_unloaded) = SETTINGS.read().map(|settings| settings.binary.may_be_unloaded()) else {
+        return;
+    };
     allocations::record_last_bytes_in_use();
     let stalled = MAILBOX.is_running() && MAILBOX.finish(Ending::Exit, 0, || false).is_err();
     if stalled {
         MAILBOX.stall().report();
     }
     signals::wait_for_fatal_signals();
-    if is_executable {
+    if !may_be_unloaded {
         return;
     }
     // The library's code is about to be unmapped, so nothing may be left that would run it.

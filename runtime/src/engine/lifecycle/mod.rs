@@ -9,5 +9,7 @@ mod load;
 mod modules;
 #[cfg(flightline_sleds)]
 mod namespaces;
+#[cfg_attr(not(linux_features), path = "without_linux/remote.rs")]
 mod remote;
+#[cfg_attr(windows, path = "windows/signals.rs")]
 mod signals;

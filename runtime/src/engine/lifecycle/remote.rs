@@ -15,15 +15,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use self::desk::DESK;
 use super::launch::{self, HELPER_STACK, WRITER_STACK};
 use crate::Config;
+use crate::engine::platform::binary::Binary;
 use crate::engine::platform::fork::{self, per_process};
 use crate::engine::platform::lock::Lock;
-use crate::engine::platform::process::{self, Binary};
 use crate::engine::platform::published::Published;
 use crate::engine::platform::socket::Socket;
 use crate::engine::platform::stderr::{self, say};
 use crate::engine::platform::sync::{AtomicBool, AtomicUsize};
 use crate::engine::platform::thread::{self, Handle};
-use crate::engine::platform::{OsResult, file, seccomp, signal};
+use crate::engine::platform::{OsResult, file, process, seccomp, signal};
 
 /// What `flightline control start` begins with.
 static DEFAULTS: Published<Config> = Published::new();

@@ -7,22 +7,23 @@ use std::ops::Deref;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use once_cell::race::OnceBool;
-
 use super::sync::{self, AtomicU32};
-use super::{file, process, signal};
+use super::{process, signal};
 
 // Relaxed: they are stored before a recording's threads exist, or while a child has one thread.
 static PID: AtomicU32 = AtomicU32::new(0);
 /// Rises by two in each child.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
-/// Has `in_child` called after each `fork` from now on, until this binary is unloaded. It must call [`notice`].
-pub(crate) fn watch(in_child: extern "C" fn()) {
-    static IS_WATCHING: OnceBool = OnceBool::new();
+/// Has this function called after each `fork` from now on, until this binary is unloaded. It must call [`notice`].
+pub(crate) fn watch(_in_child: extern "C" fn()) {
     PID.store(process::id(), Relaxed);
-    // SAFETY: the handler is a function of this binary, and libc forgets it when the binary is unloaded.
-    IS_WATCHING.get_or_init(|| unsafe { libc::pthread_atfork(None, None, Some(in_child)) } == 0);
+    #[cfg(unix)]
+    {
+        static IS_WATCHING: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
+        // SAFETY: the handler is a function of this binary, and libc forgets it when the binary is unloaded.
+        IS_WATCHING.get_or_init(|| unsafe { libc::pthread_atfork(None, None, Some(_in_child)) } == 0);
+    }
 }
 
 /// `false` in a child that was made by a raw `clone`, where the statics still describe the parent.
@@ -36,7 +37,8 @@ pub(crate) fn owns_statics() -> bool {
 ///
 /// The process was just forked, and this thread is not in the middle of using a [`PerProcess`].
 pub(crate) unsafe fn notice() {
-    file::close_inherited();
+    #[cfg(unix)]
+    super::file::close_inherited();
     PID.store(process::id(), Relaxed);
     GENERATION.fetch_add(2, Relaxed);
 }

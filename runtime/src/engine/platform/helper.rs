@@ -1,7 +1,8 @@
 //! Threads that make system calls for other threads, because a descriptor means something else to each.
 //!
 //! The writer has a table of descriptors of its own, where the program can neither see nor close its files. So it
-//! cannot reach stderr, and a traced thread cannot open a file without taking one of the program's numbers.
+//! cannot reach stderr, and a traced thread cannot open a file without taking one of the program's numbers. Only
+//! Linux has such tables, and so these threads.
 
 use std::ffi::CStr;
 use std::ptr;
@@ -12,7 +13,7 @@ use super::fork::{self, per_process};
 use super::lock::Lock;
 use super::sync::{self, AtomicPtr, AtomicU32};
 use super::thread::{self, Handle};
-use super::{OsResult, file, perf};
+use super::{OsResult, file};
 
 per_process! {
     /// Shares the program's descriptors, and prints our messages.
@@ -20,7 +21,8 @@ per_process! {
     /// Has descriptors of its own, and opens persisted rings and the kernel's counters. Other recordings have none.
     pub(crate) static OPENER: HelperThread = HelperThread::new(c"flightline-open", || {
         file::leave_shared_descriptors();
-        perf::note_filters();
+        #[cfg(linux_features)]
+        super::perf::note_filters();
     });
 }
 

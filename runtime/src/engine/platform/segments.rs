@@ -63,7 +63,7 @@ impl<T: Zeroable> Segments<T> {
                 drop(unsafe { Pages::from_raw(new, len) });
             }
         }
-        self.from(index).ok_or(OsError(libc::ENOMEM))
+        self.from(index).ok_or(OsError::NO_MEMORY)
     }
 
     /// The mapped segments, which must be dropped only by the drop of `self`.

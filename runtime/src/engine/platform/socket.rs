@@ -123,7 +123,7 @@ fn may_be_anybody(user: libc::uid_t) -> bool {
 }
 
 fn poll(wanted: &mut [libc::pollfd], timeout: Option<Duration>) -> OsResult<i32> {
-    let timeout = timeout.map(super::clock::timespec);
+    let timeout = timeout.map(super::time::timespec);
     let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
     // SAFETY: the pointer and the length are a slice's, and the timeout is null or lives through the call.
     check(unsafe { libc::ppoll(wanted.as_mut_ptr(), wanted.len() as _, timeout, ptr::null()) })

@@ -1,34 +1,9 @@
 //! The engine's atomics, and sleeping on one. The loom models put their own in the place of this file.
 
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+#[cfg(unix)]
+pub(crate) use std::sync::atomic::AtomicI32;
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use std::thread::yield_now;
-use std::time::Duration;
 
-use super::clock::timespec;
-
-/// Sleeps until `word` is woken or `timeout` is over, unless it no longer holds `expected`.
-pub(crate) fn wait(word: &AtomicU32, expected: u32, timeout: Duration) {
-    let operation = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
-    // SAFETY: both pointers are to live values of the right types.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, expected, &timespec(timeout)) };
-}
-
-fn wake(word: &AtomicU32, threads: i32) {
-    // SAFETY: the pointer is to a live word.
-    unsafe {
-        libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, threads)
-    };
-}
-
-pub(crate) fn wake_all(word: &AtomicU32) {
-    wake(word, i32::MAX);
-}
-
-pub(super) fn wake_one(word: &AtomicU32) {
-    wake(word, 1);
-}
-
-/// Unlike `nanosleep`, this is no point at which `pthread_cancel` takes effect.
-pub(crate) fn sleep(duration: Duration) {
-    wait(&AtomicU32::new(0), 0, duration);
-}
+pub(super) use super::waiting::wake_one;
+pub(crate) use super::waiting::{sleep, wait, wake_all};

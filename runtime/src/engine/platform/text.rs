@@ -29,6 +29,15 @@ impl<const N: usize> Buffer<N> {
         buffer
     }
 
+    #[cfg(windows)]
+    pub(super) fn of_utf16(text: &[u16]) -> Self {
+        let mut buffer = Self::new();
+        for letter in char::decode_utf16(text.iter().copied()) {
+            buffer.push(letter.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut [0; 4]).as_bytes());
+        }
+        buffer
+    }
+
     pub(crate) fn formatted(text: fmt::Arguments<'_>) -> Self {
         let mut buffer = Self::new();
         buffer.write_fmt(text);
@@ -74,10 +83,23 @@ impl<const N: usize> Buffer<N> {
     /// The text as a path. One that was cut would name another file, so it is an error.
     pub(super) fn as_path(&self) -> OsResult<&CStr> {
         if self.overflowed {
-            return Err(OsError(libc::ENAMETOOLONG));
+            return Err(OsError::NAME_TOO_LONG);
         }
-        CStr::from_bytes_with_nul(&self.bytes[..=self.len]).map_err(|_| OsError(libc::EINVAL))
+        CStr::from_bytes_with_nul(&self.bytes[..=self.len]).map_err(|_| OsError::INVALID_NAME)
     }
+}
+
+/// A thread's name as a ring keeps it: at most 15 bytes, cut at a character.
+#[cfg(not(target_os = "linux"))]
+pub(super) fn thread_name(text: &[u8]) -> [u8; 16] {
+    Buffer::<16>::of(Buffer::<16>::of(text).as_str()).bytes
+}
+
+/// `text` in UTF-16 at the start of `room`, as far as it fits.
+#[cfg(windows)]
+pub(super) fn to_utf16<'a>(text: &str, room: &'a mut [u16]) -> &'a [u16] {
+    let length = room.iter_mut().zip(text.encode_utf16()).map(|(place, unit)| *place = unit).count();
+    &room[..length]
 }
 
 impl<const N: usize> Sink for Buffer<N> {

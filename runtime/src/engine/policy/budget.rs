@@ -123,9 +123,7 @@ impl Budget {
             word::invalidate();
             // What was recorded before the change says nothing about what comes after it.
             for (thread, Usage(usage)) in threads {
-                usage.set(
-                    usage.get().map(|_| Progress::of(thread, platform::thread::cpu_time_ns(thread.os_tid))),
-                );
+                usage.set(usage.get().map(|_| Progress::of(thread, thread.os_thread.cpu_time_ns())));
             }
         }
         time.age() < self.changed_at + WATCH
@@ -140,7 +138,7 @@ impl Budget {
         if !is_enough && usage.get().is_some() {
             return;
         }
-        now.cpu_ns = platform::thread::cpu_time_ns(thread.os_tid);
+        now.cpu_ns = thread.os_thread.cpu_time_ns();
         let cpu_ns = now.cpu_ns.saturating_sub(before.cpu_ns);
         usage.set(Some(now));
         if now.cpu_ns == 0 {

@@ -82,9 +82,9 @@ fn recompute(function: &'static dyn TracedFunction) -> u32 {
 }
 
 fn decide(function: &'static dyn TracedFunction) -> u32 {
-    #[cfg(feature = "itt")]
+    #[cfg(has_itt)]
     let to_itt = crate::integrations::itt::wants_calls();
-    #[cfg(not(feature = "itt"))]
+    #[cfg(not(has_itt))]
     let to_itt = false;
     let is_enabled = recording::is_enabled();
     if !is_enabled && !to_itt || !function.is_wanted() {

@@ -22,6 +22,9 @@ pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long it then waits for the writer to end the file at a whole block, and to say so.
 const TIME_TO_GIVE_UP: Duration = Duration::from_millis(300);
 
+/// How long a handler waits for the trace. The writer then gets a moment more to end its file at a whole block.
+pub(crate) const TIME_TO_SAVE: Duration = Duration::from_millis(4500);
+
 const STARTED: u32 = 0;
 const STARTING: u32 = 1;
 const NOT_STARTED: u32 = 2;

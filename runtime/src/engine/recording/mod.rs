@@ -6,6 +6,7 @@ pub(crate) mod heap;
 pub(crate) mod losses;
 pub(crate) mod mailbox;
 pub(crate) mod outcome;
+#[cfg_attr(not(linux_features), path = "without_linux/persist.rs")]
 pub(crate) mod persist;
 pub(crate) mod settings;
 pub(crate) mod status;

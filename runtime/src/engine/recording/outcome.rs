@@ -1,14 +1,13 @@
 //! What comes of a recording or a snapshot, in forms that need no allocation until the program asks for them.
 
-use std::os::unix::ffi::OsStrExt;
 use std::{fmt, io};
 
 use flightline_ring::Totals;
 
 use crate::config::values;
-use crate::engine::platform::OsError;
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::text::{Escaped, PathBuffer};
+use crate::engine::platform::{OsError, process};
 use crate::{Error, Summary};
 
 /// Why a recording or a snapshot failed.
@@ -59,17 +58,13 @@ impl Failure {
     }
 }
 
-fn to_path(path: &PathBuffer) -> std::path::PathBuf {
-    std::ffi::OsStr::from_bytes(path.bytes()).into()
-}
-
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Output(path, error) => {
                 let plain = io::Error::from(error);
                 let source = explain(error).map(|words| io::Error::new(plain.kind(), words)).unwrap_or(plain);
-                Self::Output { path: to_path(&path), source }
+                Self::Output { path: process::path_from(path.bytes()), source }
             }
             Failure::Resources(error) => Self::Resources(error.into()),
             Failure::Pinning(core) => values::WRITER_CPU.refuse(core),
@@ -86,7 +81,11 @@ pub(crate) struct SavedFile {
 
 impl From<SavedFile> for Summary {
     fn from(SavedFile { path, totals }: SavedFile) -> Self {
-        Self { path: to_path(&path), events: totals.events, dropped_calls: totals.all_dropped_calls() }
+        Self {
+            path: process::path_from(path.bytes()),
+            events: totals.events,
+            dropped_calls: totals.all_dropped_calls(),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ mod names;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use flightline_ring::{WORD, persisted};
+use flightline_ring::{Ring, WORD, persisted};
 
 pub(crate) use self::names::{append, append_number, mark_partial};
 use super::outcome::Failure;
@@ -20,7 +20,7 @@ use crate::engine::platform::memory::Pages;
 use crate::engine::platform::stderr::say;
 use crate::engine::platform::sync::AtomicBool;
 use crate::engine::platform::text::{Buffer, Escaped, PathBuffer};
-use crate::engine::platform::{OsError, OsResult};
+use crate::engine::platform::{OsError, OsResult, directory};
 
 per_process! {
     static DIRECTORY: Lock<Option<(File, PathBuffer)>> = Lock::new(None);
@@ -44,11 +44,11 @@ pub(crate) fn create(parent: &Persist, pid: u32, recording: u64) -> Result<(), F
     for part in parent.path.given.split_inclusive(|&byte| byte == b'/') {
         path.push(part);
         // If it matters that this failed, the step below says why.
-        let _ = (!parent.is_shared_run).then(|| file::make_directory(&path));
+        let _ = (!parent.is_shared_run).then(|| directory::make(&path));
     }
     write!(path, "/{}{pid}-{recording:x}", persisted::DIRECTORY_PREFIX);
     let open = || {
-        file::make_directory(&path)?;
+        directory::make(&path)?;
         let directory = File::open(&path, Access::Directory)?;
         names::create(directory.descriptor).inspect_err(|_| directory.descriptor.remove_all_in())?;
         *DIRECTORY.lock() = Some((directory, path.clone()));
@@ -131,6 +131,19 @@ pub(crate) fn ring_memory(id: u32, words: usize) -> Option<Pages<AtomicU64>> {
         mark_partial();
     }
     memory
+}
+
+/// Gives back the room in its file that `ring` has not used, and says how many bytes it still takes.
+///
+/// # Safety
+///
+/// `ring` is the one in `words`, and no other copy of it is ever used again.
+pub(crate) unsafe fn shrink_ring(words: &mut Pages<AtomicU64>, ring: &mut Ring<'_>) -> usize {
+    let (shorter, unused) = ring.without_unused();
+    let is_freed = unused.into_iter().try_for_each(|range| words.punch_hole(range)).is_ok();
+    *ring = shorter;
+    words.truncate(ring.own_words());
+    if is_freed { ring.used_bytes() } else { ring.geometry().words() * WORD }
 }
 
 pub(crate) fn remove_ring(id: u32) {

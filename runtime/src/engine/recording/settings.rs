@@ -1,18 +1,18 @@
 //! A [`Config`], checked and turned into what a recording needs. All of a recording's allocation happens here.
 
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use flightline_format::event::PerfCounter;
-use flightline_format::path::DEFAULT as DEFAULT_OUTPUT;
+use flightline_format::path::{DEFAULT as DEFAULT_OUTPUT, names_directory};
 use flightline_ring::{Geometry, WhenFull, persisted};
 
 use crate::config::{Budget, rules, values};
-use crate::engine::platform::process::{self, Binary};
+use crate::engine::platform::binary::Binary;
+#[cfg(linux_features)]
 use crate::engine::platform::seccomp::{self, Optional};
-use crate::engine::platform::{self, signal};
-use crate::{Clock, Config, Error, Mode, OnFull, Result};
+use crate::engine::platform::{self, process, signal};
+use crate::{Clock, Config, Mode, OnFull, Result};
 
 /// A stream's ring takes memory and addresses only as far as the writer falls behind, so it can afford to ride out a long stall.
 const STREAM_BUFFER: usize = 64 << 20;
@@ -48,12 +48,16 @@ pub(crate) struct PathWithBase {
 
 impl PathWithBase {
     fn new(path: PathBuf) -> Self {
-        let base = if path.is_relative() {
+        // On Windows, `\t.xray` and `C:t.xray` are relative too, but not to this directory.
+        let base = if !matches!(path.components().next(), Some(Component::Prefix(_) | Component::RootDir)) {
             std::env::current_dir().unwrap_or_default().join("")
         } else {
             PathBuf::new()
         };
-        Self { base: base.into_os_string().into_vec(), given: path.into_os_string().into_vec() }
+        Self {
+            base: base.into_os_string().into_encoded_bytes(),
+            given: path.into_os_string().into_encoded_bytes(),
+        }
     }
 }
 
@@ -186,7 +190,8 @@ fn parsed<T: Default>(
 
 impl Settings {
     pub(crate) fn new(config: &Config, started_by: StartedBy) -> Result<Self> {
-        seccomp::try_calls().map_err(|call| Error::Forbidden { call })?;
+        #[cfg(linux_features)]
+        seccomp::try_calls().map_err(|call| crate::Error::Forbidden { call })?;
         let flight = config.mode == Mode::Flight;
         let persist = checked_path(values::PERSIST, config.persist.as_deref())?;
         let mut output =
@@ -196,7 +201,7 @@ impl Settings {
             && process::variable(OUTPUT_IN_USE).is_some_and(|in_use| in_use == output);
         let output_is_shared = started_by != StartedBy::Program
             || Config::from_env().is_ok_and(|inherited| inherited.output == config.output);
-        if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        if output.is_dir() || names_directory(output.as_os_str().as_encoded_bytes()) {
             output.push(DEFAULT_OUTPUT);
         }
         let mut triggers = parsed(values::TRIGGER, config.trigger.as_deref(), rules::triggers)?;
@@ -211,19 +216,13 @@ impl Settings {
         if !flight && !std::mem::take(&mut triggers).is_empty() {
             platform::stderr::say(format_args!("FLIGHTLINE_TRIGGER has no effect unless FLIGHTLINE=flight"));
         }
-        let mut writer_cpu = config.writer_cpu;
-        if seccomp::permit(Optional::SchedSetaffinity).is_err() && writer_cpu.take().is_some() {
-            platform::stderr::say(format_args!(
-                "FLIGHTLINE_WRITER_CPU has no effect: a seccomp filter forbids sched_setaffinity"
-            ));
-        }
         let budget = match config.budget {
             Budget::Default => cfg!(flightline_sleds).then_some(DEFAULT_BUDGET_PERCENT),
             Budget::None => None,
             Budget::Percent(percent) => Some(percent),
         };
         let address_space = platform::memory::address_space_limit().filter(|_| buffer.is_none() && !flight);
-        Ok(Self {
+        let settings = Self {
             started_by,
             when_full: match config.on_full {
                 _ if flight => WhenFull::Overwrite,
@@ -250,15 +249,55 @@ impl Settings {
             sample_rate: values::SAMPLE
                 .parse(config.sample.as_deref().unwrap_or(DEFAULT_SAMPLE), values::sample_rate)?,
             samples_are_asked_for: config.sample.is_some(),
-            writer_cpu,
+            writer_cpu: config.writer_cpu,
             quiet: config.quiet,
             binary: Binary::find(),
             program: String::from_utf8_lossy(process::program_name()).into_owned(),
-        })
+        };
+        Ok(settings.without_what_the_system_lacks(config))
+    }
+
+    #[cfg(linux_features)]
+    fn without_what_the_system_lacks(mut self, _: &Config) -> Self {
+        if seccomp::permit(Optional::SchedSetaffinity).is_err() && self.writer_cpu.take().is_some() {
+            platform::stderr::say(format_args!(
+                "FLIGHTLINE_WRITER_CPU has no effect: a seccomp filter forbids sched_setaffinity"
+            ));
+        }
+        self
+    }
+
+    /// One message names all of that.
+    #[cfg(not(linux_features))]
+    fn without_what_the_system_lacks(mut self, config: &Config) -> Self {
+        let mut lacking = Vec::new();
+        let mut lack = |is_asked_for: bool, what: &str| lacking.extend(is_asked_for.then(|| what.to_owned()));
+        // Under `flightline record`, the directory also holds the claims to the names of files.
+        lack(self.persist.take_if(|persist| !persist.is_shared_run).is_some(), values::PERSIST.name());
+        lack(std::mem::take(&mut self.sample_rate) != 0, values::SAMPLE.name());
+        lack(std::mem::take(&mut self.counters.off_cpu), "the counter off-cpu");
+        self.counters
+            .sampled
+            .drain(..)
+            .for_each(|counter| lack(true, &format!("the counter {}", counter.name())));
+        lack(config.control, values::CONTROL.name());
+        lack(cfg!(unix) && self.writer_cpu.take().is_some(), values::WRITER_CPU.name());
+        lack(
+            cfg!(windows) && self.snapshot_signal.take().is_some() && config.signal.is_some(),
+            values::SIGNAL.name(),
+        );
+        lack(cfg!(feature = "itt") && process::variable(c"INTEL_LIBITTNOTIFY64").is_some(), "ITT");
+        if !lacking.is_empty() {
+            platform::stderr::say(format_args!(
+                "this system does not have {}; the rest is recorded",
+                lacking.join(", ")
+            ));
+        }
+        self
     }
 
     pub(crate) fn needs_opener(&self) -> bool {
-        self.persist.is_some() || self.opens_perf_events()
+        cfg!(linux_features) && self.persist.is_some() || self.opens_perf_events()
     }
 
     pub(crate) fn opens_perf_events(&self) -> bool {

@@ -144,6 +144,11 @@ impl Counters {
         source.close();
     }
 
+    /// For a thread whose log no writer will take.
+    pub(crate) fn drop_log(&self) {
+        self.log.with(Option::take);
+    }
+
     /// Gives the descriptors back.
     pub(crate) fn close(&self) {
         if self.open_hardware().next().is_some() {

@@ -4,7 +4,6 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use super::state::ThreadState;
-use crate::engine::platform;
 use crate::engine::platform::fork::per_process;
 use crate::engine::platform::sync::{AtomicPtr, AtomicUsize};
 
@@ -54,7 +53,7 @@ impl ThreadHandle {
     /// Whether the thread will never touch the ring again.
     pub(crate) fn is_done(&self) -> bool {
         // Acquire: pairs with `Local::leave`. For a thread that is gone, the kernel's own locks do the same.
-        let is_done = self.left.load(Acquire) || platform::thread::is_gone(self.os_tid);
+        let is_done = self.left.load(Acquire) || self.os_thread.is_gone();
         if is_done {
             // A new thread may get the same id. Relaxed: only the handle's owner reads it.
             self.left.store(true, Relaxed);
@@ -87,7 +86,7 @@ impl Drop for ThreadHandle {
             self.close_hot_path();
             self.memory.discard();
             self.counters.close();
-            self.counters.log.with(Option::take);
+            self.counters.drop_log();
             Self::push(self.0);
         }
     }

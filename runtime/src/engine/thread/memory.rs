@@ -86,11 +86,8 @@ impl RingMemory {
         if self.later.is_some() {
             return ring.used_bytes();
         }
-        let (shorter, unused) = ring.without_unused();
-        let is_freed = unused.into_iter().try_for_each(|words| self.words.punch_hole(words)).is_ok();
-        *ring = shorter;
-        self.words.truncate(ring.own_words());
-        if is_freed { ring.used_bytes() } else { ring.geometry().words() * WORD }
+        // SAFETY: the caller's promise.
+        unsafe { persist::shrink_ring(&mut self.words, ring) }
     }
 
     /// Gives the memory back but keeps the addresses, for a thread that may still write there.

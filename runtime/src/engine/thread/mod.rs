@@ -3,6 +3,7 @@
 //! No destructor is registered. The ring stays usable through every thread-local destructor, and the writer frees
 //! it once the kernel says that the thread is gone.
 
+#[cfg_attr(not(linux_features), path = "without_linux/counters.rs")]
 pub(crate) mod counters;
 mod handover;
 mod host;
@@ -63,6 +64,7 @@ struct Local {
     is_left_out: Cell<bool>,
 }
 
+#[cfg(not(all(windows, target_env = "gnu")))]
 thread_local! {
     static LOCAL: Local = const {
         Local {
@@ -79,10 +81,20 @@ thread_local! {
 
 impl Local {
     /// Unlike `LOCAL.with`, this leaves no closure that the compiler could decline to inline.
+    #[cfg(not(all(windows, target_env = "gnu")))]
     #[inline(always)]
     fn get() -> &'static Self {
         // SAFETY: `LOCAL` has no destructor, so it lasts as long as this thread, which a `&Local` cannot leave.
         unsafe { &*LOCAL.with(ptr::from_ref) }
+    }
+
+    #[cfg(all(windows, target_env = "gnu"))]
+    #[inline(always)]
+    fn get() -> &'static Self {
+        use crate::engine::platform::thread_room;
+        const { assert!(size_of::<Self>() <= size_of::<thread_room::Room>() && NO_STATE == 0) };
+        // SAFETY: zeros are a new `Local`. The room lasts as long as this thread, which a `&Local` cannot leave.
+        unsafe { &*thread_room::own().cast() }
     }
 
     /// The thread's state, if it has one that is not in use. The result must stay in the caller's stack frame.
@@ -378,7 +390,7 @@ pub(crate) fn leave_out() {
 
 /// Gives up this thread's ring, for a library that is about to be unloaded.
 pub(crate) fn leave() {
-    std::mem::forget(Local::get().leave());
+    let _stays_with_the_thread = ManuallyDrop::new(Local::get().leave());
 }
 
 /// Makes sure that the one thread of a forked child no longer writes to the parent's ring.

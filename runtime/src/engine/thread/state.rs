@@ -16,6 +16,7 @@ use crate::config::rules::MAX_TRIGGERS;
 use crate::engine::platform::memory::{Mapping, page_size};
 use crate::engine::platform::stack::AlternateStack;
 use crate::engine::platform::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use crate::engine::platform::thread::OsThread;
 use crate::engine::platform::{self, OsResult};
 use crate::engine::recording;
 use crate::engine::recording::heap::Unshared;
@@ -112,7 +113,8 @@ pub(crate) struct ThreadState {
     /// that record is overwritten, and later records publish it.
     pub(crate) ends_others_work: AtomicBool,
     pub(super) next_new: AtomicPtr<ThreadState>,
-    pub(crate) os_tid: u32,
+    pub(crate) os_thread: OsThread,
+    pub(crate) is_main: bool,
     /// The counter just before its first event.
     pub(crate) began: u64,
     /// The thread's CPU time at its first event, if there is a budget.
@@ -122,11 +124,9 @@ pub(crate) struct ThreadState {
 impl ThreadState {
     #[inline(never)]
     pub(super) fn new(settings: &Settings, recording: u32) -> OsResult<NonNull<Self>> {
-        let os_tid = platform::thread::id();
-        let mut name = platform::thread::own_name();
-        if os_tid == platform::process::id() {
-            name = *b"main\0\0\0\0\0\0\0\0\0\0\0\0";
-        }
+        let os_thread = OsThread::current();
+        let (os_tid, is_main) = (os_thread.id(), platform::thread::is_main(&os_thread));
+        let name = if is_main { *b"main\0\0\0\0\0\0\0\0\0\0\0\0" } else { platform::thread::own_name() };
         let mapping = Mapping::anonymous(2 * page_size())?;
         mapping.wipe_on_fork_from(page_size());
         let place = mapping.start().wrapping_add(state_offset(page_size()));
@@ -169,9 +169,10 @@ impl ThreadState {
             left: AtomicBool::new(false),
             ends_others_work: AtomicBool::new(false),
             next_new: AtomicPtr::new(ptr::null_mut()),
-            os_tid,
+            is_main,
             began: recording::tick_source().now(),
-            cpu_ns_at_start: settings.budget.map_or(0, |_| platform::thread::cpu_time_ns(os_tid)),
+            cpu_ns_at_start: settings.budget.map_or(0, |_| os_thread.cpu_time_ns()),
+            os_thread,
         };
         // SAFETY: the place is in the new mapping, is aligned to 4 KiB, and has room for a state.
         unsafe {

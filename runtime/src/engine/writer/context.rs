@@ -41,10 +41,17 @@ pub(super) struct Context {
 
 impl Context {
     pub(super) fn new(settings: ReadGuard<'static, Settings>, is_forked: bool) -> OsResult<Self> {
+        let (pid, time) = (platform::process::id(), Timebase::new(settings.clock));
+        #[cfg(linux_features)]
+        let boot_id = platform::process::boot_id();
+        // With an id of its own, a recording is placed beside others by the wall clock.
+        #[cfg(not(linux_features))]
+        let boot_id =
+            Buffer::formatted(format_args!("{:016x}{pid:08x}", time.first.monotonic_ns.swap_bytes()));
         Ok(Self {
-            pid: platform::process::id(),
-            time: Timebase::new(settings.clock),
-            boot_id: platform::process::boot_id(),
+            pid,
+            time,
+            boot_id,
             host: platform::process::host_name(),
             is_child: is_forked || settings.output_is_inherited,
             closed_at: u64::MAX,

@@ -7,9 +7,9 @@ use super::context::{Context, setting_event};
 use super::kernel::KernelLog;
 use super::output::OutputFile;
 use super::{disk_budget, map};
-use crate::engine::platform::clock;
 use crate::engine::platform::memory::{PageVec, Pages};
 use crate::engine::platform::stderr::say;
+use crate::engine::platform::{clock, signal};
 use crate::engine::policy::muting;
 use crate::engine::recording::heap;
 use crate::engine::recording::outcome::{Failure, SaveResult, SavedFile};
@@ -165,7 +165,8 @@ impl TraceFile {
         self.add_new_settings(context);
         self.blocks.process_event(&context.time.clock_event());
         let spare_id = FUNCTIONS.len() + 1;
-        let has_placeholder = self.blocks.finish(ending, signal, context.time.now(), spare_id);
+        let has_placeholder =
+            self.blocks.finish(ending, signal::number_in_trace(signal), context.time.now(), spare_id);
         // Before the close, so that whoever reads a pipe to its end finds the map.
         let mapped =
             map::write(&self.blocks.output.path, &self.functions, has_placeholder.then_some(spare_id));

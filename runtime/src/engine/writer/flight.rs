@@ -211,7 +211,7 @@ impl Flight {
                 continue;
             }
             if self.write_thread(context, thread, &mut file, epoch, share).is_err() {
-                let tid = thread.state.os_tid;
+                let tid = thread.state.os_thread.id();
                 say(format_args!(
                     "a snapshot lacks thread {tid}, whose ring was overwritten faster than it could be read"
                 ));
@@ -249,7 +249,7 @@ impl Flight {
             .ok_or(Damaged)?;
         thread.read_kernel_log(context);
         thread.cover_with_kernel_log(context, true);
-        thread.new_name(context);
+        thread.new_name();
         let (ring, mut piece) = (thread.state.ring(), captured.piece);
         // What follows the capture is known only if the thread has recorded nothing since.
         let is_up_to_date = ring.end() == captured.end;

@@ -5,6 +5,7 @@ mod context;
 mod disk_budget;
 mod file;
 mod flight;
+#[cfg_attr(not(linux_features), path = "without_linux/kernel.rs")]
 mod kernel;
 mod map;
 mod messages;
@@ -42,7 +43,7 @@ enum Mode {
     Flight(Flight),
 }
 
-struct Writer {
+pub(super) struct Writer {
     context: Context,
     threads: WatchedThreads,
     mode: Mode,
@@ -55,8 +56,9 @@ impl Writer {
         settings: ReadGuard<'static, Settings>,
         recording_number: u32,
         is_forked: bool,
+        pin_to: impl FnOnce(usize) -> bool,
     ) -> Result<Self, Failure> {
-        if let Some(core) = settings.writer_cpu.filter(|&core| !platform::thread::pin_to(core)) {
+        if let Some(core) = settings.writer_cpu.filter(|&core| !pin_to(core)) {
             return Err(Failure::Pinning(core));
         }
         let mut context = Context::new(settings, is_forked).map_err(Failure::Resources)?;
@@ -141,22 +143,31 @@ impl Writer {
     }
 }
 
-/// Makes recording number `recording_number`, from its start to its end, on the writer's thread.
-pub(super) fn run(settings: ReadGuard<'static, Settings>, recording_number: u32, is_forked: bool) {
-    platform::file::leave_shared_descriptors();
+/// Begins recording number `recording_number`, or leaves the failure in the mailbox. `pin_to` pins the writer's thread.
+pub(super) fn begin(
+    settings: ReadGuard<'static, Settings>,
+    recording_number: u32,
+    is_forked: bool,
+    pin_to: impl FnOnce(usize) -> bool,
+) -> Option<Writer> {
     *STATUS.lock() = Status { began_ns: platform::clock::monotonic_ns(), ..Status::NEW };
-    let mut writer = match Writer::new(settings, recording_number, is_forked) {
+    let writer = match Writer::new(settings, recording_number, is_forked, pin_to) {
         Ok(writer) => writer,
         Err(failure) => {
             persist::remove();
             STATUS.lock().failure = Some(failure.clone());
-            return MAILBOX.close(Some(Err(failure)));
+            MAILBOX.close(Some(Err(failure)));
+            return None;
         }
     };
     writer.update_status();
     policy::switch_on(recording_number, writer.context.time.source);
     MAILBOX.note_start();
+    Some(writer)
+}
 
+/// Carries the recording on to its end, on the writer's thread.
+pub(super) fn run(mut writer: Writer) {
     let result = writer.record();
     match &result {
         Ok(saved) => messages::closing(&writer.context, saved),

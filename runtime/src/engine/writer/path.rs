@@ -27,8 +27,8 @@ impl TracePath {
         let names_pid = output.given.windows(2).any(|pair| pair == b"%p");
         let mut variant = attempt + u32::from(context.is_child && !names_pid);
         let has_pid = names_pid || variant != 0;
-        if output.given == b"/dev/null" {
-            return Self::given(PathBuffer::of("/dev/null"));
+        if path::is_null_device(&output.given) {
+            return Self::given(PathBuffer::of(&output.given));
         }
         if !path::allows_siblings(&output.given) && (variant != 0 || number != 0) {
             (output, variant) = (&context.settings.fallback_output, attempt);
@@ -36,7 +36,7 @@ impl TracePath {
         let (mut expanded, pid) =
             (PathBuffer::new(), Buffer::<12>::formatted(format_args!("{}", context.pid)));
         path::expand(&output.given, process::program_name(), pid.bytes(), &mut expanded);
-        let name_at = expanded.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+        let name_at = path::name_start(expanded.bytes());
         let dot = expanded.bytes().iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > name_at);
         let (stem, extension) = expanded.bytes().split_at(dot.unwrap_or(expanded.bytes().len()));
         let mut full = PathBuffer::of(&output.base);
@@ -57,7 +57,7 @@ impl TracePath {
     }
 
     pub(super) fn is_null_device(&self) -> bool {
-        self.full.bytes() == b"/dev/null"
+        path::is_null_device(self.full.bytes())
     }
 
     /// The path as the user would have written it.

@@ -100,7 +100,7 @@ impl Stream {
         if is_last || thread.track.as_ref().is_none_or(|track| track.position() != end) {
             thread.cover_with_kernel_log(context, is_last);
         }
-        let new_name = (is_last || thread.has_just_gone_idle()).then(|| thread.new_name(context)).flatten();
+        let new_name = (is_last || thread.has_just_gone_idle()).then(|| thread.new_name()).flatten();
         let now = (is_last && !thread.has_ended()).then(|| context.time.now());
         let ring = thread.state.ring();
         let track = match &mut thread.track {

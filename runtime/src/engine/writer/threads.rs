@@ -9,7 +9,7 @@ use flightline_ring::{Position, Track};
 use super::context::Context;
 use super::kernel::KernelLog;
 use crate::engine::platform::memory::{PageVec, Pages};
-use crate::engine::platform::{self, OsResult, clock};
+use crate::engine::platform::{OsResult, clock};
 use crate::engine::policy::budget::Usage;
 use crate::engine::recording::persist;
 use crate::engine::thread::ThreadHandle;
@@ -76,9 +76,9 @@ impl WatchedThread {
     }
 
     /// Gives the thread's name if it has changed. A thread may record before it is named.
-    pub(super) fn new_name(&self, context: &Context) -> Option<[u8; 16]> {
-        let (ring, tid) = (self.state.ring(), self.state.os_tid);
-        let name = (!self.has_ended() && tid != context.pid).then(|| platform::thread::name_of(tid))??;
+    pub(super) fn new_name(&self) -> Option<[u8; 16]> {
+        let ring = self.state.ring();
+        let name = (!self.has_ended() && !self.state.is_main).then(|| self.state.os_thread.name())??;
         (name != ring.identity().name).then(|| ring.rename(name)).map(|()| name)
     }
 

@@ -17,12 +17,7 @@ pub(super) fn note_layer() {
 }
 
 pub(super) fn is_wanted() -> bool {
-    #[cfg(all(
-        feature = "itt",
-        not(any(feature = "off", miri)),
-        target_os = "linux",
-        any(target_arch = "x86_64", target_arch = "aarch64")
-    ))]
+    #[cfg(has_itt)]
     if crate::integrations::itt::has_collector() {
         return true;
     }

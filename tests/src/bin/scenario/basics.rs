@@ -17,7 +17,9 @@ crate::scenarios![
     idle,
     exit_while_running,
     stalled,
+    #[cfg(unix)]
     inspect,
+    #[cfg(unix)]
     sequence,
     live_threads,
     short_threads,
@@ -143,6 +145,7 @@ fn stalled() {
 }
 
 /// Prints what recording would have left in the process.
+#[cfg(unix)]
 fn inspect() {
     leaves(10);
     mark("frame");
@@ -155,6 +158,7 @@ fn inspect() {
 }
 
 /// Makes numbered calls on so many threads for ever, and keeps the count of each in the file `progress`.
+#[cfg(unix)]
 fn sequence() {
     let file =
         std::fs::File::options().read(true).write(true).create(true).truncate(true).open("progress").unwrap();

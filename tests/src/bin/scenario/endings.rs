@@ -1,5 +1,7 @@
 //! The ways in which a program ends, and programs with handlers of their own.
 
+#![cfg_attr(windows, allow(unused_imports, reason = "some programs are for Unix only"))]
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -7,7 +9,21 @@ use flightline::{mark, traced};
 
 use crate::{argument, leaves, number, numbered, pause, sleep_ms, spawn, write_to};
 
-crate::scenarios![die, calls_then_dies, graceful, ignoring, recovering, own_handler_first, blocks_signals];
+crate::scenarios![
+    die,
+    #[cfg(unix)]
+    calls_then_dies,
+    #[cfg(unix)]
+    graceful,
+    #[cfg(unix)]
+    ignoring,
+    #[cfg(unix)]
+    recovering,
+    #[cfg(unix)]
+    own_handler_first,
+    #[cfg(unix)]
+    blocks_signals,
+];
 
 pub(crate) fn overflow(depth: u64) -> u64 {
     let room = std::hint::black_box([depth; 64]);
@@ -35,9 +51,11 @@ fn last_words(how: &str) {
             #[cfg(target_arch = "aarch64")]
             std::arch::asm!("brk #0");
         },
+        "exit" => std::process::exit(3),
         "overflow" => _ = overflow(0),
         "traced-overflow" => _ = traced_overflow(0),
         // SAFETY: no arguments are pointers.
+        #[cfg(unix)]
         "raise" => _ = unsafe { libc::raise(number(2) as i32) },
         _ => pause(),
     }
@@ -45,6 +63,7 @@ fn last_words(how: &str) {
 
 /// Ends in the way that the first argument names, on the thread that the second does.
 fn die() {
+    #[cfg(unix)]
     extern "C" fn foreign(_: *mut libc::c_void) -> *mut libc::c_void {
         last_words(&argument(0));
         std::ptr::null_mut()
@@ -56,6 +75,7 @@ fn die() {
             _ = spawn("victim", || overflow(0)).join();
         }
         // SAFETY: the thread has the signature that is asked for, and is joined once.
+        #[cfg(unix)]
         "foreign" => unsafe {
             let mut thread = std::mem::zeroed();
             libc::pthread_create(&mut thread, std::ptr::null(), foreign, std::ptr::null_mut());
@@ -65,6 +85,7 @@ fn die() {
     }
 }
 
+#[cfg(unix)]
 fn calls_then_dies() {
     (0..number(0)).for_each(numbered);
     flightline::flush().unwrap();
@@ -72,6 +93,7 @@ fn calls_then_dies() {
 }
 
 /// Shuts down in its own time on SIGTERM, as tokio's programs do.
+#[cfg(unix)]
 fn graceful() {
     let asked = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(libc::SIGTERM, asked.clone()).unwrap();
@@ -84,6 +106,7 @@ fn graceful() {
 }
 
 /// Runs `die` with SIGINT and SIGUSR2 ignored from its start, as `nohup` would.
+#[cfg(unix)]
 fn ignoring() {
     use std::os::unix::process::CommandExt;
     for signal in [libc::SIGINT, libc::SIGUSR2] {
@@ -97,12 +120,14 @@ fn ignoring() {
     );
 }
 
+#[cfg(unix)]
 fn install(signal: i32, handler: extern "C" fn(i32)) {
     // SAFETY: the handlers here make only calls that are safe in one.
     unsafe { libc::signal(signal, handler as usize) };
 }
 
 /// Faults on purpose, as a garbage collector does, with a handler that was there before recording.
+#[cfg(unix)]
 fn recovering() {
     static PAGE: AtomicUsize = AtomicUsize::new(0);
     fn protect(protection: i32) {
@@ -125,6 +150,7 @@ fn recovering() {
 }
 
 /// Has a handler for SIGTERM before it records, which leaves at once.
+#[cfg(unix)]
 fn own_handler_first() {
     extern "C" fn leave(_: i32) {
         // SAFETY: it is safe in a handler.
@@ -136,6 +162,7 @@ fn own_handler_first() {
 }
 
 /// Blocks SIGUSR1 and waits for it, which works only if no other thread takes it.
+#[cfg(unix)]
 fn blocks_signals() {
     leaves(1);
     // SAFETY: the pointers are to a set and an integer.

@@ -2,25 +2,38 @@
 
 mod api;
 mod basics;
+#[cfg(unix)]
 mod descriptors;
 mod endings;
 mod fleet;
+#[cfg(unix)]
 mod handlers;
+#[cfg(unix)]
 mod hostile;
+#[cfg(unix)]
 mod jumps;
+#[cfg(unix)]
 mod machine;
 mod memory;
 mod planted;
 mod processes;
+#[cfg(unix)]
 mod races;
+#[cfg(unix)]
 mod sampled;
+#[cfg(unix)]
 mod service;
+#[cfg(windows)]
+mod windows;
 
 use std::hint::black_box;
 use std::io::Read;
 use std::time::{Duration, Instant};
 
 use flightline::traced;
+
+#[cfg(windows)]
+use self::windows::status;
 
 #[traced]
 fn leaf(number: u64) -> u64 {
@@ -68,6 +81,7 @@ fn spawn<T: Send + 'static>(
 }
 
 /// Sends `signal` to the calling thread. Unlike libc's `raise`, it never blocks signals for a moment.
+#[cfg(unix)]
 fn raise(signal: i32) {
     // SAFETY: no arguments are pointers.
     unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), libc::gettid(), signal) };
@@ -79,6 +93,7 @@ fn write_to(address: usize) {
 }
 
 /// Has `handler` called for `SIGALRM` after so many microseconds, and then again and again. Zero stops that.
+#[cfg(unix)]
 fn set_timer(microseconds: i64, handler: extern "C" fn(i32)) {
     let every = libc::timeval { tv_sec: 0, tv_usec: microseconds };
     let timer = libc::itimerval { it_interval: every, it_value: every };
@@ -90,10 +105,12 @@ fn set_timer(microseconds: i64, handler: extern "C" fn(i32)) {
 }
 
 /// A field of `/proc/self/status`.
+#[cfg(unix)]
 fn status(field: &str) -> String {
     field_of(&std::fs::read_to_string("/proc/self/status").unwrap(), field)
 }
 
+#[cfg(unix)]
 fn field_of(status: &str, field: &str) -> String {
     let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
     line.split_whitespace().next().unwrap().to_owned()
@@ -104,19 +121,29 @@ fn main() {
     let all = [
         api::ALL,
         basics::ALL,
+        #[cfg(unix)]
         descriptors::ALL,
         endings::ALL,
         fleet::ALL,
+        #[cfg(unix)]
         handlers::ALL,
+        #[cfg(unix)]
         hostile::ALL,
+        #[cfg(unix)]
         jumps::ALL,
+        #[cfg(unix)]
         machine::ALL,
         memory::ALL,
         planted::ALL,
         processes::ALL,
+        #[cfg(unix)]
         races::ALL,
+        #[cfg(unix)]
         sampled::ALL,
+        #[cfg(unix)]
         service::ALL,
+        #[cfg(windows)]
+        windows::ALL,
     ]
     .concat();
     all.iter().find(|(known, _)| *known == name).expect("a scenario of that name").1();
@@ -124,8 +151,8 @@ fn main() {
 
 /// Lists functions under their own names.
 macro_rules! scenarios {
-    ($($name:ident),* $(,)?) => {
-        pub(crate) const ALL: &[(&str, fn())] = &[$((stringify!($name), $name)),*];
+    ($($(#[$only:meta])? $name:ident),* $(,)?) => {
+        pub(crate) const ALL: &[(&str, fn())] = &[$($(#[$only])? (stringify!($name), $name)),*];
     };
 }
 use scenarios;

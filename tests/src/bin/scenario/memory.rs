@@ -1,12 +1,20 @@
 //! Programs that are short of memory, or that have many threads or names.
 
+#![cfg_attr(windows, allow(unused_imports, reason = "some programs are for Unix only"))]
+
 use std::sync::Barrier;
 
 use flightline::Function;
 
-use crate::{argument, leaves, number, pause, raise, spawn, status};
+use crate::{argument, leaves, number, pause, spawn, status};
 
-crate::scenarios![allocates, starved, threads_in_turn, many_names];
+crate::scenarios![
+    allocates,
+    #[cfg(unix)]
+    starved,
+    threads_in_turn,
+    many_names,
+];
 
 /// Allocates 300 MiB while 16 threads that have each made a call are alive.
 fn allocates() {
@@ -20,6 +28,7 @@ fn allocates() {
 }
 
 /// A thread makes so many calls while the process may map nothing more.
+#[cfg(unix)]
 fn starved() {
     let calls = number(0);
     leaves(1);
@@ -50,7 +59,8 @@ fn many_names() {
     let register = |index| Function::register(&format!("guest::module{}::f{index}", index % 100), "g.lua", 1);
     let functions: Vec<_> = (0..number(0)).map(register).collect();
     functions.iter().cycle().take(number(1) as usize).for_each(|function| drop(function.enter()));
+    #[cfg(unix)]
     if argument(2) == "die" {
-        raise(libc::SIGKILL);
+        crate::raise(libc::SIGKILL);
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use flightline::{Frame, frame, traced};
 
-use crate::{leaves, number, raise, spawn};
+use crate::{leaves, number, spawn};
 
 crate::scenarios![planted];
 
@@ -125,11 +125,12 @@ fn planted() {
     }
     for round in 0..4 {
         std::thread::sleep(Duration::from_millis(1 + random(40)));
+        #[cfg(unix)]
         if random(2) == 0 {
-            raise(libc::SIGUSR2);
-        } else {
-            flightline::snapshot(format!("s{round}.xray")).unwrap();
+            crate::raise(libc::SIGUSR2);
+            continue;
         }
+        flightline::snapshot(format!("s{round}.xray")).unwrap();
     }
     IS_OVER.store(true, Relaxed);
     threads.into_iter().for_each(|thread| thread.join().unwrap());

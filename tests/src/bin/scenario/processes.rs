@@ -1,5 +1,7 @@
 //! Forks, child processes and shared libraries.
 
+#![cfg_attr(windows, allow(unused_imports, reason = "some programs are for Unix only"))]
+
 use std::ffi::CString;
 use std::process::Command;
 use std::sync::Arc;
@@ -7,12 +9,26 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use flightline::{mark, traced};
 
+#[cfg(windows)]
+use crate::windows::Library;
 use crate::{argument, leaves, number, numbered, pause, sleep_ms, spawn};
 
-crate::scenarios![forks, forks_threads, child_process, plugin, plugin_then_signal, plugin_then_wait];
+crate::scenarios![
+    #[cfg(unix)]
+    forks,
+    #[cfg(unix)]
+    forks_threads,
+    child_process,
+    children_in_turn,
+    plugin,
+    #[cfg(unix)]
+    plugin_then_signal,
+    plugin_then_wait,
+];
 
 /// Forks so many children, while another thread records flat out. `raw` forks without libc's knowledge.
 #[traced]
+#[cfg(unix)]
 fn forks() {
     static DONE: AtomicBool = AtomicBool::new(false);
     let is_raw = argument(1) == "raw";
@@ -46,6 +62,7 @@ fn forks() {
 }
 
 /// Forks a child in which four threads race to make its first event.
+#[cfg(unix)]
 fn forks_threads() {
     in_child(|| {
         let together = std::sync::Barrier::new(4);
@@ -54,6 +71,7 @@ fn forks_threads() {
 }
 
 /// Runs `work` in a forked child, which must succeed.
+#[cfg(unix)]
 pub(crate) fn in_child(work: impl FnOnce()) {
     // SAFETY: the child starts threads, makes traced calls and exits.
     let child = unsafe { libc::fork() };
@@ -64,6 +82,7 @@ pub(crate) fn in_child(work: impl FnOnce()) {
     await_child(child);
 }
 
+#[cfg(unix)]
 fn await_child(child: i32) {
     let mut status = 0;
     // SAFETY: the pointer is to an integer.
@@ -72,17 +91,34 @@ fn await_child(child: i32) {
     println!("child={child}");
 }
 
+/// Runs a child for each argument, with so many calls.
+fn children_in_turn() {
+    for calls in std::env::args().skip(2) {
+        assert!(
+            Command::new(std::env::current_exe().unwrap())
+                .args(["calls", &calls])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+}
+
 fn child_process() {
     leaves(10);
     let mut child = Command::new(std::env::current_exe().unwrap()).args(["calls", "7"]).spawn().unwrap();
     assert!(child.wait().unwrap().success());
     println!("child={}", child.id());
-    let descriptors = Command::new("ls").arg("/proc/self/fd").output().unwrap().stdout;
-    println!("inherited={}", descriptors.split(|&byte| byte == b'\n').count());
+    if cfg!(unix) {
+        let descriptors = Command::new("ls").arg("/proc/self/fd").output().unwrap().stdout;
+        println!("inherited={}", descriptors.split(|&byte| byte == b'\n').count());
+    }
 }
 
+#[cfg(unix)]
 pub(crate) struct Library(*mut libc::c_void);
 
+#[cfg(unix)]
 impl Library {
     /// The one that the first argument names.
     pub(crate) fn load() -> Self {
@@ -104,10 +140,8 @@ impl Library {
     pub(crate) fn unload(self) {
         // SAFETY: none of its functions is running.
         unsafe { libc::dlclose(self.0) };
-        assert!(
-            !std::fs::read_to_string("/proc/self/maps").unwrap().contains("test_plugin"),
-            "it is still loaded"
-        );
+        let is_loaded = std::fs::read_to_string("/proc/self/maps").unwrap().contains("test_plugin");
+        assert_eq!(is_loaded, cfg!(flightline_posix), "whether it is still loaded");
     }
 }
 
@@ -129,6 +163,7 @@ fn plugin() {
 }
 
 /// Puts a handler over the library's, which calls that one, and gets the signal after the library has gone.
+#[cfg(unix)]
 fn plugin_then_signal() {
     let (library, asked) = (Library::load(), Arc::new(AtomicBool::new(false)));
     library.work()(10);

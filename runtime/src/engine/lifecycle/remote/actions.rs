@@ -3,7 +3,6 @@
 use std::error::Error;
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use flightline_format::control::{Message, request};
 
@@ -11,6 +10,7 @@ use super::desk::Letter;
 use super::{DEFAULTS, reply};
 use crate::config::values;
 use crate::engine::lifecycle::control;
+use crate::engine::platform::process;
 use crate::engine::platform::text::{Escaped, PathBuffer};
 use crate::engine::recording::SETTINGS;
 use crate::engine::recording::mailbox::SnapshotRequest;
@@ -90,7 +90,7 @@ fn set_filter(message: Message<'_>) -> Outcome<()> {
 /// The client is in another directory.
 fn with_whole_path(mut saved: Summary) -> Summary {
     if let Some(settings) = SETTINGS.read() {
-        saved.path = Path::new(OsStr::from_bytes(&settings.output.base)).join(&saved.path);
+        saved.path = process::path_from(&settings.output.base).join(&saved.path);
     }
     saved
 }

@@ -1,7 +1,7 @@
 //! Makes sure that saving the trace changes neither how the process ends, nor by much when.
 //!
 //! Without us, a fatal signal ends every thread at once. While a handler waits for the writer, the other threads
-//! could exit, or meet a signal of their own. So the first fatal signal stops them, and any way out of the process
+//! could exit, or meet a signal of their own. So on Linux the first fatal signal stops them, and any way out of the process
 //! that passes through our code waits for that signal to take effect.
 //!
 //! Every access is SeqCst: none is on a hot path.
@@ -15,10 +15,8 @@ use crate::engine::platform::signal::{
 };
 use crate::engine::platform::sync::{self, AtomicI32, AtomicU32, AtomicU64};
 use crate::engine::platform::{self, clock};
-use crate::engine::recording::mailbox::MAILBOX;
+use crate::engine::recording::mailbox::{MAILBOX, TIME_TO_SAVE};
 
-/// How long a handler waits for the trace. The writer then gets a moment more to end its file at a whole block.
-const TIME_TO_SAVE: Duration = Duration::from_millis(4500);
 /// When the stopped threads end the process themselves, should the signal's own thread have failed to.
 const LATEST_DEATH: Duration = Duration::from_millis(4950);
 /// A second signal does not cut saving shorter than this. `timeout` and a closing terminal send each signal twice.
@@ -211,6 +209,7 @@ pub(super) fn make_fatal(signal: i32, deadline: Deadline) {
             stop.install(other);
         }
     }
+    #[cfg(linux_features)]
     platform::thread::signal_all_others(PARK_SIGNAL);
 }
 

@@ -53,6 +53,10 @@ fn finish_for_death(delivery: &Delivery) {
     Action::DEFAULT.install(delivery.signal);
     // `ppoll` and its like would block it again.
     delivery.return_with_blocked(delivery.blocked_before() & !signal::bit(delivery.signal));
+    // What looks like a fault there may have been sent, and would not come again.
+    if !cfg!(linux_features) {
+        signal::raise(delivery.signal);
+    }
 }
 
 /// Ends the recording for a signal after which the program is all but sure to abort.

@@ -138,7 +138,7 @@ pub(crate) fn note_that_main_is_not_rusts() {
 pub(crate) fn install() {
     let Some(settings) = SETTINGS.read() else { return };
     let installing = INSTALLER.lock();
-    let trampolines = match (!settings.binary.is_executable).then(Trampolines::get_or_make).transpose() {
+    let trampolines = match settings.binary.may_be_unloaded().then(Trampolines::get_or_make).transpose() {
         Ok(trampolines) => trampolines,
         Err(error) => {
             let consequence = "so a signal ends the trace as SIGKILL would";

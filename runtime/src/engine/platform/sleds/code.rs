@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use super::sled::Targets;
-use crate::engine::platform::memory::{ANONYMOUS, Mapping, READ_WRITE, page_size, populate};
+use crate::engine::platform::mapping::{ANONYMOUS, Mapping, READ_WRITE, page_size};
+use crate::engine::platform::shared_memory::populate;
 use crate::engine::platform::{OsError, OsResult, check};
 
 const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;

@@ -9,18 +9,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::fork::per_process;
 use super::lock::Lock;
-use super::memory::{Pages, Shareable};
+#[cfg(linux_features)]
 use super::seccomp::{self, Optional};
 use super::sync::AtomicBool;
 use super::text::Buffer;
-use super::{OsError, OsResult, check};
+use super::{OsError, OsResult, check, particular};
 
 /// Our descriptors go here and up: clear of the standard three, which a daemon closes and expects to get back,
 /// and within the 64 that fit in the kernel's first table, which is slow to grow once there are threads.
 const LOWEST_DESCRIPTOR: i32 = 48;
 
 /// One of our threads could not leave the program's table. Relaxed: it is set before that thread opens anything.
-static SHARES_DESCRIPTORS: AtomicBool = AtomicBool::new(false);
+static SHARES_DESCRIPTORS: AtomicBool = AtomicBool::new(!cfg!(linux_features));
 per_process! {
     /// The files that are open if so, for a forked child to close.
     static OPEN: Lock<[Option<Descriptor>; 32]> = Lock::new([None; 32]);
@@ -28,11 +28,14 @@ per_process! {
 
 /// Gives the calling thread an empty table of descriptors of its own, if the kernel can: Linux 5.9 and later.
 pub(crate) fn leave_shared_descriptors() {
-    let left = seccomp::permit(Optional::CloseRange).and_then(|()| {
-        // SAFETY: no arguments are pointers. With this flag, nothing is closed for any other thread.
-        check(unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) })
-    });
-    SHARES_DESCRIPTORS.store(left.is_err(), Relaxed);
+    #[cfg(linux_features)]
+    {
+        let left = seccomp::permit(Optional::CloseRange).and_then(|()| {
+            // SAFETY: no arguments are pointers. With this flag, nothing is closed for any other thread.
+            check(unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) })
+        });
+        SHARES_DESCRIPTORS.store(left.is_err(), Relaxed);
+    }
 }
 
 pub(crate) fn shares_descriptors() -> bool {
@@ -92,7 +95,7 @@ impl Status {
 
     /// The device and the inode.
     pub(super) fn identity(&self) -> [u64; 2] {
-        [self.0.st_dev, self.0.st_ino]
+        [self.0.st_dev as _, self.0.st_ino]
     }
 
     pub(crate) fn inode(&self) -> u64 {
@@ -153,6 +156,10 @@ impl Descriptor {
 
     pub(crate) fn write_at(self, bytes: &[u8], offset: u64) -> OsResult<usize> {
         let fd = self.checked()?;
+        // macOS would send `SIGXFSZ` to any thread, and not only to this one, which blocks it.
+        if !cfg!(linux_features) && offset >= size_limit() {
+            return Err(OsError(libc::EFBIG));
+        }
         // SAFETY: the pointer and the length are a slice's.
         check(unsafe { libc::pwrite(fd, bytes.as_ptr().cast(), bytes.len(), offset as _) })
             .map(|count| count as usize)
@@ -171,8 +178,10 @@ impl Descriptor {
     pub(crate) fn allocate(self, size: u64) -> OsResult<()> {
         static ZEROS: [u8; 4096] = [0; 4096];
         let fd = self.checked()?;
+        #[cfg(linux_features)]
         // SAFETY: no arguments are pointers.
         let fallocate = |()| check(unsafe { libc::fallocate(fd, 0, 0, size as _) });
+        #[cfg(linux_features)]
         match seccomp::permit(Optional::Fallocate).and_then(fallocate) {
             Ok(_) => return Ok(()),
             Err(error @ OsError(libc::ENOSPC | libc::EDQUOT | libc::EFBIG)) => return Err(error),
@@ -201,43 +210,6 @@ impl Descriptor {
         // SAFETY: no arguments are pointers.
         let _ = self.checked().map(|fd| unsafe { libc::flock(fd, libc::LOCK_UN) });
     }
-
-    /// The first `len` elements of the file, shared with it. The mapping keeps the file open.
-    pub(crate) fn map<T: Shareable>(self, len: usize) -> OsResult<Pages<T>> {
-        Pages::shared(self.checked()?, len)
-    }
-
-    /// Opens a file in this directory for reading and writing, and creates it if need be.
-    pub(crate) fn open_in<const N: usize>(self, name: &Buffer<N>) -> OsResult<File> {
-        File::open_at(self.checked()?, name.as_path()?, libc::O_RDWR | libc::O_CREAT | libc::O_NOFOLLOW)
-    }
-
-    /// Removes a file from this directory.
-    pub(crate) fn remove_in<const N: usize>(self, name: &Buffer<N>) {
-        if let (Ok(fd), Ok(name)) = (self.checked(), name.as_path()) {
-            // SAFETY: the name ends in a zero.
-            unsafe { libc::unlinkat(fd, name.as_ptr(), 0) };
-        }
-    }
-
-    /// Removes every file from this directory.
-    pub(crate) fn remove_all_in(self) {
-        if let Ok(fd) = self.checked() {
-            // SAFETY: the name ends in a zero.
-            list(fd, |name| _ = unsafe { libc::unlinkat(fd, name.as_ptr(), 0) });
-        }
-    }
-
-    /// Points the symbolic link `name` of this directory at `target`, in one step.
-    pub(crate) fn set_link_in<const N: usize, const M: usize>(self, name: &Buffer<N>, target: &Buffer<M>) {
-        const TEMPORARY: &CStr = c"next";
-        if let (Ok(fd), Ok(name), Ok(target)) = (self.checked(), name.as_path(), target.as_path()) {
-            // SAFETY: both paths end in a zero.
-            unsafe { libc::symlinkat(target.as_ptr(), fd, TEMPORARY.as_ptr()) };
-            // SAFETY: both names end in a zero.
-            unsafe { libc::renameat(fd, TEMPORARY.as_ptr(), fd, name.as_ptr()) };
-        }
-    }
 }
 
 /// What a file is opened for.
@@ -263,7 +235,7 @@ impl File {
         Self::open_at(libc::AT_FDCWD, path.as_path()?, access as i32)
     }
 
-    fn open_at(directory: i32, path: &CStr, flags: i32) -> OsResult<Self> {
+    pub(super) fn open_at(directory: i32, path: &CStr, flags: i32) -> OsResult<Self> {
         let flags = flags | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
         // SAFETY: the path ends in a zero.
         Self::adopt(check(unsafe { libc::openat(directory, path.as_ptr(), flags, 0o600) })?)
@@ -273,6 +245,7 @@ impl File {
     pub(super) fn adopt(fd: i32) -> OsResult<Self> {
         let fd = move_out_of_the_way(fd);
         let status = Status::of_descriptor(fd)?;
+        particular::raise_no_sigpipe_for(fd);
         let descriptor = Descriptor { fd, identity: status.identity() };
         replace_open(None, Some(descriptor));
         Ok(Self { descriptor, status })
@@ -304,31 +277,12 @@ impl Drop for File {
     }
 }
 
-/// Gives `take` each name in the directory `fd`. `readdir` would allocate.
-fn list(fd: i32, mut take: impl FnMut(&CStr)) {
-    const LENGTH_AT: usize = 16;
-    const NAME_AT: usize = 19;
-    let mut room = [0u8; 512];
-    // SAFETY: the pointer and the length are the array's.
-    while let count @ 1.. = unsafe { libc::syscall(libc::SYS_getdents64, fd, room.as_mut_ptr(), room.len()) }
-    {
-        let mut entries = &room[..count as usize];
-        while let Some(name) = entries.get(NAME_AT..).and_then(|name| CStr::from_bytes_until_nul(name).ok()) {
-            take(name);
-            let length = u16::from_ne_bytes([entries[LENGTH_AT], entries[LENGTH_AT + 1]]);
-            entries = entries.get(usize::from(length).max(NAME_AT)..).unwrap_or_default();
-        }
-    }
-}
-
-/// Gives `take` each name in `directory`, with no lock and little stack: for a thread that is ending the process.
-pub(super) fn list_directory(directory: &CStr, take: impl FnMut(&CStr)) {
-    // SAFETY: the path ends in a zero.
-    if let Ok(fd) = check(unsafe { libc::open(directory.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) }) {
-        list(fd, take);
-        // SAFETY: it was just opened.
-        unsafe { libc::close(fd) };
-    }
+/// The bytes that `ulimit -f` allows a file.
+fn size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the pointer is to an `rlimit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
 }
 
 pub(super) fn move_out_of_the_way(fd: i32) -> i32 {
@@ -344,11 +298,13 @@ pub(super) fn move_out_of_the_way(fd: i32) -> i32 {
     moved
 }
 
-/// `false` if the time has passed. Under `ulimit -n 0` there is no way to ask, and the answer is `true`.
+/// `false` if the time has passed, or the reader has gone. Under `ulimit -n 0` there is no way to ask, and the answer is `true`.
 pub(super) fn wait_until_writable(fd: i32, milliseconds: i32) -> bool {
     let mut wanted = libc::pollfd { fd, events: libc::POLLOUT, revents: 0 };
     // SAFETY: the pointer is to one `pollfd`.
-    unsafe { libc::poll(&mut wanted, 1, milliseconds) != 0 }
+    unsafe {
+        libc::poll(&mut wanted, 1, milliseconds) != 0 && wanted.revents & (libc::POLLHUP | libc::POLLERR) == 0
+    }
 }
 
 /// The start of the file at `path`, or nothing if it cannot be read.
@@ -359,8 +315,7 @@ pub(crate) fn read_start<'a, const N: usize>(path: &Buffer<N>, room: &'a mut [u8
 
 /// Whether a file could be made at `path`, found out without making one.
 pub(crate) fn can_create<const N: usize>(path: &Buffer<N>) -> OsResult<()> {
-    let name_at = path.bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
-    let mut directory = Buffer::<N>::of(&path.bytes()[..name_at]);
+    let mut directory = Buffer::<N>::of(&path.bytes()[..flightline_format::path::name_start(path.bytes())]);
     directory.push(b".");
     let (asked, mode) =
         if Status::of(path).is_ok() { (path, libc::W_OK) } else { (&directory, libc::W_OK | libc::X_OK) };
@@ -390,10 +345,4 @@ pub(crate) fn link<const N: usize>(path: &Buffer<N>, target: &Buffer<N>) -> OsRe
     // SAFETY: both paths end in a zero.
     check(unsafe { libc::symlinkat(target.as_path()?.as_ptr(), libc::AT_FDCWD, path.as_path()?.as_ptr()) })
         .map(drop)
-}
-
-/// Makes a directory that only its owner can enter.
-pub(crate) fn make_directory<const N: usize>(path: &Buffer<N>) -> OsResult<()> {
-    // SAFETY: the path ends in a zero.
-    check(unsafe { libc::mkdirat(libc::AT_FDCWD, path.as_path()?.as_ptr(), 0o700) }).map(drop)
 }

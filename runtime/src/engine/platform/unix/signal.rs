@@ -3,8 +3,9 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use super::particular::{self, SignalBits};
 use super::stack::AlternateStack;
-use super::{KeepErrno, OsError, OsResult, clock};
+use super::{KeepErrno, OsResult, clock};
 
 /// A handler that takes `SA_SIGINFO`'s three arguments.
 type RawHandler = extern "C" fn(i32, *mut libc::siginfo_t, *mut c_void);
@@ -27,40 +28,59 @@ pub(crate) const URGENT: i32 = libc::SIGURG;
 pub(crate) const HARMLESS: [i32; 6] =
     [libc::SIGCHLD, libc::SIGCONT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGWINCH];
 
+/// Those that may take a snapshot.
+const CATCHABLE: &[(&str, i32)] = &[
+    ("HUP", libc::SIGHUP),
+    ("INT", libc::SIGINT),
+    ("QUIT", libc::SIGQUIT),
+    ("USR1", libc::SIGUSR1),
+    ("USR2", libc::SIGUSR2),
+    ("ALRM", libc::SIGALRM),
+    ("TERM", libc::SIGTERM),
+    ("CONT", libc::SIGCONT),
+    ("TSTP", libc::SIGTSTP),
+    ("URG", libc::SIGURG),
+    ("XCPU", libc::SIGXCPU),
+    ("VTALRM", libc::SIGVTALRM),
+    ("PROF", libc::SIGPROF),
+    ("WINCH", libc::SIGWINCH),
+    ("IO", libc::SIGIO),
+    #[cfg(target_os = "linux")]
+    ("PWR", libc::SIGPWR),
+];
+
+/// The real-time signal that `name` or its number stands for.
+#[cfg(target_os = "linux")]
+fn real_time_named(name: &str) -> Option<i32> {
+    let (first, last) = (libc::SIGRTMIN(), libc::SIGRTMAX());
+    let number = match (name, name.strip_prefix("RTMIN+"), name.strip_prefix("RTMAX-")) {
+        ("RTMIN", ..) => first,
+        ("RTMAX", ..) => last,
+        (_, Some(offset), _) => first + i32::from(offset.parse::<u8>().ok()?),
+        (.., Some(offset)) => last - i32::from(offset.parse::<u8>().ok()?),
+        _ => name.parse().ok()?,
+    };
+    (first..=last).contains(&number).then_some(number)
+}
+
 /// The signal that `text` names, if it can be caught and is no fault. It allocates.
 pub(crate) fn catchable_named(text: &str) -> Option<i32> {
-    use libc::*;
     let text = text.to_ascii_uppercase();
     let name = text.strip_prefix("SIG").unwrap_or(&text);
-    let named = [
-        ("HUP", SIGHUP),
-        ("INT", SIGINT),
-        ("QUIT", SIGQUIT),
-        ("USR1", SIGUSR1),
-        ("USR2", SIGUSR2),
-        ("ALRM", SIGALRM),
-        ("TERM", SIGTERM),
-        ("CONT", SIGCONT),
-        ("TSTP", SIGTSTP),
-        ("URG", SIGURG),
-        ("XCPU", SIGXCPU),
-        ("VTALRM", SIGVTALRM),
-        ("PROF", SIGPROF),
-        ("WINCH", SIGWINCH),
-        ("IO", SIGIO),
-        ("PWR", SIGPWR),
-        ("RTMIN", SIGRTMIN()),
-        ("RTMAX", SIGRTMAX()),
-    ];
-    let number = match (name.strip_prefix("RTMIN+"), name.strip_prefix("RTMAX-")) {
-        (Some(offset), _) => SIGRTMIN() + i32::from(offset.parse::<u8>().ok()?),
-        (_, Some(offset)) => (SIGRTMAX() - i32::from(offset.parse::<u8>().ok()?)).max(SIGRTMIN() - 1),
-        _ => {
-            named.iter().find(|(known, _)| *known == name).map(|&(_, signal)| signal).or(text.parse().ok())?
-        }
-    };
-    (named.iter().any(|&(_, signal)| signal == number) || (SIGRTMIN()..=SIGRTMAX()).contains(&number))
-        .then_some(number)
+    #[cfg(target_os = "linux")]
+    if let Some(signal) = real_time_named(name) {
+        return Some(signal);
+    }
+    CATCHABLE
+        .iter()
+        .find(|&&(known, signal)| known == name || text.parse() == Ok(signal))
+        .map(|&(_, signal)| signal)
+}
+
+/// The number by which a trace knows `signal`. Of the faults, only `SIGBUS` differs between systems.
+pub(crate) fn number_in_trace(signal: u8) -> u8 {
+    let named = CATCHABLE.iter().chain(&[("BUS", libc::SIGBUS)]).find(|&&(_, known)| known == signal.into());
+    named.and_then(|(name, _)| flightline_format::signal::number(name)).unwrap_or(signal)
 }
 
 /// What a handler of ours does.
@@ -103,14 +123,14 @@ pub(crate) struct Action {
 fn set_of(mask: u64) -> libc::sigset_t {
     // SAFETY: a set of all zeros is empty.
     let mut set: libc::sigset_t = unsafe { std::mem::zeroed() };
-    // SAFETY: the set is at least this large and aligned, and its first word holds signals 1 to 64.
-    unsafe { (&raw mut set).cast::<u64>().write(mask) };
+    // SAFETY: the set is at least this large and aligned, and its first word holds all signals.
+    unsafe { (&raw mut set).cast::<SignalBits>().write(mask as _) };
     set
 }
 
 fn mask_of(set: &libc::sigset_t) -> u64 {
     // SAFETY: as in `set_of`.
-    unsafe { ptr::from_ref(set).cast::<u64>().read() }
+    unsafe { ptr::from_ref(set).cast::<SignalBits>().read() as _ }
 }
 
 pub(crate) const fn bit(signal: i32) -> u64 {
@@ -187,9 +207,22 @@ pub(crate) struct Delivery {
 impl Delivery {
     /// Whether `info` and `context` are the kernel's, which puts them side by side. A handler that passes a signal on
     /// by its number alone leaves anything in their registers.
+    #[cfg(linux_features)]
     fn has_kernels_arguments(&self) -> bool {
         const CONTEXT_TO_INFO: isize = if cfg!(target_arch = "x86_64") { 304 } else { -128 };
         self.context.addr().wrapping_add_signed(CONTEXT_TO_INFO) == self.info.addr()
+    }
+
+    /// The same, where all that is known is that both lie a little higher on this stack.
+    #[cfg(not(linux_features))]
+    fn has_kernels_arguments(&self) -> bool {
+        let is_above = |address: usize| {
+            address.wrapping_sub(super::stack::stack_pointer()) < 16 << 10 && address.is_multiple_of(8)
+        };
+        // SAFETY: stray values are not both such addresses, unless they point into this stack.
+        is_above(self.info.addr())
+            && is_above(self.context.addr())
+            && unsafe { (*self.info).si_signo } == self.signal
     }
 
     fn info(&self) -> Option<&libc::siginfo_t> {
@@ -197,10 +230,10 @@ impl Delivery {
         self.has_kernels_arguments().then(|| unsafe { &*self.info })
     }
 
-    /// Whether an instruction caused it, and will again if the handler returns.
+    /// Whether an instruction caused it, and will again if the handler returns. macOS makes one that was sent look the same.
     pub(crate) fn will_recur(&self) -> bool {
         [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&self.signal)
-            && self.info().is_some_and(|info| info.si_code > 0)
+            && self.info().is_some_and(|info| info.si_code > 0 || !cfg!(linux_features))
     }
 
     /// Whether the kernel sent it for an instruction. No other signal can end process 1.
@@ -209,11 +242,11 @@ impl Delivery {
     }
 
     /// When it reached the first of our handlers, on `CLOCK_MONOTONIC`. Each copy of the runtime in a process has
-    /// its own handler, so the time is passed along in the unused end of the `siginfo_t`.
+    /// its own handler, so on Linux the time is passed along in the unused end of the `siginfo_t`.
     pub(crate) fn arrived_ns(&self) -> u64 {
         const TAG: u64 = u64::from_le_bytes(*b"FLTLINE\0");
         let now = clock::monotonic_ns();
-        if !self.has_kernels_arguments() {
+        if !cfg!(linux_features) || !self.has_kernels_arguments() {
             return now;
         }
         // SAFETY: it has 128 bytes on the handler's stack, of which the kernel uses the first 48.
@@ -239,15 +272,18 @@ impl Delivery {
         if self.has_kernels_arguments() {
             let context = self.context.cast::<libc::ucontext_t>();
             // SAFETY: as for `info`, and no reference to it is held. The kernel's set is this one word.
-            unsafe { (&raw mut (*context).uc_sigmask).cast::<u64>().write(mask) };
+            unsafe { (&raw mut (*context).uc_sigmask).cast::<SignalBits>().write(mask as _) };
         }
     }
 
     /// Whether the thread sent it to itself, as `abort` does.
     pub(crate) fn was_raised(&self) -> bool {
-        // SAFETY: with this code, the union holds the sender.
-        self.info()
-            .is_some_and(|info| info.si_code == libc::SI_TKILL && unsafe { info.si_pid() == libc::getpid() })
+        #[cfg(linux_features)]
+        let info = self.info().filter(|info| info.si_code == libc::SI_TKILL);
+        #[cfg(not(linux_features))]
+        let info = self.info();
+        // SAFETY: for a signal that was sent, the union holds the sender.
+        info.is_some_and(|info| unsafe { info.si_pid() == libc::getpid() })
     }
 
     /// Whether it is a stack overflow that is being handled on a stack too small for a second signal.
@@ -255,14 +291,11 @@ impl Delivery {
         let (Some(info), Some(context), true) = (self.info(), self.context(), self.will_recur()) else {
             return false;
         };
-        #[cfg(target_arch = "x86_64")]
-        let stack_pointer = context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize;
-        #[cfg(target_arch = "aarch64")]
-        let stack_pointer = context.uc_mcontext.sp as usize;
         // SAFETY: for a fault, the union holds the address.
         let address = unsafe { info.si_addr() }.addr();
         self.signal == libc::SIGSEGV
-            && address.abs_diff(stack_pointer) < 64 << 10
+            && particular::stack_pointer_in(context)
+                .is_some_and(|pointer| address.abs_diff(pointer) < 64 << 10)
             && (1..AlternateStack::SIZE / 2).contains(&context.uc_stack.ss_size)
     }
 
@@ -278,8 +311,9 @@ impl Delivery {
 
 /// Sends `signal` to this thread. In its own handler, it arrives when that returns.
 pub(crate) fn raise(signal: i32) {
+    // macOS cannot send one to a thread of Grand Central Dispatch.
     // SAFETY: no arguments are pointers.
-    unsafe { libc::raise(signal) };
+    let _is_sent = unsafe { libc::raise(signal) == 0 || libc::kill(libc::getpid(), signal) == 0 };
 }
 
 /// Brings on a `SIGTRAP` that even process 1 cannot ignore.
@@ -349,17 +383,24 @@ pub(crate) fn may_be_in_handler() -> bool {
     block(0) != 0 || (1..=64).any(|signal| Action::of(signal).flags & libc::SA_NODEFER != 0)
 }
 
+/// There is no call that takes a signal back.
+#[cfg(not(linux_features))]
+pub(super) fn without_write_signals<T>(write: impl FnOnce() -> OsResult<T>) -> OsResult<T> {
+    write()
+}
+
 /// Runs `write`, and takes back the `SIGPIPE` or `SIGXFSZ` that it raises if it fails.
+#[cfg(linux_features)]
 pub(super) fn without_write_signals<T>(write: impl FnOnce() -> OsResult<T>) -> OsResult<T> {
     with_blocked(mask_with(&WRITE_FAILURES), || {
         let the_programs = pending();
         write().inspect_err(|error| {
-            let raised = match *error {
-                OsError(libc::EPIPE) => bit(libc::SIGPIPE),
-                OsError(libc::EFBIG) => bit(libc::SIGXFSZ),
+            let raised = match error.0 {
+                libc::EPIPE => bit(libc::SIGPIPE),
+                libc::EFBIG => bit(libc::SIGXFSZ),
                 _ => return,
             };
-            let no_wait = clock::timespec(std::time::Duration::ZERO);
+            let no_wait = super::time::timespec(std::time::Duration::ZERO);
             // SAFETY: the pointers are to a set and a `timespec`, and the null one is optional.
             unsafe { libc::sigtimedwait(&set_of(raised & !the_programs), ptr::null_mut(), &no_wait) };
         })

@@ -3,19 +3,13 @@
 use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use super::clock::{self, clock_ns};
+pub(crate) use super::particular::{is_privileged, started_ns};
 use super::text::Buffer;
-use super::{file, loaded};
+use super::{file, particular};
 
 pub(crate) fn id() -> u32 {
     // SAFETY: no arguments.
     unsafe { libc::getpid() as u32 }
-}
-
-/// Whether the program is set-uid or set-gid, or its file has given it capabilities.
-pub(crate) fn is_privileged() -> bool {
-    // SAFETY: no arguments are pointers.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
 /// An environment variable. A set-uid program has none. It allocates only for one that is set.
@@ -41,27 +35,14 @@ pub(crate) unsafe fn set_variable(name: &CStr, value: &OsStr) {
 
 /// The last part of the path that the program was started by.
 pub(crate) fn program_name() -> &'static [u8] {
-    unsafe extern "C" {
-        static program_invocation_short_name: *const libc::c_char;
-    }
-    // SAFETY: libc sets it before any constructor runs.
-    let name = unsafe { program_invocation_short_name };
+    let name = particular::program_name();
     // SAFETY: it points into `argv[0]`, which ends in a zero and is never freed.
     let name = if name.is_null() { &[] } else { unsafe { CStr::from_ptr(name) }.to_bytes() };
     if name.is_empty() { b"program" } else { name }
 }
 
-/// The wall-clock time at which this process began, rounded down to the kernel's tick.
-pub(crate) fn started_ns() -> Option<u64> {
-    let mut room = [0; 1024];
-    let status = file::read_start(&Buffer::<24>::of("/proc/self/stat"), &mut room);
-    let after_name = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let hundredths_since_boot: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
-    let age = clock_ns(libc::CLOCK_BOOTTIME).saturating_sub(hundredths_since_boot * 10_000_000);
-    clock::wall_ns().checked_sub(age)
-}
-
-/// The kernel's id for this boot, in hexadecimal.
+/// The kernel's id for this boot, in hexadecimal, if it gives one.
+#[cfg(linux_features)]
 pub(crate) fn boot_id() -> Buffer<40> {
     let (mut room, mut id) = ([0; 40], Buffer::new());
     let path = Buffer::<40>::of("/proc/sys/kernel/random/boot_id");
@@ -71,7 +52,16 @@ pub(crate) fn boot_id() -> Buffer<40> {
     id
 }
 
+#[cfg(not(linux_features))]
+pub(crate) fn host_name() -> Buffer<72> {
+    let mut room = [0u8; 256];
+    // SAFETY: the pointer is to the array, whose last zero is left as it is.
+    unsafe { libc::gethostname(room.as_mut_ptr().cast(), room.len() - 1) };
+    Buffer::of(CStr::from_bytes_until_nul(&room).unwrap_or_default().to_bytes())
+}
+
 /// The name of the machine, or of the container. It is read from a file, because a seccomp filter may forbid `uname`.
+#[cfg(linux_features)]
 pub(crate) fn host_name() -> Buffer<72> {
     let mut room = [0; 72];
     Buffer::of(file::read_start(&Buffer::<32>::of("/proc/sys/kernel/hostname"), &mut room).trim_ascii_end())
@@ -89,30 +79,31 @@ pub(crate) fn monotonic_offset_ns() -> i64 {
     offset().unwrap_or(0)
 }
 
-/// The executable or shared library that holds this copy of the runtime.
-#[derive(Default)]
-pub(crate) struct Binary {
-    pub(crate) is_executable: bool,
-    /// In hexadecimal.
-    pub(crate) build_id: String,
-    /// The thread-locals of all that is loaded. glibc takes their room out of each thread's stack.
-    pub(crate) thread_local_bytes: usize,
+/// The text of a path that the runtime has put together.
+pub(crate) fn path_from(bytes: &[u8]) -> std::path::PathBuf {
+    OsStr::from_bytes(bytes).into()
 }
 
-impl Binary {
-    /// It allocates, and takes the loader's lock.
-    pub(crate) fn find() -> Self {
-        let mut binary = Self::default();
-        loaded::each_object(|object| {
-            let thread_locals =
-                object.segments_of(libc::PT_TLS).map(|segment| segment.p_memsz + segment.p_align);
-            binary.thread_local_bytes += thread_locals.sum::<u64>() as usize;
-            if object.is_ours() {
-                let build_id = object.build_id().unwrap_or_default();
-                binary.build_id = build_id.iter().take(64).map(|byte| format!("{byte:02x}")).collect();
-                binary.is_executable = object.is_executable;
-            }
-        });
-        binary
-    }
+/// Prepares what needs the loader, and has `at_exit` called when the process exits.
+#[cfg(not(linux_features))]
+pub(crate) fn set_up(at_exit: extern "C" fn()) {
+    super::waiting::find_system_calls();
+    // SAFETY: libc calls it before this binary is unloaded.
+    unsafe { libc::atexit(at_exit) };
+}
+
+/// What the loader knows of the binary that holds this code.
+#[cfg(not(linux_features))]
+pub(super) fn own_image() -> Option<libc::Dl_info> {
+    let mut image = std::mem::MaybeUninit::uninit();
+    // SAFETY: the second pointer is to room for the result, which a call that succeeds has filled.
+    unsafe { (libc::dladdr(own_image as *const _, image.as_mut_ptr()) != 0).then(|| image.assume_init()) }
+}
+
+/// Keeps this shared library from ever being unloaded.
+#[cfg(not(linux_features))]
+pub(crate) fn keep_library_loaded() {
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+    // SAFETY: the path is the loader's own, and nothing is loaded.
+    own_image().inspect(|image| _ = unsafe { libc::dlopen(image.dli_fname, flags) });
 }

@@ -3,6 +3,8 @@
 use std::ffi::CStr;
 use std::{fmt, io};
 
+use super::particular;
+
 /// An error of the operating system. Unlike `io::Error`, it prints without allocating.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct OsError(pub(super) i32);
@@ -24,7 +26,10 @@ impl OsError {
     pub(crate) const DESCRIPTOR_LOST: Self = Self(libc::EBADF);
     /// A thread of ours is not there.
     pub(crate) const NO_THREAD: Self = Self(libc::ESRCH);
-    pub(crate) const DAMAGED: Self = Self(libc::EUCLEAN);
+    pub(crate) const DAMAGED: Self = Self(particular::DAMAGED);
+    pub(super) const NO_MEMORY: Self = Self(libc::ENOMEM);
+    pub(super) const NAME_TOO_LONG: Self = Self(libc::ENAMETOOLONG);
+    pub(super) const INVALID_NAME: Self = Self(libc::EINVAL);
 
     /// Whether a policy of the system is the cause.
     #[cfg(flightline_sleds)]
@@ -34,22 +39,14 @@ impl OsError {
 
     pub(super) fn last() -> Self {
         // SAFETY: the pointer is to this thread's `errno`, which lives as long as the thread.
-        Self(unsafe { *libc::__errno_location() })
+        Self(unsafe { *particular::errno_location() })
     }
 }
 
 impl fmt::Display for OsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // The `libc` crate has no `LC_ALL_MASK` for musl.
-        const EVERY_CATEGORY: i32 = (1 << libc::LC_ALL) - 1;
         let mut text = [0u8; 128];
-        // In any locale but "C", which is a static of libc's, glibc allocates to look for a translation.
-        // SAFETY: the name ends in a zero, the length is the buffer's, and the thread gets its locale back.
-        unsafe {
-            let own = libc::uselocale(libc::newlocale(EVERY_CATEGORY, c"C".as_ptr(), std::ptr::null_mut()));
-            libc::strerror_r(self.0, text.as_mut_ptr().cast(), text.len());
-            libc::uselocale(own);
-        }
+        particular::describe_error(self.0, &mut text);
         let text = CStr::from_bytes_until_nul(&text).ok().and_then(|text| text.to_str().ok());
         write!(f, "{} (os error {})", text.unwrap_or("error"), self.0)
     }
@@ -78,6 +75,6 @@ impl KeepErrno {
 impl Drop for KeepErrno {
     fn drop(&mut self) {
         // SAFETY: as in `OsError::last`.
-        unsafe { *libc::__errno_location() = self.0.0 };
+        unsafe { *particular::errno_location() = self.0.0 };
     }
 }

@@ -4,36 +4,12 @@ use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use super::memory::Mapping;
-use super::text::Buffer;
-use super::{OsError, OsResult, check, clock, file, process, seccomp, signal};
+use super::memory::PageBox;
+pub(crate) use super::particular::{OsThread, current_cpu, is_main, own_name};
+use super::{OsError, OsResult, memory, particular, signal, time};
 
 pub(crate) fn id() -> u32 {
-    // SAFETY: no arguments.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
-
-/// The kernel's name for the calling thread.
-pub(crate) fn own_name() -> [u8; 16] {
-    let mut name = [0; 16];
-    // SAFETY: the kernel writes at most 16 bytes.
-    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-    name
-}
-
-/// The kernel's name for thread `tid` of this process.
-pub(crate) fn name_of(tid: u32) -> Option<[u8; 16]> {
-    let (mut room, mut name) = ([0; 16], [0; 16]);
-    let path = Buffer::<48>::formatted(format_args!("/proc/self/task/{tid}/comm"));
-    let read = file::read_start(&path, &mut room).strip_suffix(b"\n")?;
-    name[..read.len()].copy_from_slice(read);
-    Some(name)
-}
-
-/// Whether thread `tid` of this process has run its last instruction, its destructors included.
-pub(crate) fn is_gone(tid: u32) -> bool {
-    // SAFETY: no arguments are pointers, and signal 0 is not sent.
-    check(unsafe { libc::syscall(libc::SYS_tgkill, process::id(), tid, 0) }) == Err(OsError(libc::ESRCH))
+    OsThread::current().id()
 }
 
 /// Lets another thread have this core, if one is waiting for it.
@@ -45,18 +21,7 @@ pub(crate) fn yield_core() {
 
 /// The nanoseconds for which all threads have run, those that have ended too.
 pub(crate) fn cpu_time_of_all_ns() -> u64 {
-    clock::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID)
-}
-
-/// The nanoseconds for which thread `tid` of this process has run, or 0 if it has ended.
-pub(crate) fn cpu_time_ns(tid: u32) -> u64 {
-    // The kernel's MAKE_THREAD_CPUCLOCK(tid, CPUCLOCK_SCHED).
-    clock::clock_ns(!(tid as i32) << 3 | 6)
-}
-
-pub(crate) fn current_cpu() -> u16 {
-    // SAFETY: no arguments.
-    unsafe { libc::sched_getcpu() }.max(0) as u16
+    time::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
 /// A thread of ours. `std::thread` would allocate through the program's allocator.
@@ -80,39 +45,37 @@ pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
     stack_size: usize,
     job: J,
 ) -> OsResult<Handle> {
-    /// The new thread's argument, which lies in the mapping that it owns.
-    type Start<J> = (Mapping, &'static CStr, J);
+    /// The new thread's argument.
+    type Start<J> = (&'static CStr, J);
 
     extern "C" fn main<J: FnOnce()>(start: *mut c_void) -> *mut c_void {
         #[cfg(flightline_sleds)]
         IS_OURS.set(true);
-        // SAFETY: `spawn` wrote this there and gave it to this thread, which moves it out once.
-        let (mapping, name, job) = unsafe { start.cast::<Start<J>>().read() };
-        drop(mapping);
-        // SAFETY: the name ends in a zero.
-        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+        // SAFETY: `spawn` gave it to this thread alone.
+        let (name, job) = unsafe { PageBox::<Start<J>>::take_raw(start.cast()) };
+        particular::set_own_name(name);
         job();
         ptr::null_mut()
     }
 
-    let mapping = Mapping::anonymous(size_of::<Start<J>>())?;
-    let start = mapping.start().cast::<Start<J>>();
-    // SAFETY: the mapping is new, large enough, and aligned to a page, which no job exceeds.
-    unsafe { start.write((mapping, name, job)) };
+    let start = PageBox::<Start<J>>::new((name, job))?.into_raw();
     let (mut thread, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // The thread inherits the mask, so there is no moment at which it could take a signal.
     // SAFETY: the attributes are set up before they are used. `main` has the signature that is asked for, and
     // takes `start` over.
     let error = signal::with_all_blocked(|| unsafe {
         libc::pthread_attr_init(attributes.as_mut_ptr());
-        libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), stack_size);
+        libc::pthread_attr_setstacksize(
+            attributes.as_mut_ptr(),
+            stack_size.next_multiple_of(memory::page_size()),
+        );
         let error = libc::pthread_create(thread.as_mut_ptr(), attributes.as_ptr(), main::<J>, start.cast());
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
         error
     });
     if error != 0 {
         // SAFETY: no thread took it over.
-        drop(unsafe { start.read() });
+        drop(unsafe { PageBox::take_raw(start) });
         return Err(OsError(error));
     }
     // SAFETY: the call succeeded, so it stored the handle.
@@ -127,12 +90,13 @@ impl Handle {
 }
 
 /// Sends `signal` to every other thread of the process. It takes one of the program's descriptors for a moment.
+#[cfg(linux_features)]
 pub(crate) fn signal_all_others(signal: i32) {
-    if seccomp::is_newly_filtered() {
+    if super::seccomp::is_newly_filtered() {
         return;
     }
-    let (pid, own) = (process::id(), id());
-    file::list_directory(c"/proc/self/task", |name| {
+    let (pid, own) = (super::process::id(), id());
+    super::directory::list_directory(c"/proc/self/task", |name| {
         if let Some(tid) =
             name.to_str().ok().and_then(|name| name.parse::<u32>().ok()).filter(|&tid| tid != own)
         {
@@ -142,7 +106,14 @@ pub(crate) fn signal_all_others(signal: i32) {
     });
 }
 
+/// POSIX has no call for it.
+#[cfg(not(linux_features))]
+pub(crate) fn pin_to(_core: usize) -> bool {
+    false
+}
+
 /// Pins the calling thread to `core`, and says whether the kernel allows that.
+#[cfg(linux_features)]
 pub(crate) fn pin_to(core: usize) -> bool {
     // It would panic past the end of its set.
     core < 8 * size_of::<libc::cpu_set_t>()

@@ -1,0 +1,182 @@
+//! Threads: who they are, whether they live, and room of their own.
+
+use std::ffi::{CStr, c_void};
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+use std::ptr;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use windows_sys::Win32::Foundation::{FILETIME, HANDLE, LocalFree, WAIT_OBJECT_0};
+use windows_sys::Win32::System::Threading::{
+    self as win, GetCurrentThread, GetCurrentThreadId, WaitForSingleObject,
+};
+
+use super::memory::PageBox;
+use super::text::{self, Buffer};
+use super::{OsError, OsResult, check, process, time};
+
+/// The thread that has run the executable's constructors, or 0 in a DLL. Relaxed: it is set before any other starts.
+static MAIN: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn set_up(is_in_executable: bool) {
+    MAIN.store(if is_in_executable { id() } else { 0 }, Relaxed);
+    #[cfg(target_env = "gnu")]
+    super::thread_room::find();
+}
+
+pub(crate) fn id() -> u32 {
+    // SAFETY: no arguments.
+    unsafe { GetCurrentThreadId() }
+}
+
+/// Takes over what a call has just opened, or gives that call's error.
+///
+/// # Safety
+///
+/// Nothing else closes `handle`.
+unsafe fn owned(handle: HANDLE) -> OsResult<OwnedHandle> {
+    // SAFETY: the caller's promise.
+    unsafe { HandleOrNull::from_raw_handle(handle) }.try_into().map_err(|_| OsError::last())
+}
+
+/// A thread of this process. Its handle keeps any later thread from getting its id.
+pub(crate) struct OsThread {
+    id: u32,
+    /// Without one, the thread is never found to be gone.
+    handle: Option<OwnedHandle>,
+}
+
+impl OsThread {
+    pub(crate) fn current() -> Self {
+        let rights = win::THREAD_SYNCHRONIZE | win::THREAD_QUERY_LIMITED_INFORMATION;
+        // SAFETY: no arguments are pointers, and the handle is new.
+        Self { id: id(), handle: unsafe { owned(win::OpenThread(rights, 0, id())) }.ok() }
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.id
+    }
+
+    pub(crate) fn name(&self) -> Option<[u8; 16]> {
+        name_of(self.handle.as_ref()?.as_raw_handle())
+    }
+
+    /// Whether it has run its last instruction, its destructors included.
+    pub(crate) fn is_gone(&self) -> bool {
+        // SAFETY: the handle is open.
+        self.handle
+            .as_ref()
+            .is_some_and(|it| unsafe { WaitForSingleObject(it.as_raw_handle(), 0) } == WAIT_OBJECT_0)
+    }
+
+    /// The nanoseconds for which it has run, in ticks of the system's timer, or 0 if it has ended.
+    pub(crate) fn cpu_time_ns(&self) -> u64 {
+        let Some(handle) = self.handle.as_ref().filter(|_| !self.is_gone()) else { return 0 };
+        let mut times = [FILETIME::default(); 4];
+        let [began, ended, kernel, user] = times.each_mut();
+        // SAFETY: the handle is open, and each pointer is to a `FILETIME`.
+        unsafe { win::GetThreadTimes(handle.as_raw_handle(), began, ended, kernel, user) };
+        cpu_time_in(times).max(1)
+    }
+}
+
+fn cpu_time_in([_, _, kernel, user]: [FILETIME; 4]) -> u64 {
+    time::duration_ns(kernel) + time::duration_ns(user)
+}
+
+/// The nanoseconds for which all threads have run, those that have ended too.
+pub(crate) fn cpu_time_of_all_ns() -> u64 {
+    process::times().map_or(0, cpu_time_in)
+}
+
+fn name_of(thread: HANDLE) -> Option<[u8; 16]> {
+    let mut name = ptr::null_mut();
+    // SAFETY: if the call succeeds, it gives a string that ends in a zero, which is ours to free.
+    unsafe {
+        (win::GetThreadDescription(thread, &mut name) >= 0).then(|| {
+            let length = (0..).take_while(|&at| *name.add(at) != 0).count();
+            let text = Buffer::<64>::of_utf16(std::slice::from_raw_parts(name, length));
+            LocalFree(name.cast());
+            text::thread_name(text.bytes())
+        })
+    }
+}
+
+pub(crate) fn own_name() -> [u8; 16] {
+    // SAFETY: no arguments.
+    name_of(unsafe { GetCurrentThread() }).unwrap_or_default()
+}
+
+/// Whether the calling thread is the process's first. In a DLL that is not known, but Rust names it `main`.
+pub(crate) fn is_main(own: &OsThread) -> bool {
+    own.id == MAIN.load(Relaxed)
+}
+
+pub(crate) fn current_cpu() -> u16 {
+    // SAFETY: no arguments.
+    unsafe { win::GetCurrentProcessorNumber() as u16 }
+}
+
+/// A thread of ours. `std::thread` would allocate through the program's allocator.
+pub(crate) struct Handle {
+    thread: OwnedHandle,
+    /// An event that is set when its job is done. The thread itself cannot end while the loader's lock is held.
+    is_done: OwnedHandle,
+}
+
+/// Runs `job` on a new thread. That begins only once the loader's lock is free, so the caller must not wait for it.
+pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
+    name: &'static CStr,
+    stack_size: usize,
+    job: J,
+) -> OsResult<Handle> {
+    /// The new thread's argument: its job, and the event to set.
+    type Start<J> = (J, OwnedHandle);
+
+    extern "system" fn main<J: FnOnce()>(start: *mut c_void) -> u32 {
+        // SAFETY: `spawn` gave it to this thread alone.
+        let (job, is_done) = unsafe { PageBox::<Start<J>>::take_raw(start.cast()) };
+        job();
+        // SAFETY: the handle is open.
+        unsafe { win::SetEvent(is_done.as_raw_handle()) };
+        0
+    }
+
+    // SAFETY: the pointers are optional, and the handle is new.
+    let is_done = unsafe { owned(win::CreateEventW(ptr::null(), 1, 0, ptr::null())) }?;
+    let start =
+        PageBox::<Start<J>>::new((job, is_done.try_clone().map_err(|_| OsError::last())?))?.into_raw();
+    let flags = win::STACK_SIZE_PARAM_IS_A_RESERVATION;
+    // SAFETY: `main` has the signature that is asked for, and takes `start` over. The handle is new.
+    let thread = unsafe {
+        owned(win::CreateThread(
+            ptr::null(),
+            stack_size,
+            Some(main::<J>),
+            start.cast(),
+            flags,
+            ptr::null_mut(),
+        ))
+    };
+    // SAFETY: no thread has taken it over.
+    let thread = thread.inspect_err(|_| drop(unsafe { PageBox::take_raw(start) }))?;
+    let mut room = [0; 32];
+    let name = text::to_utf16(name.to_str().unwrap_or_default(), &mut room[..31]);
+    // SAFETY: the handle is open, and a zero follows the name.
+    unsafe { win::SetThreadDescription(thread.as_raw_handle(), name.as_ptr()) };
+    Ok(Handle { thread, is_done })
+}
+
+impl Handle {
+    pub(crate) fn join(self) {
+        // SAFETY: the handle is open.
+        unsafe { WaitForSingleObject(self.is_done.as_raw_handle(), win::INFINITE) };
+    }
+
+    /// Pins it to `core`, and says whether the system allows that.
+    pub(crate) fn pin_to(&self, core: usize) -> bool {
+        // SAFETY: the handle is open.
+        core < 64
+            && check(unsafe { win::SetThreadAffinityMask(self.thread.as_raw_handle(), 1 << core) }).is_ok()
+    }
+}
