@@ -124,10 +124,11 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 
 /// Whether the cause is that the reader of our output has gone, as `head` does.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error
-        .chain()
-        .filter_map(|cause| cause.downcast_ref::<io::Error>())
-        .any(|e| e.kind() == io::ErrorKind::BrokenPipe)
+    // Windows has this too for a pipe without a reader.
+    const PIPE_NOT_CONNECTED: i32 = 233;
+    error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|e| {
+        e.kind() == io::ErrorKind::BrokenPipe || cfg!(windows) && e.raw_os_error() == Some(PIPE_NOT_CONNECTED)
+    })
 }
 
 fn main() -> ExitCode {

@@ -48,7 +48,15 @@ impl fmt::Display for Error {
             Self::Setting { variable, value, accepted } => {
                 write!(f, "{variable}={value:?} is not valid: expected {accepted}")
             }
-            Self::Output { path, source } => write!(f, "cannot write {path:?}: {source}"),
+            Self::Output { path, source } => {
+                // `Debug` escapes control characters, but would also double each separator of Windows.
+                let path = format!("{path:?}");
+                write!(
+                    f,
+                    "cannot write {}: {source}",
+                    if cfg!(windows) { path.replace(r"\\", r"\") } else { path }
+                )
+            }
             Self::Resources(source) => {
                 write!(f, "cannot get the memory or the thread to record with: {source}")
             }

@@ -73,7 +73,8 @@ pub fn source_path<'data>(
     for part in folder.into_iter().chain([file.path_name()]) {
         path.push(&*dwarf.attr_string(unit, part)?.to_string_lossy());
     }
-    Ok(path)
+    // They are parts of a path of Linux.
+    Ok(if cfg!(windows) { path.to_string_lossy().replace('\\', "/").into() } else { path })
 }
 
 /// A function in the symbol table.

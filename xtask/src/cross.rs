@@ -134,8 +134,33 @@ fn compile_published(sh: &Shell, rust: &Toolchain) -> Result<()> {
 /// What cannot be tested somewhere: a part of each test's name, and why.
 type LeftOut = &'static [(&'static str, &'static str)];
 
+const PERSISTS: &str = "it needs persisted rings";
+const READS_PROC: &str = "it looks at the process through /proc";
+
+/// The recording tests of what only Linux has.
+const NEEDS_LINUX: LeftOut = &[
+    ("confined::", "seccomp is Linux's"),
+    ("control::", "it needs control"),
+    ("control_socket::", "it needs control"),
+    ("live::", "it needs control"),
+    ("descriptors::", "only on Linux has the writer descriptors of its own"),
+    ("samples::", "it needs samples"),
+    ("every_table_has_its_rows", "it needs samples"),
+    ("the_manuals_queries_agree", "it needs a build id"),
+    ("a_library_is_loaded_and_unloaded", "a library that records stays loaded; `without_linux` has that"),
+    ("a_bad_setting_gets_one_message", "the value of a setting that the system lacks is not checked"),
+    ("off_leaves_nothing", READS_PROC),
+    ("the_writer_is_pinned", READS_PROC),
+    ("an_output_that_cannot_be_opened", PERSISTS),
+    ("command::recover_", PERSISTS),
+    ("cut_files_and_recoveries", PERSISTS),
+    ("persisted", PERSISTS),
+    ("the_allocations_just_before_the_end", PERSISTS),
+    ("values_from_an_env_file", PERSISTS),
+];
+
 /// Runs the tests that `cargo` has been given, the ignored ones too.
-fn run_all_but(cargo: Cmd<'_>, left_out: LeftOut, what: &str) -> Result<()> {
+fn run_all_but(cargo: Cmd<'_>, left_out: &[(&str, &str)], what: &str) -> Result<()> {
     let skipped = left_out.iter().flat_map(|(test, _)| ["--skip", test]);
     cargo
         .args(["--no-fail-fast", "--", "--include-ignored"])

@@ -59,7 +59,7 @@ pub enum ExportError {
     #[error("cannot write the export")]
     Write(#[from] io::Error),
     /// What did not fit in memory could not be kept.
-    #[error("cannot use a temporary file (TMPDIR says where)")]
+    #[error("cannot use a temporary file ({} says where)", crate::util::system::TEMPORARY_FOLDER)]
     Spool(#[source] io::Error),
 }
 

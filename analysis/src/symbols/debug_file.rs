@@ -21,7 +21,8 @@ pub(crate) fn read(path: &Path, binary: &object::File<'_>) -> Option<Vec<u8>> {
         file.is_some_and(|file| has_id(file) || link.is_some_and(|(_, crc)| crc32(bytes) == crc))
     };
     let name = link.map_or(&[][..], |(name, _)| &name[name_start(name)..]);
-    let path = path.canonicalize().ok()?;
+    // In a canonical path of Windows, a slash would be part of a name.
+    let path = if cfg!(windows) { std::path::absolute(path) } else { path.canonicalize() }.ok()?;
     let folder = path.parent()?.as_os_str().as_encoded_bytes();
     let read = |pieces: [&[u8]; 6]| {
         elf::read_companion(Path::new(&crate::util::system::os_string(&pieces.concat())))

@@ -52,8 +52,12 @@ fn stamp(traces: &[PathBuf]) -> Option<u64> {
         // No write can keep this as it was.
         #[cfg(unix)]
         let changed = (file.ctime(), file.ctime_nsec());
+        // There is no such time to be had, but both ends of a trace say which recording it is and how far that got.
         #[cfg(windows)]
-        let changed = file.created().ok();
+        let changed = [0, file.len().saturating_sub(4096)].map(|offset| {
+            let mut bytes = [0; 4096];
+            crate::util::system::read_at(&File::open(path).ok()?, &mut bytes, offset).ok().map(|_| bytes)
+        });
         Some((FileId::at(path)?, file.len(), file.modified().ok()?, changed))
     };
     let traces: Vec<_> = traces.iter().map(|path| state(path)).collect::<Option<_>>()?;

@@ -15,7 +15,10 @@ use super::{MAX_DEPTH, MAX_PAYLOAD};
 pub enum Error {
     #[error("cannot read {path}")]
     Io { path: PathBuf, source: io::Error },
-    #[error("cannot unpack {path} into a temporary file (TMPDIR says where)")]
+    #[error(
+        "cannot unpack {path} into a temporary file ({} says where)",
+        crate::util::system::TEMPORARY_FOLDER
+    )]
     Spool { path: PathBuf, source: io::Error },
     #[error("cannot unpack {path}, which begins as {compression} does")]
     Unpack { path: PathBuf, compression: Compression, source: io::Error },

@@ -84,7 +84,8 @@ pub fn create_private_file(path: &Path) -> io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(true).open(path)
+    // Asked to empty a device, Wine fails.
+    options.write(true).create(true).truncate(path.is_file()).open(path)
 }
 
 /// How many files this process may have open.
@@ -94,3 +95,6 @@ pub(crate) fn most_open_files() -> u64 {
     #[cfg(windows)]
     u64::MAX
 }
+
+/// The variable that names the folder for temporary files.
+pub(crate) const TEMPORARY_FOLDER: &str = if cfg!(windows) { "TMP" } else { "TMPDIR" };

@@ -227,6 +227,7 @@ fn what_cannot_grow_is_refused() {
     for (name, cause) in [
         ("snapshot", "no stream"),
         ("text", "it is text"),
+        #[cfg(unix)]
         ("/dev/null", "no ordinary file"),
         ("no/t.xray", "cannot read"),
     ] {

@@ -104,7 +104,7 @@ fn processes_that_ran_together_get_a_warning() {
     assert!(
         desk.run("diff a a")
             .stderr
-            .contains("a/parent.xray and a/child.xray count as repeated runs, but overlap")
+            .contains(&crate::native("a/parent.xray and a/child.xray count as repeated runs, but overlap"))
     );
 }
 
@@ -308,6 +308,6 @@ fn with_a_limit_a_cut_or_lossy_trace_fails() {
     assert!(
         desk.run("diff a b --fail-above 5%")
             .stderr
-            .contains("cannot judge b: b/empty.xray could not be read")
+            .contains(&crate::native("cannot judge b: b/empty.xray could not be read"))
     );
 }

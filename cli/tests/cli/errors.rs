@@ -4,6 +4,7 @@ use std::io::Read;
 use std::process::Stdio;
 
 use crate::Desk;
+use crate::binary::by_system;
 use crate::testing::TraceBuilder;
 
 #[test]
@@ -13,6 +14,7 @@ fn each_mistake_has_its_message_and_status() {
     );
     std::fs::create_dir(desk.path().join("bare")).unwrap();
     desk.write("nothing", b"");
+    desk.write("zeros", &[0; 64]);
     desk.write("notes.txt", b"These are some notes, and not a trace at all.\n");
     desk.write("short", &TraceBuilder::new().bytes()[..20]);
     desk.write("v9", &[&[9, 0, 1, 0][..], &[0; 60]].concat());
@@ -24,14 +26,18 @@ fn each_mistake_has_its_message_and_status() {
     for (arguments, status, message) in [
         ("account no/such.xray", 1, "records only with FLIGHTLINE=1 or FLIGHTLINE=flight"),
         ("account one.xray", 1, "numbered: try one.1.xray\n"),
-        ("account ./many.xray", 1, "from ./many.9.xray to ./many.10.xray"),
-        ("account missing", 1, "cannot read missing: No such file"),
+        ("account ./many.xray", 1, &crate::native("from ./many.9.xray to ./many.10.xray")),
+        (
+            "account missing",
+            1,
+            by_system("cannot read missing: No such file", "cannot read missing: File not found"),
+        ),
         ("account bare", 1, "the directory bare holds no traces\n"),
         ("diff - -", 2, "not both"),
         ("account nothing", 1, "nothing is empty"),
         ("account empty.xray", 0, "holds no events"),
         ("account notes.txt", 1, "not an XRay trace: it is text"),
-        ("account /dev/zero", 1, "version 0 is not supported"),
+        (by_system("account /dev/zero", "account zeros"), 1, "version 0 is not supported"),
         ("account short", 1, "ends at byte 20"),
         ("account v9", 1, "version 9 is not supported"),
         ("account app", 1, "a binary goes after -m"),

@@ -8,9 +8,10 @@ use std::process::{Command, Stdio};
 use flightline_format::{Header, map};
 use serde_json::{Value, json};
 
+use crate::binary::by_system;
 use crate::testing::TraceBuilder;
 use crate::view::Server;
-use crate::{Desk, Outcome, fields};
+use crate::{Desk, Outcome, fields, native};
 
 /// The trace of process `pid`, with one call of `function` that takes 10 ns.
 fn trace(pid: u32, function: &str) -> Vec<u8> {
@@ -81,20 +82,20 @@ fn every_command_reads_a_directory() {
     assert_eq!((counts_in(&outcome), &*outcome.stderr), (expected.clone(), ""));
     assert_eq!(
         fields(&desk.json("info d")["files"], "path"),
-        json!([["d/a.xray"], ["d/b.xray.gz"], ["d/c"]])
+        json!(["d/a.xray", "d/b.xray.gz", "d/c"].map(|path| [native(path)]))
     );
     let compared = desk.json("diff d/a.xray d");
     assert_eq!([&compared["before_runs"], &compared["after_runs"]], [1, 3]);
     desk.text("convert d -f xray -o merged");
     assert_eq!(counts_in(&account(&desk, "merged")), expected);
-    assert!(desk.run("convert d -f chrome -o d/c").stderr.contains("would overwrite the input d/c"));
+    assert!(desk.run("convert d -f chrome -o d/c").stderr.contains(&native("would overwrite the input d/c")));
 
     let server = Server::on(&desk, "d");
     assert_eq!(server.ask("trace")["events"], 6);
     fs::remove_file(desk.path().join("d/a.xray.map")).unwrap();
     assert_eq!(server.get("/api/trace").0, 200);
     desk.write("d/a.xray", &trace(1, ""));
-    assert!(server.get("/api/trace").1.contains("d/a.xray has changed"));
+    assert!(server.get("/api/trace").1.contains(by_system("d/a.xray has changed", r"d\a.xray has changed")));
 }
 
 #[test]
@@ -150,7 +151,7 @@ fn a_directory_without_traces_says_what_it_holds() {
         ("d", 0, "`flightline recover d -o OUT`"),
         ("deep", 1, "only er/; subdirectories are read only when they are named"),
         ("deep d/t.xray", 0, "warning: the directory deep holds no traces"),
-        ("packed", 1, "packed/t.xray.xz is compressed with xz"),
+        ("packed", 1, &native("packed/t.xray.xz is compressed with xz")),
     ] {
         let outcome = account(&desk, inputs);
         assert!(outcome.status == status && outcome.stderr.contains(message), "{inputs}: {}", outcome.stderr);
@@ -204,13 +205,21 @@ fn every_command_reads_standard_input() {
         desk.write("out", b"");
         assert_eq!(run_fed(&desk, command, &bytes).stderr, "");
         assert_eq!(counts_in(&account(&desk, "out")), json!([["f", 1]]));
-        let redirected = File::open(desk.path().join("out")).unwrap();
-        let stderr = Outcome::of(desk.command(command).stdin(redirected)).stderr;
-        assert!(stderr.contains("would overwrite the input <stdin>"), "{command}: {stderr}");
     }
     assert_eq!(run_fed(&desk, "diff out - --fail-above 10%", &trace(1, "new")).status, 3);
     assert_eq!(Server::of(desk.command("view -").stdin(fed(&bytes))).ask("trace")["events"], 2);
     assert!(run_fed(&desk, "info -", b"").stderr.contains("<stdin> is empty"));
+}
+
+#[test]
+fn a_file_on_standard_input_is_not_overwritten() {
+    let desk = Desk::new();
+    desk.write("out", &trace(1, "f"));
+    for command in ["recover - -o out", "convert - -f xray -o out"] {
+        let redirected = File::open(desk.path().join("out")).unwrap();
+        let stderr = Outcome::of(desk.command(command).stdin(redirected)).stderr;
+        assert!(stderr.contains("would overwrite the input <stdin>"), "{command}: {stderr}");
+    }
 }
 
 #[test]

@@ -72,10 +72,10 @@ impl Desk {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(binary::flightline());
         command.args(arguments.split_whitespace()).current_dir(self.path());
-        command
-            .env_remove("COLUMNS")
-            .env_remove("CLICOLOR_FORCE")
-            .env("XDG_CACHE_HOME", self.path().join(".cache"));
+        command.env_remove("COLUMNS").env_remove("CLICOLOR_FORCE").env(
+            "XDG_CACHE_HOME",
+            format!("{}{}/.cache", binary::by_system("", "Z:"), self.path().display()),
+        );
         command
     }
 
@@ -112,4 +112,9 @@ impl Outcome {
 fn fields(objects: &Value, names: &str) -> Value {
     let pick = |object: &Value| names.split(',').map(|name| object[name].clone()).collect::<Value>();
     objects.as_array().unwrap().iter().map(pick).collect()
+}
+
+/// `text` with the separator that the command puts in the paths that it makes.
+fn native(text: &str) -> String {
+    text.replace('/', binary::by_system("/", "\\"))
 }

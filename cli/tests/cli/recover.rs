@@ -3,6 +3,7 @@
 use std::fs;
 
 use crate::Desk;
+use crate::binary::by_system;
 
 #[test]
 fn rings_go_to_a_plain_file_that_is_none_of_their_own() {
@@ -14,8 +15,8 @@ fn rings_go_to_a_plain_file_that_is_none_of_their_own() {
         ("whole.xray.gz", 2, "a plain file"),
         ("names", 1, "being read"),
         ("1.ring", 1, "being read"),
-        ("/dev/null", 0, "no name map"),
-        ("/proc/self/fd/0", 0, "no name map"),
+        (by_system("/dev/null", "NUL"), 0, "no name map"),
+        (by_system("/proc/self/fd/0", r"\\.\nul"), 0, "no name map"),
     ] {
         let mut command = desk.command(&format!("recover . -o {output}"));
         let outcome = crate::Outcome::of(command.stdin(tempfile::tempfile().unwrap()));

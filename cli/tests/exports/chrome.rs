@@ -6,6 +6,7 @@ use flightline_format::event::{GapCause, TaskOutcome};
 use flightline_format::{Event, Text};
 use serde_json::{Value, json};
 
+use crate::binary::by_system;
 use crate::samples::{self, HOSTILE};
 use crate::support::{Folder, rows, text};
 use crate::testing::TraceBuilder;
@@ -207,8 +208,8 @@ fn a_long_call_keeps_the_properties_that_come_late() {
     assert_eq!(rows(&json!([main["args"]]), &["n", "n #256", "more fields"]), ["0 255 left out"]);
 }
 
-#[test]
-fn very_many_long_calls_go_through_a_temporary_file() {
+/// A trace with more long calls than are kept in memory, and the first calls of its export.
+fn very_many_long_calls() -> (Folder, Vec<(u64, u64, u64, String)>) {
     let mut trace = TraceBuilder::new();
     let mut expected = Vec::new();
     // Each recursion is longer than a batch of calls.
@@ -218,9 +219,18 @@ fn very_many_long_calls_go_through_a_temporary_file() {
         expected.extend((0..510).map(|depth| (1, first + depth, first + 9999 - depth, "r".into())));
     }
     (0..20_000).for_each(|_| _ = trace.enter("r", 40_000));
-    let folder = Folder::with(trace.bytes());
-    assert!(calls(&folder, "").starts_with(&expected));
+    (Folder::with(trace.bytes()), expected)
+}
 
+#[test]
+fn very_many_long_calls_go_through_a_temporary_file() {
+    let (folder, expected) = very_many_long_calls();
+    assert!(calls(&folder, "").starts_with(&expected));
+}
+
+#[test]
+fn a_missing_temporary_folder_is_named() {
+    let folder = very_many_long_calls().0;
     let mut command = folder.command("flightline convert -f chrome -o - t.xray");
     let output = command.env("TMPDIR", folder.path("missing")).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
@@ -255,12 +265,13 @@ fn json_too_large_for_the_viewer_gets_a_warning() {
     let (mut trace, name) = (TraceBuilder::new(), "n".repeat(30_000));
     (0..9_000).for_each(|time| _ = trace.call(&name, time, time + 1));
     let folder = Folder::with(trace.bytes());
-    let warning = folder.stderr("flightline convert -f chrome -o /dev/null t.xray");
+    let convert = format!("flightline convert -f chrome -o {} t.xray", by_system("/dev/null", "NUL"));
+    let warning = folder.stderr(&convert);
     assert!(
         ["258 MiB", "perfetto", "--since", "--max-events"].iter().all(|part| warning.contains(part)),
         "{warning}"
     );
-    assert_eq!(folder.stderr("flightline convert -f chrome -o /dev/null t.xray --until 8us"), "");
+    assert_eq!(folder.stderr(&format!("{convert} --until 8us")), "");
 }
 
 #[test]

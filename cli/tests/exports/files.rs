@@ -78,10 +78,17 @@ fn mistakes_are_named_and_cost_no_earlier_output() {
 }
 
 #[test]
-fn a_full_disk_is_an_error_and_a_closed_pipe_is_not() {
+fn a_full_disk_is_an_error() {
     let folder = Folder::with(samples::random(20_000, 1).0.bytes());
     for format in ["chrome", "perfetto", "folded", "svg", "xray"] {
         folder.refuses(&format!("flightline convert -f {format} -o /dev/full t.xray"), 1, "No space left");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let folder = Folder::with(samples::random(20_000, 1).0.bytes());
+    for format in ["chrome", "perfetto", "folded", "svg", "xray"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let mut command = folder.command(&format!("flightline convert -f {format} -o - t.xray"));

@@ -22,7 +22,8 @@ flow("a call, a frame and the flame graph go on into samples and allocations", a
   await tab.drag("#ruler", 0.01, 0.95);
   await tab.shows("#panel .flame .sampled", "step");
   await tab.page.selectOption("#panel select[aria-label=Weight]", "By allocations");
-  await tab.page.locator("#panel .flame .sampled").first().waitFor({ state: "detached" });
+  // The old graph goes before the new one comes.
+  await tab.shows("#panel .flame:not(:has(.sampled))", "app::render");
   assert.deepEqual((await tab.page.locator("#panel .flame > div").allTextContents()).slice(1), ["app::render"]);
 }, { traces: ["sampled.xray"] });
 

@@ -11,3 +11,14 @@ fn leaf(number: u64) -> u64 {
 pub extern "C" fn plugin_work(count: u64) -> u64 {
     (0..count).map(leaf).sum()
 }
+
+/// A constructor, which runs under the loader's lock.
+#[cfg(windows)]
+#[used]
+#[unsafe(link_section = ".CRT$XCU")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
+        std::env::var_os("PLUGIN_WORKS_WHILE_LOADING").inspect(|_| _ = plugin_work(10_000));
+    }
+    on_load
+};

@@ -126,7 +126,8 @@ fn churns() {
     }
     std::thread::sleep(std::time::Duration::from_millis(250));
     (0..20_000).for_each(|_| brief());
-    std::process::abort();
+    // On Windows an abort runs no handler.
+    if cfg!(windows) { std::process::exit(0) } else { std::process::abort() }
 }
 
 /// Recordings end under a thread that allocates, with its tally at each place near the end of a chunk.

@@ -198,6 +198,11 @@ fn stop_and_start_with_calls_open_on_other_threads() {
         assert!(trace.ending() == Some((Ending::Stop, 0)) && trace.entries("nest") > 0, "{name}");
         assert!(!trace.items().any(|item| matches!(item, Item::Event(Event::Abandoned { .. }))), "{name}");
     }
+}
+
+#[test]
+fn stop_and_start_leave_no_persisted_ring() {
+    let finished = scenario("restart_under_load 10").succeed();
     assert_eq!(std::fs::read_dir(finished.path("rings")).unwrap().count(), 0);
 }
 

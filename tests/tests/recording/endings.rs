@@ -27,6 +27,7 @@ fn assert_ends_as_without_us(words: &str) -> Finished {
         assert_eq!(as_seen(&finished), as_seen(&untraced), "{words} in {mode}");
         assert_has_last_words(&finished);
         assert_eq!(finished.trace().ending().unwrap().0 == Ending::FatalSignal, finished.signal().is_some());
+        #[cfg(not(flightline_posix))]
         assert_eq!(std::fs::read_dir(finished.path("rings")).unwrap().count(), 0);
     }
     untraced

@@ -83,7 +83,7 @@ fn every_kind_of_record() {
     assert_all_accepted(&finished);
     let yaml = ask("llvm-xray-22", "convert --output-format=yaml --symbolize", &finished.path("t.xray"));
     assert!(yaml.contains(&format!("args: [ {} ]", -3i64 as u64)) && yaml.contains("data: end"), "{yaml}");
-    for words in ["long_text", "unruly_guards", "registered_names 50", "destructors", "forks 2"] {
+    for words in ["long_text", "unruly_guards", "registered_names 50", "destructors"] {
         assert_all_accepted(&scenario(words).stream().succeed());
     }
     assert_all_accepted(&scenario("short_and_long").stream().set("MIN_DURATION", "200ms").succeed());
@@ -97,9 +97,18 @@ fn snapshots_parts_and_crashes() {
     assert_all_accepted(&flight("hung").succeed());
     assert_all_accepted(&flight("slow_then_lap").set("TRIGGER", "frame>250ms").succeed());
     assert_all_accepted(&scenario("tree_on_threads 3 2000").stream().set("MAX_SIZE", "256k").succeed());
-    assert_all_accepted(&scenario("limited 300000 100000").stream().succeed());
     for mode in ["stream", "flight"] {
         assert_all_accepted(&scenario("die segv spawned").mode(mode).finish());
+    }
+}
+
+#[test]
+#[ignore = "needs llvm-xray: run `cargo xtask test`"]
+fn forks_cut_files_and_recoveries() {
+    for words in ["forks 2", "limited 300000 100000"] {
+        assert_all_accepted(&scenario(words).stream().succeed());
+    }
+    for mode in ["stream", "flight"] {
         assert_all_accepted(&crate::command::kill_and_recover(mode).0);
     }
 }

@@ -1,31 +1,4 @@
-use flightline_format::event::Ending;
-
-use crate::{MODES, scenario};
-
-#[test]
-fn crashes_and_signals_leave_a_whole_trace_and_the_same_status() {
-    for words in [
-        "panic",
-        "exit",
-        "abort spawned",
-        "segv main",
-        "segv foreign",
-        "overflow spawned",
-        "raise main 2",
-        "raise spawned 8",
-    ] {
-        let untraced = scenario("die").args(words).finish();
-        for mode in MODES {
-            let finished = scenario("die").args(words).mode(mode).finish();
-            let (trace, signal) = (finished.trace(), untraced.signal());
-            assert_eq!((finished.status, trace.call_arguments().len()), (untraced.status, 1000), "{words}");
-            assert_eq!(
-                trace.ending(),
-                Some(signal.map_or((Ending::Exit, 0), |it| (Ending::FatalSignal, it)))
-            );
-        }
-    }
-}
+use crate::scenario;
 
 #[test]
 fn a_forked_child_has_a_trace_of_its_own() {

@@ -130,11 +130,51 @@ fn a_dll_records_from_its_loading_until_the_process_exits() {
 #[test]
 fn an_exit_that_is_not_seen_in_time_is_reported() {
     let finished = with_library("library_then_hidden_exit").mode("flight").finish();
-    assert!(
-        finished.status.code() == Some(7) && finished.stderr.contains("before the trace was finished"),
-        "{}",
-        finished.stderr
-    );
+    let is_reported = finished.stderr.contains("before the trace was finished");
+    assert!(finished.status.code() == Some(7) && is_reported, "{}", finished.stderr);
+}
+
+#[test]
+fn a_start_is_refused_before_it_could_overflow_the_stack() {
+    let finished = scenario("starts_on_a_small_stack").succeed();
+    assert!(finished.stdout.contains("KiB of free stack") && finished.trace().ending().is_some());
+}
+
+#[test]
+fn a_ring_that_fills_while_a_dll_is_loaded_does_not_hang_the_program() {
+    let run = with_library("plugin").args("3").stream().set("ON_FULL", "wait").set("BUFFER", "8k");
+    let finished = run.env("PLUGIN_WORKS_WHILE_LOADING", "1").succeed();
+    assert!(finished.stderr.contains("while a DLL is being loaded"), "{}", finished.stderr);
+    let trace = trace_with(&finished, "plugin_work");
+    assert!(trace.entries("leaf") > 100 && trace.dropped_calls() > 0);
+}
+
+#[test]
+fn calls_in_destructors_are_recorded_until_the_process_exits() {
+    for mode in MODES {
+        let trace = scenario("destructors").mode(mode).succeed().trace();
+        // The main thread's thread-locals are dropped after that.
+        assert_eq!(["drop", "drop_key", "at_exit", "leaf"].map(|name| trace.entries(name)), [2, 2, 1, 3]);
+    }
+}
+
+#[test]
+fn a_child_that_inherits_the_variables_leaves_its_parents_file_alone() {
+    for mode in MODES {
+        let finished = scenario("children_in_turn 20 300").mode(mode).succeed();
+        let mut leaves =
+            Vec::from_iter(finished.trace_names().iter().map(|name| finished.read(name).entries("leaf")));
+        leaves[1..].sort_unstable();
+        assert_eq!(leaves, [0, 20, 300]);
+    }
+}
+
+#[test]
+fn an_output_that_blocks_gets_one_message_and_delays_the_exit_once() {
+    let run = scenario("calls 100000").stream().set("BUFFER", "1k");
+    assert!(std::process::Command::new("mkfifo").arg(run.path("t.xray")).status().unwrap().success());
+    let said = run.succeed().stderr;
+    assert!(said.lines().count() == 1 && said.contains("has not taken the data in time"), "{said}");
 }
 
 #[test]
@@ -189,7 +229,7 @@ fn paths_are_taken_as_people_write_them() {
         assert_eq!(scenario("calls 3").mode(mode).set("OUTPUT", "nul").succeed().files(), [""; 0]);
         let finished = scenario("calls 3").mode(mode).set("OUTPUT", r"no\t.xray").succeed();
         assert!(
-            finished.stderr.lines().count() == 1 && finished.stderr.contains(r"cannot write no\t."),
+            finished.stderr.lines().count() == 1 && finished.stderr.contains(r#"cannot write "no\t."#),
             "{}",
             finished.stderr
         );
@@ -242,4 +282,14 @@ fn the_command_expands_wildcards_and_takes_backslashes() {
         listed.lines().any(|line| line.contains("scenario::leaf") && line.split(',').any(|it| it == "36000")),
         "{listed}"
     );
+}
+
+#[test]
+fn the_command_does_not_overwrite_the_file_on_its_standard_input() {
+    let finished = scenario("calls 3").stream().succeed();
+    let mut run = Run::native("wine").args("cmd /c");
+    let command = own_scenario().replace("scenario.exe", "flightline.exe").replace('/', r"\");
+    run.command.arg(format!("Z:{command} recover - -o t.xray < t.xray")).current_dir(finished.path(""));
+    let said = run.finish().stderr;
+    assert!(said.contains("would overwrite the input <stdin>"), "{said}");
 }

@@ -45,14 +45,6 @@ impl<'a> Wine<'a> {
         cmd!(sh, "x86_64-w64-mingw32-gcc -shared -xc - -ladvapi32 -o {library}")
             .stdin(RANDOM_NUMBERS)
             .run()?;
-        // Without a debugger to start, a crash ends its process.
-        let key = r"HKLM\Software\Microsoft\Windows NT\CurrentVersion\AeDebug";
-        cmd!(sh, "wine reg delete {key} /f")
-            .envs(wine.variables())
-            .ignore_status()
-            .ignore_stdout()
-            .ignore_stderr()
-            .run()?;
         Ok(wine)
     }
 
@@ -60,7 +52,8 @@ impl<'a> Wine<'a> {
         [
             ("WINEPREFIX", self.folder.join("prefix")),
             ("WINEDEBUG", "-all".into()),
-            ("WINEDLLOVERRIDES", "mscoree=;mshtml=".into()),
+            // No downloads, and no debugger, so that a crash ends its process.
+            ("WINEDLLOVERRIDES", "mscoree=;mshtml=;winedbg.exe=".into()),
             // Wine takes the encoding of arguments and of file names from it.
             ("LC_ALL", "C.UTF-8".into()),
         ]

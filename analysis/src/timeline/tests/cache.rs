@@ -1,6 +1,7 @@
 //! A stored index answers as a new one does, and is never used for other files.
 
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -92,6 +93,7 @@ fn a_changed_trace_or_a_damaged_index_is_a_miss() {
     assert_eq!((load(&cache, &traces).unwrap().trace.duration(), stored_files(&cache).len()), (6, 1));
 }
 
+#[cfg(unix)]
 #[test]
 fn it_is_private_and_lets_go_of_what_was_used_longest_ago() {
     let folder = tempfile::tempdir().unwrap();

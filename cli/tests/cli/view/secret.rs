@@ -74,7 +74,7 @@ fn a_view_that_has_no_process_cannot_act() {
         ("--follow -", 2, "needs a file"),
         ("--follow", 2, "TRACE"),
         ("--pid 1 t.xray", 2, "cannot be used with"),
-        ("--pid 99999999", 1, "there is no process"),
+        ("--pid 99999999", 1, crate::binary::by_system("there is no process", "needs Linux")),
     ] {
         let outcome = desk.run(&format!("view --no-open --port 0 {words}"));
         assert!(outcome.status == status && outcome.stderr.contains(cause), "{words}: {}", outcome.stderr);

@@ -22,6 +22,9 @@ use crate::engine::{policy, thread, writer};
 /// The stacks of our threads. The writer's holds several paths and buffers, and in a debug build copies of each.
 pub(super) const WRITER_STACK: usize = 1 << 20;
 pub(super) const HELPER_STACK: usize = 256 << 10;
+/// On Windows the caller does the writer's first steps, which were seen to take two thirds of this.
+#[cfg(windows)]
+const STACK_TO_BEGIN: usize = if cfg!(debug_assertions) { 600 << 10 } else { 160 << 10 };
 
 per_process! {
     /// The recording's own threads, until they are joined.
@@ -35,6 +38,10 @@ static NOTICED_BY_EVENT: AtomicBool = AtomicBool::new(false);
 
 /// Starts a recording with the published settings.
 pub(super) fn start() -> Result<(), Failure> {
+    #[cfg(windows)]
+    if platform::thread::stack_left() < STACK_TO_BEGIN {
+        return Err(Failure::SmallStack(STACK_TO_BEGIN));
+    }
     watch_forks();
     HAS_LAUNCHED.store(true, Relaxed);
     losses::reset();

@@ -1,5 +1,7 @@
 //! The beginning and the end of the process, or of the library that holds the runtime.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use flightline_format::event::Ending;
 
 use super::{control, launch, remote, signals};
@@ -7,6 +9,7 @@ use crate::Config;
 use crate::config::values;
 use crate::engine::entry::allocations;
 use crate::engine::platform::stderr::say;
+use crate::engine::platform::sync::AtomicBool;
 use crate::engine::platform::{self, KeepErrno, fork};
 use crate::engine::recording::SETTINGS;
 use crate::engine::recording::mailbox::MAILBOX;
@@ -26,6 +29,13 @@ static ON_LOAD: extern "C" fn() = on_load;
 #[used]
 #[unsafe(link_section = ".fini_array.00000")]
 static ON_UNLOAD: extern "C" fn() = on_unload;
+
+/// The writer did not finish at the exit. Windows has several hooks for one exit. Relaxed: it guards no data.
+static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn has_given_up() -> bool {
+    HAS_GIVEN_UP.load(Relaxed)
+}
 
 extern "C" fn on_load() {
     let _errno = KeepErrno::new();
@@ -72,7 +82,7 @@ pub(super) extern "C" fn on_unload() {
     let _errno = KeepErrno::new();
     #[cfg(windows)]
     if platform::exit::has_ended_other_threads() {
-        return signals::report_unannounced_exit();
+        return;
     }
     #[cfg(flightline_sleds)]
     super::modules::on_unload();
@@ -81,8 +91,8 @@ pub(super) extern "C" fn on_unload() {
         return;
     };
     allocations::record_last_bytes_in_use();
-    let stalled = MAILBOX.is_running() && MAILBOX.finish(Ending::Exit, 0, || false).is_err();
-    if stalled {
+    let is_due = MAILBOX.is_running() && !has_given_up();
+    if is_due && MAILBOX.finish(Ending::Exit, 0, || false).is_err() && !HAS_GIVEN_UP.swap(true, Relaxed) {
         MAILBOX.stall().report();
     }
     signals::wait_for_fatal_signals();

@@ -60,6 +60,9 @@ mod particular;
 #[cfg(windows)]
 #[path = "windows/exit.rs"]
 pub(crate) mod exit;
+#[cfg(windows)]
+#[path = "windows/thread_names.rs"]
+mod thread_names;
 #[cfg(all(windows, target_env = "gnu"))]
 #[path = "windows/thread_room.rs"]
 pub(crate) mod thread_room;

@@ -108,6 +108,15 @@ pub(crate) fn switch_off() {
 /// Waits a little for the writer to free something. `false` means that `recording` is over.
 pub(crate) fn wait_for_room(recording: u32) -> bool {
     MAILBOX.wait_for_room();
+    // This thread may be the one that loads a DLL, and so keeps the writer from starting.
+    #[cfg(windows)]
+    if super::platform::thread::has_waited_to_begin(mailbox::TIME_TO_SAVE) && is_enabled() {
+        losses::count(losses::Lost::Call);
+        switch_off();
+        super::platform::stderr::say(format_args!(
+            "a ring is full, and the writer cannot start while a DLL is being loaded; recording is off from here"
+        ));
+    }
     number() == recording
 }
 

@@ -18,6 +18,9 @@ pub(crate) enum Failure {
     Resources(OsError),
     /// The writer cannot be pinned to this core.
     Pinning(usize),
+    /// The calling thread has less than so many bytes of stack left.
+    #[cfg(windows)]
+    SmallStack(usize),
 }
 
 /// What an error means when it comes from an output of ours, if the system's words would mislead.
@@ -47,6 +50,10 @@ impl fmt::Display for Failure {
                 write!(f, "cannot get the memory or the thread to record with: {error}")
             }
             Self::Pinning(core) => write!(f, "cannot pin the writer to core {core}"),
+            #[cfg(windows)]
+            Self::SmallStack(bytes) => {
+                write!(f, "the thread that starts it needs {} KiB of free stack", bytes >> 10)
+            }
         }
     }
 }
@@ -68,6 +75,8 @@ impl From<Failure> for Error {
             }
             Failure::Resources(error) => Self::Resources(error.into()),
             Failure::Pinning(core) => values::WRITER_CPU.refuse(core),
+            #[cfg(windows)]
+            Failure::SmallStack(_) => Self::Resources(io::Error::other(failure.to_string())),
         }
     }
 }

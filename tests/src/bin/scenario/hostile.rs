@@ -1,37 +1,57 @@
 //! Places in which it is hard to record, and programs that get in the way.
 
+#![cfg_attr(windows, allow(unused_imports, reason = "some programs are for Unix only"))]
+
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use flightline::traced;
 
-use crate::{argument, leaf, leaves, number, numbered, set_timer, spawn};
+#[cfg(windows)]
+use crate::windows::at_threads_end;
+use crate::{argument, leaf, leaves, number, numbered, spawn};
 
 crate::scenarios![
+    #[cfg(unix)]
     fails_in_a_locale,
+    #[cfg(unix)]
     interrupted,
     destructors,
+    #[cfg(unix)]
     limited,
+    #[cfg(unix)]
     keeps_errno,
     small_stack,
     moves_away,
+    #[cfg(unix)]
     changes_user
 ];
 
 /// Makes calls flat out while a traced handler interrupts it so many times.
+#[cfg(unix)]
 fn interrupted() {
     static HANDLED: AtomicU64 = AtomicU64::new(0);
     #[traced]
     extern "C" fn on_alarm(_: i32) {
         numbered(HANDLED.fetch_add(1, Relaxed));
     }
-    set_timer(200, on_alarm);
+    crate::set_timer(200, on_alarm);
     let mut made = 0;
     while HANDLED.load(Relaxed) < number(0) {
         leaves(100);
         made += 100;
     }
-    set_timer(0, on_alarm);
+    crate::set_timer(0, on_alarm);
     println!("made={}", made + 2 * HANDLED.load(Relaxed));
+}
+
+#[cfg(unix)]
+fn at_threads_end(destructor: extern "C" fn(*mut libc::c_void)) {
+    let mut key = 0;
+    // SAFETY: the pointer is to room for a key, whose value is never read.
+    unsafe {
+        libc::pthread_key_create(&mut key, Some(destructor));
+        libc::pthread_setspecific(key, std::ptr::dangling());
+    }
 }
 
 /// Makes calls in destructors of Rust's and of libc's, as the first and the last thing that threads record.
@@ -49,17 +69,12 @@ fn destructors() {
     extern "C" fn at_exit() {}
     thread_local!(static NOISY: Noisy = const { Noisy });
 
-    let mut key = 0;
-    // SAFETY: both functions have the signatures that are asked for.
-    unsafe {
-        libc::pthread_key_create(&mut key, Some(drop_key));
-        libc::atexit(at_exit);
-    }
+    // SAFETY: the function has the signature that is asked for.
+    unsafe { libc::atexit(at_exit) };
     for records_first in [false, true] {
         let work = move || {
             NOISY.with(|_| ());
-            // SAFETY: the key was just made, and its value is never read.
-            unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+            at_threads_end(drop_key);
             leaves(records_first.into());
         };
         spawn("destructed", work).join().unwrap();
@@ -68,6 +83,7 @@ fn destructors() {
 }
 
 /// Runs `calls` with a limit on the size of files, and with SIGPIPE and SIGXFSZ fatal.
+#[cfg(unix)]
 fn limited() {
     let limit = libc::rlimit { rlim_cur: number(0), rlim_max: number(0) };
     // SAFETY: the pointer is to an `rlimit`, and the default action is no function.
@@ -82,6 +98,7 @@ fn limited() {
     println!("done");
 }
 
+#[cfg(unix)]
 fn keeps_errno() {
     for serial in 0..20_000 {
         assert!(std::fs::metadata("/nonexistent").is_err());
@@ -111,6 +128,7 @@ fn moves_away() {
 }
 
 /// Sets its user id, for which libc has every thread take a signal. It does so in a forked child too.
+#[cfg(unix)]
 fn changes_user() {
     flightline::start(flightline::Config::from_env().unwrap().mode(flightline::Mode::Flight)).unwrap();
     // SAFETY: no arguments are pointers.
@@ -120,6 +138,7 @@ fn changes_user() {
 }
 
 /// Prints by how much glibc's heaps grow while the writer reports an error. A thread's first `malloc` makes a new one.
+#[cfg(unix)]
 fn fails_in_a_locale() {
     #[cfg(target_env = "gnu")]
     // SAFETY: the name ends in a zero, and there is no other thread yet.

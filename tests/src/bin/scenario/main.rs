@@ -8,7 +8,6 @@ mod endings;
 mod fleet;
 #[cfg(unix)]
 mod handlers;
-#[cfg(unix)]
 mod hostile;
 #[cfg(unix)]
 mod jumps;
@@ -127,7 +126,6 @@ fn main() {
         fleet::ALL,
         #[cfg(unix)]
         handlers::ALL,
-        #[cfg(unix)]
         hostile::ALL,
         #[cfg(unix)]
         jumps::ALL,

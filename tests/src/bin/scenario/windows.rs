@@ -15,7 +15,8 @@ crate::scenarios![
     exits_during_crash,
     keeps_last_error,
     library_then_exit,
-    library_then_hidden_exit
+    library_then_hidden_exit,
+    starts_on_a_small_stack
 ];
 
 unsafe extern "system" {
@@ -26,6 +27,12 @@ unsafe extern "system" {
     safe fn SetConsoleCtrlHandler(handler: extern "system" fn(u32) -> i32, add: i32) -> i32;
     safe fn SetUnhandledExceptionFilter(filter: extern "system" fn(*mut c_void) -> i32) -> usize;
     safe fn SetLastError(code: u32);
+    safe fn FlsAlloc(destructor: extern "C" fn(*mut c_void)) -> u32;
+    safe fn FlsSetValue(key: u32, value: usize) -> i32;
+}
+
+pub(crate) fn at_threads_end(destructor: extern "C" fn(*mut c_void)) {
+    FlsSetValue(FlsAlloc(destructor), 1);
 }
 
 /// The peak or the present memory in KiB, by Linux's names for them.
@@ -140,4 +147,15 @@ fn library_then_hidden_exit() {
         std::mem::transmute(GetProcAddress(Library::open("ntdll.dll").0, c"RtlExitUserProcess".as_ptr()))
     };
     exit(7);
+}
+
+fn starts_on_a_small_stack() {
+    fn descend() {
+        let room = std::hint::black_box([0u8; 16 << 10]);
+        match flightline::start(Config::new().output("t.xray")) {
+            Ok(()) => _ = (flightline::stop().unwrap(), descend(), std::hint::black_box(&room)),
+            Err(error) => println!("{error}"),
+        }
+    }
+    std::thread::Builder::new().stack_size(1 << 20).spawn(descend).unwrap().join().unwrap();
 }

@@ -95,7 +95,9 @@ fn hook(signal: i32, trampolines: Option<Trampolines>) {
     let (hook, previous) = (Hook::of(signal), Action::of(signal));
     // A handler that came over ours in an earlier recording may call ours, so ours must not call it.
     let still_chained = hook.ours.load(SeqCst) != 0 && previous.is_function();
-    if previous.is_ignored() || still_chained {
+    // macOS does not say whether a handler is good for one signal only, so we could not put it back as it was.
+    let is_unknown = cfg!(target_os = "macos") && previous.is_function() && !previous.may_be_rusts();
+    if previous.is_ignored() || still_chained || is_unknown {
         return;
     }
     let handler = signal::address_of::<SaveTrace>();

@@ -41,8 +41,10 @@ impl signal::Handler for SaveTrace {
             |time: Duration| DEAD_BY_NS.store(clock::monotonic_ns() + time.as_nanos() as u64, SeqCst);
         if MAILBOX.is_running() && DYING_THREAD.compare_exchange(0, thread::id(), SeqCst, SeqCst).is_ok() {
             hold_others(TIME_TO_SAVE + TIME_TO_DIE);
-            let _ = MAILBOX
-                .finish(Ending::FatalSignal, signal.into(), || clock::since(arrived_ns) >= TIME_TO_SAVE);
+            let is_late = || clock::since(arrived_ns) >= TIME_TO_SAVE;
+            if MAILBOX.finish(Ending::FatalSignal, signal.into(), is_late).is_err() {
+                say(format_args!("the trace could not be finished in time"));
+            }
             hold_others(TIME_TO_DIE);
         }
         wait_for_fatal_signals();
@@ -93,9 +95,14 @@ pub(super) fn wait_for_fatal_signals() {
     }
 }
 
-/// For the C runtime's last hook in a DLL, when the writer has been ended with every other thread.
-pub(super) fn report_unannounced_exit() {
-    if MAILBOX.is_running() {
+/// The loader calls it for each thread and for the process. Unlike an `atexit` hook, it also runs in an executable.
+#[used]
+#[unsafe(link_section = ".CRT$XLY")]
+static ON_DETACH: extern "system" fn(usize, u32, usize) = report_unannounced_exit;
+
+extern "system" fn report_unannounced_exit(_module: usize, reason: u32, _reserved: usize) {
+    const PROCESS_DETACH: u32 = 0;
+    if reason == PROCESS_DETACH && MAILBOX.is_running() && !super::load::has_given_up() {
         say(format_args!(
             "the process has ended its threads before the trace was finished: call flightline::stop first"
         ));

@@ -55,6 +55,7 @@ fn like(name: &str) -> u8 {
 
 unsafe extern "system" fn filter<H: Handler>(exception: *const EXCEPTION_POINTERS) -> i32 {
     let errno = KeepErrno::new();
+    super::thread_names::stop_reading();
     // SAFETY: the system passes the exception's record.
     H::crashed(like(match unsafe { (*(*exception).ExceptionRecord).ExceptionCode } {
         status::EXCEPTION_ACCESS_VIOLATION | status::EXCEPTION_STACK_OVERFLOW => "SEGV",

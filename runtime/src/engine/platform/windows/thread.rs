@@ -3,22 +3,26 @@
 use std::ffi::{CStr, c_void};
 use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
 use std::ptr;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
 
-use windows_sys::Win32::Foundation::{FILETIME, HANDLE, LocalFree, WAIT_OBJECT_0};
+use windows_sys::Win32::Foundation::{FILETIME, WAIT_OBJECT_0};
 use windows_sys::Win32::System::Threading::{
     self as win, GetCurrentThread, GetCurrentThreadId, WaitForSingleObject,
 };
 
 use super::memory::PageBox;
-use super::text::{self, Buffer};
-use super::{OsError, OsResult, check, process, time};
+use super::{OsError, OsResult, check, clock, process, thread_names, time};
 
 /// The thread that has run the executable's constructors, or 0 in a DLL. Relaxed: it is set before any other starts.
 static MAIN: AtomicU32 = AtomicU32::new(0);
 
+/// When the latest thread was spawned, or 0 once it has begun. Relaxed: it guards no data.
+static SPAWNED_NS: AtomicU64 = AtomicU64::new(0);
+
 pub(super) fn set_up(is_in_executable: bool) {
+    thread_names::find_calls();
     MAIN.store(if is_in_executable { id() } else { 0 }, Relaxed);
     #[cfg(target_env = "gnu")]
     super::thread_room::find();
@@ -34,7 +38,7 @@ pub(crate) fn id() -> u32 {
 /// # Safety
 ///
 /// Nothing else closes `handle`.
-unsafe fn owned(handle: HANDLE) -> OsResult<OwnedHandle> {
+unsafe fn owned(handle: *mut c_void) -> OsResult<OwnedHandle> {
     // SAFETY: the caller's promise.
     unsafe { HandleOrNull::from_raw_handle(handle) }.try_into().map_err(|_| OsError::last())
 }
@@ -58,7 +62,7 @@ impl OsThread {
     }
 
     pub(crate) fn name(&self) -> Option<[u8; 16]> {
-        name_of(self.handle.as_ref()?.as_raw_handle())
+        thread_names::get(self.handle.as_ref()?.as_raw_handle())
     }
 
     /// Whether it has run its last instruction, its destructors included.
@@ -89,22 +93,9 @@ pub(crate) fn cpu_time_of_all_ns() -> u64 {
     process::times().map_or(0, cpu_time_in)
 }
 
-fn name_of(thread: HANDLE) -> Option<[u8; 16]> {
-    let mut name = ptr::null_mut();
-    // SAFETY: if the call succeeds, it gives a string that ends in a zero, which is ours to free.
-    unsafe {
-        (win::GetThreadDescription(thread, &mut name) >= 0).then(|| {
-            let length = (0..).take_while(|&at| *name.add(at) != 0).count();
-            let text = Buffer::<64>::of_utf16(std::slice::from_raw_parts(name, length));
-            LocalFree(name.cast());
-            text::thread_name(text.bytes())
-        })
-    }
-}
-
 pub(crate) fn own_name() -> [u8; 16] {
     // SAFETY: no arguments.
-    name_of(unsafe { GetCurrentThread() }).unwrap_or_default()
+    thread_names::get(unsafe { GetCurrentThread() }).unwrap_or_default()
 }
 
 /// Whether the calling thread is the process's first. In a DLL that is not known, but Rust names it `main`.
@@ -136,6 +127,7 @@ pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
     extern "system" fn main<J: FnOnce()>(start: *mut c_void) -> u32 {
         // SAFETY: `spawn` gave it to this thread alone.
         let (job, is_done) = unsafe { PageBox::<Start<J>>::take_raw(start.cast()) };
+        SPAWNED_NS.store(0, Relaxed);
         job();
         // SAFETY: the handle is open.
         unsafe { win::SetEvent(is_done.as_raw_handle()) };
@@ -146,6 +138,7 @@ pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
     let is_done = unsafe { owned(win::CreateEventW(ptr::null(), 1, 0, ptr::null())) }?;
     let start =
         PageBox::<Start<J>>::new((job, is_done.try_clone().map_err(|_| OsError::last())?))?.into_raw();
+    SPAWNED_NS.store(clock::monotonic_ns(), Relaxed);
     let flags = win::STACK_SIZE_PARAM_IS_A_RESERVATION;
     // SAFETY: `main` has the signature that is asked for, and takes `start` over. The handle is new.
     let thread = unsafe {
@@ -160,11 +153,21 @@ pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
     };
     // SAFETY: no thread has taken it over.
     let thread = thread.inspect_err(|_| drop(unsafe { PageBox::take_raw(start) }))?;
-    let mut room = [0; 32];
-    let name = text::to_utf16(name.to_str().unwrap_or_default(), &mut room[..31]);
-    // SAFETY: the handle is open, and a zero follows the name.
-    unsafe { win::SetThreadDescription(thread.as_raw_handle(), name.as_ptr()) };
+    thread_names::set(&thread, name);
     Ok(Handle { thread, is_done })
+}
+
+/// Whether a thread of ours has been waiting for the loader's lock for so long.
+pub(crate) fn has_waited_to_begin(time: Duration) -> bool {
+    Some(SPAWNED_NS.load(Relaxed)).is_some_and(|spawned| spawned != 0 && clock::since(spawned) > time)
+}
+
+/// The bytes of its stack that the calling thread has not used.
+pub(crate) fn stack_left() -> usize {
+    let (mut low, mut high) = (0, 0);
+    // SAFETY: each pointer is to an integer.
+    unsafe { win::GetCurrentThreadStackLimits(&mut low, &mut high) };
+    super::stack::stack_pointer().wrapping_sub(low)
 }
 
 impl Handle {
