@@ -12,11 +12,15 @@ fn main() {
     // With `--cfg flightline_posix`, Linux does without them, and so runs the code for macOS.
     let linux_features = has_engine && system == "linux" && !is_set("CARGO_CFG_FLIGHTLINE_POSIX");
     let has_itt = linux_features && is_set("CARGO_FEATURE_ITT");
+    let has_near_local = linux_features && processor == "x86_64" && target("POINTER_WIDTH") == "64";
 
     println!("cargo::rerun-if-changed=build.rs");
-    for (name, holds) in
-        [("has_engine", has_engine), ("linux_features", linux_features), ("has_itt", has_itt)]
-    {
+    for (name, holds) in [
+        ("has_engine", has_engine),
+        ("linux_features", linux_features),
+        ("has_itt", has_itt),
+        ("has_near_local", has_near_local),
+    ] {
         println!("cargo::rustc-check-cfg=cfg({name})");
         if holds {
             println!("cargo::rustc-cfg={name}");

@@ -59,6 +59,20 @@ pub fn marked(number: u64) -> u64 {
     work(number)
 }
 
+/// The work in a frame.
+#[inline(never)]
+pub fn framed(number: u64) -> u64 {
+    let _frame = flightline::frame("request");
+    work(number)
+}
+
+/// The work and a sample of a counter.
+#[inline(never)]
+pub fn counted(number: u64) -> u64 {
+    flightline::counter("queue", number);
+    work(number)
+}
+
 /// The work in a function that records an integer and a string.
 #[inline(never)]
 pub fn with_arguments(number: u64) -> u64 {

@@ -176,6 +176,33 @@ codes! {
     }
 }
 
+/// What a typed event's record holds.
+pub trait Payload {
+    /// The number in the record.
+    fn event_type(&self) -> u16;
+
+    /// Appends the fields.
+    fn put(&self, out: &mut impl Sink);
+
+    /// The size of the whole record.
+    #[inline(always)]
+    fn record_size(&self) -> usize {
+        let mut length = Length(Record::METADATA_SIZE);
+        self.put(&mut length);
+        length.0
+    }
+
+    /// Appends the whole record, which moves the running time by `delta`.
+    #[inline(always)]
+    fn put_record(&self, delta: i32, out: &mut impl Sink) {
+        out.put(&Record::typed_head(delta, self.event_type(), self.record_size() - Record::METADATA_SIZE));
+        self.put(out);
+    }
+}
+
+/// An event that is known to have this [`event_type`]. Code that encodes it is compiled without that for all the others.
+pub struct Only<'a, const TYPE: u16>(pub Event<'a>);
+
 /// Declares [`Event`] and its codec from one table, so that the two cannot disagree.
 macro_rules! events {
     ($($(#[$doc:meta])* $number:literal $variant:ident { $($field:ident: $type:ty),* })*) => {
@@ -192,22 +219,38 @@ macro_rules! events {
             $(pub const $variant: u16 = super::FIRST_TYPE + $number;)*
         }
 
-        impl<'a> Event<'a> {
-            /// The number in the typed event's record.
+        impl Payload for Event<'_> {
             #[inline(always)]
-            pub fn event_type(&self) -> u16 {
+            fn event_type(&self) -> u16 {
                 match self {
                     $(Self::$variant { .. } => event_type::$variant,)*
                 }
             }
 
             #[inline(always)]
-            fn put_payload(&self, out: &mut impl Sink) {
+            fn put(&self, out: &mut impl Sink) {
                 match self {
                     $(Self::$variant { $($field),* } => { $($field.put(out);)* })*
                 }
             }
+        }
 
+        impl<const TYPE: u16> Payload for Only<'_, TYPE> {
+            #[inline(always)]
+            fn event_type(&self) -> u16 {
+                TYPE
+            }
+
+            #[inline(always)]
+            fn put(&self, out: &mut impl Sink) {
+                $(if const { TYPE == event_type::$variant } {
+                    let Event::$variant { $($field),* } = &self.0 else { unreachable!("the event has that type") };
+                    $($field.put(out);)*
+                })*
+            }
+        }
+
+        impl<'a> Event<'a> {
             /// Reads a typed event's payload. A type that this version does not know gives `None`, and bytes
             /// after the known fields are ignored.
             pub fn decode(event_type: u16, payload: &'a [u8]) -> Result<Option<Self>, DecodeError> {
@@ -306,16 +349,13 @@ impl Event<'_> {
     /// The size of the whole record, payload included.
     #[inline(always)]
     pub fn encoded_size(&self) -> usize {
-        let mut length = Length(Record::METADATA_SIZE);
-        self.put_payload(&mut length);
-        length.0
+        self.record_size()
     }
 
     /// Appends the whole record, which moves the running time by `delta`.
     #[inline(always)]
     pub fn encode(&self, delta: i32, out: &mut impl Sink) {
-        out.put(&Record::typed_head(delta, self.event_type(), self.encoded_size() - Record::METADATA_SIZE));
-        self.put_payload(out);
+        self.put_record(delta, out);
     }
 
     /// Whether it counts towards a trace's `events`, as entries, exits and marks do.

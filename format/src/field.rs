@@ -43,7 +43,10 @@ impl Field<'_> for bool {
 impl<'a, T: Field<'a>> Field<'a> for Option<T> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&self, out: &mut impl Sink) {
-        self.iter().for_each(|field| field.put(out));
+        // A closure that is not inlined would keep `out` in memory, in the hot path's events too.
+        if let Some(field) = self {
+            field.put(out);
+        }
     }
 
     fn take(input: &mut Input<'a>) -> Result<Self, DecodeError> {
@@ -133,6 +136,7 @@ impl<'a> Ids<'a> {
 }
 
 impl<'a> Field<'a> for Ids<'a> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&self, out: &mut impl Sink) {
         (self.0.len() as u8).put(out);
         out.put(self.0.as_flattened());

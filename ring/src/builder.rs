@@ -171,6 +171,16 @@ impl<O: Output> TraceBuilder<O> {
         (self.buffer.len() - Self::SLACK).saturating_sub(self.used)
     }
 
+    /// The buffer after the blocks so far. It is longer than [`Self::room`] by more than any record.
+    pub(crate) fn unused(&mut self) -> &mut [u8] {
+        &mut self.buffer[self.used..]
+    }
+
+    /// Adds the first `bytes` of that to the open block.
+    pub(crate) fn keep(&mut self, bytes: usize) {
+        self.used += bytes;
+    }
+
     /// Opens block number `sequence`, from 1, of thread `tid`, with room for at least one record.
     pub(crate) fn open_block(&mut self, tid: u32, sequence: u32, cpu: u16, file_ticks: u64) {
         if self.room() < 256 {

@@ -109,6 +109,12 @@ impl Geometry {
         self.bookkeeping_words() + Self::FIRST_CHUNKS * self.chunk_words
     }
 
+    /// A word in each part of a ring that its first call writes to.
+    pub fn first_written_words(&self) -> [usize; 4] {
+        let [header, heads, stack, ..] = self.section_words();
+        [0, header + heads, header + heads + stack, self.bookkeeping_words()]
+    }
+
     /// The most bytes that [`capture`](crate::capture) copies.
     pub fn capture_bytes(&self) -> usize {
         self.captured_chunks * self.chunk_words * WORD

@@ -24,6 +24,15 @@ fn kind_bits(first_byte: u8) -> u8 {
     first_byte & 0xf
 }
 
+/// The bytes of an event that are copied at once. Most need no more.
+const STRIDE: usize = 48;
+
+/// Whether a file has the same bytes for an event of this type as a ring has.
+fn is_copied_as_it_is(event_type: u16) -> bool {
+    event_type >= FIRST_TYPE
+        && !matches!(event_type, event_type::Gap | event_type::Stall | event_type::Allocations)
+}
+
 /// A ring holds something that no producer writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Damaged;
@@ -95,6 +104,11 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         self.ticks
     }
 
+    /// The CPU on which the latest chunk was begun.
+    pub fn cpu(&self) -> u16 {
+        self.cpu
+    }
+
     /// The number of open calls.
     pub fn depth(&self) -> usize {
         self.depth
@@ -108,7 +122,7 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
             match record {
                 Record::CallArgument { .. } => {}
                 _ if piece.bytes.len() <= left => break,
-                Record::Function(_) => _ = self.follow_calls(&piece.bytes[..size], u64::MAX)?,
+                Record::Function(call) => self.follow_call(call)?,
                 _ => self.follow_metadata(&record)?,
             }
             piece.advance(size.next_multiple_of(WORD))?;
@@ -144,6 +158,12 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         let (mut first, mut argument_is_due) = (true, false);
         let mut next_kernel_event = kernel.next_start();
         while !piece.bytes.is_empty() {
+            if !argument_is_due && let taken @ 1.. = self.copy_ordinary(piece.bytes, next_kernel_event, file)
+            {
+                first = false;
+                piece.advance(taken)?;
+                continue;
+            }
             let (record, size) = Record::decode(piece.bytes, Header::FDR_VERSION).map_err(|_| Damaged)?;
             let is_argument = matches!(record, Record::CallArgument { .. });
             if is_argument != std::mem::take(&mut argument_is_due) {
@@ -160,16 +180,13 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
                 next_kernel_event = kernel.next_start();
                 continue;
             }
-            let taken = if let Record::Function(_) = record {
-                let until = next_kernel_event.max(time);
-                let most = piece.bytes.len().min(file.room().max(WORD));
-                let depth = self.depth;
-                let count = self.follow_calls(&piece.bytes[..most], until)?;
-                file.put(&piece.bytes[..count * WORD]);
-                argument_is_due = kind_bits(piece.bytes[(count - 1) * WORD]) == ENTER_WITH_ARGUMENTS;
-                file.totals.events += count as u64;
-                file.totals.calls += ((count + self.depth - depth) / 2) as u64;
-                count * WORD
+            let taken = if let Record::Function(call) = record {
+                self.follow_call(call)?;
+                record.encode(file);
+                argument_is_due = call.kind == CallKind::EnterWithArguments;
+                file.totals.events += 1;
+                file.totals.calls += u64::from(call.kind.is_entry());
+                size
             } else if size <= MAX_RECORD {
                 self.put_metadata(&record, &piece.bytes[..size], file)?;
                 size.next_multiple_of(WORD)
@@ -181,30 +198,80 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         Ok(())
     }
 
-    /// Follows the function records at the start of `bytes` up to the time `until`, and counts them. There
-    /// must be at least one.
-    #[inline]
-    fn follow_calls(&mut self, bytes: &[u8], until: u64) -> Result<usize, Damaged> {
-        let (mut ticks, mut depth, mut count) = (self.ticks, self.depth, 0);
-        let stack = &mut *self.stack;
-        for &word in bytes.as_chunks().0 {
-            let word = u64::from_le_bytes(word);
-            let time = ticks.wrapping_add(word >> 32);
-            let kind = kind_bits(word as u8);
-            if CALL_KINDS >> kind & 1 == 0 || time > until {
+    /// The hot loop: copies calls, marks and the events that need no rewriting, up to the time `until`, and gives their size
+    /// in the ring. It leaves anything else to its caller, damage too.
+    #[inline(never)]
+    fn copy_ordinary(&mut self, bytes: &[u8], until: u64, file: &mut TraceBuilder<impl Output>) -> usize {
+        let (stack, room, out) = (&mut *self.stack, file.room(), file.unused());
+        let (mut ticks, mut depth, mut rest, mut written) = (self.ticks, self.depth, bytes, 0);
+        // Entries, exits, marks and the events that count; and those that are no entry or exit.
+        let (mut events, mut others) = (0, 0);
+        while written < room
+            && let Some(&word) = rest.first_chunk::<WORD>()
+        {
+            let kind = kind_bits(word[0]);
+            if CALL_KINDS >> kind & 1 == 1 {
+                let time = ticks.wrapping_add(u64::from_le_bytes(word) >> 32);
+                // Without a branch on entry or exit, which real programs make unpredictable. An exit writes its
+                // function to the slot above the top, where it does no harm.
+                let deeper = depth.wrapping_add(1).wrapping_sub(2 * usize::from(kind == EXIT));
+                if time > until || deeper >= stack.len() {
+                    break;
+                }
+                let size = if kind == ENTER_WITH_ARGUMENTS {
+                    let Some(both) = rest.first_chunk::<{ WORD + Record::METADATA_SIZE }>() else { break };
+                    let Ok((Record::CallArgument { .. }, _)) =
+                        Record::decode(&both[WORD..], Header::FDR_VERSION)
+                    else {
+                        break;
+                    };
+                    out[written..][..both.len()].copy_from_slice(both);
+                    both.len()
+                } else {
+                    out[written..][..WORD].copy_from_slice(&word);
+                    WORD
+                };
+                stack[depth] = u64::from_le_bytes(word) as u32 >> 4;
+                (ticks, depth, events, rest, written) =
+                    (time, deeper, events + 1, &rest[size..], written + size);
+                continue;
+            }
+            let (delta, is_counted, size) = match Record::decode(rest, Header::FDR_VERSION) {
+                Ok((Record::Custom { delta, .. }, size)) => (delta, true, size),
+                Ok((Record::Typed { delta, event_type, .. }, size)) if is_copied_as_it_is(event_type) => {
+                    (delta, Event::type_is_counted(event_type), size)
+                }
+                _ => break,
+            };
+            // Whole strides, which need no call of `memcpy`. What is too much is written over, or left unused.
+            let (time, strides) = (ticks.wrapping_add(delta as u64), size.next_multiple_of(STRIDE));
+            if delta < 0 || time > until || size > MAX_RECORD || strides > rest.len() {
                 break;
             }
-            // Without a branch on entry or exit, which real programs make unpredictable. An exit writes its
-            // function to the slot above the top, where it does no harm.
-            *stack.get_mut(depth).ok_or(Damaged)? = word as u32 >> 4;
-            depth = depth.wrapping_add(1).wrapping_sub(2 * usize::from(kind == EXIT));
-            (ticks, count) = (time, count + 1);
+            for at in (0..strides).step_by(STRIDE) {
+                out[written + at..][..STRIDE].copy_from_slice(&rest[at..][..STRIDE]);
+            }
+            (events, others) = (events + usize::from(is_counted), others + usize::from(is_counted));
+            (ticks, rest, written) = (time, &rest[size.next_multiple_of(WORD)..], written + size);
         }
-        if count == 0 || depth >= stack.len() {
-            return Err(Damaged);
-        }
+        file.keep(written);
+        file.totals.events += events as u64;
+        file.totals.calls += ((events - others + depth - self.depth) / 2) as u64;
         (self.ticks, self.depth) = (ticks, depth);
-        Ok(count)
+        bytes.len() - rest.len()
+    }
+
+    /// Follows an entry or an exit.
+    fn follow_call(&mut self, call: FunctionRecord) -> Result<(), Damaged> {
+        let depth = match call.kind {
+            CallKind::Enter | CallKind::EnterWithArguments => Some(self.depth + 1),
+            CallKind::Exit => self.depth.checked_sub(1),
+            CallKind::TailExit => None,
+        };
+        let depth = depth.filter(|&depth| depth < self.stack.len()).ok_or(Damaged)?;
+        self.stack[self.depth] = call.function;
+        (self.ticks, self.depth) = (self.ticks.wrapping_add(call.delta.into()), depth);
+        Ok(())
     }
 
     /// Follows a metadata record.

@@ -1,9 +1,9 @@
 //! What a call can record beside its entry.
 
-use flightline_format::{self as format, Event, Text};
+use flightline_format::Event;
 
 use crate::engine::SiteId;
-use crate::value::{NAME_LIMIT, Value};
+use crate::value::Value;
 
 /// What `Probe::enter_with` records with an entry.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,13 +34,7 @@ impl<'a> Details<'a> {
     /// The argument that also goes into XRay's own record, where `llvm-xray` finds it.
     #[inline(always)]
     pub(crate) fn first_integer(&self) -> Option<u64> {
-        self.arguments.iter().find_map(|(_, value)| match value.0 {
-            format::Value::Unsigned(number) => Some(number),
-            format::Value::Signed(number) => Some(number as u64),
-            format::Value::WideUnsigned(number) => number.try_into().ok(),
-            format::Value::WideSigned(number) => i64::try_from(number).ok().map(|number| number as u64),
-            _ => None,
-        })
+        self.arguments.iter().find_map(|(_, value)| value.as_integer())
     }
 
     /// Gives `put` the events that follow the entry.
@@ -53,7 +47,7 @@ impl<'a> Details<'a> {
             put(&Event::Poll { task, first });
         }
         for &(name, value) in self.arguments {
-            put(&Event::Argument { name: Text::limited(name, NAME_LIMIT), value: value.0 });
+            put(&value.as_argument(name));
         }
     }
 }

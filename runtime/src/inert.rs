@@ -88,6 +88,17 @@ impl Probe {
 }
 
 #[inline(always)]
+pub(crate) fn try_enter_inline<Arguments>(
+    _probe: &Probe,
+    _details: Details<'_>,
+    _: Arguments,
+) -> Option<Call> {
+    None
+}
+
+pub(crate) const INLINE_ARGUMENTS: Option<usize> = None;
+
+#[inline(always)]
 pub(crate) fn enter_with(_probe: &Probe, _details: Details<'_>) -> Call {
     Call::none()
 }

@@ -23,6 +23,23 @@ impl<'a> Value<'a> {
     /// Fills the unused places of an array.
     pub(crate) const FILLER: Self = Self(format::Value::Unsigned(0));
 
+    /// As XRay's own record holds it, if it is an integer that fits.
+    #[inline(always)]
+    pub(crate) fn as_integer(&self) -> Option<u64> {
+        match self.0 {
+            format::Value::Unsigned(number) => Some(number),
+            format::Value::Signed(number) => Some(number as u64),
+            format::Value::WideUnsigned(number) => number.try_into().ok(),
+            format::Value::WideSigned(number) => i64::try_from(number).ok().map(|number| number as u64),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_argument(self, name: &'a str) -> format::Event<'a> {
+        format::Event::Argument { name: format::Text::limited(name, NAME_LIMIT), value: self.0 }
+    }
+
     #[inline]
     pub(crate) fn of_text(text: &'a str) -> Self {
         Self(format::Value::Text(format::Text::limited(text, TEXT_LIMIT)))

@@ -51,6 +51,16 @@ pub trait Tracer {
     /// One mark named `frame`.
     fn mark(x: u64) -> u64;
 
+    /// One frame named `request`, from its beginning to its end. Only Flightline's is measured.
+    fn frame(x: u64) -> u64 {
+        Self::leaf(x)
+    }
+
+    /// One sample of a counter. Likewise.
+    fn counter(x: u64) -> u64 {
+        Self::leaf(x)
+    }
+
     /// One traced call that records an integer and a string.
     fn with_arguments(x: u64, text: &str) -> u64;
 

@@ -14,6 +14,8 @@ pub enum Load {
     Marks,
     Arguments,
     Polls,
+    Frames,
+    Counters,
 }
 
 impl Load {
@@ -24,6 +26,8 @@ impl Load {
             "marks" => Some(Self::Marks),
             "arguments" => Some(Self::Arguments),
             "polls" => Some(Self::Polls),
+            "frames" => Some(Self::Frames),
+            "counters" => Some(Self::Counters),
             _ => None,
         }
     }
@@ -38,6 +42,8 @@ impl Load {
         T::batch(|| match self {
             Self::Leaf => chain(count, T::leaf),
             Self::Marks => chain(count, T::mark),
+            Self::Frames => chain(count, T::frame),
+            Self::Counters => chain(count, T::counter),
             Self::Arguments => chain(count, |x| T::with_arguments(x, black_box("textures/stone.png"))),
             Self::Tree => T::tree(count),
             Self::Polls => {

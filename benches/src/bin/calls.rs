@@ -1,7 +1,9 @@
-//! `calls plain|traced|marked|with_arguments|polled|allocating|counting|registering COUNT`: the program whose instructions
+//! `calls plain|traced|marked|framed|counted|with_arguments|polled|allocating|counting|registering COUNT`: the program whose instructions
 //! `cargo xtask instructions` counts.
 
-use flightline_benches::{allocating, counting, marked, plain, polled, traced, with_arguments};
+use flightline_benches::{
+    allocating, counted, counting, framed, marked, plain, polled, traced, with_arguments,
+};
 
 /// Callgrind counts only inside this, so that the writer and start-up are left out.
 #[inline(never)]
@@ -23,6 +25,8 @@ fn main() {
         "traced" => traced,
         "marked" => marked,
         "with_arguments" => with_arguments,
+        "framed" => framed,
+        "counted" => counted,
         "polled" => polled,
         "allocating" => allocating,
         "counting" => counting,

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use flightline_format::{Event, Record};
 
-use super::words::{METADATA_WORDS, WordSink, metadata_words};
+use super::words::{METADATA_WORDS, metadata_words, pack};
 use super::{Halves, Host, Producer, WhenFull};
 use crate::layout::Field;
 use crate::sync::{AtomicU64, fence};
@@ -106,9 +106,12 @@ impl<H: Host> Producer<'_, H> {
     /// Writes a claimed `event`.
     #[inline(always)]
     pub(super) fn write_event(&mut self, event: &Event<'_>, delta: i32) {
-        let mut sink = WordSink::new(&self.chunk[self.offset()..]);
-        sink.put_event(event, delta);
-        self.publish(sink.stored());
+        let (slots, mut stored) = (&self.chunk[self.offset()..], 0);
+        pack(event, delta, |word| {
+            slots[stored].store(word, Relaxed);
+            stored += 1;
+        });
+        self.publish(stored);
     }
 
     /// Makes room for `words` that happen at ring time `time`, and gives the delta for them to carry.

@@ -6,7 +6,7 @@ use flightline_format::event::GapCause;
 use flightline_format::{Event, Record, Text};
 
 use super::chunks::reserve_for;
-use super::words::{METADATA_WORDS, split_head, words_of};
+use super::words::{METADATA_WORDS, split_head, words_in, words_of};
 use super::{Gap, Host, Producer};
 use crate::layout::Field;
 use crate::{WORD, loss};
@@ -18,7 +18,7 @@ impl<H: Host> Producer<'_, H> {
         let noted = text.is_cut() || text.as_str().is_empty();
         // XRay has no empty payloads.
         let payload = if text.as_str().is_empty() { " " } else { text.as_str() }.as_bytes();
-        let note_words = if noted { note.encoded_size().div_ceil(WORD) } else { 0 };
+        let note_words = if noted { words_in(&note) } else { 0 };
         if let Some(delta) =
             self.claim_timed(counter, note_words + METADATA_WORDS + payload.len().div_ceil(WORD))
         {
@@ -34,7 +34,7 @@ impl<H: Host> Producer<'_, H> {
     /// Records an event that has a time of its own, and says whether it found room.
     #[inline(always)]
     pub fn event(&mut self, event: &Event<'_>, counter: u64) -> bool {
-        let delta = self.claim_timed(counter, event.encoded_size().div_ceil(WORD));
+        let delta = self.claim_timed(counter, words_in(event));
         if let Some(delta) = delta {
             self.write_event(event, delta);
         }
@@ -53,7 +53,7 @@ impl<H: Host> Producer<'_, H> {
         if self.held_calls != 0 && self.hold(event) {
             return;
         }
-        let words = event.encoded_size().div_ceil(WORD);
+        let words = words_in(event);
         if self.write_held() && self.claim(words, reserve_for(self.depth())) {
             self.write_event(event, 0);
         } else {
@@ -96,7 +96,7 @@ impl<H: Host> Producer<'_, H> {
     /// Writes one of the ring's own events at the running time, if that leaves `reserve` words free.
     #[inline(never)]
     pub(super) fn write_untimed(&mut self, event: &Event<'_>, reserve: usize) -> bool {
-        let claimed = self.claim(event.encoded_size().div_ceil(WORD), reserve);
+        let claimed = self.claim(words_in(event), reserve);
         if claimed {
             self.write_event(event, 0);
         }

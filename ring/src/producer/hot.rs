@@ -10,10 +10,11 @@
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use flightline_format::event::Payload;
 use flightline_format::{CallKind, Event, Record};
 
-use super::words::{WordSink, metadata_words, padded, split_head};
-use super::{Host, Producer, Token};
+use super::words::{metadata_words, pack, padded, split_head, words_in};
+use super::{Halves, Host, Producer, Token};
 use crate::sync::AtomicU64;
 use crate::tally::{TALLY_WORDS, sealed_head};
 use crate::{Tally, WORD};
@@ -22,13 +23,68 @@ use crate::{Tally, WORD};
 pub(super) const EXIT_BIT: u32 = (CallKind::Exit as u32) << 1;
 
 /// Records that are stored beyond the cursor, and are then published together or not at all.
-pub struct Draft<'a>(WordSink<'a>);
+pub struct Draft<'p, H> {
+    host: &'p H,
+    /// Within the current chunk, or just past it.
+    next: *const AtomicU64,
+    /// The producer's limit, or 0 once something has not fitted.
+    limit: usize,
+}
 
-impl Draft<'_> {
+impl<H: Host> Draft<'_, H> {
     /// Adds an event that describes the call.
     #[inline(always)]
-    pub fn detail(&mut self, event: &Event<'_>) {
-        self.0.put_event(event, 0);
+    pub fn detail(&mut self, event: &impl Payload) {
+        self.event(event, 0);
+    }
+
+    #[inline(always)]
+    fn event(&mut self, event: &impl Payload, delta: i32) {
+        if self.has_room_for(words_in(event)) {
+            // SAFETY: there is room for the words that `pack` gives.
+            pack(
+                event,
+                delta,
+                #[inline(always)]
+                |word| unsafe { self.store(word) },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn words<const COUNT: usize>(&mut self, words: [u64; COUNT]) {
+        if self.has_room_for(COUNT) {
+            // SAFETY: there is room for them.
+            words.into_iter().for_each(|word| unsafe { self.store(word) });
+        }
+    }
+
+    #[inline(always)]
+    fn has_room_for(&mut self, words: usize) -> bool {
+        let fits = self.next.wrapping_add(words).addr() <= self.limit;
+        if fits {
+            self.host.prefetch_beyond(self.next)
+        } else {
+            self.limit = 0
+        }
+        fits
+    }
+
+    /// # Safety
+    ///
+    /// `next` is below the limit.
+    #[inline(always)]
+    unsafe fn store(&mut self, word: u64) {
+        debug_assert!(self.next.addr() < self.limit);
+        // SAFETY: the limit is within the chunk. Relaxed: no reader takes a word before it is published.
+        unsafe { &*self.next }.store(word, Relaxed);
+        self.next = self.next.wrapping_add(1);
+    }
+
+    /// The place after its records, if all of them have fitted.
+    #[inline(always)]
+    fn end(self) -> Option<*const AtomicU64> {
+        (self.limit != 0).then_some(self.next)
     }
 }
 
@@ -99,28 +155,25 @@ impl<'a, H: Host> Producer<'a, H> {
         limit: usize,
         word: u32,
         argument: Option<u64>,
-        describe: impl FnOnce(&mut Draft<'_>),
+        describe: impl FnOnce(&mut Draft<'_, H>),
     ) -> Option<Token> {
-        // SAFETY: the caller's promise.
-        let mut draft = unsafe { self.draft(limit) }.filter(|_| self.top < self.top_limit)?;
-        self.host.prefetch_beyond(self.cursor);
-        let (now, delta) = self.read_counter()?;
-        match entry_words(word, delta, argument) {
-            (entry, Some([low, high])) => {
-                draft.0.store(entry);
-                draft.0.store(low);
-                draft.0.store(high);
-            }
-            (entry, None) => draft.0.store(entry),
-        }
-        describe(&mut draft);
-        if draft.0.has_overflowed() {
+        let (cursor, top) = (self.cursor, self.top);
+        if cursor.addr() >= limit || top >= self.top_limit {
             return None;
         }
+        let (now, delta) = self.read_counter()?;
+        // SAFETY: the caller's promise.
+        let mut draft = unsafe { self.draft(limit) };
+        match entry_words(word, delta, argument) {
+            (entry, Some([low, high])) => draft.words([entry, low, high]),
+            (entry, None) => draft.words([entry]),
+        }
+        describe(&mut draft);
+        let end = draft.end()?;
         self.last.low = now;
         // SAFETY: `top` is below `top_limit`.
-        let token = unsafe { self.push_at(self.top, self.cursor, word) };
-        self.publish(draft.0.stored());
+        let token = unsafe { self.push_at(top, cursor, word) };
+        self.publish_to(end);
         Some(token)
     }
 
@@ -141,7 +194,7 @@ impl<'a, H: Host> Producer<'a, H> {
         // The bottom slot holds 0, which no token equals, so `top` stays on the stack.
         self.top = top.wrapping_sub(1);
         // SAFETY: the cursor is below the limit, which is within the chunk.
-        unsafe { &*cursor }.store(function_record(token as u32 | EXIT_BIT, delta), Relaxed);
+        unsafe { &*cursor }.store(function_record((token as u32).wrapping_add(EXIT_BIT), delta), Relaxed);
         self.publish_to(cursor.wrapping_add(1));
         Some(())
     }
@@ -160,6 +213,7 @@ impl<'a, H: Host> Producer<'a, H> {
             9..=16 => (padded(&text[..WORD]), padded(&text[WORD..])),
             _ => return None,
         };
+        self.host.prefetch_beyond(cursor);
         let (now, delta) = self.read_counter()?;
         let [low, high] = split_head(Record::custom_head(delta.try_into().ok()?, text.len()));
         for (at, word) in [low, high, first, second].into_iter().enumerate() {
@@ -171,18 +225,25 @@ impl<'a, H: Host> Producer<'a, H> {
         Some(())
     }
 
-    /// As [`Producer::event`], unless that needs the slow path.
+    /// As [`Producer::event`] for what `make` gives for a reading of the counter, unless that needs the slow path. It gives
+    /// that reading.
     ///
     /// # Safety
     ///
     /// As for [`Producer::try_enter`].
     #[inline(always)]
-    pub unsafe fn try_event(&mut self, limit: usize, event: &Event<'_>) -> Option<()> {
+    pub unsafe fn try_event<E: Payload>(&mut self, limit: usize, make: impl FnOnce(u64) -> E) -> Option<u64> {
+        if self.cursor.addr() >= limit {
+            return None;
+        }
+        let (low, delta) = self.read_counter()?;
+        let now = Halves { low, ..self.last }.get();
         // SAFETY: the caller's promise.
-        let mut draft = unsafe { self.draft(limit) }?;
-        let (now, delta) = self.read_counter()?;
-        draft.0.put_event(event, delta.try_into().ok()?);
-        self.commit(&draft).inspect(|()| self.last.low = now)
+        let mut draft = unsafe { self.draft(limit) };
+        draft.event(&make(now), delta.try_into().ok()?);
+        self.publish_to(draft.end()?);
+        self.last.low = low;
+        Some(now)
     }
 
     /// As [`Producer::detail`], unless that needs the slow path.
@@ -193,9 +254,9 @@ impl<'a, H: Host> Producer<'a, H> {
     #[inline(always)]
     pub unsafe fn try_detail(&mut self, limit: usize, event: &Event<'_>) -> Option<()> {
         // SAFETY: the caller's promise.
-        let mut draft = unsafe { self.draft(limit) }?;
+        let mut draft = unsafe { self.draft(limit) };
         draft.detail(event);
-        self.commit(&draft)
+        draft.end().map(|end| self.publish_to(end))
     }
 
     /// As [`Producer::allocations`], unless that needs the slow path.
@@ -256,21 +317,14 @@ impl<'a, H: Host> Producer<'a, H> {
         if now.high == self.last.high { Some((now.low, now.low.checked_sub(self.last.low)?)) } else { None }
     }
 
-    #[inline(always)]
-    fn commit(&mut self, draft: &Draft<'_>) -> Option<()> {
-        (!draft.0.has_overflowed()).then(|| self.publish(draft.0.stored()))
-    }
-
     /// A draft in the words from the cursor to `limit`.
     ///
     /// # Safety
     ///
     /// As for [`Producer::try_enter`].
     #[inline(always)]
-    unsafe fn draft(&self, limit: usize) -> Option<Draft<'a>> {
-        let words = limit.checked_sub(self.cursor.addr())? / size_of::<AtomicU64>();
-        // SAFETY: the cursor and the limit are both within the current chunk, or just past it.
-        Some(Draft(WordSink::new(unsafe { std::slice::from_raw_parts(self.cursor, words) })))
+    unsafe fn draft(&self, limit: usize) -> Draft<'_, H> {
+        Draft { host: &self.host, next: self.cursor, limit }
     }
 
     /// Puts the call whose entry is at `cursor` on the stack.

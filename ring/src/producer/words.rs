@@ -1,11 +1,9 @@
 //! Records as the words of a ring, each record padded to whole words.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use flightline_format::{Event, Record, Sink};
+use flightline_format::event::Payload;
+use flightline_format::{Record, Sink};
 
 use crate::WORD;
-use crate::sync::AtomicU64;
 
 /// The words of a metadata record without its payload.
 pub(super) const METADATA_WORDS: usize = Record::METADATA_SIZE / WORD;
@@ -43,57 +41,36 @@ pub(crate) fn split_head(head: [u8; Record::METADATA_SIZE]) -> [u64; METADATA_WO
     [bits as u64, (bits >> 64) as u64]
 }
 
-/// Packs records into the words of a chunk. Words past the end of the slots are counted, but not stored.
-///
-/// Its stores are relaxed: no reader takes a word before the producer publishes it.
-pub(super) struct WordSink<'a> {
-    slots: &'a [AtomicU64],
-    stored: usize,
+/// The words of `event`.
+#[inline(always)]
+pub(super) fn words_in(event: &impl Payload) -> usize {
+    event.record_size().div_ceil(WORD)
+}
+
+/// Gives `store` each of the [`words_in`] `event`, which moves the running time by `delta`.
+#[inline(always)]
+pub(super) fn pack(event: &impl Payload, delta: i32, store: impl FnMut(u64)) {
+    let mut packer = Packer { store, partial: 0, partial_bits: 0 };
+    event.put_record(delta, &mut packer);
+    if packer.partial_bits != 0 {
+        (packer.store)(packer.partial);
+    }
+}
+
+struct Packer<F> {
+    store: F,
     partial: u64,
     /// A multiple of 8, below 64.
     partial_bits: u32,
 }
 
-impl<'a> WordSink<'a> {
-    #[inline(always)]
-    pub(super) fn new(slots: &'a [AtomicU64]) -> Self {
-        Self { slots, stored: 0, partial: 0, partial_bits: 0 }
-    }
-
-    /// The words of the records so far.
-    #[inline(always)]
-    pub(super) fn stored(&self) -> usize {
-        self.stored
-    }
-
-    #[inline(always)]
-    pub(super) fn has_overflowed(&self) -> bool {
-        self.stored > self.slots.len()
-    }
-
-    #[inline(always)]
-    pub(super) fn store(&mut self, word: u64) {
-        if let Some(slot) = self.slots.get(self.stored) {
-            slot.store(word, Relaxed);
-        }
-        self.stored += 1;
-    }
-
-    #[inline(always)]
-    pub(super) fn put_event(&mut self, event: &Event<'_>, delta: i32) {
-        (self.partial, self.partial_bits) = (0, 0);
-        event.encode(delta, self);
-        if self.partial_bits != 0 {
-            self.store(self.partial);
-        }
-    }
-
+impl<F: FnMut(u64)> Packer<F> {
     /// Appends the low `bits` of `word`, whose other bits are zero.
     #[inline(always)]
     fn put_bits(&mut self, word: u64, bits: u32) {
         self.partial |= word << self.partial_bits;
         if self.partial_bits + bits >= u64::BITS {
-            self.store(self.partial);
+            (self.store)(self.partial);
             // In two steps, since the whole shift may be of 64 bits.
             self.partial = word >> 1 >> (u64::BITS - 1 - self.partial_bits);
         }
@@ -101,13 +78,16 @@ impl<'a> WordSink<'a> {
     }
 }
 
-impl Sink for WordSink<'_> {
+impl<F: FnMut(u64)> Sink for Packer<F> {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         let (whole, rest) = bytes.as_chunks();
         for &word in whole {
             self.put_bits(u64::from_le_bytes(word), u64::BITS);
         }
-        self.put_bits(padded(rest), 8 * rest.len() as u32);
+        let bits = 8 * rest.len() as u32;
+        // A text of a word or more ends with one load, whatever is left of it.
+        let last = bytes.last_chunk().map(|&last| u64::from_le_bytes(last) >> 1 >> (u64::BITS - 1 - bits));
+        self.put_bits(last.unwrap_or_else(|| padded(rest)), bits);
     }
 }

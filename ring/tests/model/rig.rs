@@ -148,7 +148,7 @@ impl<'a> Rig<'a> {
                 let (now, number) = (self.read_counter(step), self.model.facts.len() as u64);
                 let event = Event::Counter { name: Text::new("n"), value: Value::Unsigned(number) };
                 // SAFETY: the limit is 0 or the current one.
-                if unsafe { self.producer.try_event(self.limit(step), &event) }.is_none() {
+                if unsafe { self.producer.try_event(self.limit(step), |_| event) }.is_none() {
                     self.producer.event(&event, now);
                 }
                 self.model.event(What::Counter(number));

@@ -19,13 +19,15 @@ mod thread;
 mod writer;
 
 pub(crate) use entry::allocations::{allocated, counts_allocations, freed};
+pub(crate) use entry::frame::OpenFrame;
 pub use entry::hot::Call;
 #[cfg(feature = "tracing")]
 pub(crate) use entry::hot::OwnCall;
-pub(crate) use entry::hot::{annotate, counter, enter_poll, enter_with, mark};
+pub(crate) use entry::hot::{
+    INLINE_ARGUMENTS, annotate, counter, enter_poll, enter_with, mark, try_enter_inline,
+};
 pub(crate) use entry::links::{begin_flow, follow, unfollow};
 pub(crate) use entry::registered::{FunctionId, SiteId};
-pub(crate) use entry::slow::OpenFrame;
 pub(crate) use entry::task::{begin_future, end_future};
 pub(crate) use entry::waker::{Loan, is_relay, task_of};
 #[cfg(flightline_sleds)]

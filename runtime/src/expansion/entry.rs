@@ -24,6 +24,13 @@ impl Entry {
         caller: Option<&'static Location<'static>>,
         arguments: [(&str, Option<Value<'_>>); COUNT],
     ) -> Call {
+        let details = Details { site: caller.map(SiteId::of).unwrap_or_default(), ..self.details };
+        if const { matches!(engine::INLINE_ARGUMENTS, Some(most) if COUNT <= most) }
+            && let Some(call) =
+                engine::try_enter_inline(self.probe, Details { arguments: &[], ..details }, &arguments)
+        {
+            return call;
+        }
         // Made from the arguments and then closed up, so that it costs nothing where all are known to be present.
         let mut present = arguments.map(|(name, value)| (name, value.unwrap_or(Value::FILLER)));
         let mut count = 0;
@@ -33,8 +40,7 @@ impl Entry {
                 count += 1;
             }
         }
-        let site = caller.map(SiteId::of).unwrap_or_default();
-        engine::enter_with(self.probe, Details { site, arguments: &present[..count], ..self.details })
+        engine::enter_with(self.probe, Details { arguments: &present[..count], ..details })
     }
 
     #[inline(always)]
@@ -53,5 +59,12 @@ pub fn value<T: Recordable + ?Sized>(argument: &T) -> Option<Value<'_>> {
 /// Enters a call of a plain function. `describe` runs only if it is recorded.
 #[inline(always)]
 pub fn enter_with(probe: &'static Probe, describe: impl Fn(Entry) -> Call) -> Call {
-    if probe.is_live() { Entry { probe, details: Details::default() }.enter(describe) } else { Call::none() }
+    if probe.is_live() { enter_described(probe, describe) } else { Call::none() }
+}
+
+/// Each function has its own, which holds the encoding of its arguments and so must stay out of its way.
+#[cfg_attr(any(debug_assertions, flightline_sleds), inline(always))]
+#[cfg_attr(not(any(debug_assertions, flightline_sleds)), inline(never))]
+fn enter_described(probe: &'static Probe, describe: impl Fn(Entry) -> Call) -> Call {
+    Entry { probe, details: Details::default() }.enter(describe)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use flightline_format::event::FIRST_TYPE;
+use flightline_format::event::Payload;
 use flightline_tests::{Trace, cli, cli_json};
 
 fn kept(name: &str) -> PathBuf {

@@ -27,6 +27,10 @@ pub(super) enum Case {
     Arguments,
     /// A poll of a future that is polled ten times
     Polls,
+    /// A frame's guard
+    Frames,
+    /// A sample of a counter
+    Counters,
     /// The first, typical and slowest calls of a new thread
     Tail,
     /// The time that recording adds before a program's first call returns
@@ -58,7 +62,9 @@ impl Case {
                 tracer == Stream
             }
             Self::Filtered | Self::Size => tracer == Flight,
-            Self::Startup | Self::WholeProgram => matches!(tracer, Flight | Stream),
+            Self::Frames | Self::Counters | Self::Startup | Self::WholeProgram => {
+                matches!(tracer, Flight | Stream)
+            }
             Self::Off => !matches!(tracer, Stream | Layer),
             Self::Cdylib => tracer != Layer,
             Self::Leaf

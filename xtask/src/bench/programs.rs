@@ -96,11 +96,13 @@ impl Programs {
             (Case::Off | Case::Filtered, _) => (200_000, 31),
             (_, Tracer::TracingChrome) => (20_000, 7),
             // Their records are large. So few fit in a stream's ring, and what is timed is recording, not dropping.
-            (Case::Arguments | Case::Polls, _) => (80_000, 7),
+            (Case::Arguments | Case::Polls | Case::Frames | Case::Counters, _) => (80_000, 7),
             _ => (200_000, 7),
         };
         let (load, method) = match case {
-            Case::Tree | Case::Marks | Case::Arguments | Case::Polls => (name(&case), "compare".to_owned()),
+            Case::Tree | Case::Marks | Case::Arguments | Case::Polls | Case::Frames | Case::Counters => {
+                (name(&case), "compare".to_owned())
+            }
             Case::Threads | Case::Sustained | Case::Tail | Case::Startup => (name(&Case::Leaf), name(&case)),
             _ => (name(&Case::Leaf), "compare".to_owned()),
         };

@@ -1,6 +1,7 @@
 //! What must be known of a block in order to let it go: the calls that it leaves open, and what it says for good.
 
 use flightline_format::block::PROCESS_TID;
+use flightline_format::event::Payload;
 use flightline_format::event::{Ending, event_type};
 use flightline_format::{Event, Header, Record};
 

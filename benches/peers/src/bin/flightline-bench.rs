@@ -33,6 +33,18 @@ impl Tracer for Flightline {
         work(x)
     }
 
+    #[inline(never)]
+    fn frame(x: u64) -> u64 {
+        let _frame = flightline::frame("request");
+        work(x)
+    }
+
+    #[inline(never)]
+    fn counter(x: u64) -> u64 {
+        flightline::counter("queue", x);
+        work(x)
+    }
+
     #[traced(args(x, text))]
     #[inline(never)]
     fn with_arguments(x: u64, text: &str) -> u64 {

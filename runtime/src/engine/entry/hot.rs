@@ -9,7 +9,7 @@
 
 use std::marker::PhantomData;
 
-use flightline_format::event::TaskOutcome;
+use flightline_format::event::{Only, Payload, TaskOutcome, event_type};
 use flightline_format::{Event, Text};
 use flightline_ring::Token;
 
@@ -59,7 +59,11 @@ impl Drop for Call {
     fn drop(&mut self) {
         if self.token != 0 {
             out_of_line();
-            record_exit::<()>(self.token);
+            if IS_NEAR {
+                record_exit_nearby(self.token)
+            } else {
+                record_exit::<()>(self.token)
+            }
             not_a_tail_call();
         }
     }
@@ -83,7 +87,7 @@ impl Drop for OwnCall {
     #[inline]
     fn drop(&mut self) {
         if self.0.token != 0 {
-            record_exit::<Self>(self.0.token);
+            if IS_NEAR { record_exit_nearby(self.0.token) } else { record_exit::<Self>(self.0.token) }
         }
     }
 }
@@ -95,7 +99,7 @@ pub(crate) fn enter<F: TracedFunction>(function: &'static F) -> Call {
         return Call::none();
     }
     out_of_line();
-    Call::new(record_entry(function, word))
+    Call::new(record_entry(function, word.into()))
 }
 
 /// Has the compiler move its caller's branch aside, so that with recording off no jump is taken. Beside two reads of
@@ -111,14 +115,31 @@ fn not_a_tail_call() {
     crate::engine::platform::sleds::opaque::keep(&());
 }
 
+/// Whether code of the user's crate may have the short way to the thread's producer.
+const IS_NEAR: bool = cfg!(all(has_near_local, not(flightline_sleds)));
+
+/// The word is wide, which saves the instruction that would make it so.
 #[inline(never)]
-extern "C" fn record_entry<F: TracedFunction>(function: &'static F, word: u32) -> Token {
-    if word & SLOW == 0
-        && let Some(token) = try_enter(word)
-    {
-        return token;
+extern "C" fn record_entry<F: TracedFunction>(function: &'static F, word: u64) -> Token {
+    // SAFETY: the one caller has made it from a `u32`.
+    let word = unsafe { u32::try_from(word).unwrap_unchecked() };
+    if word & SLOW != 0 {
+        return enter_slowly(function);
     }
-    enter_slowly(function)
+    if !IS_NEAR {
+        return try_enter(word).unwrap_or_else(|| enter_slowly(function));
+    }
+    // SAFETY: `with_producer` gives the producer's current limit, or 0.
+    let token = thread::near::with_producer(|producer, limit| unsafe { producer.try_enter(limit, word) });
+    token.unwrap_or_else(|| {
+        out_of_line();
+        enter_in_library(function, word)
+    })
+}
+
+#[inline(never)]
+extern "C" fn enter_in_library<F: TracedFunction>(function: &'static F, word: u32) -> Token {
+    try_enter(word).unwrap_or_else(|| enter_slowly(function))
 }
 
 #[cfg_attr(not(flightline_sleds), inline(always))]
@@ -132,6 +153,16 @@ fn try_enter(word: u32) -> Option<Token> {
 #[inline(never)]
 extern "C" fn enter_slowly<F: TracedFunction>(function: &'static F) -> Token {
     slow::enter(function, &Details::default()).into_token()
+}
+
+/// It needs no thread-local, and in this crate it is one instruction nearer to what it does need.
+#[inline(never)]
+extern "C" fn record_exit_nearby(token: Token) {
+    // SAFETY: `with_producer` gives the producer's current limit, or 0, and the guard has checked the token.
+    if thread::near::with_producer(|producer, limit| unsafe { producer.try_exit(limit, token) }).is_none() {
+        out_of_line();
+        record_exit::<Call>(token);
+    }
 }
 
 #[inline(never)]
@@ -197,7 +228,65 @@ pub(crate) fn enter_with(function: &'static impl TracedFunction, details: Detail
     token.map_or_else(|| slow::enter(function, &details), Call::new)
 }
 
-/// The same for a poll, whose details are put together only for the slow path.
+/// The same with the encoding compiled in, so that what is known of the details costs nothing. `None` leaves it to [`enter_with`].
+#[inline(always)]
+pub(crate) fn try_enter_inline<const COUNT: usize>(
+    function: &'static impl TracedFunction,
+    details: Details<'_>,
+    arguments: &[(&str, Option<Value<'_>>); COUNT],
+) -> Option<Call> {
+    let word = function.peek();
+    if word == OFF || word & SLOW != 0 {
+        None
+    } else {
+        record_inline(word, details, arguments).map(Call::new)
+    }
+}
+
+/// It writes what [`Details::describe`] gives, with `arguments` for those of `details`.
+#[inline(always)]
+fn record_inline<const COUNT: usize>(
+    word: u32,
+    details: Details<'_>,
+    arguments: &[(&str, Option<Value<'_>>); COUNT],
+) -> Option<Token> {
+    let argument = arguments.iter().find_map(|(_, value)| value.as_ref()?.as_integer());
+    thread::with_producer(
+        #[inline(always)]
+        // SAFETY: `with_producer` gives the producer's current limit, or 0.
+        |producer, limit| unsafe {
+            producer.try_enter_with(
+                limit,
+                word,
+                argument,
+                #[inline(always)]
+                |draft| {
+                    if let Some(site) = details.site.get() {
+                        draft.detail(&Only::<{ event_type::Caller }>(Event::Caller { site }));
+                    }
+                    if let Some(Poll { task, first }) = details.poll {
+                        draft.detail(&Only::<{ event_type::Poll }>(Event::Poll { task, first }));
+                    }
+                    // The compiler would not unroll a loop with so large a body.
+                    macro_rules! describe {
+                    ($($index:literal)*) => {$(
+                        if $index < COUNT && let (name, Some(value)) = arguments[$index] {
+                            draft.detail(&Only::<{ event_type::Argument }>(value.as_argument(name)));
+                        }
+                    )*};
+                }
+                    describe!(0 1 2 3 4 5);
+                },
+            )
+        },
+    )
+}
+
+/// The most arguments for [`try_enter_inline`]. There are none where it would be too large, or would get sleds.
+pub(crate) const INLINE_ARGUMENTS: Option<usize> =
+    if cfg!(any(debug_assertions, flightline_sleds)) { None } else { Some(6) };
+
+/// As [`enter_with`] for a poll, whose details are put together only for the slow path.
 #[inline]
 pub(crate) fn enter_poll(function: &'static impl TracedFunction, task: u64, first: bool) -> Call {
     let word = function.peek();
@@ -207,17 +296,6 @@ pub(crate) fn enter_poll(function: &'static impl TracedFunction, task: u64, firs
 
 #[inline(never)]
 fn record_details(word: u32, details: &Details<'_>) -> Option<Token> {
-    try_enter_with(word, details)
-}
-
-/// The same, compiled for a poll alone, whose layout is then known.
-#[inline(never)]
-fn record_poll(word: u32, poll: Poll) -> Option<Token> {
-    try_enter_with(word, &Details::of_poll(poll.task, poll.first, &[]))
-}
-
-#[inline(always)]
-fn try_enter_with(word: u32, details: &Details<'_>) -> Option<Token> {
     thread::with_producer(
         #[inline(always)]
         |producer, limit| {
@@ -240,14 +318,25 @@ fn try_enter_with(word: u32, details: &Details<'_>) -> Option<Token> {
     )
 }
 
+/// The same, compiled for a poll alone, whose layout is then known.
+#[inline(never)]
+fn record_poll(word: u32, poll: Poll) -> Option<Token> {
+    record_inline(word, Details::of_poll(poll.task, poll.first, &[]), &[])
+}
+
 /// Records the end of an asynchronous call.
 #[inline(always)]
 pub(crate) fn end_task(function: &'static impl TracedFunction, task: u64, outcome: TaskOutcome) {
     let word = function.peek();
-    let event = Event::TaskEnd { task, function: word >> ID_SHIFT, outcome };
-    if word != OFF && (word & SLOW != 0 || try_event(&event).is_none()) {
+    if word != OFF && (word & SLOW != 0 || try_end_task(task, word >> ID_SHIFT, outcome).is_none()) {
         slow::end_task(function, task, outcome);
     }
+}
+
+#[cfg_attr(not(flightline_sleds), inline(always))]
+#[cfg_attr(flightline_sleds, inline(never))]
+fn try_end_task(task: u64, function: u32, outcome: TaskOutcome) -> Option<()> {
+    try_event(Only::<{ event_type::TaskEnd }>(Event::TaskEnd { task, function, outcome }))
 }
 
 pub(crate) fn counter(name: &str, value: Value<'_>) {
@@ -261,7 +350,7 @@ pub(crate) fn annotate(key: &str, value: Value<'_>) {
 /// Records an event that has a time of its own. Each path makes it anew, so that the hot one keeps it in registers.
 #[inline(always)]
 pub(super) fn event<'a>(make: impl Fn() -> Event<'a>) {
-    if try_event(&make()).is_none() {
+    if try_event(make()).is_none() {
         slow::event(&make());
     }
 }
@@ -275,12 +364,11 @@ pub(super) fn detail<'a>(make: impl Fn() -> Event<'a>) {
     }
 }
 
-#[cfg_attr(not(flightline_sleds), inline(always))]
-#[cfg_attr(flightline_sleds, inline(never))]
-fn try_event(event: &Event<'_>) -> Option<()> {
+#[inline(always)]
+fn try_event(event: impl Payload) -> Option<()> {
     thread::with_producer(
         #[inline(always)]
         // SAFETY: `with_producer` gives the producer's current limit, or 0.
-        |producer, limit| unsafe { producer.try_event(limit, event) },
+        |producer, limit| unsafe { producer.try_event(limit, |_| event) }.map(drop),
     )
 }

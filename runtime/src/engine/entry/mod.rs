@@ -1,6 +1,7 @@
 //! What traced code runs: the two ends of a call, marks, frames, counters, tasks, their wakes, flows and allocations.
 
 pub(crate) mod allocations;
+pub(crate) mod frame;
 pub(crate) mod hot;
 pub(crate) mod links;
 pub(crate) mod registered;

@@ -1,14 +1,12 @@
-//! What a traced thread does when the hot path declines, and for frames, which never take it.
+//! What a traced thread does when the hot path declines.
 
 use flightline_format::event::TaskOutcome;
 use flightline_format::{Event, Text};
 use flightline_ring::{Keep, Token};
 
 use super::hot::Call;
-use super::task;
 use crate::details::Details;
 use crate::engine::platform::KeepErrno;
-use crate::engine::platform::text::Buffer;
 use crate::engine::policy::trigger;
 use crate::engine::policy::word::{self, ID_SHIFT, OFF, ONLY_TO_ITT, TIMED, TO_ITT};
 use crate::engine::recording;
@@ -16,7 +14,7 @@ use crate::engine::recording::losses::{self, Lost, Shortage};
 use crate::engine::registry::catalog::FUNCTIONS;
 use crate::engine::registry::{TracedFunction, UNRESOLVED};
 use crate::engine::thread;
-use crate::value::{NAME_LIMIT, TEXT_LIMIT};
+use crate::value::TEXT_LIMIT;
 
 /// Begins a call of `function`.
 pub(crate) fn enter(function: &'static dyn TracedFunction, details: &Details<'_>) -> Call {
@@ -112,51 +110,4 @@ pub(crate) fn event(event: &Event<'_>) {
 #[inline(never)]
 pub(crate) fn detail(event: &Event<'_>) {
     thread::with_recorder(Lost::Event, |recorder| recorder.producer.detail(event));
-}
-
-/// A frame that has begun. It has its own copy of the name, so that the guard borrows nothing.
-pub(crate) struct OpenFrame {
-    id: u64,
-    name: Buffer<{ NAME_LIMIT + 1 }>,
-    /// The recording and the counter at the beginning, if that was recorded.
-    began: Option<(u32, u64)>,
-    began_on: usize,
-}
-
-impl OpenFrame {
-    pub(crate) fn begin(name: &str) -> Option<Self> {
-        let mut frame =
-            Self { id: task::new_id(), name: Buffer::of(name), began: None, began_on: thread::identity() };
-        #[cfg(has_itt)]
-        crate::integrations::itt::frame_begin(frame.id, frame.name.as_str());
-        if recording::is_enabled() {
-            frame.began = thread::with_recorder(Lost::Event, |recorder| {
-                let now = recorder.now();
-                recorder.producer.event(&Event::FrameBegin { id: frame.id, name: frame.name.as_text() }, now);
-                recorder.sample_counters(now);
-                (recorder.recording(), now)
-            });
-        }
-        Some(frame)
-    }
-
-    pub(crate) fn end(&self) {
-        #[cfg(has_itt)]
-        crate::integrations::itt::frame_end(self.id, self.name.as_str());
-        let Some((_, began)) = self.began.filter(|&(recording, _)| recording == recording::number()) else {
-            return;
-        };
-        thread::with_recorder(Lost::Event, |recorder| {
-            let now = recorder.now();
-            let duration = now.saturating_sub(began);
-            recorder
-                .producer
-                .event(&Event::FrameEnd { id: self.id, duration, name: self.name.as_text() }, now);
-            recorder.sample_counters(now);
-            trigger::frame_ended(recorder, self.name.as_str(), duration);
-        });
-        if self.began_on != thread::identity() {
-            thread::note_others_work();
-        }
-    }
 }

@@ -15,7 +15,7 @@ use crate::engine::policy::filter::{FILTER, Filter};
 use crate::engine::recording::mailbox::{MAILBOX, SnapshotRequest, Stalled};
 use crate::engine::recording::settings::{Settings, StartedBy};
 use crate::engine::recording::{self, SETTINGS, heap};
-use crate::engine::{platform, policy};
+use crate::engine::{platform, policy, thread};
 use crate::{Config, Error, Mode, Result, Summary};
 
 per_process! {
@@ -55,6 +55,10 @@ pub(super) fn start_by(started_by: StartedBy, config: Config) -> Result<()> {
     let settings = Settings::new(&config, started_by)?;
     if started_by == StartedBy::Environment && settings.binary.is_executable {
         load::export_output_in_use(&config);
+    }
+    if settings.binary.is_executable {
+        // SAFETY: it is.
+        unsafe { thread::near::open() };
     }
     #[cfg(flightline_sleds)]
     super::modules::read_new();

@@ -70,6 +70,8 @@ pub(crate) mod thread_room;
 pub(crate) mod trampoline;
 
 // What only Linux has.
+#[cfg_attr(not(linux_features), path = "without_linux/cores.rs")]
+pub(crate) mod cores;
 #[cfg(linux_features)]
 pub(crate) mod directory;
 #[cfg(linux_features)]
@@ -78,6 +80,8 @@ pub(crate) mod elf;
 pub(crate) mod loaded;
 #[cfg(linux_features)]
 pub(crate) mod maps;
+#[cfg(has_near_local)]
+pub(crate) mod near;
 #[cfg(linux_features)]
 pub(crate) mod perf;
 #[cfg(linux_features)]

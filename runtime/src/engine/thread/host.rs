@@ -11,7 +11,7 @@ use crate::engine::recording::mailbox::MAILBOX;
 use crate::engine::recording::settings::Settings;
 
 pub(crate) struct RingHost {
-    /// No trigger and no counter needs to see a mark.
+    /// No trigger and no counter needs to see a mark or a frame.
     pub(crate) marks_skip_slow_path: bool,
     pub(super) tick_source: TickSource,
     pub(super) recording: u32,

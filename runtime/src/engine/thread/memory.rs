@@ -7,7 +7,7 @@ use flightline_ring::{Geometry, Identity, MoreChunks, Ring, WORD};
 
 use crate::engine::platform::OsResult;
 use crate::engine::platform::fork::per_process;
-use crate::engine::platform::memory::{PageBox, Pages};
+use crate::engine::platform::memory::{Mapping, PageBox, Pages, page_size};
 use crate::engine::platform::segments::Segments;
 use crate::engine::recording::persist;
 use crate::engine::recording::settings::Settings;
@@ -46,6 +46,44 @@ impl Drop for LaterChunks {
     }
 }
 
+/// All that a thread needs.
+pub(super) struct ThreadMemory {
+    /// Two pages. A fork wipes the second.
+    pub(super) for_state: Mapping,
+    pub(super) ring: RingMemory,
+}
+
+impl ThreadMemory {
+    /// For ring `id`.
+    pub(super) fn new(settings: &Settings, id: u32) -> OsResult<Self> {
+        Self::around(match persist::ring_memory(id, settings.geometry.words()) {
+            Some(words) => RingMemory { words, later: None },
+            None => RingMemory::growing(settings)?,
+        })
+    }
+
+    /// For any ring that is not persisted, with the page faults of a first call behind it.
+    pub(super) fn touched(settings: &Settings) -> OsResult<Self> {
+        let memory = Self::around(RingMemory::growing(settings)?)?;
+        settings
+            .geometry
+            .first_written_words()
+            .into_iter()
+            .for_each(|at| memory.ring.words[at].store(0, Relaxed));
+        for offset in [0, 2 * page_size() - 1] {
+            // SAFETY: the byte is in the mapping, which is new.
+            unsafe { memory.for_state.start().add(offset).write_volatile(0) };
+        }
+        Ok(memory)
+    }
+
+    fn around(ring: RingMemory) -> OsResult<Self> {
+        let for_state = Mapping::anonymous(2 * page_size())?;
+        for_state.wipe_on_fork_from(page_size());
+        Ok(Self { for_state, ring })
+    }
+}
+
 pub(super) struct RingMemory {
     words: Pages<AtomicU64>,
     /// `None` if `words` is a file with the whole ring.
@@ -53,12 +91,8 @@ pub(super) struct RingMemory {
 }
 
 impl RingMemory {
-    /// The memory of ring `id`.
-    pub(super) fn new(settings: &Settings, id: u32) -> OsResult<Self> {
+    fn growing(settings: &Settings) -> OsResult<Self> {
         let geometry @ Geometry { chunk_words, chunks, .. } = settings.geometry;
-        if let Some(words) = persist::ring_memory(id, geometry.words()) {
-            return Ok(Self { words, later: None });
-        }
         let later = LaterChunks {
             words: Segments::new(Geometry::FIRST_CHUNKS * chunk_words, chunks * chunk_words),
             chunk_words,

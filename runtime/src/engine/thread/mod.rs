@@ -12,8 +12,11 @@ mod interrupted;
 #[cfg(flightline_sleds)]
 mod left_out;
 mod memory;
+#[cfg_attr(not(has_near_local), path = "without_linux/near.rs")]
+pub(crate) mod near;
 #[cfg(flightline_sleds)]
 pub(crate) mod sled_calls;
+pub(crate) mod spares;
 mod state;
 
 use std::cell::Cell;

@@ -11,7 +11,7 @@ use flightline_ring::{Host, Identity, LeaveOut, Producer, Ring, Token};
 use super::counters::Counters;
 use super::host::RingHost;
 use super::ids;
-use super::memory::RingMemory;
+use super::memory::{RingMemory, ThreadMemory};
 use crate::config::rules::MAX_TRIGGERS;
 use crate::engine::platform::memory::{Mapping, page_size};
 use crate::engine::platform::stack::AlternateStack;
@@ -127,13 +127,12 @@ impl ThreadState {
         let os_thread = OsThread::current();
         let (os_tid, is_main) = (os_thread.id(), platform::thread::is_main(&os_thread));
         let name = if is_main { *b"main\0\0\0\0\0\0\0\0\0\0\0\0" } else { platform::thread::own_name() };
-        let mapping = Mapping::anonymous(2 * page_size())?;
-        mapping.wipe_on_fork_from(page_size());
+        let (id, tid) = ids::for_new_ring(os_tid);
+        let ThreadMemory { for_state: mapping, ring: memory } =
+            super::spares::take(recording).map_or_else(|| ThreadMemory::new(settings, id), Ok)?;
         let place = mapping.start().wrapping_add(state_offset(page_size()));
         // `gate` makes its pointer from an address.
         place.expose_provenance();
-        let (id, tid) = ids::for_new_ring(os_tid);
-        let memory = RingMemory::new(settings, id)?;
         // SAFETY: the ring borrows only mappings, and is dropped with the memory that owns them.
         let ring: Ring<'static> = unsafe { &*ptr::from_ref(&memory) }
             .create_ring(settings.geometry, Identity { id, tid, os_tid, name });

@@ -12,6 +12,7 @@ mod messages;
 mod output;
 mod parts;
 mod path;
+mod placement;
 mod stream;
 mod threads;
 
@@ -28,6 +29,7 @@ use crate::engine::recording::outcome::{Failure, SaveResult};
 use crate::engine::recording::settings::Settings;
 use crate::engine::recording::status::{STATUS, Status};
 use crate::engine::recording::{self, heap, persist};
+use crate::engine::thread::spares;
 use crate::engine::{platform, policy};
 
 /// The time between passes while much is happening. A thread that is flat out fills a chunk in half of it.
@@ -79,7 +81,9 @@ impl Writer {
         let Self { context, threads, mode, budget } = self;
         context.time.calibrate();
         context.persist_new_filters();
+        let known = threads.all.len();
         threads.take_new(context);
+        spares::replenish(&context.settings, recording::number(), threads.all.len() - known);
         let live = threads.all.iter().filter(|thread| !thread.has_ended());
         let live = live.map(|thread| (&*thread.state, &thread.usage));
         #[cfg(flightline_sleds)]
@@ -192,5 +196,6 @@ pub(super) fn run(mut writer: Writer) {
         persist::remove();
     }
     heap::end();
+    spares::release();
     MAILBOX.close(Some(result));
 }

@@ -7,6 +7,7 @@ use flightline_ring::{Batch, Records, Track, WORD};
 
 use super::context::Context;
 use super::parts::{Parts, PartsTarget};
+use super::placement::Placement;
 use super::threads::{WatchedThread, WatchedThreads};
 use crate::engine::platform::memory::Pages;
 use crate::engine::recording::outcome::Failure;
@@ -24,6 +25,7 @@ pub(super) struct Stream {
     /// The same, if a thread has written since the last sample.
     clock_due_after_news: Duration,
     has_news: bool,
+    placement: Placement,
     /// Room for one chunk.
     scratch: Pages<u8>,
 }
@@ -38,6 +40,7 @@ impl Stream {
             clock_due: Duration::ZERO,
             clock_due_after_news: Duration::ZERO,
             has_news: false,
+            placement: Placement::default(),
             scratch,
         })
     }
@@ -53,8 +56,11 @@ impl Stream {
         for index in 0..threads.all.len() {
             let thread = threads.prepared(index, context);
             thread.check_for_end();
-            words += self.write_thread(context, thread, thread.has_ended())?;
+            let written = self.write_thread(context, thread, thread.has_ended())?;
+            thread.track.iter().for_each(|track| self.placement.note_thread(track.cpu(), written));
+            words += written;
         }
+        self.placement.review(context.time.age());
         self.write_process_events(context);
         let (file, age) = (&mut self.parts.file, context.time.age());
         self.has_news |= words > 0;
