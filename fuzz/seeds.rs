@@ -12,7 +12,7 @@ use flightline_analysis::{Selection, Trace};
 use flightline_format::event::{
     Ending, GapCause, OffCpuState, Origin, PerfCounter, TaskOutcome, UnsampledCause,
 };
-use flightline_format::{Event, Header, Ids, Mode, Record, Text, Value};
+use flightline_format::{Event, Header, Ids, Mode, Record, Text, Value, control};
 // The library is built once, with the calls that report coverage.
 use libfuzzer_sys as _;
 
@@ -21,6 +21,17 @@ use crate::testing::TraceBuilder;
 
 const YAML: &str =
     "---\n- { id: 1, address: 0x10, function: 0x10, kind: function-enter, function-name: 'f(int)' }\n...\n";
+
+const SYMBOLS: [&str; 4] = [
+    "_ZN3app5Scene4draw17h0123456789abcdefE.llvm.7",
+    "_RNvXs_NtCs1234_3app2uiINtB4_5StackhENtB6_4Draw4draw",
+    "_ZN3geo4MeshIiE3hitIlEET_S3_",
+    "<app::Lexer<u8> as core::iter::Iterator>::next::{closure#0}",
+];
+
+const REQUEST: &str = "action=start size=9 FLIGHTLINE=flight FLIGHTLINE_BUFFER=4MiB FLIGHTLINE_FILTER=a::*,-b \
+    FLIGHTLINE_TRIGGER=frame>2.5ms FLIGHTLINE_BUDGET=2% FLIGHTLINE_SAMPLE=1kHz FLIGHTLINE_COUNTERS=wakes,off-cpu \
+    FLIGHTLINE_SIGNAL=USR1 FLIGHTLINE_MAX_DEPTH=3 FLIGHTLINE_MIN_DURATION=5us FLIGHTLINE_MAX_SIZE=1G ";
 
 fn every_event() -> TraceBuilder {
     let (mut trace, name, value) = (TraceBuilder::new(), Text::new("frame"), Value::Signed(-4));
@@ -97,5 +108,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let export = Export { trace: &trace, selection: &Selection::all(&trace), progress: &|_, _| {} };
     export.xray(Origin::Converted, &mut std::io::sink(), &mut map)?;
     write("map", "elf", &map)?;
+    write("sleds", "elf", &map)?;
+    write("sleds", "names", &flightline_symbols::table(&map)?)?;
+    for (number, symbol) in SYMBOLS.iter().enumerate() {
+        write("symbols", &number.to_string(), symbol.as_bytes())?;
+    }
+    write("control", "start", &[control::MAGIC, REQUEST.replace(' ', "\0").as_bytes()].concat())?;
     Ok(write("map", "yaml", YAML.as_bytes())?)
 }

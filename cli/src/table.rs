@@ -182,7 +182,14 @@ impl Table {
         self.marks = [0, 1].map(|mark| self.marks[mark] || note.marks()[mark]);
         for (at, cell) in cells.into_iter().chain(notes.iter().map(String::as_str)).enumerate() {
             let (text, width, label) = match self.columns[at].content {
-                Content::Number => (cell.into(), cell.chars().count(), None),
+                Content::Number | Content::Text | Content::Note | Content::Marks if cell.is_empty() => {
+                    self.cells.push((0, 0));
+                    continue;
+                }
+                // Its characters, less their further bytes.
+                Content::Number => {
+                    (cell.into(), cell.bytes().filter(|&byte| byte as i8 >= -0x40).count(), None)
+                }
                 Content::Name => {
                     let (label, width) = self.labels.add(cell, function, at, indent.len());
                     (indent.into(), indent.len() + width, Some(label))

@@ -44,7 +44,22 @@ pub(crate) fn percent(fraction: f64) -> String {
 
 /// A moment to the nanosecond, in a form that `--since` takes.
 pub(crate) fn moment(ns: u64) -> String {
-    format!("{}.{:09}s", ns / 1_000_000_000, ns % 1_000_000_000)
+    let mut text = String::new();
+    push_moment(&mut text, ns, 0);
+    text
+}
+
+/// Appends a [`moment`], aligned to the right in `width`.
+pub(crate) fn push_moment(out: &mut String, ns: u64, width: usize) {
+    const SECOND: u64 = 1_000_000_000;
+    let (mut whole, mut fraction) = (itoa::Buffer::new(), itoa::Buffer::new());
+    // A leading 1 keeps the zeros after it.
+    let (whole, fraction) = (whole.format(ns / SECOND), &fraction.format(SECOND + ns % SECOND)[1..]);
+    out.extend(std::iter::repeat_n(' ', width.saturating_sub(whole.len() + fraction.len() + 2)));
+    out.push_str(whole);
+    out.push('.');
+    out.push_str(fraction);
+    out.push('s');
 }
 
 #[cfg(test)]

@@ -7,7 +7,9 @@ pub fn glob_matches(pattern: &str, name: &str) -> bool {
     let mut after_star = None;
     loop {
         let wanted = pattern.next();
-        if wanted == Some('*') {
+        if wanted == Some('*') && pattern.as_str().is_empty() {
+            return true;
+        } else if wanted == Some('*') {
             after_star = Some((pattern.clone(), name.clone()));
             continue;
         }

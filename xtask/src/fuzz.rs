@@ -1,6 +1,8 @@
-//! Fuzzes the readers of traces and maps.
+//! Fuzzes what reads traces, maps, programs, symbols, requests and indexes.
 
-use anyhow::Result;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::oracles::{self, Tool};
@@ -13,10 +15,12 @@ const FLAGS: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares";
 
+const TARGETS: [&str; 7] = ["trace", "export", "cache", "map", "sleds", "symbols", "control"];
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The targets to run
-    #[arg(default_values = ["trace", "export", "map"], value_parser = ["trace", "export", "map"])]
+    #[arg(default_values = TARGETS, value_parser = TARGETS)]
     targets: Vec<String>,
 
     /// How long to run each
@@ -35,12 +39,22 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     cmd!(sh, "{programs}/examples/seeds").run()?;
     sh.create_dir("fuzz/artifacts")?;
     let seconds = args.seconds.to_string();
-    for name in &args.targets {
-        let corpus = if name == "map" { "map" } else { "trace" };
+    let start = |name: &String| {
+        let corpus = if ["export", "cache"].contains(&name.as_str()) { "trace" } else { name };
         // An input that takes seconds, or one allocation far beyond its size, is a finding like a panic.
-        cmd!(sh, "{programs}/{name} fuzz/corpus/{corpus} -artifact_prefix=fuzz/artifacts/ -max_total_time={seconds}")
-            .args(["-max_len=8192", "-timeout=10", "-malloc_limit_mb=64", "-verbosity=0", "-print_final_stats=1"])
-            .run()?;
+        let fuzzer =
+            cmd!(sh, "{programs}/{name} fuzz/corpus/{corpus} -artifact_prefix=fuzz/artifacts/ -max_total_time={seconds}")
+                .args(["-max_len=8192", "-timeout=10", "-malloc_limit_mb=64", "-verbosity=0", "-print_final_stats=1"]);
+        Command::from(fuzzer).spawn()
+    };
+    let mut outcomes = Vec::new();
+    for names in args.targets.chunks(std::thread::available_parallelism()?.get()) {
+        for (name, fuzzer) in names.iter().zip(Vec::from_iter(names.iter().map(start))) {
+            outcomes.push((name, fuzzer.and_then(|mut fuzzer| fuzzer.wait())));
+        }
     }
-    Ok(())
+    crate::all_succeed(outcomes.into_iter().map(|(name, status)| {
+        ensure!(status?.success(), "`{name}` has found a fault: its input is in fuzz/artifacts");
+        Ok(())
+    }))
 }

@@ -35,13 +35,14 @@ pub(super) struct WeightedStacks {
 impl Stacks {
     pub(super) fn collect(export: Export<'_>) -> Result<Self, Error> {
         let trace = export.trace;
-        let printed: Vec<String> =
-            trace.functions().iter().map(|it| printable(&it.name).into_owned()).collect();
-        let mut names = printed.clone();
-        names.sort_unstable();
-        names.dedup();
-        let ids = printed.iter().map(|name| FunctionId(names.partition_point(|other| other < name) as u32));
-        let mut by_name = ByName { ids: ids.collect(), flame: FlameBuilder::new(trace, MAX_DEPTH) };
+        let mut printed: Vec<_> = trace.functions().iter().map(|it| printable(&it.name)).zip(0..).collect();
+        printed.sort_unstable();
+        let (mut names, mut ids) = (Vec::new(), vec![FunctionId(0); printed.len()]);
+        for namesakes in printed.chunk_by(|a, b| a.0 == b.0) {
+            namesakes.iter().for_each(|&(_, index)| ids[index] = FunctionId(names.len() as u32));
+            names.push(namesakes[0].0.to_string());
+        }
+        let mut by_name = ByName { ids, flame: FlameBuilder::new(trace, MAX_DEPTH) };
         let WindowCutter { orphan_exits, dropped_calls, .. } = export.walk(&mut by_name)?;
 
         let (flame, orphans) = (by_name.flame, Notice::of_orphan_exits(orphan_exits));

@@ -243,26 +243,27 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
         if siblings == Order::ById {
             costs.fill(0);
         }
-        let mut order: Vec<_> = (0u32..)
-            .zip(&paths)
-            .filter(|&(index, _)| index != TOP && kept[index as usize])
-            .map(|(index, path)| (path.parent, Reverse(costs[index as usize]), path.function, index))
-            .collect();
-        drop((costs, kept));
-        order.sort_unstable();
-        let mut first_child = vec![u32::MAX; paths.len()];
-        for (at, &(parent, ..)) in order.iter().enumerate().rev() {
-            first_child[parent as usize] = at as u32;
+        // The children of each node stand together in `order`, from its place in `starts` up to the next node's.
+        let children = || (0u32..).zip(&paths).filter(|&(index, _)| index != TOP && kept[index as usize]);
+        let mut starts = vec![0u32; paths.len() + 1];
+        children().for_each(|(_, path)| starts[path.parent as usize] += 1);
+        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+        let mut order = vec![(Reverse(0), NO_FUNCTION, TOP); starts[paths.len()] as usize];
+        for (index, path) in children() {
+            starts[path.parent as usize] -= 1;
+            order[starts[path.parent as usize] as usize] =
+                (Reverse(costs[index as usize]), path.function, index);
         }
+        drop((costs, kept));
+        let children_of = |index: u32| starts[index as usize] as usize..starts[index as usize + 1] as usize;
+        (0..paths.len() as u32).for_each(|index| order[children_of(index)].sort_unstable());
 
         let (mut nodes, mut of_nodes) = (Vec::with_capacity(order.len()), FxHashMap::default());
         let mut linked_nodes = FxHashSet::default();
-        // For each open parent, where in `order` its next child stands.
-        let mut pending = vec![(TOP, 0)];
-        while let Some((parent, at)) = pending.pop() {
-            let Some(&(.., index)) = order.get(at as usize).filter(|child| child.0 == parent) else {
-                continue;
-            };
+        // For each open parent, where in `order` its other children stand.
+        let mut pending = vec![children_of(TOP)];
+        while let Some(mut siblings) = pending.pop() {
+            let Some((.., index)) = siblings.next().map(|at| order[at]) else { continue };
             let path = &paths[index as usize];
             of_nodes.extend(inside.remove(&index).map(|inside| (nodes.len(), inside)));
             linked_nodes.extend(linked.contains(&index).then_some(nodes.len()));
@@ -274,7 +275,7 @@ impl<const HAS_WINDOW: bool> CallTreeBuilder<HAS_WINDOW> {
                 self_ns: trace.ns(path.self_ticks).saturating_add(*uncounted_ns.get(&index).unwrap_or(&0)),
                 uncounted: uncounted.get(&index).copied().unwrap_or_default(),
             });
-            pending.extend([(parent, at + 1), (index, first_child[index as usize])]);
+            pending.extend([siblings, children_of(index)]);
         }
         Tree {
             nodes,

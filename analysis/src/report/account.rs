@@ -45,7 +45,8 @@ fn add_calls<const WINDOW_OR_OFF_CPU: bool>(
         let (sender, batches) = sync_channel::<Vec<CallTicks>>(BATCHES_IN_FLIGHT);
         let help = move || {
             let mut helper = new();
-            batches.iter().for_each(|batch| helper.add_batch(&batch));
+            std::iter::from_fn(|| cores::receive_eagerly(&batches))
+                .for_each(|batch| helper.add_batch(&batch));
             helper
         };
         let wants_help = !by_thread && walk::leaves_a_core_idle(trace, selection);

@@ -12,9 +12,9 @@ use rustc_hash::FxHashMap;
 use super::Timeline;
 use super::frames::{FrameSeries, find_open_frames};
 use super::functions::{FunctionStatsBuilder, HiddenTime};
-use super::group::{Group, ItemGroup, SampleGroup, join};
-use super::group_tree::GroupTree;
+use super::group::{Group, ItemGroup, SampleGroup};
 use super::lane::{IntervalLane, LaneKey, Names};
+use super::leaves::{Leaves, NewLeaves, likely_columns, trees};
 use super::segment::{CarriedState, Segment};
 use super::segment_items::{MAX_ROWS, SegmentItems};
 use super::tasks::TaskIndex;
@@ -203,6 +203,8 @@ struct Worker<'a> {
     threads: Vec<(ThreadId, ThreadIndex)>,
     spans: Leaves<ItemGroup>,
     samples: Leaves<SampleGroup>,
+    new_spans: NewLeaves<ItemGroup>,
+    new_samples: NewLeaves<SampleGroup>,
     frames: FxHashMap<LaneKey, FrameStats>,
     guard_hash: u64,
 }
@@ -219,6 +221,8 @@ impl<'a> Worker<'a> {
             threads,
             spans,
             samples,
+            new_spans: NewLeaves::new(),
+            new_samples: NewLeaves::new(),
             frames,
             guard_hash: 0,
         }
@@ -274,24 +278,29 @@ impl<'a> Worker<'a> {
         let all = spans.chain(items.sample_lanes().filter_map(|(_, lane)| ends(lane)));
         let ends = all.reduce(|a, b| Window { since: a.since.min(b.since), until: a.until.max(b.until) })?;
 
-        let leaves_at = |width| {
-            let mut count = 0;
-            items.span_lanes().for_each(|(_, lane)| join(lane, width, |_| count += 1));
-            items.sample_lanes().for_each(|(_, lane)| join(lane, width, |_| count += 1));
-            count
-        };
         let length = ends.until - ends.since;
-        let mut width = if items.next.ordinal as usize <= quota { 1 } else { (length / quota as u64).max(1) };
-        // With columns longer than the segment, a few leaves are left in each lane, whatever the quota.
-        while let Some(count) = Some(leaves_at(width)).filter(|&count| count > quota && width < length) {
-            width = ((width as f64 * (count as f64 / quota as f64) * 1.25) as u64).saturating_add(1);
+        let finest = if items.next.ordinal as usize <= quota { 1 } else { (length / quota as u64).max(1) };
+        let counts = items.span_lanes().map(|(_, lane)| lane.len());
+        let counts = counts.chain(items.sample_lanes().map(|(_, lane)| lane.len()));
+        let mut width =
+            if finest == 1 { 1 } else { (length / likely_columns(counts.collect(), quota)).max(finest) };
+        let mut join_at = |width| {
+            self.new_spans.join(items.span_lanes(), width)
+                + self.new_samples.join(items.sample_lanes(), width)
+        };
+        let mut count = join_at(width);
+        // The items are crowded into a few of the columns.
+        if count < quota / 3 && width > finest {
+            width = (width / (quota / count.max(1)) as u64).max(finest);
+            count = join_at(width);
         }
-        items
-            .span_lanes()
-            .for_each(|(key, lane)| add_leaves(self.spans.entry(key).or_default(), lane, width));
-        items
-            .sample_lanes()
-            .for_each(|(key, lane)| add_leaves(self.samples.entry(key).or_default(), lane, width));
+        // With columns longer than the segment, a few leaves are left in each lane, whatever the quota.
+        while count > quota && width < length {
+            width = ((width as f64 * (count as f64 / quota as f64) * 1.25) as u64).saturating_add(1);
+            count = join_at(width);
+        }
+        self.new_spans.add_to(&mut self.spans);
+        self.new_samples.add_to(&mut self.samples);
         Some(ends)
     }
 }
@@ -299,8 +308,6 @@ impl<'a> Worker<'a> {
 fn ends<G: Group>(lane: &[G]) -> Option<Window> {
     Some(Window { since: lane.first()?.extent().end, until: lane.last()?.extent().end })
 }
-
-type Leaves<G> = FxHashMap<LaneKey, Vec<G>>;
 
 fn task_leaves(tasks: &TaskIndex, threads: &[ThreadIndex]) -> Leaves<ItemGroup> {
     let mut leaves = Leaves::<ItemGroup>::default();
@@ -310,29 +317,4 @@ fn task_leaves(tasks: &TaskIndex, threads: &[ThreadIndex]) -> Leaves<ItemGroup> 
         leaves.entry(LaneKey::Tasks { process, row }).or_default().push(tasks.span(ordinal));
     }
     leaves
-}
-
-fn add_leaves<G: Group>(leaves: &mut Vec<G>, items: &[G], width: u64) {
-    join(items, width, |leaf| {
-        // Doubling could take twice the memory that the limit allows.
-        if leaves.len() == leaves.capacity() {
-            leaves.reserve_exact(leaves.len() / 4 + 1);
-        }
-        leaves.push(leaf);
-    });
-}
-
-/// One tree for each lane, from the leaves of all workers.
-fn trees<G: Group>(of_workers: impl Iterator<Item = Leaves<G>>) -> FxHashMap<LaneKey, GroupTree<G>> {
-    let mut all = Leaves::<G>::default();
-    for (key, mut leaves) in of_workers.flatten() {
-        let ours = all.entry(key).or_default();
-        if ours.is_empty() { *ours = leaves } else { ours.append(&mut leaves) }
-    }
-    let tree = |(key, mut leaves): (LaneKey, Vec<G>)| {
-        // Several threads can write to one series, and a file can state a time that is out of order.
-        leaves.sort_unstable_by_key(|leaf| (leaf.extent().end, leaf.segment(), leaf.extent().first));
-        (key, GroupTree::new(leaves))
-    };
-    all.into_iter().map(tree).collect()
 }

@@ -19,6 +19,7 @@ mod group;
 mod group_tree;
 mod item;
 mod lane;
+mod leaves;
 mod links;
 mod report;
 mod search;

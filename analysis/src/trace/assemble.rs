@@ -1,16 +1,16 @@
 //! Makes one trace of scanned files: groups parts into recordings, and joins their names and threads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::mem::take;
 
 use flightline_format::Mode;
 use flightline_format::block::PROCESS_TID;
 use flightline_format::event::{ALLOCATIONS_SETTING, Ending, OFF_CPU_SETTING, Origin, WAKES_SETTING};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::axis::{RecordingTimes, align};
 use super::clock::Clock;
-use super::contents::{Contents, ThreadContents};
+use super::contents::{Contents, IdSet, ThreadContents};
 use super::coverage::{Inferred, united};
 use super::error::Error;
 use super::excerpt::Excerpt;
@@ -92,7 +92,8 @@ pub(super) fn assemble(files: Vec<Scanned>, origin: Option<ClockSample>) -> Resu
     }
     recordings.iter_mut().for_each(|recording| recording.sort_by_key(Scanned::part));
     let timings: Vec<_> = recordings.iter().map(|recording| RecordingTimes::of(recording)).collect();
-    let mut assembler = Assembler::default();
+    let functions = (recordings.len() > 1).then(FxHashMap::default);
+    let mut assembler = Assembler { functions, ..Assembler::default() };
     let clocks = align(&mut assembler.trace, &timings, origin);
     for (mut recording, (clock, aligned)) in recordings.into_iter().zip(clocks) {
         if !aligned {
@@ -125,10 +126,20 @@ enum FunctionKey {
     Unnamed(u32),
 }
 
+/// By id, the ranks of [`FunctionKey::Named`] that are not 0.
+fn ranks_of(symbols: &BTreeMap<u32, Symbol>, called: &IdSet) -> FxHashMap<u32, u32> {
+    let mut namesakes = FxHashMap::with_capacity_and_hasher(symbols.len(), FxBuildHasher);
+    // Two threads that race to name a function leave an id that is never called, and that may be the lower one.
+    let (used, unused): (Vec<_>, Vec<_>) = symbols.iter().partition(|&(&id, _)| called.contains(id));
+    let rank = |(&id, symbol)| (id, *namesakes.entry(symbol).and_modify(|count| *count += 1).or_insert(0));
+    used.into_iter().chain(unused).map(rank).filter(|&(_, rank)| rank != 0).collect()
+}
+
 #[derive(Default)]
 struct Assembler {
     trace: Trace,
-    functions: FxHashMap<FunctionKey, FunctionId>,
+    /// `None` if there is only one recording, whose functions need no matching.
+    functions: Option<FxHashMap<FunctionKey, FunctionId>>,
     sites: FxHashMap<Site, SiteId>,
 }
 
@@ -196,26 +207,25 @@ impl Assembler {
     fn add_functions(&mut self, files: &mut [Scanned]) -> IdMap {
         let mut symbols: BTreeMap<u32, Symbol> =
             files.iter_mut().flat_map(|file| take(&mut file.contents.symbols)).collect();
-        let called: BTreeSet<u32> = files.iter().flat_map(|file| file.contents.called.iter()).collect();
-        let muted = files.iter().flat_map(|file| &file.contents.mutings).map(|muting| &muting.function.0);
-        let ids: BTreeSet<u32> = called.iter().chain(symbols.keys()).chain(muted).copied().collect();
-        let (mut map, mut namesakes, mut ranks) =
-            (IdMap::default(), FxHashMap::default(), FxHashMap::default());
-        // Two threads that race to name a function leave an id that is never called, and that may be the lower one.
-        let (used, unused): (Vec<_>, Vec<_>) = symbols.iter().partition(|(id, _)| called.contains(id));
-        for (&id, symbol) in used.into_iter().chain(unused) {
-            ranks.insert(id, *namesakes.entry(symbol).and_modify(|count| *count += 1).or_insert(0));
-        }
+        let mut called = IdSet::default();
+        files.iter().flat_map(|file| file.contents.called.iter()).for_each(|id| _ = called.insert(id));
+        let muted = files.iter().flat_map(|file| &file.contents.mutings).map(|muting| muting.function.0);
+        let mut ids: Vec<u32> = called.iter().chain(symbols.keys().copied()).chain(muted).collect();
+        ids.sort();
+        ids.dedup();
+        let ranks = if self.functions.is_some() { ranks_of(&symbols, &called) } else { FxHashMap::default() };
+        let (mut map, functions) = (IdMap::default(), &mut self.trace.functions);
         for id in ids {
-            let symbol = symbols.remove(&id);
-            let key = symbol
-                .clone()
-                .map_or(FunctionKey::Unnamed(id), |symbol| FunctionKey::Named(symbol, ranks[&id]));
-            let function = *self.functions.entry(key).or_insert_with(|| {
-                self.trace.functions.push(Function::new(id, symbol));
-                FunctionId(self.trace.functions.len() as u32 - 1)
+            let (symbol, new) = (symbols.remove(&id), FunctionId(functions.len() as u32));
+            let function = self.functions.as_mut().map_or(new, |known| {
+                let rank = ranks.get(&id).copied().unwrap_or(0);
+                let key = symbol.clone().map_or(FunctionKey::Unnamed(id), |it| FunctionKey::Named(it, rank));
+                *known.entry(key).or_insert(new)
             });
-            self.trace.functions[function.index()].called |= called.contains(&id);
+            if function == new {
+                functions.push(Function::new(id, symbol));
+            }
+            functions[function.index()].called |= called.contains(id);
             map.insert(id, function);
         }
         map

@@ -309,6 +309,10 @@ impl IdSet {
         !std::mem::replace(&mut self.small[id as usize], true)
     }
 
+    pub(super) fn contains(&self, id: u32) -> bool {
+        self.small.get(id as usize) == Some(&true) || self.other.contains(&id)
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = u32> {
         let small = (0..).zip(&self.small).filter_map(|(id, &used)| used.then_some(id));
         small.chain(self.other.iter().copied())

@@ -68,7 +68,7 @@ pub(crate) struct IdMap {
 
 impl IdMap {
     /// Ids from here up are rare: those of clang's shared objects, or damage.
-    pub(crate) const LARGE: u32 = 1 << 18;
+    pub(crate) const LARGE: u32 = flightline_format::map::MAX_ID + 1;
     const UNUSED: FunctionId = FunctionId(u32::MAX);
 
     #[inline]

@@ -53,6 +53,14 @@ pub fn gap_cause(cause: GapCause) -> &'static str {
 
 /// A duration with three significant digits, such as `12.3 ms`.
 pub fn duration(ns: u64) -> String {
+    let mut text = String::with_capacity(8);
+    push_duration(&mut text, ns);
+    text
+}
+
+/// Appends a [`duration`].
+pub fn push_duration(out: &mut String, ns: u64) {
+    let mut decimal = |digits, places, unit| push_decimal(out, digits, places, unit);
     let (scale, unit) = match ns {
         0..1_000 => return decimal(ns, 0, " ns"),
         1_000..999_500 => (1_000, " µs"),
@@ -68,11 +76,11 @@ pub fn duration(ns: u64) -> String {
 }
 
 /// `digits` with a point before the last `places`. It avoids `format!`, since a tree can have millions.
-fn decimal(digits: u64, places: usize, unit: &str) -> String {
+fn push_decimal(out: &mut String, digits: u64, places: usize, unit: &str) {
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(digits);
     let (whole, fraction) = digits.split_at(digits.len() - places);
-    [whole, if places > 0 { "." } else { "" }, fraction, unit].concat()
+    out.extend([whole, if places > 0 { "." } else { "" }, fraction, unit]);
 }
 
 /// A count with its digits in threes, such as `1,234,567`.

@@ -198,7 +198,7 @@ impl<'a> SortedAccount<'a> {
         sort: Sort,
         top: Option<usize>,
     ) -> Result<Self> {
-        rows.sort_by_key(|row| (row.thread, Reverse(sort.key(row)), row.name));
+        rows.sort_by_cached_key(|row| (row.thread, Reverse(sort.key(row)), row.name));
         Ok(Self {
             trace,
             rows,

@@ -1,21 +1,23 @@
 //! `flightline dump`.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
-use std::io::{self, Write};
+mod held;
+mod line;
+
+use std::collections::HashMap;
+use std::io::Write;
 
 use anyhow::Result;
-use flightline_analysis::text::{hexadecimal, printable};
+use flightline_analysis::text::hexadecimal;
 use flightline_analysis::value::value_json;
 use flightline_analysis::walk::{self, Call, CallEnd, Data, Detail, Entry, Event, Interval, Link, Visitor};
 use flightline_analysis::{Thread, ThreadId, Trace, Window};
-use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
+use self::held::HeldLines;
+use self::line::{Fields, Line};
 use super::ReportArgs;
 use crate::output::{self, Format};
 use crate::terminal::with_progress;
-use crate::units;
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
@@ -25,14 +27,11 @@ Examples:
 const CSV_COLUMNS: &str = "kind,name,pid,tid,time_ns,depth,duration_ns,value,clipped,abandoned,cut,tail,id,task,\
     first,outcome,line,calls,events,from_ns,to_ns,type,payload,period_ns,callers,samples,bytes";
 
-/// The table indents no further than this.
-const MAX_INDENT: u32 = 40;
-
 pub(crate) fn run(args: ReportArgs) -> Result<()> {
     let (trace, selection) = args.open()?;
     let (format, window) = (args.options.format, selection.window);
-    let (thread, depths, depth, lines, held) = Default::default();
-    let mut dumper = Dumper { trace: &trace, format, window, thread, depths, depth, lines, held };
+    let (thread, depths, depth, tid, text, held) = Default::default();
+    let mut dumper = Dumper { trace: &trace, format, window, thread, depths, depth, tid, text, held };
     output::to_stdout(|out| {
         if format == Format::Csv {
             writeln!(out, "{CSV_COLUMNS}")?;
@@ -41,11 +40,7 @@ pub(crate) fn run(args: ReportArgs) -> Result<()> {
             // The lines themselves show progress on a terminal, and a bar would tear them.
             let bar = if console::user_attended() { &|_, _| {} } else { bar };
             walk::interleaved(&trace, &selection, bar, &mut dumper, |dumper, time| {
-                while let Some(Reverse((.., line))) = dumper.held.peek().filter(|held| held.0.0 <= time) {
-                    out.write_all(line)?;
-                    dumper.held.pop();
-                }
-                anyhow::Ok(())
+                anyhow::Ok(dumper.held.write(time, out)?)
             })
         })
     })
@@ -59,62 +54,10 @@ struct Dumper<'a> {
     /// The number of open calls, of this thread and of those that wait for their turn.
     depth: u32,
     depths: HashMap<ThreadId, u32>,
-    lines: u64,
-    /// Lines by time and number, until no other thread can have an earlier one.
-    held: BinaryHeap<Reverse<(u64, u64, Vec<u8>)>>,
-}
-
-type Fields<'a> = &'a [(&'static str, Value)];
-
-struct Line<'a> {
-    kind: &'static str,
-    name: &'a str,
-    thread: &'a Thread,
-    time: u64,
-    depth: u32,
-    /// Those that are null or false are left out, unless they are a `value`.
-    fields: Fields<'a>,
-}
-
-impl Line<'_> {
-    fn fields(&self) -> impl Iterator<Item = &(&'static str, Value)> {
-        self.fields
-            .iter()
-            .filter(|(key, value)| *key == "value" || !matches!(value, Value::Null | Value::Bool(false)))
-    }
-
-    fn write_text(&self, out: &mut Vec<u8>) -> io::Result<()> {
-        let (time, tid, kind, name) =
-            (units::moment(self.time), self.thread.tid, self.kind, printable(self.name));
-        let indent = 2 * self.depth.min(MAX_INDENT) as usize;
-        write!(out, "{time:>14} {tid:>7}  {:indent$}{kind} {name}", "")?;
-        for (key, value) in self.fields() {
-            match (*key, value.as_u64()) {
-                ("duration_ns", Some(ns)) => write!(out, "  {}", units::duration(ns))?,
-                ("from_ns" | "to_ns", Some(ns)) => {
-                    write!(out, "  {} {}", &key[..key.len() - 3], units::moment(ns))?
-                }
-                ("value", _) => write!(out, " = {}", printable(&value.to_string()))?,
-                _ if value.is_boolean() => write!(out, "  ({key})")?,
-                _ => write!(out, "  {key} {}", printable(&value.to_string()))?,
-            }
-        }
-        writeln!(out)
-    }
-}
-
-impl Serialize for Line<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("kind", self.kind)?;
-        map.serialize_entry("name", self.name)?;
-        map.serialize_entry("pid", &self.thread.pid)?;
-        map.serialize_entry("tid", &self.thread.tid)?;
-        map.serialize_entry("time_ns", &self.time)?;
-        map.serialize_entry("depth", &self.depth)?;
-        self.fields().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
-        map.end()
-    }
+    /// The table's column for this thread, and room for one of its lines.
+    tid: String,
+    text: String,
+    held: HeldLines,
 }
 
 impl Dumper<'_> {
@@ -125,16 +68,19 @@ impl Dumper<'_> {
         if !self.window.contains(time) {
             return;
         }
-        let (line, mut bytes) =
-            (Line { kind, name, thread, time, depth: self.depth, fields }, Vec::with_capacity(160));
-        let written = match self.format {
-            Format::Table => line.write_text(&mut bytes),
-            Format::Json => output::json(&mut bytes, &line),
-            Format::Csv => output::csv_row(&mut bytes, CSV_COLUMNS, &line),
-        };
-        written.expect("writing to memory cannot fail");
-        self.lines += 1;
-        self.held.push(Reverse((time, self.lines, bytes)));
+        let line = Line { kind, name, thread, time, depth: self.depth, fields };
+        self.held.add(time, |bytes| {
+            let written = match self.format {
+                Format::Table => {
+                    self.text.clear();
+                    line.write_text(&mut self.text, &self.tid);
+                    bytes.write_all(self.text.as_bytes())
+                }
+                Format::Json => output::json(bytes, &line),
+                Format::Csv => output::csv_row(bytes, CSV_COLUMNS, &line),
+            };
+            written.expect("writing to memory cannot fail");
+        });
     }
 }
 
@@ -144,6 +90,7 @@ impl Visitor for Dumper<'_> {
             self.depths.insert(previous.id, self.depth);
         }
         self.depth = self.depths.remove(&thread.id).unwrap_or(0);
+        self.tid = format!(" {:>7}  ", thread.tid);
     }
 
     fn enter(&mut self, entry: &Entry) {

@@ -100,6 +100,9 @@ fn row_noun(trace: &Trace) -> &'static str {
 
 /// What a row's figures leave out, such as `+1 clipped, +2 open, partial`.
 fn remarks(uncounted: Uncounted, is_partial: bool) -> Note<'static> {
+    if uncounted.is_empty() {
+        return Note { is_partial, ..Note::default() };
+    }
     let kinds =
         [(uncounted.clipped, "clipped"), (uncounted.abandoned, "abandoned"), (uncounted.open, "open")];
     let kinds = kinds.into_iter().filter(|(count, _)| *count > 0);

@@ -1,5 +1,6 @@
 //! `flightline tree`.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -271,8 +272,8 @@ fn write_table<'a>(
     // The indent takes at most a quarter of a screen.
     let deepest = screen.width.map_or(MAX_INDENT, |width| (width / 8).min(MAX_INDENT as usize) as u32);
     let indent_for = |depth: u32| {
-        let number = if depth > deepest { format!("[{depth}] ") } else { String::new() };
-        spaces(2 * depth.min(deepest) as usize).to_owned() + &number
+        let indent = spaces(2 * depth.min(deepest) as usize);
+        if depth > deepest { Cow::from(format!("{indent}[{depth}] ")) } else { indent.into() }
     };
     for line in lines {
         let indent = indent_for(line.depth);

@@ -1,10 +1,9 @@
 //! The names of functions in one table. Each is kept and shortened once, and no two look alike.
 
-use std::collections::HashMap;
-
 use flightline_analysis::FunctionId;
 use flightline_analysis::name::{shorten_apart, text_width};
 use flightline_analysis::text::printable;
+use rustc_hash::FxHashMap;
 
 /// A name at one place across the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,14 +13,23 @@ struct Label {
     indent: usize,
 }
 
+/// The functions of one name.
+#[derive(Debug)]
+struct Namesakes {
+    /// With its text.
+    first: (Option<FunctionId>, usize),
+    count: usize,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Labels {
     /// Fit for a terminal, and with their widths.
     texts: Vec<(String, usize)>,
-    /// For each name, the text of each function that has it.
-    namesakes: HashMap<String, HashMap<Option<FunctionId>, usize>>,
+    namesakes: FxHashMap<String, Namesakes>,
+    /// The text of each function that is not the first of its name, by that first's text.
+    later_namesakes: FxHashMap<(usize, Option<FunctionId>), usize>,
     labels: Vec<Label>,
-    indexes: HashMap<Label, usize>,
+    indexes: FxHashMap<Label, usize>,
 }
 
 impl Labels {
@@ -33,18 +41,29 @@ impl Labels {
         column: usize,
         indent: usize,
     ) -> (usize, usize) {
-        let known = self.namesakes.get(name).and_then(|functions| functions.get(&function)).copied();
-        let text = known.unwrap_or_else(|| {
-            let functions = self.namesakes.entry(name.to_owned()).or_default();
-            functions.insert(function, self.texts.len());
-            let text = match functions.len() {
+        let next = self.texts.len();
+        let namesakes = match self.namesakes.get_mut(name) {
+            Some(namesakes) => namesakes,
+            None => self
+                .namesakes
+                .entry(name.to_owned())
+                .or_insert(Namesakes { first: (function, next), count: 1 }),
+        };
+        let text = match namesakes.first {
+            (first, text) if first == function => text,
+            (_, first) => *self.later_namesakes.entry((first, function)).or_insert_with(|| {
+                namesakes.count += 1;
+                next
+            }),
+        };
+        if text == next {
+            let text = match namesakes.count {
                 1 => printable(name).into_owned(),
                 number => format!("{} #{number}", printable(name)),
             };
             let width = text_width(&text);
             self.texts.push((text, width));
-            self.texts.len() - 1
-        });
+        }
         let index = self.indexes.entry(Label { text, column, indent }).or_insert_with_key(|&label| {
             self.labels.push(label);
             self.labels.len() - 1

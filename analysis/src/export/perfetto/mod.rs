@@ -1,5 +1,6 @@
 //! Perfetto's own format: track events in one sequence, with each function's name and location interned.
 
+mod plain_slices;
 mod proto;
 mod samples;
 
@@ -9,6 +10,7 @@ use std::io::Write;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use self::plain_slices::PlainSlices;
 use self::proto::{DebugAnnotation, InternedData, TracePacket, TrackDescriptor, TrackEvent};
 use super::fields::{CounterValue, Field, Scalar};
 use super::output::Output;
@@ -31,6 +33,7 @@ pub(super) fn write(export: Export<'_>, max_calls: Option<u64>, out: &mut dyn Wr
         ids_of_thread: (0, 0),
         stacks: samples::Stacks::default(),
         open: Vec::new(),
+        plain: PlainSlices::new(export.trace.functions().len()),
     };
     perfetto
         .packet(TracePacket { sequence_flags: proto::INCREMENTAL_STATE_CLEARED, ..TracePacket::default() });
@@ -61,12 +64,12 @@ struct Perfetto<'a> {
     stacks: samples::Stacks<'a>,
     /// The depth and the end of each call that has begun.
     open: Vec<(u32, u64)>,
+    plain: PlainSlices,
 }
 
 impl Perfetto<'_> {
-    #[inline]
     fn packet(&mut self, mut packet: TracePacket) {
-        packet.trusted_packet_sequence_id = 1;
+        packet.trusted_packet_sequence_id = proto::SEQUENCE;
         // prost fills a slice faster than it extends a vector.
         let (start, length) = (self.out.bytes.len(), packet.encoded_len());
         self.out.bytes.resize(start + 1 + prost::length_delimiter_len(length) + length, proto::PACKET_KEY);
@@ -78,15 +81,7 @@ impl Perfetto<'_> {
 
     #[inline]
     fn event(&mut self, time: u64, event: TrackEvent) {
-        let sequence_flags = if event.name_iid.is_some() { proto::NEEDS_INCREMENTAL_STATE } else { 0 };
-        // Perfetto's times are signed.
-        let timestamp = Some(time.min(i64::MAX as u64));
-        self.packet(TracePacket {
-            timestamp,
-            track_event: Some(event),
-            sequence_flags,
-            ..TracePacket::default()
-        });
+        self.packet(TracePacket { timestamp: Some(proto::timestamp(time)), ..event.into_packet() });
     }
 
     fn end_slice(&mut self, time: u64, track_uuid: Track) {
@@ -95,8 +90,9 @@ impl Perfetto<'_> {
 
     fn end_calls_from(&mut self, depth: u32) {
         while let Some((_, end)) = self.open.pop_if(|&mut (open_depth, _)| open_depth >= depth) {
-            self.end_slice(end, self.thread);
+            self.plain.end(end, &mut self.out.bytes);
         }
+        self.out.write_if_full();
     }
 
     fn add_track(&mut self, descriptor: TrackDescriptor) -> Track {
@@ -153,11 +149,16 @@ impl TrackFormat for Perfetto<'_> {
         let thread = Some(proto::ThreadDescriptor { pid, tid, thread_name: name.to_owned() });
         self.thread = self.add_track(TrackDescriptor { thread, ..TrackDescriptor::default() });
         self.threads.insert(tid, self.thread);
+        self.plain.begin_track(self.thread);
     }
 
     fn call(&mut self, slice: &CallSlice) {
         self.end_calls_from(slice.depth);
         self.open.push((slice.depth, slice.end));
+        if slice.fields.is_empty() && self.plain.begin_again(slice.function, slice.start, &mut self.out.bytes)
+        {
+            return;
+        }
         let (name_iid, source_location_iid) = self.intern(slice.function);
         let event = TrackEvent {
             kind: proto::SLICE_BEGIN,
@@ -167,7 +168,11 @@ impl TrackFormat for Perfetto<'_> {
             debug_annotations: annotations(&slice.fields),
             ..TrackEvent::default()
         };
-        self.event(slice.start, event);
+        if slice.fields.is_empty() {
+            self.plain.begin_first(slice.function, event, slice.start, &mut self.out.bytes);
+        } else {
+            self.event(slice.start, event);
+        }
     }
 
     fn instant(&mut self, time: u64, category: &'static str, name: &str, fields: &[Field]) {
@@ -208,7 +213,7 @@ impl TrackFormat for Perfetto<'_> {
         let is_in_kernel = self.trace.sampled(sample.stack[0]).is_kernel();
         let cpu_mode = if is_in_kernel { proto::MODE_KERNEL } else { proto::MODE_USER };
         self.packet(TracePacket {
-            timestamp: Some(time.min(i64::MAX as u64)),
+            timestamp: Some(proto::timestamp(time)),
             perf_sample: Some(Box::new(proto::PerfSample { pid, tid, callstack_iid, cpu_mode })),
             interned_data: (!new.callstacks.is_empty()).then_some(new),
             sequence_flags: proto::NEEDS_INCREMENTAL_STATE,

@@ -4,6 +4,17 @@ use prost::Message;
 
 /// A file is a `Trace`, whose only field is the list of its packets: number 1, with a length.
 pub(super) const PACKET_KEY: u8 = 1 << 3 | 2;
+/// That of [`TracePacket::timestamp`]: number 8, an integer.
+pub(super) const TIMESTAMP_KEY: u8 = 8 << 3;
+
+/// Our only one.
+pub(super) const SEQUENCE: u32 = 1;
+
+/// Perfetto's times are signed.
+#[inline]
+pub(super) fn timestamp(time: u64) -> u64 {
+    time.min(i64::MAX as u64)
+}
 
 pub(super) const INCREMENTAL_STATE_CLEARED: u32 = 1;
 pub(super) const NEEDS_INCREMENTAL_STATE: u32 = 2;
@@ -70,6 +81,18 @@ pub(super) struct TrackEvent {
     pub(super) flow_id: Option<u64>,
     #[prost(fixed64, optional, tag = "48")]
     pub(super) terminating_flow_id: Option<u64>,
+}
+
+impl TrackEvent {
+    /// A packet that lacks only its time.
+    pub(super) fn into_packet(self) -> TracePacket {
+        TracePacket {
+            trusted_packet_sequence_id: SEQUENCE,
+            sequence_flags: if self.name_iid.is_some() { NEEDS_INCREMENTAL_STATE } else { 0 },
+            track_event: Some(self),
+            ..TracePacket::default()
+        }
+    }
 }
 
 #[derive(Message)]

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::mpsc::SyncSender;
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 pub(crate) use self::totals::CallTicks;
@@ -257,20 +258,23 @@ impl<const WINDOW_OR_OFF_CPU: bool> Visitor for AccountBuilder<'_, WINDOW_OR_OFF
 /// Merges the totals of several builders into rows.
 pub(crate) struct AccountMerger<'a> {
     trace: &'a Trace,
-    /// With [`Grouping::Name`], the function that stands for each name so far.
-    names: Option<BTreeMap<&'a str, FunctionId>>,
+    /// With [`Grouping::Name`], for each function the one that stands for its name.
+    namesakes: Option<Vec<FunctionId>>,
     rows: BTreeMap<(Option<ThreadId>, FunctionId), Totals>,
 }
 
 impl<'a> AccountMerger<'a> {
     pub(crate) fn new(trace: &'a Trace, grouping: Grouping) -> Self {
-        let named = (0..).map(FunctionId).zip(trace.functions()).map(|(id, function)| (&*function.name, id));
-        Self { trace, names: (grouping == Grouping::Name).then(|| named.collect()), rows: BTreeMap::new() }
+        let namesakes = (grouping == Grouping::Name).then(|| {
+            let names = || trace.functions().iter().map(|function| &*function.name);
+            let last: FxHashMap<_, _> = names().zip((0..).map(FunctionId)).collect();
+            names().map(|name| last[name]).collect()
+        });
+        Self { trace, namesakes, rows: BTreeMap::new() }
     }
 
     fn entry(&mut self, thread: Option<ThreadId>, function: FunctionId) -> &mut Totals {
-        let function =
-            self.names.as_ref().map_or(function, |names| names[&*self.trace.function(function).name]);
+        let function = self.namesakes.as_ref().map_or(function, |namesakes| namesakes[function.index()]);
         self.rows.entry((thread, function)).or_default()
     }
 

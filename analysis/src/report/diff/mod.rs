@@ -115,7 +115,7 @@ impl<'a> Diff<'a> {
             Change { name, rows, spreads, waiting_ns, estimates: estimates[index] }
         };
         let mut changes: Vec<_> = names.iter().enumerate().map(change).collect();
-        changes.sort_by_key(|change| Reverse(change.size()));
+        changes.sort_by_cached_key(|change| Reverse(change.size()));
         let self_ns = |side: &Side<'_>| {
             names.iter().map(|name| side.typical(name, |row| Some(row.self_ns))).sum::<f64>().round() as u64
         };

@@ -1,5 +1,6 @@
 //! The runs of one build: which recordings make a run, and each function's figures in them.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -106,9 +107,14 @@ impl<'a> Runs<'a> {
             let selection =
                 Selection { threads, window: Window { since, until: until.saturating_add(origin) } };
             let mut rows = account(trace, &selection, Grouping::Name, &next_walk())?;
-            rows.sort_by_key(|row| row.name);
+            rows.sort_by_cached_key(|row| row.name);
             let usual = is_repeated.then(|| usual_shares(trace, &selection, &next_walk())).transpose()?;
-            Ok(Run { path: &recordings[0][0].path, rows, usual: usual.unwrap_or_default() })
+            Ok(Run {
+                path: &recordings[0][0].path,
+                rows,
+                usual: usual.unwrap_or_default(),
+                asked: Cell::new(0),
+            })
         };
         let groups = self.groups.iter().map(|runs| runs.iter().map(&mut account_run).collect());
         Ok(Side { trace, groups: groups.collect::<Result<_, Error>>()? })
@@ -121,11 +127,16 @@ struct Run<'a> {
     /// In the order of their names.
     rows: Vec<Row<'a>>,
     usual: FxHashMap<&'a str, UsualShare>,
+    /// The row that was last asked for. Most questions come in the order of the names.
+    asked: Cell<usize>,
 }
 
 impl<'a> Run<'a> {
     fn row(&self, name: &str) -> Option<&Row<'a>> {
-        self.rows.binary_search_by_key(&name, |row| row.name).ok().map(|index| &self.rows[index])
+        let is_at = |&index: &usize| self.rows.get(index).is_some_and(|row| row.name == name);
+        let nearby = [self.asked.get(), self.asked.get() + 1].into_iter().find(is_at);
+        self.asked.set(nearby.or_else(|| self.rows.binary_search_by_key(&name, |row| row.name).ok())?);
+        Some(&self.rows[self.asked.get()])
     }
 
     fn has_whole_calls(&self) -> bool {

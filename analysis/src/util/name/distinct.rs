@@ -11,6 +11,9 @@ use super::shorten::{cut_end, shorten_name, text_width, without_inner_paths};
 /// that is not enough, a number.
 pub fn shorten_apart(names: &[(&str, usize)]) -> Vec<String> {
     let mut shown: Vec<String> = names.iter().map(|&(name, width)| shorten_name(name, width)).collect();
+    if names.iter().all(|&(name, width)| text_width(name) <= width) {
+        return shown;
+    }
     for alike in look_alikes(names, &shown) {
         for (at, word) in differing_words(names, &alike) {
             let (name, width) = names[at];

@@ -46,9 +46,8 @@ impl Affinity {
         let others = Cores(std::array::from_fn(|index| self.allowed.0[index] & !these.0[index]));
         let wanted = if others == Cores::default() { self.allowed } else { others };
         // SAFETY: the pointer and the size are the array's.
-        if wanted != now
-            && unsafe { libc::sched_setaffinity(0, size_of::<Cores>(), wanted.0.as_ptr().cast()) } == 0
-        {
+        let set = || unsafe { libc::sched_setaffinity(0, size_of::<Cores>(), wanted.0.as_ptr().cast()) };
+        if wanted != now && set() == 0 {
             self.own = wanted;
         }
     }

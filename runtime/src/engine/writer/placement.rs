@@ -1,7 +1,7 @@
 //! Keeps a stream's writer off the cores of the threads that keep it busy.
 //!
-//! In a virtual machine the kernel may take an idle core for a busy one. It then wakes the writer on the core of the very
-//! thread that it serves, pass after pass, and that thread pays for the writing.
+//! A kernel that spares idle cores, as some do in virtual machines, wakes the writer on the core of the very thread that
+//! it serves, pass after pass. That thread then pays for the writing.
 
 use std::time::Duration;
 
