@@ -104,11 +104,6 @@ impl<S: DerefMut<Target = [u32]>> Track<S> {
         self.ticks
     }
 
-    /// The CPU on which the latest chunk was begun.
-    pub fn cpu(&self) -> u16 {
-        self.cpu
-    }
-
     /// The number of open calls.
     pub fn depth(&self) -> usize {
         self.depth

@@ -45,8 +45,7 @@ fn add_calls<const WINDOW_OR_OFF_CPU: bool>(
         let (sender, batches) = sync_channel::<Vec<CallTicks>>(BATCHES_IN_FLIGHT);
         let help = move || {
             let mut helper = new();
-            std::iter::from_fn(|| cores::receive_eagerly(&batches))
-                .for_each(|batch| helper.add_batch(&batch));
+            batches.iter().for_each(|batch| helper.add_batch(&batch));
             helper
         };
         let wants_help = !by_thread && walk::leaves_a_core_idle(trace, selection);

@@ -7,7 +7,7 @@ use super::clock::RunningTime;
 use super::contents::{Contents, ScannedBlock};
 use super::error::Damage;
 use super::info::ClockSample;
-use super::layout::{IdMap, claimed_size, words};
+use super::layout::{claimed_size, words};
 use super::source::{Buffer, PIECE, Source};
 use super::{Error, MAX_PAYLOAD, Problem};
 
@@ -295,6 +295,9 @@ impl Scanner<'_> {
     }
 }
 
+/// Few programs have so many functions, and random bytes nearly always give such an id.
+const UNLIKELY_IDS: u32 = 1 << 18;
+
 /// Whether zeros or random bytes may have overwritten the delta.
 fn is_unlikely_delta(delta: u64) -> bool {
     !(1..1 << 24).contains(&delta)
@@ -349,7 +352,7 @@ impl OpenBlock {
             }
             Record::Function(_) if self.of_process => {}
             Record::Function(call) => {
-                let has_unlikely_id = contents.called.insert(call.function) && call.function >= IdMap::LARGE;
+                let has_unlikely_id = contents.called.insert(call.function) && call.function >= UNLIKELY_IDS;
                 if has_unlikely_id || is_unlikely_delta(call.delta.into()) {
                     self.before_suspects.get_or_insert((self.block, self.events));
                     self.suspect_ids.extend(has_unlikely_id.then_some(call.function));

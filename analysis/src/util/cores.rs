@@ -3,8 +3,6 @@
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{Receiver, TryRecvError};
-use std::time::{Duration, Instant};
 
 /// Each worker has its own state, so this bounds memory on large machines.
 const MAX_WORKERS: usize = 8;
@@ -40,19 +38,6 @@ pub(crate) fn run_jobs<Job: Sync, State: Send, Failure: Send>(
         let own = worker();
         std::iter::once(own).chain(others.into_iter().map(join)).collect()
     })
-}
-
-/// The next message, or `None` at the end. It sleeps only after a while: a kernel may wake a thread that sleeps often on
-/// the sender's own core.
-pub(crate) fn receive_eagerly<T>(messages: &Receiver<T>) -> Option<T> {
-    const PATIENCE: Duration = Duration::from_micros(300);
-    let began = Instant::now();
-    loop {
-        match messages.try_recv() {
-            Err(TryRecvError::Empty) if began.elapsed() < PATIENCE => std::thread::yield_now(),
-            received => return received.ok().or_else(|| messages.recv().ok()),
-        }
-    }
 }
 
 /// The result of a worker, whose panic becomes the caller's.

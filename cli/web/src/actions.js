@@ -45,6 +45,14 @@ function bringIntoView({ start, end }) {
 
 /** Choices are made one after another, so that quick steps each start from the last one's result. */
 let choosing = Promise.resolve();
+let unanswered = new AbortController();
+
+/** Clears the selection, and keeps a late answer from making another. */
+export function selectNothing() {
+  unanswered.abort();
+  unanswered = new AbortController();
+  select(null);
+}
 
 /**
  * @param {() => Promise<Item | null>} lookUp
@@ -52,8 +60,10 @@ let choosing = Promise.resolve();
  * @param {string} [otherwise]
  */
 function choose(lookUp, motion, otherwise = "") {
+  const { signal } = unanswered;
   choosing = choosing.then(async () => {
-    const item = await lookUp();
+    const item = signal.aborted ? null : await lookUp();
+    if (signal.aborted) return;
     if (!item) return toast(otherwise);
     select({ kind: "item", item });
     if (motion === "stay") return;

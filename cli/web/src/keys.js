@@ -1,6 +1,6 @@
 // The keys, and the dialog that lists them. Both come from one table.
 
-import { copyLink, foldAll, step, stepAlongLink, zoomToSelection } from "./actions.js";
+import { copyLink, foldAll, selectNothing, step, stepAlongLink, zoomToSelection } from "./actions.js";
 import { element, fill, find } from "./dom.js";
 import { followAgain } from "./live.js";
 import { pointer } from "./pointer.js";
@@ -25,7 +25,7 @@ const MOTIONS = {
 const TAP_SECONDS = 0.04;
 
 function clear() {
-  if (state.selection) return select(null);
+  if (state.selection) return selectNothing();
   state.search = "";
   changed("search");
 }

@@ -1,10 +1,11 @@
 // A trace that is followed: takes each new edition and scrolls with it, until the user stops to look.
 
+import { selectNothing } from "./actions.js";
 import { api, Fatal, shown } from "./api.js";
 import { find } from "./dom.js";
 import { showNews, startButtons } from "./live-bar.js";
 import { report } from "./notice.js";
-import { changed, lengthOf, on, select, setView, state, wholeTrace } from "./state.js";
+import { changed, lengthOf, on, setView, state, wholeTrace } from "./state.js";
 import { threadsMatching } from "./threads.js";
 import { firstFolds, firstFrameSeries } from "./url.js";
 
@@ -33,7 +34,7 @@ function setFollowing(wanted) {
 
 export function followAgain() {
   if (shown.edition === null) return;
-  select(null);
+  selectNothing();
   setFollowing(true);
 }
 

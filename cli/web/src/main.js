@@ -1,6 +1,6 @@
 // Waits for the index, then starts each part of the page.
 
-import { copyLink, foldAll } from "./actions.js";
+import { copyLink, foldAll, selectNothing } from "./actions.js";
 import { api } from "./api.js";
 import { find } from "./dom.js";
 import { counted, duration, percent } from "./format.js";
@@ -13,7 +13,7 @@ import { startPanel } from "./panel/panel.js";
 import { startPath } from "./path.js";
 import { startPointer } from "./pointer.js";
 import { startSearch } from "./search.js";
-import { on, select, state } from "./state.js";
+import { on, state } from "./state.js";
 import { startTheme, switchTheme } from "./theme.js";
 import { Timeline } from "./timeline.js";
 import { keepAddress, restore, traceTitle } from "./url.js";
@@ -37,7 +37,7 @@ function fillBar() {
   Object.assign(find("#title", HTMLElement), { textContent: title, title: files.join("\n") });
   find("#totals", HTMLElement).textContent = [duration(end - start), counted(events, "event"), counted(threads.length, "thread")].join(" · ");
   Object.assign(find("#warnings", HTMLElement), {
-    hidden: !warnings.length, textContent: counted(warnings.length, "warning"), onclick: () => select(null),
+    hidden: !warnings.length, textContent: counted(warnings.length, "warning"), onclick: () => selectNothing(),
   });
 }
 

@@ -1,6 +1,6 @@
 // The mouse on the tracks and the ruler: hovering, clicking, dragging and the wheel.
 
-import { selectItem } from "./actions.js";
+import { selectItem, selectNothing } from "./actions.js";
 import { shown } from "./api.js";
 import { follow } from "./dom.js";
 import { counted, duration, moment, number, percent } from "./format.js";
@@ -146,7 +146,7 @@ export function startPointer(timeline) {
       // What is drawn may still be of the edition before.
       if (shown.edition !== null) await timeline.loader.loading;
       const id = hit(timeline, press)?.id;
-      if (id === undefined) select(null);
+      if (id === undefined) selectNothing();
       else selectItem(id, "stay");
     });
   });
@@ -154,7 +154,7 @@ export function startPointer(timeline) {
     const id = hit(timeline, event)?.id;
     if (id !== undefined) selectItem(id, "zoom");
   });
-  ruler.canvas.addEventListener("pointerdown", (press) => press.button === 0 && dragRange(timeline, press, () => select(null)));
+  ruler.canvas.addEventListener("pointerdown", (press) => press.button === 0 && dragRange(timeline, press, () => selectNothing()));
 
   for (const target of /** @type {HTMLElement[]} */ ([scroller, ruler.canvas])) {
     target.addEventListener("wheel", (event) => shareAt(event) >= 0 && turnWheel(event, () => shareAt(event), surface.width), { passive: false });

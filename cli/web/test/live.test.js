@@ -80,7 +80,13 @@ flow("a stream is awaited, scrolls until the user looks, and is followed through
   await tab.page.keyboard.press("p");
   await tab.states("Thread", "game");
 
-  await tab.page.keyboard.press("End");
+  // The answer to a step comes only after the user has asked to follow again.
+  await tab.page.route(/api\/step/, async (route) => {
+    const response = await route.fetch();
+    await tab.page.keyboard.press("End");
+    await route.fulfill({ response });
+  });
+  await tab.page.keyboard.press("p");
   await tab.shows("#panel tbody tr", "span 3");
   await tab.shows("#panel .problem", "no end record");
   await tab.shows(".label.process", `pid ${second.pid}`);

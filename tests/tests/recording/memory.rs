@@ -18,7 +18,9 @@ fn a_program_that_fits_its_address_space_still_does() {
 #[test]
 fn a_refused_mapping_is_not_asked_for_at_each_call() {
     for mode in MODES {
-        let finished = scenario("starved 200000").mode(mode).preload("refused_mappings").succeed();
+        // Under any limit, the writer keeps no memory ready for the thread.
+        let run = scenario(&format!("starved 200000 {}", 1u64 << 44)).limit_address_space(1 << 44);
+        let finished = run.mode(mode).preload("refused_mappings").succeed();
         assert!((1..100).contains(&finished.number("refused")), "{}", finished.stdout);
         assert_eq!(finished.trace().dropped_calls(), 200_000);
         assert!(finished.stderr.contains("ulimit -v"), "{}", finished.stderr);

@@ -88,6 +88,14 @@ fn a_library_is_loaded_and_unloaded_beside_another_copy_of_the_runtime() {
 }
 
 #[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn a_library_in_a_namespace_of_its_own_is_not_taken_for_the_executable() {
+    let finished = with_plugin("plugin_in_a_namespace").stream().succeed();
+    let leaves: u64 = finished.trace_names().iter().map(|name| finished.read(name).entries("leaf")).sum();
+    assert_eq!(leaves, 60);
+}
+
+#[test]
 fn a_handler_may_call_ours_after_the_library_has_gone() {
     assert_eq!(with_plugin("plugin_then_signal").stream().succeed().trace_names().len(), 2);
 }

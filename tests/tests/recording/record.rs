@@ -123,14 +123,24 @@ fn a_run_that_lacks_a_trace_is_not_called_complete() {
     assert!(lacking.contains("complete  no") && lacking.contains("dropped   not known"), "{lacking}");
 }
 
+/// Killed even if the test fails, since it would keep a core busy for ever.
+struct Daemon(i32);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        // SAFETY: no arguments are pointers, and the daemon runs until it is killed, so the id is still its own.
+        unsafe { libc::kill(self.0, libc::SIGKILL) };
+    }
+}
+
 #[test]
 fn a_daemon_that_outlives_the_run_leaves_no_rings_behind() {
     let script = format!("{} echo daemon=$!", start_daemon());
     let running = record_script(&script).set("PERSIST", "rings").set("MIN_DURATION", "1s").spawn();
+    running.wait_until(|| running.log("stdout").ends_with('\n'));
+    let daemon = Daemon(running.log("stdout").trim().strip_prefix("daemon=").unwrap().parse().unwrap());
     running.wait_until(|| running.log("stderr").contains("still running"));
-    let daemon: i32 = running.log("stdout").trim().strip_prefix("daemon=").unwrap().parse().unwrap();
-    // SAFETY: no arguments are pointers, and the daemon runs until it is killed, so the id is still its own.
-    unsafe { libc::kill(daemon, libc::SIGKILL) };
+    drop(daemon);
     running.wait_until(|| fs::read_dir(running.path("rings")).unwrap().count() == 0);
     assert_eq!(running.succeed().trace().ending(), Some((Ending::Recovery, 0)));
 }

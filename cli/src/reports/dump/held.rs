@@ -35,6 +35,11 @@ impl HeldLines {
         let mut turn = std::mem::take(&mut self.current);
         turn.lines.sort_unstable_by_key(|(time, place)| Reverse((*time, place.start)));
         self.turns += 1;
+        if !turn.lines.is_empty() {
+            // Else each idle thread would keep the room that a busy one has left.
+            turn.text.shrink_to(turn.text.len() * 4);
+            turn.lines.shrink_to(turn.lines.len() * 4);
+        }
         self.keep(self.turns, turn);
         while let Some(first) = self.earlier.first_entry().filter(|first| first.key().0 <= until) {
             let ((_, number), mut turn) = first.remove_entry();
@@ -57,5 +62,23 @@ impl HeldLines {
             turn.text.clear();
             self.current = turn;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn idle_threads_hold_little_more_than_their_lines() {
+        let (mut held, mut out) = (HeldLines::default(), Vec::new());
+        for time in 0..100 {
+            (0..256).for_each(|_| held.add(time, |text| text.extend(b"a busy thread\n")));
+            held.write(time, &mut out).unwrap();
+            held.add(1000, |text| text.extend(b"an idle one\n"));
+            held.write(time, &mut out).unwrap();
+        }
+        assert_eq!((out.len(), held.earlier.len()), (100 * 256 * 14, 100));
+        assert!(held.earlier.values().all(|turn| turn.text.capacity() < 100 && turn.lines.capacity() < 10));
     }
 }

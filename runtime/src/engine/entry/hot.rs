@@ -229,7 +229,7 @@ pub(crate) fn enter_with(function: &'static impl TracedFunction, details: Detail
 }
 
 /// The same with the encoding compiled in, so that what is known of the details costs nothing. `None` leaves it to [`enter_with`].
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn try_enter_inline<const COUNT: usize>(
     function: &'static impl TracedFunction,
     details: Details<'_>,
@@ -244,7 +244,7 @@ pub(crate) fn try_enter_inline<const COUNT: usize>(
 }
 
 /// It writes what [`Details::describe`] gives, with `arguments` for those of `details`.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn record_inline<const COUNT: usize>(
     word: u32,
     details: Details<'_>,
@@ -282,9 +282,8 @@ fn record_inline<const COUNT: usize>(
     )
 }
 
-/// The most arguments for [`try_enter_inline`]. There are none where it would be too large, or would get sleds.
-pub(crate) const INLINE_ARGUMENTS: Option<usize> =
-    if cfg!(any(debug_assertions, flightline_sleds)) { None } else { Some(6) };
+/// The most arguments for [`try_enter_inline`]. There are none where it would get sleds.
+pub(crate) const INLINE_ARGUMENTS: Option<usize> = if cfg!(flightline_sleds) { None } else { Some(6) };
 
 /// As [`enter_with`] for a poll, whose details are put together only for the slow path.
 #[inline]

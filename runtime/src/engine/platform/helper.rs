@@ -19,7 +19,11 @@ per_process! {
     /// Shares the program's descriptors, and prints our messages.
     pub(crate) static PRINTER: HelperThread = HelperThread::new(c"flightline-say", || ());
     /// Has descriptors of its own, and opens persisted rings and the kernel's counters. Other recordings have none.
-    pub(crate) static OPENER: HelperThread = HelperThread::new(c"flightline-open", file::leave_shared_descriptors);
+    pub(crate) static OPENER: HelperThread = HelperThread::new(c"flightline-open", || {
+        file::leave_shared_descriptors();
+        #[cfg(linux_features)]
+        super::perf::note_filters();
+    });
 }
 
 const ABSENT: u32 = 0;

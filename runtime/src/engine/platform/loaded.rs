@@ -22,10 +22,12 @@ pub(crate) fn each_object(mut visit: impl FnMut(Object<'_>)) {
     extern "C" fn pass_on(object: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> i32 {
         // SAFETY: the loader passes a description of a loaded object, and the pointer that `each_object` gave it.
         let (object, (is_first, visit)) = unsafe { (&*object, &mut *visit.cast::<Visit<'_>>()) };
+        // SAFETY: a name ends in a zero.
+        let path = if object.dlpi_name.is_null() { c"" } else { unsafe { CStr::from_ptr(object.dlpi_name) } };
         visit(Object {
-            is_executable: std::mem::take(is_first),
-            // SAFETY: a name ends in a zero.
-            path: if object.dlpi_name.is_null() { c"" } else { unsafe { CStr::from_ptr(object.dlpi_name) } },
+            // glibc lists only the caller's namespace, and one from `dlmopen` begins with a library.
+            is_executable: std::mem::take(is_first) && (path.is_empty() || cfg!(not(target_env = "gnu"))),
+            path,
             bias: object.dlpi_addr as usize,
             // SAFETY: the description gives the address and the number of the object's program headers.
             segments: unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) },

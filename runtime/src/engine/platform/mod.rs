@@ -70,8 +70,6 @@ pub(crate) mod thread_room;
 pub(crate) mod trampoline;
 
 // What only Linux has.
-#[cfg_attr(not(linux_features), path = "without_linux/cores.rs")]
-pub(crate) mod cores;
 #[cfg(linux_features)]
 pub(crate) mod directory;
 #[cfg(linux_features)]

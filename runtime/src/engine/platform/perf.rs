@@ -3,6 +3,8 @@
 pub(crate) mod log;
 
 use std::fmt;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::seccomp::{self, Optional};
 use super::{OsError, OsResult, check, file};
@@ -73,11 +75,19 @@ impl fmt::Display for Unavailable {
     }
 }
 
+/// The seccomp filters that our threads had when they began. Relaxed: it is set before any event is opened.
+static KNOWN_FILTERS: AtomicU32 = AtomicU32::new(0);
+
+/// Notes the calling thread's seccomp filters as those that were probed.
+pub(crate) fn note_filters() {
+    KNOWN_FILTERS.store(seccomp::filter_count(), Relaxed);
+}
+
 /// Opens an event on thread `tid` of this process.
 fn open(attributes: Attributes, tid: u32) -> OsResult<i32> {
     const CLOSE_ON_EXEC: u64 = 8;
     seccomp::permit(Optional::PerfEventOpen)?;
-    if seccomp::has_untried_filter() {
+    if seccomp::filter_count() != KNOWN_FILTERS.load(Relaxed) {
         return Err(OsError(libc::EPERM));
     }
     let attributes = Attributes { size: size_of::<Attributes>() as u32, ..attributes };

@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::file::{Access, File};
-use super::sync::AtomicU32;
+use super::sync::{AtomicBool, AtomicU32};
 use super::text::Buffer;
 use super::{OsError, OsResult, check, signal, socket};
 
@@ -16,17 +16,15 @@ pub(crate) enum Optional {
     Fallocate,
     Getrusage,
     PerfEventOpen,
-    SchedGetaffinity,
     SchedSetaffinity,
 }
 
 /// In the order of [`Optional`].
-const OPTIONAL: [libc::c_long; 6] = [
+const OPTIONAL: [libc::c_long; 5] = [
     libc::SYS_close_range,
     libc::SYS_fallocate,
     libc::SYS_getrusage,
     libc::SYS_perf_event_open,
-    libc::SYS_sched_getaffinity,
     libc::SYS_sched_setaffinity,
 ];
 
@@ -55,8 +53,7 @@ const NEEDED: &[(&str, libc::c_long)] = &[
 // Relaxed: they are set before the recording's threads are started.
 /// A bit for each [`Optional`] call that is not known to be safe.
 static UNSAFE_CALLS: AtomicU32 = AtomicU32::new(0);
-/// The filters that the calls were tried against.
-static TRIED_FILTERS: AtomicU32 = AtomicU32::new(0);
+static WAS_FILTERED: AtomicBool = AtomicBool::new(false);
 static SOCKET_FILTERS: AtomicU32 = AtomicU32::new(0);
 
 fn is_filtered() -> bool {
@@ -90,7 +87,7 @@ fn survives(calls: impl Iterator<Item = libc::c_long>) -> OsResult<bool> {
 /// Tries the calls of a recording against the calling thread's filter. The error names a needed one that kills.
 pub(crate) fn try_calls() -> Result<(), &'static str> {
     let is_filtered = is_filtered();
-    TRIED_FILTERS.store(filter_count(), Relaxed);
+    WAS_FILTERED.store(is_filtered, Relaxed);
     UNSAFE_CALLS.store(0, Relaxed);
     if !is_filtered || survives(NEEDED.iter().map(|&(_, number)| number).chain(OPTIONAL)) == Ok(true) {
         return Ok(());
@@ -121,12 +118,7 @@ pub(crate) fn permit(call: Optional) -> OsResult<()> {
 
 /// Whether the calling thread has a filter, although there was none for [`try_calls`].
 pub(crate) fn is_newly_filtered() -> bool {
-    TRIED_FILTERS.load(Relaxed) == 0 && is_filtered()
-}
-
-/// Whether it has any filter that [`try_calls`] was not tried against.
-pub(crate) fn has_untried_filter() -> bool {
-    filter_count() != TRIED_FILTERS.load(Relaxed)
+    !WAS_FILTERED.load(Relaxed) && is_filtered()
 }
 
 /// Whether the calling thread has more filters than [`try_socket_calls`] was tried against.

@@ -12,7 +12,6 @@ mod messages;
 mod output;
 mod parts;
 mod path;
-mod placement;
 mod stream;
 mod threads;
 

@@ -7,7 +7,6 @@ use flightline_ring::{Batch, Records, Track, WORD};
 
 use super::context::Context;
 use super::parts::{Parts, PartsTarget};
-use super::placement::Placement;
 use super::threads::{WatchedThread, WatchedThreads};
 use crate::engine::platform::memory::Pages;
 use crate::engine::recording::outcome::Failure;
@@ -25,7 +24,6 @@ pub(super) struct Stream {
     /// The same, if a thread has written since the last sample.
     clock_due_after_news: Duration,
     has_news: bool,
-    placement: Placement,
     /// Room for one chunk.
     scratch: Pages<u8>,
 }
@@ -40,7 +38,6 @@ impl Stream {
             clock_due: Duration::ZERO,
             clock_due_after_news: Duration::ZERO,
             has_news: false,
-            placement: Placement::default(),
             scratch,
         })
     }
@@ -56,11 +53,8 @@ impl Stream {
         for index in 0..threads.all.len() {
             let thread = threads.prepared(index, context);
             thread.check_for_end();
-            let written = self.write_thread(context, thread, thread.has_ended())?;
-            thread.track.iter().for_each(|track| self.placement.note_thread(track.cpu(), written));
-            words += written;
+            words += self.write_thread(context, thread, thread.has_ended())?;
         }
-        self.placement.review(context.time.age());
         self.write_process_events(context);
         let (file, age) = (&mut self.parts.file, context.time.age());
         self.has_news |= words > 0;

@@ -27,23 +27,20 @@ fn allocates() {
     });
 }
 
-/// A thread makes so many calls while the process may map nothing more.
+/// A thread makes so many calls while the process may map nothing more. The second number is its limit otherwise.
 #[cfg(unix)]
 fn starved() {
-    let calls = number(0);
+    let (calls, rlim_max) = (number(0), number(1));
     leaves(1);
     flightline::flush().unwrap();
     let starve = move || {
         let size = status("VmSize").parse::<u64>().unwrap() << 10;
-        let set = |rlim_cur| {
-            // SAFETY: the pointer is to an `rlimit`.
-            unsafe {
-                libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur, rlim_max: libc::RLIM_INFINITY })
-            }
-        };
+        // SAFETY: the pointer is to an `rlimit`.
+        let set =
+            |rlim_cur| unsafe { libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur, rlim_max }) };
         set(size);
         leaves(calls);
-        set(libc::RLIM_INFINITY);
+        set(rlim_max);
     };
     spawn("starved", starve).join().unwrap();
 }

@@ -23,6 +23,8 @@ crate::scenarios![
     plugin,
     #[cfg(unix)]
     plugin_then_signal,
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    plugin_in_a_namespace,
     plugin_then_wait,
 ];
 
@@ -160,6 +162,19 @@ fn plugin() {
     }
     drop(send);
     user.join().unwrap();
+}
+
+/// Loads the library into a namespace of its own, and uses it on several threads.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn plugin_in_a_namespace() {
+    let path = CString::new(argument(0)).unwrap();
+    // SAFETY: the path ends in a zero, and the library is the tests' own.
+    let library = Library(unsafe { libc::dlmopen(libc::LM_ID_NEWLM, path.as_ptr(), libc::RTLD_NOW) });
+    let work = library.work();
+    work(10);
+    (0..4).for_each(|_| _ = spawn("user", move || work(10)).join().unwrap());
+    work(10);
+    library.unload();
 }
 
 /// Puts a handler over the library's, which calls that one, and gets the signal after the library has gone.
