@@ -124,6 +124,7 @@ pub(crate) struct Settings {
     pub(crate) geometry: Geometry,
     /// The bytes by which all rings together may grow.
     pub(crate) most_growth: usize,
+    pub(crate) is_address_space_limited: bool,
     pub(crate) clock: Clock,
     /// With `%e` and `%p` still in it.
     pub(crate) output: PathWithBase,
@@ -221,7 +222,8 @@ impl Settings {
             Budget::None => None,
             Budget::Percent(percent) => Some(percent),
         };
-        let address_space = platform::memory::address_space_limit().filter(|_| buffer.is_none() && !flight);
+        let address_space = platform::memory::address_space_limit();
+        let for_growth = address_space.filter(|_| buffer.is_none() && !flight);
         let settings = Self {
             started_by,
             when_full: match config.on_full {
@@ -230,7 +232,8 @@ impl Settings {
                 OnFull::Wait => WhenFull::Wait,
             },
             geometry: Geometry::new(buffer.unwrap_or(default_buffer), depth, !triggers.is_empty()),
-            most_growth: address_space.map_or(usize::MAX, |bytes| bytes / SHARE_OF_ADDRESS_SPACE),
+            most_growth: for_growth.map_or(usize::MAX, |bytes| bytes / SHARE_OF_ADDRESS_SPACE),
+            is_address_space_limited: address_space.is_some(),
             clock: config.clock,
             output: PathWithBase::new(output),
             fallback_output: PathWithBase::new(DEFAULT_OUTPUT.into()),

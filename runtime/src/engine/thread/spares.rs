@@ -21,7 +21,7 @@ pub(super) fn take(recording: u32) -> Option<ThreadMemory> {
 /// Gets ready for as many threads as have just `arrived`.
 pub(crate) fn replenish(settings: &Settings, recording: u32, arrived: usize) {
     // A persisted ring is its thread's own file, and under `ulimit -v` the program may need the addresses.
-    if arrived == 0 || persist::is_on() || settings.most_growth != usize::MAX {
+    if arrived == 0 || persist::is_on() || settings.is_address_space_limited {
         return;
     }
     let ready = SPARES.lock().iter().flatten().count();
