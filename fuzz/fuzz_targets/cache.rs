@@ -11,7 +11,9 @@ use flightline_analysis::{Scans, Trace};
 static FOLDER: LazyLock<std::path::PathBuf> =
     LazyLock::new(|| std::env::current_exe().unwrap().with_file_name("cache-scratch"));
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = store_and_damage(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    _ = store_and_damage(bytes);
+});
 
 fn store_and_damage(bytes: &[u8]) -> Option<()> {
     let cache = Cache { directory: FOLDER.join("indexes"), most_bytes: 1 << 30, least_trace_bytes: 0 };

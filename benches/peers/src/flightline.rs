@@ -11,7 +11,8 @@ pub fn start() {
 /// Stops recording, and counts what was written.
 pub fn finish(load: Load) -> Kept {
     let summary = flightline::stop().expect("the trace is written");
-    let count = if matches!(load, Load::Marks | Load::Counters) { summary.events } else { summary.events / 2 };
+    let count =
+        if matches!(load, Load::Marks | Load::Counters) { summary.events } else { summary.events / 2 };
     match std::env::var("FLIGHTLINE").as_deref() {
         Ok("flight") => Kept::Recent { count, dropped: Some(summary.dropped_calls) },
         _ => Kept::All(count),

@@ -9,8 +9,7 @@ use crate::compare::{Plan, compare};
 use crate::tail::tail;
 use crate::{BATCH, Kept, Load, POLLS, Tracer};
 
-const USAGE: &str =
-    "usage: leaf|tree|marks|arguments|polls|frames|counters on|off compare|threads|sustained|tail|startup CALLS REPEATS";
+const USAGE: &str = "usage: leaf|tree|marks|arguments|polls|frames|counters on|off compare|threads|sustained|tail|startup CALLS REPEATS";
 
 /// The calls that set a tracer's process-wide state up before anything is timed.
 const WARM_UP: u64 = POLLS;
