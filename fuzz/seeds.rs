@@ -109,6 +109,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     export.xray(Origin::Converted, &mut std::io::sink(), &mut map)?;
     write("map", "elf", &map)?;
     write("sleds", "elf", &map)?;
+    write("elf", "map", &map)?;
     write("sleds", "names", &flightline_symbols::table(&map)?)?;
     for (number, symbol) in SYMBOLS.iter().enumerate() {
         write("symbols", &number.to_string(), symbol.as_bytes())?;

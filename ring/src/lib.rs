@@ -85,4 +85,4 @@ pub mod persisted {
 pub const WORD: usize = 8;
 
 /// The most bytes in one record of a ring, payload included.
-pub const MAX_RECORD: usize = 1280;
+const MAX_RECORD: usize = 1280;

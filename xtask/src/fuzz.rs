@@ -15,7 +15,7 @@ const FLAGS: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares";
 
-const TARGETS: [&str; 7] = ["trace", "export", "cache", "map", "sleds", "symbols", "control"];
+const TARGETS: [&str; 8] = ["trace", "export", "cache", "map", "sleds", "symbols", "elf", "control"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -49,12 +49,12 @@ impl SampledFunction {
     }
 
     /// Whether it stands for all of the kernel.
-    pub fn is_kernel(&self) -> bool {
+    pub(crate) fn is_kernel(&self) -> bool {
         !self.named && self.module == KERNEL_MODULE
     }
 
     /// Its name, or that of its group. A function without a crate is grouped with the others of its module.
-    pub fn name_by(&self, by: Option<GroupBy>) -> String {
+    pub(crate) fn name_by(&self, by: Option<GroupBy>) -> String {
         match by.filter(|_| self.named) {
             Some(GroupBy::Crate) if crate_of(&self.name).is_none() => format!("[{}]", self.module),
             Some(by) => by.name_for(&self.name),

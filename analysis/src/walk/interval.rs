@@ -65,7 +65,7 @@ impl IntervalKind {
     }
 
     /// Whether records are missing in it.
-    pub fn is_loss(self) -> bool {
+    pub(crate) fn is_loss(self) -> bool {
         match self {
             Self::Gap { .. } | Self::Damage | Self::Uncovered { .. } => true,
             Self::Stall | Self::OffCpu(_) => false,

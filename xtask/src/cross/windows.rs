@@ -28,6 +28,7 @@ const RECORDING: LeftOut = &[
     ("a_pipe_", UNIX_FILES),
     ("a_file_that_fills_up", UNIX_CALLS),
     ("a_set_id_program", UNIX_CALLS),
+    ("a_library_in_a_namespace", UNIX_CALLS),
     ("errno_is_as", UNIX_CALLS),
     ("fork", UNIX_CALLS),
     ("machine::", UNIX_CALLS),
