@@ -1,11 +1,11 @@
 //! What a frame or a call waited for, to the nanosecond. `tests/waits` has real executors.
 
 use flightline_format::Event;
-use flightline_format::event::GapCause;
+use flightline_format::event::{GapCause, TaskOutcome};
 use serde_json::{Value, json};
 
 use crate::testing::TraceBuilder;
-use crate::view::linked::linked;
+use crate::view::linked::{linked, recording_wakes};
 use crate::{Desk, fields};
 
 const US: u64 = 1000;
@@ -52,6 +52,33 @@ fn nobody_is_blamed_for_a_time_in_which_a_worker_lost_events() {
         fields(&frame["waited_for"], "name,duration_ns"),
         json!([["unknown", 20_010 * US], ["app::holder", 18_990 * US], ["app::hog", 9900 * US]])
     );
+}
+
+#[test]
+fn a_burst_of_wakes_has_one_cause_though_its_thread_loses_the_cpu_in_between() {
+    let waited_for = |times: [u64; 3]| {
+        let mut trace = recording_wakes();
+        let poll = |trace: &mut TraceBuilder, name, task, first, start| {
+            let (function, outcome) = (trace.id(name), TaskOutcome::Completed);
+            trace.enter(name, start * US).event(Event::Poll { task, first });
+            (!first).then(|| trace.event(Event::TaskEnd { task, function, outcome }));
+            trace.exit(name, (start + 10) * US);
+        };
+        poll(&mut trace, "writer", 9, true, 0);
+        trace.event_at(Event::Wake { task: 9, site: 1 }, 39_980 * US);
+        poll(&mut trace, "writer", 9, false, 39_990);
+        (1..).zip(times).for_each(|(task, at)| _ = trace.event_at(Event::Wake { task, site: 2 }, at * US));
+        trace.block(2, 0);
+        (1..=3).for_each(|task| poll(&mut trace, "reader", task, true, 100 * task));
+        (1..).zip(times).for_each(|(task, at)| poll(&mut trace, "reader", task, false, at + 5));
+        let report = Desk::with(&trace).json("slowest --of reader t.xray");
+        Value::from_iter(
+            report["calls"].as_array().unwrap().iter().map(|it| it["waited_for"][0]["name"].clone()),
+        )
+    };
+    assert_eq!(waited_for([40_010, 40_040, 40_070]), json!(["writer", "writer", "writer"]));
+    assert_eq!(waited_for([40_010, 40_400, 43_000]), json!(["writer", "writer", "writer"]));
+    assert_eq!(waited_for([41_000, 41_400, 43_000]), json!(["reader", "reader", "reader"]), "timers");
 }
 
 #[test]

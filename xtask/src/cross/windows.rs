@@ -57,6 +57,10 @@ const COMMAND: LeftOut = &[
     ("a_file_on_standard_input", "Wine cannot identify a file that Linux has opened; `without_linux` has it"),
     ("a_terminal_gets", "Wine's console wraps and redraws the text"),
     ("the_browser_is_not_given_the_secret", "its browser is a shell script"),
+    (
+        "with_1024_descriptors",
+        "Windows has no such limit, so the command does not look for the one under Wine",
+    ),
     ("the_page_works_in_firefox", "the server is the same as for Chromium"),
 ];
 const EXPORTS: LeftOut = &[

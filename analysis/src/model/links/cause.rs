@@ -25,7 +25,8 @@ struct SiteHabit {
     /// Those that are the first to follow an end promptly, and all.
     prompt: u32,
     all: u32,
-    /// All, where those that come in a row count once: a signal may wake many waiters.
+    /// All, where those that come in a row count once: a signal may wake many waiters. The first of them often takes
+    /// the CPU from the thread that is waking the rest.
     bursts: u32,
     /// The latest, and what had ended before it.
     latest: Option<(u64, Option<At>)>,
@@ -62,7 +63,7 @@ impl WakeHabits {
             let goes_on = habit
                 .latest
                 .replace(now)
-                .is_some_and(|it| it.1.is_some() && it.1 == now.1 && now.0 - it.0 <= PROMPT_NS);
+                .is_some_and(|it| it.1.is_some() && it.1 == now.1 && now.0 - it.0 <= LATE_NS);
             habit.prompt += u32::from(is_prompt);
             habit.all += 1;
             habit.bursts += u32::from(!goes_on);

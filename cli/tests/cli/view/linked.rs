@@ -7,10 +7,21 @@ use crate::testing::TraceBuilder;
 
 const US: u64 = 1000;
 
+/// An empty trace whose settings say that it has wakes.
+pub(crate) fn recording_wakes() -> TraceBuilder {
+    let (mut trace, (name, value)) = (TraceBuilder::new(), WAKES_SETTING);
+    trace.process_event(Event::Setting {
+        at: TraceBuilder::ORIGIN,
+        name: Text::new(name),
+        value: Text::new(value),
+    });
+    trace
+}
+
 /// A request from 1 to 52 ms. `holder` has its lock until a timer fires at 40 ms, and then `hog` has its thread until 50.
 /// It hands `resize` over, and does not wait for that. `innocent` is slow meanwhile. `with_wakes` says if its wakes are in it.
 pub(crate) fn linked(with_wakes: bool) -> TraceBuilder {
-    let (mut trace, name) = (TraceBuilder::new(), Text::new("request"));
+    let (mut trace, name) = (recording_wakes(), Text::new("request"));
     let [holder, request, hog] = ["app::holder", "app::request", "app::hog"];
     let poll = |trace: &mut TraceBuilder, function, task, start, id: Option<u64>| {
         trace.enter(function, start * US).event(Event::Poll { task, first: id.is_some() });
@@ -24,12 +35,6 @@ pub(crate) fn linked(with_wakes: bool) -> TraceBuilder {
     let wake = |trace: &mut TraceBuilder, task, time| {
         with_wakes.then(|| trace.event_at(Event::Wake { task, site: task as u32 }, time * US));
     };
-    let setting = Event::Setting {
-        at: TraceBuilder::ORIGIN,
-        name: Text::new(WAKES_SETTING.0),
-        value: Text::new(WAKES_SETTING.1),
-    };
-    trace.process_event(setting);
 
     poll(&mut trace, holder, 1, 0, Some(7));
     trace.exit(holder, 100 * US);
