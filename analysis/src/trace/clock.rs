@@ -31,7 +31,14 @@ impl Ratio {
     #[inline]
     fn of(self, value: u64) -> u64 {
         let rounded = (u128::from(value) * u128::from(self.fraction) + (1 << 63)) >> 64;
-        value.saturating_mul(self.whole).saturating_add(rounded as u64)
+        if self.whole == 0 { rounded as u64 } else { self.with_whole(value, rounded as u64) }
+    }
+
+    /// Out of the way of the usual counter, which is faster than 1 GHz.
+    #[cold]
+    #[inline]
+    fn with_whole(self, value: u64, of_fraction: u64) -> u64 {
+        value.saturating_mul(self.whole).saturating_add(of_fraction)
     }
 }
 

@@ -35,7 +35,7 @@ pub(crate) struct Batch<T> {
 
 impl<T: Copy> Batch<T> {
     pub(crate) fn new(filler: T) -> Self {
-        Self { items: vec![filler; 4096].into(), count: 0 }
+        Self { items: vec![filler; 16384].into(), count: 0 }
     }
 
     /// Adds an item, and returns whether the batch must now be taken.

@@ -148,7 +148,8 @@ impl Stack {
         let mut count = 0;
         for word in words(&bytes[..limit * FunctionRecord::SIZE]) {
             let (ticks, false) = now.overflowing_add(word >> 32) else { break };
-            // This branch is the one that cannot be predicted, so nothing waits before it.
+            // This branch is the one that cannot be predicted, so nothing waits before it. Pairing without it is a
+            // fifth faster on random calls, but two fifths slower on those of real parsers.
             if word & KIND == 0 {
                 let xray_id = word as u32 >> 4;
                 let Some(function) = functions.get(xray_id) else { break };

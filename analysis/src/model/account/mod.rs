@@ -104,6 +104,17 @@ pub enum Grouping {
     Name,
 }
 
+/// The sums of a function's [`Totals`], which every call adds to, in half a cache line.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
+struct Sums {
+    total: u64,
+    sum: u64,
+    self_ticks: u64,
+    /// The function is among those that `functions` will give.
+    is_touched: bool,
+}
+
 /// Adds up the calls that it is shown. Of polls it takes only the time: [`AccountMerger::add_task`] counts tasks.
 ///
 /// Only a window and time off the CPU need nanoseconds. Without either, it converts no ticks.
@@ -115,8 +126,7 @@ pub(crate) struct AccountBuilder<'a, const WINDOW_OR_OFF_CPU: bool = false> {
     pub(crate) by_thread: bool,
     functions: FunctionTable,
     finished: Vec<(ThreadId, FunctionId, Totals)>,
-    /// Each function's [`Totals::total`], apart because every entry reads it.
-    totals: Vec<u64>,
+    sums: Vec<Sums>,
     /// By depth, the total of an open call's function at its entry. A whole call sets the total to that plus its
     /// own duration, which replaces whatever recursive calls have added in between.
     totals_before: ByDepth<u64>,
@@ -137,9 +147,9 @@ impl<'a, const WINDOW_OR_OFF_CPU: bool> AccountBuilder<'a, WINDOW_OR_OFF_CPU> {
             by_thread: false,
             functions: FunctionTable::new(trace.functions().len()),
             finished: Vec::new(),
-            totals: vec![0; trace.functions().len()],
+            sums: vec![Sums::default(); trace.functions().len()],
             totals_before: ByDepth::default(),
-            batch: Batch::new((FunctionId(0), 0, 0)),
+            batch: Batch::new((FunctionId(0), 0)),
             helper: None,
             has_off_cpu: trace.has_off_cpu(),
             off_clock: OffCpuClock::default(),
@@ -150,17 +160,18 @@ impl<'a, const WINDOW_OR_OFF_CPU: bool> AccountBuilder<'a, WINDOW_OR_OFF_CPU> {
     /// Adds the time of a call that has ended, without counting the call.
     #[inline(always)]
     pub(crate) fn add_time(&mut self, call: &Call) {
-        self.add_to_total(call);
-        self.functions.touch(call.function).add_time(call.ticks, call.self_ticks);
-    }
-
-    #[inline(always)]
-    fn add_to_total(&mut self, call: &Call) {
         // In the walk's hot loop, this is known to be false.
         if call.allocated != Allocated::default() && call.is_whole() {
             self.functions.touch(call.function).allocated.add(call.allocated);
         }
-        self.totals[call.function.index()] = self.totals_before.get(call.depth).saturating_add(call.ticks);
+        let sums = &mut self.sums[call.function.index()];
+        if !sums.is_touched {
+            sums.is_touched = true;
+            self.functions.touch(call.function);
+        }
+        sums.total = self.totals_before.get(call.depth).saturating_add(call.ticks);
+        sums.sum = sums.sum.saturating_add(call.ticks);
+        sums.self_ticks = sums.self_ticks.saturating_add(call.self_ticks);
     }
 
     /// Does a helper's part: adds a batch that another builder has sent.
@@ -178,22 +189,19 @@ impl<'a, const WINDOW_OR_OFF_CPU: bool> AccountBuilder<'a, WINDOW_OR_OFF_CPU> {
 
     fn drain(&mut self) -> impl Iterator<Item = (FunctionId, Totals)> {
         self.functions.add(self.batch.take());
-        // A function's calls may all have gone to the helper.
-        if self.helper.is_some() {
-            (0..self.totals.len() as u32).for_each(|index| _ = self.functions.touch(FunctionId(index)));
-        }
-        let with_total = |(function, mut totals): (FunctionId, Totals)| {
-            totals.total = take(&mut self.totals[function.index()]);
+        let with_sums = |(function, mut totals): (FunctionId, Totals)| {
+            Sums { total: totals.total, sum: totals.sum, self_ticks: totals.self_ticks, .. } =
+                take(&mut self.sums[function.index()]);
             (function, totals)
         };
-        self.functions.drain().map(with_total).filter(|(_, totals)| !totals.is_empty())
+        self.functions.drain().map(with_sums).filter(|(_, totals)| !totals.is_empty())
     }
 }
 
 impl<const WINDOW_OR_OFF_CPU: bool> Visitor for AccountBuilder<'_, WINDOW_OR_OFF_CPU> {
     #[inline(always)]
     fn enter(&mut self, entry: &Entry) {
-        self.totals_before.set(entry.depth, self.totals[entry.function.index()]);
+        self.totals_before.set(entry.depth, self.sums[entry.function.index()].total);
         if WINDOW_OR_OFF_CPU && self.has_off_cpu {
             let before = self.functions.touch(entry.function).off_cpu;
             self.off_before.set(entry.depth, (before, self.off_clock.at(entry.time)));
@@ -214,15 +222,13 @@ impl<const WINDOW_OR_OFF_CPU: bool> Visitor for AccountBuilder<'_, WINDOW_OR_OFF
             }
             return;
         }
-        self.add_to_total(call);
+        self.add_time(call);
         if WINDOW_OR_OFF_CPU && self.has_off_cpu {
             let (before, at_entry) = self.off_before.get(call.depth);
             let during = self.off_clock.at(call.end).since(at_entry, call.duration);
             self.functions.touch(call.function).off_cpu = before.plus(during);
         }
-        if call.poll.is_some() {
-            self.functions.touch(call.function).add_time(call.ticks, call.self_ticks);
-        } else if self.batch.fill((call.function, call.ticks, call.self_ticks)) {
+        if call.poll.is_none() && self.batch.fill((call.function, call.ticks)) {
             self.flush_batch();
         }
     }

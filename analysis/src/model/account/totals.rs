@@ -9,12 +9,11 @@ use crate::trace::{FunctionId, Window};
 use crate::util::histogram::Histogram;
 use crate::walk::Allocated;
 
-/// A whole call: its function, ticks and self ticks.
-pub(crate) type CallTicks = (FunctionId, u64, u64);
+/// A whole call: its function and ticks.
+pub(crate) type CallTicks = (FunctionId, u64);
 
 /// The running totals of one row, in ticks.
 #[derive(Clone, Debug, Default)]
-#[repr(C, align(64))] // What every call touches comes first, so that it shares cache lines.
 pub(super) struct Totals {
     pub(super) sum: u64,
     pub(super) self_ticks: u64,
@@ -47,12 +46,6 @@ impl Totals {
             && self.allocated == Allocated::default()
     }
 
-    #[inline]
-    pub(super) fn add_time(&mut self, ticks: u64, self_ticks: u64) {
-        self.sum = self.sum.saturating_add(ticks);
-        self.self_ticks = self.self_ticks.saturating_add(self_ticks);
-    }
-
     /// Tasks are added last, so `other` has none.
     pub(super) fn merge(&mut self, other: Self) {
         if self.is_empty() {
@@ -60,7 +53,8 @@ impl Totals {
             return;
         }
         self.total = self.total.saturating_add(other.total);
-        self.add_time(other.sum, other.self_ticks);
+        self.sum = self.sum.saturating_add(other.sum);
+        self.self_ticks = self.self_ticks.saturating_add(other.self_ticks);
         self.durations.merge(&other.durations);
         self.uncounted.add(other.uncounted);
         self.open_self_ticks = self.open_self_ticks.saturating_add(other.open_self_ticks);
@@ -105,14 +99,12 @@ impl FunctionTable {
     }
 
     pub(super) fn add(&mut self, calls: &[CallTicks]) {
-        for &(function, ticks, self_ticks) in calls {
+        for &(function, ticks) in calls {
             // The flag is in another cache line, so it is left alone once there is a duration.
             if self.totals[function.index()].durations.is_empty() {
                 self.touch(function);
             }
-            let totals = &mut self.totals[function.index()];
-            totals.add_time(ticks, self_ticks);
-            totals.durations.record(ticks);
+            self.totals[function.index()].durations.record(ticks);
         }
     }
 
