@@ -1,4 +1,4 @@
-//! Times the reports and the Chrome export beside llvm-xray, on a trace that clang's own runtime writes.
+//! Times the reports and exports beside llvm-xray, on a trace that clang's own runtime writes.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -12,13 +12,14 @@ use crate::oracles::{self, Tool};
 use crate::workspace::build_release_cli;
 
 const CALLS: u64 = 10_000_000;
+const FUNCTIONS: u64 = 50_000;
 const LARGE_FACTOR: u64 = 10;
 const GNU_TIME: Tool = Tool::new("time", "test -x /usr/bin/time");
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// What to measure. llvm-xray needs 4 GiB of memory, and minutes for `chrome`; `scale` needs 2 GB in TMPDIR
-    #[arg(value_enum, default_values = ["account", "tree", "chrome", "scale", "parquet"])]
+    #[arg(value_enum, default_values = ["account", "tree", "dump", "perfetto", "chrome", "scale", "parquet", "functions"])]
     cases: Vec<Case>,
 
     /// How often the two tools take turns; the best time of each counts
@@ -30,17 +31,23 @@ pub(crate) struct Args {
 enum Case {
     Account,
     Tree,
+    Dump,
+    Perfetto,
     Chrome,
-    /// All three on ten times the events, without llvm-xray
+    /// All of those on ten times the events, without llvm-xray
     Scale,
     /// The Parquet export, on both sizes
     Parquet,
+    /// Those five on 50,000 functions, and on ten times as many
+    Functions,
 }
 
 /// Each case with our arguments and llvm-xray's. The output is discarded, so that no disk is measured.
-const COMMANDS: [(Case, &str, &str); 3] = [
+const COMMANDS: [(Case, &str, &str); 5] = [
     (Case::Account, "account", "account"),
     (Case::Tree, "tree", "stack"),
+    (Case::Dump, "dump", "account"),
+    (Case::Perfetto, "convert -f perfetto -o /dev/null", "account"),
     (Case::Chrome, "convert -f chrome -o /dev/null", "convert -f trace_event -symbolize -o /dev/null"),
 ];
 
@@ -56,7 +63,9 @@ impl Cost {
     /// Keeps the better time and the worse memory.
     fn add_run(&mut self, sh: &Shell, program: &Path, arguments: &str, trace: &Path) -> Result<()> {
         let (arguments, started) = (arguments.split(' '), Instant::now());
-        let command = cmd!(sh, "/usr/bin/time -f %M -o peak {program} {arguments...} {trace} -m tree");
+        // Clang's traces have no names, and no extension of ours.
+        let map = if trace.extension() == Some("xray".as_ref()) { &[][..] } else { &["-m", "tree"] };
+        let command = cmd!(sh, "/usr/bin/time -f %M -o peak {program} {arguments...} {trace} {map...}");
         command.quiet().ignore_stdout().ignore_stderr().run()?;
         self.seconds = self.seconds.min(started.elapsed().as_secs_f64());
         self.peak_mib = self.peak_mib.max(sh.read_file("peak")?.trim().parse::<f64>()? / 1024.0);
@@ -73,6 +82,9 @@ impl std::fmt::Display for Cost {
 pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     oracles::require(sh, oracles::XRAY.iter().chain(&oracles::CLANG).chain([&GNU_TIME]))?;
     let ours = build_release_cli(sh)?;
+    if args.cases.contains(&Case::Functions) {
+        time_many_functions(sh, &ours, args.rounds)?;
+    }
     let (source, scratch) = (sh.current_dir().join("benches/xray/tree.cpp"), tempfile::tempdir()?);
     let _inside = sh.push_dir(scratch.path());
     clang::with_xray(sh).args(["-O2", "-g", "-o", "tree"]).arg(source).run()?;
@@ -97,19 +109,44 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         time_parquet(sh, &ours, (&large, CALLS * LARGE_FACTOR), args.rounds)?;
     }
     if args.cases.contains(&Case::Scale) {
-        for (_, arguments, _) in COMMANDS {
-            let (mut small_cost, mut large_cost) = (Cost::NONE, Cost::NONE);
-            for _ in 0..args.rounds {
-                small_cost.add_run(sh, &ours, arguments, &trace)?;
-                large_cost.add_run(sh, &ours, arguments, &large)?;
-            }
-            let ratio = large_cost.seconds / small_cost.seconds;
-            println!(
-                "{arguments:<32} {small_cost}   {LARGE_FACTOR} times the events {large_cost}   {ratio:.1} times as long"
-            );
-        }
+        time_growth(sh, &ours, [&trace, &large], "events", args.rounds)?;
     }
     Ok(())
+}
+
+/// The `large` trace has [`LARGE_FACTOR`] times as many `things`.
+fn time_growth(
+    sh: &Shell,
+    flightline: &Path,
+    [small, large]: [&Path; 2],
+    things: &str,
+    rounds: u32,
+) -> Result<()> {
+    for (_, arguments, _) in COMMANDS {
+        let (mut small_cost, mut large_cost) = (Cost::NONE, Cost::NONE);
+        for _ in 0..rounds {
+            small_cost.add_run(sh, flightline, arguments, small)?;
+            large_cost.add_run(sh, flightline, arguments, large)?;
+        }
+        let ratio = large_cost.seconds / small_cost.seconds;
+        println!(
+            "{arguments:<32} {small_cost}   {LARGE_FACTOR} times the {things} {large_cost}   {ratio:.1} times as long"
+        );
+    }
+    Ok(())
+}
+
+fn time_many_functions(sh: &Shell, flightline: &Path, rounds: u32) -> Result<()> {
+    cmd!(sh, "cargo build --quiet --release --package flightline-benches --bin functions").run()?;
+    let (program, scratch) = (flightline.with_file_name("functions"), tempfile::tempdir()?);
+    let _inside = sh.push_dir(scratch.path());
+    let traces = ["few.xray", "many.xray"];
+    for (trace, count) in traces.into_iter().zip([FUNCTIONS, FUNCTIONS * LARGE_FACTOR]) {
+        let settings =
+            [("FLIGHTLINE", "stream"), ("FLIGHTLINE_ON_FULL", "wait"), ("FLIGHTLINE_OUTPUT", trace)];
+        sh.cmd(&program).arg(count.to_string()).envs(settings).run()?;
+    }
+    time_growth(sh, flightline, traces.map(Path::new), "functions", rounds)
 }
 
 fn time_parquet(sh: &Shell, flightline: &Path, (trace, calls): (&Path, u64), rounds: u32) -> Result<()> {

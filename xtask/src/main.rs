@@ -64,7 +64,7 @@ enum Task {
     BenchGate(bench_gate::Args),
     /// Time `flightline control` and the live timeline on a busy program
     BenchLive(bench_live::Args),
-    /// Time the reports and the Chrome export beside llvm-xray
+    /// Time the reports and exports beside llvm-xray
     BenchReports(bench_reports::Args),
     /// Measure the timeline on a large trace
     BenchViewer(bench_viewer::Args),

@@ -1,6 +1,6 @@
 //! Notes and warnings on what a report's figures do not show by themselves.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use flightline_analysis::model::omissions::{Limits, Omissions};
 use flightline_analysis::model::overhead::{Overhead, ways_to_record_less};
@@ -8,6 +8,7 @@ use flightline_analysis::name::few_names;
 use flightline_analysis::report::account::{Row, self_time};
 use flightline_analysis::{FileInfo, Trace};
 use flightline_format::event::{DEBUG_BUILD_SETTING, Ending};
+use rustc_hash::FxHashMap;
 
 use crate::terminal::{note, warn};
 use crate::units;
@@ -158,7 +159,7 @@ pub(super) fn note_short_calls(accounts: &[(&Trace, &[Row<'_>])]) {
     let mut names = BTreeSet::new();
     // The cost and the remedies are those of our runtime, not clang's.
     for (trace, rows) in accounts.iter().filter(|(trace, _)| trace.is_flightline()) {
-        let mut short: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
+        let mut short: FxHashMap<&str, (u64, u64)> = FxHashMap::default();
         for row in rows.iter().filter(|row| row.p50_ns <= TRACING_NS && !trace.function(row.function).muted) {
             let (count, ns) = short.entry(row.name).or_default();
             *count += row.count;

@@ -99,7 +99,7 @@ pub struct Diff<'a> {
 impl<'a> Diff<'a> {
     /// Pairs the accounts of two builds.
     pub fn new(sides: [&'a Side<'a>; 2], measure: Measure) -> Self {
-        let names = Vec::from_iter(&sides[0].names() | &sides[1].names());
+        let names = Vec::from_iter(sides[0].names().union(&sides[1].names()).copied());
         let series = measured_series(sides, &names, measure);
         let estimates = estimates(sides, &names, measure, &series);
         let change = |(index, &name): (usize, &&'a str)| {
