@@ -2,7 +2,9 @@
 
 use flightline_format::glob_matches;
 
-use crate::util::name::{CUT_ARGUMENTS, generic_of, is_in_word, shorten_name, trait_path, type_path};
+use crate::util::name::{
+    CUT_ARGUMENTS, generic_of, is_in_word, shorten_name, trait_path, type_path, without_inner_paths,
+};
 use crate::util::text::first_few;
 
 /// A message offers this many names, each at most this wide.
@@ -162,21 +164,43 @@ pub fn match_names(names: &[&str], pattern: &str) -> Result<Vec<usize>, NameErro
     if pattern != "*"
         && let Some(found) = results.find(|found| !found.is_empty())
     {
-        let mut candidates: Vec<String> = found.iter().map(|&at| names[at].generic.clone()).collect();
-        // The program's own functions tend to have the shortest names.
-        candidates.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
-        candidates.dedup();
+        let candidates = generics_of(&names, &found);
         if candidates.len() == 1 {
             return Ok(found);
         } else if !pattern.contains(['*', '?']) {
             return Err(NameError::Ambiguous { pattern: pattern.to_owned(), candidates });
         }
     }
-    let found = as_written(&|name| glob_matches(pattern, name));
+    let mut found = as_written(&|name| glob_matches(pattern, name));
+    if found.is_empty() {
+        found = as_shortened(&names, pattern)?;
+    }
     if found.is_empty() {
         return Err(NameError::Unknown { pattern: pattern.to_owned(), nearest: nearest(&names, pattern) });
     }
     Ok(found)
+}
+
+fn generics_of(names: &[Spellings<'_>], found: &[usize]) -> Vec<String> {
+    let mut generics: Vec<String> = found.iter().map(|&at| names[at].generic.clone()).collect();
+    // The program's own functions tend to have the shortest names.
+    generics.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+    generics.dedup();
+    generics
+}
+
+/// The names that a table or the timeline may have shortened to `shown`.
+fn as_shortened(names: &[Spellings<'_>], shown: &str) -> Result<Vec<usize>, NameError> {
+    let glob = shown.replace('…', "*");
+    let matches =
+        |name| glob_matches(&glob, name) || glob_matches(&glob, &without_inner_paths(name).replace('…', ""));
+    let found = Vec::from_iter((0..names.len()).filter(|&at| matches(names[at].name)));
+    match generics_of(names, &found) {
+        candidates if candidates.len() > 1 && !shown.contains(['*', '?']) => {
+            Err(NameError::Ambiguous { pattern: shown.to_owned(), candidates })
+        }
+        _ => Ok(found),
+    }
 }
 
 /// `ns::f` for `ns::f(int) const`.
@@ -197,7 +221,7 @@ fn nearest(names: &[Spellings<'_>], pattern: &str) -> Vec<String> {
     fn tail(text: &str) -> String {
         text[text.char_indices().rev().nth(63).map_or(0, |(at, _)| at)..].to_lowercase()
     }
-    let wanted = tail(pattern.trim_matches('*'));
+    let wanted = tail(&type_path(pattern.trim_matches('*')));
     let segments = wanted.split("::").count();
     let mut scored: Vec<(usize, &str)> = names
         .iter()
@@ -277,6 +301,22 @@ mod tests {
             ["<lib::Walk as core::iter::Iterator>::next", "<app::Lexer as core::iter::Iterator>::next"];
         let (pattern, candidates) = ("Iterator::next".to_owned(), both.map(String::from).into());
         assert_eq!(match_names(&names, &pattern), Err(NameError::Ambiguous { pattern, candidates }));
+    }
+
+    #[test]
+    fn a_name_can_be_pasted_as_it_was_shown() {
+        let names = [
+            "app::Printer<std::io::BufWriter<std::io::Stdout>>::print_all::<&mut alloc::boxed::Box<dyn std::io::Read>>",
+            "app::Printer<std::io::BufWriter<std::io::Stdout>>::print_byte",
+            "std::io::BufWriter<std::io::Stdout>::write_all_cold",
+        ];
+        let in_timeline = "app::Printer<BufWriter<Stdout>>::print_all::<&mut Box<dyn Read>>".to_owned();
+        for shown in (24..110).map(|width| shorten_name(names[0], width)).chain([in_timeline]) {
+            assert_eq!(match_names(&names, &shown), Ok(vec![0]), "{shown}");
+        }
+        assert!(matches!(match_names(&names, "app::Printer<…"), Err(NameError::Ambiguous { .. })));
+        let miss = match_names(&names, "app::Printer<File>::print_all::<Stdin>").unwrap_err().to_string();
+        assert!(miss.contains("the nearest names are `app::Printer::print_all`"), "{miss}");
     }
 
     #[test]

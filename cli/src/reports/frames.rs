@@ -76,6 +76,12 @@ pub(crate) fn run(args: Args) -> Result<()> {
             "left out: {broken} in which events were lost or are not covered, perhaps marks among them"
         ));
     }
+    if frames.has_marks_of_several_threads {
+        note(format_args!(
+            "several threads mark `{name}`, and each frame lasts until the same thread's next mark; for a request, or work \
+             that moves between threads, hold a flightline::frame guard instead"
+        ));
+    }
     inside::note_what_is_missing(&trace);
     let is_awaiting = |cause: &Cause| cause.awaiting_ns > cause.self_ns;
     if args.report.options.format == Format::Table

@@ -254,7 +254,8 @@ pub(crate) fn write_overview(
     fact("events", &units::count(total.events))?;
     let missing_parts = trace.missing_parts();
     let complete = match (trace.is_complete(), missing_parts.is_empty()) {
-        (true, true) => "yes",
+        (true, true) if trace.losses().is_empty() => "yes",
+        (true, true) => "yes, but for what was dropped",
         (true, false) => "each file is, but the stream is not",
         (false, _) => "no: see the warnings",
     };

@@ -33,7 +33,8 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    /// Gives the label's index and its width. Further functions of one name get `#2`, `#3` and so on.
+    /// Gives the label's index and its width. Further functions of one name get `#2`, `#3` and so on. A name without
+    /// a function, such as a sampled one, counts as the first.
     pub(super) fn add(
         &mut self,
         name: &str,
@@ -49,8 +50,9 @@ impl Labels {
                 .entry(name.to_owned())
                 .or_insert(Namesakes { first: (function, next), count: 1 }),
         };
+        namesakes.first.0 = namesakes.first.0.or(function);
         let text = match namesakes.first {
-            (first, text) if first == function => text,
+            (first, text) if first == function || function.is_none() => text,
             (_, first) => *self.later_namesakes.entry((first, function)).or_insert_with(|| {
                 namesakes.count += 1;
                 next
@@ -81,5 +83,18 @@ impl Labels {
             (text, width)
         };
         shorten_apart(&names).into_iter().map(with_width).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_different_functions_are_numbered() {
+        let mut labels = Labels::default();
+        let indexes = [None, Some(4), Some(5), None].map(|id| labels.add("f", id.map(FunctionId), 0, 0).0);
+        let texts = labels.fit(&[20], 1);
+        assert_eq!(indexes.map(|index| &*texts[index].0), ["f", "f", "f #2", "f"]);
     }
 }

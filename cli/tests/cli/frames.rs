@@ -99,3 +99,20 @@ fn slowest_points_to_frames_for_the_name_of_a_frame() {
     assert_eq!(outcome.status, 1);
     assert!(desk.run("slowest t.xray --of hadnle").stderr.contains("the nearest names are `handle`"));
 }
+
+#[test]
+fn marks_of_several_threads_get_a_note() {
+    let mut trace = TraceBuilder::new();
+    trace
+        .mark("frame", 0)
+        .mark("frame", 50)
+        .mark("frame", 90)
+        .block(2, 10)
+        .mark("frame", 10)
+        .mark("frame", 70);
+    let desk = Desk::with(&trace);
+    let has_note = |options| {
+        desk.run(&format!("frames t.xray {options}")).stderr.contains("several threads mark `frame`")
+    };
+    assert_eq!([has_note(""), has_note("--thread 1")], [true, false]);
+}

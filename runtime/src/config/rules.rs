@@ -26,7 +26,15 @@ impl Pattern {
     }
 
     pub(crate) fn matches(&self, name: &str) -> bool {
-        let matches = glob_matches(&self.text, name);
+        self.note(glob_matches(&self.text, name))
+    }
+
+    /// Whether it matches the function's `name`, or is that name without its generic arguments.
+    pub(crate) fn matches_instance(&self, name: &str) -> bool {
+        self.matches(name) || self.note(without_arguments(name).eq(self.text.bytes()))
+    }
+
+    fn note(&self, matches: bool) -> bool {
         if matches && !self.has_matched() {
             self.has_matched.store(true, Relaxed);
         }
@@ -36,6 +44,23 @@ impl Pattern {
     pub(crate) fn has_matched(&self) -> bool {
         self.has_matched.load(Relaxed)
     }
+}
+
+/// `a::Type::f` for `a::Type<T>::f::<U>`. Unlike the reports' spellings of a name, it does not allocate.
+fn without_arguments(name: &str) -> impl Iterator<Item = u8> {
+    let (bytes, mut depth) = (name.as_bytes(), 0usize);
+    (0..bytes.len()).filter_map(move |at| {
+        let (before, rest) = bytes.split_at(at);
+        match (rest, before.last()) {
+            // Those of `<Type as Trait>::f` hold no arguments.
+            ([b'<', ..], None | Some(b'<' | b' ')) if depth == 0 => return Some(b'<'),
+            ([b'<', ..], _) => depth += 1,
+            ([b'>', ..], last) if depth > 0 => depth -= usize::from(last != Some(&b'-')),
+            ([b':', b':', b'<', ..] | [b':', b'<', ..], _) => {}
+            _ => return (depth == 0).then_some(rest[0]),
+        }
+        None
+    })
 }
 
 /// One item of a filter.
@@ -110,6 +135,21 @@ mod tests {
             [("a::*", true), ("<m::Map<K, V> as T>::get", false), ("F<fn(u8, u8) -> u8, B>::f", true)]
         );
         assert!(filter("a,-").is_none());
+    }
+
+    #[test]
+    fn the_name_of_a_generic_stands_for_its_instances() {
+        for (pattern, name, expected) in [
+            ("a::Printer::all", "a::Printer<io::Buf<Lock>>::all::<&mut Box<dyn Read>>", true),
+            ("a::map", "a::map::<fn(u8) -> u8, <T as a::U>::V>", true),
+            ("<a::Lexer as Iterator>::next", "<a::Lexer<u8> as Iterator>::next", true),
+            ("a::parse", "a::parse::<u8>::{closure#0}", false),
+            ("a::parse::<i8>", "a::parse::<u8>", false),
+            ("a::Lexer", "a::Lexer<u8>::next", false),
+        ] {
+            let pattern = Pattern::new(pattern).unwrap();
+            assert_eq!([pattern.matches_instance(name), pattern.has_matched()], [expected; 2], "{name}");
+        }
     }
 
     #[test]

@@ -94,7 +94,8 @@ pub(super) fn test(sh: &Shell, rust: &Toolchain) -> Result<()> {
     let folder = stand_ins.into_iter().collect::<Result<Vec<_>>>()?.remove(0);
     let duckdb = oracles::duckdb(sh)?;
     let run = |(tests, left_out): (&str, Vec<_>)| {
-        let cargo = cmd!(sh, "cargo test --locked --workspace --test={tests}")
+        // Once in some thousand starts, Linux puts Wine 8's heap at an address that Windows programs need.
+        let cargo = cmd!(sh, "setarch --addr-no-randomize cargo test --locked --workspace --test={tests}")
             .envs(wine.variables())
             .env("FLIGHTLINE_TEST_PROGRAMS", &folder)
             .env("FLIGHTLINE_TEST_CLI", folder.join("flightline"))

@@ -6,7 +6,7 @@ mod find;
 mod group;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::find::{FrameFinder, open_frames};
 pub use self::group::SlowGroup;
@@ -59,6 +59,8 @@ pub struct Frames {
     pub durations: Histogram,
     /// Times between two marks that are not counted, because marks may be missing in them.
     pub broken: u64,
+    /// They are made of the marks of several threads of one process.
+    pub has_marks_of_several_threads: bool,
     /// Frames that are not counted, because they began before the time that is covered.
     pub clipped: u64,
     /// The median of each kernel counter over a frame.
@@ -96,7 +98,11 @@ pub fn frames(
 ) -> Result<Frames, Error> {
     let new = || (FrameStats::default(), Top::new(limit));
     let (mut guards, mut marks, mut clipped) = (new(), new(), 0);
+    let mut marking = Vec::new();
     let mut finder = FrameFinder::new(name, selection.window, |frame: Frame| {
+        if frame.id.is_none() && marking.last() != Some(&frame.thread) {
+            marking.push(frame.thread);
+        }
         let (stats, slowest) = if frame.id.is_some() { &mut guards } else { &mut marks };
         stats.add(frame);
         clipped += u64::from(frame.is_clipped);
@@ -174,10 +180,13 @@ pub fn frames(
         explanation,
     });
     let slowest = slowest.collect();
+    let processes =
+        BTreeSet::from_iter(marking.iter().map(|&id| (trace.thread(id).recording, trace.thread(id).pid)));
     Ok(Frames {
         source,
         durations: stats.durations,
         broken,
+        has_marks_of_several_threads: source == FrameSource::Marks && processes.len() < marking.len(),
         clipped,
         group,
         usual_counters: baseline.counters,

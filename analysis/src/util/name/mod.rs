@@ -12,6 +12,7 @@ mod tests;
 pub use self::distinct::shorten_apart;
 pub(crate) use self::pieces::is_in_word;
 use self::pieces::{Kind, MAX_NESTING, Piece, from_path, pieces, type_and_trait, word_length};
+pub(crate) use self::shorten::without_inner_paths;
 pub use self::shorten::{cut_end, few_names, in_message, shorten_line, shorten_name, text_width};
 
 /// Stands for generic arguments in which the name was cut off, so that what followed them is not known.

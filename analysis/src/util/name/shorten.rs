@@ -76,7 +76,7 @@ pub fn shorten_name(name: &str, width: usize) -> String {
 }
 
 /// `a::f::<…Vec<Item>>` for `a::f::<alloc::vec::Vec<app::Item>>`. Only the first path that goes leaves a mark.
-pub(super) fn without_inner_paths(name: &str) -> String {
+pub(crate) fn without_inner_paths(name: &str) -> String {
     let (mut short, mut mark) = (String::with_capacity(name.len()), Some('…'));
     for piece in pieces(name) {
         if !matches!(piece.kind, Kind::Arguments | Kind::Parameters | Kind::Owner) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use flightline_format::map;
 use flightline_ring::Exit;
 
+use crate::config::rules::Pattern;
 use crate::engine::platform::fork::per_process;
 use crate::engine::platform::lock::Lock;
 use crate::engine::platform::segments::Segments;
@@ -68,16 +69,20 @@ pub(crate) fn suppressed() -> u64 {
     SUPPRESSED.load(Relaxed)
 }
 
-/// The index of the rule with the lowest limit among those that name `name`.
-fn strictest(name: &str) -> Option<usize> {
+/// The index of the rule with the lowest limit among those whose pattern `matches`.
+fn strictest(matches: impl Fn(&Pattern) -> bool) -> Option<usize> {
     let settings = SETTINGS.read()?;
-    let matching = settings.triggers.iter().enumerate().filter(|(_, rule)| rule.pattern.matches(name));
+    let matching = settings.triggers.iter().enumerate().filter(|(_, rule)| matches(&rule.pattern));
     matching.min_by_key(|(_, rule)| rule.limit).map(|(index, _)| index)
+}
+
+fn strictest_for(function: &Definition) -> Option<usize> {
+    strictest(|pattern| pattern.matches_instance(function.name()))
 }
 
 /// Notes which rule names `function`, and says whether any does.
 pub(super) fn watch(function: &Definition) -> bool {
-    let (id, rule) = (function.id() as usize, strictest(function.name()));
+    let (id, rule) = (function.id() as usize, strictest_for(function));
     if let Some([slot, ..]) = if rule.is_some() { RULES.map(id, |_| ()).ok() } else { RULES.from(id) } {
         slot.store(rule.map_or(0, |index| index as u8 + 1), Relaxed);
     }
@@ -88,7 +93,7 @@ pub(super) fn watch(function: &Definition) -> bool {
 pub(super) fn rule_of(function: &Definition) -> Option<usize> {
     match RULES.from(function.id() as usize) {
         Some([slot, ..]) => usize::from(slot.load(Relaxed)).checked_sub(1),
-        _ => strictest(function.name()),
+        _ => strictest_for(function),
     }
 }
 
@@ -124,7 +129,7 @@ pub(crate) fn marked(recorder: &mut Recorder, text: &str, now: u64) {
 }
 
 fn rule_for(recorder: &Recorder, name: &str) -> Option<usize> {
-    recorder.has_triggers.then(|| strictest(name))?
+    recorder.has_triggers.then(|| strictest(|pattern| pattern.matches(name)))?
 }
 
 fn check<'a>(recorder: &mut Recorder, rule: usize, duration: u64, name: impl FnOnce() -> &'a str) {
