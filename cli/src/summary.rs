@@ -50,9 +50,9 @@ pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dy
     let sorted = SortedAccount::new(&trace, selection.window, rows, Default::default(), Some(FUNCTIONS))?;
     sorted.write_tables(out, screen)?;
     MutedTime::find(&trace, &selection, None)?.write(out, screen, FUNCTIONS)?;
+    sorted.note_hidden_time();
     inside::note_what_is_missing(&trace);
     advice::note_omissions(&trace, &sorted.omissions());
-    sorted.note_hidden_time();
     advice::warn_of_overhead(&trace, overhead);
     let folders = || traces.iter().filter_map(|path| path.parent()).collect::<BTreeSet<_>>();
     let inputs = if traces.len() > FILES { folders() } else { traces.iter().map(PathBuf::as_path).collect() };

@@ -46,6 +46,8 @@ pub mod reply {
     pub const MODE: &str = "mode";
     /// The filter that is in force, or that the next recording begins with.
     pub const FILTER: &str = "filter";
+    /// The globs of that filter, and the rules of the trigger, that have matched nothing so far, with commas between.
+    pub const UNMATCHED: &str = "unmatched";
     /// The newest file of the latest recording.
     pub const FILE: &str = "file";
     /// Why the latest recording has ended, if it has failed.

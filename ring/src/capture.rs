@@ -14,7 +14,7 @@ use crate::sync::fence;
 use crate::tail::Piece;
 
 /// A reader copies faster than a thread records, so it is lapped only if it loses its CPU.
-const ATTEMPTS: usize = if cfg!(loom) { 1 } else { 16 };
+const ATTEMPTS: usize = if cfg!(loom_ring) { 1 } else { 16 };
 
 /// An unbroken run of a ring's newest records.
 #[derive(Clone, Copy, Debug)]

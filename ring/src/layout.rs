@@ -49,7 +49,7 @@ pub(crate) enum Field {
 
 const HEADER_WORDS: usize = 24;
 const HEAD_WORDS: usize = 6;
-const PAGE_WORDS: usize = if cfg!(loom) { 1 } else { 512 };
+const PAGE_WORDS: usize = if cfg!(loom_ring) { 1 } else { 512 };
 
 /// The sizes of a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

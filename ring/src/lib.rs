@@ -44,10 +44,10 @@ pub use track::{Damaged, Resume, Track};
 
 /// The atomics of the rings: loom's when it models them, so that it runs the code that is shipped.
 pub mod sync {
-    #[cfg(not(loom))]
+    #[cfg(not(loom_ring))]
     pub use std::sync::atomic::{AtomicU64, fence};
 
-    #[cfg(loom)]
+    #[cfg(loom_ring)]
     pub use loom::sync::atomic::{AtomicU64, fence};
 }
 

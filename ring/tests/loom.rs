@@ -1,13 +1,13 @@
 //! The shipped rings under loom, which tries the orders in which their atomic accesses can be seen:
 //!
 //! ```text
-//! RUSTFLAGS="--cfg loom" cargo test -p flightline-ring --test loom --release
+//! RUSTFLAGS="--cfg loom_ring" cargo test -p flightline-ring --features models --test loom --release
 //! ```
 //!
 //! Loom never lets a load see a later store. So it cannot check that a consumer's reads come before the reuse of
 //! a chunk, which rests on the argument in `Tail::release`.
 
-#![cfg(loom)]
+#![cfg(loom_ring)]
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

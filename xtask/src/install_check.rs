@@ -103,6 +103,12 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
                 .run()?;
             expect_calls(true)?;
         }
+        ensure!(
+            !sh.read_file("Cargo.lock")?.contains("loom"),
+            "our model checker is in the program's lock file"
+        );
+        // As a program with models of its own is built.
+        cmd!(sh, "cargo rustc --quiet --package flightline-ring -- --cfg loom").run()?;
         cmd!(sh, "cargo build --quiet").run()?;
         cmd!(sh, "{flightline} record -o {trace} -- {builds}/debug/app").run()?;
         expect_calls(false)?;

@@ -22,8 +22,8 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         .run()?;
 
     for (cfg, tests) in [
-        ("loom", ["--package=flightline-ring", "--test=loom"]),
-        ("loom_engine", ["--package=flightline", "--lib"]),
+        ("loom_ring", &["--package=flightline-ring", "--features=models", "--test=loom"][..]),
+        ("loom_engine", &["--package=flightline", "--lib"]),
     ] {
         // The engine's other unit tests need real atomics.
         let skipped = (cfg == "loom_engine").then_some("--skip=::tests::");

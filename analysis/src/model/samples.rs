@@ -198,7 +198,9 @@ pub fn missing_text(cause: UnsampledCause, samples: u64) -> String {
         UnsampledCause::TooCostly => {
             "a thread slept and woke so often that sampling slowed it down (FLIGHTLINE_SAMPLE=on samples it anyway)"
         }
-        UnsampledCause::NotPersisted => "recovered rings hold none",
+        UnsampledCause::NotPersisted => {
+            "these calls were recovered from persisted rings, which hold no samples"
+        }
         UnsampledCause::Other => "of a cause that this version does not know",
     };
     match samples {

@@ -50,6 +50,7 @@ pub(crate) struct Status {
     pub(crate) dropped_calls: Option<u64>,
     pub(crate) failure: Option<String>,
     pub(crate) saved: Option<Saved>,
+    pub(crate) unmatched: Option<String>,
 }
 
 /// The file that a request has finished.
@@ -94,6 +95,7 @@ impl Status {
                 events: message.number(reply::SAVED_EVENTS).unwrap_or(0),
                 dropped_calls: message.number(reply::SAVED_DROPPED_CALLS).unwrap_or(0),
             }),
+            unmatched: text(reply::UNMATCHED),
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::table::{Column, Screen, Table};
 use crate::terminal::note;
 use crate::units;
 
-const CSV_COLUMNS: &str = "pid,program,mode,filter,file,age_ns,threads,events,dropped_calls,failure,saved.path,saved.events,saved.dropped_calls";
+const CSV_COLUMNS: &str = "pid,program,mode,filter,file,age_ns,threads,events,dropped_calls,failure,saved.path,saved.events,saved.dropped_calls,unmatched";
 
 pub(super) fn list(all: &[Status], format: Format) -> Result<()> {
     if all.is_empty() && format == Format::Table {
@@ -64,6 +64,10 @@ fn write_facts(out: &mut dyn Write, status: &Status) -> io::Result<()> {
     });
     fact("mode", &format!("{}{}", status.mode, so_far.unwrap_or_default()))?;
     status.filter.iter().try_for_each(|filter| fact("filter", filter))?;
+    status
+        .unmatched
+        .iter()
+        .try_for_each(|list| fact("no match", &format!("{list} (so far; a glob must fit a whole name)")))?;
     status.failure.iter().try_for_each(|failure| fact("failed", failure))?;
     match (&status.saved, &status.file, status.events.zip(status.dropped_calls)) {
         (Some(saved), ..) => fact(

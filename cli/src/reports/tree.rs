@@ -1,6 +1,7 @@
 //! `flightline tree`.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -9,7 +10,7 @@ use anyhow::{Context, Result};
 use flightline_analysis::inlining::{Binary, CallSite, Edge, Inlined, Overlay};
 use flightline_analysis::model::counting::Uncounted;
 use flightline_analysis::model::omissions::Omissions;
-use flightline_analysis::model::samples::Sampled;
+use flightline_analysis::model::samples::{FEWEST_SAMPLES, Sampled};
 use flightline_analysis::report::linked_tree::linked_tree;
 use flightline_analysis::report::tree::{Scope, Tree, costliest, tree};
 use flightline_analysis::{FunctionId, match_names};
@@ -149,6 +150,7 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
         .collect();
     let shown =
         costliest(&nodes, if args.options.format == Format::Table { usual_rows() } else { usize::MAX });
+    let has_estimates = Cell::new(false);
     let lines = shown.iter().map(|&index| {
         let node = &nodes[index];
         let (function, edge) = (trace.function(node.function), edge_of.get(index).copied().flatten());
@@ -168,6 +170,7 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
                 sampled
                     .callees
                     .retain(|callee| args.depth.is_none_or(|most| node.depth + callee.depth < most));
+                has_estimates.set(has_estimates.get() || !sampled.callees.is_empty());
                 Some(sampled)
             }),
             ..Line::new(&function.name, node.depth, edge.map(|edge| &edges[edge]))
@@ -180,6 +183,12 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
             "these are the {} costliest of {} paths; a pipe gets them all, and --from, --depth and --group make them fewer",
             shown.len(),
             units::count(nodes.len() as u64)
+        ));
+    }
+    if has_estimates.get() && args.options.format == Format::Table {
+        note(format_args!(
+            "rows with ≈ are sampled, and lie within the self time of the traced call above them; their own self \
+             time includes the callees that have fewer than {FEWEST_SAMPLES} samples"
         ));
     }
     if !nodes.is_empty() {

@@ -90,6 +90,9 @@ fn slowest_tree_and_frames_go_on_below_the_call() {
         let line = text.lines().find(|line| line.contains("memcmp")).unwrap_or_default();
         assert!(line.contains("≈ 20") && line.contains("20 samples"), "{text}");
     }
+    let is_explained = |desk: &Desk, words| desk.run(words).stderr.contains("rows with ≈ are sampled");
+    assert!(is_explained(&desk, "tree t.xray") && !is_explained(&desk, "tree t.xray --format json"));
+    assert!(!is_explained(&Desk::with(&sampled(false)), "tree t.xray"));
 }
 
 #[test]

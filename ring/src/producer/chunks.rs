@@ -20,7 +20,7 @@ pub(super) const CLOSING_WORDS: usize = EXIT_WORDS + 1;
 const GAP_WORDS: usize = 7;
 
 /// How many of the innermost exits also have room kept for a gap before them.
-const GAPS_KEPT: usize = if cfg!(loom) { 0 } else { 16 };
+const GAPS_KEPT: usize = if cfg!(loom_ring) { 0 } else { 16 };
 
 /// The words that an entry must leave free when it makes `depth` calls open.
 #[inline]

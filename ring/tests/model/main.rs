@@ -1,6 +1,6 @@
 //! Random programs run on the shipped rings, and what is read back is compared with a slow, obvious model.
 
-#![cfg(not(loom))]
+#![cfg(not(loom_ring))]
 
 mod damage;
 mod model;

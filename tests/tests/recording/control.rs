@@ -31,6 +31,7 @@ fn a_program_that_began_with_recording_off_is_started_filtered_and_stopped() {
         json!({
             "pid": running.pid(), "program": "scenario", "mode": "off", "filter": null, "file": null, "age_ns": null,
             "threads": null, "events": null, "dropped_calls": null, "failure": null, "saved": null,
+            "unmatched": null,
         })
     );
     assert!(refusal(running.try_control("stop")).contains("not recording"));
@@ -103,6 +104,20 @@ fn bad_settings_are_refused_by_name_and_change_nothing() {
     }
     assert_eq!(running.control("status")["mode"], "off");
     assert_eq!(running.succeed().files(), [""; 0]);
+}
+
+#[test]
+fn a_glob_or_a_rule_that_matches_nothing_is_told_while_the_program_runs() {
+    let running = controlled(scenario("serves"));
+    let started = running.control("start --mode flight --trigger *::leaf>1s,lief>1s");
+    assert_eq!(started["unmatched"], Value::Null);
+    running.tell("leaves 1");
+    assert_eq!(running.control("status")["unmatched"], "lief>1s");
+    assert_eq!(running.control("filter leaf,*::leaf,*::numbered")["unmatched"], "leaf,*::numbered,lief>1s");
+    running.tell("numbered 1");
+    let table = String::from_utf8(cli(&format!("control {}", running.pid()), &[]).stdout).unwrap();
+    assert!(table.contains("no match  leaf,lief>1s (so far"), "{table}");
+    assert_eq!(running.control("stop")["unmatched"], Value::Null);
 }
 
 #[test]

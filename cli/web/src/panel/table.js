@@ -77,6 +77,7 @@ export function functionTable(functions, choose) {
       element("table", "",
         element("thead", "", element("tr", "", element("th", "", GROUPS[chosenGroup()][2], ...legend), ...heads, element("th", "share"))),
         element("tbody", "", ...rows)),
+      sorted.some((row) => row.tasks) && hint(`async: ${TASKS}`),
       functions.length > MAX_ROWS && hint(`These are the first ${MAX_ROWS}. Search finds the others.`));
   };
   sort("self");

@@ -52,40 +52,50 @@ impl Filter {
             let forgotten = earlier.len().saturating_sub(KEPT_CHANGES - 1);
             self.changes.splice(..0, earlier.into_iter().skip(forgotten));
         }
+        // So that whoever sets it can be told at once of a glob that fits no function which is known.
+        FUNCTIONS.definitions().for_each(|function| _ = self.records(function.name()));
         FILTER.replace(Some(self));
         #[cfg(flightline_sleds)]
         super::patching::apply_filter();
         word::invalidate();
     }
+
+    fn records(&self, name: &str) -> bool {
+        // Every glob is tried, so that each notes whether it has matched.
+        is_recorded(self.globs.iter().map(|glob| (glob.pattern.matches(name), glob.records)))
+    }
+
+    /// The globs that have been of no use so far.
+    pub(crate) fn unmatched(&self) -> impl Iterator<Item = &str> {
+        let patterns = || self.globs.iter().map(|glob| &glob.pattern);
+        // `app::*,<app::*` is how to name a crate, whether or not it has a trait's method.
+        let is_for_traits_of_matched = move |text: &str| {
+            patterns().any(|other| other.has_matched() && text.strip_prefix('<') == Some(&other.text))
+        };
+        let texts = patterns().filter(|pattern| !pattern.has_matched()).map(|pattern| &*pattern.text);
+        texts.filter(move |text| !is_for_traits_of_matched(text))
+    }
 }
 
 pub(crate) fn records(name: &str) -> bool {
-    let Some(filter) = FILTER.read() else { return true };
-    // Every glob is tried, so that each notes whether it has matched.
-    is_recorded(filter.globs.iter().map(|glob| (glob.pattern.matches(name), glob.records)))
+    FILTER.read().is_none_or(|filter| filter.records(name))
 }
 
 /// Says which globs were of no use, since a mistyped one gives an empty trace.
 pub(crate) fn report_unmatched() {
     let Some(filter) = FILTER.read() else { return };
-    let patterns = || filter.globs.iter().map(|glob| &glob.pattern);
-    // `app::*,<app::*` is how to name a crate, whether or not it has a trait's method.
-    let is_for_traits_of_matched = |text: &str| {
-        patterns().any(|other| other.has_matched() && text.strip_prefix('<') == Some(&other.text))
-    };
-    let mut unmatched = patterns().filter(|it| !it.has_matched() && !is_for_traits_of_matched(&it.text));
-    if let Some(pattern) = unmatched.next() {
+    let mut unmatched = filter.unmatched();
+    if let Some(glob) = unmatched.next() {
         let others = unmatched.count();
-        let example = FUNCTIONS
-            .perhaps_meant_by(&pattern.text)
-            .or(FUNCTIONS.definitions().next().map(Definition::name));
+        let example =
+            FUNCTIONS.perhaps_meant_by(glob).or(FUNCTIONS.definitions().next().map(Definition::name));
         #[cfg(flightline_sleds)]
         let main = super::patching::name_of_main();
         #[cfg(flightline_sleds)]
         let example = example.or(main.as_ref().map(|name| name.as_str()));
         say(format_args!(
             "FLIGHTLINE_FILTER: \"{}\"{} matched nothing; a glob must match a called function's whole name, such as {}",
-            Escaped(pattern.text.as_bytes()),
+            Escaped(glob.as_bytes()),
             if others == 0 { "" } else { " and later globs" },
             Escaped(example.unwrap_or("app::Scene::draw").as_bytes()),
         ));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use flightline_format::map;
 use flightline_ring::Exit;
 
-use crate::config::rules::Pattern;
+use crate::config::rules::{Pattern, Trigger};
 use crate::engine::platform::fork::per_process;
 use crate::engine::platform::lock::Lock;
 use crate::engine::platform::segments::Segments;
@@ -172,9 +172,14 @@ fn freeze(recorder: &mut Recorder, now_ns: u64, rule: usize, duration: u64, name
     true
 }
 
-/// Says which rules were of no use, since a mistyped one never fires.
+/// The rules that have been of no use so far.
+pub(crate) fn unmatched(settings: &Settings) -> impl Iterator<Item = &Trigger> {
+    settings.triggers.iter().filter(|rule| !rule.pattern.has_matched())
+}
+
+/// Says which those are, since a mistyped one never fires.
 pub(crate) fn report_unmatched(settings: &Settings) {
-    for rule in settings.triggers.iter().filter(|rule| !rule.pattern.has_matched()) {
+    for rule in unmatched(settings) {
         let (meant, rule) = (FUNCTIONS.perhaps_meant_by(&rule.pattern.text), Escaped(rule.text.as_bytes()));
         say(format_args!(
             "FLIGHTLINE_TRIGGER: \"{rule}\" matched the whole name of no function, frame or mark{}{}",

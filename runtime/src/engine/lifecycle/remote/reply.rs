@@ -12,6 +12,7 @@ use crate::Summary;
 use crate::engine::platform::text::Buffer;
 use crate::engine::platform::{clock, process};
 use crate::engine::policy::filter::FILTER;
+use crate::engine::policy::trigger;
 use crate::engine::recording::status::STATUS;
 use crate::engine::recording::{self, SETTINGS};
 
@@ -24,9 +25,27 @@ fn put_shown(letter: &mut Letter, name: &str, value: impl fmt::Display) {
     put(letter, name, Buffer::<8192>::formatted(format_args!("{value}")).bytes());
 }
 
+fn put_cut(letter: &mut Letter, name: &str, text: Text<'_>) {
+    put_shown(letter, name, format_args!("{}{}", text.as_str(), if text.is_cut() { "…" } else { "" }));
+}
+
 pub(super) fn refuse(letter: &mut Letter, cause: impl fmt::Display) {
     begin(letter);
     put_shown(letter, reply::ERROR, cause);
+}
+
+/// A mistyped glob or rule does nothing, and a server's message about that at its exit would come too late.
+fn put_unmatched(letter: &mut Letter) {
+    let (filter, settings) = (FILTER.read(), SETTINGS.read());
+    let globs = filter.iter().flat_map(|filter| filter.unmatched());
+    let rules = settings.iter().flat_map(|settings| trigger::unmatched(settings)).map(|rule| &*rule.text);
+    let mut list = Buffer::<1024>::new();
+    for (index, text) in globs.chain(rules).enumerate() {
+        write!(list, "{}{text}", if index == 0 { "" } else { "," });
+    }
+    if !list.bytes().is_empty() {
+        put_cut(letter, reply::UNMATCHED, list.as_text());
+    }
 }
 
 /// The state of the process, with any file that the request has `saved`.
@@ -45,12 +64,10 @@ pub(super) fn describe(letter: &mut Letter, saved: Option<&Summary>) {
         None => defaults.as_ref().and_then(|config| config.filter.as_deref()),
     };
     if let Some(text) = filter.filter(|text| !text.is_empty()) {
-        let text = Text::limited(text, filter::MAX_BYTES);
-        put_shown(
-            letter,
-            reply::FILTER,
-            format_args!("{}{}", text.as_str(), if text.is_cut() { "…" } else { "" }),
-        );
+        put_cut(letter, reply::FILTER, Text::limited(text, filter::MAX_BYTES));
+    }
+    if is_flight.is_some() {
+        put_unmatched(letter);
     }
     let status = STATUS.lock();
     status.file.iter().for_each(|path| put(letter, reply::FILE, path.bytes()));
