@@ -120,12 +120,13 @@ fn a_seccomp_filter_that_would_kill_ends_control_and_not_the_program() {
     assert_eq!(finished.trace().entries("leaf"), 2);
 }
 
+/// As it is, and in a container, which has a filter from the start.
+const CONFINEMENTS: [fn(Run) -> Run; 2] = [|run| run, |run| run.forbid(libc::SYS_kexec_load, Refusal::Kill)];
+
 #[test]
 #[ignore = "needs seccomp: run `cargo xtask test`"]
 fn a_later_seccomp_filter_ends_control_and_not_the_program() {
-    // As it is, and in a container, which has a filter from the start.
-    let runs = [|run| run, |run: Run| run.forbid(libc::SYS_kexec_load, Refusal::Kill)];
-    for confined in runs {
+    for confined in CONFINEMENTS {
         for call in [libc::SYS_accept4, libc::SYS_openat, libc::SYS_prctl] {
             let running = controlled(confined(scenario("serves")));
             running.tell(&format!("forbid {call}"));
@@ -137,7 +138,13 @@ fn a_later_seccomp_filter_ends_control_and_not_the_program() {
             running.tell(line);
         }
         running.succeed();
+    }
+}
 
+#[test]
+#[ignore = "needs seccomp: run `cargo xtask test`"]
+fn a_later_seccomp_filter_does_not_end_a_program_whose_library_listens() {
+    for confined in CONFINEMENTS {
         let running = controlled(confined(crate::with_plugin("serves")));
         for line in ["load", &format!("forbid {}", libc::SYS_socket)] {
             running.tell(line);

@@ -104,7 +104,12 @@ fn samples_that_the_writer_has_no_time_for_are_counted() {
     let _finished = running.succeed();
     let report = hotspots("burning", &copy);
     let [kept, lost] = ["samples", "lost_samples"].map(|field| report[field].as_u64().unwrap());
-    assert!(lost > 1000 && (5500..8000).contains(&(kept + lost)), "{kept} kept, {lost} lost");
+    // The kernel counts lost context switches with them, so on a busy machine only the wall time bounds the sum.
+    let periods = cli_json("info", &[&copy])["duration_ns"].as_u64().unwrap() / 100_000;
+    assert!(
+        lost > 1000 && (5500..=periods).contains(&(kept + lost)),
+        "{kept} kept, {lost} lost, {periods} periods"
+    );
 }
 
 #[test]

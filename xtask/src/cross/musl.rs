@@ -50,6 +50,8 @@ pub(super) fn test(sh: &Shell, rust: &Toolchain) -> Result<()> {
     let unwinder = format!("-Lnative={}", build_unwinder(sh, &rust.source(sh)?)?.display());
     // musl-gcc cannot link a static program that is also position-independent.
     let flags = ["-Clinker=musl-gcc", "-Clink-self-contained=no", "-Crelocation-model=static", &unwinder];
+    // Unlike Debian's gcc, it adds no build id by itself.
+    let flags = [&flags[..], &["-Clink-arg=-Wl,--build-id"]].concat();
     let cargo = rust
         .cargo(sh)
         .arg("-Zbuild-std")

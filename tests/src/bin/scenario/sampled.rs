@@ -40,15 +40,21 @@ fn on_cpu_for(milliseconds: u64, mut work: impl FnMut()) {
     }
 }
 
+/// The rest of a longer round is a virtual machine standing still, which the kernel may count as the thread's time.
+const LONGEST_ROUND: Duration = Duration::from_millis(2);
+
 /// Runs for so many milliseconds in the code of the function that it stands in, also without optimisation.
 macro_rules! burn {
     ($milliseconds:expr) => {{
-        let (end, mut noise) = (time_on_cpu() + Duration::from_millis($milliseconds), black_box(1u64));
-        while time_on_cpu() < end {
+        let (mut left, mut noise) = (Duration::from_millis($milliseconds), black_box(1u64));
+        let mut then = time_on_cpu();
+        while !left.is_zero() {
             let mut rounds = 50_000;
             while rounds > 0 {
                 (noise, rounds) = (noise ^ (noise << 7) ^ (noise >> 9), rounds - 1);
             }
+            let began = std::mem::replace(&mut then, time_on_cpu());
+            left = left.saturating_sub((then - began).min(LONGEST_ROUND));
         }
         black_box(noise);
     }};
