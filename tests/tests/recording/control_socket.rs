@@ -9,7 +9,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use flightline_format::control::{MAGIC, Message, SOCKET_PREFIX};
-use flightline_tests::{Refusal, Run, Running, cli_path};
+use flightline_tests::{Finished, Refusal, Run, Running, cli_path};
 
 use crate::{SCENARIO, controlled, refusal, scenario};
 
@@ -172,10 +172,21 @@ fn public_copy(program: &Path, folder: &Path) -> PathBuf {
     copy
 }
 
+fn credentials(user: u32) -> String {
+    format!("--reuid {user} --regid {user} --clear-groups")
+}
+
 fn as_user(user: u32, program: &Path) -> Run {
-    let mut run = Run::under(&format!("setpriv --reuid {user} --regid {user} --clear-groups"), program);
+    let mut run = Run::under(&format!("setpriv {}", credentials(user)), program);
     run.command.current_dir(program.parent().unwrap());
     run
+}
+
+/// The command is this machine's own, also where the program is emulated.
+fn control_as(user: u32, command: &Path, words: &str) -> Finished {
+    let mut run = Run::native("setpriv").args(&credentials(user));
+    run.command.arg(command).current_dir(command.parent().unwrap());
+    run.args("control").args(words).finish()
 }
 
 #[test]
@@ -186,7 +197,7 @@ fn only_its_own_user_and_root_are_heard() {
     for owner in [4001, 65534] {
         let running = controlled(as_user(owner, &program).args("serves"));
         let pid = running.pid().to_string();
-        let control = |user, words: &str| as_user(user, &command).args("control").args(words).finish();
+        let control = |user, words: &str| control_as(user, &command, words);
         assert!(
             control(4002, &format!("{pid} start")).stderr.contains("only from its own user and from root")
         );
@@ -197,7 +208,7 @@ fn only_its_own_user_and_root_are_heard() {
     }
     // There, every user seems to be the same one.
     let running = controlled(Run::under("unshare --user", &program).args("serves"));
-    let refused = as_user(4002, &command).args(&format!("control {} start", running.pid())).finish();
+    let refused = control_as(4002, &command, &format!("{} start", running.pid()));
     assert!(!refused.status.success() && running.succeed().files().is_empty());
 }
 

@@ -12,6 +12,8 @@ const EMULATOR: &str = "qemu-aarch64 -L /usr/aarch64-linux-gnu";
 const NO_EXEC: &str = "an emulated program cannot exec another";
 const NO_PERF: &str = "the emulator has no perf_event_open";
 const NO_THREAD_AFTER_FORK: &str = "qemu 7.2 aborts when the child of a threaded program starts a thread";
+const NO_SET_ID: &str = "the emulator does not honour the set-id bit";
+const NOT_THROUGH_EMULATOR: &str = "a script starts its programs, without the emulator";
 const NO_SECCOMP: &str = "a filter would judge the emulator's calls, by the host's numbers";
 
 pub(super) const TARGET: Target = Target {
@@ -33,14 +35,19 @@ pub(super) const TARGET: Target = Target {
         ("llvm_xray::every_kind_of_record", NO_THREAD_AFTER_FORK),
         ("hostile::the_user_id_can_be_set", NO_THREAD_AFTER_FORK),
         ("confined::", NO_SECCOMP),
-        ("control_socket::a_later_seccomp_filter", NO_SECCOMP),
+        ("seccomp_filter", NO_SECCOMP),
+        ("control_socket::without_descriptors_of_its_own", NO_SECCOMP),
+        ("control_socket::a_set_uid_program", NO_SET_ID),
+        ("control::a_forked_child_answers", NO_THREAD_AFTER_FORK),
+        ("llvm_xray::forks_cut_files", NO_THREAD_AFTER_FORK),
+        ("live::the_live_page", NOT_THROUGH_EMULATOR),
         ("samples::", NO_PERF),
         ("every_table_has_its_rows", NO_PERF),
-        ("the_manuals_queries_agree", "it starts its programs from a shell, without the emulator"),
+        ("the_manuals_queries_agree", NOT_THROUGH_EMULATOR),
         ("descriptors::in_a_shared_table", NO_SECCOMP),
         ("memory::a_program_that_fits", "the limit would be on the emulator's address space"),
         ("memory::a_refused_mapping", "the emulator ignores a program's limit on its address space"),
-        ("settings::a_set_id_program_ignores_the_environment", "the emulator does not honour the set-id bit"),
+        ("settings::a_set_id_program_ignores_the_environment", NO_SET_ID),
         ("processes::a_child_that_is_forked_behind_libcs_back", "qemu 7.2 ignores MADV_WIPEONFORK"),
         ("stream::a_stalled_writer_costs_whole_calls", "it measures the emulator's memory"),
         ("memory::ended_threads_keep_only_what_they_used_of_a_persisted", "the emulator ignores MADV_REMOVE"),
@@ -58,6 +65,8 @@ pub(super) fn test(sh: &Shell, rust: &Toolchain) -> Result<()> {
     TARGET.require_tools(sh)?;
     let cargo = rust
         .cargo(sh)
+        // Emulated and not optimised, a writer can need more than the 5 seconds that a dying program gives it.
+        .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1")
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", EMULATOR)
         .env("FLIGHTLINE_TEST_RUNNER", EMULATOR);
