@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
 use flightline_format::control::{MAGIC, Message, put, request};
@@ -16,10 +16,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     // One parser reads a request's settings and the environment's.
     let settings = message.fields().filter(|(name, _)| name.starts_with(b"FLIGHTLINE"));
-    let settings: Vec<_> = settings.map(|(name, value)| [name, value].map(OsStr::from_bytes)).collect();
-    // SAFETY: no other thread uses the environment.
-    settings.iter().for_each(|[name, value]| unsafe { std::env::set_var(name, value) });
+    let entry = |name: &[u8], value| CString::new([name, b"=", value].concat()).unwrap();
+    let settings: Vec<_> = settings.map(|(name, value)| (name, entry(name, value))).collect();
+    // SAFETY: no other thread uses the environment, and each entry is out of it before it is freed. `set_var` would
+    // keep a copy of every value for good.
+    settings.iter().for_each(|(_, entry)| _ = unsafe { libc::putenv(entry.as_ptr().cast_mut()) });
     let _ = flightline::Config::from_env().map_err(|error| error.to_string());
     // SAFETY: as above.
-    settings.iter().for_each(|[name, _]| unsafe { std::env::remove_var(name) });
+    settings.iter().for_each(|(name, _)| unsafe { std::env::remove_var(OsStr::from_bytes(name)) });
 });
