@@ -6,6 +6,7 @@ mod policy;
 mod racing;
 mod registers;
 mod stacks;
+mod straggler;
 
 use std::hint::black_box;
 
@@ -45,6 +46,7 @@ fn main() {
         "overflow" => lifetime::overflow(),
         "forbidden" => lifetime::forbidden(),
         "racing" => racing::run(number),
+        "straggler" => straggler::run(),
         other => panic!("no scene is called {other}"),
     }
 }

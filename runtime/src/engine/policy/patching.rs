@@ -4,7 +4,7 @@
 //! of it open, since that call would never end.
 
 use std::ptr;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 use super::{filter, muting};
@@ -20,7 +20,7 @@ use crate::engine::registry::{TracedFunction, UNRESOLVED};
 use crate::engine::thread::ThreadState;
 
 /// The bits of `SledFunction::patched`.
-const ENTRY: u8 = 1;
+const ENTRY: u8 = SledFunction::ENTRY;
 const EXITS: u8 = 2;
 const EVENTS: u8 = 4;
 /// For a child that is forked in the middle of a change.
@@ -111,7 +111,8 @@ fn patch(module: &Module, wanted: impl Fn(&SledFunction) -> u8) -> OsResult<bool
             };
             sled.switch(code, wanted & part != 0);
         }
-        function.patched.store(wanted, Relaxed);
+        // Release: see `is_ready`.
+        function.patched.store(wanted, Release);
     }
     Ok(has_lone_exits)
 }
@@ -169,10 +170,11 @@ pub(crate) fn unpatch(module: &Module) -> bool {
     patch(module, |_| 0).is_ok()
 }
 
-/// The writer's part: unpatches the exits that no call of the live `threads` needs any more.
-pub(crate) fn tidy<'a>(time: &Timebase, threads: impl Iterator<Item = &'a ThreadState>) {
-    if (1..=clock::monotonic_ns()).contains(&EXITS_DUE_NS.load(Relaxed)) {
-        unpatch_idle_exits(threads);
+/// The writer's part: unpatches the exits that no call of the live `threads` needs any more. Those are all that had
+/// begun by `listed_ns`; a later one may have a call open that we cannot see.
+pub(crate) fn tidy<'a>(time: &Timebase, threads: impl Iterator<Item = &'a ThreadState>, listed_ns: u64) {
+    if (1..=listed_ns).contains(&EXITS_DUE_NS.load(Relaxed)) {
+        unpatch_idle_exits(threads, listed_ns);
     }
     if IS_STALE.swap(false, Relaxed) {
         mute_those_that_return_guards(time);
@@ -180,10 +182,10 @@ pub(crate) fn tidy<'a>(time: &Timebase, threads: impl Iterator<Item = &'a Thread
     }
 }
 
-fn unpatch_idle_exits<'a>(threads: impl Iterator<Item = &'a ThreadState>) -> Option<()> {
+fn unpatch_idle_exits<'a>(threads: impl Iterator<Item = &'a ThreadState>, listed_ns: u64) -> Option<()> {
     with_modules(|modules| {
         // Under the lock, so that no function has lost its entry since the time was set.
-        let mut open = PageVec::new().ok().filter(|_| EXITS_DUE_NS.load(Relaxed) <= clock::monotonic_ns())?;
+        let mut open = PageVec::new().ok().filter(|_| EXITS_DUE_NS.load(Relaxed) <= listed_ns)?;
         for call in threads.flat_map(|thread| thread.sled_calls.open()) {
             open.push(call.word.load(Relaxed)).ok()?;
         }

@@ -87,7 +87,7 @@ fn decide(function: &'static dyn TracedFunction) -> u32 {
     #[cfg(not(has_itt))]
     let to_itt = false;
     let is_enabled = recording::is_enabled();
-    if !is_enabled && !to_itt || !function.is_wanted() {
+    if !is_enabled && !to_itt || !function.is_wanted() || !function.is_ready() {
         return OFF;
     }
     let Some(function) = function.definition() else { return UNRESOLVED };

@@ -39,6 +39,11 @@ pub(crate) trait TracedFunction: Sync + 'static {
         true
     }
 
+    /// `false` if the end of a call that begins now might not be seen.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
     /// Its id and name, unless the catalog is full.
     fn definition(&'static self) -> Option<&'static Definition>;
 }

@@ -81,12 +81,14 @@ impl Writer {
         context.time.calibrate();
         context.persist_new_filters();
         let known = threads.all.len();
+        #[cfg(flightline_sleds)]
+        let listed_ns = crate::engine::platform::clock::monotonic_ns();
         threads.take_new(context);
         spares::replenish(&context.settings, recording::number(), threads.all.len() - known);
         let live = threads.all.iter().filter(|thread| !thread.has_ended());
         let live = live.map(|thread| (&*thread.state, &thread.usage));
         #[cfg(flightline_sleds)]
-        policy::patching::tidy(&context.time, live.clone().map(|(state, _)| state));
+        policy::patching::tidy(&context.time, live.clone().map(|(state, _)| state), listed_ns);
         let watching = budget.as_mut().is_some_and(|budget| budget.review(&context.time, live));
         let busy = match mode {
             Mode::Stream(stream) => stream.pass(context, threads, is_awaited)?,

@@ -7,6 +7,15 @@ use crate::unset;
 /// Callers come before their callees.
 const ORDER: [&str; 6] = ["level1", "level2", "level3", "level4", "handler", "in_handler"];
 
+#[test]
+fn a_thread_that_was_held_up_at_an_entry_records_no_call_whose_exits_are_off() {
+    for run in unset("straggler") {
+        let trace = run.succeed().trace();
+        let abandoned = trace.events().filter(|event| matches!(event, Event::Abandoned { .. })).count();
+        assert!(abandoned == 0 && trace.entries("leaf") > 50_000, "{abandoned} exits were missed");
+    }
+}
+
 /// `SLED_SEEDS=200` makes it a long test.
 #[test]
 fn patching_at_random_under_threads_and_signals_changes_no_result_and_leaves_true_stacks() {

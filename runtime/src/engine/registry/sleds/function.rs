@@ -43,12 +43,15 @@ pub(crate) struct SledFunction {
     choice: AtomicU8,
     /// It has returned while a guard's call was open inside it, which ended that call early.
     pub(crate) returns_guards: AtomicBool,
-    /// These two belong to `policy::patching`, under the modules' lock.
+    /// Only `policy::patching` changes these two, under the modules' lock.
     pub(crate) passes_filter: AtomicBool,
     pub(crate) patched: AtomicU8,
 }
 
 impl SledFunction {
+    /// The bit of `patched` that says that all of its entry and exits are on.
+    pub(crate) const ENTRY: u8 = 1;
+
     pub(super) fn new(sleds: &'static [Sled], shared: Arc<Shared>, choice: Choice) -> Self {
         Self {
             sleds,
@@ -132,6 +135,12 @@ impl TracedFunction for SledFunction {
 
     fn is_wanted(&self) -> bool {
         self.choice() != Choice::Unpatched && !self.returns_guards.load(SeqCst)
+    }
+
+    /// A thread can be held up just past the entry sled, until that and the exits are off and the policy wants them again.
+    fn is_ready(&self) -> bool {
+        // Acquire: the exits were switched on before the bit was set.
+        self.patched.load(Acquire) & Self::ENTRY != 0
     }
 
     fn definition(&'static self) -> Option<&'static Definition> {
