@@ -92,6 +92,8 @@ flow("a stream is awaited, scrolls until the user looks, and is followed through
   await tab.shows(".label.process", `pid ${second.pid}`);
   await second.end();
   await tab.shows("#pulse", "the recording has ended");
+  // After a slow run, the first call is no longer among the newest.
+  await tab.page.locator("#load-earlier").dispatchEvent("click");
   await tab.shows("#panel tbody tr", "span 1");
   return tab;
 });
