@@ -6,9 +6,11 @@
 mod confine;
 mod run;
 pub mod sql;
+mod stalls;
 mod trace;
 pub mod xray;
 
 pub use confine::{Refusal, forbid_now};
 pub use run::{Finished, Run, Running, cli, cli_json, cli_path, runner};
+pub use stalls::despite_stalls;
 pub use trace::{Item, Thread, Trace};

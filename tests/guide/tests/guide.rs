@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use flightline_tests::{Run, cli_path};
+use flightline_tests::{Run, cli_path, despite_stalls};
 
 const GUIDE: &str = include_str!("../../../docs/guide.md");
 const PROGRAMS: [&str; 4] = [
@@ -98,13 +98,13 @@ fn a_slow_program_that_you_have_never_seen() {
 
 #[test]
 fn a_stutter_in_a_frame_loop() {
-    follow("A stutter");
+    despite_stalls(|| follow("A stutter"));
 }
 
 #[test]
 #[ignore = "needs curl: run `cargo xtask test`"]
 fn a_slow_request_in_a_server() {
-    follow("A slow request");
+    despite_stalls(|| follow("A slow request"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use flightline_format::Event;
 use flightline_tests::Run;
 
 use crate::{SCENARIO, scenario};
@@ -105,5 +106,14 @@ fn values_from_an_env_file_mean_what_they_would_without_quotes_or_a_carriage_ret
         let finished = run.succeed();
         assert_eq!(finished.files(), ["rings", "t.1.xray", "t.1.xray.map"], "{}", finished.stderr);
         assert_eq!((finished.trace().entries("leaf"), finished.stderr.as_str()), (5, ""));
+    }
+}
+
+#[test]
+fn nothing_is_sampled_unless_asked_for() {
+    for value in ["", "off", " OFF "] {
+        let finished = scenario("calls 100000").stream().set("SAMPLE", value).set("QUIET", "1").succeed();
+        assert!(!finished.trace().events().any(|event| matches!(event, Event::Sample { .. })));
+        assert_eq!(finished.stderr, "");
     }
 }

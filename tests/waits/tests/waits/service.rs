@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use flightline_tests::{cli_json, cli_path};
+use flightline_tests::{cli_json, cli_path, despite_stalls};
 use serde_json::Value;
 
 use crate::with_wakes;
@@ -40,17 +40,18 @@ fn assert_blamed(slow: &[Value], how: &str, what: &str) {
     }
 }
 
-/// Checks a stream, and the snapshots that slow requests have triggered. Gives the stream's slow requests.
-fn check(scene: &str, how: &str) -> Vec<Value> {
-    // Services that share two cores make each other's requests slow, and so does a build of the command.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _alone = (cli_path(), ONE_AT_A_TIME.lock());
+/// Gives the stream's slow requests.
+fn check_stream(scene: &str, how: &str) -> Vec<Value> {
     let streamed = with_wakes(scene, "stream").succeed();
     let frames = slow("frames --name request", "slowest", &[&streamed.path("t.xray")]);
     assert!(frames.len() >= 6, "{}", frames.len());
     assert_blamed(&frames, how, "frames");
     assert_blamed(&slow("slowest --of handle", "calls", &[&streamed.path("t.xray")]), how, "slowest");
+    frames
+}
 
+/// Checks the snapshots that slow requests have triggered.
+fn check_snapshots(scene: &str, how: &str) {
     let triggered =
         with_wakes(scene, "flight").set("TRIGGER", "request>70ms").set("BUFFER", "256k").succeed();
     let snapshots = triggered.trace_names();
@@ -70,7 +71,15 @@ fn check(scene: &str, how: &str) -> Vec<Value> {
         how,
         "snapshots",
     );
-    frames
+}
+
+/// Checks both, and gives the stream's slow requests.
+fn check(scene: &str, how: &str) -> Vec<Value> {
+    // Services that share two cores make each other's requests slow, and so does a build of the command.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _alone = (cli_path(), ONE_AT_A_TIME.lock());
+    despite_stalls(|| check_snapshots(scene, how));
+    despite_stalls(|| check_stream(scene, how))
 }
 
 macro_rules! causes {
@@ -101,4 +110,10 @@ causes! {
 fn a_task_that_blocks_the_only_worker() {
     let frames = check("service:hog-of-one", "holding-thread");
     assert!(frames.iter().any(|frame| frame["queued_ns"].as_u64().unwrap() > SLOW_NS));
+}
+
+#[test]
+#[should_panic = "in every run"]
+fn a_wrong_verdict_is_not_excused_by_stalls() {
+    despite_stalls(|| panic!("in every run"));
 }
