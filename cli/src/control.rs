@@ -197,10 +197,6 @@ pub(crate) fn run(Args { pid, action, format }: Args) -> Result<()> {
     for (listener, status) in listeners_of(pid)? {
         let request = action.request(pid, &done).context("cannot make the path absolute")?;
         match if matches!(action, Action::Status) { Ok(status) } else { listener.ask(&request) } {
-            // Nothing has had the time to match yet.
-            Ok(status) if matches!(action, Action::Start(_)) => {
-                done.push(Status { unmatched: None, ..status })
-            }
             Ok(status) => done.push(status),
             Err(error) => errors.push(error),
         }

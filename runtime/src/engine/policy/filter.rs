@@ -52,8 +52,6 @@ impl Filter {
             let forgotten = earlier.len().saturating_sub(KEPT_CHANGES - 1);
             self.changes.splice(..0, earlier.into_iter().skip(forgotten));
         }
-        // So that whoever sets it can be told at once of a glob that fits no function which is known.
-        FUNCTIONS.definitions().for_each(|function| _ = self.records(function.name()));
         FILTER.replace(Some(self));
         #[cfg(flightline_sleds)]
         super::patching::apply_filter();

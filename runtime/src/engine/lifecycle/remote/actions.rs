@@ -6,15 +6,18 @@ use std::os::unix::ffi::OsStrExt;
 
 use flightline_format::control::{Message, request};
 
+use super::DEFAULTS;
 use super::desk::Letter;
-use super::{DEFAULTS, reply};
+use super::reply::{self, Done};
 use crate::config::values;
 use crate::engine::lifecycle::control;
 use crate::engine::platform::process;
 use crate::engine::platform::text::{Escaped, PathBuffer};
+use crate::engine::policy::filter;
 use crate::engine::recording::SETTINGS;
 use crate::engine::recording::mailbox::SnapshotRequest;
 use crate::engine::recording::settings::StartedBy;
+use crate::engine::registry::catalog::FUNCTIONS;
 use crate::engine::thread;
 use crate::{Config, Mode, Summary};
 
@@ -24,22 +27,21 @@ type Outcome<T> = Result<T, Box<dyn Error>>;
 pub(super) fn carry_out(letter: &mut Letter) {
     thread::leave_out();
     match letter.message().map(act) {
-        Some(Ok(saved)) => reply::describe(letter, saved.map(with_whole_path).as_ref()),
+        Some(Ok(done)) => reply::describe(letter, &done),
         Some(Err(error)) => reply::refuse(letter, error),
         None => letter.clear(),
     }
 }
 
-/// Gives the file that was finished, if any was.
-fn act(message: Message<'_>) -> Outcome<Option<Summary>> {
+fn act(message: Message<'_>) -> Outcome<Done> {
     let action = message.get(request::ACTION).unwrap_or_default();
     match str::from_utf8(action).unwrap_or_default() {
-        request::START => start(message).map(|()| None),
-        request::FILTER => set_filter(message).map(|()| None),
-        request::STOP => Ok(Some(crate::stop()?)),
+        request::START => start(message).map(|()| Done::Started),
+        request::FILTER => set_filter(message).map(|()| Done::Other),
+        request::STOP => Ok(saved(crate::stop()?)),
         request::SNAPSHOT => {
             let to = |path| SnapshotRequest::To(PathBuffer::of(path), message.number(request::SIZE));
-            Ok(Some(control::take_snapshot(
+            Ok(saved(control::take_snapshot(
                 message.get(request::PATH).map_or(SnapshotRequest::Numbered, to),
             )?))
         }
@@ -80,6 +82,8 @@ fn start(message: Message<'_>) -> Outcome<()> {
 fn set_filter(message: Message<'_>) -> Outcome<()> {
     let filter = String::from_utf8_lossy(message.get(values::FILTER.name()).unwrap_or_default());
     control::set_filter(&filter)?;
+    // So that the reply can tell at once of a glob that fits no function which is known.
+    FUNCTIONS.definitions().for_each(|function| _ = filter::records(function.name()));
     DEFAULTS.replace(Some(Config {
         filter: Some(filter.trim().to_owned()).filter(|it| !it.is_empty()),
         ..defaults()
@@ -87,10 +91,10 @@ fn set_filter(message: Message<'_>) -> Outcome<()> {
     Ok(())
 }
 
-/// The client is in another directory.
-fn with_whole_path(mut saved: Summary) -> Summary {
+fn saved(mut file: Summary) -> Done {
+    // The client is in another directory.
     if let Some(settings) = SETTINGS.read() {
-        saved.path = process::path_from(&settings.output.base).join(&saved.path);
+        file.path = process::path_from(&settings.output.base).join(&file.path);
     }
-    saved
+    Done::Saved(file)
 }

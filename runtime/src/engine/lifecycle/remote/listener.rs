@@ -145,7 +145,7 @@ impl Client {
                 Ok(1..) => continue,
                 Ok(0) => match self.letter.message().and_then(|message| message.get(request::ACTION)) {
                     Some(action) if action == request::STATUS.as_bytes() => {
-                        reply::describe(&mut self.letter, None)
+                        reply::describe(&mut self.letter, &reply::Done::Other)
                     }
                     Some(_) => {
                         self.is_waiting = true;

@@ -16,6 +16,13 @@ use crate::engine::policy::trigger;
 use crate::engine::recording::status::STATUS;
 use crate::engine::recording::{self, SETTINGS};
 
+/// What a request has done, as far as the reply depends on it.
+pub(super) enum Done {
+    Started,
+    Saved(Summary),
+    Other,
+}
+
 fn begin(letter: &mut Letter) {
     letter.clear();
     letter.put(MAGIC);
@@ -48,8 +55,8 @@ fn put_unmatched(letter: &mut Letter) {
     }
 }
 
-/// The state of the process, with any file that the request has `saved`.
-pub(super) fn describe(letter: &mut Letter, saved: Option<&Summary>) {
+/// The state of the process, with any file that the request has saved.
+pub(super) fn describe(letter: &mut Letter, done: &Done) {
     begin(letter);
     put(letter, reply::PROGRAM, Buffer::<256>::of(process::program_name()).bytes());
     let is_flight = SETTINGS.read().filter(|_| recording::is_enabled()).map(|settings| settings.is_flight());
@@ -66,7 +73,8 @@ pub(super) fn describe(letter: &mut Letter, saved: Option<&Summary>) {
     if let Some(text) = filter.filter(|text| !text.is_empty()) {
         put_cut(letter, reply::FILTER, Text::limited(text, filter::MAX_BYTES));
     }
-    if is_flight.is_some() {
+    // Just after a start, nothing has had the time to match.
+    if is_flight.is_some() && !matches!(done, Done::Started) {
         put_unmatched(letter);
     }
     let status = STATUS.lock();
@@ -80,7 +88,7 @@ pub(super) fn describe(letter: &mut Letter, saved: Option<&Summary>) {
             put_shown(letter, reply::DROPPED_CALLS, dropped_calls);
         }
     }
-    if let Some(saved) = saved {
+    if let Done::Saved(saved) = done {
         put(letter, reply::SAVED, saved.path.as_os_str().as_encoded_bytes());
         put_shown(letter, reply::SAVED_EVENTS, saved.events);
         put_shown(letter, reply::SAVED_DROPPED_CALLS, saved.dropped_calls);
