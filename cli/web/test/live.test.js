@@ -98,6 +98,19 @@ flow("a stream is awaited, scrolls until the user looks, and is followed through
   return tab;
 });
 
+flow("the calls from before a restart stay in view", async ({ folder, start, open }) => {
+  const variables = { FLIGHTLINE: "1", FLIGHTLINE_OUTPUT: "t.xray" };
+  const first = await start(variables);
+  const tab = await open("--follow", path.join(folder, "t.xray"));
+  await first.tell("span 1");
+  await tab.shows("#panel tbody tr", "span 1");
+  await first.kill();
+  await (await start(variables)).tell("span 2");
+  await tab.shows("#panel tbody tr", "span 2");
+  await tab.shows("#panel tbody tr", "span 1");
+  return tab;
+});
+
 flow("parts are followed after the named one is deleted, and earlier calls can be loaded", async ({ folder, start, open }) => {
   const service = await start({ FLIGHTLINE: "1", FLIGHTLINE_OUTPUT: "t.xray", FLIGHTLINE_MAX_SIZE: "24M", FLIGHTLINE_ON_FULL: "wait" });
   const tab = await open("--follow", path.join(folder, "t.xray"));
