@@ -48,10 +48,15 @@ fn build_unwinder(sh: &Shell, source: &Path) -> Result<PathBuf> {
 pub(super) fn test(sh: &Shell, rust: &Toolchain) -> Result<()> {
     TARGET.require_tools(sh)?;
     let unwinder = format!("-Lnative={}", build_unwinder(sh, &rust.source(sh)?)?.display());
-    // musl-gcc cannot link a static program that is also position-independent.
-    let flags = ["-Clinker=musl-gcc", "-Clink-self-contained=no", "-Crelocation-model=static", &unwinder];
-    // Unlike Debian's gcc, it adds no build id by itself.
-    let flags = [&flags[..], &["-Clink-arg=-Wl,--build-id"]].concat();
+    let flags = [
+        "-Clinker=musl-gcc",
+        "-Clink-self-contained=no",
+        // musl-gcc cannot link a static program that is also position-independent.
+        "-Crelocation-model=static",
+        // Unlike Debian's gcc, it adds no build id by itself.
+        "-Clink-arg=-Wl,--build-id",
+        &unwinder,
+    ];
     let cargo = rust
         .cargo(sh)
         .arg("-Zbuild-std")
