@@ -157,6 +157,29 @@ impl ThreadContents {
     pub(super) fn span(&self) -> Option<(u64, u64)> {
         span_of(&self.blocks)
     }
+
+    /// Adds the same thread's later blocks, which are all of one `epoch`.
+    fn append(&mut self, later: Self, epoch: u32) {
+        let Self {
+            os_tid,
+            name,
+            blocks,
+            covered,
+            ends_others_work,
+            has_clipped_calls,
+            tally,
+            pid: _,
+            xray_tid: _,
+        } = later;
+        if os_tid.is_some() {
+            (self.os_tid, self.name) = (os_tid, name);
+        }
+        self.covered.extend(covered.into_iter().map(|(blocks, span)| (self.blocks.len() + blocks, span)));
+        self.blocks.extend(blocks.into_iter().map(|block| ScannedBlock { epoch, ..block }));
+        self.ends_others_work |= ends_others_work;
+        self.has_clipped_calls |= has_clipped_calls;
+        self.tally.add(&tally);
+    }
 }
 
 /// The ticks of the first and last event in `blocks`.
@@ -206,6 +229,78 @@ impl Contents {
         }
     }
 
+    pub(super) fn has_skipped_bytes(&self) -> bool {
+        self.problems.iter().any(|(_, problem)| matches!(problem, Problem::Damaged { .. }))
+    }
+
+    fn set_process(&mut self, process: Process) {
+        let identity = |process: &Process| (process.pid, process.recording, process.part);
+        self.has_other_process |= self.process.as_ref().is_some_and(|it| identity(it) != identity(&process));
+        self.process = Some(process);
+    }
+
+    /// Adds what was found in the next bytes of the same trace, of which none were skipped.
+    pub(super) fn append(&mut self, later: Self) {
+        // It names every field, so that a new one cannot be forgotten.
+        let Self {
+            threads,
+            called,
+            mut symbols,
+            mut sites,
+            mut sampled,
+            sampling,
+            has_allocations,
+            process,
+            has_other_process,
+            clock,
+            clock_ticks,
+            last_task_end,
+            end,
+            settings,
+            triggers,
+            mutings,
+            losses,
+            has_named_arguments,
+            version,
+            problems,
+            thread_index: _,
+            next_trace: _,
+            damaged_places: _,
+            epoch: _,
+            stepped_back: _,
+        } = later;
+        for thread in threads {
+            let index = self.thread(thread.pid, thread.xray_tid);
+            self.threads[index].append(thread, self.epoch);
+        }
+        called.iter().for_each(|id| _ = self.called.insert(id));
+        self.symbols.append(&mut symbols);
+        self.sites.append(&mut sites);
+        self.sampled.append(&mut sampled);
+        self.sampling.add(&sampling);
+        self.has_allocations |= has_allocations;
+        process.into_iter().for_each(|process| self.set_process(process));
+        self.has_other_process |= has_other_process;
+        self.clock = self.clock.or(clock);
+        self.clock_ticks.extend(clock_ticks);
+        self.last_task_end = self.last_task_end.max(last_task_end);
+        self.end = end.or(self.end);
+        self.settings.extend(settings);
+        self.triggers.extend(triggers);
+        self.mutings.extend(mutings);
+        losses.into_iter().for_each(|loss| loss.add_to(&mut self.losses));
+        self.has_named_arguments |= has_named_arguments;
+        self.version = self.version.or(version);
+        for (offset, problem) in problems.into_iter().filter_map(|(offset, problem)| Some((offset?, problem)))
+        {
+            if matches!(problem, Problem::TimeStepsBack) {
+                self.step_back(offset)
+            } else {
+                self.damage(offset, problem)
+            }
+        }
+    }
+
     /// Takes note of one of Flightline's events, in the thread with this index.
     pub(super) fn note(&mut self, thread: usize, event: Event<'_>) {
         let owned = |text: Text<'_>| text.as_str().to_owned();
@@ -217,10 +312,17 @@ impl Contents {
             Event::Process { origin, clock, recording, part, program, build_id, boot_id, host } => {
                 let (program, build_id, boot_id) = (owned(program), owned(build_id), owned(boot_id));
                 let (pid, host) = (thread.pid, owned(host.unwrap_or_default()));
-                self.has_other_process |= (self.process.as_ref())
-                    .is_some_and(|known| (known.pid, known.recording, known.part) != (pid, recording, part));
-                self.process =
-                    Some(Process { pid, origin, clock, recording, part, program, build_id, boot_id, host });
+                self.set_process(Process {
+                    pid,
+                    origin,
+                    clock,
+                    recording,
+                    part,
+                    program,
+                    build_id,
+                    boot_id,
+                    host,
+                });
             }
             Event::Thread { os_tid, name } => (thread.os_tid, thread.name) = (Some(os_tid), owned(name)),
             Event::Function { id, line, name, file } => {
@@ -307,6 +409,11 @@ impl IdSet {
             self.small.resize(id as usize + 1, false);
         }
         !std::mem::replace(&mut self.small[id as usize], true)
+    }
+
+    pub(super) fn remove(&mut self, id: u32) {
+        self.other.remove(&id);
+        self.small.get_mut(id as usize).into_iter().for_each(|used| *used = false);
     }
 
     pub(super) fn contains(&self, id: u32) -> bool {

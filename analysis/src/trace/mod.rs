@@ -17,6 +17,7 @@ mod names;
 mod sampled;
 mod scan_basic;
 mod scan_fdr;
+mod scan_parts;
 mod scans;
 mod selection;
 pub(crate) mod signature;

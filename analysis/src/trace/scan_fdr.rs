@@ -1,5 +1,7 @@
 //! The first pass over an FDR file: finds the blocks, checks every record, and gets past damage.
 
+use std::ops::Range;
+
 use flightline_format::block::PROCESS_TID;
 use flightline_format::{DecodeError, Event, FunctionRecord, Header, Record};
 
@@ -8,6 +10,7 @@ use super::contents::{Contents, ScannedBlock};
 use super::error::Damage;
 use super::info::ClockSample;
 use super::layout::{claimed_size, words};
+use super::scans::ScanProgress;
 use super::source::{Buffer, PIECE, Source};
 use super::{Error, MAX_PAYLOAD, Problem};
 
@@ -19,36 +22,9 @@ const LAST_KIND: u8 = 9;
 /// BufferExtents, NewBuffer, WallTime, Pid and NewCPUId.
 const MAX_PREAMBLE: usize = 5 * METADATA;
 
-pub(super) fn scan(source: &Source, progress: &dyn Fn(u64)) -> Result<Contents, Error> {
-    let mut scanner = Scanner {
-        source,
-        progress,
-        buffer: Buffer::default(),
-        offset: Header::SIZE as u64,
-        extent_end: None,
-        open: None,
-        has_short_blocks: false,
-        contents: Contents::default(),
-    };
-    while scanner.offset < source.size
-        && scanner.contents.too_new().is_none()
-        && scanner.contents.next_trace.is_none()
-    {
-        scanner.next_block()?;
-        progress(scanner.offset);
-    }
-    scanner.close(false);
-    if scanner.has_short_blocks {
-        // clang's runtime loses 16 bytes of a block for each typed event, which shows only if that splits a record.
-        let blocks = scanner.contents.threads.iter_mut().flat_map(|thread| &mut thread.blocks);
-        blocks.for_each(|block| block.lost_tail |= block.has_foreign_events);
-    }
-    Ok(scanner.contents)
-}
-
-struct Scanner<'a> {
+pub(super) struct Scanner<'a> {
     source: &'a Source,
-    progress: &'a dyn Fn(u64),
+    progress: ScanProgress<'a>,
     buffer: Buffer,
     offset: u64,
     /// Where the latest BufferExtents says that its records end. Versions 1 and 2 have none to go by.
@@ -103,9 +79,66 @@ impl Preamble {
     }
 }
 
-impl Scanner<'_> {
+impl<'a> Scanner<'a> {
+    pub(super) fn new(source: &'a Source, offset: u64, progress: ScanProgress<'a>) -> Self {
+        let (buffer, contents) = Default::default();
+        Self {
+            source,
+            progress,
+            buffer,
+            offset,
+            extent_end: None,
+            open: None,
+            has_short_blocks: false,
+            contents,
+        }
+    }
+
+    /// Where the first block from `offset` on seems to begin, if a scanner needs nothing from before to read it.
+    pub(super) fn find_extent(source: &'a Source, offset: u64) -> Result<Option<u64>, Error> {
+        let mut scanner = Self::new(source, offset, &|_| {});
+        scanner.seek_block()?;
+        let start = scanner.offset;
+        if scanner.has_more_before(source.size) {
+            scanner.next_block()?;
+        }
+        Ok(scanner.extent_end.is_some_and(|end| end > scanner.offset).then_some(start))
+    }
+
+    /// Whether the rest of the file is another trace, or cannot be read.
+    pub(super) fn has_ended_early(&self) -> bool {
+        self.contents.too_new().is_some() || self.contents.next_trace.is_some()
+    }
+
+    pub(super) fn has_more_before(&self, end: u64) -> bool {
+        self.offset < end && !self.has_ended_early()
+    }
+
+    /// Moves past `part`, if that comes next and `other` has found all that this scanner would find in it.
+    pub(super) fn append_if_sound(&mut self, part: Range<u64>, mut other: Self) {
+        let is_sound = (self.offset..other.offset) == part
+            && !(self.has_ended_early() || other.has_ended_early() || other.contents.has_skipped_bytes());
+        if is_sound {
+            self.close(false);
+            other.close(false);
+            self.contents.append(other.contents);
+            self.offset = part.end;
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Contents {
+        self.close(false);
+        if self.has_short_blocks {
+            // clang's runtime loses 16 bytes of a block for each typed event, which shows only if that splits a record.
+            let blocks = self.contents.threads.iter_mut().flat_map(|thread| &mut thread.blocks);
+            blocks.for_each(|block| block.lost_tail |= block.has_foreign_events);
+        }
+        self.contents
+    }
+
     /// Reads one block, or gets past what is none.
-    fn next_block(&mut self) -> Result<(), Error> {
+    pub(super) fn next_block(&mut self) -> Result<(), Error> {
+        (self.progress)(self.offset);
         let (source, version) = (self.source, self.source.header.version);
         let bytes = self.buffer.get(source, self.offset, source.size, MAX_PREAMBLE, PIECE)?;
         let in_extent = version < 3 || self.extent_end.is_some_and(|end| self.offset < end);
@@ -237,9 +270,7 @@ impl Scanner<'_> {
     fn take_back_suspects(&mut self) -> Option<u64> {
         let open = self.open.as_mut()?;
         (open.block, open.events) = open.before_suspects?;
-        for id in &open.suspect_ids {
-            self.contents.called.other.remove(id);
-        }
+        open.suspect_ids.iter().for_each(|&id| self.contents.called.remove(id));
         Some(open.block.end)
     }
 

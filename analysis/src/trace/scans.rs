@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::contents::Contents;
 use super::source::Source;
-use super::{Error, Tally, scan_basic, scan_fdr};
+use super::{Error, Tally, scan_basic, scan_parts};
+
+/// Is told how many of a file's bytes are done, from any thread.
+pub(super) type ScanProgress<'a> = &'a (dyn Fn(u64) + Sync);
 
 /// What the first pass has found in each file so far, in order.
 #[derive(Debug, Default)]
@@ -17,10 +20,10 @@ pub struct Scans {
     pub(crate) are_all_reused: bool,
 }
 
-pub(super) fn scan(source: &Source, progress: &dyn Fn(u64)) -> Result<Contents, Error> {
+pub(super) fn scan(source: &Source, progress: ScanProgress<'_>) -> Result<Contents, Error> {
     match source.header.mode {
         Mode::Basic => scan_basic::scan(source, progress),
-        Mode::Fdr => scan_fdr::scan(source, progress),
+        Mode::Fdr => scan_parts::scan(source, progress),
     }
 }
 
@@ -31,7 +34,7 @@ impl Scans {
     }
 
     /// The contents of the next file.
-    pub(super) fn next(&mut self, source: &Source, progress: &dyn Fn(u64)) -> Result<Contents, Error> {
+    pub(super) fn next(&mut self, source: &Source, progress: ScanProgress<'_>) -> Result<Contents, Error> {
         // The file may have grown since it was found to be the same.
         if let Ok(((size, contents), rest)) = postcard::take_from_bytes::<(u64, _)>(&self.bytes[self.used..])
             && size == source.size

@@ -13,6 +13,10 @@ pub(crate) fn count() -> usize {
     *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
+pub(crate) fn most_workers() -> usize {
+    count().min(MAX_WORKERS)
+}
+
 /// Does `jobs` on up to `wanted` workers, and gives the state of each. The calling thread is always one of them.
 /// The first failure ends the work.
 pub(crate) fn run_jobs<Job: Sync, State: Send, Failure: Send>(
@@ -30,7 +34,7 @@ pub(crate) fn run_jobs<Job: Sync, State: Send, Failure: Send>(
         }
         Ok(state)
     };
-    let workers = wanted.min(jobs.len()).min(MAX_WORKERS).min(count());
+    let workers = wanted.min(jobs.len()).min(most_workers());
     std::thread::scope(|scope| {
         // A worker that cannot be started leaves its share to the others.
         let others: Vec<_> =
