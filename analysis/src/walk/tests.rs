@@ -261,6 +261,18 @@ fn damage_anywhere_invents_no_duration_and_spares_the_other_blocks() {
 }
 
 #[test]
+fn damage_that_begins_like_a_call_invents_no_function() {
+    for id in [1 << 19, 1 << 27] {
+        let calls = [(CallKind::Enter, 1), (CallKind::Exit, 1), (CallKind::Enter, id), (CallKind::Enter, 1)];
+        let mut block = clang_block(5, 1, 1, &calls.map(|(kind, id)| function(kind, id, 5)));
+        let last_call = block.len() - 40;
+        block[last_call..].fill(0xff);
+        let trace = Trace::from_bytes([[header(Mode::Fdr, 5), block].concat()]).unwrap();
+        assert_eq!((whole_calls(&trace), trace.functions().len()), (vec![(1, 5)], 1), "{id}");
+    }
+}
+
+#[test]
 fn claimed_sizes_are_not_believed() {
     for size in [i32::MAX as usize, MAX_PAYLOAD] {
         let mut block =
