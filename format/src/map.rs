@@ -17,7 +17,9 @@ pub const UNUSED: &str = "(unused)";
 pub const NO_CALLS: &str = "(no calls)";
 
 /// The highest id that the runtime gives out. A map has an entry for each id up to its trace's highest.
-pub const MAX_ID: u32 = 1 << 20;
+///
+/// Our fuzzers have a lower one, or they would spend their time on filling tables of this length.
+pub const MAX_ID: u32 = if cfg!(flightline_fuzzing) { 1 << 8 } else { 1 << 20 };
 
 const ELF_HEADER_SIZE: u64 = 64;
 const SECTION_HEADER_SIZE: u16 = 64;

@@ -1,4 +1,4 @@
-//! Any bytes as traces, through every export. It is a target of its own because it runs far slower.
+//! Any bytes as traces, through every export but Parquet.
 
 #![no_main]
 

@@ -11,11 +11,12 @@ use crate::workspace::target_directory;
 
 /// What libFuzzer needs to see coverage. The readers hold no unsafe code for a sanitizer to watch, and without one
 /// stable Rust will do.
-const FLAGS: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
-    -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
+const FLAGS: &str = "--cfg fuzzing --cfg flightline_fuzzing -Cpasses=sancov-module \
+    -Cllvm-args=-sanitizer-coverage-level=4 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares";
 
-const TARGETS: [&str; 8] = ["trace", "export", "cache", "map", "sleds", "symbols", "elf", "control"];
+const TARGETS: [&str; 9] =
+    ["trace", "export", "parquet", "cache", "map", "sleds", "symbols", "elf", "control"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -40,7 +41,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     sh.create_dir("fuzz/artifacts")?;
     let seconds = args.seconds.to_string();
     let start = |name: &String| {
-        let corpus = if ["export", "cache"].contains(&name.as_str()) { "trace" } else { name };
+        let corpus = if ["export", "parquet", "cache"].contains(&name.as_str()) { "trace" } else { name };
         // An input that takes seconds, or one allocation far beyond its size, is a finding like a panic.
         let fuzzer =
             cmd!(sh, "{programs}/{name} fuzz/corpus/{corpus} -artifact_prefix=fuzz/artifacts/ -max_total_time={seconds}")
