@@ -16,7 +16,7 @@ use flightline_format::{path, setting};
 use flightline_ring::persisted::RUN_PREFIX;
 
 pub(crate) use self::signals::exit_code;
-use crate::recover::{Recording, first_free};
+use crate::recover::{PersistedRecording, first_free};
 use crate::terminal::{note, warn};
 
 const EXAMPLES: &str = "Examples:
@@ -180,7 +180,7 @@ struct Left {
 /// Recovers each process that has ended and left rings, and then deletes those.
 fn recover_ended(run: &Path, output: &Path) -> Left {
     let mut left = Left::default();
-    let mut recover = |recording: Recording| {
+    let mut recover = |recording: PersistedRecording| {
         let (program, pid) = (&recording.process.program, recording.process.pid);
         if recording.is_running {
             left.running.push(format!("{program} (pid {pid})"));
@@ -194,7 +194,7 @@ fn recover_ended(run: &Path, output: &Path) -> Left {
         }
         Ok(fs::remove_dir_all(&recording.directory)?)
     };
-    let found = Recording::find_in(run).unwrap_or_else(|error| vec![Err(error)]);
+    let found = PersistedRecording::find_in(run).unwrap_or_else(|error| vec![Err(error)]);
     let errors = found.into_iter().filter_map(|recording| recording.and_then(&mut recover).err());
     let has_failed = errors.inspect(|error| warn(format_args!("{error:#}"))).count() != 0;
     Left { has_failed, ..left }
@@ -213,8 +213,9 @@ fn await_and_clear_up(run: &Path, output: &Path) {
     if !run.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(RUN_PREFIX.as_bytes())) {
         return;
     }
-    let running =
-        || Recording::find_in(run).ok()?.into_iter().flatten().find(|recording| recording.is_running);
+    let running = || {
+        PersistedRecording::find_in(run).ok()?.into_iter().flatten().find(|recording| recording.is_running)
+    };
     while let Some(recording) = running() {
         recording.await_end();
     }

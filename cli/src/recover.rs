@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-pub(crate) use self::recording::Recording;
+pub(crate) use self::recording::PersistedRecording;
 use crate::files;
 use crate::input::{TraceArgs, UsageError};
 use crate::terminal::{note, warn};
@@ -31,7 +31,7 @@ pub(crate) fn run(Args { input, output }: Args) -> Result<()> {
     if !input.is_dir() {
         return crate::convert::mend(&TraceArgs { traces: vec![input], map: None }.open()?, &output);
     }
-    let found = Recording::find_in(&input)?;
+    let found = PersistedRecording::find_in(&input)?;
     if found.is_empty() {
         bail!("{} holds no persisted rings: a process that ends cleanly leaves none", input.display());
     }

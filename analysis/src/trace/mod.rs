@@ -14,6 +14,7 @@ mod history;
 mod info;
 pub(crate) mod layout;
 mod names;
+mod open_block;
 mod sampled;
 mod scan_basic;
 mod scan_fdr;

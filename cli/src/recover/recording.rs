@@ -20,7 +20,7 @@ use crate::units;
 const TIME_TO_DIE: Duration = Duration::from_millis(500);
 
 /// The directory of one recording.
-pub(crate) struct Recording {
+pub(crate) struct PersistedRecording {
     pub(crate) directory: PathBuf,
     pub(crate) process: Process,
     pub(crate) is_running: bool,
@@ -59,7 +59,7 @@ fn ring_files(directory: &Path) -> Result<Vec<PathBuf>> {
     Ok(rings)
 }
 
-impl Recording {
+impl PersistedRecording {
     /// The recordings in `directory`, or the one that it is, oldest first.
     pub(crate) fn find_in(directory: &Path) -> Result<Vec<Result<Self>>> {
         let is_ours = |path: &PathBuf| {

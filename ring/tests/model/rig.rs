@@ -195,7 +195,7 @@ impl<'a> Rig<'a> {
         let text = detail.map(|_| Text::limited(&whole, most));
         let event = text.map(|text| Event::Argument { name: Text::new("k"), value: Value::Text(text) });
         let producer = &mut self.producer;
-        let quickly = match (argument, event) {
+        let hot_token = match (argument, event) {
             // SAFETY: the limit is 0 or the current one.
             (None, None) => unsafe { producer.try_enter(limit, word) },
             // SAFETY: the same.
@@ -205,7 +205,7 @@ impl<'a> Rig<'a> {
                 })
             },
         };
-        let token = quickly.unwrap_or_else(|| {
+        let token = hot_token.unwrap_or_else(|| {
             let token =
                 producer.enter(word, now, argument, if always { Keep::Always } else { Keep::IfLong }, timed);
             event.iter().filter(|_| token != 0).for_each(|event| producer.detail(event));

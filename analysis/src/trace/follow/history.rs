@@ -57,7 +57,7 @@ pub(super) struct ThreadState {
     revision: u64,
 }
 
-pub(super) struct Recording {
+pub(super) struct FollowedRecording {
     pub(super) id: RecordingId,
     /// The latest, which has the best frequency.
     pub(super) header: Header,
@@ -79,7 +79,7 @@ pub(super) struct History {
     pub(super) blocks: VecDeque<Block>,
     bytes: usize,
     /// By the revision at which each was met.
-    pub(super) recordings: BTreeMap<u64, Recording>,
+    pub(super) recordings: BTreeMap<u64, FollowedRecording>,
     /// The latest files that could not be followed, with the reasons.
     pub(super) left_out: VecDeque<Warning>,
     pub(super) revision: u64,
@@ -118,7 +118,8 @@ impl History {
         let key = self.key_of(&opening.id).unwrap_or(self.revision);
         let new_part =
             || Arc::new(Part { path: file.path.clone(), number: opening.part, opening: Arc::clone(&shared) });
-        let recording = self.recordings.entry(key).or_insert_with(|| Recording::new(file, new_part()));
+        let recording =
+            self.recordings.entry(key).or_insert_with(|| FollowedRecording::new(file, new_part()));
         if is_opening {
             // What became of the open calls is in the parts that were missed.
             if opening.part != recording.part.number.wrapping_add(1) {
@@ -191,7 +192,7 @@ impl History {
     }
 }
 
-impl Recording {
+impl FollowedRecording {
     fn new(file: &PartFile, part: Arc<Part>) -> Self {
         let (id, header) = (file.opening.id.clone(), file.opening.header);
         let (threads, names, named, standing) = Default::default();

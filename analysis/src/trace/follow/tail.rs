@@ -8,7 +8,7 @@ use flightline_format::block::{ANCHOR_TICKS, PROCESS_TID, Preamble, seal};
 use flightline_format::{CallKind, Event, FunctionRecord, Record};
 
 use super::block::OpenCalls;
-use super::history::{Block, History, Recording, Standing};
+use super::history::{Block, FollowedRecording, History, Standing};
 use super::opening::RecordingId;
 use crate::trace::assemble::{Scanned, assemble};
 use crate::trace::info::ClockSample;
@@ -113,7 +113,7 @@ impl TailFile {
 
 /// One file for each part that `blocks` are of.
 fn files_of(
-    recording: &Recording,
+    recording: &FollowedRecording,
     standing: &Standing,
     blocks: &[&Block],
     is_growing: bool,
@@ -136,7 +136,7 @@ fn files_of(
 }
 
 /// The blocks that stand for all before `blocks`: the names, the settings, and each thread's open calls as clipped ones.
-fn lead_in(recording: &Recording, standing: &Standing, blocks: &[&Block], cut_at: u64) -> Vec<u8> {
+fn lead_in(recording: &FollowedRecording, standing: &Standing, blocks: &[&Block], cut_at: u64) -> Vec<u8> {
     let mut lead = Vec::new();
     let mut add_block = |tid, ticks, fill: &dyn Fn(&mut Vec<u8>)| {
         let start = lead.len();
