@@ -7,6 +7,7 @@ mod racing;
 mod registers;
 mod stacks;
 mod straggler;
+mod unlisted;
 
 use std::hint::black_box;
 
@@ -47,6 +48,7 @@ fn main() {
         "forbidden" => lifetime::forbidden(),
         "racing" => racing::run(number),
         "straggler" => straggler::run(),
+        "unlisted" => unlisted::run(),
         other => panic!("no scene is called {other}"),
     }
 }

@@ -16,6 +16,15 @@ fn a_thread_that_was_held_up_at_an_entry_records_no_call_whose_exits_are_off() {
     }
 }
 
+#[test]
+fn a_thread_that_the_writer_has_not_listed_yet_keeps_the_exits_of_its_calls() {
+    for run in unset("unlisted") {
+        let trace = run.preload("hold_writer").succeed().trace();
+        assert_eq!((trace.entries("waits"), trace.durations("waits").len()), (1, 1));
+        assert!(!trace.events().any(|event| matches!(event, Event::Abandoned { .. })));
+    }
+}
+
 /// `SLED_SEEDS=200` makes it a long test.
 #[test]
 fn patching_at_random_under_threads_and_signals_changes_no_result_and_leaves_true_stacks() {
