@@ -68,12 +68,12 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Where the first block from `offset` on seems to begin, if a scanner needs nothing from before to read it.
-    pub(super) fn find_extent(source: &'a Source, offset: u64) -> Result<Option<u64>, Error> {
-        let mut scanner = Self::new(source, offset, &|_| {});
-        scanner.seek_block()?;
+    /// Where the first block in `range` seems to begin, if a scanner needs nothing from before to read it.
+    pub(super) fn find_extent(source: &'a Source, range: Range<u64>) -> Result<Option<u64>, Error> {
+        let mut scanner = Self::new(source, range.start, &|_| {});
+        scanner.seek_block_before(range.end)?;
         let start = scanner.offset;
-        if scanner.has_more_before(source.size) {
+        if scanner.has_more_before(range.end) {
             scanner.next_block()?;
         }
         Ok(scanner.extent_end.is_some_and(|end| end > scanner.offset).then_some(start))
@@ -175,11 +175,16 @@ impl<'a> Scanner<'a> {
 
     /// Moves to the next block or trace, or to the end of the file, and returns whether it passed nothing but filler.
     fn seek_block(&mut self) -> Result<bool, Error> {
+        self.seek_block_before(self.source.size)
+    }
+
+    /// The same, but it gives up once it has come to `end`.
+    fn seek_block_before(&mut self, end: u64) -> Result<bool, Error> {
         let (source, version) = (self.source, self.source.header.version);
         let (first_byte, lead) = if version == 1 { (0x01, 0) } else { (0x0f, METADATA) };
         let (start, mut only_filler) = (self.offset, true);
         self.extent_end = None;
-        while self.offset < source.size {
+        while self.offset < end {
             let bytes = self.buffer.get(source, self.offset, source.size, 2 * MAX_PREAMBLE, PIECE)?;
             let is_last_piece = self.offset + bytes.len() as u64 == source.size;
             let searched = if is_last_piece { bytes.len() } else { bytes.len() - MAX_PREAMBLE };

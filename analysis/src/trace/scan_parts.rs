@@ -18,6 +18,8 @@ use crate::util::cores;
 
 /// A smaller part would not pay for its thread.
 const LEAST_PART: u64 = 4 << 20;
+/// Searching is slower than scanning, and one of clang's blocks can be the whole file.
+const MOST_SEARCHED: u64 = 512 << 10;
 
 pub(super) fn scan(source: &Source, progress: ScanProgress<'_>) -> Result<Contents, Error> {
     scan_in_parts(source, (source.size / LEAST_PART).clamp(1, cores::most_workers() as u64), progress)
@@ -28,8 +30,7 @@ fn bounds(source: &Source, count: u64) -> Result<Vec<u64>, Error> {
     let mut bounds = vec![Header::SIZE as u64];
     for part in 1..count {
         let earliest = (source.size / count * part).max(bounds[bounds.len() - 1] + 1);
-        let Some(start) = Scanner::find_extent(source, earliest)? else { break };
-        bounds.push(start);
+        bounds.extend(Scanner::find_extent(source, earliest..source.size.min(earliest + MOST_SEARCHED))?);
     }
     bounds.push(source.size);
     Ok(bounds)
@@ -106,6 +107,21 @@ mod tests {
             for parts in [2, 3, 8, 200] {
                 assert_eq!(found(&bytes, parts), whole);
             }
+        }
+    }
+
+    #[test]
+    fn a_file_is_split_only_where_a_block_is_near() {
+        for (calls_in_a_block, parts) in [(1000, 2), (200_000, 1)] {
+            let mut trace = TraceBuilder::new();
+            for time in 0..200_000 {
+                if time % calls_in_a_block == 0 {
+                    trace.block(1, time);
+                }
+                trace.call("f", time, time);
+            }
+            let source = Source::in_memory("trace".into(), trace.block(2, 0).script("f>0").bytes()).unwrap();
+            assert_eq!(bounds(&source, 2).unwrap().len() - 1, parts);
         }
     }
 
