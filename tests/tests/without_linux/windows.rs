@@ -293,3 +293,8 @@ fn the_command_does_not_overwrite_the_file_on_its_standard_input() {
     let said = run.finish().stderr;
     assert!(said.contains("would overwrite the input <stdin>"), "{said}");
 }
+
+#[test]
+fn the_writer_has_ended_when_stop_returns_so_that_an_exit_cannot_kill_it_halfway() {
+    assert_eq!(scenario("counts_ended_threads").succeed().number("ended"), 1);
+}

@@ -1,7 +1,7 @@
 //! Programs for Windows, and what the others need there.
 
 use std::ffi::{CString, c_char, c_void};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use flightline::{Config, mark, traced};
 
@@ -16,7 +16,8 @@ crate::scenarios![
     keeps_last_error,
     library_then_exit,
     library_then_hidden_exit,
-    starts_on_a_small_stack
+    starts_on_a_small_stack,
+    counts_ended_threads
 ];
 
 unsafe extern "system" {
@@ -158,4 +159,28 @@ fn starts_on_a_small_stack() {
         }
     }
     std::thread::Builder::new().stack_size(1 << 20).spawn(descend).unwrap().join().unwrap();
+}
+
+static IS_COUNTING: AtomicBool = AtomicBool::new(false);
+static ENDED_THREADS: AtomicU32 = AtomicU32::new(0);
+
+/// Windows calls it in each thread that begins or ends.
+#[unsafe(link_section = ".CRT$XLC")]
+#[used]
+static COUNT_ENDED_THREAD: extern "system" fn(*mut c_void, u32, *mut c_void) = {
+    extern "system" fn count(_: *mut c_void, reason: u32, _: *mut c_void) {
+        const THREAD_DETACH: u32 = 3;
+        if reason == THREAD_DETACH && IS_COUNTING.load(Relaxed) {
+            sleep_ms(10);
+            ENDED_THREADS.fetch_add(1, Relaxed);
+        }
+    }
+    count
+};
+
+fn counts_ended_threads() {
+    IS_COUNTING.store(true, Relaxed);
+    flightline::start(Config::new().output("t.xray")).unwrap();
+    flightline::stop().unwrap();
+    println!("ended={}", ENDED_THREADS.load(Relaxed));
 }

@@ -108,11 +108,36 @@ pub(crate) fn current_cpu() -> u16 {
     unsafe { win::GetCurrentProcessorNumber() as u16 }
 }
 
+/// An event that stays set.
+struct Latch(OwnedHandle);
+
+impl Latch {
+    /// Two handles to a new one.
+    fn pair() -> OsResult<(Self, Self)> {
+        // SAFETY: the pointers are optional, and the handle is new.
+        let event = unsafe { owned(win::CreateEventW(ptr::null(), 1, 0, ptr::null())) }?;
+        Ok((Self(event.try_clone().map_err(|_| OsError::last())?), Self(event)))
+    }
+
+    fn set(&self) {
+        // SAFETY: the handle is open.
+        unsafe { win::SetEvent(self.0.as_raw_handle()) };
+    }
+
+    fn wait(&self) {
+        // SAFETY: the handle is open.
+        unsafe { WaitForSingleObject(self.0.as_raw_handle(), win::INFINITE) };
+    }
+}
+
 /// A thread of ours. `std::thread` would allocate through the program's allocator.
+///
+/// It ends only once this is joined or dropped. Otherwise the exit of the process, which follows the end of a recording at
+/// once, could kill it in the middle of its own, with a lock held. Under Wine, the process then hangs.
 pub(crate) struct Handle {
     thread: OwnedHandle,
-    /// An event that is set when its job is done. The thread itself cannot end while the loader's lock is held.
-    is_done: OwnedHandle,
+    is_done: Latch,
+    may_end: Latch,
 }
 
 /// Runs `job` on a new thread. That begins only once the loader's lock is free, so the caller must not wait for it.
@@ -121,23 +146,21 @@ pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
     stack_size: usize,
     job: J,
 ) -> OsResult<Handle> {
-    /// The new thread's argument: its job, and the event to set.
-    type Start<J> = (J, OwnedHandle);
+    /// The new thread's argument: its job, and the handle's two latches.
+    type Start<J> = (J, Latch, Latch);
 
     extern "system" fn main<J: FnOnce()>(start: *mut c_void) -> u32 {
         // SAFETY: `spawn` gave it to this thread alone.
-        let (job, is_done) = unsafe { PageBox::<Start<J>>::take_raw(start.cast()) };
+        let (job, is_done, may_end) = unsafe { PageBox::<Start<J>>::take_raw(start.cast()) };
         SPAWNED_NS.store(0, Relaxed);
         job();
-        // SAFETY: the handle is open.
-        unsafe { win::SetEvent(is_done.as_raw_handle()) };
+        is_done.set();
+        may_end.wait();
         0
     }
 
-    // SAFETY: the pointers are optional, and the handle is new.
-    let is_done = unsafe { owned(win::CreateEventW(ptr::null(), 1, 0, ptr::null())) }?;
-    let start =
-        PageBox::<Start<J>>::new((job, is_done.try_clone().map_err(|_| OsError::last())?))?.into_raw();
+    let ((is_done, its_is_done), (may_end, its_may_end)) = (Latch::pair()?, Latch::pair()?);
+    let start = PageBox::<Start<J>>::new((job, its_is_done, its_may_end))?.into_raw();
     SPAWNED_NS.store(clock::monotonic_ns(), Relaxed);
     let flags = win::STACK_SIZE_PARAM_IS_A_RESERVATION;
     // SAFETY: `main` has the signature that is asked for, and takes `start` over. The handle is new.
@@ -154,7 +177,7 @@ pub(crate) fn spawn<J: FnOnce() + Send + 'static>(
     // SAFETY: no thread has taken it over.
     let thread = thread.inspect_err(|_| drop(unsafe { PageBox::take_raw(start) }))?;
     thread_names::set(&thread, name);
-    Ok(Handle { thread, is_done })
+    Ok(Handle { thread, is_done, may_end })
 }
 
 /// Whether a thread of ours has been waiting for the loader's lock for so long.
@@ -172,8 +195,12 @@ pub(crate) fn stack_left() -> usize {
 
 impl Handle {
     pub(crate) fn join(self) {
+        /// A thread cannot end while the loader's lock is held, as it may be by the caller.
+        const TIME_TO_END_MS: u32 = 500;
+        self.is_done.wait();
+        self.may_end.set();
         // SAFETY: the handle is open.
-        unsafe { WaitForSingleObject(self.is_done.as_raw_handle(), win::INFINITE) };
+        unsafe { WaitForSingleObject(self.thread.as_raw_handle(), TIME_TO_END_MS) };
     }
 
     /// Pins it to `core`, and says whether the system allows that.
@@ -181,5 +208,11 @@ impl Handle {
         // SAFETY: the handle is open.
         core < 64
             && check(unsafe { win::SetThreadAffinityMask(self.thread.as_raw_handle(), 1 << core) }).is_ok()
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.may_end.set();
     }
 }
