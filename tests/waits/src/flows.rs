@@ -10,10 +10,11 @@ use tokio::task::yield_now;
 use tracing::{Instrument, info_span};
 use tracing_subscriber::prelude::*;
 
-/// Number 5 is slow.
+/// Number 5 is slow. A join is inferred only if the caller goes on within a small part of its wait, and on busy cores
+/// rayon's workers yield for up to 50 ms first.
 #[traced(args(number))]
 fn piece(number: u64) {
-    sleep(Duration::from_millis(if number == 5 { 200 } else { 2 }));
+    sleep(Duration::from_millis(if number == 5 { 1500 } else { 2 }));
 }
 
 #[traced]

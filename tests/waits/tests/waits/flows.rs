@@ -1,6 +1,6 @@
 //! `flow()` and the links of `tracing`, which need no setting.
 
-use flightline_tests::{Finished, cli_json};
+use flightline_tests::{Finished, cli_json, despite_stalls};
 use serde_json::{Value, json};
 
 use crate::scene;
@@ -40,33 +40,39 @@ fn mostly_waited_for(list: &Value) -> Value {
 #[test]
 fn rayons_work_stands_under_its_caller_which_waited_for_the_slow_piece() {
     for mode in ["stream", "flight"] {
-        let finished = scene("flows:rayon").mode(mode).succeed();
-        assert_eq!(paths(&finished, ""), ["on_rayon 1", "piece 8"]);
-        assert_eq!(paths(&finished, "--linked"), ["on_rayon 1", "on_rayon/~piece 8"]);
-        assert_eq!(paths(&finished, "--linked --from on_rayon --depth 0"), ["on_rayon 1"]);
-        let callers = &report(&finished, "callers --of piece --linked")["callers"];
-        assert_eq!((short(&callers[0]["name"]), &callers[0]["count"]), ("on_rayon", &json!(8)));
-        let slow_piece = json!([["piece", {"number": 5}]]);
-        assert_eq!(mostly_waited_for(&report(&finished, "slowest --of on_rayon")["calls"]), slow_piece);
-        assert_eq!(mostly_waited_for(&report(&finished, "frames")["slowest"]), slow_piece);
+        despite_stalls(|| {
+            let finished = scene("flows:rayon").mode(mode).succeed();
+            assert_eq!(paths(&finished, ""), ["on_rayon 1", "piece 8"]);
+            assert_eq!(paths(&finished, "--linked"), ["on_rayon 1", "on_rayon/~piece 8"]);
+            assert_eq!(paths(&finished, "--linked --from on_rayon --depth 0"), ["on_rayon 1"]);
+            let callers = &report(&finished, "callers --of piece --linked")["callers"];
+            assert_eq!((short(&callers[0]["name"]), &callers[0]["count"]), ("on_rayon", &json!(8)));
+            let slow_piece = json!([["piece", {"number": 5}]]);
+            assert_eq!(mostly_waited_for(&report(&finished, "slowest --of on_rayon")["calls"]), slow_piece);
+            assert_eq!(mostly_waited_for(&report(&finished, "frames")["slowest"]), slow_piece);
+        });
     }
 }
 
 #[test]
 fn a_job_ahead_in_a_channel_is_named() {
-    let finished = scene("flows:channel").stream().succeed();
-    assert_eq!(
-        mostly_waited_for(&report(&finished, "slowest --of submit")["calls"]),
-        json!([["piece", {"number": 5}]])
-    );
-    assert_eq!(paths(&finished, "--linked"), ["piece 1", "submit 1", "submit/~piece 1"]);
+    despite_stalls(|| {
+        let finished = scene("flows:channel").stream().succeed();
+        assert_eq!(
+            mostly_waited_for(&report(&finished, "slowest --of submit")["calls"]),
+            json!([["piece", {"number": 5}]])
+        );
+        assert_eq!(paths(&finished, "--linked"), ["piece 1", "submit 1", "submit/~piece 1"]);
+    });
 }
 
 #[test]
 fn work_that_is_not_waited_for_is_linked_but_not_blamed() {
-    let finished = scene("flows:forgets").stream().succeed();
-    assert_eq!(paths(&finished, "--linked"), ["fires_and_forgets 1", "fires_and_forgets/~innocent 1"]);
-    assert_eq!(report(&finished, "slowest --of fires_and_forgets")["calls"][0]["waited_for"], json!([]));
+    despite_stalls(|| {
+        let finished = scene("flows:forgets").stream().succeed();
+        assert_eq!(paths(&finished, "--linked"), ["fires_and_forgets 1", "fires_and_forgets/~innocent 1"]);
+        assert_eq!(report(&finished, "slowest --of fires_and_forgets")["calls"][0]["waited_for"], json!([]));
+    });
 }
 
 #[test]
@@ -85,22 +91,27 @@ fn a_guard_that_is_held_across_an_await_links_only_its_own_task() {
 
 #[test]
 fn a_spans_parent_and_follows_from_are_links() {
-    let finished = scene("flows:spans").stream().succeed();
-    let expected = [
-        "request 1",
-        "request/nested 1",
-        "request/nested/piece 1",
-        "request/~child 1",
-        "request/~child/piece 1",
-        "request/~innocent 1",
-        "request/~later 1",
-        "request/~later/piece 1",
-        "request/~task 1",
-        "request/~task/step 1",
-        "request/~task/step/piece 1",
-        "running 1",
-    ];
-    assert_eq!(paths(&finished, "--linked"), expected);
-    let waited_for = &report(&finished, "slowest --of request")["calls"][0]["waited_for"];
-    assert!(waited_for.as_array().unwrap().iter().any(|wait| wait["args"]["number"] == 5), "{waited_for}");
+    despite_stalls(|| {
+        let finished = scene("flows:spans").stream().succeed();
+        let expected = [
+            "request 1",
+            "request/nested 1",
+            "request/nested/piece 1",
+            "request/~child 1",
+            "request/~child/piece 1",
+            "request/~innocent 1",
+            "request/~later 1",
+            "request/~later/piece 1",
+            "request/~task 1",
+            "request/~task/step 1",
+            "request/~task/step/piece 1",
+            "running 1",
+        ];
+        assert_eq!(paths(&finished, "--linked"), expected);
+        let waited_for = &report(&finished, "slowest --of request")["calls"][0]["waited_for"];
+        assert!(
+            waited_for.as_array().unwrap().iter().any(|wait| wait["args"]["number"] == 5),
+            "{waited_for}"
+        );
+    });
 }
