@@ -1,6 +1,8 @@
 //! Under a seccomp filter, and on a file system that lacks a call.
 
-use flightline_tests::Refusal;
+use std::time::Duration;
+
+use flightline_tests::{Refusal, Run, Running};
 
 use crate::{MODES, scenario};
 
@@ -48,4 +50,40 @@ fn a_filter_that_would_kill_for_a_needed_call_turns_recording_off() {
         assert_eq!((finished.files().len(), finished.stderr.lines().count()), (0, 1));
         assert!(finished.stderr.contains(name) && finished.stderr.contains("seccomp"), "{}", finished.stderr);
     }
+}
+
+/// `run`, which has put itself under a filter against `call` as soon as it could, while `thread` was slow to start.
+fn filtered_at_once(run: Run, thread: &str, call: libc::c_long) -> Running {
+    let running = run.preload("late_thread").env("LATE_THREAD", thread).spawn();
+    running.tell(&format!("forbid {call}"));
+    running
+}
+
+#[test]
+fn no_thread_of_ours_is_still_starting_when_the_program_does() {
+    for (run, thread) in [
+        (scenario("serves").set("CONTROL", "1"), "flightline-act"),
+        (scenario("serves").set("CONTROL", "1"), "flightline-ctl"),
+        (scenario("serves").stream(), "flightline"),
+        (scenario("serves").stream(), "flightline-say"),
+        (scenario("serves").stream().set("PERSIST", "rings"), "flightline-open"),
+    ] {
+        let running = filtered_at_once(run, thread, libc::SYS_prctl);
+        std::thread::sleep(Duration::from_millis(300));
+        running.tell("leaves 0");
+    }
+}
+
+#[test]
+fn no_counter_is_opened_under_a_later_filter() {
+    let run = scenario("serves").stream().set("COUNTERS", "off-cpu");
+    let running = filtered_at_once(run, "flightline-open", libc::SYS_perf_event_open);
+    running.tell("leaves 2");
+    let finished = running.succeed();
+    assert_eq!(finished.trace().entries("leaf"), 2);
+    assert!(
+        finished.stderr.contains("off-cpu") && finished.stderr.contains("seccomp"),
+        "{}",
+        finished.stderr
+    );
 }

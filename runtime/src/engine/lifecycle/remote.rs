@@ -96,7 +96,7 @@ fn spawn_threads() -> OsResult<()> {
         DESK.forget_socket();
     };
     threads[1] = Some(thread::spawn(c"flightline-ctl", HELPER_STACK + thread_locals, run_listener)?);
-    DESK.await_listener()
+    DESK.await_threads()
 }
 
 fn run_agent() {

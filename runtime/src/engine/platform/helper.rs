@@ -41,7 +41,7 @@ pub(crate) struct HelperThread {
     turn: Lock<()>,
     /// Its stores release and its loads acquire, which hands the task over and its results back.
     state: AtomicU32,
-    /// A [`Task`] on its caller's stack, while `BUSY`.
+    /// A [`Task`] on its caller's stack, while `BUSY` after the set-up.
     task: AtomicPtr<()>,
 }
 
@@ -56,10 +56,15 @@ impl HelperThread {
         }
     }
 
-    /// Starts its thread. Any earlier one must have been dismissed and joined.
+    /// Starts its thread, and waits until that is set up, since the program may install a seccomp filter next. Any
+    /// earlier thread must have been dismissed and joined.
     pub(crate) fn spawn(&'static self, stack_size: usize) -> OsResult<Handle> {
-        self.set_state(IDLE);
-        thread::spawn(self.name, stack_size, || self.serve()).inspect_err(|_| self.set_state(ABSENT))
+        self.turn.with(|()| {
+            self.set_state(BUSY);
+            thread::spawn(self.name, stack_size, || self.serve())
+                .inspect(|_| _ = self.wait_while(BUSY))
+                .inspect_err(|_| self.set_state(ABSENT))
+        })
     }
 
     fn set_state(&self, state: u32) {
@@ -78,6 +83,7 @@ impl HelperThread {
 
     fn serve(&self) {
         (self.set_up)();
+        self.set_state(IDLE);
         while self.wait_while(IDLE) == BUSY {
             // SAFETY: `run` stored a task before `BUSY`, and neither uses it nor returns until `IDLE`.
             unsafe { (*self.task.load(Relaxed).cast::<Task<'_>>())() };

@@ -71,6 +71,7 @@ per_process! {
         changes: AtomicU32::new(0),
         socket: Lock::new(None),
         is_closed: AtomicBool::new(false),
+        has_agent: AtomicBool::new(false),
         is_agent_dismissed: AtomicBool::new(false),
         is_listener_asleep: AtomicBool::new(false),
     };
@@ -85,6 +86,7 @@ pub(super) struct Desk {
     /// The name that the listener has got, or why it has none.
     socket: Lock<Option<OsResult<Name>>>,
     is_closed: AtomicBool,
+    has_agent: AtomicBool,
     is_agent_dismissed: AtomicBool,
     is_listener_asleep: AtomicBool,
 }
@@ -120,7 +122,9 @@ impl Desk {
             .for_each(|socket| *socket = Err(OsError::NO_THREAD));
     }
 
-    pub(super) fn await_listener(&self) -> OsResult<()> {
+    /// Waits until both threads have made their first system calls, since the program may install a seccomp filter next.
+    pub(super) fn await_threads(&self) -> OsResult<()> {
+        self.wait_for(UNTIL_WOKEN, || self.has_agent.load(SeqCst).then_some(()));
         self.wait_for(UNTIL_WOKEN, || self.socket.lock().clone()).map(drop)
     }
 
@@ -142,6 +146,8 @@ impl Desk {
 
     /// Has `answer` turn each request into its reply, until the agent is dismissed.
     pub(super) fn serve(&self, mut answer: impl FnMut(&mut Letter)) {
+        self.has_agent.store(true, SeqCst);
+        self.announce();
         let look = || match self.is_agent_dismissed.load(SeqCst) {
             true => Some(false),
             false => (self.state.load(SeqCst) == ASKED).then_some(true),
