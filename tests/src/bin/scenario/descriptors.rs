@@ -8,29 +8,32 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use flightline::{Config, Function, Mode};
 
-use crate::{argument, leaves, number, sleep_ms, spawn};
+use crate::{argument, leaves, number, spawn};
 
 crate::scenarios![closes_descriptors, takes_the_lowest_descriptor, opens_sockets_after_stop, reuses_stderr];
 
 /// Closes every descriptor, as a daemon does, and opens a file of its own on each number. If asked, it first moves
 /// the trace away.
 fn closes_descriptors() {
+    // SAFETY: no arguments are pointers.
+    let is_open = |fd: &i32| unsafe { libc::fcntl(*fd, libc::F_GETFD) } >= 0;
     leaves(10);
     flightline::flush().unwrap();
     let own = File::create("own").unwrap();
+    // SAFETY: nothing in this program uses a descriptor that is replaced.
+    let replace = |fd| _ = unsafe { libc::dup2(own.as_raw_fd(), fd) };
+    // A writer that shares the table cannot defend a number that is replaced just as it opens or writes to it. So the free
+    // numbers go first, which is slow since the table grows, and the writer's own while it has nothing to do.
+    let (in_use, free): (Vec<_>, Vec<_>) = (3..100).partition(is_open);
+    free.into_iter().for_each(replace);
     if argument(0) == "moved" {
         fs::rename("t.xray", "moved.xray").unwrap();
     }
-    // A writer that shares the table has nothing to do, so no write of its falls between a check and these calls.
-    sleep_ms(2);
-    for fd in 3..100 {
-        // SAFETY: nothing in this program uses a descriptor that is replaced.
-        unsafe { libc::dup2(own.as_raw_fd(), fd) };
-    }
+    flightline::flush().unwrap();
+    in_use.into_iter().for_each(replace);
     leaves(10);
     println!("flushed={}", u8::from(flightline::flush().is_ok()));
-    // SAFETY: no arguments are pointers.
-    assert!((3..100).all(|fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0));
+    assert!((3..100).all(|fd| is_open(&fd)));
 }
 
 /// Expects the lowest free number from each `open`, while another thread has a recording open all that it can.
