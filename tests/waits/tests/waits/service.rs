@@ -35,18 +35,31 @@ fn assert_blamed(slow: &[Value], how: &str, what: &str) {
         slow.len(),
         wrong[0]
     );
-    for wait in slow.iter().flat_map(|it| it["waited_for"].as_array().unwrap()) {
-        assert!(!wait["name"].as_str().unwrap().contains("innocent"), "{what}: {wait}");
+}
+
+/// Nobody waits for the innocent work. But a poll of it that loses its core does hold its worker, for as long as it lasts.
+#[track_caller]
+fn assert_no_innocent_is_blamed(slow: &[Value], trace: &Path) {
+    let waits = slow.iter().flat_map(|it| it["waited_for"].as_array().unwrap());
+    for wait in waits.filter(|wait| wait["name"].as_str().unwrap().contains("innocent")) {
+        let tasks =
+            cli_json(&format!("slowest --top 1000 --of {}", wait["name"].as_str().unwrap()), &[trace]);
+        let tasks = ["calls", "uncounted"].into_iter().flat_map(|list| tasks[list].as_array().unwrap());
+        let longest_busy = tasks.filter_map(|task| task["busy_ns"].as_u64()).max();
+        assert!(wait["how"] == "holding-thread" && wait["duration_ns"].as_u64() <= longest_busy, "{wait}");
     }
 }
 
 /// Gives the stream's slow requests.
 fn check_stream(scene: &str, how: &str) -> Vec<Value> {
     let streamed = with_wakes(scene, "stream").succeed();
-    let frames = slow("frames --name request", "slowest", &[&streamed.path("t.xray")]);
+    let trace = &streamed.path("t.xray");
+    let frames = slow("frames --name request", "slowest", &[trace]);
     assert!(frames.len() >= 6, "{}", frames.len());
-    assert_blamed(&frames, how, "frames");
-    assert_blamed(&slow("slowest --of handle", "calls", &[&streamed.path("t.xray")]), how, "slowest");
+    for (slow, what) in [(&frames, "frames"), (&slow("slowest --of handle", "calls", &[trace]), "slowest")] {
+        assert_blamed(slow, how, what);
+        assert_no_innocent_is_blamed(slow, trace);
+    }
     frames
 }
 
@@ -63,6 +76,7 @@ fn check_snapshots(scene: &str, how: &str) {
         let end =
             |frame: &Value| frame["start_ns"].as_u64().unwrap() + frame["duration_ns"].as_u64().unwrap();
         frames.retain(|frame| end(frame).abs_diff(trigger) < 20_000_000);
+        assert_no_innocent_is_blamed(&frames, &triggered.path(name));
         frames
     };
     // The last is the one at exit.
