@@ -29,9 +29,12 @@ impl Pattern {
         self.note(glob_matches(&self.text, name))
     }
 
-    /// Whether it matches the function's `name`, or is that name without its generic arguments.
+    /// Whether it matches the function's `name`, or is that name without its generic arguments, and perhaps its trait.
     pub(crate) fn matches_instance(&self, name: &str) -> bool {
-        self.matches(name) || self.note(without_arguments(name).eq(self.text.bytes()))
+        let text = || self.text.bytes();
+        self.matches(name)
+            || self.note(without_arguments(name).eq(text()))
+            || name.starts_with('<') && self.note(without_trait(without_arguments(name)).eq(text()))
     }
 
     fn note(&self, matches: bool) -> bool {
@@ -60,6 +63,15 @@ fn without_arguments(name: &str) -> impl Iterator<Item = u8> {
             _ => return (depth == 0).then_some(rest[0]),
         }
         None
+    })
+}
+
+/// `a::Type::f` for `<a::Type as a::Trait>::f`, which has no generic arguments.
+fn without_trait(name: impl Iterator<Item = u8>) -> impl Iterator<Item = u8> {
+    let mut is_in_trait = false;
+    name.skip(1).filter(move |&byte| {
+        is_in_trait = byte == b' ' || is_in_trait && byte != b'>';
+        !is_in_trait && byte != b'>'
     })
 }
 
@@ -143,6 +155,10 @@ mod tests {
             ("a::Printer::all", "a::Printer<io::Buf<Lock>>::all::<&mut Box<dyn Read>>", true),
             ("a::map", "a::map::<fn(u8) -> u8, <T as a::U>::V>", true),
             ("<a::Lexer as Iterator>::next", "<a::Lexer<u8> as Iterator>::next", true),
+            ("a::Lexer::next", "<a::Lexer<fn() -> u8> as a::Source<u8>>::next::<T>", true),
+            ("a::Lexer::peek", "<a::Lexer<u8>>::peek", true),
+            ("a::Source::next", "<a::Lexer as a::Source>::next", false),
+            ("a::Lexer::next", "<a::Lexer as a::Source>::next::{closure#0}", false),
             ("a::parse", "a::parse::<u8>::{closure#0}", false),
             ("a::parse::<i8>", "a::parse::<u8>", false),
             ("a::Lexer", "a::Lexer<u8>::next", false),
