@@ -84,6 +84,12 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
         "again:     ready in {ready:.2} s and {memory:.0} MiB, from {:.0} MiB of cache",
         index.metadata()?.len() as f64 / MIB
     );
+    drop(again);
+    // The first opening also waited for the kernel to write the new file out.
+    sh.remove_path(index)?;
+    let started = Instant::now();
+    let _anew = Viewer::start(&flightline, &trace, scratch.path())?;
+    println!("no index:  ready in {:.2} s, from the kernel's page cache", started.elapsed().as_secs_f64());
     Ok(())
 }
 
