@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use flightline_analysis::Selection;
 use flightline_analysis::model::overhead;
-use flightline_analysis::report::account::{Grouping, account};
+use flightline_analysis::model::samples::Estimate;
+use flightline_analysis::report::account::{Grouping, account, self_time};
 use flightline_analysis::text::printable;
 
 use crate::input::TraceArgs;
 use crate::reports::account::SortedAccount;
-use crate::reports::hotspots::MutedTime;
+use crate::reports::hotspots::{MutedTime, count_samples};
 use crate::reports::{advice, info, inside};
 use crate::table::Screen;
 use crate::terminal::{warn, with_progress};
@@ -47,9 +48,13 @@ pub(crate) fn print(traces: BTreeSet<PathBuf>, missing: &[PathBuf], out: &mut dy
     if !rows.is_empty() {
         writeln!(out)?;
     }
+    let self_ns = self_time(&rows);
     let sorted = SortedAccount::new(&trace, selection.window, rows, Default::default(), Some(FUNCTIONS))?;
     sorted.write_tables(out, screen)?;
-    MutedTime::find(&trace, &selection, None)?.write(out, screen, FUNCTIONS)?;
+    let hotspots = count_samples(&trace, &selection, None)?;
+    let on_cpu = Estimate { samples: hotspots.sampling.samples, ns: hotspots.ns };
+    MutedTime(hotspots).write(out, screen, FUNCTIONS)?;
+    inside::note_waiting(&trace, "that of all functions", self_ns, on_cpu);
     sorted.note_hidden_time();
     inside::note_what_is_missing(&trace);
     advice::note_omissions(&trace, &sorted.omissions());

@@ -153,6 +153,13 @@ impl SampledStacks {
         self.0.iter().map(|(stack, &estimate)| (&**stack, estimate))
     }
 
+    /// All of them together.
+    pub fn total(&self) -> Estimate {
+        let mut total = Estimate::default();
+        self.0.values().for_each(|&estimate| total.add(estimate));
+        total
+    }
+
     /// What they say, unless there are none. They lie in an exact time of `within_ns`, if that is known.
     pub fn read(&self, trace: &Trace, within_ns: Option<u64>) -> Option<Sampled> {
         self.read_as(trace, Reading { by: trace.grouped_by(), within_ns, ..Reading::default() })

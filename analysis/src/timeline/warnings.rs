@@ -52,7 +52,7 @@ impl Timeline {
             notes.extend(
                 file.triggers.iter().map(|it| format!("Triggered by {}: {} was slow.", it.rule, it.name)),
             );
-            notes.extend(file.settings.iter().map(|it| format!("Recorded with {}={}", it.name, it.value)));
+            notes.extend(file.chosen_settings().map(|it| format!("Recorded with {}={}", it.name, it.value)));
         }
         notes.sort_unstable_by(|a, b| b.cmp(a));
         notes.dedup();

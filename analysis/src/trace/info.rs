@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use flightline_format::Header;
-use flightline_format::event::{ClockSource, Ending, GapCause, Origin, UnsampledCause};
+use flightline_format::event::{CALL_COST_SETTING, ClockSource, Ending, GapCause, Origin, UnsampledCause};
 
 use super::contents::Tally;
 use super::coverage::Span;
@@ -128,6 +128,11 @@ impl Sampling {
 }
 
 impl FileInfo {
+    /// Its settings but for the cost of a call, which is a measurement, and only one basis of the estimate of overhead.
+    pub fn chosen_settings(&self) -> impl Iterator<Item = &Setting> {
+        self.settings.iter().filter(|setting| setting.name != CALL_COST_SETTING)
+    }
+
     /// Whether the file is undamaged and, if Flightline wrote it, has its end record.
     pub(crate) fn is_intact(&self) -> bool {
         !self.damaged && (self.end.is_some() || !self.header.is_flightline())

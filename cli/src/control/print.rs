@@ -64,10 +64,9 @@ fn write_facts(out: &mut dyn Write, status: &Status) -> io::Result<()> {
     });
     fact("mode", &format!("{}{}", status.mode, so_far.unwrap_or_default()))?;
     status.filter.iter().try_for_each(|filter| fact("filter", filter))?;
-    status
-        .unmatched
-        .iter()
-        .try_for_each(|list| fact("no match", &format!("{list} (so far; a glob must fit a whole name)")))?;
+    status.unmatched.iter().try_for_each(|list| {
+        fact("no match", &format!("{list} (so far; a glob must fit a whole name, so try a * in front)"))
+    })?;
     status.failure.iter().try_for_each(|failure| fact("failed", failure))?;
     match (&status.saved, &status.file, status.events.zip(status.dropped_calls)) {
         (Some(saved), ..) => fact(

@@ -28,21 +28,28 @@ const NAMES_SHOWN: usize = 3;
 /// Explains a report without rows.
 pub(super) fn note_no_calls(trace: &Trace) {
     if has_calls(trace) {
-        return note("there is no call in the selected threads and time");
+        note_not_found(trace, format_args!("there is no call"));
+    } else {
+        note(format_args!("the trace holds no calls{}", limiting_settings(trace)));
     }
+}
+
+/// Says `what` the selection lacks.
+pub(super) fn note_not_found(trace: &Trace, what: std::fmt::Arguments<'_>) {
+    note(format_args!("{what} in the selected threads and time{}", limiting_settings(trace)));
+}
+
+/// A clause on the settings that have left calls out, if there are any.
+fn limiting_settings(trace: &Trace) -> String {
     let limits = ["FLIGHTLINE_FILTER", "FLIGHTLINE_MIN_DURATION", "FLIGHTLINE_MAX_DEPTH"];
     let settings: BTreeSet<String> = (trace.files().iter().flat_map(|file| &file.settings))
         .filter(|setting| limits.contains(&&*setting.name) && !setting.value.is_empty())
         .map(|setting| format!("{}='{}'", setting.name, setting.value))
         .collect();
     if settings.is_empty() {
-        note("the trace holds no calls");
-    } else {
-        let settings = Vec::from_iter(settings).join(" and ");
-        note(format_args!(
-            "the trace holds no calls; it was recorded with {settings}, which may have left them out"
-        ));
+        return String::new();
     }
+    format!("; it was recorded with {}, which may have left them out", Vec::from_iter(settings).join(" and "))
 }
 
 pub(super) fn has_calls(trace: &Trace) -> bool {

@@ -14,7 +14,7 @@ use super::{ReportArgs, advice, find_origins, remarks, time_cell};
 use crate::input::GroupArgs;
 use crate::output::{self, Format};
 use crate::table::{Column, Screen, Subject, Table, usual_rows};
-use crate::terminal::{note, with_progress};
+use crate::terminal::with_progress;
 use crate::units;
 
 const EXAMPLES: &str = "\
@@ -64,7 +64,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let callers =
         with_progress("searching", |bar| callers(&trace, &selection, &functions, origins.as_ref(), bar))?;
     if callers.is_empty() {
-        note(format_args!("there is no call of `{}` in the selected threads and time", args.of));
+        advice::note_not_found(&trace, format_args!("there is no call of `{}`", args.of));
     }
     advice::note_limits(Limits::of(&trace));
     advice::note_muted_callers(&trace);

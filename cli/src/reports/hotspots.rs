@@ -142,16 +142,22 @@ fn table_of<'a>(rows: impl Iterator<Item = &'a Hotspot>, all_ns: u64) -> Table {
     table
 }
 
+/// It spares a trace without samples the walk.
+pub(crate) fn count_samples(trace: &Trace, selection: &Selection, by: Option<GroupBy>) -> Result<Hotspots> {
+    if !trace.has_samples() {
+        return Ok(Hotspots::default());
+    }
+    Ok(with_progress("counting", |bar| hotspots(trace, selection, None, by, bar))?)
+}
+
 /// What samples say of the functions whose calls an account lacks.
-pub(crate) struct MutedTime(Hotspots);
+pub(crate) struct MutedTime(pub(crate) Hotspots);
 
 impl MutedTime {
     /// `trace` is not grouped yet.
     pub(crate) fn find(trace: &Trace, selection: &Selection, by: Option<GroupBy>) -> Result<Self> {
-        if !trace.has_samples() || !trace.functions().iter().any(|function| function.partial) {
-            return Ok(Self(Hotspots::default()));
-        }
-        Ok(Self(with_progress("counting", |bar| hotspots(trace, selection, None, by, bar))?))
+        let has_partial = trace.functions().iter().any(|function| function.partial);
+        Ok(Self(if has_partial { count_samples(trace, selection, by)? } else { Hotspots::default() }))
     }
 
     pub(super) fn rows(&self) -> impl Iterator<Item = &Hotspot> {

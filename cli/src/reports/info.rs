@@ -162,7 +162,7 @@ fn write_file(out: &mut dyn Write, screen: Screen, trace: &Trace, file: &FileInf
             fact("build id", process.build_id.clone())?;
         }
     }
-    for setting in &file.settings {
+    for setting in file.chosen_settings() {
         let since =
             if setting.at > 0 { format!(", from {}", units::duration(setting.at)) } else { String::new() };
         fact("setting", format!("{}={}{since}", setting.name, setting.value))?;
@@ -227,10 +227,10 @@ fn ending_text(end: End) -> String {
     };
     match end.ending {
         Ending::Exit => "the process exited".to_owned(),
-        Ending::Stop => "the program called stop()".to_owned(),
+        Ending::Stop => "it was stopped, by stop() or `flightline control`".to_owned(),
         Ending::FatalSignal => format!("the process was ended by {signal}"),
         Ending::Rotation => "the trace goes on in the next part".to_owned(),
-        Ending::Request => "the program called snapshot()".to_owned(),
+        Ending::Request => "a snapshot was asked for, by snapshot() or `flightline control`".to_owned(),
         Ending::SnapshotSignal => format!("{signal} asked for a snapshot"),
         Ending::Trigger => "a trigger fired".to_owned(),
         Ending::Recovery => "recovered after the process was killed or the file cut".to_owned(),

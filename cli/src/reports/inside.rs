@@ -1,9 +1,11 @@
 //! Samples and allocations in words, for the reports that go on below a call.
 
-use flightline_analysis::model::samples::{FEWEST_SAMPLES, Sampled, SampledCallee, missing_samples};
+use flightline_analysis::model::samples::{
+    Estimate, FEWEST_SAMPLES, Sampled, SampledCallee, missing_samples,
+};
 use flightline_analysis::walk::Allocated;
 use flightline_analysis::{FileInfo, Trace};
-use flightline_format::event::SAMPLE_SETTING;
+use flightline_format::event::{SAMPLE_SETTING, UnsampledCause};
 
 use super::detail_label;
 use crate::table::spaces;
@@ -33,7 +35,10 @@ pub(super) fn sampled_lines(sampled: Option<&Sampled>, is_worth_saying: bool) ->
     let remark = |text: String| [detail_label("sampled"), String::new(), text];
     if callees.is_empty() {
         let text = match (*own_samples >= FEWEST_SAMPLES, units::counted(*samples, "sample")) {
-            (true, all) => format!("{} of {all} are in traced code", units::count(*own_samples)),
+            (true, all) => format!(
+                "{} of {all} are in traced functions, which `flightline hotspots` names",
+                units::count(*own_samples)
+            ),
             (false, all) => format!("{all}, too few to name a function"),
         };
         return Vec::from_iter(is_worth_saying.then(|| remark(text)));
@@ -95,6 +100,28 @@ pub(super) fn note_unsampled_files(trace: &Trace) {
         note(format_args!(
             "{} was recorded without samples, so its time is in no estimate",
             file.path.display()
+        ));
+    }
+}
+
+/// Says so if the samples show that `whose` self time was mostly not spent on a CPU.
+pub(crate) fn note_waiting(trace: &Trace, whose: &str, self_ns: u64, on_cpu: Estimate) {
+    let sampling = trace.sampling();
+    // Any other missing samples may be all of the difference.
+    let is_sampled_throughout = trace.files().iter().all(was_sampled)
+        && sampling.missing.keys().all(|&cause| cause == UnsampledCause::Skipped);
+    if !is_sampled_throughout || on_cpu.samples < FEWEST_SAMPLES {
+        return;
+    }
+    let skipped_ns = sampling.lost().saturating_mul(on_cpu.ns / on_cpu.samples);
+    if on_cpu.ns.saturating_add(skipped_ns) < self_ns / 2 {
+        let counter =
+            if trace.has_off_cpu() { "" } else { ", and FLIGHTLINE_COUNTERS=off-cpu records the waits" };
+        note(format_args!(
+            "self time includes waiting: {whose} is {}, and the samples show {} on a CPU; `flightline hotspots` ranks by \
+             time on the CPU{counter}",
+            units::duration(self_ns),
+            units::estimate(on_cpu.ns)
         ));
     }
 }

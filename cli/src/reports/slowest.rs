@@ -195,13 +195,18 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let functions = trace.find_functions(&args.of).map_err(|error| point_to_frames(&trace, error))?;
     let calls = with_progress("searching", |bar| slowest(&trace, &selection, &functions, args.top, bar))?;
     if calls.is_empty() && args.top > 0 {
-        note(format_args!("no call of `{}` can be timed in the selected threads and time", args.of));
+        advice::note_not_found(&trace, format_args!("no call of `{}` can be timed", args.of));
     }
     let partial = functions.iter().map(|&function| trace.function(function)).filter(|it| it.partial);
     let partial: BTreeSet<&str> = partial.map(|function| &*function.name).collect();
     if !partial.is_empty() {
+        let estimate = if trace.has_samples() {
+            "; `flightline hotspots --of` estimates the time in all calls"
+        } else {
+            ""
+        };
         note(format_args!(
-            "not every call of {} was recorded, so this list is partial",
+            "not every call of {} was recorded, so this list is partial and may lack the slowest{estimate}",
             few_names(partial, 3)
         ));
     }
@@ -209,6 +214,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let omissions = &partial_callees.omissions(selection.window);
     advice::note_omissions(&trace, omissions);
     inside::note_what_is_missing(&trace);
+    if let Some(first) = calls.first().filter(|call| call.split.is_none() && call.uncounted.is_empty()) {
+        inside::note_waiting(&trace, "that of the slowest call", first.self_ns, first.inside.sampled.total());
+    }
     let lines = calls.iter().map(|call| Line::new(&trace, &partial_callees, call));
     Ok(output::to_stdout(|out| match args.report.options.format {
         Format::Table => {

@@ -135,7 +135,7 @@ fn of_trace(args: &Args, binary: Option<&Binary>) -> Result<()> {
     })?;
     if has_calls && nodes.is_empty() {
         match &args.from {
-            Some(from) => note(format_args!("there is no call of `{from}` in the selected threads and time")),
+            Some(from) => advice::note_not_found(&trace, format_args!("there is no call of `{from}`")),
             None => advice::note_no_calls(&trace),
         }
     }

@@ -1,10 +1,11 @@
 //! Samples and allocations in the reports.
 
+use flightline_format::event::UnsampledCause;
 use flightline_format::{Event, Text};
 use serde_json::{Value, json};
 
 use crate::testing::TraceBuilder;
-use crate::view::scene::sampled;
+use crate::view::scene::{sampled, ticks};
 use crate::{Desk, fields};
 
 const MS: u64 = 1_000_000;
@@ -93,6 +94,29 @@ fn slowest_tree_and_frames_go_on_below_the_call() {
     let is_explained = |desk: &Desk, words| desk.run(words).stderr.contains("rows with ≈ are sampled");
     assert!(is_explained(&desk, "tree t.xray") && !is_explained(&desk, "tree t.xray --format json"));
     assert!(!is_explained(&Desk::with(&sampled(false)), "tree t.xray"));
+}
+
+#[test]
+fn self_time_is_called_waiting_only_if_the_samples_show_that() {
+    use UnsampledCause::{BufferFull, Skipped};
+    for (samples, missing, is_waiting) in [
+        (20, None, true),
+        (20, Some((Skipped, 5)), true),
+        (60, None, false),
+        (4, None, false),
+        (20, Some((Skipped, 40)), false),
+        (20, Some((BufferFull, 5)), false),
+    ] {
+        let mut trace = TraceBuilder::new();
+        trace.enter("f", 0).samples(&["f"], 0..samples);
+        trace.exit("f", 100 * MS);
+        if let Some((cause, samples)) = missing {
+            trace.event(Event::Unsampled { cause, samples, from: ticks(0), to: ticks(100 * MS) });
+        }
+        let note = Desk::with(&trace).run("slowest t.xray --of f").stderr;
+        assert_eq!(note.contains("includes waiting"), is_waiting, "{samples} {missing:?}: {note}");
+        assert!(!is_waiting || note.contains("is 100 ms, and the samples show ≈ 20.0 ms"), "{note}");
+    }
 }
 
 #[test]

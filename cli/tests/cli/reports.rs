@@ -275,6 +275,24 @@ fn a_report_without_calls_says_why() {
     }
 }
 
+#[test]
+fn a_function_without_calls_points_to_the_filter() {
+    let mut trace = TraceBuilder::new();
+    trace.process_event(setting("FLIGHTLINE_FILTER", "app::*")).call("app::f", 0, 5).id("<app::T as U>::g");
+    let desk = Desk::with(&trace);
+    for report in ["slowest --of", "callers --of", "tree --from"] {
+        let note = desk.run(&format!("{report} T::g t.xray")).stderr;
+        assert!(note.contains("no call of `T::g`") && note.contains("FLIGHTLINE_FILTER='app::*'"), "{note}");
+    }
+}
+
+#[test]
+fn the_measured_cost_of_a_call_is_not_shown_as_a_setting() {
+    let desk = Desk::with(TraceBuilder::new().call("f", 0, 5).process_event(setting("call_cost", "44ns")));
+    assert!(!desk.text("info t.xray").contains("call_cost"));
+    assert_eq!(desk.json("info t.xray")["files"][0]["settings"][0]["name"], "call_cost");
+}
+
 /// An asynchronous call that is busy for 20 ns of 5,020, and a plain one of 100 ns.
 fn waiting() -> TraceBuilder {
     let mut trace = TraceBuilder::new();

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use flightline_format::Event;
-use flightline_tests::{Refusal, Run, Trace, cli, cli_json, despite_stalls, xray};
+use flightline_tests::{Refusal, Run, Trace, cli, cli_json, cli_path, despite_stalls, xray};
 use serde_json::Value;
 
 use crate::{MODES, SCENARIO, make_pipe, scenario};
@@ -199,20 +199,22 @@ fn build_libraries(run: &Run, names: &str, script: &str) {
 #[test]
 #[ignore = "needs perf_event_open, cc and binutils: run `cargo xtask test`"]
 fn a_library_is_named_by_its_symbols_or_its_debug_file_or_else_as_a_whole() {
-    let run = scenario("calls_libraries ./whole.so ./linked.so ./bare.so ./stale.so")
-        .stream()
-        .set("SAMPLE", "1kHz");
     // The debug file of the last is from another build.
     let script =
         "objcopy --only-keep-debug linked.so linked.debug; objcopy --only-keep-debug bare.so stale.debug
         strip linked.so bare.so stale.so
         objcopy --add-gnu-debuglink=linked.debug linked.so; objcopy --add-gnu-debuglink=stale.debug stale.so";
-    build_libraries(&run, "whole linked bare stale", script);
-    let finished = run.succeed();
-    let report = hotspots("calling", &finished.trace().path);
-    for name in ["in_whole", "in_linked", "[bare.so]", "[stale.so]"] {
-        assert_about(&report, name, 60.0);
-    }
+    despite_stalls(|| {
+        let run = scenario("calls_libraries ./whole.so ./linked.so ./bare.so ./stale.so")
+            .stream()
+            .set("SAMPLE", "1kHz");
+        build_libraries(&run, "whole linked bare stale", script);
+        let finished = run.succeed();
+        let report = hotspots("calling", &finished.trace().path);
+        for name in ["in_whole", "in_linked", "[bare.so]", "[stale.so]"] {
+            assert_about(&report, name, 60.0);
+        }
+    });
 }
 
 #[test]
@@ -251,4 +253,13 @@ fn a_recovered_trace_says_that_its_samples_are_gone() {
     let whole = finished.path("whole.xray");
     assert!(cli("recover -o", &[&whole, &finished.path("rings")]).status.success());
     assert_eq!(cli_json("info", &[&whole])["files"][0]["unsampled"][0]["cause"], "not-persisted");
+}
+
+#[test]
+#[ignore = "needs perf_event_open: run `cargo xtask test`"]
+fn the_summary_of_a_run_says_that_its_self_time_is_mostly_waiting() {
+    let mut run = Run::native(cli_path()).args("record -o t.xray --").set("SAMPLE", "1kHz");
+    run.command.args([SCENARIO, "burns_and_sleeps"]);
+    let summary = run.succeed().stderr;
+    assert!(summary.contains("self time includes waiting: that of all functions is 1."), "{summary}");
 }

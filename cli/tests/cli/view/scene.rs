@@ -32,7 +32,7 @@ pub(super) fn write_all(folder: &Path) {
     }
 }
 
-fn ticks(time: u64) -> u64 {
+pub(crate) fn ticks(time: u64) -> u64 {
     TraceBuilder::ORIGIN + time
 }
 

@@ -14,6 +14,7 @@ use crate::{argument, leaves, number, pause, sleep_ms, spawn, status};
 crate::scenarios![
     planted_shares,
     burns,
+    burns_and_sleeps,
     burns_in_a_child,
     burns_behind_a_full_pipe,
     burns_without_its_file,
@@ -114,6 +115,12 @@ fn planted_shares() {
 /// So many milliseconds in `heavy`, in calls of 10.
 fn burns() {
     (0..number(0) / 10).for_each(|_| burning(10));
+}
+
+#[traced]
+fn burns_and_sleeps() {
+    heavy(50);
+    sleep_ms(1000);
 }
 
 fn burns_in_a_child() {
