@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use flightline_tests::{cli_json, cli_path, despite_stalls};
+use flightline_tests::{cli, cli_json, cli_path, despite_stalls};
 use serde_json::Value;
 
 use crate::with_wakes;
@@ -42,11 +42,14 @@ fn assert_blamed(slow: &[Value], how: &str, what: &str) {
 fn assert_no_innocent_is_blamed(slow: &[Value], trace: &Path) {
     let waits = slow.iter().flat_map(|it| it["waited_for"].as_array().unwrap());
     for wait in waits.filter(|wait| wait["name"].as_str().unwrap().contains("innocent")) {
-        let tasks =
-            cli_json(&format!("slowest --top 1000 --of {}", wait["name"].as_str().unwrap()), &[trace]);
-        let tasks = ["calls", "uncounted"].into_iter().flat_map(|list| tasks[list].as_array().unwrap());
-        let longest_busy = tasks.filter_map(|task| task["busy_ns"].as_u64()).max();
-        assert!(wait["how"] == "holding-thread" && wait["duration_ns"].as_u64() <= longest_busy, "{wait}");
+        let ns = |value: &Value, field: &str| value[field].as_u64().unwrap();
+        let dump = cli("dump --format json", &[trace]).stdout;
+        let events = serde_json::Deserializer::from_slice(&dump).into_iter::<Value>().map(Result::unwrap);
+        let exits = events.filter(|it| it["kind"] == "exit" && it["name"] == wait["name"]);
+        // One of its tasks is polled twice.
+        let polls = exits.filter(|exit| ns(exit, "time_ns") >= ns(wait, "start_ns")).take(2);
+        let busy_ns: u64 = polls.map(|exit| ns(&exit, "duration_ns")).sum();
+        assert!(wait["how"] == "holding-thread" && ns(wait, "duration_ns") <= busy_ns, "{wait}: {busy_ns}");
     }
 }
 
