@@ -8,6 +8,7 @@ mod policy;
 mod racing;
 mod stacks;
 
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -18,6 +19,10 @@ use flightline_tests::{Run, Trace, cli_path};
 fn builds() -> &'static [PathBuf; 2] {
     static BUILDS: OnceLock<[PathBuf; 2]> = OnceLock::new();
     BUILDS.get_or_init(|| {
+        // Cargo leaves both at one path, and a test of another process may be building the other.
+        let turn = std::fs::File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("scenes.lock")).unwrap();
+        // SAFETY: no arguments are pointers.
+        assert_eq!(unsafe { libc::flock(turn.as_raw_fd(), libc::LOCK_EX) }, 0);
         ["0", "3"].map(|level| {
             let mut cargo = Command::new(cli_path().with_file_name("cargo-flightline"));
             cargo.args([
