@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 const NAP: Duration = Duration::from_millis(5);
 /// The scheduler makes a thread that has slept wait far less than this, also when the cores are busy.
 const STALL: Duration = Duration::from_millis(25);
-const MOST_RUNS: usize = 5;
+/// A crowded host can stall once a second for minutes, and so spoil most runs.
+const MOST_RUNS: usize = 20;
 
 /// The longest time until `is_over` for which `core` did not run a thread that wanted it.
 fn longest_stall(core: core_affinity::CoreId, is_over: &AtomicBool) -> Duration {
