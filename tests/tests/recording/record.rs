@@ -21,7 +21,7 @@ fn start_daemon() -> String {
 }
 
 /// The command is this machine's, so only the program is run by an emulator.
-fn record(words: &str) -> Run {
+pub(crate) fn record(words: &str) -> Run {
     let mut run = Run::native(cli_path()).args("record -o t.xray --").args(&runner());
     run.command.arg(SCENARIO);
     run.args(words)

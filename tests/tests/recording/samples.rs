@@ -5,9 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use flightline_format::Event;
-use flightline_tests::{Refusal, Run, Trace, cli, cli_json, cli_path, despite_stalls, xray};
+use flightline_tests::{Refusal, Run, Trace, cli, cli_json, despite_stalls, xray};
 use serde_json::Value;
 
+use crate::record::record;
 use crate::{MODES, SCENARIO, make_pipe, scenario};
 
 fn hotspots(of: &str, trace: &Path) -> Value {
@@ -258,8 +259,6 @@ fn a_recovered_trace_says_that_its_samples_are_gone() {
 #[test]
 #[ignore = "needs perf_event_open: run `cargo xtask test`"]
 fn the_summary_of_a_run_says_that_its_self_time_is_mostly_waiting() {
-    let mut run = Run::native(cli_path()).args("record -o t.xray --").set("SAMPLE", "1kHz");
-    run.command.args([SCENARIO, "burns_and_sleeps"]);
-    let summary = run.succeed().stderr;
+    let summary = record("burns_and_sleeps").set("SAMPLE", "1kHz").succeed().stderr;
     assert!(summary.contains("self time includes waiting: that of all functions is 1."), "{summary}");
 }
