@@ -12,5 +12,5 @@ pub mod xray;
 
 pub use confine::{Refusal, forbid_now};
 pub use run::{Finished, Run, Running, cli, cli_json, cli_path, runner};
-pub use stalls::despite_stalls;
+pub use stalls::{despite_stalls, unspoilt};
 pub use trace::{Item, Thread, Trace};

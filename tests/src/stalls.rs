@@ -31,6 +31,11 @@ fn longest_stall(core: core_affinity::CoreId, is_over: &AtomicBool) -> Duration 
 
 /// Runs `test`, and again only if it fails while a core stands still. Any other failure is final.
 pub fn despite_stalls<T>(test: impl Fn() -> T) -> T {
+    unspoilt(test, |_| true)
+}
+
+/// The same for a run whose result may be wrong without a panic. A wrong result that no stall explains is returned.
+pub fn unspoilt<T>(test: impl Fn() -> T, is_right: impl Fn(&T) -> bool) -> T {
     let mut runs = 0;
     loop {
         let (cores, is_over) = (core_affinity::get_core_ids().unwrap(), &AtomicBool::new(false));
@@ -42,14 +47,12 @@ pub fn despite_stalls<T>(test: impl Fn() -> T) -> T {
             (outcome, watchers.into_iter().map(|watcher| watcher.join().unwrap()).max().unwrap())
         });
         runs += 1;
-        match outcome {
-            Ok(value) => return value,
-            Err(failure) => {
-                println!("run {runs} has failed, and the machine's longest stall in it was {stall:?}");
-                if stall < STALL || runs == MOST_RUNS {
-                    resume_unwind(failure);
-                }
+        if !outcome.as_ref().is_ok_and(&is_right) {
+            println!("run {runs} has failed, and the machine's longest stall in it was {stall:?}");
+            if stall >= STALL && runs < MOST_RUNS {
+                continue;
             }
         }
+        return outcome.unwrap_or_else(|failure| resume_unwind(failure));
     }
 }

@@ -54,15 +54,62 @@ fn nobody_is_blamed_for_a_time_in_which_a_worker_lost_events() {
     );
 }
 
+/// A poll from `start` to `end`, in microseconds. A task that `ends` is complete after it.
+fn poll(trace: &mut TraceBuilder, name: &str, task: u64, [first, ends]: [bool; 2], [start, end]: [u64; 2]) {
+    let (function, outcome) = (trace.id(name), TaskOutcome::Completed);
+    trace.enter(name, start * US).event(Event::Poll { task, first });
+    ends.then(|| trace.event(Event::TaskEnd { task, function, outcome }));
+    trace.exit(name, end * US);
+}
+
+#[test]
+fn a_late_timer_is_put_down_to_a_long_poll_though_a_backlog_comes_between() {
+    // `hog` has the only worker from 10 to 90 ms. Then come `others`, and perhaps a timer of the first of them.
+    let waited_for = |others: &[[u64; 2]], served_between: Option<u64>| {
+        let mut trace = recording_wakes();
+        let timer =
+            |trace: &mut TraceBuilder, task, at| _ = trace.event_at(Event::Wake { task, site: 1 }, at * US);
+        poll(&mut trace, "sleeper", 1, [true, false], [0, 10]);
+        timer(&mut trace, 1, 1010);
+        poll(&mut trace, "sleeper", 1, [false, true], [1020, 1030]);
+        poll(&mut trace, "sleeper", 2, [true, false], [8980, 8990]);
+        poll(&mut trace, "hog", 3, [true, false], [10_000, 90_000]);
+        for (task, &times) in (10..).zip(others) {
+            poll(&mut trace, "other", task, [true, false], times);
+            served_between.filter(|_| task == 10).into_iter().for_each(|at| timer(&mut trace, task, at));
+        }
+        let end = others.last().unwrap()[1];
+        timer(&mut trace, 2, end + 10);
+        poll(&mut trace, "sleeper", 2, [false, true], [end + 20, end + 30]);
+        let call = &Desk::with(&trace).json("slowest --of sleeper t.xray")["calls"][0];
+        fields(&call["waited_for"], "name,duration_ns,how")
+    };
+    let backlog = [[90_000, 93_000], [93_000, 97_000]];
+    assert_eq!(
+        waited_for(&backlog, None),
+        json!([
+            ["hog", 80_000 * US, "holding-thread"],
+            ["other", 4000 * US, "holding-thread"],
+            ["other", 3000 * US, "holding-thread"],
+            ["sleeper", 1010 * US, "awaiting"]
+        ])
+    );
+    let long_backlog = Vec::from_iter((90..120).map(|ms| [ms * 1000, (ms + 1) * 1000]));
+    for (others, served_between, why_not) in [
+        (&backlog[..], Some(93_000), "it was not due when timers were served"),
+        (&[[91_500, 93_000], [94_500, 97_000]], None, "the worker was idle"),
+        (&long_backlog, None, "it may well have become due since"),
+    ] {
+        assert_eq!(waited_for(others, served_between)[0][0], "sleeper", "{why_not}");
+    }
+}
+
 #[test]
 fn a_burst_of_wakes_has_one_cause_though_its_thread_loses_the_cpu_in_between() {
     let waited_for = |times: [u64; 3]| {
         let mut trace = recording_wakes();
-        let poll = |trace: &mut TraceBuilder, name, task, first, start| {
-            let (function, outcome) = (trace.id(name), TaskOutcome::Completed);
-            trace.enter(name, start * US).event(Event::Poll { task, first });
-            (!first).then(|| trace.event(Event::TaskEnd { task, function, outcome }));
-            trace.exit(name, (start + 10) * US);
+        let poll = |trace: &mut TraceBuilder, name, task, first: bool, start| {
+            poll(trace, name, task, [first, !first], [start, start + 10]);
         };
         poll(&mut trace, "writer", 9, true, 0);
         trace.event_at(Event::Wake { task: 9, site: 1 }, 39_980 * US);

@@ -7,7 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::history::History;
-use super::log::{At, Wake};
+use super::log::{At, Piece, Point, Wake};
 use crate::trace::FunctionId;
 use crate::util::histogram::Histogram;
 
@@ -125,8 +125,9 @@ impl History<'_> {
 
     /// For such a wake from outside, of a wait that began after `poll`: the piece of at least `long_ns` that kept the
     /// executor from serving it, and since when. Nothing says when it was due, so all of this must hold: the wait was
-    /// longer than is usual for its function, no thread served any wake meanwhile, and this one came as the piece ended. A function
-    /// that is usually woken at once only yields, and that wake is its own thread's to make, whatever others serve.
+    /// longer than is usual for its function, no thread served any wake meanwhile, and this one came as the piece ended
+    /// or after its backlog. A function that is usually woken at once only yields, and that wake is its own thread's to
+    /// make, whatever others serve.
     pub(super) fn kept_from_serving(&self, wake: &Wake, poll: At, long_ns: u64) -> Option<(At, u64)> {
         let (poll, served) = (self.piece(poll), &self.habits.served);
         let usual = *self.habits.usual_waits.get(&poll.function).filter(|_| self.polls_there(wake))?;
@@ -139,7 +140,8 @@ impl History<'_> {
             let earlier = self.children_before(thread.id, None, wake.at.time);
             earlier.take_while(|&at| self.piece(at).end.saturating_add(SERVED_NS) >= wake.at.time)
         });
-        let held = just_ended.filter(|&at| self.piece(at).end <= wake.at.time).filter_map(|at| {
+        let ended = just_ended.chain(self.before_backlog(wake, due));
+        let held = ended.filter(|&at| self.piece(at).end <= wake.at.time).filter_map(|at| {
             let piece = self.piece(at);
             let is_its_own =
                 has_yielded && piece.thread == poll.thread && wake.at.time - piece.end <= PROMPT_NS;
@@ -153,5 +155,22 @@ impl History<'_> {
             (piece.end.checked_sub(since)? >= long_ns && is_quiet).then_some((at, since))
         });
         held.max_by_key(|&(at, since)| self.piece(at).end - since)
+    }
+
+    /// An executor polls the tasks that are ready before it turns to its timers. These are the pieces that ended after
+    /// `due`, and since which the wake's thread has only done that: it has hardly been idle, and no earlier round of wakes
+    /// was served. The wake may also have become due in the backlog, so that must be short beside the piece.
+    fn before_backlog(&self, wake: &Wake, due: u64) -> impl Iterator<Item = At> {
+        let (Point { thread, time, .. }, served) = (wake.at, &self.habits.served);
+        let earlier = &served[..served.partition_point(|&it| it.saturating_add(SERVED_NS) < time)];
+        let since = earlier.last().map_or(due, |&it| it.max(due));
+        let (mut idle, mut reached) = (0, time);
+        let without_pause = self.children_before(thread, None, time).take_while(move |&at| {
+            let &Piece { start, end, .. } = self.piece(at);
+            (idle, reached) = (idle + reached.saturating_sub(end), start);
+            end > since && idle <= SERVED_NS
+        });
+        without_pause
+            .filter(move |&at| time.saturating_sub(self.piece(at).end) <= self.piece(at).length() / 4)
     }
 }

@@ -214,7 +214,7 @@ impl Tracer<'_> {
         };
         if let Some(stolen) = stolen {
             self.running(history.piece(stolen).end, inside);
-            self.step(waited.until, How::HoldingThread, Some(self.holder_in(stolen, waited.until, self.now)));
+            self.held_by(stolen, waited.until);
         }
         self.running(waited.until, inside);
         self.visit(Strand::Follow(follow), waited.since.max(start), true);
@@ -271,8 +271,12 @@ impl Tracer<'_> {
         }
         let awaiting = poll.or_else(|| history.poll_from(wake.task, 0));
         if let Some((holder, held_since)) = held {
-            let name = self.holder_in(holder, held_since.max(since), self.now);
-            self.step(held_since.max(since), How::HoldingThread, Some(name));
+            let backlog = history.children_before(history.piece(holder).thread, None, self.now);
+            for at in backlog.take_while(|&at| at != holder) {
+                self.step(history.piece(at).end, How::Unknown, None);
+                self.held_by(at, history.piece(at).start);
+            }
+            self.held_by(holder, held_since.max(since));
         }
         self.step(since, awaiting.map_or(How::Unknown, |_| How::Awaiting), awaiting);
     }
@@ -330,11 +334,15 @@ impl Tracer<'_> {
             (idle, reached) = (idle + (reached - end), start);
             if idle <= IDLE_NS.max(end.saturating_sub(start) / 2) {
                 self.step(end, unnamed, None);
-                let name = self.holder_in(at, start, end);
-                self.step(start, How::HoldingThread, Some(name));
+                self.held_by(at, start);
                 idle = 0;
             }
         }
+    }
+
+    /// Puts the time back to `start` down to `piece`, which held a thread.
+    fn held_by(&mut self, piece: At, start: u64) {
+        self.step(start, How::HoldingThread, Some(self.holder_in(piece, start, self.now)));
     }
 
     /// The innermost call in `piece` that has most of the time from `start` to `end`. In a poll, only a poll will do.

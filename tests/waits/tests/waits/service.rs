@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use flightline_tests::{cli, cli_json, cli_path, despite_stalls};
-use serde_json::Value;
+use flightline_tests::{cli, cli_json, cli_path, despite_stalls, unspoilt};
+use serde_json::{Value, json};
 
 use crate::with_wakes;
 
@@ -18,23 +18,37 @@ fn slow(report: &str, list: &str, traces: &[&Path]) -> Vec<Value> {
         .collect()
 }
 
-#[track_caller]
-fn assert_blamed(slow: &[Value], how: &str, what: &str) {
-    let is_right = |it: &&Value| {
+/// The slow requests of a run, for each report that lists them.
+type Verdicts<const N: usize> = [Vec<Value>; N];
+
+/// Those that do not name the planted cause first, if they are more than one in ten.
+fn too_many_wrong<'a>(slow: &'a [Value], how: &str) -> Option<Vec<&'a Value>> {
+    let is_right = |it: &Value| {
         let first = &it["waited_for"][0];
         first["name"].as_str().is_some_and(|name| name.ends_with("::planted"))
             && first["args"]["id"].as_u64().is_some_and(|id| id % 100 == 77)
             && (how.is_empty() || first["how"] == how)
     };
-    let (right, wrong): (Vec<_>, Vec<_>) = slow.iter().partition(is_right);
-    println!("{what}: {} of {}", right.len(), slow.len());
-    assert!(
-        !slow.is_empty() && wrong.len() * 10 <= slow.len(),
-        "{what}: {} of {} are like {}",
-        wrong.len(),
-        slow.len(),
-        wrong[0]
-    );
+    Some(Vec::from_iter(slow.iter().filter(|it| !is_right(it)))).filter(|wrong| wrong.len() * 10 > slow.len())
+}
+
+/// One planted delay holds up a dozen requests, whose verdicts stand or fall together, and a run has few delays. That is too
+/// small a sample to show a rate below nine in ten. So a run that misses it is kept, and further runs are added to it.
+#[track_caller]
+fn assert_blamed<const N: usize>(how: &str, most_runs: usize, run: impl Fn() -> Verdicts<N>) -> Verdicts<N> {
+    let is_right = |lists: &Verdicts<N>| lists.iter().all(|slow| too_many_wrong(slow, how).is_none());
+    let mut all = unspoilt(&run, is_right);
+    for _ in 1..most_runs {
+        if !is_right(&all) {
+            all.iter_mut().zip(unspoilt(&run, is_right)).for_each(|(all, more)| all.extend(more));
+        }
+    }
+    for slow in &all {
+        if let Some(wrong) = too_many_wrong(slow, how) {
+            panic!("{} of {} are like {}", wrong.len(), slow.len(), wrong[0]);
+        }
+    }
+    all
 }
 
 /// Nobody waits for the innocent work. But a poll of it that loses its core does hold its worker, for as long as it lasts.
@@ -53,21 +67,21 @@ fn assert_no_innocent_is_blamed(slow: &[Value], trace: &Path) {
     }
 }
 
-/// Gives the stream's slow requests.
-fn check_stream(scene: &str, how: &str) -> Vec<Value> {
+/// A stream has six delays.
+fn streamed(scene: &str) -> Verdicts<2> {
     let streamed = with_wakes(scene, "stream").succeed();
     let trace = &streamed.path("t.xray");
-    let frames = slow("frames --name request", "slowest", &[trace]);
-    assert!(frames.len() >= 6, "{}", frames.len());
-    for (slow, what) in [(&frames, "frames"), (&slow("slowest --of handle", "calls", &[trace]), "slowest")] {
-        assert_blamed(slow, how, what);
+    let lists =
+        [slow("frames --name request", "slowest", &[trace]), slow("slowest --of handle", "calls", &[trace])];
+    for slow in &lists {
+        assert!(slow.len() >= 6, "{}", slow.len());
         assert_no_innocent_is_blamed(slow, trace);
     }
-    frames
+    lists
 }
 
-/// Checks the snapshots that slow requests have triggered.
-fn check_snapshots(scene: &str, how: &str) {
+/// The requests that have triggered a snapshot, which only the first delay does.
+fn triggered(scene: &str) -> Verdicts<1> {
     let triggered =
         with_wakes(scene, "flight").set("TRIGGER", "request>70ms").set("BUFFER", "256k").succeed();
     let snapshots = triggered.trace_names();
@@ -83,11 +97,9 @@ fn check_snapshots(scene: &str, how: &str) {
         frames
     };
     // The last is the one at exit.
-    assert_blamed(
-        &Vec::from_iter(snapshots[..snapshots.len() - 1].iter().flat_map(of_snapshot)),
-        how,
-        "snapshots",
-    );
+    let frames = Vec::from_iter(snapshots[..snapshots.len() - 1].iter().flat_map(of_snapshot));
+    assert!(!frames.is_empty(), "{snapshots:?}");
+    [frames]
 }
 
 /// Checks both, and gives the stream's slow requests.
@@ -95,8 +107,9 @@ fn check(scene: &str, how: &str) -> Vec<Value> {
     // Services that share two cores make each other's requests slow, and so does a build of the command.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _alone = (cli_path(), ONE_AT_A_TIME.lock());
-    despite_stalls(|| check_snapshots(scene, how));
-    despite_stalls(|| check_stream(scene, how))
+    assert_blamed(how, 24, || triggered(scene));
+    let [frames, _] = assert_blamed(how, 4, || streamed(scene));
+    frames
 }
 
 macro_rules! causes {
@@ -133,4 +146,11 @@ fn a_task_that_blocks_the_only_worker() {
 #[should_panic = "in every run"]
 fn a_wrong_verdict_is_not_excused_by_stalls() {
     despite_stalls(|| panic!("in every run"));
+}
+
+#[test]
+#[should_panic = "are like"]
+fn further_runs_do_not_excuse_a_rate_of_eight_in_ten() {
+    let named = |name| json!({"waited_for": [{"name": name, "args": {"id": 77}}]});
+    assert_blamed("", 4, || [["a::planted"; 4].into_iter().chain(["a::usual"]).map(named).collect()]);
 }
