@@ -17,7 +17,8 @@ fn with_runtime() -> Project {
 #[ignore = "needs clang-22: run `cargo xtask test`"]
 fn marks_counters_and_frames_take_any_text() {
     let project = with_runtime();
-    let run = project.run(RECORD, "header events");
+    // So that samples fall among the events in every run, and not just in a slow one.
+    let run = project.run(&format!("{RECORD} FLIGHTLINE_SAMPLE=20kHz"), "header events");
     assert_eq!(run.stdout, "1\n");
     let events = run.events().into_iter().filter(|event| event["kind"] != "enter" && event["kind"] != "exit");
     let fields = |event: Value| json!([event["kind"], event["name"], event["value"], event["cut"] == true]);

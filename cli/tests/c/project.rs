@@ -112,7 +112,7 @@ impl Run {
             .unwrap()
     }
 
-    /// The events of its only trace, of which nothing may be lost.
+    /// The events of its only trace, of which nothing may be lost. Samples come by chance, and are left out.
     #[track_caller]
     pub(crate) fn events(&self) -> Vec<Value> {
         let trace = self.only_file();
@@ -120,7 +120,8 @@ impl Run {
         let is_whole = info["complete"] == true && info["dropped_calls"] == 0 && info["dropped_events"] == 0;
         assert!(is_whole, "{}: {info}", self.script);
         let lines = output_of(self.folder.path(), &format!("flightline dump {trace} --format json"));
-        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        let events = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        events.filter(|event| event["kind"] != "sample" && event["kind"] != "unsampled").collect()
     }
 
     /// Its calls and marks, as in `main{work{"mark"} other{}}`, with ` | ` before each further thread. An exit whose
