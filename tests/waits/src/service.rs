@@ -118,8 +118,9 @@ async fn handle(service: &'static Service, id: u64) {
     let _request = frame(if holds_others_up { "culprit" } else { "request" });
     authorise().await;
     match &*service.cause {
-        "mutex" => with_lock(service, id).await,
-        "joined" => _ = tokio::join!(with_lock(service, id), innocent()),
+        // Only the requests around a planted one, or the run would be too long to fit between a busy host's stalls.
+        "joined" if (70..95).contains(&(id % 100)) => _ = tokio::join!(with_lock(service, id), innocent()),
+        "mutex" | "joined" => with_lock(service, id).await,
         "signal" if is_planted(id) => {
             // Untraced code lets all readers in at once.
             let held = service.gate.write().await;

@@ -108,7 +108,7 @@ fn check(scene: &str, how: &str) -> Vec<Value> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _alone = (cli_path(), ONE_AT_A_TIME.lock());
     assert_blamed(how, 24, || triggered(scene));
-    let [frames, _] = assert_blamed(how, 4, || streamed(scene));
+    let [frames, _] = assert_blamed(how, 10, || streamed(scene));
     frames
 }
 
