@@ -243,7 +243,7 @@ fn very_many_pieces_of_generated_code_do_not_hold_the_writer_up() {
     despite_stalls(|| {
         let finished = scenario("generates_code").stream().set("SAMPLE", "1kHz").set("QUIET", "1").succeed();
         assert_eq!(finished.stderr, "");
-        assert_about(&hotspots("burning", &finished.trace().path), "::heavy", 100.0);
+        assert_about(&hotspots("burning", &finished.trace().path), "::heavy", 600.0);
     });
 }
 

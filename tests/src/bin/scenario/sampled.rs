@@ -228,5 +228,6 @@ fn generates_code() {
             assert_eq!(libc::mprotect(pages, PAGE, libc::PROT_READ | libc::PROT_EXEC), 0);
         }
     }
-    burning(100);
+    // A debug build's writer may need 100 ms for one reading of the kernel's list, and its log is full meanwhile.
+    burning(600);
 }
