@@ -16,12 +16,24 @@ fn a_backward_step_of_the_counter_gives_no_negative_or_huge_duration() {
     }
 }
 
-/// The part of a function's time, in an `account` report, that it spent in `state`.
-fn share(report: &serde_json::Value, function: &str, state: &str) -> f64 {
+/// A figure of a function in an `account` report.
+fn figure(report: &serde_json::Value, function: &str, field: &str) -> f64 {
     let rows = report["functions"].as_array().unwrap();
     let row =
         rows.iter().find(|row| row["name"].as_str().unwrap().ends_with(&format!("::{function}"))).unwrap();
-    row[state].as_f64().unwrap() / row["total_ns"].as_f64().unwrap()
+    row[field].as_f64().unwrap()
+}
+
+/// The part of a function's time that it spent in `state`.
+fn share(report: &serde_json::Value, function: &str, state: &str) -> f64 {
+    figure(report, function, state) / figure(report, function, "total_ns")
+}
+
+/// On a busy machine the function may be preempted too, for any time.
+#[track_caller]
+fn assert_slept(report: &serde_json::Value, function: &str, planted_ms: f64) {
+    let blocked_ms = figure(report, function, "blocked_ns") / 1e6;
+    assert!(blocked_ms > 0.9 * planted_ms && share(report, function, "running_ns") < 0.1, "{report}");
 }
 
 #[test]
@@ -35,9 +47,9 @@ fn time_off_the_cpu_is_told_apart() {
         let shares =
             |name| ["running_ns", "preempted_ns", "blocked_ns"].map(|state| share(&report, name, state));
         // Other tests may take the CPU from the spinner, but nothing makes it block.
-        let ([_, _, asleep], [spinning, _, stuck], [_, contended, _]) =
-            (shares("sleeper"), shares("spinner"), shares("rival"));
-        assert!(asleep > 0.9 && stuck < 0.1 && spinning > 0.0 && contended > 0.3, "{report}");
+        let ([spinning, _, stuck], [_, contended, _]) = (shares("spinner"), shares("rival"));
+        assert!(stuck < 0.1 && spinning > 0.0 && contended > 0.3, "{report}");
+        assert_slept(&report, "sleeper", 150.0);
     }
 }
 
@@ -129,7 +141,7 @@ fn time_off_the_cpu_is_right_in_a_time_namespace() {
     let run = Run::under("unshare --time --monotonic 1000 --fork", SCENARIO).args("sleeps_and_spins");
     let finished = run.stream().set("COUNTERS", "off-cpu").succeed();
     let report = cli_json("account", &[&finished.trace().path]);
-    assert!(share(&report, "sleeper", "blocked_ns") > 0.9, "{report}");
+    assert_slept(&report, "sleeper", 150.0);
 }
 
 #[test]
