@@ -228,6 +228,6 @@ fn generates_code() {
             assert_eq!(libc::mprotect(pages, PAGE, libc::PROT_READ | libc::PROT_EXEC), 0);
         }
     }
-    // A debug build's writer may need 100 ms for one reading of the kernel's list, and its log is full meanwhile.
+    // A debug build's writer may be over 100 ms behind by now, and samples are lost until it catches up.
     burning(600);
 }
