@@ -14,8 +14,8 @@ const CALLS: u64 = 400_000;
 /// for the compiler's whims, and include each call's share of the changes of chunk.
 const LIMITS: [(&str, &str, f64); 9] = [
     ("traced", "off", 10.0),
-    ("traced", "flight", 91.0),
-    ("traced", "stream", 91.0),
+    ("traced", "flight", 90.0),
+    ("traced", "stream", 90.0),
     ("marked", "off", 9.0),
     ("marked", "flight", 90.0),
     ("with_arguments", "flight", 270.0),

@@ -185,8 +185,8 @@ impl<'a, H: Host> Producer<'a, H> {
     #[inline(always)]
     pub unsafe fn try_exit(&mut self, limit: usize, token: Token) -> Option<()> {
         let (cursor, top) = (self.cursor, self.top);
-        // SAFETY: `top` is always a slot of the stack. Relaxed: this thread stored it.
-        if cursor.addr() >= limit || unsafe { &*top }.load(Relaxed) != token {
+        // SAFETY: `top` is always a slot of the stack.
+        if cursor.addr() >= limit || !holds(unsafe { &*top }, token) {
             return None;
         }
         let (now, delta) = self.read_counter()?;
@@ -355,6 +355,27 @@ impl<'a, H: Host> Producer<'a, H> {
         // Release: the consumer, which loads this with acquire, must see the words.
         self.published.store(cursor.addr() as u64, Release);
     }
+}
+
+/// Whether a `slot` of this thread's stack holds `token`. Relaxed: this thread stored it.
+#[inline(always)]
+fn holds(slot: &AtomicU64, token: Token) -> bool {
+    // The compiler would not compare an atomic where it lies, but load it first.
+    #[cfg(all(target_arch = "x86_64", not(any(loom_ring, miri))))]
+    // SAFETY: it only reads the slot, and an aligned read of a word is a relaxed load.
+    unsafe {
+        std::arch::asm!(
+            "cmp [{}], {}",
+            "jne {}",
+            in(reg) slot,
+            in(reg) token,
+            label { return false },
+            options(nostack, readonly),
+        );
+        true
+    }
+    #[cfg(not(all(target_arch = "x86_64", not(any(loom_ring, miri)))))]
+    (slot.load(Relaxed) == token)
 }
 
 /// An entry's record, and that of its XRay call `argument`.
