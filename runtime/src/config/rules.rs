@@ -79,10 +79,27 @@ fn without_trait(name: impl Iterator<Item = u8>) -> impl Iterator<Item = u8> {
 pub(crate) struct Glob {
     pub(crate) pattern: Pattern,
     pub(crate) records: bool,
+    /// Relaxed: it guards no data.
+    misses_methods: AtomicBool,
+}
+
+impl Glob {
+    /// Notes whether it would record `name`, which no glob has matched, but for the `<` that begins a trait's method.
+    pub(crate) fn note_missed(&self, name: &str) {
+        if self.records && name.strip_prefix('<').is_some_and(|rest| glob_matches(&self.pattern.text, rest)) {
+            self.misses_methods.store(true, Relaxed);
+        }
+    }
+
+    pub(crate) fn misses_methods(&self) -> bool {
+        self.misses_methods.load(Relaxed)
+    }
 }
 
 pub(crate) fn filter(list: &str) -> Option<Vec<Glob>> {
-    let glob = |(pattern, records)| Some(Glob { pattern: Pattern::new(pattern)?, records });
+    let glob = |(pattern, records)| {
+        Some(Glob { pattern: Pattern::new(pattern)?, records, misses_methods: AtomicBool::new(false) })
+    };
     flightline_format::filter::globs(list)
         .map(glob)
         .collect::<Option<Vec<_>>>()

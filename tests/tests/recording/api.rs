@@ -120,6 +120,24 @@ fn a_filter_that_matches_nothing_says_so() {
 }
 
 #[test]
+fn a_filter_that_misses_the_methods_of_traits_says_so() {
+    for (filter, is_recorded, is_told) in [
+        ("scenario::*", false, true),
+        ("scenario::*,<scenario::*", true, false),
+        ("scenario::*,-<*", false, false),
+        ("scenario::leaf", false, false),
+        ("-scenario::*", true, false),
+    ] {
+        let finished = scenario("destructors").stream().set("FILTER", filter).set("QUIET", "0").succeed();
+        assert_eq!(finished.trace().entries("drop") > 0, is_recorded, "{filter}");
+        let advice =
+            r#""scenario::*" left out methods of traits, whose names begin with "<"; add "<scenario::*""#;
+        assert_eq!(finished.stderr.contains(advice), is_told, "{filter}: {}", finished.stderr);
+        assert_eq!(finished.stderr.contains("methods of traits"), is_told, "{filter}: {}", finished.stderr);
+    }
+}
+
+#[test]
 fn short_calls_are_left_out_with_their_details() {
     let options = [
         ("XRAY_OPTIONS", "patch_premain=true xray_mode=xray-fdr"),

@@ -60,7 +60,13 @@ impl Filter {
 
     fn records(&self, name: &str) -> bool {
         // Every glob is tried, so that each notes whether it has matched.
-        is_recorded(self.globs.iter().map(|glob| (glob.pattern.matches(name), glob.records)))
+        let verdicts = self.globs.iter().map(|glob| (glob.pattern.matches(name), glob.records));
+        let mut is_named = false;
+        let records = is_recorded(verdicts.inspect(|&(matches, _)| is_named |= matches));
+        if !records && !is_named {
+            self.globs.iter().for_each(|glob| glob.note_missed(name));
+        }
+        records
     }
 
     /// The globs that have been of no use so far.
@@ -77,6 +83,18 @@ impl Filter {
 
 pub(crate) fn records(name: &str) -> bool {
     FILTER.read().is_none_or(|filter| filter.records(name))
+}
+
+/// Says if a glob such as `app::*` has left out the crate's methods of traits, which no report could tell.
+pub(crate) fn report_missed_methods() {
+    let Some(filter) = FILTER.read() else { return };
+    if let Some(glob) = filter.globs.iter().find(|glob| glob.misses_methods()) {
+        let glob = Escaped(glob.pattern.text.as_bytes());
+        say(format_args!(
+            "FLIGHTLINE_FILTER: \"{glob}\" left out methods of traits, whose names begin with \"<\"; add \"<{glob}\" \
+             to record them"
+        ));
+    }
 }
 
 /// Says which globs were of no use, since a mistyped one gives an empty trace.

@@ -74,6 +74,7 @@ pub(super) fn closing(context: &Context, SavedFile { path, totals }: &SavedFile)
     if context.settings.quiet {
         return;
     }
+    filter::report_missed_methods();
     let muted = muting::count();
     #[cfg(flightline_sleds)]
     let muted = muted.saturating_sub(crate::engine::policy::patching::report_those_that_return_guards());
