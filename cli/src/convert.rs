@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use flightline_analysis::export::{self, Export, ExportResult, Notice, gzipped};
+use flightline_analysis::text::printable;
 use flightline_analysis::{Selection, Trace};
 use flightline_format::event::Origin;
 
@@ -15,6 +16,7 @@ use self::dataset::Folder;
 use self::destination::Destination;
 use crate::files;
 use crate::input::{GroupArgs, SelectionArgs, TraceArgs, UsageError};
+use crate::output::to_stdout;
 use crate::reports::inside;
 use crate::terminal::{warn, with_progress};
 
@@ -121,6 +123,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         inside::note_what_is_missing(&trace);
     }
     group.apply(&mut trace);
+    let mut dataset = None;
     convert(&trace, &selection.resolve(&trace)?, &destination, |export| match format {
         Format::Chrome => to_file(&destination, |out| export.chrome(max_events, out)),
         Format::Perfetto => to_file(&destination, |out| export.perfetto(max_events, out)),
@@ -129,12 +132,18 @@ pub(crate) fn run(args: Args) -> Result<()> {
         // It is compressed, whatever its name.
         Format::Pprof => Ok(export.pprof(&mut destination.create()?)?),
         Format::Xray => to_xray(export, Origin::Converted, &destination),
-        Format::Parquet => Ok(export.parquet(&Folder::open(&output).context("cannot make the folder")?)?),
+        Format::Parquet => {
+            Ok(export.parquet(dataset.insert(Folder::open(&output).context("cannot make the folder")?))?)
+        }
         Format::Ctf => {
             destination.prepare_folder()?;
             Ok(export.ctf(|file| destination.create_in_folder(file))?)
         }
-    })
+    })?;
+    if let Some(folder) = dataset {
+        to_stdout(|out| writeln!(out, "{}", printable(&folder.into_summary())))?;
+    }
+    Ok(())
 }
 
 /// Writes all that is readable of `trace` to `output` as a whole, recovered trace, with its map.

@@ -50,9 +50,10 @@ fn account(traces: &[PathBuf]) -> BTreeMap<String, Value> {
 }
 
 #[track_caller]
-fn convert(words: &str, dataset: &Path, traces: &[PathBuf]) {
+fn convert(words: &str, dataset: &Path, traces: &[PathBuf]) -> String {
     let output = cli(&format!("convert -f parquet {words} -o {}", dataset.display()), &paths(traces));
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
 /// A copy of the program with another build id, and both ids.
@@ -112,7 +113,7 @@ fn the_manuals_queries_agree_with_the_reports_and_double_nothing() {
     std::thread::scope(|scope| {
         for host in ["host-0", "host-1", "host-0", "host-1"] {
             let (traces, dataset) = (traces_of(&|it| it.host == host), &dataset);
-            scope.spawn(move || traces.chunks(1).for_each(|trace| convert("", dataset, trace)));
+            scope.spawn(move || traces.chunks(1).for_each(|trace| _ = convert("", dataset, trace)));
         }
     });
     let all = traces_of(&|_| true);
@@ -201,7 +202,11 @@ fn every_table_has_its_rows_and_the_manual_has_every_column() {
     let (finished, lossy) =
         (run.succeed(), scenario("tree_on_threads 2 9000").stream().set("BUFFER", "8k").succeed());
     let traces = [finished.path("t.xray"), lossy.path("t.xray")];
-    convert("", &finished.path("fleet"), &traces);
+    let said = convert("", &finished.path("fleet"), &traces);
+    assert!(
+        said.starts_with("Wrote 2 recordings to the tables in ") && said.contains(": calls, counters, "),
+        "{said}"
+    );
     let all = tables(&finished.path(""));
     for (name, rows) in &all {
         let line = MANUAL.lines().find(|line| line.starts_with(&format!("| `{name}` |"))).unwrap();
