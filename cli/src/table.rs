@@ -135,6 +135,11 @@ impl Column {
     pub(crate) fn optional(self, drop_rank: u8) -> Self {
         Self { drop_rank, ..self }
     }
+
+    /// Has it stay on any screen if its title is `title`.
+    pub(crate) fn kept_if(self, title: &str) -> Self {
+        if self.title == title { self.optional(0) } else { self }
+    }
 }
 
 /// What a row is about, beside its cells.

@@ -68,6 +68,7 @@ pub(crate) enum Sort {
     Total,
     Sum,
     Wall,
+    /// The part of total that was on the CPU, callees included; `hotspots` ranks by a function's own
     Running,
     Count,
     Allocations,
@@ -99,6 +100,24 @@ impl Sort {
             Self::Name => 0,
         }
     }
+
+    /// The title of the column that shows why the rows have this order.
+    fn column(self) -> &'static str {
+        match self {
+            Self::SelfTime => "self",
+            Self::Total | Self::Sum | Self::Wall => "total",
+            Self::Running => "running",
+            Self::Count => "calls",
+            Self::Allocations => "allocations",
+            Self::AllocatedBytes => "allocated",
+            Self::Min => "min",
+            Self::P50 => "p50",
+            Self::P90 => "p90",
+            Self::P99 => "p99",
+            Self::Max => "max",
+            Self::Name => "function",
+        }
+    }
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
@@ -124,7 +143,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
             let screen = Screen::stdout();
             sorted.write_tables(out, screen)?;
             muted.write(out, screen, top.unwrap_or(usize::MAX))?;
-            let cost = overhead.filter(|_| !sorted.rows.is_empty()).map(advice::overhead_text);
+            let cost =
+                overhead.filter(|_| !sorted.rows.is_empty()).map(|it| advice::overhead_text(&trace, it));
             cost.map_or(Ok(()), |cost| writeln!(out, "\n{}", screen.wrap(&format!("Tracing cost {cost}"))))
         }
         Format::Csv => output::csv(out, CSV_COLUMNS, sorted.lines()),
@@ -185,6 +205,7 @@ struct Line<'a> {
 pub(crate) struct SortedAccount<'a> {
     trace: &'a Trace,
     rows: Vec<Row<'a>>,
+    sort: Sort,
     top: usize,
     window: Window,
     partial_callees: PartialCallees<'a>,
@@ -202,6 +223,7 @@ impl<'a> SortedAccount<'a> {
         Ok(Self {
             trace,
             rows,
+            sort,
             top: top.unwrap_or(usize::MAX),
             window,
             partial_callees: find_partial_callees(trace)?,
@@ -275,12 +297,12 @@ impl<'a> SortedAccount<'a> {
 
 fn time_table(account: &SortedAccount<'_>, rows: &[Row<'_>], all_self_ns: u64) -> Table {
     let number = Column::number;
-    let mut table = Table::new([
+    let columns = [
         number("self"),
         number("share").optional(3),
         number("total"),
-        number("running").optional(2),
-        number("preempted").optional(1),
+        number("running").optional(1),
+        number("preempted").optional(2),
         number("blocked").optional(1),
         number("unknown").optional(2),
         number("calls"),
@@ -292,7 +314,8 @@ fn time_table(account: &SortedAccount<'_>, rows: &[Row<'_>], all_self_ns: u64) -
         number("p99").optional(6),
         number("max").optional(5),
         Column::name(row_noun(account.trace)),
-    ]);
+    ];
+    let mut table = Table::new(columns.map(|column| column.kept_if(account.sort.column())));
     let has_unknown = rows.iter().any(|row| row.split.is_some_and(|split| split.unknown_ns > 0));
     for row in rows {
         let time = |ns| time_cell(ns, row.count);

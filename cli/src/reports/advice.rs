@@ -56,12 +56,17 @@ pub(super) fn has_calls(trace: &Trace) -> bool {
     trace.functions().iter().any(|function| function.called)
 }
 
+fn has_muted(trace: &Trace) -> bool {
+    trace.ungrouped_functions().iter().any(|function| function.muted)
+}
+
 /// The estimate of what tracing cost, in words.
-pub(super) fn overhead_text(overhead: Overhead) -> String {
+pub(super) fn overhead_text(trace: &Trace, overhead: Overhead) -> String {
     let (all, each) = (units::duration(overhead.estimated_ns), units::duration(overhead.call_ns));
     let more = if overhead.omits_calls { ", and more for the calls that were left out" } else { "" };
+    let muting = if has_muted(trace) { "; without the budget's muting it would be more" } else { "" };
     format!(
-        "an estimated {all} at {each} a call, {} of the threads' time{more}",
+        "an estimated {all} at {each} a call, {} of the threads' time{more}{muting}",
         units::percent(overhead.share)
     )
 }
@@ -144,7 +149,7 @@ pub(super) fn note_time_behind_muting(trace: &Trace, unsure_ns: u64, all_ns: u64
 
 /// A muted function is missing from the stacks of the calls that it makes.
 pub(super) fn note_muted_callers(trace: &Trace) {
-    if trace.ungrouped_functions().iter().any(|function| function.muted) {
+    if has_muted(trace) {
         note("a caller is the nearest recorded call, and functions that the budget muted may lie between");
     }
 }

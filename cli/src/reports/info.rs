@@ -300,7 +300,7 @@ pub(crate) fn write_overview(
         let (stalls, time) = (units::counted(total.stalls, "wait"), units::duration(total.stalled));
         fact("stalls", &format!("{stalls} for room in a ring, {time} in all"))?;
     }
-    overhead.map_or(Ok(()), |overhead| fact("overhead", &advice::overhead_text(overhead)))
+    overhead.map_or(Ok(()), |overhead| fact("overhead", &advice::overhead_text(trace, overhead)))
 }
 
 /// How much was lost. A count of 0 is shown only if the counts are exact.

@@ -7,7 +7,7 @@ use flightline_format::{Event, Text, Value};
 use serde_json::json;
 
 use crate::testing::TraceBuilder;
-use crate::{Desk, fields};
+use crate::{Desk, Outcome, fields};
 
 const O: u64 = TraceBuilder::ORIGIN;
 
@@ -85,6 +85,12 @@ fn account_suggests_the_filter_for_muted_functions() {
     let desk = Desk::with(game(0).process_event(Event::Muted { function: 3, muted: true, at: O }));
     let table = desk.text("account t.xray");
     assert!(table.contains("FLIGHTLINE_FILTER='*,-app::load'") && table.contains("partial\n"), "{table}");
+    // The overhead is low because of the muting, and not in spite of it.
+    for report in ["account t.xray", "info t.xray"] {
+        assert!(
+            desk.text(report).contains("of the threads' time; without the budget's muting it would be more")
+        );
+    }
 }
 
 #[test]
@@ -321,8 +327,14 @@ fn account_sorts_by_running_time_if_the_trace_has_it() {
     let refused = Desk::with(&trace).run("account t.xray --sort running");
     assert!(refused.status == 1 && refused.stderr.contains("COUNTERS=off-cpu"), "{}", refused.stderr);
     trace.event(Event::OffCpu { state: OffCpuState::Blocked, from: O + 110, to: O + 990 });
-    let rows = Desk::with(trace.exit("sleeps", 1000)).json("account t.xray --sort running");
+    let desk = Desk::with(trace.exit("sleeps", 1000));
+    let rows = desk.json("account t.xray --sort running");
     assert_eq!(fields(&rows["functions"], "name,running_ns"), json!([["works", 100], ["sleeps", 20]]));
+    // It is the last of the optional columns to go, and stays if the rows are sorted by it.
+    for (report, columns) in [("account t.xray", "45"), ("account t.xray --sort running", "30")] {
+        let table = Outcome::of(desk.command(report).env("COLUMNS", columns)).stdout;
+        assert!(table.contains("total  running  calls"), "{table}");
+    }
 }
 
 #[test]

@@ -82,6 +82,7 @@ fn narrow_tables_keep_the_own_name_of_a_template_and_name_the_columns_that_they_
         );
     }
     assert!(table("account").contains("(no room for share, min, p50, p90, p99, max)"));
+    assert!(table("account --sort p99").contains("(no room for share, min, p50, p90, max)"));
 }
 
 #[test]
