@@ -21,6 +21,8 @@ let isFollowing = true;
 let wantsWhole = false;
 /** A new edition rebuilds the labels, which would lose a click on one. */
 let isPressed = false;
+/** The user has scrolled, and so has chosen which threads to watch. */
+let hasScrolled = false;
 /** The view is being moved here, and not by the user. */
 let isOurChange = false;
 let endPause = () => {};
@@ -78,13 +80,19 @@ async function show({ id }, isStillWanted, startWorkspace) {
   if (isFirst) startWorkspace();
   changed("trace");
   changed("layout");
+  withoutTheUser(() => setView(state.view));
+}
+
+/** @param {() => void} move */
+function withoutTheUser(move) {
   isOurChange = true;
-  setView(state.view);
+  move();
   isOurChange = false;
 }
 
 function stopWhenTheUserLooks() {
   on(["view", "selection"], () => isOurChange || setFollowing(false));
+  on(["scroll"], () => (hasScrolled ||= !isOurChange));
   on(["view"], () => isOurChange || (length = lengthOf(state.view)));
   addEventListener("pointerdown", ({ target }) => {
     isPressed = true;
@@ -104,6 +112,7 @@ async function takeNews(startWorkspace) {
   const news = await api.news(wish);
   const isStillWanted = () => (wish === "whole" ? !isFollowing : shown.edition === null || (isFollowing && !isPressed));
   if (news.edition && news.edition.id !== shown.edition) await show(news.edition, isStillWanted, startWorkspace);
+  if (isFollowing && !isPressed && !hasScrolled) withoutTheUser(() => changed("reveal-work"));
   showNews(news, { isFollowing, wasLetGo: typeof wish === "object" && !news.edition });
 }
 

@@ -4,7 +4,7 @@ import { pathOf } from "./format.js";
 
 /** @import { Group, Links, Range, Selection, Trace } from "./types.js" */
 /** @typedef {"trace" | "view" | "scroll" | "layout" | "selection" | "links" | "search" | "group" | "theme" | Move} Topic */
-/** @typedef {"reveal" | "reveal-counter" | "leaving"} Move */
+/** @typedef {"reveal" | "reveal-counter" | "reveal-work" | "leaving"} Move */
 /** @typedef {"collapsed" | "expanded" | "deep"} Fold */
 
 const NARROWEST_VIEW = 10;

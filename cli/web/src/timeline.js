@@ -3,7 +3,7 @@
 import { paintArrows } from "./arrows.js";
 import { find } from "./dom.js";
 import { showLabels } from "./labels.js";
-import { between, layOut } from "./layout.js";
+import { between, CALL_HEIGHT, layOut } from "./layout.js";
 import { Loader } from "./loader.js";
 import { paintCalls, paintCounter, paintFrames, paintGaps, paintMarks, paintOffCpu } from "./paint.js";
 import { paintRuler, ticksOn } from "./ruler.js";
@@ -36,6 +36,7 @@ export class Timeline {
     on(["selection", "links", "theme"], this.repaint);
     on(["reveal"], () => this.#reveal());
     on(["reveal-counter"], () => this.#revealCounter());
+    on(["reveal-work"], () => this.#revealWork());
     this.scroller.addEventListener("scroll", () => {
       if (Math.abs(this.scroller.scrollTop - state.scroll) >= 1) scrollTo(this.scroller.scrollTop);
     });
@@ -113,6 +114,15 @@ export class Timeline {
     if (thread !== null || isHidden) this.#showThread(thread ?? threads.findIndex((other) => other.process === process));
     changed("layout");
     this.#scrollToRow(this.tracks.find(({ kind, index }) => kind === "counter" && index === series));
+  }
+
+  /** Scrolls to the thread with the latest records, if no thread on screen has any in view. */
+  #revealWork() {
+    const { threads } = state.trace;
+    /** @type {(tracks: Track[]) => Track[]} */
+    const working = (tracks) => tracks.filter(({ kind, index }) => kind === "thread" && threads[index].to > state.view.from);
+    if (this.surface.width === 1 || working(this.#onScreen(-CALL_HEIGHT).tracks).length) return;
+    this.#scrollToRow(working(this.tracks).sort((a, b) => threads[b.index].to - threads[a.index].to)[0]);
   }
 
   /**

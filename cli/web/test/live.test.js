@@ -98,6 +98,25 @@ flow("a stream is awaited, scrolls until the user looks, and is followed through
   return tab;
 });
 
+flow("a thread at work comes into sight from below idle ones, until the user scrolls", async ({ folder, start, open }) => {
+  const service = await start({ FLIGHTLINE: "1", FLIGHTLINE_OUTPUT: "t.xray" });
+  await service.tell("idle 60");
+  const tab = await open("--follow", path.join(folder, "t.xray"));
+  await tab.shows(".label.thread", "idle");
+  // It records so little that the idle threads stay loaded. Only the tracks on screen have labels.
+  await service.tell("clock 1000000");
+  await tab.shows(".label.thread", "clock");
+  await tab.page.locator("#scroller").evaluate((scroller) => {
+    scroller.scrollTo(0, 0);
+    scroller.dispatchEvent(new Event("scroll"));
+  });
+  await tab.shows(".label.process", `pid ${service.pid}`);
+  await scrolls(tab);
+  await scrolls(tab);
+  assert.equal(await tab.page.locator(".label.thread", { hasText: "clock" }).count(), 0);
+  return tab;
+});
+
 flow("the calls from before a restart stay in view", async ({ folder, start, open }) => {
   const variables = { FLIGHTLINE: "1", FLIGHTLINE_OUTPUT: "t.xray" };
   const first = await start(variables);

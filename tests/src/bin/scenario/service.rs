@@ -22,6 +22,7 @@ fn serves() {
             "leaves" => leaves(number),
             "numbered" => (0..number).for_each(numbered),
             "busy" => (0..number).for_each(|_| drop(spawn("busy", busy))),
+            "idle" => (0..number).for_each(|_| spawn("idle", || leaves(1)).join().unwrap()),
             "game" => drop(spawn("game", game)),
             "clock" => drop(spawn("clock", move || clock(number))),
             "span" => {
