@@ -78,7 +78,7 @@ fn check_c(sh: &Shell) -> Result<Vec<Cmd<'_>>> {
 /// With the workspace's folder and profile, it reuses the dependencies that have been checked. The package has no tests.
 fn clippy_outside<'a>(sh: &'a Shell, manifest: &str, target: &Path) -> Cmd<'a> {
     cmd!(sh, "cargo clippy --locked --keep-going --manifest-path {manifest} --target-dir {target}")
-        .args(["--config", r#"profile.dev.package."*".debug=false"#])
+        .args(["--config", r#"profile.dev.package."*".debug=false"#, "--config", "profile.dev.opt-level=0"])
         .args(["--all-features", "--bins", "--examples", "--", "-D", "warnings"])
         // Nothing is linked, so Tracy's and libFuzzer's C++ need not be compiled. Any existing file will do.
         .envs([("TRACY_CLIENT_LIB", "none"), ("CUSTOM_LIBFUZZER_PATH", "/dev/null")])

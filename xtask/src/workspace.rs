@@ -28,10 +28,10 @@ pub(crate) fn build_release_cli(sh: &Shell) -> Result<PathBuf> {
     Ok(target_directory(sh)?.join("release/flightline"))
 }
 
-/// Builds every program, and gives their folder. Without `--tests`, the dependencies would get other features than
-/// `cargo test` gives them, and be built a second time.
+/// Builds the programs that the tests run, and gives their folder. Chosen in any other way, their dependencies would get
+/// other features than `cargo test` gives them, and be built a second time.
 pub(crate) fn build_as_tested(sh: &Shell) -> Result<PathBuf> {
-    cmd!(sh, "cargo build --workspace --tests --bins").run()?;
+    cmd!(sh, "cargo build --workspace --tests").run()?;
     Ok(target_directory(sh)?.join("debug"))
 }
 
