@@ -18,7 +18,7 @@ fn seconds(leaf: Leaf) -> f64 {
 
 fn main() {
     let cases: [(&str, Leaf); 4] =
-        [("leaf", traced), ("mark", marked), ("arguments", with_arguments), ("poll", polled)];
+        [("leaf", traced), ("mark", marked), ("arguments", with_arguments), ("future", polled)];
     for (name, leaf) in cases {
         let ratio = |_| {
             let [plain, floor, ours] = [plain, floor, leaf].map(seconds);
