@@ -22,7 +22,9 @@ const PERF: [Tool; 3] = [
 const KERNEL: &str = "[kernel]";
 const FEWEST_SAMPLES: f64 = 5000.0;
 const MOST_POINTS: f64 = 3.0;
+/// The hottest functions are printed, and any other whose shares differ by more than this.
 const TOP: usize = 10;
+const SHOWN_POINTS: f64 = 0.5;
 
 /// Samples by function. The names lack `<` and `>`, which two demanglers may place differently.
 type Profile = BTreeMap<String, f64>;
@@ -52,7 +54,9 @@ fn compare(sh: &Shell, flightline: &Path, thread: &str, program: &[OsString]) ->
         .quiet()
         .ignore_stdout()
         .run()?;
-    let (ours, theirs) = (our_profile(sh, flightline, &trace)?, perfs_profile(sh, &data, thread)?);
+    let aliases = libc_aliases(sh)?;
+    let [ours, theirs] = [our_profile(sh, flightline, &trace)?, perfs_profile(sh, &data, thread)?]
+        .map(|profile| with_one_name_each(profile, &aliases));
     let [our_total, their_total] = [&ours, &theirs].map(|profile| profile.values().sum::<f64>());
     println!("\n{thread}: {our_total} samples of ours and {their_total} of perf\n  ours   perf");
     ensure!(our_total.min(their_total) >= FEWEST_SAMPLES, "the run was too short");
@@ -60,11 +64,14 @@ fn compare(sh: &Shell, flightline: &Path, thread: &str, program: &[OsString]) ->
     let shares = |name: &str| [share(&ours, our_total, name), share(&theirs, their_total, name)];
     let mut names = Vec::from_iter(ours.keys().chain(theirs.keys().filter(|name| !ours.contains_key(*name))));
     names.sort_by(|a, b| shares(b).iter().sum::<f64>().total_cmp(&shares(a).iter().sum()));
-    for name in names.iter().take(TOP) {
+    let difference = |name: &str| (shares(name)[0] - shares(name)[1]).abs();
+    for (_, name) in
+        names.iter().enumerate().filter(|(rank, name)| *rank < TOP || difference(name) > SHOWN_POINTS)
+    {
         let [ours, theirs] = shares(name);
         println!("{ours:5.1}% {theirs:5.1}%  {name:.110}");
     }
-    let worst = names.iter().map(|name| shares(name)).map(|[a, b]| (a - b).abs()).fold(0.0, f64::max);
+    let worst = names.iter().map(|name| difference(name)).fold(0.0, f64::max);
     println!("The greatest difference of any function is {worst:.1} points.");
     ensure!(worst <= MOST_POINTS, "that is more than {MOST_POINTS}");
     Ok(())
@@ -72,6 +79,37 @@ fn compare(sh: &Shell, flightline: &Path, thread: &str, program: &[OsString]) ->
 
 fn plain(name: &str) -> String {
     name.replace(['<', '>'], "")
+}
+
+/// For each name of a function of the C library, the shortest at its address: we say `readlink`, and perf `__GI___readlink`.
+fn libc_aliases(sh: &Shell) -> Result<BTreeMap<String, String>> {
+    let library = cmd!(sh, "cc -print-file-name=libc.so.6").quiet().read()?;
+    let notes = cmd!(sh, "llvm-readelf-22 --notes {library}").quiet().read()?;
+    let id = notes.lines().find_map(|line| line.trim().strip_prefix("Build ID: "));
+    let (folder, file) = id.context("the C library has no build id")?.split_at(2);
+    let symbols = cmd!(sh, "llvm-nm-22 --defined-only /usr/lib/debug/.build-id/{folder}/{file}.debug")
+        .quiet()
+        .read()?;
+    let mut by_address = BTreeMap::<&str, Vec<&str>>::new();
+    for line in symbols.lines() {
+        if let [address, _, name] = Vec::from_iter(line.split(' '))[..] {
+            by_address.entry(address).or_default().push(name);
+        }
+    }
+    let mut aliases = BTreeMap::new();
+    for mut names in by_address.into_values() {
+        names.sort_by_key(|name| name.len());
+        aliases.extend(names.iter().map(|&name| (name.to_owned(), names[0].to_owned())));
+    }
+    Ok(aliases)
+}
+
+fn with_one_name_each(profile: Profile, aliases: &BTreeMap<String, String>) -> Profile {
+    let mut merged = Profile::new();
+    for (name, samples) in profile {
+        *merged.entry(aliases.get(&name).cloned().unwrap_or(name)).or_default() += samples;
+    }
+    merged
 }
 
 fn our_profile(sh: &Shell, flightline: &Path, trace: &Path) -> Result<Profile> {
