@@ -28,10 +28,12 @@ const SHOWN_POINTS: f64 = 0.5;
 
 /// Samples by function. The names lack `<` and `>`, which two demanglers may place differently.
 type Profile = BTreeMap<String, f64>;
+type Aliases = BTreeMap<String, String>;
 
 pub(super) fn run(sh: &Shell, flightline: &Path) -> Result<()> {
     oracles::require(sh, &PERF)?;
-    compare(sh, flightline, "inside", &[inside::build(sh)?.program.into(), "shares".into()])?;
+    let aliases = &libc_aliases(sh)?;
+    compare(sh, flightline, aliases, "inside", &[inside::build(sh)?.program.into(), "shares".into()])?;
 
     let ripgrep = {
         let _in_copy = sh.push_dir(plain_copy(sh, RIPGREP, &target_directory(sh)?.join("proof"))?);
@@ -42,11 +44,23 @@ pub(super) fn run(sh: &Shell, flightline: &Path) -> Result<()> {
     let options =
         [&*ripgrep, "--no-config", "--no-ignore", "--threads=1", "--line-number", r"\b[a-z]+_\w+\("];
     let paths = sources.iter().cycle().take(2000 * sources.len()).map(OsString::from);
-    compare(sh, flightline, "rg", &Vec::from_iter(options.map(OsString::from).into_iter().chain(paths)))
+    compare(
+        sh,
+        flightline,
+        aliases,
+        "rg",
+        &Vec::from_iter(options.map(OsString::from).into_iter().chain(paths)),
+    )
 }
 
 /// `thread` is the name of the program's only thread.
-fn compare(sh: &Shell, flightline: &Path, thread: &str, program: &[OsString]) -> Result<()> {
+fn compare(
+    sh: &Shell,
+    flightline: &Path,
+    aliases: &Aliases,
+    thread: &str,
+    program: &[OsString],
+) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let [data, trace] = ["perf.data", "t.xray"].map(|name| scratch.path().join(name));
     // Its rate has no factor in common with ours, so neither finds the program in the other's interrupt more than by chance.
@@ -54,9 +68,8 @@ fn compare(sh: &Shell, flightline: &Path, thread: &str, program: &[OsString]) ->
         .quiet()
         .ignore_stdout()
         .run()?;
-    let aliases = libc_aliases(sh)?;
     let [ours, theirs] = [our_profile(sh, flightline, &trace)?, perfs_profile(sh, &data, thread)?]
-        .map(|profile| with_one_name_each(profile, &aliases));
+        .map(|profile| with_one_name_each(profile, aliases));
     let [our_total, their_total] = [&ours, &theirs].map(|profile| profile.values().sum::<f64>());
     println!("\n{thread}: {our_total} samples of ours and {their_total} of perf\n  ours   perf");
     ensure!(our_total.min(their_total) >= FEWEST_SAMPLES, "the run was too short");
@@ -82,7 +95,7 @@ fn plain(name: &str) -> String {
 }
 
 /// For each name of a function of the C library, the shortest at its address: we say `readlink`, and perf `__GI___readlink`.
-fn libc_aliases(sh: &Shell) -> Result<BTreeMap<String, String>> {
+fn libc_aliases(sh: &Shell) -> Result<Aliases> {
     let library = cmd!(sh, "cc -print-file-name=libc.so.6").quiet().read()?;
     let notes = cmd!(sh, "llvm-readelf-22 --notes {library}").quiet().read()?;
     let id = notes.lines().find_map(|line| line.trim().strip_prefix("Build ID: "));
@@ -104,7 +117,7 @@ fn libc_aliases(sh: &Shell) -> Result<BTreeMap<String, String>> {
     Ok(aliases)
 }
 
-fn with_one_name_each(profile: Profile, aliases: &BTreeMap<String, String>) -> Profile {
+fn with_one_name_each(profile: Profile, aliases: &Aliases) -> Profile {
     let mut merged = Profile::new();
     for (name, samples) in profile {
         *merged.entry(aliases.get(&name).cloned().unwrap_or(name)).or_default() += samples;
