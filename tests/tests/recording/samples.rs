@@ -218,23 +218,32 @@ fn a_library_is_named_by_its_symbols_or_its_debug_file_or_else_as_a_whole() {
     });
 }
 
-#[test]
-#[ignore = "needs perf_event_open and cc: run `cargo xtask test`"]
-fn a_sample_is_named_after_the_library_that_was_loaded_at_its_time() {
+fn assert_each_turn_has_its_own_library(name: &str) {
     for mode in MODES {
         despite_stalls(|| {
-            let run =
-                scenario("reloads_for_a_worker ./first.so ./second.so").mode(mode).set("SAMPLE", "2kHz");
+            let run = scenario(&format!("{name} ./first.so ./second.so")).mode(mode).set("SAMPLE", "2kHz");
             build_libraries(&run, "first second", "");
             let finished = run.succeed();
-            for (of, own, other) in [("first", "in_first", "in_second"), ("second", "in_second", "in_first")]
-            {
-                let report = hotspots(of, &finished.trace().path);
-                // A writer that loses its core at the wrong moment may still mistake one turn.
-                assert!(self_ms(&report, own) > 40.0 && self_ms(&report, other) < 7.0, "{mode}: {report}");
+            for (own, other) in [("first", "second"), ("second", "first")] {
+                let report = hotspots(&format!("{own}_turn"), &finished.trace().path);
+                let [own, other] = [own, other].map(|name| self_ms(&report, &format!("in_{name}")));
+                // One sample may have a time that is just on the wrong side of a call's edge.
+                assert!(own > 70.0 && other + self_ms(&report, "[unknown]") < 1.0, "{mode}: {report}");
             }
         });
     }
+}
+
+#[test]
+#[ignore = "needs perf_event_open and cc: run `cargo xtask test`"]
+fn a_sample_is_named_after_the_library_that_was_loaded_at_its_time() {
+    assert_each_turn_has_its_own_library("reloads_for_a_worker");
+}
+
+#[test]
+#[ignore = "needs perf_event_open and cc: run `cargo xtask test`"]
+fn libraries_that_several_threads_load_keep_their_order() {
+    assert_each_turn_has_its_own_library("reloads_on_two_threads");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use super::file::TraceFile;
 use super::kernel::symbols::Symbols;
 use super::output::OutputFile;
 use super::path::TracePath;
-use super::threads::{WatchedThread, WatchedThreads};
+use super::threads::{OtherThreads, WatchedThread, WatchedThreads};
 use super::{claim, messages};
 use crate::engine::platform::memory::Pages;
 use crate::engine::platform::stderr::say;
@@ -114,9 +114,9 @@ impl Flight {
     fn forget_oldest(&mut self, context: &Context, threads: &mut WatchedThreads) -> bool {
         let (mut ended, mut bytes) = (0, 0);
         for index in 0..threads.all.len() {
-            let thread = threads.prepared(index, context);
+            let (thread, others) = threads.single_out(index);
             thread.check_for_end();
-            thread.read_kernel_log(context);
+            thread.read_kernel_log(context, others);
             if thread.has_ended() {
                 (ended, bytes) = (ended + 1, bytes + thread.shrink());
             }
@@ -203,14 +203,14 @@ impl Flight {
         file.add_new_settings(context);
         let (count, mut left_out_ns) = (threads.all.len(), self.forgotten_ns);
         for index in 0..count {
-            let thread = threads.prepared(index, context);
+            let (thread, others) = threads.single_out(index);
             let left = most.map_or(usize::MAX, |most| most.saturating_sub(file.final_size()) as usize);
             let share = left / (count - index);
             if thread.has_ended() && share < THREAD_BYTES {
                 left_out_ns = left_out_ns.max(thread.ended_with_others_work());
                 continue;
             }
-            if self.write_thread(context, thread, &mut file, epoch, share).is_err() {
+            if self.write_thread(context, thread, others, &mut file, epoch, share).is_err() {
                 let tid = thread.state.os_thread.id();
                 say(format_args!(
                     "a snapshot lacks thread {tid}, whose ring was overwritten faster than it could be read"
@@ -238,6 +238,7 @@ impl Flight {
         &mut self,
         context: &Context,
         thread: &mut WatchedThread,
+        others: OtherThreads<'_>,
         file: &mut TraceFile,
         epoch: u64,
         share: usize,
@@ -247,8 +248,8 @@ impl Flight {
         let captured = MAILBOX
             .compute(|| capture(thread.state.ring(), epoch, Position::START, &mut self.scratch, open))
             .ok_or(Damaged)?;
-        thread.read_kernel_log(context);
-        thread.cover_with_kernel_log(context, true);
+        thread.read_kernel_log(context, others);
+        thread.cover_with_kernel_log(context, others, true);
         thread.new_name();
         let (ring, mut piece) = (thread.state.ring(), captured.piece);
         // What follows the capture is known only if the thread has recorded nothing since.

@@ -7,7 +7,7 @@ use flightline_ring::{Batch, Records, Track, WORD};
 
 use super::context::Context;
 use super::parts::{Parts, PartsTarget};
-use super::threads::{WatchedThread, WatchedThreads};
+use super::threads::{OtherThreads, WatchedThread, WatchedThreads};
 use crate::engine::platform::memory::Pages;
 use crate::engine::recording::outcome::Failure;
 use crate::engine::recording::{losses, persist};
@@ -51,9 +51,9 @@ impl Stream {
     ) -> Result<bool, Failure> {
         let mut words = 0;
         for index in 0..threads.all.len() {
-            let thread = threads.prepared(index, context);
+            let (thread, others) = threads.single_out(index);
             thread.check_for_end();
-            words += self.write_thread(context, thread, thread.has_ended())?;
+            words += self.write_thread(context, thread, others, thread.has_ended())?;
         }
         self.write_process_events(context);
         let (file, age) = (&mut self.parts.file, context.time.age());
@@ -88,6 +88,7 @@ impl Stream {
         &mut self,
         context: &Context,
         thread: &mut WatchedThread,
+        others: OtherThreads<'_>,
         is_last: bool,
     ) -> Result<u64, Failure> {
         let ring = thread.state.ring();
@@ -96,9 +97,9 @@ impl Stream {
         let complete_until = if ring.holds_calls() { 0 } else { thread.kernel_log.latest };
         // In this order, so that the losses are not later than the records, and the kernel's events not earlier.
         let (losses, end) = (ring.losses(), ring.end());
-        thread.read_kernel_log(context);
+        thread.read_kernel_log(context, others);
         if is_last || thread.track.as_ref().is_none_or(|track| track.position() != end) {
-            thread.cover_with_kernel_log(context, is_last);
+            thread.cover_with_kernel_log(context, others, is_last);
         }
         let new_name = (is_last || thread.has_just_gone_idle()).then(|| thread.new_name()).flatten();
         let now = (is_last && !thread.has_ended()).then(|| context.time.now());
@@ -125,7 +126,8 @@ impl Stream {
     /// Writes all that is left at the end of the recording, and ends every thread.
     pub(super) fn drain(&mut self, context: &Context, threads: &mut WatchedThreads) -> Result<(), Failure> {
         for index in 0..threads.all.len() {
-            self.write_thread(context, threads.prepared(index, context), true)?;
+            let (thread, others) = threads.single_out(index);
+            self.write_thread(context, thread, others, true)?;
         }
         self.write_process_events(context);
         threads.gap_for_missing(context).inspect(|gap| self.parts.file.blocks.process_event(gap));

@@ -56,17 +56,22 @@ impl WatchedThread {
         self.idle_passes == 4
     }
 
-    pub(super) fn read_kernel_log(&mut self, context: &Context) {
-        self.kernel_log.read(context);
+    pub(super) fn read_kernel_log(&mut self, context: &Context, others: OtherThreads<'_>) {
+        self.kernel_log.read(context, others.kernel_logs());
         if self.has_ended() {
             self.kernel_log.close();
         }
     }
 
     /// Has the kernel's log cover the time of records that are about to be written, perhaps as the `last` in their file.
-    pub(super) fn cover_with_kernel_log(&mut self, context: &Context, last: bool) {
+    pub(super) fn cover_with_kernel_log(&mut self, context: &Context, others: OtherThreads<'_>, last: bool) {
         let ended = self.ended_ns.map(|ended_ns| context.time.ticks_at(ended_ns));
-        self.kernel_log.cover(context, ended.unwrap_or_else(|| context.time.now()), last);
+        self.kernel_log.cover(
+            context,
+            others.kernel_logs(),
+            ended.unwrap_or_else(|| context.time.now()),
+            last,
+        );
     }
 
     /// For a thread that has ended: frees all but its events, and gives the bytes that those take.
@@ -87,6 +92,16 @@ impl WatchedThread {
     }
 }
 
+/// All threads but the one that the writer is at.
+#[derive(Clone, Copy)]
+pub(super) struct OtherThreads<'a>([&'a [WatchedThread]; 2]);
+
+impl<'a> OtherThreads<'a> {
+    fn kernel_logs(self) -> impl Iterator<Item = &'a KernelLog> + Clone {
+        self.0.into_iter().flatten().map(|thread| &thread.kernel_log)
+    }
+}
+
 pub(super) struct WatchedThreads {
     recording_number: u32,
     pub(super) all: PageVec<WatchedThread>,
@@ -96,8 +111,6 @@ pub(super) struct WatchedThreads {
     pub(super) listed_at: u64,
     /// There was no memory to take a thread in, at the latest try.
     lacks_a_thread: bool,
-    /// When the mappings in their logs are next worth reading, on `CLOCK_MONOTONIC`.
-    mappings_due_ns: u64,
 }
 
 impl WatchedThreads {
@@ -108,7 +121,6 @@ impl WatchedThreads {
             leftovers: PageVec::new()?,
             listed_at: 0,
             lacks_a_thread: false,
-            mappings_due_ns: 0,
         })
     }
 
@@ -139,17 +151,10 @@ impl WatchedThreads {
         self.all[known..].reverse();
     }
 
-    /// Thread number `index`, whose kernel log is about to be read. Its samples may be in code that any other has mapped.
-    pub(super) fn prepared(&mut self, index: usize, context: &Context) -> &mut WatchedThread {
-        if let Some(symbols) = context.symbols.borrow_mut().as_mut()
-            && let began = clock::monotonic_ns()
-            && (index == 0 || began >= self.mappings_due_ns)
-        {
-            self.all.iter_mut().for_each(|thread| thread.kernel_log.read_mappings(context, symbols));
-            // With many threads, it must not take the time of all for each.
-            self.mappings_due_ns = began + 10 * (clock::monotonic_ns() - began);
-        }
-        &mut self.all[index]
+    pub(super) fn single_out(&mut self, index: usize) -> (&mut WatchedThread, OtherThreads<'_>) {
+        let (before, rest) = self.all.split_at_mut(index);
+        let (thread, after) = rest.split_at_mut(1);
+        (&mut thread[0], OtherThreads([before, after]))
     }
 
     /// For a file that is about to end: the gap of unknown size that stands for threads which are not among these.

@@ -22,6 +22,7 @@ crate::scenarios![
     one_frame_burns,
     calls_libraries,
     reloads_for_a_worker,
+    reloads_on_two_threads,
     generates_code,
 ];
 
@@ -167,16 +168,15 @@ fn one_frame_burns() {
 }
 
 /// Loads the library at `path`, gives its function `work` to `then`, and unloads it.
-fn with_library(path: &str, then: impl FnOnce(extern "C" fn())) {
+fn with_library<T>(path: &str, then: impl FnOnce(extern "C" fn()) -> T) -> T {
     // SAFETY: the test has built the library, whose `work` has that type.
     unsafe {
         let library = libc::dlopen(CString::new(path).unwrap().as_ptr(), libc::RTLD_NOW);
         assert!(!library.is_null());
-        then(std::mem::transmute::<*mut libc::c_void, extern "C" fn()>(libc::dlsym(
-            library,
-            c"work".as_ptr(),
-        )));
+        let work = libc::dlsym(library, c"work".as_ptr());
+        let result = then(std::mem::transmute::<*mut libc::c_void, extern "C" fn()>(work));
         libc::dlclose(library);
+        result
     }
 }
 
@@ -190,37 +190,56 @@ fn calls_libraries() {
     (0..).map(argument).take_while(|path| !path.is_empty()).for_each(|path| with_library(&path, calling));
 }
 
-/// Two libraries take turns at one address. One thread loads them, and another runs them.
-fn reloads_for_a_worker() {
-    #[traced]
-    fn first(work: extern "C" fn()) {
-        on_cpu_for(3, || work());
-    }
-    #[traced]
-    fn second(work: extern "C" fn()) {
-        on_cpu_for(3, || work());
-    }
-    let ((ask, asked), (answer, answered)) = (channel::<(fn(extern "C" fn()), _)>(), channel());
-    leaves(1);
+#[traced]
+fn first_turn(work: extern "C" fn()) {
+    on_cpu_for(3, || work());
+}
+
+#[traced]
+fn second_turn(work: extern "C" fn()) {
+    on_cpu_for(3, || work());
+}
+
+const TURNS: [fn(extern "C" fn()); 2] = [first_turn, second_turn];
+
+/// Starts a thread, and gives a function that waits while that does `work`.
+fn worker<T: Send + 'static>(work: impl Fn(T) + Send + 'static) -> impl Fn(T) {
+    let ((ask, asked), (answer, answered)) = (channel(), channel());
     spawn("worker", move || {
-        for (call, work) in asked {
-            call(work);
-            answer.send(()).unwrap();
-        }
+        leaves(1);
+        answer.send(()).unwrap();
+        asked.into_iter().for_each(|task| answer.send(work(task)).unwrap());
     });
-    for (index, call) in [first, second].into_iter().enumerate().cycle().take(60) {
-        with_library(&argument(index), |work| {
-            ask.send((call, work)).unwrap();
-            answered.recv().unwrap();
-        });
+    answered.recv().unwrap();
+    move |task| {
+        ask.send(task).unwrap();
+        answered.recv().unwrap();
     }
 }
 
-/// Maps 30,000 separate pages of code, as a host of WebAssembly may.
-fn generates_code() {
+/// Two libraries take turns at one address. One thread loads them, and another runs them.
+fn reloads_for_a_worker() {
+    let run = with_library(&argument(0), |_| {
+        // They come before the libraries in the kernel's list, so turns pass while the writer reads that.
+        map_pages_of_code(3000);
+        leaves(1);
+        worker(|(index, work): (usize, _)| TURNS[index](work))
+    });
+    for index in (0..2).cycle().take(100) {
+        with_library(&argument(index), |work| run((index, work)));
+    }
+}
+
+/// The same, but each has a thread of its own that loads and runs it.
+fn reloads_on_two_threads() {
+    let workers = [0, 1].map(|index| worker(move |()| with_library(&argument(index), TURNS[index])));
+    workers.iter().cycle().take(100).for_each(|run| run(()));
+}
+
+/// Maps separate pages of code, as a host of WebAssembly may.
+fn map_pages_of_code(count: usize) {
     const PAGE: usize = 64 << 10;
-    leaves(1);
-    for _ in 0..30_000 {
+    for _ in 0..count {
         // SAFETY: a new mapping, of which half is made executable.
         unsafe {
             let pages =
@@ -228,6 +247,11 @@ fn generates_code() {
             assert_eq!(libc::mprotect(pages, PAGE, libc::PROT_READ | libc::PROT_EXEC), 0);
         }
     }
+}
+
+fn generates_code() {
+    leaves(1);
+    map_pages_of_code(30_000);
     // A debug build's writer may be over 100 ms behind by now, and samples are lost until it catches up.
     burning(600);
 }

@@ -1,5 +1,6 @@
 //! The kernel's log of one thread: its context switches, its samples, and the code that it maps.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -41,7 +42,8 @@ pub(crate) enum Logged<'a> {
     Throttled,
     Unthrottled,
     Sample(Stack<'a>),
-    Mapped(CodeMapping<'a>),
+    /// The thread has mapped code. This is the last chance for [`ThreadLog::take_next_mapping`] to say which.
+    Mapped,
 }
 
 /// Where a thread was, in user mode.
@@ -71,7 +73,7 @@ impl<'a> Stack<'a> {
 
 /// `words` are those of an `MMAP2` record, after its header.
 fn decode_mapping(words: &[u64]) -> Option<CodeMapping<'_>> {
-    let &[_, start, length, offset, _, inode, _, _, ref path @ ..] = words else { return None };
+    let &[_, start, length, offset, _, inode, _, _, ref path @ .., _time] = words else { return None };
     // SAFETY: the bytes are those of the words.
     let path = unsafe { std::slice::from_raw_parts(path.as_ptr().cast::<u8>(), size_of_val(path)) };
     let path = path.split(|&byte| byte == 0).next()?;
@@ -94,15 +96,17 @@ fn decode(header: u64, body: &[u64]) -> Option<(u64, Logged<'_>)> {
             time,
             Logged::Sample(Stack::decode(rest).unwrap_or(Stack { running: 0, top: None, callers: &[] })),
         ),
-        (MMAP2, &[ref rest @ .., time]) => (time, Logged::Mapped(decode_mapping(rest)?)),
+        (MMAP2, &[.., time]) => (time, Logged::Mapped),
         _ => return None,
     })
 }
 
 pub(crate) struct ThreadLog {
     words: Pages<AtomicU64>,
-    /// The place up to which its mappings have been read.
-    mappings_read: u64,
+    /// The records follow a page of the kernel's own fields.
+    page_words: usize,
+    /// The place up to which its mappings have been taken. They are wanted ahead of the other records.
+    mappings_taken: Cell<u64>,
 }
 
 impl ThreadLog {
@@ -152,9 +156,11 @@ impl ThreadLog {
         // The mapping keeps the event alive, so a thousand threads take no descriptor.
         close(fd);
         // That is how the kernel says that the user has no more locked memory.
-        words.map(|words| Self { words, mappings_read: 0 }).map_err(|error| {
-            if error == OsError(libc::EPERM) { Unavailable::NoLockedMemory } else { error.into() }
-        })
+        words.map(|words| Self { words, page_words: page_size() / 8, mappings_taken: Cell::new(0) }).map_err(
+            |error| {
+                if error == OsError(libc::EPERM) { Unavailable::NoLockedMemory } else { error.into() }
+            },
+        )
     }
 
     /// Acquire, and release for the tail: the kernel's protocol. It publishes records with the head, and reuses their
@@ -168,18 +174,19 @@ impl ThreadLog {
     }
 
     fn data(&self) -> &[AtomicU64] {
-        &self.words[page_size() / 8..]
+        &self.words[self.page_words..]
     }
 
     /// Gives `take` the records since the last call, each with its time on `CLOCK_MONOTONIC` as that reads outside any
     /// time namespace. `true` means that the log was too full to be sure of the next.
-    pub(crate) fn read(&mut self, mut take: impl FnMut(u64, Logged<'_>)) -> bool {
+    pub(crate) fn read(&self, mut take: impl FnMut(u64, Logged<'_>)) -> bool {
         let mut was_full = false;
         // What was written before a loss must be read now, or it would later pass for a sign that there was none.
         for _ in 0..4 {
             let (first, end) = (self.tail(), self.head());
-            let is_new = |place, kind| kind != MMAP2 || place >= self.mappings_read;
-            self.each_record(first..end, is_new, &mut take);
+            self.each_record(first..end, |header, body| {
+                decode(header, body).into_iter().for_each(|(time, logged)| take(time, logged));
+            });
             self.words[Self::TAIL_WORD].store(8 * end, Release);
             // The kernel may have gone on writing while `take` was at work.
             if (self.head() - first) as usize + MAX_RECORD_WORDS <= self.data().len() {
@@ -190,34 +197,47 @@ impl ThreadLog {
         was_full
     }
 
-    /// Gives `take` the mappings ahead of [`ThreadLog::read`], which then leaves them out.
-    pub(crate) fn read_mappings(&mut self, mut take: impl FnMut(u64, Logged<'_>)) {
-        let places = self.mappings_read.max(self.tail())..self.head();
-        self.mappings_read = places.end;
-        self.each_record(places, |_, kind| kind == MMAP2, &mut take);
+    /// The time of the first mapping that is not taken.
+    pub(crate) fn next_mapping_time(&self) -> Option<u64> {
+        self.next_mapping().map(|record| self.word(record.end - 1))
     }
 
-    /// `is_wanted` is given a record's place and its kind.
-    fn each_record(
-        &self,
-        Range { start: mut next, end }: Range<u64>,
-        is_wanted: impl Fn(u64, u32) -> bool,
-        take: &mut impl FnMut(u64, Logged<'_>),
-    ) {
-        if next == end {
+    pub(crate) fn take_next_mapping(&self, mut take: impl FnMut(&CodeMapping<'_>)) {
+        let Some(record) = self.next_mapping() else { return };
+        self.mappings_taken.set(record.end);
+        self.each_record(record, |_, body| decode_mapping(body).iter().for_each(&mut take));
+    }
+
+    fn next_mapping(&self) -> Option<Range<u64>> {
+        let places = self.mappings_taken.get().max(self.tail())..self.head();
+        let found = self.records(places.clone()).find(|record| self.word(record.start) as u32 == MMAP2);
+        self.mappings_taken.set(found.as_ref().map_or(places.end, |record| record.start));
+        found
+    }
+
+    /// Relaxed: the place is between the tail and the head, which order it.
+    fn word(&self, place: u64) -> u64 {
+        let data = self.data();
+        data[place as usize % data.len()].load(Relaxed)
+    }
+
+    /// The places of each record's words.
+    fn records(&self, places: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let record =
+            move |start| (start < places.end).then(|| start..start + ((self.word(start) >> 48) / 8).max(1));
+        std::iter::successors(record(places.start), move |before| record(before.end))
+    }
+
+    /// Gives `take` each record's header, and its other words.
+    fn each_record(&self, places: Range<u64>, mut take: impl FnMut(u64, &[u64])) {
+        if places.is_empty() {
             return;
         }
-        let (data, mut room) = (self.data(), [0; MAX_RECORD_WORDS]);
-        let word = |index: u64| data[index as usize % data.len()].load(Relaxed);
-        while next < end {
-            let (place, header) = (next, word(next));
-            let words = ((header >> 48) / 8).max(1);
-            next += words;
-            if is_wanted(place, header as u32) {
-                let body = &mut room[..(words as usize - 1).min(MAX_RECORD_WORDS)];
-                (place + 1..).zip(&mut *body).for_each(|(index, slot)| *slot = word(index));
-                decode(header, body).into_iter().for_each(|(time, logged)| take(time, logged));
-            }
+        let mut room = [0; MAX_RECORD_WORDS];
+        for Range { start, end } in self.records(places) {
+            let body = &mut room[..((end - start - 1) as usize).min(MAX_RECORD_WORDS)];
+            (start + 1..).zip(&mut *body).for_each(|(place, slot)| *slot = self.word(place));
+            take(self.word(start), body);
         }
     }
 }

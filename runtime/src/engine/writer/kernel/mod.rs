@@ -1,5 +1,6 @@
 //! What the kernel records of one thread, on its way from the kernel's log to the side stream of a track.
 
+mod mappings;
 mod module;
 mod modules;
 mod off_cpu;
@@ -9,6 +10,7 @@ mod switch_rate;
 pub(super) mod symbols;
 mod timer;
 
+use self::mappings::KernelMappings;
 use self::off_cpu::{OffCpuEvents, OffCpuLog};
 use self::sample_events::SampleEvents;
 use self::samples::SampleLog;
@@ -71,23 +73,12 @@ impl KernelLog {
         self.off_cpu.is_on()
     }
 
-    /// Takes in the code that the thread has mapped, in which other threads may have run since.
-    pub(super) fn read_mappings(&mut self, context: &Context, symbols: &mut Symbols) {
-        let Some(source) = &mut self.source else { return };
-        source.read_mappings(|kernel_time, logged| {
-            if let Logged::Mapped(mapping) = logged {
-                symbols.note_mapping(&mapping, context.time.ticks_at_kernel_time(kernel_time));
-            }
-        });
-    }
-
-    /// Takes in the log's new records.
-    pub(super) fn read(&mut self, context: &Context) {
+    /// Takes in the log's new records. Its samples may be in code that the threads of `others` have mapped.
+    pub(super) fn read<'a>(&mut self, context: &Context, others: impl Iterator<Item = &'a Self> + Clone) {
         let Self { source: Some(source), off_cpu, samples, switch_rate, latest, .. } = self else { return };
         let (time, mut symbols) = (&context.time, context.symbols.borrow_mut());
         let now = time.now();
         samples.iter_mut().for_each(|samples| samples.begin_reading(now));
-        symbols.iter_mut().for_each(|symbols| symbols.begin_reading(now));
         let is_full = source.read(|kernel_time, logged| {
             // The rate changes a little from pass to pass, which must not reorder them.
             *latest = time.ticks_at_kernel_time(kernel_time).max(*latest);
@@ -96,7 +87,15 @@ impl KernelLog {
                 rate.add_switch(*latest);
             }
             if let Some((samples, symbols)) = samples.as_mut().zip(symbols.as_mut()) {
-                samples.take_in(*latest, logged, symbols);
+                let logs = others.clone().filter_map(|other| other.source.as_ref()).chain([&*source]);
+                let mappings = KernelMappings { logs, time };
+                if matches!(logged, Logged::Mapped)
+                    && source.next_mapping_time().is_some_and(|it| it <= kernel_time)
+                {
+                    symbols.take_in_mappings(*latest, &mappings);
+                }
+                samples
+                    .take_in(*latest, logged, |stack, ids| symbols.of_stack(stack, *latest, &mappings, ids));
             }
         });
         samples.iter_mut().filter(|_| is_full).for_each(SampleLog::note_full_log);
@@ -108,13 +107,19 @@ impl KernelLog {
 
     /// Makes sure that the log speaks for the time up to `now`, whose records are about to be written. If those
     /// are the `last` in their file, nothing can wait for a later pass.
-    pub(super) fn cover(&mut self, context: &Context, now: u64, last: bool) {
+    pub(super) fn cover<'a>(
+        &mut self,
+        context: &Context,
+        others: impl Iterator<Item = &'a Self> + Clone,
+        now: u64,
+        last: bool,
+    ) {
         if self.is_refused {
             self.off_cpu.add_unknown(now);
         }
         if let Some(wait) = self.samples.as_ref().and_then(SampleLog::wait_for_timer) {
             sync::sleep(wait);
-            self.read(context);
+            self.read(context, others);
         }
         self.samples.iter_mut().for_each(|samples| samples.cover(now, last));
     }

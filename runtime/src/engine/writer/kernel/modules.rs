@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::mappings::Mappings;
 use super::module::{Found, Module};
 use super::symbols::Names;
-use crate::engine::platform::maps::{self, CodeMapping};
+use crate::engine::platform::maps::CodeMapping;
 use crate::engine::platform::memory::PageVec;
 use crate::engine::platform::{OsResult, clock};
 
@@ -22,10 +23,11 @@ pub(super) struct Modules {
     current: PageVec<Module>,
     /// The latest that others have taken the place of, for the samples that have yet to be read.
     replaced: [Option<Module>; MAX_REPLACED],
-    /// The time on the recording's clock, and that at which the kernel's list was last read.
-    pub(super) now: u64,
+    /// The time on the recording's clock up to which the threads' logs hold no news.
+    logged_until: u64,
+    /// That at which the latest reading of the kernel's list began.
     listed_at: u64,
-    /// The latter on `CLOCK_MONOTONIC`, and how long the reading took.
+    /// When it ended, on `CLOCK_MONOTONIC`, and how long it took.
     listed_ns: u64,
     listing_took_ns: u64,
 }
@@ -33,32 +35,41 @@ pub(super) struct Modules {
 impl Modules {
     pub(super) fn new() -> OsResult<Self> {
         let (current, replaced) = (PageVec::new()?, [const { None }; MAX_REPLACED]);
-        Ok(Self { current, replaced, now: 0, listed_at: 0, listed_ns: 0, listing_took_ns: 0 })
+        Ok(Self { current, replaced, logged_until: 0, listed_at: 0, listed_ns: 0, listing_took_ns: 0 })
     }
 
-    /// Takes in a mapping that a thread has made `at` this time.
-    pub(super) fn note_new(&mut self, mapping: &CodeMapping<'_>, at: u64) {
-        self.note(mapping, [at, at], |module| module.has(mapping) && !module.is_rewritten());
+    /// Takes in the mappings that threads have logged, at least up to the time `until`.
+    pub(super) fn take_in_logged(&mut self, until: u64, mappings: &impl Mappings) {
+        self.logged_until = mappings.each_logged(until.max(mappings.now()), |mapping, at| {
+            self.note(mapping, [at; 3], |module| module.has(mapping) && !module.is_rewritten());
+        });
     }
 
-    /// Takes in a mapping that was made between two times. `is_known` tells the module that it is a part of.
+    /// The places in `current` of the modules that have some of `addresses`.
+    fn overlapping(&self, addresses: &Range<u64>) -> Range<usize> {
+        self.current.partition_point(|it| it.addresses.end <= addresses.start)
+            ..self.current.partition_point(|it| it.addresses.start < addresses.end)
+    }
+
+    /// Takes in a mapping that was made after the time `earliest`, and was there at some time from `seen` to `latest`.
+    /// `is_known` tells the module that it is a part of.
     fn note(
         &mut self,
         mapping: &CodeMapping<'_>,
-        [earliest, latest]: [u64; 2],
+        [earliest, seen, latest]: [u64; 3],
         is_known: impl Fn(&Module) -> bool,
     ) {
-        let (start, end) = (mapping.addresses.start, mapping.addresses.end);
-        let overlapping = |all: &[Module]| {
-            all.partition_point(|it| it.addresses.end <= start)
-                ..all.partition_point(|it| it.addresses.start < end)
-        };
-        let mut since = 0;
-        while let Some(other) = overlapping(&self.current).find(|&at| !is_known(&self.current[at])) {
-            since = latest;
+        let addresses @ &Range { start, end } = &mapping.addresses;
+        let is_newer = |module: &Module| module.times.start > seen && !is_known(module);
+        if self.current[self.overlapping(addresses)].iter().any(is_newer) {
+            return;
+        }
+        let mut since = None;
+        while let Some(other) = self.overlapping(addresses).find(|&at| !is_known(&self.current[at])) {
+            since = Some(latest);
             self.evict(other, start, earliest);
         }
-        let Range { start: first, end: after } = overlapping(&self.current);
+        let Range { start: first, end: after } = self.overlapping(addresses);
         match [first, first.wrapping_sub(1)]
             .into_iter()
             .find(|&at| self.current.get(at).is_some_and(&is_known))
@@ -72,11 +83,18 @@ impl Modules {
             }
             None if self.current.len() == MAX_MODULES => {}
             None => {
+                let since = since.unwrap_or_else(|| self.vacant_since(addresses));
                 if Module::new(mapping, since).is_some_and(|module| self.current.push(module).is_ok()) {
                     self.current[first..].rotate_right(1);
                 }
             }
         }
+    }
+
+    /// When the last of the replaced modules that had some of `addresses` went.
+    fn vacant_since(&self, &Range { start, end }: &Range<u64>) -> u64 {
+        let had_some = |module: &&Module| module.addresses.start < end && start < module.addresses.end;
+        self.replaced.iter().flatten().filter(had_some).map(|module| module.times.end).max().unwrap_or(0)
     }
 
     /// Makes way for a mapping that begins at the address `start`, and that was not there before the time `until`.
@@ -93,11 +111,20 @@ impl Modules {
     }
 
     /// Reads the kernel's list, unless that would take more than one part in `share` of the time.
-    fn list_if_affordable(&mut self, share: u64) {
+    fn list_if_affordable(&mut self, share: u64, mappings: &impl Mappings) {
         let began = clock::monotonic_ns();
         if began >= self.listed_ns + share * self.listing_took_ns {
-            let times = [std::mem::replace(&mut self.listed_at, self.now), self.now];
-            maps::each_code_mapping(|mapping| self.note(&mapping, times, |module| module.has(&mapping)));
+            let seen = mappings.now();
+            let earliest = std::mem::replace(&mut self.listed_at, seen);
+            mappings.each_listed(|mapping| {
+                let (is_known, mut latest) = (|module: &Module| module.has(&mapping), seen);
+                // The list cannot say when one module took the place of another, but a log may.
+                if !self.current[self.overlapping(&mapping.addresses)].iter().all(is_known) {
+                    latest = mappings.now();
+                    self.take_in_logged(latest, mappings);
+                }
+                self.note(&mapping, [earliest, seen, latest], is_known);
+            });
             // A writer that had to wait for a core must not put off the next reading for long.
             self.listed_ns = clock::monotonic_ns();
             self.listing_took_ns = (self.listed_ns - began).min(2 * self.listing_took_ns + 100_000);
@@ -114,12 +141,108 @@ impl Modules {
     }
 
     /// The symbol of an address at which a thread has run, and which so must be in some module.
-    pub(super) fn running_at(&mut self, address: u64, at: u64, names: &mut Names) -> Option<u32> {
-        self.list_if_affordable(SHARE_FOR_ROUTINE);
+    pub(super) fn running_at(
+        &mut self,
+        address: u64,
+        at: u64,
+        mappings: &impl Mappings,
+        names: &mut Names,
+    ) -> Option<u32> {
+        if at > self.logged_until {
+            self.take_in_logged(at, mappings);
+        }
+        self.list_if_affordable(SHARE_FOR_ROUTINE, mappings);
         let found = self.find(address, at, names).or_else(|| {
-            self.list_if_affordable(SHARE_FOR_UNKNOWN);
+            self.list_if_affordable(SHARE_FOR_UNKNOWN, mappings);
             self.find(address, at, names)
         });
         found.map(|found| found.id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+
+    use super::*;
+
+    /// A library's first page, its number of pages, and its inode.
+    type Library = (u64, u64, u64);
+
+    const A: Library = (1, 4, 1);
+    const B: Library = (1, 2, 2);
+    const C: Library = (1, 4, 3);
+
+    fn mapping((page, pages, inode): Library) -> CodeMapping<'static> {
+        CodeMapping { addresses: page << 12..(page + pages) << 12, offset: 0, inode, path: b"" }
+    }
+
+    /// Each look at the list takes from the time 100 to 200, in which `meanwhile` is logged.
+    struct Kernel {
+        now: Cell<u64>,
+        logged: RefCell<Vec<(Library, u64)>>,
+        meanwhile: Vec<(Library, u64)>,
+        listed: Library,
+    }
+
+    impl Mappings for Kernel {
+        fn now(&self) -> u64 {
+            self.now.get()
+        }
+
+        fn each_logged(&self, until: u64, mut take: impl FnMut(&CodeMapping<'_>, u64)) -> u64 {
+            self.logged.take().into_iter().for_each(|(library, at)| take(&mapping(library), at));
+            until
+        }
+
+        fn each_listed(&self, mut take: impl FnMut(CodeMapping<'_>)) {
+            self.now.set(200);
+            self.logged.borrow_mut().extend(&self.meanwhile);
+            take(mapping(self.listed));
+        }
+    }
+
+    /// Each module and its times, the oldest first, once the logs and the list are read.
+    fn lives(
+        logged: &[(Library, u64)],
+        meanwhile: &[(Library, u64)],
+        listed: Library,
+    ) -> Vec<(Library, Range<u64>)> {
+        let kernel =
+            Kernel { now: 100.into(), logged: logged.to_vec().into(), meanwhile: meanwhile.to_vec(), listed };
+        let mut modules = Modules::new().ok().unwrap();
+        modules.take_in_logged(0, &kernel);
+        modules.list_if_affordable(1, &kernel);
+        let all = logged.iter().chain(meanwhile).map(|it| it.0).chain([listed]);
+        let library = |module: &Module| all.clone().find(|&it| module.has(&mapping(it))).unwrap();
+        let oldest_first = modules.replaced.iter().flatten().rev().chain(modules.current.iter());
+        oldest_first.map(|module| (library(module), module.times.clone())).collect()
+    }
+
+    #[test]
+    fn a_log_says_when_a_listed_module_came() {
+        assert_eq!(lives(&[(A, 10)], &[(B, 150)], B), [(A, 0..150), (B, 150..u64::MAX)]);
+    }
+
+    #[test]
+    fn a_line_of_the_list_may_be_out_of_date() {
+        assert_eq!(
+            lives(&[(A, 10)], &[(B, 120), (C, 150)], B),
+            [(A, 0..120), (B, 120..150), (C, 150..u64::MAX)]
+        );
+    }
+
+    #[test]
+    fn without_a_log_neither_module_is_certain_between_two_readings_of_the_list() {
+        assert_eq!(lives(&[(A, 10)], &[], B), [(A, 0..0), (B, 200..u64::MAX)]);
+    }
+
+    #[test]
+    fn a_module_does_not_inherit_the_past_of_its_addresses() {
+        let rest = (3, 2, 4);
+        assert_eq!(
+            lives(&[(A, 10), (B, 20), (rest, 30)], &[], B),
+            [(A, 0..20), (B, 20..u64::MAX), (rest, 20..u64::MAX)]
+        );
     }
 }

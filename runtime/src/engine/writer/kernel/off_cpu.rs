@@ -43,11 +43,7 @@ impl OffCpuLog {
             Logged::SwitchOut { preempted: true } => self.open = Some((OffCpuState::Preempted, at)),
             Logged::SwitchOut { preempted: false } => self.open = Some((OffCpuState::Blocked, at)),
             Logged::Lost(_) => self.add_unknown(at),
-            Logged::Ended
-            | Logged::Throttled
-            | Logged::Unthrottled
-            | Logged::Sample(_)
-            | Logged::Mapped(_) => {}
+            Logged::Ended | Logged::Throttled | Logged::Unthrottled | Logged::Sample(_) | Logged::Mapped => {}
         }
         self.latest = self.latest.max(at);
     }

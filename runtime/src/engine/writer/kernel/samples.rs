@@ -6,11 +6,11 @@ use flightline_format::Ids;
 use flightline_format::event::UnsampledCause;
 use flightline_ring::{KernelEvent, WORD};
 
-use super::symbols::{self, Symbols};
+use super::symbols;
 use super::timer::{Lengths, Missed, Timer};
 use crate::engine::platform::OsResult;
 use crate::engine::platform::memory::{Pages, Zeroable};
-use crate::engine::platform::perf::log::{Logged, MAX_STACK};
+use crate::engine::platform::perf::log::{Logged, MAX_STACK, Stack};
 use crate::engine::recording;
 use crate::engine::recording::settings::Settings;
 use crate::engine::thread::counters;
@@ -119,7 +119,13 @@ impl SampleLog {
         self.read_at = now;
     }
 
-    pub(super) fn take_in(&mut self, at: u64, logged: Logged<'_>, symbols: &mut Symbols) {
+    /// `name` is [`symbols::Symbols::of_stack`] for the time `at`.
+    pub(super) fn take_in(
+        &mut self,
+        at: u64,
+        logged: Logged<'_>,
+        name: impl FnOnce(Stack<'_>, &mut [[u8; 4]; MAX_SYMBOLS]) -> (usize, u8),
+    ) {
         if self.store.is_none() {
             return;
         }
@@ -145,11 +151,10 @@ impl SampleLog {
                     }
                 }
                 let mut ids = [[0; 4]; MAX_SYMBOLS];
-                let (count, unbroken) = symbols.of_stack(stack, at, &mut ids);
+                let (count, unbroken) = name(stack, &mut ids);
                 self.add_sample(at, &ids[..count], unbroken);
             }
-            Logged::Mapped(mapping) => symbols.note_mapping(&mapping, at),
-            Logged::Lost(_) | Logged::Unthrottled => {}
+            Logged::Mapped | Logged::Lost(_) | Logged::Unthrottled => {}
         }
         self.known_until = self.known_until.max(at);
     }

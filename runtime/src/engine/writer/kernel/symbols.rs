@@ -4,11 +4,11 @@ use flightline_format::Text;
 use flightline_format::event::KERNEL_MODULE;
 use flightline_ring::KernelEvent;
 
+use super::mappings::Mappings;
 use super::module::Found;
 use super::modules::Modules;
 use super::samples::MAX_SYMBOLS;
 use crate::engine::platform::OsResult;
-use crate::engine::platform::maps::CodeMapping;
 use crate::engine::platform::memory::PageVec;
 use crate::engine::platform::perf::log::Stack;
 use crate::engine::platform::text::{Buffer, Escaped};
@@ -89,13 +89,9 @@ impl Symbols {
         Ok(Self { modules: Modules::new()?, names, snapshot: 0, measuring: 0 })
     }
 
-    pub(super) fn note_mapping(&mut self, mapping: &CodeMapping<'_>, at: u64) {
-        self.modules.note_new(mapping, at);
-    }
-
-    /// Samples up to about the time `now` are to follow.
-    pub(super) fn begin_reading(&mut self, now: u64) {
-        self.modules.now = now;
+    /// Takes in those that threads have logged, at least up to the time `until`.
+    pub(super) fn take_in_mappings(&mut self, until: u64, mappings: &impl Mappings) {
+        self.modules.take_in_logged(until, mappings);
     }
 
     /// Fills the start of `ids` with the functions of `stack`, innermost first. Gives their number, and how many of the
@@ -104,10 +100,11 @@ impl Symbols {
         &mut self,
         stack: Stack<'_>,
         at: u64,
+        mappings: &impl Mappings,
         ids: &mut [[u8; 4]; MAX_SYMBOLS],
     ) -> (usize, u8) {
         let Self { modules, names, .. } = self;
-        ids[0] = modules.running_at(stack.running, at, names).unwrap_or(UNKNOWN).to_le_bytes();
+        ids[0] = modules.running_at(stack.running, at, mappings, names).unwrap_or(UNKNOWN).to_le_bytes();
         // The call is the instruction before a return address. A pointer to a function is no return address.
         let mut caller = |address: u64| modules.find(address.wrapping_sub(1), at, names);
         let direct = stack.top.and_then(&mut caller).filter(|found| found.has_more_code);

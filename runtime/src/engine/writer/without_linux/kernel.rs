@@ -42,9 +42,15 @@ impl KernelLog {
         false
     }
 
-    pub(super) fn read_mappings(&mut self, _: &Context, _: &mut Symbols) {}
-    pub(super) fn read(&mut self, _: &Context) {}
-    pub(super) fn cover(&mut self, _: &Context, _now: u64, _last: bool) {}
+    pub(super) fn read<'a>(&mut self, _: &Context, _: impl Iterator<Item = &'a Self>) {}
+    pub(super) fn cover<'a>(
+        &mut self,
+        _: &Context,
+        _: impl Iterator<Item = &'a Self>,
+        _now: u64,
+        _last: bool,
+    ) {
+    }
     pub(super) fn close(&mut self) {}
 
     pub(super) fn used_bytes(&self) -> usize {
