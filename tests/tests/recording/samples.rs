@@ -228,7 +228,7 @@ fn assert_each_turn_has_its_own_library(name: &str) {
                 let report = hotspots(&format!("{own}_turn"), &finished.trace().path);
                 let [own, other] = [own, other].map(|name| self_ms(&report, &format!("in_{name}")));
                 // One sample may have a time that is just on the wrong side of a call's edge.
-                assert!(own > 70.0 && other + self_ms(&report, "[unknown]") < 1.0, "{mode}: {report}");
+                assert!(own > 35.0 && other + self_ms(&report, "[unknown]") < 1.0, "{mode}: {report}");
             }
         });
     }

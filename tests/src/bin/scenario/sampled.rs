@@ -192,15 +192,17 @@ fn calls_libraries() {
 
 #[traced]
 fn first_turn(work: extern "C" fn()) {
-    on_cpu_for(3, || work());
+    on_cpu_for(5, || work());
 }
 
 #[traced]
 fn second_turn(work: extern "C" fn()) {
-    on_cpu_for(3, || work());
+    on_cpu_for(5, || work());
 }
 
 const TURNS: [fn(extern "C" fn()); 2] = [first_turn, second_turn];
+/// Fewer than the writer remembers, so it does not matter how far it falls behind.
+const TURNS_TAKEN: usize = 30;
 
 /// Starts a thread, and gives a function that waits while that does `work`.
 fn worker<T: Send + 'static>(work: impl Fn(T) + Send + 'static) -> impl Fn(T) {
@@ -225,7 +227,7 @@ fn reloads_for_a_worker() {
         leaves(1);
         worker(|(index, work): (usize, _)| TURNS[index](work))
     });
-    for index in (0..2).cycle().take(100) {
+    for index in (0..2).cycle().take(TURNS_TAKEN) {
         with_library(&argument(index), |work| run((index, work)));
     }
 }
@@ -233,7 +235,7 @@ fn reloads_for_a_worker() {
 /// The same, but each has a thread of its own that loads and runs it.
 fn reloads_on_two_threads() {
     let workers = [0, 1].map(|index| worker(move |()| with_library(&argument(index), TURNS[index])));
-    workers.iter().cycle().take(100).for_each(|run| run(()));
+    workers.iter().cycle().take(TURNS_TAKEN).for_each(|run| run(()));
 }
 
 /// Maps separate pages of code, as a host of WebAssembly may.

@@ -51,6 +51,8 @@ pub(super) struct Module {
     pub(super) addresses: Range<u64>,
     /// The times at which it is known to have been there.
     pub(super) times: Range<u64>,
+    /// The latest time at which a thread's log says that its file was mapped, or 0.
+    pub(super) logged_at: u64,
     /// The address at which its file would begin.
     origin: u64,
     inode: u64,
@@ -69,7 +71,16 @@ impl Module {
             false => (Some(PageBox::new(PathBuffer::of(mapping.path)).ok()?), 0),
         };
         let (addresses, origin, inode) = (mapping.addresses.clone(), mapping.origin(), mapping.inode);
-        Some(Self { addresses, times: since..u64::MAX, origin, inode, path, index: None, nameless })
+        Some(Self {
+            addresses,
+            times: since..u64::MAX,
+            logged_at: 0,
+            origin,
+            inode,
+            path,
+            index: None,
+            nameless,
+        })
     }
 
     pub(super) fn is_generated(&self) -> bool {

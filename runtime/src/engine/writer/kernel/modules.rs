@@ -1,5 +1,6 @@
 //! Which module was at an address at some time.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::mappings::Mappings;
@@ -23,6 +24,8 @@ pub(super) struct Modules {
     current: PageVec<Module>,
     /// The latest that others have taken the place of, for the samples that have yet to be read.
     replaced: [Option<Module>; MAX_REPLACED],
+    /// None of those was there from this time on.
+    replaced_until: u64,
     /// The time on the recording's clock up to which the threads' logs hold no news.
     logged_until: u64,
     /// That at which the latest reading of the kernel's list began.
@@ -35,14 +38,42 @@ pub(super) struct Modules {
 impl Modules {
     pub(super) fn new() -> OsResult<Self> {
         let (current, replaced) = (PageVec::new()?, [const { None }; MAX_REPLACED]);
-        Ok(Self { current, replaced, logged_until: 0, listed_at: 0, listed_ns: 0, listing_took_ns: 0 })
+        Ok(Self {
+            current,
+            replaced,
+            replaced_until: 0,
+            logged_until: 0,
+            listed_at: 0,
+            listed_ns: 0,
+            listing_took_ns: 0,
+        })
     }
 
     /// Takes in the mappings that threads have logged, at least up to the time `until`.
     pub(super) fn take_in_logged(&mut self, until: u64, mappings: &impl Mappings) {
-        self.logged_until = mappings.each_logged(until.max(mappings.now()), |mapping, at| {
-            self.note(mapping, [at; 3], |module| module.has(mapping) && !module.is_rewritten());
-        });
+        self.logged_until =
+            mappings.each_logged(until.max(mappings.now()), |mapping, at| self.note_logged(mapping, at));
+    }
+
+    fn note_logged(&mut self, mapping: &CodeMapping<'_>, at: u64) {
+        // The log of a new thread may come after those that tell of a later time.
+        if let Some(until) = self.displaced_after(mapping, at) {
+            Module::new(mapping, at).into_iter().for_each(|module| self.keep_replaced(module, until));
+        } else if let Some(module) = self.note(mapping, [at, at], |it| it.has(mapping) && !it.is_rewritten())
+            && !module.is_generated()
+        {
+            module.logged_at = module.logged_at.max(at);
+        }
+    }
+
+    /// When a log says that another file has taken the place of `mapping`, if that was after the time `seen`.
+    fn displaced_after(&self, mapping: &CodeMapping<'_>, seen: u64) -> Option<u64> {
+        self.rivals(mapping).map(|module| module.logged_at).filter(|&at| at > seen).min()
+    }
+
+    /// The modules that have some of its addresses, and that it is no part of.
+    fn rivals(&self, mapping: &CodeMapping<'_>) -> impl Iterator<Item = &Module> {
+        self.current[self.overlapping(&mapping.addresses)].iter().filter(|module| !module.has(mapping))
     }
 
     /// The places in `current` of the modules that have some of `addresses`.
@@ -51,22 +82,17 @@ impl Modules {
             ..self.current.partition_point(|it| it.addresses.start < addresses.end)
     }
 
-    /// Takes in a mapping that was made after the time `earliest`, and was there at some time from `seen` to `latest`.
-    /// `is_known` tells the module that it is a part of.
+    /// Takes in a mapping that was made between two times, and gives its module. `is_known` tells that among the present.
     fn note(
         &mut self,
         mapping: &CodeMapping<'_>,
-        [earliest, seen, latest]: [u64; 3],
+        [earliest, latest]: [u64; 2],
         is_known: impl Fn(&Module) -> bool,
-    ) {
+    ) -> Option<&mut Module> {
         let addresses @ &Range { start, end } = &mapping.addresses;
-        let is_newer = |module: &Module| module.times.start > seen && !is_known(module);
-        if self.current[self.overlapping(addresses)].iter().any(is_newer) {
-            return;
-        }
-        let mut since = None;
+        let mut since = 0;
         while let Some(other) = self.overlapping(addresses).find(|&at| !is_known(&self.current[at])) {
-            since = Some(latest);
+            since = latest;
             self.evict(other, start, earliest);
         }
         let Range { start: first, end: after } = self.overlapping(addresses);
@@ -80,21 +106,15 @@ impl Modules {
                 let known = &mut self.current[at];
                 known.addresses = known.addresses.start.min(start)..known.addresses.end.max(end);
                 known.times.start = known.times.start.min(latest);
+                Some(known)
             }
-            None if self.current.len() == MAX_MODULES => {}
+            None if self.current.len() == MAX_MODULES => None,
             None => {
-                let since = since.unwrap_or_else(|| self.vacant_since(addresses));
-                if Module::new(mapping, since).is_some_and(|module| self.current.push(module).is_ok()) {
-                    self.current[first..].rotate_right(1);
-                }
+                self.current.push(Module::new(mapping, since)?).ok()?;
+                self.current[first..].rotate_right(1);
+                Some(&mut self.current[first])
             }
         }
-    }
-
-    /// When the last of the replaced modules that had some of `addresses` went.
-    fn vacant_since(&self, &Range { start, end }: &Range<u64>) -> u64 {
-        let had_some = |module: &&Module| module.addresses.start < end && start < module.addresses.end;
-        self.replaced.iter().flatten().filter(had_some).map(|module| module.times.end).max().unwrap_or(0)
     }
 
     /// Makes way for a mapping that begins at the address `start`, and that was not there before the time `until`.
@@ -103,11 +123,15 @@ impl Modules {
         if module.is_generated() && module.addresses.start < start {
             // What it has beyond the mapping is found again in the kernel's list.
             module.addresses.end = start;
-        } else {
-            module.times.end = until;
-            self.replaced.rotate_right(1);
-            self.replaced[0] = self.current.remove(at);
+        } else if let Some(module) = self.current.remove(at) {
+            self.keep_replaced(module, until);
         }
+    }
+
+    fn keep_replaced(&mut self, mut module: Module, until: u64) {
+        (module.times.end, self.replaced_until) = (until, self.replaced_until.max(until));
+        self.replaced.rotate_right(1);
+        self.replaced[0] = Some(module);
     }
 
     /// Reads the kernel's list, unless that would take more than one part in `share` of the time.
@@ -117,13 +141,13 @@ impl Modules {
             let seen = mappings.now();
             let earliest = std::mem::replace(&mut self.listed_at, seen);
             mappings.each_listed(|mapping| {
-                let (is_known, mut latest) = (|module: &Module| module.has(&mapping), seen);
                 // The list cannot say when one module took the place of another, but a log may.
-                if !self.current[self.overlapping(&mapping.addresses)].iter().all(is_known) {
-                    latest = mappings.now();
-                    self.take_in_logged(latest, mappings);
+                if self.rivals(&mapping).next().is_some() {
+                    self.take_in_logged(seen, mappings);
                 }
-                self.note(&mapping, [earliest, seen, latest], is_known);
+                if self.displaced_after(&mapping, seen).is_none() {
+                    self.note(&mapping, [earliest, mappings.now()], |module| module.has(&mapping));
+                }
             });
             // A writer that had to wait for a core must not put off the next reading for long.
             self.listed_ns = clock::monotonic_ns();
@@ -133,11 +157,17 @@ impl Modules {
 
     /// The function that was at `address` `at` this time.
     pub(super) fn find(&mut self, address: u64, at: u64, names: &mut Names) -> Option<Found> {
+        Some(self.module_at(address, at)?.find(address, names))
+    }
+
+    fn module_at(&mut self, address: u64, at: u64) -> Option<&mut Module> {
+        let was_there =
+            |module: &&mut Module| module.addresses.contains(&address) && module.times.contains(&at);
         let index = self.current.partition_point(|module| module.addresses.end <= address);
-        let mut candidates =
-            self.current.get_mut(index).into_iter().chain(self.replaced.iter_mut().flatten());
-        let module = candidates.find(|it| it.addresses.contains(&address) && it.times.contains(&at))?;
-        Some(module.find(address, names))
+        let replaced = if at < self.replaced_until { &mut self.replaced[..] } else { &mut [] };
+        // One that took free addresses, or grew, may claim times before its own. So the one that went first is right.
+        let candidates = replaced.iter_mut().flatten().chain(self.current.get_mut(index));
+        candidates.filter(was_there).min_by_key(|module| (module.times.end, Reverse(module.times.start)))
     }
 
     /// The symbol of an address at which a thread has run, and which so must be in some module.
@@ -161,88 +191,4 @@ impl Modules {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::cell::{Cell, RefCell};
-
-    use super::*;
-
-    /// A library's first page, its number of pages, and its inode.
-    type Library = (u64, u64, u64);
-
-    const A: Library = (1, 4, 1);
-    const B: Library = (1, 2, 2);
-    const C: Library = (1, 4, 3);
-
-    fn mapping((page, pages, inode): Library) -> CodeMapping<'static> {
-        CodeMapping { addresses: page << 12..(page + pages) << 12, offset: 0, inode, path: b"" }
-    }
-
-    /// Each look at the list takes from the time 100 to 200, in which `meanwhile` is logged.
-    struct Kernel {
-        now: Cell<u64>,
-        logged: RefCell<Vec<(Library, u64)>>,
-        meanwhile: Vec<(Library, u64)>,
-        listed: Library,
-    }
-
-    impl Mappings for Kernel {
-        fn now(&self) -> u64 {
-            self.now.get()
-        }
-
-        fn each_logged(&self, until: u64, mut take: impl FnMut(&CodeMapping<'_>, u64)) -> u64 {
-            self.logged.take().into_iter().for_each(|(library, at)| take(&mapping(library), at));
-            until
-        }
-
-        fn each_listed(&self, mut take: impl FnMut(CodeMapping<'_>)) {
-            self.now.set(200);
-            self.logged.borrow_mut().extend(&self.meanwhile);
-            take(mapping(self.listed));
-        }
-    }
-
-    /// Each module and its times, the oldest first, once the logs and the list are read.
-    fn lives(
-        logged: &[(Library, u64)],
-        meanwhile: &[(Library, u64)],
-        listed: Library,
-    ) -> Vec<(Library, Range<u64>)> {
-        let kernel =
-            Kernel { now: 100.into(), logged: logged.to_vec().into(), meanwhile: meanwhile.to_vec(), listed };
-        let mut modules = Modules::new().ok().unwrap();
-        modules.take_in_logged(0, &kernel);
-        modules.list_if_affordable(1, &kernel);
-        let all = logged.iter().chain(meanwhile).map(|it| it.0).chain([listed]);
-        let library = |module: &Module| all.clone().find(|&it| module.has(&mapping(it))).unwrap();
-        let oldest_first = modules.replaced.iter().flatten().rev().chain(modules.current.iter());
-        oldest_first.map(|module| (library(module), module.times.clone())).collect()
-    }
-
-    #[test]
-    fn a_log_says_when_a_listed_module_came() {
-        assert_eq!(lives(&[(A, 10)], &[(B, 150)], B), [(A, 0..150), (B, 150..u64::MAX)]);
-    }
-
-    #[test]
-    fn a_line_of_the_list_may_be_out_of_date() {
-        assert_eq!(
-            lives(&[(A, 10)], &[(B, 120), (C, 150)], B),
-            [(A, 0..120), (B, 120..150), (C, 150..u64::MAX)]
-        );
-    }
-
-    #[test]
-    fn without_a_log_neither_module_is_certain_between_two_readings_of_the_list() {
-        assert_eq!(lives(&[(A, 10)], &[], B), [(A, 0..0), (B, 200..u64::MAX)]);
-    }
-
-    #[test]
-    fn a_module_does_not_inherit_the_past_of_its_addresses() {
-        let rest = (3, 2, 4);
-        assert_eq!(
-            lives(&[(A, 10), (B, 20), (rest, 30)], &[], B),
-            [(A, 0..20), (B, 20..u64::MAX), (rest, 20..u64::MAX)]
-        );
-    }
-}
+mod tests;
