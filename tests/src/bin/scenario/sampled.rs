@@ -159,7 +159,9 @@ fn one_frame_burns() {
     #[traced]
     fn update(is_slow: bool) {
         light(2);
-        heavy(if is_slow { 80 } else { 0 });
+        if is_slow {
+            heavy(80);
+        }
     }
     for index in 0..60 {
         let _frame = frame("frame");
