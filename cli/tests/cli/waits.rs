@@ -129,6 +129,24 @@ fn a_burst_of_wakes_has_one_cause_though_its_thread_loses_the_cpu_in_between() {
 }
 
 #[test]
+fn a_task_is_joined_although_the_wakes_of_its_signal_come_first() {
+    let waited_for = |signals: [u64; 2], joined: u64| {
+        let mut trace = recording_wakes();
+        poll(&mut trace, "joiner", 1, [true, false], [0, 10]);
+        poll(&mut trace, "writer", 2, [true, false], [20, 30]);
+        trace.event_at(Event::Wake { task: 2, site: 1 }, 39_980 * US);
+        poll(&mut trace, "writer", 2, [false, true], [39_990, 40_000]);
+        (3..).zip(signals).for_each(|(task, at)| _ = trace.event_at(Event::Wake { task, site: 2 }, at * US));
+        trace.event_at(Event::Wake { task: 1, site: 3 }, joined * US);
+        poll(&mut trace, "joiner", 1, [false, true], [joined + 10, joined + 20]);
+        Desk::with(&trace).json("slowest --of joiner t.xray")["calls"][0]["waited_for"][0]["name"].clone()
+    };
+    assert_eq!(waited_for([40_010, 40_700], 40_710), "writer");
+    assert_eq!(waited_for([40_010, 40_700], 41_700), "joiner", "a timer, long after the signal");
+    assert_eq!(waited_for([40_600, 40_700], 40_710), "joiner", "none of them follows the end");
+}
+
+#[test]
 fn linked_work_goes_under_its_origin_only_when_asked() {
     let desk = Desk::with(&linked(true));
     let callers = |options| {

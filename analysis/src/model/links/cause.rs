@@ -54,11 +54,19 @@ impl WakeHabits {
     pub(super) fn of(history: &History<'_>) -> Self {
         let (mut habits, outside) =
             (Self::default(), || history.log.wakes.iter().filter(|it| it.at.inside.is_none()));
+        // For each end, the latest wake of the sites that have followed it. A signal to many waiters takes its time.
+        let mut signalled = FxHashMap::<At, u64>::default();
         for wake in outside() {
             let (end, habit) = (history.latest_end(wake), habits.sites.entry(wake.site).or_default());
-            // Timers that are due together must not all count as following one end.
-            let is_prompt = end
-                .is_some_and(|(piece, gap)| gap <= PROMPT_NS && habits.followed.insert((piece, wake.site)));
+            let is_prompt = end.is_some_and(|(piece, gap)| {
+                let pause = signalled.get(&piece).map_or(gap, |&latest| wake.at.time - latest);
+                // Timers that are due together must not all count as following one end.
+                let is_first = pause <= PROMPT_NS && habits.followed.insert((piece, wake.site));
+                if gap <= LATE_NS && habits.followed.contains(&(piece, wake.site)) {
+                    signalled.insert(piece, wake.at.time);
+                }
+                is_first
+            });
             let now = (wake.at.time, end.map(|(piece, _)| piece));
             let goes_on = habit
                 .latest

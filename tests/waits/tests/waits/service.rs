@@ -59,11 +59,19 @@ fn assert_no_innocent_is_blamed(slow: &[Value], trace: &Path) {
         let ns = |value: &Value, field: &str| value[field].as_u64().unwrap();
         let dump = cli("dump --format json", &[trace]).stdout;
         let events = serde_json::Deserializer::from_slice(&dump).into_iter::<Value>().map(Result::unwrap);
-        let exits = events.filter(|it| it["kind"] == "exit" && it["name"] == wait["name"]);
-        // One of its tasks is polled twice.
-        let polls = exits.filter(|exit| ns(exit, "time_ns") >= ns(wait, "start_ns")).take(2);
-        let busy_ns: u64 = polls.map(|exit| ns(&exit, "duration_ns")).sum();
-        assert!(wait["how"] == "holding-thread" && ns(wait, "duration_ns") <= busy_ns, "{wait}: {busy_ns}");
+        let events = Vec::from_iter(events);
+        let polls = events.iter().enumerate().filter(|(_, it)| it["kind"] == "poll");
+        let is_named = |poll: &Value| poll["tid"] == wait["tid"] && poll["time_ns"] == wait["start_ns"];
+        let task = &polls.clone().find(|(_, poll)| is_named(poll)).unwrap().1["task"];
+        let exits = polls.filter(|(_, poll)| poll["task"] == *task).filter_map(|(index, poll)| {
+            events[index..].iter().find(|it| it["kind"] == "exit" && it["tid"] == poll["tid"])
+        });
+        let busy_ns: u64 = exits.map(|exit| ns(exit, "duration_ns")).sum();
+        // A poll stands for the one around it if it has most of that one's time.
+        assert!(
+            wait["how"] == "holding-thread" && ns(wait, "duration_ns") < 2 * busy_ns,
+            "{wait}: {busy_ns}"
+        );
     }
 }
 
