@@ -212,7 +212,10 @@ fn worker<T: Send + 'static>(work: impl Fn(T) + Send + 'static) -> impl Fn(T) {
     spawn("worker", move || {
         leaves(1);
         answer.send(()).unwrap();
-        asked.into_iter().for_each(|task| answer.send(work(task)).unwrap());
+        for task in asked {
+            work(task);
+            answer.send(()).unwrap();
+        }
     });
     answered.recv().unwrap();
     move |task| {

@@ -58,8 +58,8 @@ fn assert_no_innocent_is_blamed(slow: &[Value], trace: &Path) {
     for wait in waits.filter(|wait| wait["name"].as_str().unwrap().contains("innocent")) {
         let ns = |value: &Value, field: &str| value[field].as_u64().unwrap();
         let dump = cli("dump --format json", &[trace]).stdout;
-        let events = serde_json::Deserializer::from_slice(&dump).into_iter::<Value>().map(Result::unwrap);
-        let events = Vec::from_iter(events);
+        let lines = serde_json::Deserializer::from_slice(&dump).into_iter();
+        let events: Vec<Value> = lines.map(Result::unwrap).collect();
         let polls = events.iter().enumerate().filter(|(_, it)| it["kind"] == "poll");
         let is_named = |poll: &Value| poll["tid"] == wait["tid"] && poll["time_ns"] == wait["start_ns"];
         let task = &polls.clone().find(|(_, poll)| is_named(poll)).unwrap().1["task"];
