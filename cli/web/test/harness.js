@@ -8,7 +8,7 @@ import path from "node:path";
 import { createInterface } from "node:readline";
 import { chromium, firefox } from "playwright-core";
 
-/** @import { Browser, BrowserContextOptions, Page } from "playwright-core" */
+/** @import { Browser, BrowserContextOptions, Page, Route } from "playwright-core" */
 /** @typedef {{text: string, x: number, y: number}} Written */
 /** @typedef {{pid: string, tell: (line: string) => Promise<unknown>, end: () => Promise<unknown>, kill: () => Promise<unknown>}} Service */
 
@@ -116,6 +116,17 @@ export class Tab {
   async close() {
     await this.page.close();
     assert.deepEqual(this.problems, []);
+  }
+
+  /**
+   * Chromium can let a loaded page's next request pass a new route, so this waits until a probe is caught.
+   * @type {(url: string | RegExp, handler: (route: Route) => Promise<void>) => Promise<void>}
+   */
+  async intercept(url, handler) {
+    await this.page.route(url, handler);
+    await this.page.route(/api\/status\?probe/, (route) => route.fulfill({ json: "caught" }), { times: 1 });
+    let answer;
+    while (answer !== "caught") answer = await this.page.evaluate(async () => (await fetch("api/status?probe")).json());
   }
 
   /** Waits until the timeline shows all that it has asked for. */

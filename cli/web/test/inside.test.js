@@ -35,7 +35,7 @@ flow("a frame shows its critical path and its links, and keys step along them", 
     return tab.page.$eval("#tracks", (canvas) => /** @type {HTMLCanvasElement} */ (canvas).toDataURL());
   };
   await tab.settle();
-  await tab.page.route("**/api/links*", async (route) => route.fulfill({ json: { ...(await (await route.fetch()).json()), links: [] } }));
+  await tab.intercept("**/api/links*", async (route) => route.fulfill({ json: { ...(await (await route.fetch()).json()), links: [] } }));
   await tab.page.click("#frame-chart");
   await tab.shows("#panel .waits tr", /holderid = 7, awaited a timer.*39\.0 ms/);
   await tab.shows("#panel .waits tr", /hogid = 9, held the thread9\.90 ms/);

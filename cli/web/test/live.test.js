@@ -77,11 +77,12 @@ flow("a stream is awaited, scrolls until the user looks, and is followed through
   await tab.page.waitForResponse("**/api/live");
   await tab.page.waitForResponse("**/api/live");
   assert.equal(await ticks(tab), stopped);
-  await tab.page.keyboard.press("p");
+  const [step] = await Promise.all([tab.page.waitForResponse(/api\/step/), tab.page.keyboard.press("p")]);
+  assert.ok(step.ok());
   await tab.states("Thread", "game");
 
   // The answer to a step comes only after the user has asked to follow again.
-  await tab.page.route(/api\/step/, async (route) => {
+  await tab.intercept(/api\/step/, async (route) => {
     const response = await route.fetch();
     await tab.page.keyboard.press("End");
     await route.fulfill({ response });
