@@ -17,6 +17,7 @@ const TARGET: Target = Target {
     tools: &[Tool::new("musl-tools", "command -v musl-gcc"), Tool::new("g++", "command -v g++")],
     left_out: &[
         ("library", NO_LIBRARIES),
+        ("samples::libraries_that_several_threads_load", NO_LIBRARIES),
         ("processes::a_signal_saves_both_copies", NO_LIBRARIES),
         ("endings::an_event_before_main_does_not_cost", "Rust has no such message for the main thread"),
         ("machine::hardware_counters_are_read_if_the_kernel_grants_them", NO_LIBRARIES),
