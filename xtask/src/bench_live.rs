@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::web;
+use crate::oracles;
 use crate::workspace::{build_release_cli, target_directory};
 
 const ROUNDS: usize = 50;
@@ -27,7 +27,7 @@ pub(crate) fn run(sh: &Shell, Args { seconds }: Args) -> Result<()> {
     cmd!(sh, "cargo build --quiet --release --package flightline-tests --bin scenario").run()?;
     let program = target.join("release/scenario");
     time_control(sh, &flightline, &program, tempfile::tempdir_in(&target)?.path())?;
-    web::install(sh)?;
+    oracles::install_browser(sh)?;
     for (load, pause_us) in [("a million calls a second", "1000"), ("flat out", "0")] {
         for mode in ["stream", "flight"] {
             let (folder, seconds) = (tempfile::tempdir_in(&target)?, seconds.to_string());

@@ -42,10 +42,12 @@ pub(crate) const CLANG: [Tool; 2] = [
     ),
 ];
 
+const CHROMIUM: Tool = Tool::new("chromium", r#"command -v "${CHROMIUM:-chromium}""#);
+
 const OTHERS: [Tool; 10] = [
     Tool::new("babeltrace2", "command -v babeltrace2"),
     Tool::new("binutils", "command -v strip && command -v objcopy"),
-    Tool::new("chromium", r#"command -v "${CHROMIUM:-chromium}""#),
+    CHROMIUM,
     Tool::new("curl", "command -v curl"),
     Tool::new("firefox-esr", r#"command -v "${FIREFOX:-firefox-esr}""#),
     Tool::new("golang-go", "go tool -n pprof"),
@@ -78,6 +80,12 @@ pub(crate) fn duckdb(sh: &Shell) -> Result<PathBuf> {
 pub(crate) fn install(sh: &Shell) -> Result<()> {
     require(sh, XRAY.iter().chain(&NODE).chain(&CLANG).chain(&PYTHON).chain(&OTHERS))?;
     cmd!(sh, "node tools/perfetto/query.mjs --install").run()?;
+    web::install(sh)
+}
+
+/// Makes sure that a script can drive the page in Chromium.
+pub(crate) fn install_browser(sh: &Shell) -> Result<()> {
+    require(sh, NODE.iter().chain([&CHROMIUM]))?;
     web::install(sh)
 }
 

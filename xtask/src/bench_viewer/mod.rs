@@ -70,7 +70,7 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     println!("reply:     at most {:.1} MiB", largest as f64 / MIB);
     println!("memory:    at most {:.0} MiB resident", peak_resident(viewer.pid())? / MIB);
     if args.tab {
-        crate::web::install(sh)?;
+        crate::oracles::install_browser(sh)?;
         let url = viewer.url();
         let heap: f64 = cmd!(sh, "node cli/web/test/memory.js {url}").read()?.parse()?;
         println!("tab:       at most {:.1} MiB of heap", heap / MIB);
