@@ -81,6 +81,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         std::fs::create_dir_all(&directory)?;
         std::fs::write(directory.join(name), bytes)
     };
+    let (mut killed, at) = (every_event(), TraceBuilder::ORIGIN + 40);
+    killed.event(Event::Gap { cause: GapCause::Unsaved, calls: 0, events: 0, from: at, to: at });
+    write("trace", "killed", &killed.bytes())?;
     let mut trace = every_event();
     write("trace", "flightline", &trace.bytes())?;
     trace.ending = Some(Ending::Rotation);

@@ -22,5 +22,8 @@ fn exports(trace: &Trace, selection: &Selection) {
     export.ctf(|_| Ok(sink())).unwrap();
     let mut rewritten = Vec::new();
     export.xray(Origin::Converted, &mut rewritten, &mut sink()).unwrap();
-    assert!(Trace::from_bytes([rewritten]).unwrap().is_complete());
+    let rewritten = Trace::from_bytes([rewritten]).unwrap();
+    assert!(rewritten.is_intact());
+    // A gap of unknown size is neither lost nor invented.
+    assert_eq!(rewritten.is_complete(), !trace.losses().iter().any(|loss| loss.unknown_amount));
 }
